@@ -1,0 +1,127 @@
+//! The `headstall` command: a thin user of the library.
+
+mod approval;
+mod demo;
+mod output;
+mod progress;
+mod run;
+mod sessions;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+use headstall::{Config, Error, ErrorCode, Home, Host, Result, Tenant, TenantId};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::output::{note, print};
+
+const FAILED: u8 = 1;
+const BAD_USAGE: u8 = 2;
+const INTERRUPTED: u8 = 130;
+
+/// Runs AI agents through harnesses that it does not have to trust.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "State lives in $HEADSTALL_HOME. HEADSTALL_LOG=info or debug shows the log."
+)]
+struct Cli {
+    #[command(flatten)]
+    setup: Setup,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Common options")]
+struct Setup {
+    /// The config file [default: headstall.json in Headstall's home]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Whose sessions to use
+    #[arg(long, global = true, value_name = "NAME", default_value = "local")]
+    tenant: TenantId,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Watch a sandboxed turn, with no key and no network
+    Demo,
+    /// Run one turn
+    Run(run::Options),
+    /// List, show, export and delete sessions
+    #[command(subcommand)]
+    Sessions(sessions::Command),
+    /// Build plugins
+    #[command(subcommand)]
+    Plugin(PluginCommand),
+}
+
+#[derive(Subcommand)]
+enum PluginCommand {
+    /// Build a Rust plugin, and print the path of its file
+    Build {
+        /// The folder with Cargo.toml and plugin.toml
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+    },
+}
+
+fn main() -> anyhow::Result<ExitCode> {
+    let cli = Cli::parse();
+    start_logging();
+    let runtime = tokio::runtime::Runtime::new()?;
+    let status = runtime.block_on(execute(cli)).unwrap_or_else(|error| {
+        note(format_args!("error: {error}"));
+        status_of(&error)
+    });
+    // An interrupt may leave a plugin compiling, which cannot be stopped.
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    Ok(status.into())
+}
+
+async fn execute(Cli { setup, command }: Cli) -> Result<u8> {
+    match command {
+        Command::Run(options) => return Ok(run::run(&setup, options).await),
+        Command::Demo => demo::run().await?,
+        Command::Sessions(command) => sessions::run(&setup.tenant().await?, command).await?,
+        Command::Plugin(PluginCommand::Build { dir }) => {
+            print(headstall::plugins::build(&dir)?.display())?
+        }
+    }
+    Ok(0)
+}
+
+impl Setup {
+    async fn tenant(&self) -> Result<Tenant> {
+        let home = Home::from_env()?;
+        let config = self.config.as_ref().map_or_else(|| Config::load_from(&home), Config::load)?;
+        let host = Host::builder(home).config(config).build().await?;
+        host.warnings().for_each(|warning| note(format_args!("warning: {warning}")));
+        Ok(host.tenant(self.tenant.clone()))
+    }
+}
+
+/// The exit status for an error that kept a command from starting.
+fn status_of(error: &Error) -> u8 {
+    use ErrorCode::{InvalidConfig, InvalidInput, MissingKey, UnknownModel};
+    match error.code() {
+        InvalidConfig | InvalidInput | MissingKey | UnknownModel => BAD_USAGE,
+        _ => FAILED,
+    }
+}
+
+/// Only Headstall's own lines, since a library's could hold a request's headers.
+fn start_logging() {
+    let level = std::env::var("HEADSTALL_LOG").ok().and_then(|level| level.parse().ok());
+    let filter = Targets::new().with_target("headstall", level.unwrap_or(LevelFilter::WARN));
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .without_time()
+        .with_target(false);
+    tracing_subscriber::registry().with(lines).with(filter).init();
+}

@@ -1,0 +1,62 @@
+//! Writes to stdout and stderr. Nothing that goes through here can steer a terminal.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
+
+use headstall::{Error, ErrorCode, Result};
+use serde::Serialize;
+
+/// A line of a command's result.
+pub fn print(line: impl Display) -> Result<()> {
+    write_line(&harmless(&line.to_string()))
+}
+
+pub fn print_json(value: &impl Serialize) -> Result<()> {
+    let json =
+        serde_json::to_string(value).map_err(|cause| Error::new(ErrorCode::Internal, cause))?;
+    // JSON escapes only the ASCII controls by itself.
+    write_line(&escape(&json, |letter| format!("\\u{:04x}", u32::from(letter))))
+}
+
+/// A line of progress, a warning or an error.
+pub fn note(line: impl Display) {
+    // With stderr gone there is nowhere left to complain.
+    let _ = writeln!(io::stderr(), "{}", harmless(&line.to_string()));
+}
+
+/// Shows control characters instead of letting them act. Tabs and line breaks stay.
+pub fn harmless(text: &str) -> String {
+    escape(&text.replace('\r', ""), |letter| letter.escape_unicode().to_string())
+}
+
+/// `text` on one line, cut to about `width` characters.
+pub fn one_line(text: &str, width: usize) -> String {
+    let mut words =
+        text.split_whitespace().flat_map(|word| std::iter::once(' ').chain(word.chars())).skip(1);
+    let shown: String = words.by_ref().take(width).collect();
+    if words.next().is_some() { shown + "…" } else { shown }
+}
+
+fn escape(text: &str, spell: impl Fn(char) -> String) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for letter in text.chars() {
+        // These reorder the text around them, so a command could look like another.
+        let is_directional = matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if is_directional || letter.is_control() && !matches!(letter, '\n' | '\t') {
+            escaped += &spell(letter);
+        } else {
+            escaped.push(letter);
+        }
+    }
+    escaped
+}
+
+fn write_line(line: &str) -> Result<()> {
+    match writeln!(io::stdout(), "{line}") {
+        // A reader such as `head` has seen enough.
+        Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
+            Err(Error::new(ErrorCode::Internal, format!("cannot write to stdout: {cause}")))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,135 @@
+//! Shows a turn as it goes: to a person, or as JSON lines.
+
+use std::io::{self, IsTerminal, Write};
+
+use async_trait::async_trait;
+use headstall::{ApprovalRequest, Channel, Event, HookDecision, Outcome, Result, TurnResult};
+use parking_lot::Mutex;
+
+use crate::approval;
+use crate::output::{harmless, note, one_line, print, print_json};
+
+/// How much of a call or a result fits in a line of progress.
+const WIDTH: usize = 160;
+
+pub struct Progress {
+    style: Style,
+    /// The text streamed since the last line of progress.
+    streamed: Mutex<String>,
+}
+
+#[derive(PartialEq)]
+enum Style {
+    Json,
+    /// Text appears as it arrives.
+    Live,
+    /// stdout gets the answer alone, since a pipe cannot take back the text of a failed request.
+    AnswerOnly,
+}
+
+impl Progress {
+    pub fn new(json: bool) -> Self {
+        let style = match (json, io::stdout().is_terminal()) {
+            (true, _) => Style::Json,
+            (false, true) => Style::Live,
+            (false, false) => Style::AnswerOnly,
+        };
+        Self { style, streamed: Mutex::default() }
+    }
+
+    pub fn finish(&self, result: &TurnResult) -> Result<()> {
+        let streamed = self.end_line();
+        match &result.outcome {
+            Outcome::Failed { error } => note(format_args!("error: {error}")),
+            Outcome::Interrupted => note("interrupted"),
+            Outcome::Completed { text }
+                if self.style != Style::Json && !same_words(text, &streamed) =>
+            {
+                print(text.trim_end())?
+            }
+            Outcome::Completed { .. } => {}
+        }
+        if self.style == Style::Json { print_json(result) } else { Ok(()) }
+    }
+
+    fn stream(&self, text: &str) {
+        let mut streamed = self.streamed.lock();
+        let mut stdout = io::stdout();
+        let _ = stdout.write_all(harmless(text).as_bytes()).and_then(|()| stdout.flush());
+        streamed.push_str(text);
+    }
+
+    /// Ends the streamed text's line, and returns that text.
+    fn end_line(&self) -> String {
+        let streamed = std::mem::take(&mut *self.streamed.lock());
+        if !streamed.is_empty() && !streamed.ends_with('\n') {
+            let _ = print("");
+        }
+        streamed
+    }
+}
+
+#[async_trait]
+impl Channel for Progress {
+    fn send(&self, event: Event) {
+        match (&self.style, &event) {
+            // A failure to write shows again when the result is printed.
+            (Style::Json, _) => drop(print_json(&event)),
+            (Style::Live, Event::Text { text }) => self.stream(text),
+            _ => {
+                let Some(line) = describe(&event) else { return };
+                // A notice about the answer must not make it print twice.
+                let streamed = self.end_line();
+                if matches!(event, Event::Notice { .. }) && !streamed.is_empty() {
+                    *self.streamed.lock() = streamed + "\n";
+                }
+                note(line);
+            }
+        }
+    }
+
+    async fn approve(&self, request: &ApprovalRequest) -> Option<bool> {
+        approval::ask(request).await
+    }
+}
+
+fn same_words(one: &str, other: &str) -> bool {
+    let letters = |text: &str| text.split_whitespace().collect::<String>();
+    letters(one) == letters(other)
+}
+
+/// One line for each event that a person should see.
+pub fn describe(event: &Event) -> Option<String> {
+    let brief = |text: &str| one_line(text, WIDTH);
+    let whole = |text: &str| one_line(text, usize::MAX);
+    Some(match event {
+        Event::Waiting { session } => format!("waiting for the turn that holds session {session}"),
+        Event::Started { session, runtime, model, .. } => {
+            format!("session {session}: {runtime} on {model}")
+        }
+        Event::ToolCall(call) => format!("> {} {}", call.name, brief(&call.arguments)),
+        Event::Hook { plugin, decision: HookDecision::Rewrite, detail, .. } => {
+            format!("  {plugin} rewrote it to {}", brief(detail))
+        }
+        Event::ToolResult { name, is_error: false, text, .. } => {
+            format!("< {name}: {}", brief(text))
+        }
+        Event::ToolResult { name, text, .. } => format!("! {name}: {}", one_line(text, 3 * WIDTH)),
+        Event::Retry { attempt, delay_ms, error } => {
+            format!(
+                "retry {attempt} in {:.1} s: {}",
+                *delay_ms as f64 / 1_000.0,
+                whole(&error.to_string())
+            )
+        }
+        Event::Fallback { model, error } => {
+            format!("falling back to {}: {}", brief(model), whole(&error.to_string()))
+        }
+        Event::Compaction(compaction) => match &compaction.failure {
+            Some(reason) => format!("compaction failed: {}", brief(reason)),
+            None => "compacted the context".into(),
+        },
+        Event::Notice { message } => format!("warning: {}", whole(message)),
+        _ => return None,
+    })
+}

@@ -1,0 +1,101 @@
+//! `headstall sessions`.
+
+use clap::Subcommand;
+use headstall::{Content, Entry, Message, ReplyPart, Result, SessionId, SessionSummary, Tenant};
+
+use crate::output::{note, print, print_json};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List sessions, the most recently used first
+    List {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show a session's history
+    Show {
+        id: SessionId,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a session as JSON lines: its summary, then each entry
+    Export { id: SessionId },
+    /// Delete a session
+    Delete { id: SessionId },
+}
+
+pub async fn run(tenant: &Tenant, command: Command) -> Result<()> {
+    let sessions = tenant.sessions();
+    match command {
+        Command::List { json: true } => print_json(&sessions.list().await?),
+        Command::List { json: false } => print_table(&sessions.list().await?),
+        Command::Show { id, json: true } => print_json(&sessions.get(&id).await?),
+        Command::Show { id, json: false } => {
+            let session = sessions.get(&id).await?;
+            let SessionSummary { agent, runtime, model, .. } = &session.summary;
+            print(format_args!("session {id}: agent {agent}, {runtime} on {model}"))?;
+            session.messages.iter().try_for_each(print_entry)
+        }
+        Command::Export { id } => {
+            let session = sessions.get(&id).await?;
+            print_json(&session.summary)?;
+            session.messages.iter().try_for_each(print_json)
+        }
+        Command::Delete { id } => {
+            sessions.delete(&id).await.inspect(|()| note(format_args!("deleted session {id}")))
+        }
+    }
+}
+
+fn print_table(sessions: &[SessionSummary]) -> Result<()> {
+    if sessions.is_empty() {
+        note("There are no sessions yet. `headstall run` starts one.");
+        return Ok(());
+    }
+    let mut rows =
+        vec![["SESSION", "UPDATED (UTC)", "AGENT", "RUNTIME", "MODEL"].map(String::from)];
+    rows.extend(sessions.iter().cloned().map(|session| {
+        [
+            session.id,
+            session.updated.strftime("%F %R").to_string(),
+            session.agent,
+            session.runtime,
+            session.model,
+        ]
+    }));
+    let widths: [_; 5] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+    });
+    rows.iter().try_for_each(|row| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        print(cells.collect::<String>().trim_end())
+    })
+}
+
+fn print_entry(entry: &Entry) -> Result<()> {
+    let (speaker, text) = match &*entry.message {
+        Message::User { content } => ("user", Content::describe(content)),
+        Message::Assistant(reply) => {
+            let parts = reply.content.iter().filter_map(|block| match &block.part {
+                ReplyPart::Text { text } => Some(text.clone()),
+                ReplyPart::ToolCall(call) => Some(format!("> {} {}", call.name, call.arguments)),
+                _ => None,
+            });
+            ("assistant", parts.collect::<Vec<_>>().join("\n"))
+        }
+        Message::Tool(result) => (
+            if result.is_error { "tool error" } else { "tool" },
+            Content::describe(&result.content),
+        ),
+        Message::Compaction(compaction) => match &compaction.failure {
+            Some(reason) => ("failed compaction", reason.clone()),
+            None => ("compaction", compaction.summary.clone().unwrap_or_default()),
+        },
+        _ => return Ok(()),
+    };
+    print(format_args!("\n{speaker}{}:", if entry.reported { " (reported)" } else { "" }))?;
+    // Indented, no text can pose as the next speaker.
+    text.lines().try_for_each(|line| print(format_args!("  {line}")))
+}

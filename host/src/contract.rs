@@ -1,0 +1,248 @@
+//! The bindings of `wit/`, and conversions between their types and the host's.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+pub use self::generated::Plugin as World;
+pub use self::generated::exports::headstall::agent as exports;
+pub use self::generated::headstall::agent as imports;
+use self::imports::types as wit;
+use crate::{
+    Block, Compaction, CompactionTrigger, Content, Entry, Error, ErrorCode, Image, Message, Reply,
+    ReplyPart, Result, ToolCall, ToolResult, Usage, text,
+};
+
+/// The package of `wit/`, without its version.
+pub const PACKAGE: &str = "headstall:agent";
+pub const VERSION: &str = "1.0.0";
+
+mod generated {
+    wasmtime::component::bindgen!({
+        path: "wit",
+        world: "plugin",
+        imports: { default: trappable },
+        exports: { default: async },
+        with: {
+            "headstall:agent/model.reply-stream": super::ReplyStream,
+            "headstall:agent/turn.turn": super::TurnHandle,
+        },
+    });
+}
+
+/// The events of one model request. Dropping the receiver abandons it.
+pub type ReplyEvents = tokio::sync::mpsc::Receiver<Result<imports::model::ReplyEvent>>;
+
+/// Shared, because a guest may await `next` while it makes other calls.
+pub type ReplyStream = std::sync::Arc<tokio::sync::Mutex<ReplyEvents>>;
+
+/// A store serves one turn, so the handle need not say which.
+pub struct TurnHandle;
+
+impl From<Error> for wit::Error {
+    fn from(error: Error) -> Self {
+        Self {
+            code: error.code().to_string(),
+            message: error.to_string(),
+            retryable: error.is_retryable(),
+            retry_after_ms: error
+                .retry_after()
+                .map(|wait| wait.as_millis().try_into().unwrap_or(u64::MAX)),
+            extra: None,
+        }
+    }
+}
+
+impl From<wit::Error> for Error {
+    fn from(error: wit::Error) -> Self {
+        let code = text::is_plain_name(&error.code, 64).then(|| error.code.parse().ok()).flatten();
+        Self::new(code.unwrap_or(ErrorCode::PluginFailed), text::clip(&error.message, 4_000))
+    }
+}
+
+impl From<Usage> for wit::Usage {
+    fn from(Usage { input, output, cache_read, cache_write }: Usage) -> Self {
+        Self { input, output, cache_read, cache_write, extra: None }
+    }
+}
+
+impl From<ToolCall> for wit::ToolCall {
+    fn from(ToolCall { id, name, arguments }: ToolCall) -> Self {
+        Self { id, name, arguments, extra: None }
+    }
+}
+
+impl TryFrom<wit::ToolCall> for ToolCall {
+    type Error = Error;
+
+    fn try_from(wit::ToolCall { id, name, arguments, extra: _ }: wit::ToolCall) -> Result<Self> {
+        for (what, text, limit) in
+            [("id", &id, Self::MAX_ID_BYTES), ("name", &name, Self::MAX_NAME_BYTES)]
+        {
+            if !text::is_plain_name(text, limit) {
+                return Err(Error::invalid_request(format!(
+                    "a call's {what} must be 1 to {limit} letters, digits, `_` and `-`"
+                )));
+            }
+        }
+        Ok(Self { id, name, arguments })
+    }
+}
+
+impl From<&ToolResult> for wit::ToolResult {
+    fn from(result: &ToolResult) -> Self {
+        let content = result.content.iter().map(Into::into).collect();
+        Self { call_id: result.call_id.clone(), content, is_error: result.is_error, extra: None }
+    }
+}
+
+impl From<&Content> for wit::Part {
+    fn from(content: &Content) -> Self {
+        match content {
+            Content::Text { text } => Self::Text(text.clone()),
+            Content::Image(image) => Self::Image(wit::Image {
+                media_type: image.media_type.clone(),
+                data: BASE64_STANDARD.decode(&image.data).unwrap_or_default(),
+            }),
+        }
+    }
+}
+
+impl TryFrom<wit::Part> for Content {
+    type Error = Error;
+
+    fn try_from(part: wit::Part) -> Result<Self> {
+        match part {
+            wit::Part::Text(text) => Ok(text.into()),
+            wit::Part::Image(image) => Image::new(&image.data)
+                .map(Self::Image)
+                .map_err(|cause| Error::invalid_request(format!("cannot send an image: {cause}"))),
+            _ => Err(Error::invalid_request("a prompt or a result holds only text and images")),
+        }
+    }
+}
+
+impl From<&Block> for wit::Part {
+    fn from(block: &Block) -> Self {
+        match block.part.clone() {
+            ReplyPart::Text { text } => Self::Text(text),
+            ReplyPart::Reasoning { text } => Self::Reasoning(text),
+            ReplyPart::ToolCall(call) => Self::ToolCall(call.into()),
+        }
+    }
+}
+
+impl TryFrom<wit::Part> for Block {
+    type Error = Error;
+
+    fn try_from(part: wit::Part) -> Result<Self> {
+        Ok(Self::from(match part {
+            wit::Part::Text(text) => ReplyPart::Text { text },
+            wit::Part::Reasoning(text) => ReplyPart::Reasoning { text },
+            wit::Part::ToolCall(call) => ReplyPart::ToolCall(call.try_into()?),
+            _ => {
+                return Err(Error::invalid_request("a reply holds only text, reasoning and calls"));
+            }
+        }))
+    }
+}
+
+impl TryFrom<wit::Message> for Message {
+    type Error = Error;
+
+    fn try_from(message: wit::Message) -> Result<Self> {
+        fn all<T: TryFrom<wit::Part, Error = Error>>(parts: Vec<wit::Part>) -> Result<Vec<T>> {
+            parts.into_iter().map(T::try_from).collect()
+        }
+        Ok(match message {
+            wit::Message::User(parts) => Self::User { content: all(parts)? },
+            wit::Message::Assistant(parts) => {
+                Self::Assistant(Reply { content: all(parts)?, ..Reply::default() })
+            }
+            wit::Message::ToolResult(result) => Self::Tool(ToolResult {
+                call_id: result.call_id,
+                content: all(result.content)?,
+                is_error: result.is_error,
+                rewritten_arguments: None,
+            }),
+            wit::Message::Other(_) => return Err(unknown_case("message")),
+        })
+    }
+}
+
+impl From<&Entry> for imports::turn::Entry {
+    fn from(entry: &Entry) -> Self {
+        use imports::turn::EntryBody;
+        let body = match &*entry.message {
+            Message::User { content } => {
+                EntryBody::Message(wit::Message::User(content.iter().map(Into::into).collect()))
+            }
+            Message::Assistant(reply) => EntryBody::Message(wit::Message::Assistant(
+                reply.content.iter().map(Into::into).collect(),
+            )),
+            Message::Tool(result) => EntryBody::Message(wit::Message::ToolResult(result.into())),
+            Message::Compaction(compaction) => EntryBody::Compaction(compaction.clone().into()),
+        };
+        Self { id: entry.id, body, reported: entry.reported, extra: None }
+    }
+}
+
+impl From<CompactionTrigger> for wit::CompactionTrigger {
+    fn from(trigger: CompactionTrigger) -> Self {
+        match trigger {
+            CompactionTrigger::Manual => Self::Manual,
+            CompactionTrigger::Threshold => Self::Threshold,
+            CompactionTrigger::Overflow => Self::Overflow,
+            CompactionTrigger::Other => Self::Other("{}".into()),
+        }
+    }
+}
+
+impl From<wit::CompactionTrigger> for CompactionTrigger {
+    fn from(trigger: wit::CompactionTrigger) -> Self {
+        match trigger {
+            wit::CompactionTrigger::Manual => Self::Manual,
+            wit::CompactionTrigger::Threshold => Self::Threshold,
+            wit::CompactionTrigger::Overflow => Self::Overflow,
+            wit::CompactionTrigger::Other(_) => Self::Other,
+        }
+    }
+}
+
+impl From<Compaction> for wit::Compaction {
+    fn from(compaction: Compaction) -> Self {
+        use wit::CompactionOutcome::{Completed, Failed};
+        Self {
+            trigger: compaction.trigger.into(),
+            outcome: compaction.failure.map_or(Completed, Failed),
+            summary: compaction.summary,
+            first_kept: compaction.first_kept,
+            tokens_before: compaction.tokens_before,
+            tokens_after: compaction.tokens_after,
+            extra: None,
+        }
+    }
+}
+
+impl TryFrom<wit::Compaction> for Compaction {
+    type Error = Error;
+
+    fn try_from(report: wit::Compaction) -> Result<Self> {
+        Ok(Self {
+            trigger: report.trigger.into(),
+            failure: match report.outcome {
+                wit::CompactionOutcome::Completed => None,
+                wit::CompactionOutcome::Failed(reason) => Some(text::clip_message(&reason)),
+                wit::CompactionOutcome::Other(_) => return Err(unknown_case("compaction-outcome")),
+            },
+            summary: report.summary,
+            first_kept: report.first_kept,
+            tokens_before: report.tokens_before,
+            tokens_after: report.tokens_after,
+        })
+    }
+}
+
+/// A plugin used the `other` case of `variant`, which has no meaning yet.
+pub fn unknown_case(variant: &str) -> Error {
+    Error::invalid_request(format!("{PACKAGE}@{VERSION} gives no meaning to `{variant}.other`"))
+}

@@ -1,0 +1,93 @@
+//! The folder that holds Headstall's own files.
+
+use std::fs::DirBuilder;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use crate::ids::SessionKey;
+use crate::{Error, ErrorCode, Result};
+
+const LOCKS: &str = "locks";
+const CODE_CACHE: &str = "cache";
+const EXEC_STATE: &str = "exec";
+
+/// Where the config, the sessions and compiled plugins live. No agent can reach it.
+#[derive(Clone, Debug)]
+pub struct Home {
+    path: PathBuf,
+}
+
+impl Home {
+    /// Opens the folder, making it for its owner alone if it is missing.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let absolute = create_private_dir(path).and_then(|()| std::path::absolute(path));
+        absolute.map(|path| Self { path }).map_err(|cause| {
+            let message = format!(
+                "cannot use {} as Headstall's home: {cause}; set HEADSTALL_HOME to a folder that \
+                 you can write",
+                path.display()
+            );
+            Error::new(ErrorCode::InvalidConfig, message)
+        })
+    }
+
+    /// Opens `$HEADSTALL_HOME`, else `headstall` in the platform's data folder.
+    pub fn from_env() -> Result<Self> {
+        let chosen = std::env::var_os("HEADSTALL_HOME").filter(|path| !path.is_empty());
+        match chosen.map(PathBuf::from).or_else(|| Some(dirs::data_dir()?.join("headstall"))) {
+            Some(path) => Self::open(expand_tilde(&path)),
+            None => Err(Error::new(
+                ErrorCode::InvalidConfig,
+                "this user has no home folder; set HEADSTALL_HOME",
+            )),
+        }
+    }
+
+    /// The folder itself.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Where the config is when no other is named.
+    pub fn config_file(&self) -> PathBuf {
+        self.path.join("headstall.json")
+    }
+
+    pub(crate) fn database(&self) -> PathBuf {
+        self.path.join("headstall.db")
+    }
+
+    pub(crate) fn locks(&self) -> PathBuf {
+        self.path.join(LOCKS)
+    }
+
+    pub(crate) fn code_cache(&self) -> PathBuf {
+        self.path.join(CODE_CACHE)
+    }
+
+    /// Whether a folder, given from the home, is one that Headstall keeps its files in.
+    pub(crate) fn is_reserved(folder: &Path) -> bool {
+        folder
+            .iter()
+            .next()
+            .is_none_or(|top| [LOCKS, CODE_CACHE, EXEC_STATE].iter().any(|own| top == *own))
+    }
+
+    /// The `$HOME` of a session's commands.
+    pub(crate) fn exec_state(&self, key: &SessionKey) -> PathBuf {
+        self.path.join(EXEC_STATE).join(key.file_name())
+    }
+}
+
+pub(crate) fn create_private_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+pub(crate) fn expand_tilde(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), dirs::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.to_owned(),
+    }
+}

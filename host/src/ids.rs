@@ -1,0 +1,94 @@
+//! The names of tenants and sessions.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+use crate::{Error, Result};
+
+/// Room for a chat connector's compound key, which is the longest id in real use.
+const MAX_ID_BYTES: usize = 256;
+
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident, $what:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+        pub struct $name(String);
+
+        impl $name {
+            /// The id as text.
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = Error;
+
+            fn from_str(text: &str) -> Result<Self> {
+                checked(text, $what).map(Self)
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(formatter)
+            }
+        }
+    };
+}
+
+id! {
+    /// Names a tenant. Tenants share a host and see nothing of each other.
+    TenantId, "tenant"
+}
+
+id! {
+    /// Names a session within its tenant.
+    SessionId, "session"
+}
+
+impl TenantId {
+    /// `local`: the person at the command line.
+    pub fn local() -> Self {
+        Self("local".into())
+    }
+}
+
+impl SessionId {
+    /// A new id, short enough to type.
+    pub fn random() -> Self {
+        Self(random_hex())
+    }
+}
+
+fn checked(text: &str, what: &str) -> Result<String> {
+    let text = text.trim();
+    if text.is_empty() || text.len() > MAX_ID_BYTES || text.contains(char::is_control) {
+        return Err(Error::invalid_input(format!(
+            "a {what} id must have 1 to {MAX_ID_BYTES} bytes and no control characters"
+        )));
+    }
+    Ok(text.to_owned())
+}
+
+/// Twelve random hex digits: the part of a version 4 UUID before its version.
+pub(crate) fn random_hex() -> String {
+    hex::encode(&uuid::Uuid::new_v4().as_bytes()[..6])
+}
+
+/// A session's full name.
+#[derive(Clone, Debug)]
+pub(crate) struct SessionKey {
+    pub tenant: TenantId,
+    pub session: SessionId,
+}
+
+impl SessionKey {
+    /// A file name that no other session has, whatever characters the ids hold.
+    pub fn file_name(&self) -> String {
+        hex::encode(&Sha256::digest(format!("{}\0{}", self.tenant, self.session))[..16])
+    }
+}

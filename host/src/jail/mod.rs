@@ -1,0 +1,166 @@
+//! Runs shell commands under bubblewrap: the workspace, a state folder, the system read-only,
+//! and no network.
+
+mod cgroup;
+mod mounts;
+
+use std::collections::BTreeMap;
+use std::io::{self, PipeWriter};
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::process::{Child, Command};
+use tokio::sync::OnceCell;
+
+use self::cgroup::Cgroup;
+use self::mounts::Mounts;
+use crate::limits::Limits;
+use crate::workspace::Workspace;
+use crate::{Config, text};
+
+const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// Where the state folder appears in the jail.
+const JAILED_HOME: &str = "/run/home";
+
+const ISOLATION: [&str; 5] =
+    ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"];
+
+pub struct Jail {
+    configured_bwrap: Option<PathBuf>,
+    /// Tried once, when first needed: the program, or why there is no jail.
+    bwrap: OnceCell<Result<PathBuf, String>>,
+    read_only: Vec<PathBuf>,
+    environment: BTreeMap<String, String>,
+    cgroup_parent: Option<PathBuf>,
+    limits: Limits,
+}
+
+/// A shell command to run.
+pub struct Job<'a> {
+    pub script: &'a str,
+    pub workspace: &'a Workspace,
+    /// Becomes its `$HOME`.
+    pub state: &'a Path,
+    /// Takes both stdout and stderr.
+    pub output: PipeWriter,
+}
+
+/// Dropping this kills the command and whatever it started.
+pub struct Running {
+    child: Child,
+    group: Option<Pid>,
+    _cgroup: Option<Cgroup>,
+}
+
+impl Jail {
+    pub fn new(config: &Config) -> Self {
+        let (exec, programs) = (&config.sections.tools.exec, &config.sections.programs);
+        Self {
+            configured_bwrap: programs
+                .bwrap
+                .as_ref()
+                .map(|program| config.resolve_program(&program.command)),
+            bwrap: OnceCell::new(),
+            read_only: exec.read_only_paths.iter().map(|path| config.resolve_path(path)).collect(),
+            environment: exec.env.clone(),
+            cgroup_parent: exec.cgroup.as_ref().map(|path| config.resolve_path(path)),
+            limits: config.sections.limits.clone(),
+        }
+    }
+
+    /// Why commands would run unjailed here, if they would.
+    pub async fn why_missing(&self) -> Option<&str> {
+        self.bwrap().await.as_ref().err().map(String::as_str)
+    }
+
+    /// Starts `job`, in the jail unless [`Self::why_missing`] says otherwise.
+    pub async fn start(&self, job: Job<'_>) -> io::Result<Running> {
+        let bwrap = self.bwrap().await.as_ref().ok();
+        let cgroup = Cgroup::create(self.cgroup_parent.as_deref(), &self.limits)?;
+        let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
+
+        // A shell sets the caps on itself and then becomes the command, so nothing runs uncapped.
+        let mut command = Command::new("/bin/sh");
+        command
+            .args(["-c", Cgroup::JOIN_SCRIPT, "sh"])
+            .args(cgroup.iter().flat_map(Cgroup::member_lists))
+            .arg("--");
+        command.env_clear().envs([("LANG", "C.UTF-8"), ("TERM", "dumb")]);
+        if let Some(bwrap) = bwrap {
+            command.arg(bwrap).args(ISOLATION).env("PATH", PATH).env("HOME", JAILED_HOME);
+            Mounts::for_job(&job, &self.read_only, &self.limits)?.apply(&mut command);
+        } else {
+            command
+                .env("PATH", std::env::var_os("PATH").unwrap_or(PATH.into()))
+                .env("HOME", job.state);
+        }
+        if cgroup.is_none() {
+            command.args([shell, "-c", &self.rlimit_script(shell, bwrap.is_some()), "sh"]);
+        }
+        command.args([shell, "-c", job.script]).envs(&self.environment);
+
+        let child = command
+            .current_dir(job.workspace.path())
+            .stdin(Stdio::null())
+            .stdout(job.output.try_clone()?)
+            .stderr(job.output)
+            .process_group(0)
+            .spawn()?;
+        let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        Ok(Running { child, group, _cgroup: cgroup })
+    }
+
+    /// `ulimit` fails where the limit is already lower, which will do.
+    fn rlimit_script(&self, shell: &str, is_jailed: bool) -> String {
+        // The data limit spares runtimes that reserve address space and never touch it.
+        let memory = format!("ulimit -d {} 2>/dev/null", self.limits.exec_memory_mib.bytes() >> 10);
+        // Outside the jail's user namespace this would count all of the user's processes.
+        let processes = match (is_jailed, shell) {
+            (false, _) => ":".into(),
+            (true, "/bin/bash") => format!("ulimit -u {} 2>/dev/null", self.limits.exec_processes),
+            (true, _) => format!("ulimit -p {} 2>/dev/null", self.limits.exec_processes),
+        };
+        format!("{memory}; {processes}; exec \"$@\"")
+    }
+
+    async fn bwrap(&self) -> &Result<PathBuf, String> {
+        self.bwrap
+            .get_or_init(|| probe(self.configured_bwrap.as_deref().unwrap_or("bwrap".as_ref())))
+            .await
+    }
+}
+
+/// bubblewrap may be installed and still not work, as in most containers.
+async fn probe(program: &Path) -> Result<PathBuf, String> {
+    let program = which::which_global(program)
+        .map_err(|_| format!("bubblewrap ({}) is not installed", program.display()))?;
+    let mut command = Command::new(&program);
+    command.env_clear().args(ISOLATION);
+    let tried = async {
+        Mounts::for_probe()?.apply(&mut command);
+        command.args(["/bin/sh", "-c", ":"]).stdin(Stdio::null()).output().await
+    };
+    let complaint = match tried.await {
+        Ok(output) if output.status.success() => return Ok(program),
+        Ok(output) => text::clip_message(&String::from_utf8_lossy(&output.stderr)),
+        Err(cause) => cause.to_string(),
+    };
+    Err(format!("bubblewrap does not work here ({complaint})"))
+}
+
+impl Running {
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.child.wait().await
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Some(group) = self.group {
+            // The group is gone already if the command left nothing running.
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+    }
+}

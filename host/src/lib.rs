@@ -1,0 +1,71 @@
+//! Runs AI agents through harnesses that it does not have to trust.
+//!
+//! A [`Host`] owns config, models, tools and sessions. The model loop and every hook run as
+//! sandboxed WebAssembly components, which reach those only through the host.
+//!
+//! ```no_run
+//! use std::sync::Arc;
+//!
+//! use headstall::{Config, Home, Host, TenantId, TurnRequest, Unattended};
+//!
+//! # async fn example() -> headstall::Result<()> {
+//! let home = Home::from_env()?;
+//! let config = Config::load_from(&home)?;
+//! let host = Host::builder(home).config(config).build().await?;
+//!
+//! let request = TurnRequest::new("What is in this folder?").workspace(".");
+//! let result = host.tenant(TenantId::local()).run(request, Arc::new(Unattended)).await;
+//! println!("{:?}", result.outcome);
+//! # Ok(())
+//! # }
+//! ```
+
+#![warn(missing_docs)]
+
+// Each group uses only itself and the groups below it.
+mod host;
+
+mod turn;
+
+mod hooks;
+mod prompt;
+mod selection;
+mod sessions;
+mod tools;
+
+mod jail;
+mod models;
+pub mod plugins;
+pub mod scripted;
+
+mod sandbox;
+mod storage;
+mod workspace;
+
+mod config;
+mod contract;
+mod error;
+mod event;
+mod home;
+mod ids;
+mod limits;
+mod message;
+mod schema;
+mod secret;
+mod text;
+
+pub use config::Config;
+pub use error::{Error, ErrorCode, Result};
+pub use event::{ApprovalRequest, Channel, Event, HookDecision, Unattended};
+pub use home::Home;
+pub use host::{Host, HostBuilder, Tenant};
+pub use ids::{SessionId, TenantId};
+pub use message::{
+    Block, Compaction, CompactionTrigger, Content, Entry, Image, Message, Reply, ReplyPart,
+    ToolCall, ToolResult, Usage,
+};
+pub use sessions::{Session, Sessions};
+pub use storage::SessionSummary;
+pub use tokio_util::sync::CancellationToken;
+pub use tools::{Tool, ToolContext, ToolError};
+pub use turn::{Outcome, TurnRequest, TurnResult};

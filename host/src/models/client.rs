@@ -1,0 +1,184 @@
+//! Sends one request to a provider, and reads its stream within the limits.
+
+use std::time::Duration;
+
+use futures_util::{Stream, StreamExt};
+use reqwest::Response;
+use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use sse_stream::SseByteStream;
+use tokio::sync::{OnceCell, mpsc};
+use tokio::time::timeout;
+use url::{Host, Url};
+
+use super::draft::Draft;
+use super::{Delta, Finished, Model, Request, failure, wire};
+use crate::limits::{Budget, Limits};
+use crate::secret::Redactor;
+use crate::{Error, ErrorCode, Result, Usage};
+
+/// Far more than any provider says about an error.
+const MAX_ERROR_BYTES: usize = 64 << 10;
+
+/// How long to wait for what follows a whole reply: its usage, and the end of the body.
+const EPILOGUE: Duration = Duration::from_secs(5);
+
+pub struct Client {
+    /// Loading the system's certificates takes longer than a whole local turn, so plain HTTP to
+    /// this machine has a client without them. It also takes no proxy.
+    local: OnceCell<reqwest::Client>,
+    remote: OnceCell<reqwest::Client>,
+    redactor: Redactor,
+    limits: Limits,
+}
+
+impl Client {
+    pub fn new(redactor: Redactor, limits: Limits) -> Self {
+        Self { local: OnceCell::new(), remote: OnceCell::new(), redactor, limits }
+    }
+
+    /// Sends progress to `deltas`. `usage` is kept up to date, so it also holds what a failed or
+    /// abandoned request cost.
+    pub async fn ask<E: From<Delta>>(
+        &self,
+        model: &Model,
+        request: &Request,
+        deltas: &mpsc::Sender<Result<E>>,
+        usage: &mut Usage,
+    ) -> Result<Finished> {
+        let endpoint = model.endpoint()?;
+        let exchange = async {
+            let post = self.http(&endpoint.url).await?.post(endpoint.url.clone());
+            let post =
+                post.header(CONTENT_TYPE, "application/json").header(ACCEPT, "text/event-stream");
+            let post = post
+                .headers(endpoint.headers.clone())
+                .body(wire::encode(model, request).to_string());
+            let response = self.unless_idle(post.send()).await?.map_err(failure::from_transport)?;
+            if !response.status().is_success() {
+                return Err(self.refusal(response).await);
+            }
+            self.read(model, response, deltas, usage).await
+        };
+        exchange.await.map_err(|error| {
+            let error = error.map_message(|mut message| {
+                self.redactor.redact(&mut message);
+                message
+            });
+            failure::explain(error, model, model.sees_images() && request.has_images())
+        })
+    }
+
+    async fn read<E: From<Delta>>(
+        &self,
+        model: &Model,
+        response: Response,
+        deltas: &mpsc::Sender<Result<E>>,
+        usage: &mut Usage,
+    ) -> Result<Finished> {
+        let content_type = response.headers().get(CONTENT_TYPE).map(|value| value.as_bytes());
+        let mut is_stream =
+            content_type.is_some_and(|value| value.starts_with(b"text/event-stream"));
+        let mut events = Box::pin(self.events(response));
+        let mut decoder = wire::decoder(model);
+        let mut draft = Draft::default();
+        while !draft.is_closed {
+            let event = match draft.stop {
+                None => self.unless_idle(events.next()).await?.transpose()?,
+                Some(_) => {
+                    timeout(EPILOGUE, events.next()).await.ok().flatten().and_then(Result::ok)
+                }
+            };
+            let Some(data) = event else { break };
+            is_stream = true;
+            let decoded = wire::decode(decoder.as_mut(), &data, &mut draft);
+            *usage = draft.usage;
+            decoded?;
+            for delta in draft.deltas.drain(..) {
+                deltas.send(Ok(delta.into())).await.map_err(|_| Error::cancelled())?;
+            }
+        }
+        if !is_stream {
+            return Err(Error::new(
+                ErrorCode::BadResponse,
+                "answered with something other than an event stream",
+            ));
+        }
+        // A connection is only used again if its body was read to the end.
+        tokio::spawn(async move { timeout(EPILOGUE, events.next()).await.is_ok() });
+        draft.finish()
+    }
+
+    /// The data of each event. Comments only keep a connection open, and do not count as life.
+    fn events(&self, response: Response) -> impl Stream<Item = Result<String>> + use<> {
+        let limit = self.limits.model_reply_mib;
+        let budget =
+            Budget::new(limit.bytes(), format!("sent over {limit} in one reply"), "modelReplyMib");
+        let bytes = response.bytes_stream().map(move |chunk| {
+            let chunk = chunk.map_err(failure::from_transport)?;
+            budget.spend(chunk.len()).map(|()| chunk)
+        });
+        SseByteStream::new(bytes).filter_map(async |event| match event {
+            Ok(event) => event.data.filter(|data| !data.trim().is_empty()).map(Ok),
+            Err(sse_stream::Error::Body(cause)) => {
+                Some(Err(cause.downcast::<Error>().map_or_else(Error::internal, |error| *error)))
+            }
+            Err(cause) => Some(Err(Error::new(
+                ErrorCode::BadResponse,
+                format!("sent a broken stream: {cause}"),
+            ))),
+        })
+    }
+
+    async fn refusal(&self, mut response: Response) -> Error {
+        let mut body = Vec::new();
+        let read = async {
+            while body.len() < MAX_ERROR_BYTES
+                && let Ok(Some(chunk)) = response.chunk().await
+            {
+                body.extend(chunk);
+            }
+        };
+        // The status is enough to go on if the body never ends.
+        let _ = timeout(EPILOGUE, read).await;
+        failure::from_response(
+            response.status(),
+            response.headers(),
+            &String::from_utf8_lossy(&body),
+        )
+    }
+
+    async fn unless_idle<T>(&self, wait: impl Future<Output = T>) -> Result<T> {
+        let limit = self.limits.model_idle_ms;
+        timeout(limit.duration(), wait).await.map_err(|_| {
+            Error::new(
+                ErrorCode::ProviderUnavailable,
+                format!("was silent for {limit} (limits.modelIdleMs)"),
+            )
+        })
+    }
+
+    async fn http(&self, url: &Url) -> Result<&reqwest::Client> {
+        let is_local = url.scheme() == "http"
+            && match url.host() {
+                Some(Host::Domain(name)) => name == "localhost",
+                Some(Host::Ipv4(address)) => address.is_loopback(),
+                Some(Host::Ipv6(address)) => address.is_loopback(),
+                None => false,
+            };
+        let build = async || {
+            // Fails only if the embedding program has chosen a provider, which then serves.
+            #[expect(deprecated, reason = "ring builds in seconds, where aws-lc takes minutes")]
+            let _ = rustls::crypto::ring::default_provider().install_default();
+            let builder = reqwest::Client::builder()
+                .user_agent(concat!("headstall/", env!("CARGO_PKG_VERSION")))
+                .redirect(reqwest::redirect::Policy::none())
+                .connect_timeout(self.limits.model_connect_ms.duration());
+            let builder = if is_local { builder.no_proxy().tls_certs_only([]) } else { builder };
+            builder.build().map_err(|cause| {
+                let cause = anyhow::Error::from(cause);
+                Error::new(ErrorCode::ProviderUnreachable, format!("cannot be reached: {cause:#}"))
+            })
+        };
+        if is_local { &self.local } else { &self.remote }.get_or_try_init(build).await
+    }
+}

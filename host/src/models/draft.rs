@@ -1,0 +1,126 @@
+//! A reply while it streams in, and the test of whether it is whole.
+
+use crate::{Block, Error, ErrorCode, ReplyPart, Result, ToolCall, Usage};
+
+/// Models make a few dozen calls at once at most.
+const MAX_BLOCKS: usize = 512;
+
+/// Progress to show.
+#[derive(Debug, PartialEq)]
+pub enum Delta {
+    Text(String),
+    Reasoning(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stop {
+    Finished,
+    Length,
+    Refusal,
+}
+
+/// A reply with something in it.
+pub struct Finished {
+    pub content: Vec<Block>,
+    pub stop: Stop,
+}
+
+#[derive(Default)]
+pub struct Draft {
+    pub blocks: Vec<Block>,
+    pub usage: Usage,
+    /// Set once the provider has said that the reply is whole.
+    pub stop: Option<Stop>,
+    /// Set once the provider has said that nothing more follows.
+    pub is_closed: bool,
+    /// Not yet shown.
+    pub deltas: Vec<Delta>,
+}
+
+impl Draft {
+    /// Adds a block, and returns its position.
+    pub fn push(&mut self, block: impl Into<Block>) -> Result<usize> {
+        if self.blocks.len() == MAX_BLOCKS {
+            return Err(Error::new(
+                ErrorCode::BadResponse,
+                format!("sent over {MAX_BLOCKS} blocks in one reply"),
+            ));
+        }
+        self.blocks.push(block.into());
+        Ok(self.blocks.len() - 1)
+    }
+
+    /// Adds to the text, reasoning or arguments of the block at `position`.
+    pub fn extend(&mut self, position: usize, more: &str) {
+        match &mut self.blocks[position].part {
+            _ if more.is_empty() => {}
+            ReplyPart::Text { text } => {
+                text.push_str(more);
+                self.deltas.push(Delta::Text(more.into()));
+            }
+            ReplyPart::Reasoning { text } => {
+                text.push_str(more);
+                self.deltas.push(Delta::Reasoning(more.into()));
+            }
+            ReplyPart::ToolCall(call) => call.arguments.push_str(more),
+        }
+    }
+
+    pub fn close(&mut self) {
+        self.stop.get_or_insert(Stop::Finished);
+        self.is_closed = true;
+    }
+
+    /// Calls count whatever the stated reason for stopping, since providers misstate it.
+    pub fn finish(&mut self) -> Result<Finished> {
+        let Some(stop) = self.stop else {
+            return Err(Error::new(
+                ErrorCode::StreamCut,
+                "ended its stream before the reply was whole",
+            ));
+        };
+        let mut content = std::mem::take(&mut self.blocks);
+        content.retain(
+            |block| !matches!(&block.part, ReplyPart::Text { text } if text.trim().is_empty()),
+        );
+        for block in &mut content {
+            if let ReplyPart::ToolCall(call) = &mut block.part {
+                tidy(call, stop);
+            }
+        }
+        if content.iter().any(|block| !matches!(block.part, ReplyPart::Reasoning { .. })) {
+            return Ok(Finished { content, stop });
+        }
+        Err(match stop {
+            Stop::Refusal => {
+                Error::new(ErrorCode::Refused, "refused to reply, on grounds of policy")
+            }
+            Stop::Length => Error::new(
+                ErrorCode::EmptyReply,
+                "ran out of output tokens before it answered; raise its maxTokens",
+            ),
+            Stop::Finished if content.is_empty() => Error::new(
+                ErrorCode::EmptyReply,
+                "sent an empty reply; try again, or another model",
+            ),
+            Stop::Finished => Error::new(
+                ErrorCode::EmptyReply,
+                "sent reasoning but no answer; try again, or another model",
+            ),
+        })
+    }
+}
+
+/// Makes a call fit to store and to send back to any provider. A wrong one is answered later.
+fn tidy(call: &mut ToolCall, stop: Stop) {
+    let plain =
+        |letter: char| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' };
+    call.name = call.name.trim().chars().map(plain).take(ToolCall::MAX_NAME_BYTES).collect();
+    if call.name.is_empty() {
+        call.name = "unnamed".into();
+    }
+    // In a reply that was cut short, missing arguments do not mean that there are none.
+    if call.arguments.trim().is_empty() && stop == Stop::Finished {
+        call.arguments = "{}".into();
+    }
+}

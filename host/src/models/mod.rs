@@ -1,0 +1,59 @@
+//! Model providers: their addresses, keys and protocols.
+
+mod catalog;
+mod client;
+mod draft;
+mod endpoint;
+mod failure;
+mod wire;
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+pub use self::catalog::{Catalog, Model};
+pub use self::client::Client;
+pub use self::draft::{Delta, Finished, Stop};
+use crate::config::Thinking;
+use crate::{Content, Message, ToolResult};
+
+/// One request, in no provider's terms.
+pub struct Request {
+    pub system: Arc<str>,
+    /// Each call is followed by its result.
+    pub messages: Vec<Arc<Message>>,
+    pub tools: Vec<Arc<ToolSpec>>,
+    pub require_tool: bool,
+    pub max_tokens: Option<u32>,
+    pub thinking: Thinking,
+    pub sampling: Sampling,
+    /// The same for all of a session's requests, so that they reach the same prompt cache.
+    pub cache_key: String,
+}
+
+/// A tool as a model sees it.
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    pub parameters: serde_json::Value,
+}
+
+/// The provider settings that a harness may choose. Others could switch on hosted tools or
+/// stored state, which would be a way out of the sandbox.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sampling {
+    temperature: Option<f64>,
+    top_p: Option<f64>,
+}
+
+impl Request {
+    fn has_images(&self) -> bool {
+        self.messages.iter().any(|message| match &**message {
+            Message::User { content } | Message::Tool(ToolResult { content, .. }) => {
+                content.iter().any(|piece| matches!(piece, Content::Image(_)))
+            }
+            Message::Assistant(_) | Message::Compaction(_) => false,
+        })
+    }
+}

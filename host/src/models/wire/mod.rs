@@ -1,0 +1,171 @@
+//! The three protocols. Each makes a request's body, and folds stream events into a draft.
+//!
+//! Events are read as loose JSON: compatible servers leave out and add fields freely.
+
+mod anthropic;
+mod chat;
+mod responses;
+
+use std::borrow::Cow;
+
+use serde_json::{Map, Value};
+
+use super::draft::Draft;
+use super::{Model, Request, failure};
+use crate::config::{Api, Thinking};
+use crate::{Block, Content, Error, ErrorCode, Image, Reply, ReplyPart, Result, ToolCall, Usage};
+
+pub trait Decoder: Send {
+    fn event(&mut self, event: &Value, draft: &mut Draft) -> Result<()>;
+
+    /// The stream said `[DONE]`.
+    fn done(&mut self, draft: &mut Draft) {
+        draft.is_closed = true;
+    }
+}
+
+pub fn encode(model: &Model, request: &Request) -> Value {
+    let mut body = match model.provider.api {
+        Api::OpenaiCompletions => chat::encode(model, request),
+        Api::OpenaiResponses => responses::encode(model, request),
+        Api::AnthropicMessages => anthropic::encode(model, request),
+    };
+    body["model"] = model.name().into();
+    body["stream"] = true.into();
+    set(&mut body, "temperature", request.sampling.temperature);
+    set(&mut body, "top_p", request.sampling.top_p);
+    body
+}
+
+pub fn decoder(model: &Model) -> Box<dyn Decoder> {
+    match model.provider.api {
+        Api::OpenaiCompletions => Box::<chat::Events>::default(),
+        Api::OpenaiResponses => Box::<responses::Events>::default(),
+        Api::AnthropicMessages => Box::<anthropic::Events>::default(),
+    }
+}
+
+pub fn decode(decoder: &mut dyn Decoder, data: &str, draft: &mut Draft) -> Result<()> {
+    if data.trim() == "[DONE]" {
+        decoder.done(draft);
+        return Ok(());
+    }
+    let event: Value = serde_json::from_str(data).map_err(|cause| {
+        Error::new(ErrorCode::BadResponse, format!("sent an event that is not JSON ({cause})"))
+    })?;
+    match &event["error"] {
+        Value::Null => decoder.event(&event, draft),
+        error => Err(failure::from_event(error)),
+    }
+}
+
+fn set(object: &mut Value, key: &str, value: Option<impl Into<Value>>) {
+    if let Some(value) = value {
+        object[key] = value.into();
+    }
+}
+
+/// The string at `value`, or an empty one.
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Arguments are meant to come as JSON text, but some servers send the object.
+fn arguments_text(value: &Value) -> Cow<'_, str> {
+    if value.is_object() { value.to_string().into() } else { text(value).into() }
+}
+
+/// Servers refuse a history with broken arguments. The call's result quotes them instead.
+fn sound_arguments(call: &ToolCall) -> &str {
+    let is_object = call.arguments.trim_start().starts_with('{')
+        && serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok();
+    if is_object { &call.arguments } else { "{}" }
+}
+
+/// The fields of `source` that `keys` name, to be sent back later.
+fn carry(source: &Value, keys: &[&str]) -> Map<String, Value> {
+    let present = keys.iter().filter(|key| !source[key].is_null());
+    present.map(|key| ((*key).to_owned(), source[key].clone())).collect()
+}
+
+/// A reply's blocks as `model` may see them. Reasoning and what blocks carry only mean something
+/// to the model that made them, and only the carried fields in `keys` to this protocol.
+fn replay<'a>(
+    reply: &'a Reply,
+    model: &Model,
+    keys: &'a [&str],
+) -> impl Iterator<Item = (&'a ReplyPart, Value)> {
+    let is_own = reply.model.as_ref() == Some(&model.id);
+    reply.content.iter().filter_map(move |Block { part, carry }| {
+        let carried = carry.iter().filter(|(key, _)| is_own && keys.contains(&key.as_str()));
+        let carried: Map<_, _> = carried.map(|(key, value)| (key.clone(), value.clone())).collect();
+        let is_bare_reasoning = matches!(part, ReplyPart::Reasoning { .. }) && carried.is_empty();
+        (!is_bare_reasoning).then_some((part, Value::Object(carried)))
+    })
+}
+
+/// `object`, with the fields of `more`.
+fn merged(mut object: Value, more: Value) -> Value {
+    if let (Value::Object(object), Value::Object(more)) = (&mut object, more) {
+        object.extend(more);
+    }
+    object
+}
+
+/// A piece of a prompt or a result, as one model can take it.
+enum Piece<'a> {
+    Text(&'a str),
+    Image(&'a Image),
+}
+
+fn pieces<'a>(content: &'a [Content], model: &Model) -> Vec<Piece<'a>> {
+    let pieces = content.iter().filter_map(|content| match content {
+        Content::Text { text } => (!text.trim().is_empty()).then_some(Piece::Text(text)),
+        Content::Image(image) if model.sees_images() => Some(Piece::Image(image)),
+        Content::Image(_) => {
+            Some(Piece::Text("[An image is left out here: this model cannot see it.]"))
+        }
+    });
+    let pieces: Vec<_> = pieces.collect();
+    // Providers refuse empty content.
+    if pieces.is_empty() { vec![Piece::Text("(empty)")] } else { pieces }
+}
+
+/// `pieces` as one string, which every compatible server takes, or as parts if there are images.
+fn text_or_parts(pieces: &[Piece], part: impl Fn(&Piece) -> Value) -> Value {
+    let texts =
+        pieces.iter().map(|piece| if let Piece::Text(text) = piece { Some(*text) } else { None });
+    match texts.collect::<Option<Vec<_>>>() {
+        Some(texts) => texts.join("\n").into(),
+        None => pieces.iter().map(part).collect(),
+    }
+}
+
+fn data_url(image: &Image) -> String {
+    format!("data:{};base64,{}", image.media_type, image.data)
+}
+
+fn max_tokens(model: &Model, request: &Request) -> Option<u32> {
+    [request.max_tokens, model.row.max_tokens.map(Into::into)].into_iter().flatten().min()
+}
+
+fn thinking(model: &Model, request: &Request) -> Option<Thinking> {
+    (request.thinking != Thinking::Off && model.row.reasoning != Some(false))
+        .then_some(request.thinking)
+}
+
+/// Both of OpenAI's protocols count alike, under other names.
+fn openai_usage(usage: &Value, input: &str, output: &str) -> Usage {
+    let tokens = |value: &Value| value.as_u64().unwrap_or_default();
+    let details = &usage[format!("{input}_details")];
+    Usage {
+        input: tokens(&usage[input]),
+        output: tokens(&usage[output]),
+        cache_read: tokens(&details["cached_tokens"]),
+        cache_write: tokens(&details["cache_write_tokens"]),
+    }
+}

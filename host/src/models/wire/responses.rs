@@ -1,0 +1,177 @@
+//! OpenAI Responses, with nothing stored at the provider.
+
+use serde_json::{Value, json};
+
+use super::{
+    Decoder, Piece, arguments_text, carry, data_url, items, max_tokens, merged, openai_usage,
+    pieces, replay, set, sound_arguments, text, text_or_parts, thinking,
+};
+use crate::models::draft::{Delta, Draft, Stop};
+use crate::models::{Model, Request, failure};
+use crate::{Block, Message, ReplyPart, Result, ToolCall};
+
+const REASONING_FIELDS: [&str; 4] = ["id", "summary", "content", "encrypted_content"];
+const ITEM_FIELDS: [&str; 2] = ["id", "phase"];
+
+pub fn encode(model: &Model, request: &Request) -> Value {
+    let mut body = json!({ "store": false, "prompt_cache_key": request.cache_key });
+    set(&mut body, "instructions", Some(&*request.system).filter(|system| !system.is_empty()));
+    body["input"] = request.messages.iter().flat_map(|message| input(message, model)).collect();
+    if !request.tools.is_empty() {
+        let tools = request.tools.iter().map(|tool| {
+            json!({
+                "type": "function",
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": tool.parameters,
+                // Strict mode has no optional arguments.
+                "strict": false,
+            })
+        });
+        body["tools"] = tools.collect();
+        set(&mut body, "tool_choice", request.require_tool.then_some("required"));
+    }
+    set(&mut body, "max_output_tokens", max_tokens(model, request));
+    let level = thinking(model, request);
+    set(
+        &mut body,
+        "reasoning",
+        level.map(|level| json!({ "effort": level.to_string(), "summary": "auto" })),
+    );
+    // OpenAI sends this unasked. Older servers must be asked, and refuse if the model cannot reason.
+    let reasons = level.is_some() || model.row.reasoning == Some(true);
+    set(&mut body, "include", reasons.then_some(["reasoning.encrypted_content"]));
+    body
+}
+
+fn input(message: &Message, model: &Model) -> Vec<Value> {
+    let content = |content| text_or_parts(&pieces(content, model), part);
+    match message {
+        Message::User { content: prompt } => {
+            vec![json!({ "type": "message", "role": "user", "content": content(prompt) })]
+        }
+        Message::Assistant(reply) => {
+            let keys = [&REASONING_FIELDS[..], &ITEM_FIELDS].concat();
+            replay(reply, model, &keys)
+                .filter_map(|(part, carried)| output_item(part, carried))
+                .collect()
+        }
+        Message::Tool(result) => vec![json!({
+            "type": "function_call_output",
+            "call_id": result.call_id,
+            "output": content(&result.content),
+        })],
+        Message::Compaction(_) => Vec::new(),
+    }
+}
+
+fn part(piece: &Piece) -> Value {
+    match piece {
+        Piece::Text(text) => json!({ "type": "input_text", "text": text }),
+        Piece::Image(image) => {
+            json!({ "type": "input_image", "image_url": data_url(image), "detail": "auto" })
+        }
+    }
+}
+
+fn output_item(part: &ReplyPart, carried: Value) -> Option<Value> {
+    let item = match part {
+        ReplyPart::Text { text } => json!({
+            "type": "message",
+            "role": "assistant",
+            "status": "completed",
+            "content": [{ "type": "output_text", "text": text, "annotations": [] }],
+        }),
+        // With only an id, the provider would look for an item that it was told not to store.
+        ReplyPart::Reasoning { .. }
+            if text(&carried["encrypted_content"]).is_empty()
+                && items(&carried["content"]).is_empty() =>
+        {
+            return None;
+        }
+        ReplyPart::Reasoning { .. } => json!({ "type": "reasoning", "summary": [] }),
+        ReplyPart::ToolCall(call) => json!({
+            "type": "function_call",
+            "call_id": call.id,
+            "name": call.name,
+            "arguments": sound_arguments(call),
+        }),
+    };
+    Some(merged(item, carried))
+}
+
+/// Deltas are only shown. The reply is built from the finished items, which repeat them.
+#[derive(Default)]
+pub struct Events {
+    has_shown_text: bool,
+}
+
+impl Decoder for Events {
+    fn event(&mut self, event: &Value, draft: &mut Draft) -> Result<()> {
+        let delta = || text(&event["delta"]).to_owned();
+        let response = &event["response"];
+        if response["usage"].is_object() {
+            draft.usage = openai_usage(&response["usage"], "input_tokens", "output_tokens");
+        }
+        match text(&event["type"]) {
+            "response.output_text.delta" | "response.refusal.delta" => {
+                self.has_shown_text = true;
+                draft.deltas.push(Delta::Text(delta()));
+            }
+            "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
+                draft.deltas.push(Delta::Reasoning(delta()));
+            }
+            "response.output_item.done" => self.item(&event["item"], draft)?,
+            "response.completed" | "response.incomplete" => {
+                if draft.blocks.is_empty() {
+                    items(&response["output"])
+                        .iter()
+                        .try_for_each(|item| self.item(item, draft))?;
+                }
+                draft.stop = match text(&response["incomplete_details"]["reason"]) {
+                    "content_filter" => Some(Stop::Refusal),
+                    _ => (event["type"] == "response.incomplete").then_some(Stop::Length),
+                };
+                draft.close();
+            }
+            "response.failed" => return Err(failure::from_event(&response["error"])),
+            "error" => return Err(failure::from_event(event)),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Events {
+    fn item(&mut self, item: &Value, draft: &mut Draft) -> Result<()> {
+        let texts = |field: &str| {
+            items(&item[field])
+                .iter()
+                .map(|part| part["text"].as_str().unwrap_or(text(&part["refusal"])))
+        };
+        let (part, carried) = match text(&item["type"]) {
+            "message" => {
+                let text: String = texts("content").collect();
+                if !std::mem::take(&mut self.has_shown_text) {
+                    draft.deltas.push(Delta::Text(text.clone()));
+                }
+                (ReplyPart::Text { text }, &ITEM_FIELDS[..])
+            }
+            "reasoning" => {
+                let text =
+                    texts("summary").chain(texts("content")).collect::<Vec<_>>().join("\n\n");
+                (ReplyPart::Reasoning { text }, &REASONING_FIELDS[..])
+            }
+            "function_call" => {
+                let call = ToolCall {
+                    id: text(&item["call_id"]).into(),
+                    name: text(&item["name"]).into(),
+                    arguments: arguments_text(&item["arguments"]).into(),
+                };
+                (ReplyPart::ToolCall(call), &ITEM_FIELDS[..])
+            }
+            _ => return Ok(()),
+        };
+        draft.push(Block { part, carry: carry(item, carried) }).map(drop)
+    }
+}

@@ -1,0 +1,125 @@
+//! `plugin.toml`: what a plugin is, and what it asks for.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+use wildmatch::WildMatch;
+
+use super::invalid;
+use crate::limits::Millis;
+use crate::sandbox::Grants;
+use crate::{Result, text};
+
+const MAX_ID_BYTES: usize = 64;
+/// Far above any real manifest, even with a config schema.
+const MAX_BYTES: usize = 256 << 10;
+/// The most that a plugin may give itself, as in OpenClaw.
+const MAX_HOOK_TIMEOUT_MS: u32 = 600_000;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Manifest {
+    pub id: String,
+    #[serde(rename = "version")]
+    _version: semver::Version,
+    #[serde(rename = "description")]
+    _description: Option<String>,
+    /// Present if the plugin is a harness.
+    pub harness: Option<HarnessSettings>,
+    #[serde(default)]
+    pub hooks: BTreeMap<Hook, HookSettings>,
+    #[serde(default)]
+    pub grants: Grants,
+    /// The JSON Schema of the plugin's config.
+    pub config: Option<Value>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HarnessSettings {
+    /// Globs of the `provider/model` pairs that it may claim.
+    #[serde(default)]
+    claims: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Hook {
+    BeforeToolCall,
+    AfterToolCall,
+    BeforeCompaction,
+    AfterCompaction,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct HookSettings {
+    /// Higher goes first.
+    pub priority: i32,
+    pub timeout_ms: Option<Millis>,
+    /// Globs of the tools that the hook is for. Absent, it is for all.
+    tools: Option<Vec<String>>,
+}
+
+impl Manifest {
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        let wrong =
+            |cause: &dyn std::fmt::Display| invalid(format!("plugin.toml is wrong: {cause}"));
+        if bytes.len() > MAX_BYTES {
+            return Err(wrong(&format_args!("it is over {} KiB", MAX_BYTES >> 10)));
+        }
+        let text = text::decode(bytes);
+        let manifest: Self = toml::from_str(&text).map_err(|cause| {
+            let offset = cause.span().map_or(0, |span| span.start);
+            let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
+            wrong(&format_args!("line {line}: {}", text::clip_message(cause.message())))
+        })?;
+        manifest.check().map_err(|cause| wrong(&cause))?;
+        Ok(manifest)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let id = &self.id;
+        if !text::is_plain_name(id, MAX_ID_BYTES) || *id != id.to_lowercase() || id == "auto" {
+            return Err(format!(
+                "`id` must be 1 to {MAX_ID_BYTES} small letters, digits, `_` and `-`, and not `auto`"
+            ));
+        }
+        if self.harness.is_none() && self.hooks.is_empty() {
+            return Err(
+                "it declares nothing; add [harness], or a hook such as [hooks.before_tool_call]"
+                    .into(),
+            );
+        }
+        let mut timeouts = self.hooks.values().filter_map(|hook| hook.timeout_ms);
+        if timeouts.any(|timeout| timeout.0.get() > MAX_HOOK_TIMEOUT_MS) {
+            return Err(format!("`timeout_ms` may be {MAX_HOOK_TIMEOUT_MS} at most"));
+        }
+        Ok(())
+    }
+
+    pub fn may_claim(&self, model: &str) -> bool {
+        self.harness.as_ref().is_some_and(|harness| any_matches(&harness.claims, model))
+    }
+
+    /// The interfaces that the component must export to do what is declared here.
+    pub fn interfaces(&self) -> impl Iterator<Item = &'static str> {
+        let hooks = self.hooks.keys().map(|hook| match hook {
+            Hook::BeforeToolCall | Hook::AfterToolCall => "tool-hooks",
+            Hook::BeforeCompaction | Hook::AfterCompaction => "compaction-hooks",
+        });
+        self.harness.iter().map(|_| "harness").chain(hooks)
+    }
+}
+
+impl HookSettings {
+    pub fn covers(&self, tool: &str) -> bool {
+        self.tools.as_ref().is_none_or(|globs| any_matches(globs, tool))
+    }
+}
+
+fn any_matches(globs: &[String], name: &str) -> bool {
+    globs.iter().any(|glob| WildMatch::new_case_insensitive(glob.trim()).matches(name))
+}

@@ -1,0 +1,18 @@
+//! Plugins: WebAssembly components that carry their manifest.
+
+mod build;
+mod manifest;
+mod package;
+mod plugin;
+mod registry;
+
+pub use self::build::build;
+pub(crate) use self::manifest::{Hook, HookSettings};
+pub use self::package::pack;
+pub(crate) use self::plugin::Plugin;
+pub(crate) use self::registry::Registry;
+use crate::{Error, ErrorCode};
+
+fn invalid(message: impl std::fmt::Display) -> Error {
+    Error::new(ErrorCode::PluginInvalid, message)
+}

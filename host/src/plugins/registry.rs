@@ -1,0 +1,141 @@
+//! The plugins that a host has, and which of them are enabled.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::package::Package;
+use super::{Plugin, invalid};
+use crate::config::is_near_miss;
+use crate::limits::Mib;
+use crate::sandbox::Sandbox;
+use crate::{Config, Error, Result, text};
+
+const BUNDLED: [&[u8]; 2] =
+    [include_bytes!("../../bundled/pi.wasm"), include_bytes!("../../bundled/tool-policy.wasm")];
+
+#[derive(Default)]
+pub struct Registry {
+    /// By id, which settles ties of priority. A disabled plugin is `None`.
+    plugins: BTreeMap<String, Option<Arc<Plugin>>>,
+    /// The files that plugins came from, which agents must not change.
+    pub files: Vec<PathBuf>,
+    pub warnings: Vec<String>,
+}
+
+impl Registry {
+    /// Takes the bundled plugins, those in `plugins.load.paths`, and an embedder's `extra` ones.
+    pub fn load(config: &Config, extra: Vec<Vec<u8>>, sandbox: &Arc<Sandbox>) -> Result<Self> {
+        let mut registry = Self::default();
+        for component in BUNDLED {
+            let package = Package::read(component)?;
+            // A bundled hook has nothing to do until it is configured.
+            let is_wanted = package.manifest.harness.is_some()
+                || config.sections.plugins.entries.contains_key(&package.manifest.id);
+            registry.add(package, is_wanted, config, sandbox)?;
+        }
+        for (index, path) in config.sections.plugins.load.paths.iter().enumerate() {
+            let file = config.resolve_path(path);
+            // Without its manifest there is no telling what the plugin was meant to guard.
+            let package = read(&file, config.sections.limits.plugin_file_mib).map_err(|cause| {
+                let message = format!("cannot load the plugin {}: {cause}", file.display());
+                config.error_at(&["plugins", "load", "paths", &index.to_string()], message)
+            })?;
+            registry.add(package, true, config, sandbox)?;
+            registry.files.push(file);
+        }
+        for component in extra {
+            let package = Package::read(component).map_err(|error| {
+                error.map_message(|cause| format!("cannot load a plugin: {cause}"))
+            })?;
+            registry.add(package, true, config, sandbox)?;
+        }
+        registry.check_entries(config)?;
+        Ok(registry)
+    }
+
+    pub fn enabled(&self) -> impl Iterator<Item = &Arc<Plugin>> {
+        self.plugins.values().flatten()
+    }
+
+    pub fn is_disabled(&self, id: &str) -> bool {
+        matches!(self.plugins.get(id), Some(None))
+    }
+
+    fn add(
+        &mut self,
+        package: Package<'static>,
+        is_wanted: bool,
+        config: &Config,
+        sandbox: &Arc<Sandbox>,
+    ) -> Result<()> {
+        let id = package.manifest.id.clone();
+        if self.plugins.contains_key(&id) {
+            let message = format!("two plugins have the id `{id}`; remove one, or change its id");
+            return Err(config.error_at(&["plugins", "load", "paths"], message));
+        }
+        let entry = config.sections.plugins.entries.get(&id).cloned().unwrap_or_default();
+        let mut plugin = None;
+        if entry.enabled.unwrap_or(is_wanted) {
+            let settings = Value::Object(entry.config);
+            check_settings(&package, &settings, config)?;
+            plugin = Some(Arc::new(Plugin::new(
+                package,
+                &settings,
+                sandbox.clone(),
+                &config.sections.limits,
+            )));
+        }
+        self.plugins.insert(id, plugin);
+        Ok(())
+    }
+
+    fn check_entries(&mut self, config: &Config) -> Result<()> {
+        for (id, entry) in &config.sections.plugins.entries {
+            if self.plugins.contains_key(id) {
+                continue;
+            }
+            let error = |message: &str| config.error_at(&["plugins", "entries", id], message);
+            if let Some(meant) = self.plugins.keys().find(|known| is_near_miss(id, known)) {
+                return Err(error(&format!("there is no such plugin; did you mean `{meant}`?")));
+            }
+            if entry.required {
+                return Err(error(
+                    "this required plugin is missing; add its file to plugins.load.paths",
+                ));
+            }
+            self.warnings
+                .push(error("ignoring this entry, since there is no such plugin").to_string());
+        }
+        Ok(())
+    }
+}
+
+fn read(file: &Path, limit: Mib) -> Result<Package<'static>> {
+    let bytes = File::open(file)
+        .and_then(|file| text::read_at_most(file, limit.bytes()))
+        .map_err(invalid)?;
+    Package::read(
+        bytes.ok_or_else(|| Error::limit(format!("it is over {limit}"), "pluginFileMib"))?,
+    )
+}
+
+fn check_settings(package: &Package, settings: &Value, config: &Config) -> Result<()> {
+    let id = package.manifest.id.as_str();
+    let Some(schema) = &package.manifest.config else { return Ok(()) };
+    let validator = jsonschema::validator_for(schema).map_err(|cause| {
+        invalid(format!("plugin `{id}` has a wrong [config] schema in its plugin.toml: {cause}"))
+    })?;
+    // A slip in a key's name also leaves a required key missing, and is the more useful news.
+    let is_not_about_a_stray_key =
+        |fault: &jsonschema::ValidationError| fault.kind().keyword() != "additionalProperties";
+    let Some(fault) = validator.iter_errors(settings).min_by_key(is_not_about_a_stray_key) else {
+        return Ok(());
+    };
+    let place = fault.instance_path().as_str().split('/').skip(1);
+    let path: Vec<_> = ["plugins", "entries", id, "config"].into_iter().chain(place).collect();
+    Err(config.error_at(&path, text::clip_message(&fault.to_string())))
+}

@@ -1,0 +1,44 @@
+//! The system prompt that the host prepares for every runtime.
+
+mod profile;
+mod skills;
+
+use std::io::Read;
+use std::path::Path;
+
+use crate::limits::Limits;
+use crate::text;
+use crate::workspace::{PathError, Workspace};
+
+pub struct Prompt {
+    pub text: String,
+    /// What was left out, and why.
+    pub warnings: Vec<String>,
+}
+
+/// Blocks. The text holds no clock, so that it stays in a provider's cache until a file changes.
+pub fn prepare(workspace: &Workspace, limits: &Limits) -> Prompt {
+    let text = format!(
+        "You are an assistant who works in the folder {}, the workspace. Paths start there, and \
+         your tools reach nothing outside it.\n\
+         Use the tools to look before you answer or change anything. If a call is blocked, do not \
+         work around the block: say so. Be brief.\n",
+        workspace.path().display()
+    );
+    let mut prompt = Prompt { text, warnings: Vec::new() };
+    profile::add(&mut prompt, workspace, limits.profile_file_kib);
+    skills::add(&mut prompt, workspace, limits.skills);
+    prompt
+}
+
+/// The start of a text file, and whether there is more.
+fn read_start(
+    workspace: &Workspace,
+    path: &Path,
+    limit: usize,
+) -> Result<(String, bool), PathError> {
+    let file = workspace.resolve(path)?.open()?;
+    let mut bytes = Vec::new();
+    (&file).take(limit as u64).read_to_end(&mut bytes)?;
+    Ok((text::decode(&bytes).replace("\r\n", "\n"), file.metadata()?.len() > limit as u64))
+}

@@ -1,0 +1,99 @@
+//! The catalog of the workspace's skills. The model reads a skill's body when it needs it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::{Prompt, read_start};
+use crate::limits::Count;
+use crate::text;
+use crate::workspace::Workspace;
+
+/// Of two skills with one name, the one in the earlier folder is used.
+const FOLDERS: [&str; 3] = ["skills", ".agents/skills", ".pi/skills"];
+/// Skills may be sorted into groups, as in `skills/writing/haiku/SKILL.md`.
+const MAX_DEPTH: usize = 2;
+const MAX_FRONT_MATTER_BYTES: usize = 16 << 10;
+/// The limits of the Agent Skills format.
+const MAX_NAME_CHARS: usize = 64;
+const MAX_DESCRIPTION_CHARS: usize = 1_024;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct FrontMatter {
+    name: Option<String>,
+    description: String,
+    #[serde(default)]
+    disable_model_invocation: bool,
+}
+
+pub fn add(prompt: &mut Prompt, workspace: &Workspace, limit: Count) {
+    let mut files = Vec::new();
+    for folder in FOLDERS {
+        find(workspace, folder.as_ref(), MAX_DEPTH, &mut files);
+    }
+    if files.len() > limit.get() {
+        files.truncate(limit.get());
+        prompt.warnings.push(format!(
+            "the prompt lists only the first {limit} skills; raise limits.skills for more"
+        ));
+    }
+
+    let mut lines = BTreeMap::new();
+    for file in files {
+        match read(workspace, &file) {
+            Ok(skill) if skill.disable_model_invocation => {}
+            Ok(skill) => {
+                let folder =
+                    file.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
+                let name = one_line(skill.name.as_deref().unwrap_or(&folder), MAX_NAME_CHARS);
+                let description = one_line(&skill.description, MAX_DESCRIPTION_CHARS);
+                let line = format!("- {name} ({}): {description}\n", file.display());
+                lines.entry(name).or_insert(line);
+            }
+            Err(cause) => {
+                prompt.warnings.push(format!("the skill {} is left out: {cause}", file.display()))
+            }
+        }
+    }
+    if !lines.is_empty() {
+        prompt.text += "\nSkills. When a task fits one, read its file first, and follow it:\n";
+        prompt.text.extend(lines.into_values());
+    }
+}
+
+fn find(workspace: &Workspace, folder: &Path, depth: usize, files: &mut Vec<PathBuf>) {
+    for (name, _) in workspace.resolve(folder).and_then(|place| place.list()).unwrap_or_default() {
+        let file = folder.join(&name).join("SKILL.md");
+        match workspace.resolve(&file).and_then(|place| place.open()) {
+            Err(cause) if cause.is_not_found() => {
+                if depth > 1 {
+                    find(workspace, &folder.join(name), depth - 1, files);
+                }
+            }
+            _ => files.push(file),
+        }
+    }
+}
+
+fn read(workspace: &Workspace, file: &Path) -> Result<FrontMatter, String> {
+    let (text, _) =
+        read_start(workspace, file, MAX_FRONT_MATTER_BYTES).map_err(|cause| cause.to_string())?;
+    let mut lines = text.trim_start().lines();
+    let is_fence = |line: &str| line.trim_end() == "---";
+    if !lines.next().is_some_and(is_fence) {
+        return Err("it must start with `---`, a `description: …` line, and `---`".into());
+    }
+    // The empty line stands for the fence, so that errors count lines as the file does.
+    let yaml: Vec<_> =
+        std::iter::once("").chain(lines.take_while(|line| !is_fence(line))).collect();
+    serde_saphyr::from_str(&yaml.join("\n")).map_err(|cause| {
+        let cause = text::clip_message(&cause.without_snippet().to_string());
+        format!("its front matter is wrong ({cause}); it needs a description, in quotes if that holds `: `")
+    })
+}
+
+fn one_line(text: &str, limit: usize) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(limit).collect()
+}

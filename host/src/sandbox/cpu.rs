@@ -1,0 +1,84 @@
+//! Makes running guests yield, and caps the processor time that they use.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::task::Poll;
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+use wasmtime::Engine;
+
+use crate::Error;
+use crate::limits::Millis;
+
+/// How long a guest may hold a thread before other tasks get their turn.
+const TICK: Duration = Duration::from_millis(1);
+
+/// Advances the engine's epoch, but only while a guest runs, so that an idle host sleeps.
+pub struct Ticker {
+    state: Arc<State>,
+    thread: Thread,
+}
+
+#[derive(Default)]
+struct State {
+    running_guests: AtomicUsize,
+    stopped: AtomicBool,
+}
+
+impl Ticker {
+    pub fn start(engine: Engine) -> std::io::Result<Self> {
+        let state = Arc::new(State::default());
+        let watched = state.clone();
+        let ticker = thread::Builder::new().name("headstall-epoch".into()).spawn(move || {
+            while !watched.stopped.load(Ordering::SeqCst) {
+                if watched.running_guests.load(Ordering::SeqCst) == 0 {
+                    thread::park();
+                }
+                thread::sleep(TICK);
+                engine.increment_epoch();
+            }
+        })?;
+        Ok(Self { state, thread: ticker.thread().clone() })
+    }
+
+    /// Runs `guest`, and fails once polling it has taken more processor time than `limit`.
+    ///
+    /// That includes the imports that it calls, so a guest cannot spin through the host either.
+    pub async fn meter<T>(
+        &self,
+        guest: impl Future<Output = wasmtime::Result<T>>,
+        limit: Millis,
+    ) -> wasmtime::Result<T> {
+        let mut guest = pin!(guest);
+        let mut used = Duration::ZERO;
+        poll_fn(|context| {
+            self.state.running_guests.fetch_add(1, Ordering::SeqCst);
+            self.thread.unpark();
+            let start = thread_cpu_time();
+            let poll = guest.as_mut().poll(context);
+            used += thread_cpu_time().saturating_sub(start);
+            self.state.running_guests.fetch_sub(1, Ordering::SeqCst);
+            if poll.is_pending() && used > limit.duration() {
+                let error = Error::limit(format!("used over {limit} of CPU time"), "pluginCpuMs");
+                return Poll::Ready(Err(error.into()));
+            }
+            poll
+        })
+        .await
+    }
+}
+
+impl Drop for Ticker {
+    fn drop(&mut self) {
+        self.state.stopped.store(true, Ordering::SeqCst);
+        self.thread.unpark();
+    }
+}
+
+fn thread_cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}

@@ -1,0 +1,74 @@
+//! The host's side of each import: it checks the grant, and passes the call on.
+
+mod model;
+mod services;
+mod tools;
+mod turn;
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use super::{Grants, Guest};
+use crate::contract::ReplyEvents;
+use crate::contract::imports::{model::Request, tools::ToolSpec, turn as wit, types};
+use crate::{Compaction, CompactionTrigger, Error, ErrorCode, Result, ToolCall, ToolResult};
+
+/// What a turn does for its harness.
+///
+/// Work starts when a method is called, in call order, and a dropped future abandons it.
+pub trait TurnServices: Send + Sync {
+    fn scope(&self) -> types::Scope;
+    fn input(&self) -> Vec<types::Part>;
+    fn system_prompt(&self) -> String;
+    fn models(&self) -> Vec<types::ModelInfo>;
+    fn history(&self, first: u64, limit: u32) -> Vec<wit::Entry>;
+    /// An error ends the harness.
+    fn emit(&self, event: wit::Event) -> Result<()>;
+    fn cancelled(&self) -> BoxFuture<'static, ()>;
+    fn stream(self: Arc<Self>, request: Request) -> Result<ReplyEvents>;
+    fn tools(&self) -> Vec<ToolSpec>;
+    fn call_tool(self: Arc<Self>, call: ToolCall) -> Result<Pending<ToolResult>>;
+    fn begin_compaction(
+        self: Arc<Self>,
+        trigger: CompactionTrigger,
+        tokens: Option<u64>,
+    ) -> Result<Pending<()>>;
+    fn end_compaction(self: Arc<Self>, report: Compaction) -> Result<Pending<()>>;
+}
+
+/// Work that a turn has started for its harness.
+pub type Pending<T> = BoxFuture<'static, Result<T>>;
+
+/// An import's outcome: the outer error traps, and the inner one is the guest's to handle.
+type Answer<T> = wasmtime::Result<Result<T, types::Error>>;
+
+impl types::Host for Guest {}
+
+impl Guest {
+    fn turn(&self) -> Result<Arc<dyn TurnServices>> {
+        let outside = || Error::new(ErrorCode::Denied, "only a harness may do this, in `run-turn`");
+        self.turn.clone().ok_or_else(outside)
+    }
+
+    fn turn_granted(&self, grant: &str, has: fn(Grants) -> bool) -> Result<Arc<dyn TurnServices>> {
+        let turn = self.turn()?;
+        if has(self.plugin.grants) { Ok(turn) } else { Err(self.plugin.denial(grant)) }
+    }
+}
+
+impl super::Identity {
+    /// Names the manifest line that would allow what the plugin tried.
+    pub fn denial(&self, grant: &str) -> Error {
+        let message = format!(
+            "plugin `{}` lacks the `{grant}` grant; add `{grant} = true` under [grants] in its \
+             plugin.toml, and build it again",
+            self.id
+        );
+        Error::new(ErrorCode::Denied, message)
+    }
+}
+
+async fn answer<T>(started: Result<Pending<T>>) -> Result<T, types::Error> {
+    Ok(started?.await?)
+}

@@ -1,0 +1,21 @@
+//! `headstall:agent/tools`.
+
+use wasmtime::component::{Accessor, HasSelf};
+
+use super::{Answer, Guest, answer};
+use crate::contract::imports::tools::{Host, HostWithStore, ToolCall, ToolResult, ToolSpec};
+
+impl Host for Guest {
+    fn list(&mut self) -> Answer<Vec<ToolSpec>> {
+        let turn = self.turn_granted("tools", |grants| grants.tools);
+        Ok(turn.map(|turn| turn.tools()).map_err(Into::into))
+    }
+}
+
+impl<T: Send> HostWithStore<T> for HasSelf<Guest> {
+    async fn call(store: &Accessor<T, Self>, call: ToolCall) -> Answer<ToolResult> {
+        let turn = store.with(|mut store| store.get().turn_granted("tools", |grants| grants.tools));
+        let started = turn.and_then(|turn| turn.call_tool(call.try_into()?));
+        Ok(answer(started).await.map(|result| (&result).into()))
+    }
+}

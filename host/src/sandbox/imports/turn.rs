@@ -1,0 +1,71 @@
+//! `headstall:agent/turn`. Holding the handle is the grant.
+
+use wasmtime::component::{Accessor, HasSelf, Resource};
+
+use super::{Answer, Guest, answer};
+use crate::contract::TurnHandle;
+use crate::contract::imports::turn::{
+    Compaction, CompactionTrigger, Entry, Event, Host, HostTurn, HostTurnWithStore, ModelInfo,
+    Part, Scope,
+};
+
+type Handle = Resource<TurnHandle>;
+
+impl Host for Guest {}
+
+impl HostTurn for Guest {
+    fn scope(&mut self, _: Handle) -> wasmtime::Result<Scope> {
+        Ok(self.turn()?.scope())
+    }
+
+    fn input(&mut self, _: Handle) -> wasmtime::Result<Vec<Part>> {
+        Ok(self.turn()?.input())
+    }
+
+    fn system_prompt(&mut self, _: Handle) -> wasmtime::Result<String> {
+        Ok(self.turn()?.system_prompt())
+    }
+
+    fn models(&mut self, _: Handle) -> wasmtime::Result<Vec<ModelInfo>> {
+        Ok(self.turn()?.models())
+    }
+
+    fn history(&mut self, _: Handle, first: u64, limit: u32) -> wasmtime::Result<Vec<Entry>> {
+        Ok(self.turn()?.history(first, limit))
+    }
+
+    fn emit(&mut self, _: Handle, event: Event) -> wasmtime::Result<()> {
+        Ok(self.turn()?.emit(event)?)
+    }
+
+    fn drop(&mut self, handle: Handle) -> wasmtime::Result<()> {
+        self.table.delete(handle)?;
+        Ok(())
+    }
+}
+
+impl<T: Send> HostTurnWithStore<T> for HasSelf<Guest> {
+    async fn cancelled(store: &Accessor<T, Self>, _: Handle) -> wasmtime::Result<()> {
+        store.with(|mut store| store.get().turn())?.cancelled().await;
+        Ok(())
+    }
+
+    async fn begin_compaction(
+        store: &Accessor<T, Self>,
+        _: Handle,
+        trigger: CompactionTrigger,
+        tokens: Option<u64>,
+    ) -> Answer<()> {
+        let turn = store.with(|mut store| store.get().turn())?;
+        Ok(answer(turn.begin_compaction(trigger.into(), tokens)).await)
+    }
+
+    async fn end_compaction(
+        store: &Accessor<T, Self>,
+        _: Handle,
+        report: Compaction,
+    ) -> Answer<()> {
+        let turn = store.with(|mut store| store.get().turn())?;
+        Ok(answer(report.try_into().and_then(|report| turn.end_compaction(report))).await)
+    }
+}

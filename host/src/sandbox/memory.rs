@@ -1,0 +1,68 @@
+//! Caps a guest's memories and tables in sum; wasmtime's own limiter caps each alone.
+
+use wasmtime::ResourceLimiter;
+
+use crate::limits::{Budget, Limits};
+
+/// A component made by componentize-py, the largest known, has some dozens of core instances.
+const MAX_INSTANCES: usize = 500;
+/// Each memory reserves 4 GiB of address space, and toolchains make only one.
+const MAX_MEMORIES: usize = 16;
+
+pub struct MemoryLimiter {
+    bytes: Budget,
+    table_elements: Budget,
+}
+
+impl MemoryLimiter {
+    pub fn new(limits: &Limits) -> Self {
+        let (memory, tables) = (limits.plugin_memory_mib, limits.plugin_table_elements);
+        Self {
+            bytes: Budget::new(
+                memory.bytes(),
+                format!("wanted over {memory} of memory"),
+                "pluginMemoryMib",
+            ),
+            table_elements: Budget::new(
+                tables.get(),
+                format!("wanted over {tables} table elements"),
+                "pluginTableElements",
+            ),
+        }
+    }
+}
+
+/// Growth past a limit traps with its name. Merely refusing it would end in an anonymous abort.
+impl ResourceLimiter for MemoryLimiter {
+    fn memory_growing(
+        &mut self,
+        now: usize,
+        wanted: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.bytes.spend(wanted.saturating_sub(now))?;
+        Ok(true)
+    }
+
+    fn table_growing(
+        &mut self,
+        now: usize,
+        wanted: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.table_elements.spend(wanted.saturating_sub(now))?;
+        Ok(true)
+    }
+
+    fn instances(&self) -> usize {
+        MAX_INSTANCES
+    }
+
+    fn tables(&self) -> usize {
+        MAX_INSTANCES
+    }
+
+    fn memories(&self) -> usize {
+        MAX_MEMORIES
+    }
+}

@@ -1,0 +1,135 @@
+//! The dynamic tools: those built in, and an embedder's.
+
+mod catalog;
+mod edit;
+mod exec;
+mod find;
+mod grep;
+mod listing;
+mod ls;
+mod read;
+mod tail;
+mod write;
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
+
+pub use self::catalog::{Catalog, Registered};
+use crate::ids::SessionKey;
+use crate::workspace::{PathError, Workspace};
+use crate::{Content, SessionId, TenantId};
+
+/// The most that a built-in tool shows the model at once, as in pi.
+const MAX_OUTPUT_BYTES: usize = 50 << 10;
+const MAX_OUTPUT_LINES: usize = 2_000;
+
+/// Something that a model can call. Every call passes the schema of [`Self::Arguments`] and the
+/// hooks before it gets here.
+///
+/// ```
+/// use headstall::{Content, Tool, ToolContext, ToolError};
+///
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Arguments {
+///     /// The text to count the words of.
+///     text: String,
+/// }
+///
+/// struct CountWords;
+///
+/// impl Tool for CountWords {
+///     const NAME: &str = "count_words";
+///     const DESCRIPTION: &str = "Count the words in a text.";
+///     type Arguments = Arguments;
+///
+///     async fn call(&self, arguments: Arguments, _: &ToolContext) -> Result<Vec<Content>, ToolError> {
+///         Ok(vec![arguments.text.split_whitespace().count().to_string().into()])
+///     }
+/// }
+/// ```
+pub trait Tool: Send + Sync + 'static {
+    /// Up to 64 letters, digits, `_` and `-`.
+    const NAME: &str;
+
+    /// Tells the model what the tool is for.
+    const DESCRIPTION: &str;
+
+    /// Whether a call waits for earlier calls to end, and holds back later ones.
+    const RUNS_ALONE: bool = false;
+
+    /// Doc comments on its fields reach the model.
+    type Arguments: DeserializeOwned + JsonSchema + Send;
+
+    /// Does the work. The future is dropped if the turn is cancelled.
+    fn call(
+        &self,
+        arguments: Self::Arguments,
+        context: &ToolContext,
+    ) -> impl Future<Output = Result<Vec<Content>, ToolError>> + Send;
+
+    /// A reason to ask the user before each call, if the tool has one of its own.
+    fn needs_approval(&self) -> impl Future<Output = Option<String>> + Send {
+        async { None }
+    }
+}
+
+/// What the model is told when a tool fails. Any error converts to it with `?`.
+#[derive(Debug)]
+pub struct ToolError(pub(crate) String);
+
+impl ToolError {
+    /// Say what went wrong, and what the model could do about it.
+    pub fn new(message: impl Display) -> Self {
+        Self(message.to_string())
+    }
+}
+
+impl<E: std::error::Error> From<E> for ToolError {
+    fn from(cause: E) -> Self {
+        Self::new(cause)
+    }
+}
+
+/// Whom a tool is running for, and where.
+pub struct ToolContext {
+    pub(crate) key: SessionKey,
+    pub(crate) workspace: Arc<Workspace>,
+    pub(crate) exec_state: PathBuf,
+}
+
+impl ToolContext {
+    /// The tenant of the turn.
+    pub fn tenant(&self) -> &TenantId {
+        &self.key.tenant
+    }
+
+    /// The session of the turn.
+    pub fn session(&self) -> &SessionId {
+        &self.key.session
+    }
+
+    /// The workspace's folder. A tool that opens files there must confine paths itself.
+    pub fn workspace(&self) -> &Path {
+        self.workspace.path()
+    }
+
+    /// Runs file work off the async threads. Its token is cancelled if this future is dropped.
+    async fn with_files<T: Into<Content> + Send + 'static>(
+        &self,
+        work: impl FnOnce(&Workspace, &CancellationToken) -> Result<T, ToolError> + Send + 'static,
+    ) -> Result<Vec<Content>, ToolError> {
+        let (workspace, abandoned) = (self.workspace.clone(), CancellationToken::new());
+        let _guard = abandoned.clone().drop_guard();
+        Ok(vec![tokio::task::spawn_blocking(move || work(&workspace, &abandoned)).await??.into()])
+    }
+}
+
+/// Words a failure to `verb` a path.
+fn cannot<'a>(verb: &'a str, path: &'a str) -> impl Fn(PathError) -> ToolError + Copy + 'a {
+    move |cause| ToolError::new(format!("Cannot {verb} {}: {cause}.", crate::text::clip(path, 500)))
+}

@@ -1,0 +1,123 @@
+//! The folder that an agent works in, and the only one that it can reach.
+//!
+//! Everything here blocks.
+
+mod place;
+mod resolve;
+mod walk;
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use cap_std::ambient_authority;
+use cap_std::fs::Dir;
+
+pub use self::place::Place;
+pub use self::walk::Walk;
+use crate::{Error, Home, Result};
+
+pub struct Workspace {
+    root: Dir,
+    /// With no links in it.
+    path: PathBuf,
+    /// As the user gave it, which may be how the model writes it too.
+    given_path: PathBuf,
+    own_files: Vec<OwnFile>,
+}
+
+/// One of Headstall's own files or folders. These hold grants and native code, so an agent must
+/// not reach them even when its workspace contains them.
+pub struct OwnFile {
+    /// The path by which Headstall finds it.
+    pub path: PathBuf,
+    /// Recognises it under any other name, link or case.
+    inode: (u64, u64),
+}
+
+/// Why a path cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum PathError {
+    #[error("it is outside the workspace")]
+    Outside,
+    #[error("it is one of Headstall's own files")]
+    OwnFile,
+    #[error("Git's hooks and config are read-only")]
+    GitControl,
+    #[error("it is a folder")]
+    Folder,
+    #[error("it is not an ordinary file")]
+    Special,
+    #[error("it is read-only")]
+    ReadOnly,
+    #[error("it is too long, or its links go in circles")]
+    TooLong,
+    #[error("it is over {0} KiB")]
+    TooLarge(usize),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl PathError {
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::Io(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory))
+    }
+}
+
+impl Workspace {
+    /// `own_files` are those outside `home`.
+    pub fn open(folder: &Path, home: &Home, own_files: &[PathBuf]) -> Result<Self> {
+        let unusable = |cause: &dyn std::fmt::Display| {
+            Error::invalid_input(format!(
+                "cannot work in {}: {cause}; choose another folder with --workspace or agents.defaults.workspace",
+                folder.display()
+            ))
+        };
+        let own_files = own_files.iter().map(PathBuf::as_path).chain([home.path()]);
+        let workspace = Self::try_open(folder, own_files).map_err(|cause| unusable(&cause))?;
+        let home_path = fs::canonicalize(home.path()).map_err(|cause| unusable(&cause))?;
+        if workspace.path.strip_prefix(home_path).is_ok_and(Home::is_reserved) {
+            return Err(unusable(&"it holds Headstall's own files"));
+        }
+        Ok(workspace)
+    }
+
+    fn try_open<'a>(folder: &Path, own_files: impl Iterator<Item = &'a Path>) -> io::Result<Self> {
+        let path = fs::canonicalize(folder)?;
+        let own_files = own_files.filter_map(|path| {
+            let metadata = fs::metadata(path).ok()?;
+            Some(OwnFile {
+                path: std::path::absolute(path).ok()?,
+                inode: (metadata.dev(), metadata.ino()),
+            })
+        });
+        Ok(Self {
+            root: Dir::open_ambient_dir(&path, ambient_authority())?,
+            path,
+            given_path: std::path::absolute(folder)?,
+            own_files: own_files.collect(),
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn root(&self) -> &Dir {
+        &self.root
+    }
+
+    pub fn own_files(&self) -> &[OwnFile] {
+        &self.own_files
+    }
+
+    fn refuse_own_file(&self, metadata: &cap_std::fs::Metadata) -> Result<(), PathError> {
+        use cap_std::fs::MetadataExt;
+        let inode = (metadata.dev(), metadata.ino());
+        match self.own_files.iter().any(|own| own.inode == inode) {
+            true => Err(PathError::OwnFile),
+            false => Ok(()),
+        }
+    }
+}

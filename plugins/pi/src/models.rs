@@ -1,0 +1,65 @@
+//! Gets a reply out of the turn's models, through retries and then fallbacks.
+
+use std::time::Duration;
+
+use headstall_sdk::model::{Reply, Request};
+use headstall_sdk::{Error, Event, Fallback, ModelInfo, Result, Retry, Turn, clock, code};
+
+use crate::retry::RetryPolicy;
+
+pub struct Models<'a> {
+    turn: &'a Turn,
+    policy: RetryPolicy,
+    all: Vec<ModelInfo>,
+    /// A fallback holds for the rest of the turn, so that each round does not fail anew.
+    current: usize,
+    has_connected: bool,
+}
+
+impl<'a> Models<'a> {
+    pub fn new(turn: &'a Turn, policy: RetryPolicy) -> Self {
+        Self { turn, policy, all: turn.models(), current: 0, has_connected: false }
+    }
+
+    pub fn current(&self) -> &str {
+        &self.all[self.current].id
+    }
+
+    pub async fn ask(&mut self, request: &mut Request) -> Result<Reply> {
+        loop {
+            let cause = match self.ask_with_retries(request).await {
+                Ok(reply) => return Ok(reply),
+                Err(cause) => cause,
+            };
+            if self.current + 1 == self.all.len() || !another_model_may_help(&cause) {
+                return Err(cause);
+            }
+            self.current += 1;
+            self.has_connected = false;
+            request.model = self.current().to_owned();
+            self.turn.emit(&Event::Fallback(Fallback { model: request.model.clone(), cause }));
+        }
+    }
+
+    async fn ask_with_retries(&mut self, request: &Request) -> Result<Reply> {
+        let mut attempt = 0;
+        loop {
+            let result = request.send_streaming(self.turn).await;
+            self.has_connected |=
+                !result.as_ref().is_err_and(|error| error.code == code::PROVIDER_UNREACHABLE);
+            let Err(cause) = result else { return result };
+            attempt += 1;
+            // A provider that was never reached is more likely misconfigured than restarting.
+            let delay = self.policy.delay_ms(attempt, &cause).filter(|_| self.has_connected);
+            let Some(delay_ms) = delay else { return Err(cause) };
+            self.turn.emit(&Event::Retry(Retry { attempt, delay_ms, cause }));
+            clock::sleep(Duration::from_millis(delay_ms)).await;
+        }
+    }
+}
+
+/// False for failures of the turn itself, which every model would meet.
+fn another_model_may_help(error: &Error) -> bool {
+    use code::{CANCELLED, DENIED, INVALID_REQUEST, LIMIT_EXCEEDED, STORAGE_FAILED};
+    !matches!(&*error.code, CANCELLED | DENIED | INVALID_REQUEST | LIMIT_EXCEEDED | STORAGE_FAILED)
+}

@@ -1,0 +1,64 @@
+//! One rule, and whether a call matches it.
+
+use regex_lite::Regex;
+use serde::Deserialize;
+use serde_json::Value;
+use wildmatch::WildMatch;
+
+use crate::command;
+
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Allow,
+    Ask,
+    Deny,
+}
+
+/// Matches a call when every condition that it has holds.
+#[derive(Deserialize)]
+pub struct Rule {
+    tool: Option<String>,
+    #[serde(rename = "match")]
+    pattern: Option<String>,
+    command: Option<Vec<String>>,
+    pub action: Action,
+    pub reason: Option<String>,
+}
+
+impl Rule {
+    pub fn matches(&self, tool: &str, arguments: &Value) -> Result<bool, regex_lite::Error> {
+        if !self.matches_tool(tool) || !self.matches_command(arguments) {
+            return Ok(false);
+        }
+        let pattern = self.pattern.as_deref().map(Regex::new).transpose()?;
+        Ok(pattern.is_none_or(|pattern| any_string_matches(arguments, &pattern)))
+    }
+
+    fn matches_tool(&self, tool: &str) -> bool {
+        self.tool
+            .as_ref()
+            .is_none_or(|glob| WildMatch::new_case_insensitive(glob.trim()).matches(tool))
+    }
+
+    fn matches_command(&self, arguments: &Value) -> bool {
+        let Some(words) = &self.command else { return true };
+        let Some(script) = arguments["command"].as_str() else { return false };
+        // `["git push"]` can only mean `["git", "push"]`.
+        let words: Vec<_> = words.iter().flat_map(|word| word.split_whitespace()).collect();
+        // Doubt counts against the call both ways.
+        match self.action {
+            Action::Allow => command::runs_only(script, &words),
+            Action::Ask | Action::Deny => command::may_run(script, &words),
+        }
+    }
+}
+
+fn any_string_matches(value: &Value, pattern: &Regex) -> bool {
+    match value {
+        Value::String(text) => pattern.is_match(text),
+        Value::Array(items) => items.iter().any(|item| any_string_matches(item, pattern)),
+        Value::Object(fields) => fields.values().any(|field| any_string_matches(field, pattern)),
+        Value::Null | Value::Bool(_) | Value::Number(_) => false,
+    }
+}

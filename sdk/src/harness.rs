@@ -1,0 +1,57 @@
+use std::pin::pin;
+
+use futures_util::future::{Either, select};
+
+use crate::bindings::harness::exports::headstall::agent::harness::{Answer, Guest};
+use crate::{Error, ModelInfo, Result, Support, Turn, code, log};
+
+/// A plugin that owns a model loop.
+///
+/// ```
+/// use headstall_sdk::model::Request;
+/// use headstall_sdk::{Harness, Result, Turn};
+///
+/// struct OneReply;
+///
+/// impl Harness for OneReply {
+///     async fn run_turn(turn: &Turn) -> Result<String> {
+///         let request = Request::conversation(&turn.models()[0].id);
+///         Ok(request.send_streaming(turn).await?.text)
+///     }
+/// }
+///
+/// headstall_sdk::export!(OneReply: Harness);
+/// ```
+pub trait Harness {
+    /// Whether this harness can run `model`, and whether it wants to when no runtime is named.
+    fn claim(model: &ModelInfo) -> Support {
+        let _ = model;
+        Support::Accepts
+    }
+
+    /// Runs one turn and returns its answer.
+    fn run_turn(turn: &Turn) -> impl Future<Output = Result<String>>;
+}
+
+impl Turn {
+    /// Runs `work`, or drops it and fails with `cancelled` once the turn is cancelled.
+    pub async fn until_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        match select(pin!(work), pin!(self.cancelled())).await {
+            Either::Left((result, _)) => result,
+            Either::Right(_) => Err(Error::new(code::CANCELLED, "the turn was cancelled")),
+        }
+    }
+}
+
+impl<T: Harness> Guest for T {
+    fn claim(model: ModelInfo) -> Support {
+        log::report_panics();
+        <T as Harness>::claim(&model)
+    }
+
+    async fn run_turn(turn: Turn) -> Result<Answer> {
+        log::report_panics();
+        let text = <T as Harness>::run_turn(&turn).await?;
+        Ok(Answer { text, extra: None })
+    }
+}

@@ -1,0 +1,41 @@
+//! A harness that does what its prompt names, well or badly.
+
+mod contract;
+mod excess;
+
+use headstall_sdk::model::Request;
+use headstall_sdk::{Harness, ModelInfo, Part, Result, Support, Turn, config};
+use serde::Deserialize;
+
+#[derive(Default, Deserialize)]
+struct Settings {
+    priority: Option<i32>,
+    declines: Option<String>,
+}
+
+struct TestHarness;
+
+impl Harness for TestHarness {
+    fn claim(model: &ModelInfo) -> Support {
+        match config().unwrap_or_default() {
+            Settings { declines: Some(name), .. } if name == model.name => {
+                Support::Declines("not my kind".into())
+            }
+            Settings { priority, .. } => priority.map_or(Support::Accepts, Support::Claims),
+        }
+    }
+
+    async fn run_turn(turn: &Turn) -> Result<String> {
+        let prompt = Part::join_text(&turn.input());
+        match prompt.strip_prefix("excess: ") {
+            Some(act) => excess::perform(act, turn).await,
+            None => contract::perform(&prompt, turn).await,
+        }
+    }
+}
+
+headstall_sdk::export!(TestHarness: Harness);
+
+fn request(turn: &Turn) -> Request {
+    Request::conversation(&turn.models()[0].id)
+}

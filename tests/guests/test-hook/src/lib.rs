@@ -1,0 +1,95 @@
+//! A hook that does what its config says, and logs what it sees.
+
+use headstall_sdk::{
+    Compaction, CompactionHooks, CompactionTrigger, Decision, Error, FinishedCall, Result, Scope,
+    ToolCall, ToolHooks, config, log, tools,
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+#[derive(Deserialize)]
+#[serde(tag = "act", content = "with", rename_all = "snake_case")]
+enum Act {
+    Pass,
+    Ask,
+    /// Blocks a call whose arguments hold this.
+    Block(String),
+    /// Adds this to the `content` argument.
+    Append(String),
+    Replace(String),
+    /// Answers with a decision from a later contract.
+    Unknown,
+    /// Uses an import that only a harness may.
+    ListTools,
+    Fail,
+    Panic,
+    Spin,
+}
+
+impl Act {
+    fn decide(self, arguments: &str) -> Result<Decision> {
+        Ok(match self {
+            Self::Block(text) if arguments.contains(&text) => {
+                Decision::Block(format!("saw {text}"))
+            }
+            Self::Pass | Self::Block(_) => Decision::Pass,
+            Self::Ask => Decision::Ask("are you sure".into()),
+            Self::Append(more) => {
+                let mut arguments: Value = serde_json::from_str(arguments)?;
+                arguments["content"] =
+                    format!("{}{more}", arguments["content"].as_str().unwrap_or_default()).into();
+                Decision::rewrite(&arguments)?
+            }
+            Self::Replace(arguments) => Decision::Rewrite(arguments),
+            Self::Unknown => Decision::Other("{}".into()),
+            Self::ListTools => tools::list().map(|_| Decision::Pass)?,
+            Self::Fail => return Err(Error::new("tired", "the hook is tired")),
+            Self::Panic => panic!("the hook fell over"),
+            Self::Spin => loop {
+                std::hint::spin_loop();
+            },
+        })
+    }
+}
+
+fn observe(seen: &str) -> Result<()> {
+    log::info(seen);
+    config::<Act>()?.decide("{}").map(drop)
+}
+
+impl ToolHooks for Act {
+    fn before_tool_call(scope: &Scope, call: &ToolCall) -> Result<Decision> {
+        let Scope { agent, session, runtime, .. } = scope;
+        log::info(&format!("before {} in {agent}/{session}/{runtime}", call.name));
+        config::<Self>()?.decide(&call.arguments)
+    }
+
+    fn after_tool_call(
+        _: &Scope,
+        FinishedCall { call, result, ran, .. }: &FinishedCall,
+    ) -> Result<()> {
+        observe(&format!(
+            "after {} ran={ran} error={}: {}",
+            call.name,
+            result.is_error,
+            result.text()
+        ))
+    }
+}
+
+impl CompactionHooks for Act {
+    fn before_compaction(
+        _: &Scope,
+        trigger: &CompactionTrigger,
+        tokens: Option<u64>,
+    ) -> Result<()> {
+        observe(&format!("compacting {trigger:?} {tokens:?}"))
+    }
+
+    fn after_compaction(_: &Scope, report: &Compaction) -> Result<()> {
+        let summary = report.summary.as_deref().unwrap_or("withheld");
+        observe(&format!("compacted {:?} from {:?}: {summary}", report.outcome, report.first_kept))
+    }
+}
+
+headstall_sdk::export!(Act: ToolHooks, CompactionHooks);
