@@ -1,0 +1,38 @@
+# shellcheck shell=bash
+# What the scripts share. Source it; it moves to the checkout's root.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# Installed tools stay outside the checkout, so that every clone shares them.
+export HEADSTALL_TOOLS=${HEADSTALL_TOOLS:-$HOME/.cache/headstall-dev}
+export PATH=$HEADSTALL_TOOLS/python/bin:$HEADSTALL_TOOLS/bubblewrap/bin:$PATH
+
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+has() {
+    command -v "$1" >/dev/null
+}
+
+# conda_install FOLDER PACKAGE...
+conda_install() {
+    has micromamba && micromamba create --yes --quiet --prefix "$HEADSTALL_TOOLS/$1" \
+        --override-channels --channel conda-forge "${@:2}"
+}
+
+# apt_install PACKAGE...
+apt_install() {
+    local as_root=(env DEBIAN_FRONTEND=noninteractive)
+    [[ $EUID == 0 ]] || as_root=(sudo "${as_root[@]}")
+    has apt-get && "${as_root[@]}" apt-get update -qq && "${as_root[@]}" apt-get install -qq --yes "$@"
+}
+
+# pip_install REQUIREMENTS_FILE
+pip_install() {
+    local python=$HEADSTALL_TOOLS/python
+    [[ -x $python/bin/pip ]] || python3 -m venv "$python" || fail "install Python 3.11 or later, with venv"
+    "$python/bin/pip" install --quiet --disable-pip-version-check --requirement "$1"
+}
