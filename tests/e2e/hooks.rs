@@ -1,0 +1,154 @@
+//! `before_tool_call` and `after_tool_call`.
+
+use crate::support::*;
+
+const GATE: &str = "[hooks.before_tool_call]";
+const OBSERVER: &str = "[hooks.after_tool_call]";
+const REWRITER: &str = "[hooks.before_tool_call]\n[grants]\nrewrite = true";
+const URGENT_REWRITER: &str = "[hooks.before_tool_call]\npriority = 9\n[grants]\nrewrite = true";
+
+fn act(name: &str, with: &str) -> Value {
+    json!({ "act": name, "with": with })
+}
+
+fn write_marker(world: &World) -> Finished {
+    world.play([call("write", json!({ "path": "marker", "content": "x" })), say("done")])
+}
+
+#[track_caller]
+fn assert_blocked(world: &World, says: &[&str]) {
+    let turn = write_marker(world);
+    turn.calls()[0].assert_refused(says);
+    assert_eq!((turn.answer(), world.read("marker")), ("done".into(), None));
+}
+
+#[test]
+fn tool_policy_decides_by_its_first_matching_rule() {
+    let world = World::new().with_rules(json!([
+        { "tool": "exec", "match": "rm -rf", "action": "deny", "reason": "no recursive deletes" },
+        { "command": ["git", "push"], "action": "deny" },
+        { "command": ["echo"], "action": "allow" },
+        { "action": "deny" },
+    ]));
+    let commands = ["rm -rf x", "cd x && git -C . push", "echo git push", "touch marker"];
+    let [delete, push, echo, touch] =
+        world.calls(commands.map(|command| ("exec", json!({ "command": command }))));
+    delete.assert_refused(&["Blocked by tool-policy: no recursive deletes"]);
+    push.assert_refused(&["rule 2"]);
+    assert_eq!(echo.output(), "git push\n");
+    touch.assert_refused(&["rule 4"]);
+    assert_eq!(world.read("marker"), None);
+}
+
+#[test]
+fn a_repeated_key_cannot_show_a_gate_one_value_and_the_tool_another() {
+    let world = World::new().with_rules(json!([{ "match": "marker", "action": "deny" }]));
+    for (first, second) in [("marker", "other"), ("other", "marker")] {
+        let arguments = format!(r#"{{"path":"{first}","content":"x","path":"{second}"}}"#);
+        world.play([
+            Reply::Whole(vec![Part::Call { name: "write".into(), arguments }]),
+            say("done"),
+        ]);
+    }
+    assert_eq!((world.read("marker"), world.read("other")), (None, Some("x".into())));
+}
+
+#[test]
+fn rewriters_go_by_priority_then_id_and_history_keeps_both_versions() {
+    let world = World::new()
+        .with_hook("a", REWRITER, act("append", "a"))
+        .with_hook("b", REWRITER, act("append", "b"))
+        .with_hook("c", URGENT_REWRITER, act("append", "c"));
+    assert_eq!(column(&write_marker(&world).events("hook"), "plugin"), json!(["c", "a", "b"]));
+    assert_eq!(world.read("marker").unwrap(), "xcab");
+    let history = world.history();
+    assert_eq!(history[1]["content"][0]["arguments"], r#"{"path":"marker","content":"x"}"#);
+    assert_eq!(history[2]["rewritten_arguments"], r#"{"content":"xcab","path":"marker"}"#);
+}
+
+#[test]
+fn every_gate_sees_the_final_arguments_whatever_its_priority() {
+    for gate in ["[hooks.before_tool_call]\npriority = 9", URGENT_REWRITER] {
+        let world = World::new().with_hook("a", REWRITER, act("append", "poison")).with_hook(
+            "c",
+            gate,
+            act("block", "poison"),
+        );
+        assert_blocked(&world, &["Blocked by c: saw poison"]);
+    }
+}
+
+#[test]
+fn an_allow_does_not_overrule_another_plugin() {
+    let world = World::new().with_rules(json!([{ "action": "allow" }]));
+    assert_blocked(&world.with_hook("a", GATE, json!({ "act": "ask" })), &["a: are you sure"]);
+}
+
+#[test]
+fn a_gate_that_fails_in_any_way_blocks_the_call() {
+    let cases = [
+        (GATE, json!({ "act": "panic" }), "plugin `a` panicked: the hook fell over"),
+        (GATE, json!({ "act": "fail" }), "the hook is tired"),
+        (GATE, json!({ "act": "unknown" }), "`decision.other`"),
+        (GATE, json!({ "act": "list_tools" }), "only a harness may"),
+        (GATE, act("append", "!"), "add `rewrite = true` under [grants]"),
+        (REWRITER, act("replace", r#"{"path":"marker"}"#), "rewrote the call wrongly"),
+        ("[hooks.before_tool_call]\ntimeout_ms = 50", json!({ "act": "spin" }), "took over 50 ms"),
+    ];
+    for (manifest, act, says) in cases {
+        assert_blocked(&World::new().with_hook("a", manifest, act), &["Blocked, because", says]);
+    }
+    assert_blocked(
+        &World::new().with_rules(json!([{ "match": "(", "action": "deny" }])),
+        &["rule 1"],
+    );
+}
+
+#[test]
+fn a_hook_runs_only_for_its_tools_and_only_while_enabled() {
+    let world = World::new()
+        .with_hook("a", "[hooks.before_tool_call]\ntools = ['ex*']", json!({ "act": "panic" }))
+        .with_hook("b", GATE, json!({ "act": "panic" }))
+        .with(json!({ "plugins": { "entries": { "b": { "enabled": false } } } }));
+    let [ls, exec] = world.calls([("ls", json!({})), ("exec", json!({ "command": "true" }))]);
+    ls.output();
+    exec.assert_refused(&["plugin `a` panicked"]);
+}
+
+#[test]
+fn an_observer_hears_of_every_call_once_with_its_result() {
+    let world = World::new()
+        .with_hook("a", &format!("{GATE}\n{OBSERVER}"), act("block", "forbidden"))
+        .with_hook("b", OBSERVER, json!({ "act": "pass" }));
+    let calls =
+        vec![Part::call("ls", json!({})), Part::call("read", json!({ "path": "forbidden" }))];
+    let log = world.play([Reply::Whole(calls), say("done")]).stderr;
+    for line in [
+        r#""before ls in main/s/pi" plugin=a"#,
+        r#""after ls ran=true error=false: The folder is empty." plugin=b"#,
+        r#""after read ran=false error=true: Blocked by a: saw forbidden" plugin=b"#,
+    ] {
+        assert_eq!(log.matches(line).count(), 1, "{line} in {log}");
+    }
+}
+
+#[test]
+fn an_observer_fails_alone() {
+    let world = World::new().with_hook("a", OBSERVER, json!({ "act": "panic" })).with_hook(
+        "b",
+        OBSERVER,
+        json!({ "act": "pass" }),
+    );
+    let turn = write_marker(&world);
+    assert_eq!((turn.answer(), world.read("marker")), ("done".into(), Some("x".into())));
+    assert_has(&turn.events("notice")[0].to_string(), &["after_tool_call", "the hook fell over"]);
+    assert_has(&turn.stderr, &["plugin=b"]);
+}
+
+#[test]
+fn the_example_hook_shortens_a_commands_timeout() {
+    let world = World::new()
+        .with_plugin(&std::fs::read(build_plugin("examples/plugins/short-leash")).unwrap());
+    world.exec("true").output();
+    assert_eq!(world.history()[2]["rewritten_arguments"], r#"{"command":"true","timeout":60.0}"#);
+}

@@ -1,0 +1,48 @@
+//! What the tests share.
+
+mod guests;
+mod model;
+mod replies;
+mod terminal;
+mod turn;
+mod world;
+
+pub use serde_json::{Value, json};
+
+pub use self::guests::{build_plugin, checkout, wat_hook};
+pub use self::model::Model;
+pub use self::replies::{APIS, Api, Part, Reply, call, say};
+pub use self::terminal::Terminal;
+pub use self::turn::{Called, Finished, Running};
+pub use self::world::World;
+
+/// A picture of one pixel.
+pub const GIF: &[u8] =
+    b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}
+
+#[track_caller]
+pub fn assert_lacks(text: &str, part: &str) {
+    assert!(!text.contains(part), "{part:?} is in:\n{text}");
+}
+
+/// The field `key` of each of `items`.
+pub fn column<'a>(items: impl IntoIterator<Item = &'a Value>, key: &str) -> Value {
+    items.into_iter().map(|item| item[key].clone()).collect()
+}
+
+/// Waits for another process. The deadline only ends a test that would hang.
+#[track_caller]
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
+    let start = std::time::Instant::now();
+    while !condition() {
+        assert!(start.elapsed().as_secs() < 120, "it never happened");
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+}

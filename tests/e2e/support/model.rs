@@ -1,0 +1,113 @@
+//! A scripted provider on loopback, which speaks all three APIs and keeps what it is sent.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::{Arc, LazyLock};
+
+use axum::body::{Body, Bytes};
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{HeaderMap, Uri};
+use axum::response::Response;
+use futures_util::{StreamExt, stream};
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::runtime::Runtime;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{APIS, Reply};
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+
+pub struct Model {
+    address: SocketAddr,
+    script: Arc<Mutex<Script>>,
+    _server: AbortOnDropHandle<std::io::Result<()>>,
+}
+
+#[derive(Default)]
+struct Script {
+    replies: VecDeque<Reply>,
+    requests: Vec<(HeaderMap, Value)>,
+}
+
+impl Model {
+    pub fn start() -> Self {
+        let script = Arc::default();
+        let routes = axum::Router::new()
+            .fallback(answer)
+            .layer(DefaultBodyLimit::disable())
+            .with_state(Arc::clone(&script));
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let address = listener.local_addr().unwrap();
+        let serve =
+            async { axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await };
+        Self { address, script, _server: AbortOnDropHandle::new(RUNTIME.spawn(serve)) }
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}/v1", self.address)
+    }
+
+    /// Sets the replies to the next requests.
+    pub fn will(&self, replies: impl IntoIterator<Item = Reply>) {
+        self.script.lock().replies = replies.into_iter().collect();
+    }
+
+    /// The bodies so far.
+    pub fn requests(&self) -> Vec<Value> {
+        self.script.lock().requests.iter().map(|(_, body)| body.clone()).collect()
+    }
+
+    pub fn last_request(&self) -> Value {
+        self.requests().pop().unwrap()
+    }
+
+    pub fn last_header(&self, name: &str) -> Option<String> {
+        Some(self.script.lock().requests.last()?.0.get(name)?.to_str().unwrap().into())
+    }
+}
+
+async fn answer(
+    State(script): State<Arc<Mutex<Script>>>,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let reply = {
+        let mut script = script.lock();
+        script.requests.push((headers, serde_json::from_slice(&body).unwrap()));
+        script.replies.pop_front()
+    };
+    let Some(api) = APIS.into_iter().find(|api| api.route() == uri.path()) else {
+        return Response::builder().status(404).body(Body::empty()).unwrap();
+    };
+    let events = Response::builder().header("content-type", "text/event-stream");
+    let response = match reply
+        .unwrap_or_else(|| Reply::status(400, "the script has no more replies"))
+    {
+        Reply::Whole(parts) => events.body(api.stream(&parts).into()),
+        Reply::Cut(parts) => events.body(api.unfinished_stream(&parts).into()),
+        Reply::Stalled(parts) => {
+            let start = stream::iter([Ok::<_, Infallible>(api.unfinished_stream(&parts))]);
+            events.body(Body::from_stream(start.chain(stream::pending())))
+        }
+        Reply::Raw(text) => {
+            // A byte at a time, so that no event or letter arrives whole.
+            let bytes = text.into_bytes().into_iter().map(|byte| Ok::<_, Infallible>(vec![byte]));
+            events.body(Body::from_stream(stream::iter(bytes)))
+        }
+        Reply::Status { status, headers, body } => {
+            let with = |response: axum::http::response::Builder, (name, value)| {
+                response.header(name, value)
+            };
+            headers.into_iter().fold(Response::builder().status(status), with).body(body.into())
+        }
+    };
+    response.unwrap()
+}

@@ -1,0 +1,193 @@
+//! A home, a workspace and a scripted model of one test's own.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{Api, Called, Finished, Model, Part, Reply, Running, guests, say};
+
+pub struct World {
+    pub model: Model,
+    scratch: TempDir,
+    config: Value,
+}
+
+impl World {
+    pub fn new() -> Self {
+        guests::require_setup();
+        let world =
+            Self { model: Model::start(), scratch: TempDir::new().unwrap(), config: json!({}) };
+        // Tests share compiled code, which would otherwise take most of their time.
+        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("code-cache");
+        for folder in [&cache, &world.home(), &world.workspace()] {
+            fs::create_dir_all(folder).unwrap();
+        }
+        std::os::unix::fs::symlink(cache, world.home().join("cache")).unwrap();
+        let url = world.model.url();
+        world.with(json!({
+            "models": { "providers": { "local": { "baseUrl": url } } },
+            "agents": { "defaults": { "model": "local/m" } },
+            "plugins": { "load": { "paths": [] }, "entries": { "pi": { "config": { "retryDelayMs": 1 } } } },
+        }))
+    }
+
+    /// Merges `more` into the config.
+    pub fn with(mut self, more: Value) -> Self {
+        merge(&mut self.config, more);
+        fs::write(self.config_file(), format!("{:#}", self.config)).unwrap();
+        self
+    }
+
+    pub fn with_provider(self, settings: Value) -> Self {
+        self.with(json!({ "models": { "providers": { "local": settings } } }))
+    }
+
+    pub fn with_api(self, api: Api) -> Self {
+        self.with_provider(json!({ "api": api.name() }))
+    }
+
+    pub fn with_limit(self, key: &str, value: u32) -> Self {
+        self.with(json!({ "limits": { key: value } }))
+    }
+
+    pub fn with_settings(self, plugin: &str, settings: Value) -> Self {
+        self.with(json!({ "plugins": { "entries": { plugin: { "config": settings } } } }))
+    }
+
+    pub fn with_rules(self, rules: Value) -> Self {
+        self.with_settings("tool-policy", json!({ "rules": rules }))
+    }
+
+    pub fn with_plugin(self, component: &[u8]) -> Self {
+        let mut paths = self.config["plugins"]["load"]["paths"].as_array().unwrap().clone();
+        let file = self.root().join(format!("plugin{}.wasm", paths.len()));
+        fs::write(&file, component).unwrap();
+        paths.push(json!(file));
+        self.with(json!({ "plugins": { "load": { "paths": paths } } }))
+    }
+
+    /// Adds the test hook as `id`, with these manifest sections, to do `act`.
+    pub fn with_hook(self, id: &str, sections: &str, act: Value) -> Self {
+        let manifest = format!("id = '{id}'\nversion = '0.1.0'\n{sections}");
+        self.with_plugin(&guests::repack("tests/guests/test-hook", &manifest))
+            .with_settings(id, act)
+    }
+
+    /// Adds the test harness as `id`, with this rest of a manifest after `[harness]`.
+    pub fn with_harness(self, id: &str, rest: &str) -> Self {
+        let manifest = format!("id = '{id}'\nversion = '0.1.0'\n[harness]\n{rest}");
+        self.with_plugin(&guests::repack("tests/guests/test-harness", &manifest))
+    }
+
+    /// Runs turns on the test harness, with every grant.
+    pub fn on_test_harness(self) -> Self {
+        self.with_harness("stray", "[grants]\nmodel = true\ntools = true")
+            .with(json!({ "agents": { "defaults": { "agentRuntime": { "id": "stray" } } } }))
+    }
+
+    /// Holds the home and the workspace.
+    pub fn root(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.root().join("home")
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.home().join("headstall.json")
+    }
+
+    pub fn workspace(&self) -> PathBuf {
+        self.root().join("work")
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
+        let file = self.workspace().join(path);
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(file, content).unwrap();
+    }
+
+    pub fn link(&self, path: &str, target: impl AsRef<Path>) {
+        std::os::unix::fs::symlink(target, self.workspace().join(path)).unwrap();
+    }
+
+    pub fn read(&self, path: &str) -> Option<String> {
+        fs::read_to_string(self.workspace().join(path)).ok()
+    }
+
+    /// `headstall`, in the workspace, with none of the user's environment.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let search = std::env::var("PATH").unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_headstall"));
+        command.args(arguments).current_dir(self.workspace()).stdin(Stdio::null()).env_clear();
+        command.env("PATH", format!("{}/bubblewrap/bin:{search}", guests::tools().display()));
+        command
+            .env("HOME", self.root())
+            .env("HEADSTALL_HOME", self.home())
+            .env("HEADSTALL_LOG", "info");
+        command
+    }
+
+    pub fn headstall(&self, arguments: &[&str]) -> Finished {
+        self.command(arguments).env_remove("HEADSTALL_LOG").output().unwrap().into()
+    }
+
+    /// A turn in session `s`, with JSON events.
+    pub fn turn(&self, prompt: &str) -> Command {
+        self.command(&["run", "--json", "--session", "s", prompt])
+    }
+
+    pub fn start(&self, prompt: &str) -> Running {
+        Running::start(&mut self.turn(prompt))
+    }
+
+    pub fn run(&self, prompt: &str) -> Finished {
+        self.start(prompt).finish()
+    }
+
+    /// Runs a turn whose model gives these replies.
+    pub fn play(&self, replies: impl IntoIterator<Item = Reply>) -> Finished {
+        self.model.will(replies);
+        self.run("go")
+    }
+
+    /// Runs a turn in which the model makes these calls at once.
+    #[track_caller]
+    pub fn calls<const N: usize>(&self, calls: [(&str, Value); N]) -> [Called; N] {
+        let calls = calls.map(|(name, arguments)| Part::call(name, arguments));
+        let turn = self.play([Reply::Whole(calls.into()), say("done")]);
+        assert_eq!(turn.answer(), "done");
+        turn.calls().try_into().unwrap()
+    }
+
+    #[track_caller]
+    pub fn call(&self, name: &str, arguments: Value) -> Called {
+        let [result] = self.calls([(name, arguments)]);
+        result
+    }
+
+    #[track_caller]
+    pub fn exec(&self, command: &str) -> Called {
+        self.call("exec", json!({ "command": command }))
+    }
+
+    /// What session `s` holds.
+    pub fn history(&self) -> Vec<Value> {
+        let shown =
+            self.headstall(&["sessions", "show", "s", "--json"]).json().pop().unwrap_or_default();
+        shown["messages"].as_array().cloned().unwrap_or_default()
+    }
+}
+
+fn merge(config: &mut Value, more: Value) {
+    match more {
+        Value::Object(fields) if config.is_object() => {
+            fields.into_iter().for_each(|(key, field)| merge(&mut config[key], field));
+        }
+        more => *config = more,
+    }
+}
