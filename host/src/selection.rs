@@ -61,12 +61,16 @@ fn harnesses(plugins: &Registry) -> impl Iterator<Item = &Arc<Plugin>> {
 }
 
 fn find<'a>(plugins: &'a Registry, id: &str) -> Result<&'a Arc<Plugin>> {
-    harnesses(plugins).find(|harness| harness.id() == id).ok_or_else(|| match plugins.is_disabled(id) {
-        true => unavailable(format!("runtime `{id}` is disabled; set plugins.entries.{id}.enabled to true")),
-        false => unavailable(format!(
-            "there is no runtime `{id}`; choose one of {}, or add its file to plugins.load.paths",
-            text::list(harnesses(plugins).map(|harness| harness.id()))
-        )),
+    harnesses(plugins).find(|harness| harness.id() == id).ok_or_else(|| {
+        let known = text::list(harnesses(plugins).map(|harness| harness.id()));
+        unavailable(if plugins.is_disabled(id) {
+            format!("runtime `{id}` is disabled; set plugins.entries.{id}.enabled to true")
+        } else {
+            format!(
+                "there is no runtime `{id}`; choose one of {known}, or add its file to \
+                 plugins.load.paths"
+            )
+        })
     })
 }
 

@@ -17,7 +17,8 @@ fn resume(world: &World) {
     let database = rusqlite::Connection::open(world.home().join("headstall.db")).unwrap();
     let ids = |query| database.query_row(query, [], |row| row.get::<_, String>(0)).unwrap();
     let calls = ids("SELECT json_group_array(value ->> 'id' ORDER BY value ->> 'id')
-                     FROM entries, json_each(message, '$.content') WHERE value ->> 'type' = 'tool_call'");
+                     FROM entries, json_each(message, '$.content')
+                     WHERE value ->> 'type' = 'tool_call'");
     let results =
         ids("SELECT json_group_array(message ->> 'call_id' ORDER BY message ->> 'call_id')
                        FROM entries WHERE message ->> 'role' = 'tool'");

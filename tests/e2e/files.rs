@@ -91,7 +91,16 @@ fn searches_skip_what_git_ignores_and_say_when_they_stop() {
     }
     let [find, grep, limited, ls, broken] = world.calls([
         ("find", json!({ "pattern": "*.rs" })),
-        ("grep", json!({ "pattern": "hay(", "literal": true, "ignoreCase": true, "glob": "src/*.rs", "context": 1 })),
+        (
+            "grep",
+            json!({
+                "pattern": "hay(",
+                "literal": true,
+                "ignoreCase": true,
+                "glob": "src/*.rs",
+                "context": 1,
+            }),
+        ),
         ("grep", json!({ "pattern": "Hay", "limit": 1 })),
         ("ls", json!({})),
         ("grep", json!({ "pattern": "(" })),

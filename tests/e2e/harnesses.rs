@@ -4,7 +4,8 @@ use crate::support::*;
 
 fn runtime_for(world: &World, flags: &[&str]) -> Value {
     world.model.will([say("hi")]);
-    Running::start(world.command(&["run", "--json", "answer"]).args(flags)).finish().result()["runtime"].clone()
+    let turn = world.headstall(&[&["run", "--json", "answer"], flags].concat());
+    turn.result()["runtime"].clone()
 }
 
 #[test]

@@ -11,7 +11,8 @@ fn busy(retry_after: &str) -> Reply {
 }
 
 fn with_fallback(world: World, fallback: &str) -> World {
-    world.with(json!({ "agents": { "defaults": { "model": { "primary": "local/m", "fallbacks": [fallback] } } } }))
+    let model = json!({ "primary": "local/m", "fallbacks": [fallback] });
+    world.with(json!({ "agents": { "defaults": { "model": model } } }))
 }
 
 #[test]

@@ -30,7 +30,8 @@ fn thinking_world(api: Api) -> World {
     World::new()
         .with_api(api)
         .with_provider(json!({ "models": [{ "id": "m", "maxTokens": 4_096 }] }))
-        .with(json!({ "agents": { "defaults": { "thinkingDefault": "low" } }, "tools": { "allow": ["read"] } }))
+        .with(json!({ "agents": { "defaults": { "thinkingDefault": "low" } } }))
+        .with(json!({ "tools": { "allow": ["read"] } }))
 }
 
 fn gif_url() -> String {

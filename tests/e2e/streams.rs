@@ -53,9 +53,10 @@ fn calls_are_told_apart_whatever_their_index_and_id() {
     ] {
         let halves = ["a", "b"].into_iter().enumerate().flat_map(|(n, path)| {
             let opening = json!({ "name": "read", "arguments": r#"{"path":"# });
+            let rest = json!({ "arguments": format!(r#""{path}"}}"#) });
             [
                 fragment(json!({ "index": indexes[n], "id": ids[n], "function": opening })),
-                fragment(json!({ "index": indexes[n], "function": { "arguments": format!(r#""{path}"}}"#) } })),
+                fragment(json!({ "index": indexes[n], "function": rest })),
             ]
         });
         assert_reads_both(halves.chain([finish("tool_calls")]));

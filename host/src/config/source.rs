@@ -74,7 +74,8 @@ impl Source {
             Err(cause) => Err(self.error(
                 Some(self.text.floor_char_boundary(cause.range().start)),
                 format_args!(
-                    "this is not JSON5: {} at column {}; check the quotes, commas and brackets there",
+                    "this is not JSON5: {} at column {}; check the quotes, \
+                     commas and brackets there",
                     cause.kind().to_string().to_lowercase(),
                     cause.column_display()
                 ),

@@ -72,13 +72,15 @@ impl Catalog {
             reference.split_once('/').map(|(provider, name)| (provider.trim(), name.trim()));
         let Some((provider, name)) = parts.filter(|(_, name)| !name.is_empty()) else {
             return Err(unknown(format!(
-                "`{reference}` is not a model: write provider/model, where the provider is one of {}",
+                "`{reference}` is not a model: write provider/model, \
+                 where the provider is one of {}",
                 providers()
             )));
         };
         let Some(provider) = self.providers.get(&provider.to_lowercase()) else {
             return Err(unknown(format!(
-                "there is no provider `{provider}`; choose one of {}, or add it to models.providers in {}",
+                "there is no provider `{provider}`; choose one of {}, \
+                 or add it to models.providers in {}",
                 providers(),
                 self.config_name
             )));

@@ -84,7 +84,8 @@ impl Manifest {
         let id = &self.id;
         if !text::is_plain_name(id, MAX_ID_BYTES) || *id != id.to_lowercase() || id == "auto" {
             return Err(format!(
-                "`id` must be 1 to {MAX_ID_BYTES} small letters, digits, `_` and `-`, and not `auto`"
+                "`id` must be 1 to {MAX_ID_BYTES} small letters, digits, `_` and `-`, \
+                 and not `auto`"
             ));
         }
         if self.harness.is_none() && self.hooks.is_empty() {

@@ -25,7 +25,8 @@ pub fn add(prompt: &mut Prompt, workspace: &Workspace, limit: Kib) {
                 if is_cut {
                     prompt.text += &format!("{name} goes on; read it for the rest.\n");
                     prompt.warnings.push(format!(
-                        "the prompt holds only the first {limit} of {name}; shorten it, or raise limits.profileFileKib"
+                        "the prompt holds only the first {limit} of {name}; shorten it, \
+                         or raise limits.profileFileKib"
                     ));
                 }
             }

@@ -90,7 +90,7 @@ fn read(workspace: &Workspace, file: &Path) -> Result<FrontMatter, String> {
         std::iter::once("").chain(lines.take_while(|line| !is_fence(line))).collect();
     serde_saphyr::from_str(&yaml.join("\n")).map_err(|cause| {
         let cause = text::clip_message(&cause.without_snippet().to_string());
-        format!("its front matter is wrong ({cause}); it needs a description, in quotes if that holds `: `")
+        format!("its front matter is wrong ({cause}); give a description, and quote any `: `")
     })
 }
 

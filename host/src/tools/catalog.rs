@@ -76,7 +76,8 @@ impl Catalog {
                 || tools.iter().any(|other| other.spec.name == *name)
             {
                 return Err(Error::invalid_input(format!(
-                    "`{name}` cannot name a tool: it must be unique, and 1 to 64 letters, digits, `_` and `-`"
+                    "`{name}` cannot name a tool: it must be unique, and 1 to 64 letters, \
+                     digits, `_` and `-`"
                 )));
             }
             tools.push(tool);
@@ -118,8 +119,8 @@ impl Registered {
         let name = &self.spec.name;
         let parsed: Value = serde_json::from_str(arguments).map_err(|cause| {
             format!(
-                "The arguments for `{name}` are not valid JSON ({cause}): {}\nCall it again with one \
-                 JSON object. If the arguments were cut off, send less at a time.",
+                "The arguments for `{name}` are not valid JSON ({cause}): {}\nCall it again with \
+                 one JSON object. If the arguments were cut off, send less at a time.",
                 text::clip(arguments, 300)
             )
         })?;
@@ -139,7 +140,8 @@ impl Registered {
         match faults.collect::<String>() {
             faults if faults.is_empty() => Ok(parsed),
             faults => Err(format!(
-                "The arguments for `{name}` are wrong:\n{faults}Call it again, following this schema: {}",
+                "The arguments for `{name}` are wrong:\n{faults}Call it again, \
+                 following this schema: {}",
                 self.spec.parameters
             )),
         }

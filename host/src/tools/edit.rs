@@ -103,10 +103,12 @@ fn locate(text: &str, edit: &Replacement, number: usize) -> Result<Range<usize>,
     match (text.find(&old), text.rfind(&old)) {
         (Some(first), Some(last)) if first == last => Ok(first..first + old.len()),
         (Some(_), _) => Err(format!(
-            "the oldText of edit {number} appears more than once; include more of the lines around it"
+            "the oldText of edit {number} appears more than once; \
+             include more of the lines around it"
         )),
         _ => Err(format!(
-            "the oldText of edit {number} is not in the file; read it again, and copy the text exactly"
+            "the oldText of edit {number} is not in the file; read it again, \
+             and copy the text exactly"
         )),
     }
 }

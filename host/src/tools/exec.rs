@@ -40,14 +40,15 @@ pub struct Arguments {
 
 impl Tool for Exec {
     const NAME: &str = "exec";
-    const DESCRIPTION: &str = "Run a shell command in the workspace, with no network and no input. Shows the \
-        last 2,000 lines or 50 KiB of its output. Whatever it starts ends with it.";
+    const DESCRIPTION: &str = "Run a shell command in the workspace, with no network and no \
+        input. Shows the last 2,000 lines or 50 KiB of its output. What it starts ends with it.";
     type Arguments = Arguments;
 
     async fn needs_approval(&self) -> Option<String> {
         let why = self.jail.why_missing().await.filter(|_| self.unjailed == Unjailed::Ask)?;
         Some(format!(
-            "the command would run outside the jail, because {why}; to waive this question, set tools.exec.unjailed to \"allow\""
+            "the command would run outside the jail, because {why}; to waive this question, \
+             set tools.exec.unjailed to \"allow\""
         ))
     }
 

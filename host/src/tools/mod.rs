@@ -47,8 +47,8 @@ const MAX_OUTPUT_LINES: usize = 2_000;
 ///     const DESCRIPTION: &str = "Count the words in a text.";
 ///     type Arguments = Arguments;
 ///
-///     async fn call(&self, arguments: Arguments, _: &ToolContext) -> Result<Vec<Content>, ToolError> {
-///         Ok(vec![arguments.text.split_whitespace().count().to_string().into()])
+///     async fn call(&self, given: Arguments, _: &ToolContext) -> Result<Vec<Content>, ToolError> {
+///         Ok(vec![given.text.split_whitespace().count().to_string().into()])
 ///     }
 /// }
 /// ```

@@ -46,7 +46,7 @@ impl Tool for Read {
                     ToolError::new(format!("Cannot read {path}: {cause}."))
                 };
                 let text = text::decode(&bytes);
-                // Every image format has a zero in its header, where a text that starts "GIF" has none.
+                // Every image has a zero in its header, where a text that starts "GIF" has none.
                 match (text.contains('\0'), Image::media_type_of(&bytes)) {
                     (false, _) => excerpt(&text, &arguments)
                         .map(Content::from)
@@ -80,7 +80,8 @@ fn excerpt(text: &str, arguments: &Arguments) -> Result<String, String> {
         if shown.len() + line.len() >= MAX_OUTPUT_BYTES {
             if next == first {
                 shown = format!(
-                    "{}\n[Line {first} has {} bytes, and is cut here. Use exec to see the rest of it.]\n",
+                    "{}\n[Line {first} has {} bytes, and is cut here. Use exec to see the rest \
+                     of it.]\n",
                     text::clip(line, MAX_OUTPUT_BYTES),
                     line.len()
                 );

@@ -2,6 +2,7 @@
 
 mod budgets;
 mod compaction;
+mod harness_view;
 mod live;
 mod model_requests;
 mod plan;

@@ -36,8 +36,9 @@ impl Turn {
         let (events, receiver) = mpsc::channel(BUFFERED_EVENTS);
         self.tasks.clone().spawn(async move {
             let mut usage = Usage::default();
+            let client = &self.services.client;
             let finished = tokio::select! {
-                finished = self.services.client.ask(&model, &request, &events, &mut usage) => finished,
+                finished = client.ask(&model, &request, &events, &mut usage) => finished,
                 () = self.stop.cancelled() => Err(Error::cancelled()),
                 () = events.closed() => Err(Error::cancelled()),
             };
@@ -98,7 +99,8 @@ impl Turn {
             size += messages[known..].iter().map(|message| message.size()).sum::<usize>();
             if size > limit.bytes() {
                 let message = format!(
-                    "the request is over {limit}; start a new session, or raise limits.modelRequestMib"
+                    "the request is over {limit}; start a new session, \
+                     or raise limits.modelRequestMib"
                 );
                 return Err(Error::new(ErrorCode::ContextOverflow, message));
             }

@@ -66,7 +66,8 @@ fn models(
     let Some(model) = chosen.or(agent.model.as_deref()).or(stored.map(|session| &*session.model))
     else {
         let message = format!(
-            "no model is chosen; pass --model provider/model, such as openai/gpt-5.5, or set agents.defaults.model in {}",
+            "no model is chosen; pass --model provider/model, such as openai/gpt-5.5, \
+             or set agents.defaults.model in {}",
             services.config.name()
         );
         return Err(Error::new(ErrorCode::InvalidConfig, message));

@@ -114,7 +114,7 @@ impl Turn {
         rewritten: &mut bool,
     ) -> Result<Admitted<'_>, String> {
         let tool = self.services.tools.get(&call.name)?;
-        // Written afresh, the arguments have no repeated key that a hook and the tool could read apart.
+        // Written afresh, the arguments have no repeated key for a hook and the tool to differ on.
         let checked = tool.check(&call.arguments)?.to_string();
         call.arguments.clone_from(&checked);
         let verdict = self.hooks().before_tool_call(call, |arguments| tool.check(arguments)).await;

@@ -61,7 +61,8 @@ pub enum PathError {
 
 impl PathError {
     pub fn is_not_found(&self) -> bool {
-        matches!(self, Self::Io(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory))
+        use io::ErrorKind::{NotADirectory, NotFound};
+        matches!(self, Self::Io(cause) if matches!(cause.kind(), NotFound | NotADirectory))
     }
 }
 
@@ -70,7 +71,8 @@ impl Workspace {
     pub fn open(folder: &Path, home: &Home, own_files: &[PathBuf]) -> Result<Self> {
         let unusable = |cause: &dyn std::fmt::Display| {
             Error::invalid_input(format!(
-                "cannot work in {}: {cause}; choose another folder with --workspace or agents.defaults.workspace",
+                "cannot work in {}: {cause}; choose another folder with --workspace or \
+                 agents.defaults.workspace",
                 folder.display()
             ))
         };

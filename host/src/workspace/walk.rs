@@ -1,6 +1,6 @@
 //! Visits what is under a folder, by name, skipping what Git ignores.
 //!
-//! The `ignore` crate's own walker opens files by path, which a link could lead out of the workspace.
+//! The `ignore` crate's own walker opens files by path, so a link could lead it outside.
 
 use std::fs::File;
 use std::ops::ControlFlow;

@@ -74,7 +74,9 @@ pub fn wat_hook(items: &str, before: &str, change_wit: impl Fn(String) -> String
             (func (export "cabi_realloc") (param i32 i32 i32 i32) (result i32)
                 (global.set $next (i32.add (global.get $next) (i32.const 1024)))
                 (global.get $next))
-            (func (export "{hooks}#before-tool-call") (param i32) (result i32) {before} (i32.const 0))
+            (func (export "{hooks}#before-tool-call") (param i32) (result i32)
+                {before}
+                (i32.const 0))
             (func (export "{hooks}#after-tool-call") (param i32) (result i32) (i32.const 0)))"#
     ))
     .unwrap();

@@ -132,8 +132,9 @@ fn chat(index: usize, part: &Part) -> Vec<Value> {
         Part::Call { name, arguments } => {
             let [start, end] = halves(arguments);
             let opening = json!({ "name": name, "arguments": start });
+            let id = format!("c{index}");
             [
-                json!({ "tool_calls": [{ "index": index, "id": format!("c{index}"), "function": opening }] }),
+                json!({ "tool_calls": [{ "index": index, "id": id, "function": opening }] }),
                 json!({ "tool_calls": [{ "index": index, "function": { "arguments": end } }] }),
             ]
         }
@@ -159,7 +160,12 @@ fn responses(index: usize, part: &Part) -> Vec<Value> {
         Part::Call { name, arguments } => (
             "function_call_arguments",
             arguments.as_str(),
-            json!({ "type": "function_call", "call_id": format!("c{index}"), "name": name, "arguments": arguments }),
+            json!({
+                "type": "function_call",
+                "call_id": format!("c{index}"),
+                "name": name,
+                "arguments": arguments,
+            }),
         ),
     };
     item["id"] = format!("item{index}").into();

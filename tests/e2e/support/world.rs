@@ -30,7 +30,10 @@ impl World {
         world.with(json!({
             "models": { "providers": { "local": { "baseUrl": url } } },
             "agents": { "defaults": { "model": "local/m" } },
-            "plugins": { "load": { "paths": [] }, "entries": { "pi": { "config": { "retryDelayMs": 1 } } } },
+            "plugins": {
+                "load": { "paths": [] },
+                "entries": { "pi": { "config": { "retryDelayMs": 1 } } },
+            },
         }))
     }
 

@@ -34,15 +34,21 @@ pub async fn run() -> Result<()> {
         ),
     ];
     let model = ScriptedModel::start(script).await.map_err(failed)?;
-    let rule = json!({ "tool": "exec", "match": "rm -rf", "action": "deny", "reason": "no recursive deletes" });
+    let rule = json!({
+        "tool": "exec",
+        "match": "rm -rf",
+        "action": "deny",
+        "reason": "no recursive deletes",
+    });
     let config = json!({
         "models": { "providers": { "scripted": { "baseUrl": model.base_url() } } },
         "plugins": { "entries": { "tool-policy": { "config": { "rules": [rule] } } } },
     });
 
     print(format_args!(
-        "The model in this demo is scripted: three fixed replies, served on loopback. The rest is real.\n\
-         The pi harness and the tool-policy hook each run in a WebAssembly sandbox, in a scratch folder.\n\n\
+        "The model in this demo is scripted: three fixed replies, served on loopback.\n\
+         The rest is real: the pi harness and the tool-policy hook, each in a WebAssembly\n\
+         sandbox, and the tools, at work in a scratch folder.\n\n\
          rule: {rule}\n\
          user: {PROMPT}\n"
     ))?;

@@ -28,7 +28,11 @@ pub fn encode(model: &Model, request: &Request) -> Value {
     body["messages"] = messages(model, request).into();
     if !request.tools.is_empty() {
         let tools = request.tools.iter().map(|tool| {
-            json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters })
+            json!({
+                "name": tool.name,
+                "description": tool.description,
+                "input_schema": tool.parameters,
+            })
         });
         body["tools"] = tools.collect();
         set(&mut body, "tool_choice", request.require_tool.then(|| json!({ "type": "any" })));
@@ -48,7 +52,10 @@ fn thinking_fields(model: &str, level: Thinking, max_tokens: u32) -> Value {
         model.split(['-', '.', '@']).filter_map(|part| part.parse().ok()).collect();
     if model.contains("claude") && (version.is_empty() || version[..] >= [4, 6][..]) {
         let effort = if level == Thinking::Minimal { Thinking::Low } else { level };
-        return json!({ "thinking": { "type": "adaptive" }, "output_config": { "effort": effort.to_string() } });
+        return json!({
+            "thinking": { "type": "adaptive" },
+            "output_config": { "effort": effort.to_string() },
+        });
     }
     let wanted = match level {
         Thinking::Off | Thinking::Minimal => MIN_THINKING_BUDGET,

@@ -20,7 +20,11 @@ pub fn encode(model: &Model, request: &Request) -> Value {
     body["messages"] = messages(model, request).into();
     if !request.tools.is_empty() {
         let tools = request.tools.iter().map(|tool| {
-            let function = json!({ "name": tool.name, "description": tool.description, "parameters": tool.parameters });
+            let function = json!({
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": tool.parameters,
+            });
             json!({ "type": "function", "function": function })
         });
         body["tools"] = tools.collect();
@@ -59,7 +63,11 @@ fn messages(model: &Model, request: &Request) -> Vec<Value> {
                 for piece in pieces.iter_mut().filter(|piece| matches!(piece, Piece::Image(_))) {
                     images.push(std::mem::replace(piece, Piece::Text("[The image follows.]")));
                 }
-                Some(json!({ "role": "tool", "tool_call_id": result.call_id, "content": text_or_parts(&pieces, part) }))
+                Some(json!({
+                    "role": "tool",
+                    "tool_call_id": result.call_id,
+                    "content": text_or_parts(&pieces, part),
+                }))
             }
             Message::Compaction(_) => None,
         }));

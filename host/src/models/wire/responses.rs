@@ -38,7 +38,7 @@ pub fn encode(model: &Model, request: &Request) -> Value {
         "reasoning",
         level.map(|level| json!({ "effort": level.to_string(), "summary": "auto" })),
     );
-    // OpenAI sends this unasked. Older servers must be asked, and refuse if the model cannot reason.
+    // OpenAI sends this unasked. Older servers must be asked, and refuse if there is no reasoning.
     let reasons = level.is_some() || model.row.reasoning == Some(true);
     set(&mut body, "include", reasons.then_some(["reasoning.encrypted_content"]));
     body

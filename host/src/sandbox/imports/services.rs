@@ -32,7 +32,7 @@ impl log::Host for Guest {
         }
         self.log_bytes_left = self.log_bytes_left.saturating_sub(line.len() + LINE_OVERHEAD_BYTES);
         if self.log_bytes_left == 0 {
-            tracing::warn!(%plugin, "dropping the rest of this call's log, past limits.pluginLogKib");
+            tracing::warn!(%plugin, "dropping this call's log past limits.pluginLogKib");
         }
         Ok(())
     }

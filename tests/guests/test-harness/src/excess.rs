@@ -48,5 +48,5 @@ pub async fn perform(act: &str, turn: &Turn) -> Result<String> {
 #[inline(never)]
 fn recurse(depth: u64) -> u64 {
     // Neither a loop nor a tail call can stand in for this.
-    recurse(depth + 1).rotate_left(3) ^ recurse(depth + 2)
+    recurse(depth + 1).rotate_left(3) ^ black_box(depth)
 }

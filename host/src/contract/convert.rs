@@ -1,42 +1,14 @@
-//! The bindings of `wit/`, and conversions between their types and the host's.
+//! Between the contract's types and the host's. What comes from a plugin is checked on the way.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-pub use self::generated::Plugin as World;
-pub use self::generated::exports::headstall::agent as exports;
-pub use self::generated::headstall::agent as imports;
-use self::imports::types as wit;
+use super::imports::{self, types as wit};
+use super::unknown_case;
 use crate::{
     Block, Compaction, CompactionTrigger, Content, Entry, Error, ErrorCode, Image, Message, Reply,
     ReplyPart, Result, ToolCall, ToolResult, Usage, text,
 };
-
-/// The package of `wit/`, without its version.
-pub const PACKAGE: &str = "headstall:agent";
-pub const VERSION: &str = "1.0.0";
-
-mod generated {
-    wasmtime::component::bindgen!({
-        path: "wit",
-        world: "plugin",
-        imports: { default: trappable },
-        exports: { default: async },
-        with: {
-            "headstall:agent/model.reply-stream": super::ReplyStream,
-            "headstall:agent/turn.turn": super::TurnHandle,
-        },
-    });
-}
-
-/// The events of one model request. Dropping the receiver abandons it.
-pub type ReplyEvents = tokio::sync::mpsc::Receiver<Result<imports::model::ReplyEvent>>;
-
-/// Shared, because a guest may await `next` while it makes other calls.
-pub type ReplyStream = std::sync::Arc<tokio::sync::Mutex<ReplyEvents>>;
-
-/// A store serves one turn, so the handle need not say which.
-pub struct TurnHandle;
 
 impl From<Error> for wit::Error {
     fn from(error: Error) -> Self {
@@ -240,9 +212,4 @@ impl TryFrom<wit::Compaction> for Compaction {
             tokens_after: report.tokens_after,
         })
     }
-}
-
-/// A plugin used the `other` case of `variant`, which has no meaning yet.
-pub fn unknown_case(variant: &str) -> Error {
-    Error::invalid_request(format!("{PACKAGE}@{VERSION} gives no meaning to `{variant}.other`"))
 }

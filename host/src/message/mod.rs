@@ -1,0 +1,77 @@
+//! What a session's history holds. The JSON form of these types is the storage format.
+
+mod compaction;
+mod content;
+mod reply;
+mod tool_call;
+mod usage;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use self::compaction::{Compaction, CompactionTrigger};
+pub use self::content::{Content, Image};
+pub use self::reply::{Block, Reply, ReplyPart};
+pub use self::tool_call::{ToolCall, ToolResult};
+pub use self::usage::Usage;
+
+/// Counted for each message and each piece of one, so that empty ones add up too.
+const OVERHEAD_BYTES: usize = 64;
+
+/// One item of a session's history.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Entry {
+    /// The order of writing, from 1.
+    pub id: u64,
+    /// When it was written.
+    pub at: Timestamp,
+    /// A harness said so; the host did not see it happen.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub reported: bool,
+    /// What it says.
+    #[serde(flatten)]
+    pub message: Arc<Message>,
+}
+
+/// What an [`Entry`] says.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Message {
+    /// A prompt.
+    User {
+        /// Its text and images.
+        content: Vec<Content>,
+    },
+    /// A model's reply.
+    Assistant(Reply),
+    /// The result of a tool call.
+    Tool(ToolResult),
+    /// A harness's report that it compacted the context.
+    Compaction(Compaction),
+}
+
+impl Message {
+    /// The tool calls in a reply.
+    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        let blocks = if let Self::Assistant(reply) = self { &reply.content[..] } else { &[] };
+        blocks.iter().filter_map(Block::call)
+    }
+
+    /// About how many bytes it takes to hold or send.
+    pub(crate) fn size(&self) -> usize {
+        let own = match self {
+            Self::User { content } => Content::size(content),
+            Self::Tool(result) => {
+                Content::size(&result.content)
+                    + result.rewritten_arguments.as_ref().map_or(0, String::len)
+            }
+            Self::Assistant(reply) => reply.content.iter().map(Block::size).sum(),
+            Self::Compaction(compaction) => compaction.summary.as_ref().map_or(0, String::len),
+        };
+        OVERHEAD_BYTES + own
+    }
+}

@@ -1,0 +1,85 @@
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{OVERHEAD_BYTES, ToolCall, Usage};
+
+/// A model's reply.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Reply {
+    /// Its pieces, in order.
+    pub content: Vec<Block>,
+    /// `provider/model`, unless a harness reported the reply.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// What the request cost.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+}
+
+/// A piece of a [`Reply`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Block {
+    /// What the model said.
+    #[serde(flatten)]
+    pub part: ReplyPart,
+    /// Fields that the same model wants back with this piece, such as a signature.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub(crate) carry: Map<String, Value>,
+}
+
+/// What a [`Block`] says.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ReplyPart {
+    /// Words for the user.
+    Text {
+        /// The words.
+        text: String,
+    },
+    /// Thought before the answer.
+    Reasoning {
+        /// What the provider lets its callers read of it.
+        text: String,
+    },
+    /// A request to run a tool.
+    ToolCall(ToolCall),
+}
+
+impl Reply {
+    /// The words for the user, a paragraph for each block.
+    pub fn text(&self) -> String {
+        let texts = self.content.iter().filter_map(|block| match &block.part {
+            ReplyPart::Text { text } => Some(text.as_str()),
+            _ => None,
+        });
+        texts.collect::<Vec<_>>().join("\n\n")
+    }
+
+    pub(crate) fn of(part: ReplyPart) -> Self {
+        Self { content: vec![part.into()], ..Self::default() }
+    }
+}
+
+impl Block {
+    pub(crate) fn call(&self) -> Option<&ToolCall> {
+        if let ReplyPart::ToolCall(call) = &self.part { Some(call) } else { None }
+    }
+
+    pub(super) fn size(&self) -> usize {
+        let carried: usize = self.carry.values().filter_map(Value::as_str).map(str::len).sum();
+        OVERHEAD_BYTES
+            + carried
+            + match &self.part {
+                ReplyPart::Text { text } | ReplyPart::Reasoning { text } => text.len(),
+                ReplyPart::ToolCall(call) => call.id.len() + call.name.len() + call.arguments.len(),
+            }
+    }
+}
+
+impl From<ReplyPart> for Block {
+    fn from(part: ReplyPart) -> Self {
+        Self { part, carry: Map::new() }
+    }
+}

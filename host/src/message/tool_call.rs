@@ -1,0 +1,51 @@
+use serde::{Deserialize, Serialize};
+
+use super::Content;
+
+/// A request to run a tool.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// Unique in its session.
+    pub id: String,
+    /// The tool.
+    pub name: String,
+    /// As the model wrote them, so not always valid JSON.
+    pub arguments: String,
+}
+
+/// The one answer to a [`ToolCall`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolResult {
+    /// The call's id.
+    pub call_id: String,
+    /// What the model reads.
+    pub content: Vec<Content>,
+    /// The call was malformed, blocked or interrupted, or the tool failed.
+    pub is_error: bool,
+    /// The arguments as hooks left them, if they changed any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rewritten_arguments: Option<String>,
+}
+
+impl ToolCall {
+    /// The longest id that OpenAI's Chat Completions takes.
+    pub(crate) const MAX_ID_BYTES: usize = 40;
+    /// The longest name that OpenAI takes.
+    pub(crate) const MAX_NAME_BYTES: usize = 64;
+}
+
+impl ToolResult {
+    pub(crate) fn error(call_id: &str, text: impl Into<Content>) -> Self {
+        let content = vec![text.into()];
+        Self { call_id: call_id.into(), content, is_error: true, rewritten_arguments: None }
+    }
+
+    /// Stands for a result that never came.
+    pub(crate) fn interrupted(call_id: &str) -> Self {
+        let text = "The call was interrupted, and has no result. It may have run in part or in \
+                    whole, so check before you repeat it.";
+        Self::error(call_id, text)
+    }
+}
