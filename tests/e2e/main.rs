@@ -9,6 +9,7 @@ mod cli;
 mod compaction;
 mod config;
 mod crashes;
+mod docs;
 mod exec;
 mod files;
 mod harnesses;
