@@ -25,7 +25,7 @@ fn assert_blocked(world: &World, says: &[&str]) {
 #[test]
 fn tool_policy_decides_by_its_first_matching_rule() {
     let world = World::new().with_rules(json!([
-        { "tool": "exec", "match": "rm -rf", "action": "deny", "reason": "no recursive deletes" },
+        { "tool": "bash", "match": "rm -rf", "action": "deny", "reason": "no recursive deletes" },
         { "command": ["git", "push"], "action": "deny" },
         { "command": ["echo"], "action": "allow" },
         { "action": "deny" },
@@ -150,5 +150,5 @@ fn the_example_hook_shortens_a_commands_timeout() {
     let world = World::new()
         .with_plugin(&std::fs::read(build_plugin("examples/plugins/short-leash")).unwrap());
     world.exec("true").output();
-    assert_eq!(world.history()[2]["rewritten_arguments"], r#"{"command":"true","timeout":60.0}"#);
+    assert_eq!(world.history()[2]["rewritten_arguments"], r#"{"command":"true","timeout":60}"#);
 }

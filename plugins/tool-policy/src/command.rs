@@ -14,7 +14,7 @@ const WRAPPERS: &[&str] = &[
 
 /// Those that run an argument as a script.
 const SHELLS: &[&str] =
-    &["ash", "bash", "dash", "fish", "ksh", "sh", "ssh", "su", "trap", "watch", "zsh"];
+    &["ash", "bash", "dash", "env", "fish", "ksh", "sh", "ssh", "su", "trap", "watch", "zsh"];
 
 /// Whether any command in `script` is the program `words[0]`, with the other words among its
 /// arguments in that order.
@@ -37,6 +37,8 @@ fn may_run_at(text: &str, words: &[&str], depth: usize) -> bool {
         return true;
     }
     let runs_inside = |text: &str| may_run_at(text, words, depth + 1);
+    let is_shell = |command: &Vec<String>| arguments_of(SHELLS, command).is_some();
+    let pipes_to_shell = script.has_pipe && script.commands.iter().any(is_shell);
     // A here-document may be piped to a shell, and an unquoted one runs its substitutions.
     script.inputs.iter().any(|input| runs_inside(input))
         || script.commands.iter().any(|command| {
@@ -44,6 +46,7 @@ fn may_run_at(text: &str, words: &[&str], depth: usize) -> bool {
             passed_to(&[program(name)]).is_some_and(|found| appear_in_order(wanted, found))
                 || passed_to(SHELLS).is_some_and(|found| found.iter().any(|text| runs_inside(text)))
                 || passed_to(&["eval"]).is_some_and(|found| runs_inside(&found.join(" ")))
+                || pipes_to_shell && runs_inside(&command[1..].join(" "))
         })
 }
 
@@ -55,7 +58,8 @@ fn arguments_of<'a>(programs: &[&str], command: &'a [String]) -> Option<&'a [Str
 }
 
 fn without_prefixes(command: &[String]) -> &[String] {
-    let is_prefix = |word: &&String| KEYWORDS.contains(&word.as_str()) || word.contains('=');
+    let is_prefix =
+        |word: &&String| word.is_empty() || KEYWORDS.contains(&word.as_str()) || word.contains('=');
     &command[command.iter().take_while(is_prefix).count()..]
 }
 
@@ -76,6 +80,10 @@ mod tests {
     fn a_command_is_found_however_it_is_written() {
         for script in [
             "git push",
+            "echo 'git push' | bash",
+            "env -S 'git push'",
+            "echo $(echo a)#; git push",
+            "$(true) git push",
             "cd x && git -C . push",
             "true; /usr/bin/git   push origin main",
             "false || 'git' \"pu\"sh",
@@ -143,6 +151,7 @@ mod tests {
             "git status $(rm -rf .)",
             "git status > Cargo.toml",
             "git -c core.pager=evil status",
+            "((git status '$(rm -rf .)'))",
             "PATH=. git status",
             "./git status",
         ] {

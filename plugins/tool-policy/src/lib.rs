@@ -1,6 +1,7 @@
 //! Denies tool calls, or asks about them, by rules in the config. The first match decides.
 
 mod command;
+mod path;
 mod rule;
 mod shell;
 
@@ -60,7 +61,7 @@ mod tests {
     #[test]
     fn the_first_matching_rule_decides() {
         let rules = json!([
-            { "tool": "write", "match": "^notes/", "action": "allow" },
+            { "tool": "write", "path": "notes/*", "action": "allow" },
             { "tool": "w*", "action": "ask", "reason": "writes need a look" },
             { "action": "deny" },
         ]);

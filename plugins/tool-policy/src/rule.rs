@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use crate::command;
+use crate::{command, path};
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
@@ -22,13 +22,17 @@ pub struct Rule {
     #[serde(rename = "match")]
     pattern: Option<String>,
     command: Option<Vec<String>>,
+    path: Option<String>,
     pub action: Action,
     pub reason: Option<String>,
 }
 
 impl Rule {
     pub fn matches(&self, tool: &str, arguments: &Value) -> Result<bool, regex_lite::Error> {
-        if !self.matches_tool(tool) || !self.matches_command(arguments) {
+        if !self.matches_tool(tool)
+            || !self.matches_command(arguments)
+            || !self.matches_path(arguments)
+        {
             return Ok(false);
         }
         let pattern = self.pattern.as_deref().map(Regex::new).transpose()?;
@@ -36,9 +40,19 @@ impl Rule {
     }
 
     fn matches_tool(&self, tool: &str) -> bool {
-        self.tool
-            .as_ref()
-            .is_none_or(|glob| WildMatch::new_case_insensitive(glob.trim()).matches(tool))
+        let Some(glob) = &self.tool else { return true };
+        let glob = WildMatch::new_case_insensitive(glob.trim());
+        // pi and OpenClaw call it that.
+        glob.matches(tool) || tool == "exec" && glob.pattern().eq_ignore_ascii_case("bash")
+    }
+
+    fn matches_path(&self, arguments: &Value) -> bool {
+        let Some(glob) = self.path.as_deref().map(str::trim) else { return true };
+        let Some(path) = arguments["path"].as_str() else { return false };
+        match self.action {
+            Action::Allow => path::surely_fits(path, glob),
+            Action::Ask | Action::Deny => path::may_fit(path, glob),
+        }
     }
 
     fn matches_command(&self, arguments: &Value) -> bool {

@@ -16,6 +16,7 @@ pub struct Script {
     pub inputs: Vec<String>,
     /// It redirects or expands something, so its words do not tell all that it does.
     pub has_side_effects: bool,
+    pub has_pipe: bool,
     /// It nests past [`MAX_DEPTH`], and the rest was not read.
     pub too_deep: bool,
 }
@@ -67,8 +68,13 @@ impl Reader<'_, '_> {
                     self.here_documents();
                 }
                 '&' if self.chars.peek() == Some(&'>') => self.end_word(),
-                ';' | '&' | '|' | ')' => self.end_command(),
+                ';' | '&' | '|' | ')' => {
+                    self.script.has_pipe |= next == '|';
+                    self.end_command();
+                }
                 '(' => {
+                    // `((` is arithmetic, which expands even what is in single quotes.
+                    self.script.has_side_effects = true;
                     self.end_command();
                     self.nested(')');
                 }
@@ -113,10 +119,16 @@ impl Reader<'_, '_> {
                     self.line.word.get_or_insert_default().push(escaped);
                 }
             }
-            '`' => self.nested('`'),
-            '$' if self.chars.next_if_eq(&'(').is_some() => self.nested(')'),
+            '`' => self.substitution('`'),
+            '$' if self.chars.next_if_eq(&'(').is_some() => self.substitution(')'),
             _ => self.line.word.get_or_insert_default().push(next),
         }
+    }
+
+    /// It starts a word, so a `#` straight after it is no comment.
+    fn substitution(&mut self, closer: char) {
+        self.line.word.get_or_insert_default();
+        self.nested(closer);
     }
 
     fn nested(&mut self, closer: char) {
