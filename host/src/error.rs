@@ -75,6 +75,8 @@ pub enum ErrorCode {
     BadResponse,
     /// The reply had neither text nor a tool call.
     EmptyReply,
+    /// The model ran out of output tokens before it answered.
+    OutputLimit,
     /// The provider gave no reply, on grounds of policy.
     Refused,
 

@@ -42,7 +42,7 @@ fn a_lasting_refusal_gets_its_code_and_fix_and_no_retry() {
             "9 > 8",
         ),
         (error(400, json!({ "message": "no such field" })), "provider_rejected", "no such field"),
-        (Reply::status(200, "<html>Welcome</html>"), "bad_response", ".api"),
+        (Reply::status(200, "model is not loaded"), "bad_response", "not loaded"),
         (Reply::events([json!("{broken")]), "bad_response", "not JSON"),
     ];
     for (reply, code, says) in cases {

@@ -130,3 +130,38 @@ fn a_reply_with_endless_calls_is_refused() {
     let turn = World::new().play([Reply::Whole(vec![Part::call("ls", json!({})); 600])]);
     turn.assert_failed(1, "bad_response", &["over 512 blocks"]);
 }
+
+#[test]
+fn a_server_that_gives_up_halfway_has_not_answered() {
+    let failure = json!({ "object": "error", "message": "boom", "code": 500 });
+    for ending in
+        [finish("abort"), finish("insufficient_system_resource"), finish("error"), failure]
+    {
+        let half = Reply::events([delta(json!({ "content": "It is" })), ending, json!("[DONE]")]);
+        assert_eq!(World::new().play([half, say("Whole.")]).answer(), "Whole.");
+    }
+}
+
+#[test]
+fn calls_sent_whole_under_one_index_and_one_id_each_run() {
+    for id in [json!(null), json!("same")] {
+        let calls = ["a", "b"]
+            .map(|path| fragment(json!({ "index": 0, "id": id, "function": read(path) })));
+        assert_reads_both(calls.into_iter().chain([finish("tool_calls")]));
+    }
+}
+
+#[test]
+fn text_may_come_in_parts_and_the_last_event_may_lack_its_empty_line() {
+    let text = delta(json!({ "content": [{ "type": "text", "text": "hi" }] }));
+    assert_eq!(
+        World::new().play([Reply::Raw(format!("data: {text}\n\ndata: [DONE]\n"))]).answer(),
+        "hi"
+    );
+}
+
+#[test]
+fn reasoning_that_uses_up_the_output_limit_is_not_paid_for_again() {
+    let spent = Reply::events([delta(json!({ "reasoning": "Hmm" })), finish("length")]);
+    World::new().play([spent, say("hi")]).assert_failed(1, "output_limit", &["maxTokens"]);
+}

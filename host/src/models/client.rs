@@ -1,8 +1,9 @@
 //! Sends one request to a provider, and reads its stream within the limits.
 
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, stream};
 use reqwest::Response;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use sse_stream::SseByteStream;
@@ -14,7 +15,7 @@ use super::draft::Draft;
 use super::{Delta, Finished, Model, Request, failure, wire};
 use crate::limits::{Budget, Limits};
 use crate::secret::Redactor;
-use crate::{Error, ErrorCode, Result, Usage};
+use crate::{Error, ErrorCode, Result, Usage, text};
 
 /// Far more than any provider says about an error.
 const MAX_ERROR_BYTES: usize = 64 << 10;
@@ -78,7 +79,8 @@ impl Client {
         let content_type = response.headers().get(CONTENT_TYPE).map(|value| value.as_bytes());
         let mut is_stream =
             content_type.is_some_and(|value| value.starts_with(b"text/event-stream"));
-        let mut events = Box::pin(self.events(response));
+        let opening = Arc::<OnceLock<String>>::default();
+        let mut events = Box::pin(self.events(response, opening.clone()));
         let mut decoder = wire::decoder(model);
         let mut draft = Draft::default();
         while !draft.is_closed {
@@ -98,10 +100,9 @@ impl Client {
             }
         }
         if !is_stream {
-            return Err(Error::new(
-                ErrorCode::BadResponse,
-                "answered with something other than an event stream",
-            ));
+            let opening = opening.get().map_or("nothing", String::as_str);
+            let message = format!("answered with no event stream, but {opening}");
+            return Err(Error::new(ErrorCode::BadResponse, message));
         }
         // A connection is only used again if its body was read to the end.
         tokio::spawn(async move { timeout(EPILOGUE, events.next()).await.is_ok() });
@@ -109,14 +110,23 @@ impl Client {
     }
 
     /// The data of each event. Comments only keep a connection open, and do not count as life.
-    fn events(&self, response: Response) -> impl Stream<Item = Result<String>> + use<> {
+    ///
+    /// `opening` gets the start of the body, to quote if it is no stream.
+    fn events(
+        &self,
+        response: Response,
+        opening: Arc<OnceLock<String>>,
+    ) -> impl Stream<Item = Result<String>> + use<> {
         let limit = self.limits.model_reply_mib;
         let budget =
             Budget::new(limit.bytes(), format!("sent over {limit} in one reply"), "modelReplyMib");
         let bytes = response.bytes_stream().map(move |chunk| {
             let chunk = chunk.map_err(failure::from_transport)?;
+            opening.get_or_init(|| text::clip(&String::from_utf8_lossy(&chunk), 300).into());
             budget.spend(chunk.len()).map(|()| chunk)
         });
+        // Some servers leave out the empty line that ends their last event.
+        let bytes = bytes.chain(stream::iter([Ok("\n".into())]));
         SseByteStream::new(bytes).filter_map(async |event| match event {
             Ok(event) => event.data.filter(|data| !data.trim().is_empty()).map(Ok),
             Err(sse_stream::Error::Body(cause)) => {

@@ -96,7 +96,7 @@ impl Draft {
                 Error::new(ErrorCode::Refused, "refused to reply, on grounds of policy")
             }
             Stop::Length => Error::new(
-                ErrorCode::EmptyReply,
+                ErrorCode::OutputLimit,
                 "ran out of output tokens before it answered; raise its maxTokens",
             ),
             Stop::Finished if content.is_empty() => Error::new(

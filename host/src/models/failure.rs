@@ -73,7 +73,10 @@ pub fn explain(error: Error, model: &Model, sent_images: bool) -> Error {
             "start a new session, or choose a model with a larger window".into()
         }
         ErrorCode::ProviderRejected | ErrorCode::ProviderUnavailable if sent_images => {
-            format!("if it cannot see images, give it `input: [\"text\"]` in {provider}.models")
+            format!(
+                "if an image is the cause, start a new session, or give the model \
+                 `input: [\"text\"]` in {provider}.models"
+            )
         }
         ErrorCode::RateLimited | ErrorCode::ProviderUnavailable | ErrorCode::StreamCut => {
             let wait = error.retry_after().map(|wait| format!("in {} s", wait.as_secs().max(1)));

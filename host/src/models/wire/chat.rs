@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{
-    Decoder, Piece, arguments_text, carry, data_url, items, max_tokens, merged, openai_usage,
-    pieces, replay, set, sound_arguments, text, text_or_parts, thinking,
+    Decoder, Piece, arguments_text, carry, data_url, is_object, items, max_tokens, merged,
+    openai_usage, pieces, replay, set, sound_arguments, text, text_or_parts, thinking,
 };
 use crate::models::draft::{Draft, Stop};
 use crate::models::{Model, Request, failure};
-use crate::{Message, Reply, ReplyPart, Result, ToolCall};
+use crate::{Error, ErrorCode, Message, Reply, ReplyPart, Result, ToolCall};
 
 /// Servers differ in what they call reasoning, and want it back under the same name.
 const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
@@ -139,7 +139,8 @@ impl Decoder for Events {
             draft.blocks[at].carry.insert("field".into(), field.into());
             draft.extend(at, text(&delta[field]));
         }
-        for words in [text(&delta["content"]), text(&delta["refusal"])] {
+        let parts = items(&delta["content"]).iter().map(|part| text(&part["text"]));
+        for words in parts.chain([text(&delta["content"]), text(&delta["refusal"])]) {
             if !words.is_empty() {
                 let at = position(&mut self.text, draft, ReplyPart::Text { text: String::new() })?;
                 draft.extend(at, words);
@@ -151,6 +152,10 @@ impl Decoder for Events {
         match text(&choice["finish_reason"]) {
             "" => {}
             "error" => return Err(failure::from_event(&choice["error"])),
+            // vLLM's and DeepSeek's words for giving up halfway.
+            reason @ ("abort" | "insufficient_system_resource") => {
+                return Err(Error::new(ErrorCode::StreamCut, format!("broke off: {reason}")));
+            }
             "length" => draft.stop = Some(Stop::Length),
             "content_filter" => draft.stop = Some(Stop::Refusal),
             _ => draft.stop = Some(Stop::Finished),
@@ -168,7 +173,14 @@ impl Events {
     fn call_fragment(&mut self, fragment: &Value, draft: &mut Draft) -> Result<()> {
         let (index, id) = (fragment["index"].as_u64(), text(&fragment["id"]));
         let name = text(&fragment["function"]["name"]);
-        let at = match self.continued_call(index, id, name, draft) {
+        let arguments = arguments_text(&fragment["function"]["arguments"]);
+        let continued = self.continued_call(index, id, name, draft);
+        let is_other = |at: &usize| {
+            draft.blocks[*at]
+                .call()
+                .is_some_and(|call| is_another_whole_call(name, &arguments, call))
+        };
+        let at = match continued.filter(|at| !is_other(at)) {
             Some(at) => at,
             None => {
                 let at = draft.push(ReplyPart::ToolCall(ToolCall::default()))?;
@@ -184,7 +196,7 @@ impl Events {
             }
         }
         draft.blocks[at].carry.extend(carry(fragment, &[SIGNATURE]));
-        draft.extend(at, &arguments_text(&fragment["function"]["arguments"]));
+        draft.extend(at, &arguments);
         Ok(())
     }
 
@@ -207,6 +219,15 @@ impl Events {
             !name.is_empty() && !latest.name.is_empty() && (!id.is_empty() || index.is_none());
         (!is_new).then_some(at)
     }
+}
+
+/// Servers that send each call in one piece may give them all one index and one id. A mere
+/// repeat of `call` is no new call, or its tool would run twice.
+fn is_another_whole_call(name: &str, arguments: &str, call: &ToolCall) -> bool {
+    !name.is_empty()
+        && call.arguments.ends_with('}')
+        && is_object(arguments)
+        && (name, arguments) != (&call.name, &call.arguments)
 }
 
 /// The position in `slot`, where `empty` is added to the draft first if there is none.

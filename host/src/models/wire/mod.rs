@@ -54,6 +54,7 @@ pub fn decode(decoder: &mut dyn Decoder, data: &str, draft: &mut Draft) -> Resul
         Error::new(ErrorCode::BadResponse, format!("sent an event that is not JSON ({cause})"))
     })?;
     match &event["error"] {
+        Value::Null if event["object"] == "error" => Err(failure::from_event(&event)),
         Value::Null => decoder.event(&event, draft),
         error => Err(failure::from_event(error)),
     }
@@ -81,9 +82,12 @@ fn arguments_text(value: &Value) -> Cow<'_, str> {
 
 /// Servers refuse a history with broken arguments. The call's result quotes them instead.
 fn sound_arguments(call: &ToolCall) -> &str {
-    let is_object = call.arguments.trim_start().starts_with('{')
-        && serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok();
-    if is_object { &call.arguments } else { "{}" }
+    if is_object(&call.arguments) { &call.arguments } else { "{}" }
+}
+
+fn is_object(json: &str) -> bool {
+    json.trim_start().starts_with('{')
+        && serde_json::from_str::<serde::de::IgnoredAny>(json).is_ok()
 }
 
 /// The fields of `source` that `keys` name, to be sent back later.
