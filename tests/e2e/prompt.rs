@@ -88,3 +88,18 @@ fn what_is_cut_or_left_out_draws_a_warning() {
     assert_has(&prompt, &["MEMORY.md goes on", "Use for b."]);
     assert_lacks(&prompt, "the end");
 }
+
+#[test]
+fn a_description_may_hold_a_colon_without_quotes() {
+    let world = World::new();
+    world.write("skills/a/SKILL.md", "---\ndescription: Use when: it rains,\n  or snows.\n---");
+    assert_has(&prepared(&world).0, &["- a (skills/a/SKILL.md): Use when: it rains, or snows."]);
+}
+
+#[test]
+fn links_cannot_make_the_search_for_skills_endless() {
+    let world = World::new();
+    world.write("skills/.keep", "");
+    (0..200).for_each(|n| world.link(&format!("skills/{n}"), "."));
+    assert_has(&prepared(&world).1, &["stopped after 10000 folders"]);
+}

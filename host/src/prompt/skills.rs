@@ -14,6 +14,8 @@ use crate::workspace::Workspace;
 const FOLDERS: [&str; 3] = ["skills", ".agents/skills", ".pi/skills"];
 /// Skills may be sorted into groups, as in `skills/writing/haiku/SKILL.md`.
 const MAX_DEPTH: usize = 2;
+/// Links can make a few folders look like millions.
+const MAX_VISITS: usize = 10_000;
 const MAX_FRONT_MATTER_BYTES: usize = 16 << 10;
 /// The limits of the Agent Skills format.
 const MAX_NAME_CHARS: usize = 64;
@@ -29,9 +31,13 @@ struct FrontMatter {
 }
 
 pub fn add(prompt: &mut Prompt, workspace: &Workspace, limit: Count) {
-    let mut files = Vec::new();
+    let mut search = Search { workspace, files: Vec::new(), visits_left: MAX_VISITS };
     for folder in FOLDERS {
-        find(workspace, folder.as_ref(), MAX_DEPTH, &mut files);
+        search.enter(folder.as_ref(), MAX_DEPTH);
+    }
+    let Search { mut files, visits_left, .. } = search;
+    if visits_left == 0 {
+        prompt.warnings.push(format!("the search for skills stopped after {MAX_VISITS} folders"));
     }
     if files.len() > limit.get() {
         files.truncate(limit.get());
@@ -63,16 +69,27 @@ pub fn add(prompt: &mut Prompt, workspace: &Workspace, limit: Count) {
     }
 }
 
-fn find(workspace: &Workspace, folder: &Path, depth: usize, files: &mut Vec<PathBuf>) {
-    for (name, _) in workspace.resolve(folder).and_then(|place| place.list()).unwrap_or_default() {
-        let file = folder.join(&name).join("SKILL.md");
-        match workspace.resolve(&file).and_then(|place| place.open()) {
-            Err(cause) if cause.is_not_found() => {
-                if depth > 1 {
-                    find(workspace, &folder.join(name), depth - 1, files);
+struct Search<'a> {
+    workspace: &'a Workspace,
+    files: Vec<PathBuf>,
+    visits_left: usize,
+}
+
+impl Search<'_> {
+    fn enter(&mut self, folder: &Path, depth: usize) {
+        let names = self.workspace.resolve(folder).and_then(|place| place.list());
+        for (name, _) in names.unwrap_or_default() {
+            let Some(left) = self.visits_left.checked_sub(1) else { return };
+            self.visits_left = left;
+            let file = folder.join(&name).join("SKILL.md");
+            match self.workspace.resolve(&file).and_then(|place| place.open()) {
+                Err(cause) if cause.is_not_found() => {
+                    if depth > 1 {
+                        self.enter(&folder.join(name), depth - 1);
+                    }
                 }
+                _ => self.files.push(file),
             }
-            _ => files.push(file),
         }
     }
 }
@@ -86,12 +103,21 @@ fn read(workspace: &Workspace, file: &Path) -> Result<FrontMatter, String> {
         return Err("it must start with `---`, a `description: …` line, and `---`".into());
     }
     // The empty line stands for the fence, so that errors count lines as the file does.
-    let yaml: Vec<_> =
-        std::iter::once("").chain(lines.take_while(|line| !is_fence(line))).collect();
-    serde_saphyr::from_str(&yaml.join("\n")).map_err(|cause| {
+    let yaml = std::iter::once("").chain(lines.take_while(|line| !is_fence(line)));
+    serde_saphyr::from_str(&yaml.map(with_prose_as_text).collect::<String>()).map_err(|cause| {
         let cause = text::clip_message(&cause.without_snippet().to_string());
-        format!("its front matter is wrong ({cause}); give a description, and quote any `: `")
+        format!("its front matter is wrong ({cause}); it must be YAML, with a description")
     })
+}
+
+/// People write `description: Use when: …`, which YAML only takes as a block of text.
+fn with_prose_as_text(line: &str) -> String {
+    match line.strip_prefix("description:").map(str::trim) {
+        Some(prose) if prose.contains(':') && !prose.starts_with(['"', '\'', '>', '|']) => {
+            format!("description: >\n {prose}\n")
+        }
+        _ => format!("{line}\n"),
+    }
 }
 
 fn one_line(text: &str, limit: usize) -> String {
