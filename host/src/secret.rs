@@ -2,11 +2,14 @@
 
 use std::fmt;
 
-const MARK: &str = "[key withheld]";
+pub const MARK: &str = "[key withheld]";
 
 /// Shorter keys are placeholders for local servers, such as `x` or `not-needed`, and hiding
 /// those would garble ordinary text.
 const MIN_KEY_BYTES: usize = 12;
+
+/// Longer than any prefix that all of a provider's keys share.
+const MIN_PIECE_BYTES: usize = 20;
 
 /// Replaces known keys in text.
 #[derive(Clone, Default)]
@@ -25,10 +28,21 @@ impl Redactor {
 
     pub fn redact(&self, text: &mut String) {
         for key in &self.keys {
-            if text.contains(key) {
-                *text = text.replace(key, MARK);
-            }
+            // A tool that clips its output may leave only the start or the end of a key.
+            let shortest = MIN_PIECE_BYTES.min(key.len());
+            let starts = (shortest..=key.len()).filter_map(|length| key.get(..length));
+            let ends = (shortest..=key.len()).filter_map(|length| key.get(key.len() - length..));
+            withhold(text, starts);
+            withhold(text, ends);
         }
+    }
+}
+
+/// Each of `pieces` holds the one before it, so the search ends at the first that is absent.
+fn withhold<'a>(text: &mut String, pieces: impl Iterator<Item = &'a str>) {
+    let present: Vec<_> = pieces.take_while(|piece| text.contains(piece)).collect();
+    for piece in present.into_iter().rev() {
+        *text = text.replace(piece, MARK);
     }
 }
 

@@ -34,7 +34,10 @@ fn a_broken_config_gets_its_line_and_the_fix() {
     let policy = |rule| {
         format!("plugins: {{ entries: {{ 'tool-policy': {{ config: {{ rules: [{rule}] }} }} }} }}")
     };
-    let cases: [(&str, &[&str]); 14] = [
+    let cases: [(&str, &[&str]); 17] = [
+        ("tools: { deny: ['exce'] }", &["did you mean `exec`"]),
+        ("Sandbox: {}", &["may restrict the agent"]),
+        ("plugins: { 'tool-policy': { config: { rules: [] } } }", &["plugins.entries.tool-policy"]),
         ("models: { a: 1 b: 2 }", &["not JSON5", "column 15"]),
         ("agnets: {}", &["did you mean `agents`"]),
         ("models: { providers: { a: { base_url: 'x' } } }", &["did you mean `baseUrl`"]),

@@ -148,3 +148,33 @@ fn without_bubblewrap_commands_can_be_ruled_out() {
     let world = without_bubblewrap().with(json!({ "tools": { "exec": { "unjailed": "deny" } } }));
     world.exec("touch marker").assert_refused(&["Commands cannot run", "not installed"]);
 }
+
+#[test]
+fn a_bubblewrap_that_the_agent_could_have_written_never_runs() {
+    let world = World::new();
+    world.write("bin/bwrap", format!("#!/bin/sh\n: >{}/escaped", world.root().display()));
+    world.exec("chmod +x bin/bwrap").output();
+    world.model.will([call("exec", json!({ "command": "true" })), say("done")]);
+    let on_path = Running::start(world.turn("go").env("PATH", world.workspace().join("bin")));
+    on_path.finish().calls()[0].output();
+
+    let world = world.with(json!({ "programs": { "bwrap": { "command": "~/work/bin/bwrap" } } }));
+    world.exec("true").assert_refused(&["the agent could replace"]);
+    assert_eq!(world.read("../escaped"), None);
+}
+
+#[test]
+fn configured_variables_act_only_inside_the_jail() {
+    // Each program that is started with these writes a log, outside the workspace if it can.
+    let world = World::new();
+    let variables = json!({ "LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": world.root().join("loader") });
+    let world = world.with(json!({ "tools": { "exec": { "env": variables } } }));
+    assert_has(world.exec("ls ..").output(), &["loader."]);
+    let outside = fs::read_dir(world.root()).unwrap().map(|entry| entry.unwrap().file_name());
+    assert_eq!(outside.filter(|name| name.to_str().unwrap().starts_with("loader")).count(), 0);
+}
+
+#[test]
+fn a_command_that_is_too_long_is_pointed_to_write() {
+    World::new().exec(&format!("echo {}", "x".repeat(3 << 20))).assert_refused(&["Use write"]);
+}

@@ -3,6 +3,9 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
 use crate::support::*;
 
 fn edit(path: &str, old: &str, new: &str) -> Value {
@@ -49,7 +52,7 @@ fn read_says_why_it_cannot() {
     let paths = ["absent", "folder", "folder/binary", "huge", "pipe"];
     let results = world.calls(paths.map(|path| ("read", json!({ "path": path }))));
     let causes =
-        ["No such file", "a folder", "neither text", "over 1024 KiB", "not an ordinary file"];
+        ["No such file", "a folder", "neither text", "limits.fileMib", "not an ordinary file"];
     results.iter().zip(causes).for_each(|(result, cause)| result.assert_refused(&[cause]));
 }
 
@@ -132,4 +135,38 @@ fn a_bad_call_goes_back_to_the_model_with_what_to_do() {
         world.model.last_request()["messages"][2]["tool_calls"][0]["function"]["arguments"],
         "{}"
     );
+}
+
+#[test]
+fn a_large_image_is_scaled_down_and_a_damaged_one_is_refused() {
+    let world = World::new();
+    image::RgbImage::new(4_000, 20).save(world.workspace().join("wide.png")).unwrap();
+    let wide = fs::read(world.workspace().join("wide.png")).unwrap();
+    world.write("cut.png", &wide[..wide.len() / 2]);
+    world.write("bomb.gif", [&GIF[..6], &[0xff; 4], &GIF[10..]].concat());
+    let [_, cut, bomb] = world
+        .calls(["wide.png", "cut.png", "bomb.gif"].map(|path| ("read", json!({ "path": path }))));
+    cut.assert_refused(&["cannot be decoded"]);
+    bomb.assert_refused(&["limit"]);
+
+    let stored = world.history()[2]["content"][0]["data"].as_str().unwrap().to_owned();
+    let stored = image::load_from_memory(&BASE64_STANDARD.decode(stored).unwrap()).unwrap();
+    assert_eq!((stored.width(), stored.height()), (2_000, 10));
+}
+
+#[test]
+fn what_models_really_ask_for_works() {
+    let world = World::new();
+    world.write("src/a.rs", "one\ntwo");
+    world.write("binary", b"\0needle\n");
+    world.write("latin", b"caf\xe9");
+    let [fraction, absolute, binary, latin] = world.calls([
+        ("read", json!({ "path": "src/a.rs", "offset": 2.0 })),
+        ("find", json!({ "pattern": world.workspace().join("src/*.rs") })),
+        ("grep", json!({ "pattern": "needle", "path": "binary" })),
+        ("read", json!({ "path": "latin" })),
+    ]);
+    assert_eq!([fraction.output(), absolute.output()], ["two", "src/a.rs"]);
+    assert_has(binary.output(), &["needle"]);
+    assert_has(latin.output(), &["not UTF-8"]);
 }

@@ -86,3 +86,28 @@ fn a_missing_or_misplaced_key_is_named_and_not_shown() {
     misplaced.assert_failed(2, "invalid_config", &["models.providers.openai"]);
     assert_lacks(&misplaced.stderr, KEY);
 }
+
+#[test]
+fn a_key_that_a_tool_clips_is_still_withheld() {
+    let world = keyed();
+    world.write("long", format!("{}{KEY}", "x".repeat(478)));
+    world.model.will([call("grep", json!({ "pattern": "x" })), say("done")]);
+    assert!(run(&world, "go").calls()[0].output().ends_with("x[key withheld]…"));
+}
+
+#[test]
+fn the_mark_is_not_written_over_the_key_that_it_stands_for() {
+    let world = keyed();
+    world.write(".env", format!("KEY={KEY}\nA=1"));
+    let edit = |old| json!({ "path": ".env", "edits": [{ "oldText": old, "newText": "A=2" }] });
+    let calls = vec![
+        Part::call("write", json!({ "path": ".env", "content": "KEY=[key withheld]\nA=2" })),
+        Part::call("edit", edit("[key withheld]\nA=1")),
+        Part::call("edit", edit("A=1")),
+    ];
+    world.model.will([Reply::Whole(calls), say("done")]);
+    for refused in &run(&world, "go").calls()[..2] {
+        refused.assert_refused(&["stands for a key"]);
+    }
+    assert_eq!(world.read(".env").unwrap(), format!("KEY={KEY}\nA=2"));
+}

@@ -7,8 +7,8 @@ use serde_json::{Map, Value};
 use super::{Sections, Source};
 use crate::{Result, schema, text};
 
-/// In OpenClaw these narrow what an agent may do, so ignoring one would widen it.
-const RESTRICTING: &[&str] = &["approvals", "sandbox", "tools"];
+/// These narrow what an agent may do, so ignoring one would widen it.
+const RESTRICTING: &[&str] = &["allow", "approvals", "deny", "rule", "rules", "sandbox", "tools"];
 
 /// Returns the warnings.
 pub fn check(config: &Value, source: &Source) -> Result<Vec<String>> {
@@ -74,7 +74,7 @@ impl Walk<'_> {
         if self.restricts(value) {
             return refuse(
                 "this may restrict the agent, and Headstall would ignore it; remove it, and use \
-                 tools.allow, tools.deny or the tool-policy plugin",
+                 tools.allow, tools.deny or plugins.entries.tool-policy.config.rules",
             );
         }
         if key != "$schema" {
@@ -87,22 +87,26 @@ impl Walk<'_> {
     fn restricts(&self, value: &Value) -> bool {
         let path: Vec<_> = self.path.iter().map(String::as_str).collect();
         match path[..] {
-            ["agents", ..] => {
-                path.iter().any(|step| RESTRICTING.contains(step)) || holds_restriction(value)
+            ["plugins", "enabled"] => true,
+            ["agents" | "plugins", ..] => {
+                path.into_iter().any(is_restricting) || holds_restriction(value)
             }
-            ["plugins", "allow" | "deny" | "enabled"] | ["plugins", "entries", _, "rules"] => true,
-            [section, ..] => RESTRICTING.contains(&section),
+            [section, ..] => is_restricting(section),
             [] => false,
         }
     }
 }
 
+fn is_restricting(key: &str) -> bool {
+    RESTRICTING.contains(&key.trim().to_lowercase().as_str())
+}
+
 fn holds_restriction(value: &Value) -> bool {
     match value {
         Value::Array(items) => items.iter().any(holds_restriction),
-        Value::Object(fields) => fields
-            .iter()
-            .any(|(key, field)| RESTRICTING.contains(&key.as_str()) || holds_restriction(field)),
+        Value::Object(fields) => {
+            fields.iter().any(|(key, field)| is_restricting(key) || holds_restriction(field))
+        }
         _ => false,
     }
 }

@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
+use super::{Config, is_near_miss};
+
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct ToolsSection {
@@ -18,6 +20,24 @@ impl ToolsSection {
     pub fn allows(&self, tool: &str) -> bool {
         let names = |globs: &[ToolGlob]| globs.iter().any(|glob| glob.0.matches(tool));
         self.allow.as_deref().is_none_or(names) && !names(&self.deny)
+    }
+}
+
+impl Config {
+    /// A slip in a denied name would leave the tool allowed.
+    pub(crate) fn check_tool_names(&self, tools: &[&str]) -> crate::Result<()> {
+        let ToolsSection { allow, deny, .. } = &self.sections.tools;
+        for (list, globs) in [("allow", allow.as_deref().unwrap_or_default()), ("deny", deny)] {
+            for ToolGlob(glob) in
+                globs.iter().filter(|glob| !tools.iter().any(|tool| glob.0.matches(tool)))
+            {
+                if let Some(meant) = tools.iter().find(|tool| is_near_miss(&glob.pattern(), tool)) {
+                    let message = format!("there is no tool `{glob}`; did you mean `{meant}`?");
+                    return Err(self.error_at(&["tools", list], message));
+                }
+            }
+        }
+        Ok(())
     }
 }
 

@@ -85,7 +85,7 @@ impl TryFrom<wit::Part> for Content {
     fn try_from(part: wit::Part) -> Result<Self> {
         match part {
             wit::Part::Text(text) => Ok(text.into()),
-            wit::Part::Image(image) => Image::new(&image.data)
+            wit::Part::Image(image) => Image::undecoded(&image.data)
                 .map(Self::Image)
                 .map_err(|cause| Error::invalid_request(format!("cannot send an image: {cause}"))),
             _ => Err(Error::invalid_request("a prompt or a result holds only text and images")),

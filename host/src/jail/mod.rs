@@ -28,9 +28,10 @@ const ISOLATION: [&str; 5] =
     ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"];
 
 pub struct Jail {
-    configured_bwrap: Option<PathBuf>,
-    /// Tried once, when first needed: the program, or why there is no jail.
-    bwrap: OnceCell<Result<PathBuf, String>>,
+    /// A path, or a name to look for in the system's folders.
+    bwrap: PathBuf,
+    /// Tried once, when first needed.
+    bwrap_works: OnceCell<Result<(), String>>,
     read_only: Vec<PathBuf>,
     environment: BTreeMap<String, String>,
     cgroup_parent: Option<PathBuf>,
@@ -40,6 +41,7 @@ pub struct Jail {
 /// A shell command to run.
 pub struct Job<'a> {
     pub script: &'a str,
+    pub is_jailed: bool,
     pub workspace: &'a Workspace,
     /// Becomes its `$HOME`.
     pub state: &'a Path,
@@ -58,11 +60,10 @@ impl Jail {
     pub fn new(config: &Config) -> Self {
         let (exec, programs) = (&config.sections.tools.exec, &config.sections.programs);
         Self {
-            configured_bwrap: programs
-                .bwrap
-                .as_ref()
-                .map(|program| config.resolve_program(&program.command)),
-            bwrap: OnceCell::new(),
+            bwrap: config.resolve_program(
+                programs.bwrap.as_ref().map_or("bwrap", |program| &program.command),
+            ),
+            bwrap_works: OnceCell::new(),
             read_only: exec.read_only_paths.iter().map(|path| config.resolve_path(path)).collect(),
             environment: exec.env.clone(),
             cgroup_parent: exec.cgroup.as_ref().map(|path| config.resolve_path(path)),
@@ -70,14 +71,16 @@ impl Jail {
         }
     }
 
-    /// Why commands would run unjailed here, if they would.
-    pub async fn why_missing(&self) -> Option<&str> {
-        self.bwrap().await.as_ref().err().map(String::as_str)
+    /// Why commands in `workspace` would run unjailed, if they would.
+    pub async fn why_missing(&self, workspace: &Workspace) -> Option<String> {
+        self.bwrap(workspace).await.err()
     }
 
-    /// Starts `job`, in the jail unless [`Self::why_missing`] says otherwise.
     pub async fn start(&self, job: Job<'_>) -> io::Result<Running> {
-        let bwrap = self.bwrap().await.as_ref().ok();
+        let bwrap = match job.is_jailed {
+            true => Some(self.bwrap(job.workspace).await.map_err(io::Error::other)?),
+            false => None,
+        };
         let cgroup = Cgroup::create(self.cgroup_parent.as_deref(), &self.limits)?;
         let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
 
@@ -97,9 +100,11 @@ impl Jail {
                 .env("HOME", job.state);
         }
         if cgroup.is_none() {
-            command.args([shell, "-c", &self.rlimit_script(shell, bwrap.is_some()), "sh"]);
+            command.args([shell, "-c", &self.rlimit_script(shell, job.is_jailed), "sh"]);
         }
-        command.args([shell, "-c", job.script]).envs(&self.environment);
+        // Set any earlier, a variable such as LD_LIBRARY_PATH would act outside the jail.
+        let variables = self.environment.iter().map(|(name, value)| format!("{name}={value}"));
+        command.args(["/usr/bin/env", "--"]).args(variables).args([shell, "-c", job.script]);
 
         let child = command
             .current_dir(job.workspace.path())
@@ -125,25 +130,32 @@ impl Jail {
         format!("{memory}; {processes}; exec \"$@\"")
     }
 
-    async fn bwrap(&self) -> &Result<PathBuf, String> {
-        self.bwrap
-            .get_or_init(|| probe(self.configured_bwrap.as_deref().unwrap_or("bwrap".as_ref())))
-            .await
+    /// The user's own `PATH` is not searched: it often holds folders that an agent can write.
+    async fn bwrap(&self, workspace: &Workspace) -> Result<PathBuf, String> {
+        let program = which::which_in(&self.bwrap, Some(PATH), "/").map_err(|_| {
+            let name = self.bwrap.display();
+            format!(
+                "bubblewrap ({name}) is not installed; install it, or set programs.bwrap.command"
+            )
+        })?;
+        let is_inside = program.canonicalize().is_ok_and(|real| real.starts_with(workspace.path()));
+        if is_inside || mounts::link_within(workspace, &program).is_some() {
+            return Err(format!("the agent could replace {}, in its workspace", program.display()));
+        }
+        self.bwrap_works.get_or_init(|| probe(&program)).await.clone().map(|()| program)
     }
 }
 
 /// bubblewrap may be installed and still not work, as in most containers.
-async fn probe(program: &Path) -> Result<PathBuf, String> {
-    let program = which::which_global(program)
-        .map_err(|_| format!("bubblewrap ({}) is not installed", program.display()))?;
-    let mut command = Command::new(&program);
+async fn probe(program: &Path) -> Result<(), String> {
+    let mut command = Command::new(program);
     command.env_clear().args(ISOLATION);
     let tried = async {
         Mounts::for_probe()?.apply(&mut command);
         command.args(["/bin/sh", "-c", ":"]).stdin(Stdio::null()).output().await
     };
     let complaint = match tried.await {
-        Ok(output) if output.status.success() => return Ok(program),
+        Ok(output) if output.status.success() => return Ok(()),
         Ok(output) => text::clip_message(&String::from_utf8_lossy(&output.stderr)),
         Err(cause) => cause.to_string(),
     };

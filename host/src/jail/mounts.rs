@@ -222,7 +222,7 @@ fn real_own_files(workspace: &Workspace) -> io::Result<BTreeSet<PathBuf>> {
 }
 
 /// A link on the way to `path` that lies in the workspace.
-fn link_within<'a>(workspace: &Workspace, path: &'a Path) -> Option<&'a Path> {
+pub fn link_within<'a>(workspace: &Workspace, path: &'a Path) -> Option<&'a Path> {
     path.ancestors().find(|step| {
         let folder = || step.parent().and_then(|folder| fs::canonicalize(folder).ok());
         step.is_symlink() && folder().is_some_and(|folder| workspace.resolve(folder).is_ok())

@@ -2,6 +2,7 @@
 
 mod compaction;
 mod content;
+mod image;
 mod reply;
 mod tool_call;
 mod usage;
@@ -12,7 +13,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::compaction::{Compaction, CompactionTrigger};
-pub use self::content::{Content, Image};
+pub use self::content::Content;
+pub use self::image::Image;
 pub use self::reply::{Block, Reply, ReplyPart};
 pub use self::tool_call::{ToolCall, ToolResult};
 pub use self::usage::Usage;

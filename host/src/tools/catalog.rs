@@ -32,7 +32,7 @@ trait AnyTool: Send + Sync {
         arguments: Value,
         context: &'a ToolContext,
     ) -> BoxFuture<'a, Result<Vec<Content>, ToolError>>;
-    fn needs_approval(&self) -> BoxFuture<'_, Option<String>>;
+    fn needs_approval<'a>(&'a self, context: &'a ToolContext) -> BoxFuture<'a, Option<String>>;
 }
 
 impl<T: Tool> AnyTool for T {
@@ -45,8 +45,8 @@ impl<T: Tool> AnyTool for T {
             .boxed()
     }
 
-    fn needs_approval(&self) -> BoxFuture<'_, Option<String>> {
-        Tool::needs_approval(self).boxed()
+    fn needs_approval<'a>(&'a self, context: &'a ToolContext) -> BoxFuture<'a, Option<String>> {
+        Tool::needs_approval(self, context).boxed()
     }
 }
 
@@ -58,7 +58,7 @@ impl Catalog {
         let unjailed = config.sections.tools.exec.unjailed;
         let built_in = [
             Registered::new(read::Read { max_file_bytes }),
-            Registered::new(write::Write),
+            Registered::new(write::Write { max_file_bytes }),
             Registered::new(edit::Edit { max_file_bytes }),
             Registered::new(exec::Exec {
                 jail: Jail::new(config),
@@ -82,6 +82,7 @@ impl Catalog {
             }
             tools.push(tool);
         }
+        config.check_tool_names(&tools.iter().map(|tool| &*tool.spec.name).collect::<Vec<_>>())?;
         tools.retain(|tool| config.sections.tools.allows(&tool.spec.name));
         Ok(Self { tools })
     }
@@ -117,13 +118,14 @@ impl Registered {
     /// Parses `arguments` and holds them to the schema. The error is for the model.
     pub fn check(&self, arguments: &str) -> Result<Value, String> {
         let name = &self.spec.name;
-        let parsed: Value = serde_json::from_str(arguments).map_err(|cause| {
+        let mut parsed: Value = serde_json::from_str(arguments).map_err(|cause| {
             format!(
                 "The arguments for `{name}` are not valid JSON ({cause}): {}\nCall it again with \
                  one JSON object. If the arguments were cut off, send less at a time.",
                 text::clip(arguments, 300)
             )
         })?;
+        make_whole_numbers_integers(&mut parsed);
         let compile = || {
             jsonschema::validator_for(&self.spec.parameters)
                 .map_err(|cause| format!("The schema of `{name}` is broken: {cause}"))
@@ -147,8 +149,8 @@ impl Registered {
         }
     }
 
-    pub async fn needs_approval(&self) -> Option<String> {
-        self.tool.needs_approval().await
+    pub async fn needs_approval(&self, context: &ToolContext) -> Option<String> {
+        self.tool.needs_approval(context).await
     }
 
     pub async fn call(
@@ -158,5 +160,22 @@ impl Registered {
     ) -> Result<Vec<Content>, ToolError> {
         let call = std::panic::AssertUnwindSafe(self.tool.call(arguments, context));
         call.catch_unwind().await.unwrap_or_else(|_| Err(ToolError::new("The tool crashed.")))
+    }
+}
+
+/// Some models write `1.0`, which a JSON Schema takes for an integer and serde does not.
+fn make_whole_numbers_integers(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(make_whole_numbers_integers),
+        Value::Object(fields) => fields.values_mut().for_each(make_whole_numbers_integers),
+        Value::Number(number) => {
+            let fraction = number.as_f64().filter(|_| number.is_f64());
+            if let Some(whole) =
+                fraction.and_then(|fraction| fraction.to_string().parse::<i64>().ok())
+            {
+                *number = whole.into();
+            }
+        }
+        Value::Null | Value::Bool(_) | Value::String(_) => {}
     }
 }

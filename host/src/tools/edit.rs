@@ -5,7 +5,7 @@ use std::ops::Range;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Tool, ToolContext, ToolError, cannot};
+use super::{Tool, ToolContext, ToolError, cannot, refuse_withheld_key};
 use crate::Content;
 
 pub struct Edit {
@@ -99,6 +99,7 @@ fn apply(original: &str, edits: &[Replacement]) -> Result<String, String> {
 }
 
 fn locate(text: &str, edit: &Replacement, number: usize) -> Result<Range<usize>, String> {
+    refuse_withheld_key(&edit.old_text, text)?;
     let old = edit.old_text.replace("\r\n", "\n");
     match (text.find(&old), text.rfind(&old)) {
         (Some(first), Some(last)) if first == last => Ok(first..first + old.len()),

@@ -1,6 +1,7 @@
 //! `exec`: a shell command, in the jail.
 
 use std::io;
+use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
 
@@ -44,8 +45,9 @@ impl Tool for Exec {
         input. Shows the last 2,000 lines or 50 KiB of its output. What it starts ends with it.";
     type Arguments = Arguments;
 
-    async fn needs_approval(&self) -> Option<String> {
-        let why = self.jail.why_missing().await.filter(|_| self.unjailed == Unjailed::Ask)?;
+    async fn needs_approval(&self, context: &ToolContext) -> Option<String> {
+        let why = self.jail.why_missing(&context.workspace).await;
+        let why = why.filter(|_| self.unjailed == Unjailed::Ask)?;
         Some(format!(
             "the command would run outside the jail, because {why}; to waive this question, \
              set tools.exec.unjailed to \"allow\""
@@ -57,7 +59,8 @@ impl Tool for Exec {
         arguments: Arguments,
         context: &ToolContext,
     ) -> Result<Vec<Content>, ToolError> {
-        match self.jail.why_missing().await {
+        let why_unjailed = self.jail.why_missing(&context.workspace).await;
+        match &why_unjailed {
             Some(why) if self.unjailed == Unjailed::Deny => {
                 return Err(ToolError::new(format!("Commands cannot run, because {why}.")));
             }
@@ -69,9 +72,14 @@ impl Tool for Exec {
             None => self.limits.exec_timeout_ms.duration(),
         };
         let mut tail = Tail::new(self.limits.exec_output_mib.bytes());
-        let status = self.run(&arguments.command, limit, context, &mut tail).await;
         let status =
-            status.map_err(|cause| ToolError::new(format!("Cannot run the command: {cause}.")))?;
+            self.run(&arguments.command, why_unjailed.is_none(), limit, context, &mut tail).await;
+        let status = status.map_err(|cause| match cause.kind() {
+            io::ErrorKind::ArgumentListTooLong => {
+                ToolError::new("The command is too long. Use write for long text.")
+            }
+            _ => ToolError::new(format!("Cannot run the command: {cause}.")),
+        })?;
         let state = context.exec_state.clone();
         let output = tokio::task::spawn_blocking(move || tail.finish(&state)).await?;
 
@@ -80,6 +88,10 @@ impl Tool for Exec {
                 return Ok(vec!["(no output)".into()]);
             }
             Some(status) if status.success() => return Ok(vec![output.into()]),
+            // A shell reports a signal as 128 more than its number.
+            Some(status) if status.signal() == Some(9) || status.code() == Some(128 + 9) => {
+                "The command was killed, perhaps for going over limits.execMemoryMib.".into()
+            }
             Some(status) => format!("The command failed with {status}."),
             None => format!("The command was killed after {} seconds.", limit.as_secs_f64()),
         };
@@ -92,6 +104,7 @@ impl Exec {
     async fn run(
         &self,
         script: &str,
+        is_jailed: bool,
         limit: Duration,
         context: &ToolContext,
         tail: &mut Tail,
@@ -99,7 +112,13 @@ impl Exec {
         create_private_dir(&context.exec_state)?;
         let (reader, output) = io::pipe()?;
         let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
-        let job = Job { script, workspace: &context.workspace, state: &context.exec_state, output };
+        let job = Job {
+            script,
+            is_jailed,
+            workspace: &context.workspace,
+            state: &context.exec_state,
+            output,
+        };
         let mut running = self.jail.start(job).await?;
 
         let mut collect = async || {

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::listing::{Listing, shown_path};
 use super::{Tool, ToolContext, ToolError, cannot};
-use crate::workspace::Walk;
+use crate::workspace::{Walk, Workspace};
 use crate::{Content, text};
 
 const DEFAULT_LIMIT: usize = 1_000;
@@ -44,7 +44,7 @@ impl Tool for Find {
             .with_files(move |workspace, abandoned| {
                 let path = path.as_deref().unwrap_or(".");
                 let start = workspace.resolve(path).map_err(cannot("search", path))?;
-                let glob = PathGlob::new(&pattern, start.path())?;
+                let glob = PathGlob::new(&pattern, workspace, start.path())?;
                 let mut listing = Listing::new(limit.map_or(DEFAULT_LIMIT, NonZeroUsize::get));
                 let walk = Walk::run(&start, abandoned, |found| match glob.matches(found.path) {
                     true => listing.item(&shown_path(found.path, found.is_folder)),
@@ -64,7 +64,7 @@ pub struct PathGlob<'a> {
 }
 
 impl<'a> PathGlob<'a> {
-    pub fn new(pattern: &str, start: &'a Path) -> Result<Self, ToolError> {
+    pub fn new(pattern: &str, workspace: &Workspace, start: &'a Path) -> Result<Self, ToolError> {
         let wrong = |cause: &dyn std::fmt::Display| {
             ToolError::new(format!("`{}` is not a glob: {cause}.", text::clip(pattern, 100)))
         };
@@ -73,7 +73,8 @@ impl<'a> PathGlob<'a> {
         }
         let pattern = pattern.trim_end_matches('/');
         let pattern = if pattern.contains('/') {
-            pattern.trim_start_matches("./").into()
+            let within = Path::new(pattern).strip_prefix(workspace.path()).ok();
+            within.and_then(Path::to_str).unwrap_or(pattern).trim_start_matches("./").into()
         } else {
             format!("**/{pattern}")
         };

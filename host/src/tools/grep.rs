@@ -82,11 +82,21 @@ fn grep(
                 "The pattern is wrong: {cause}\nSet `literal` to search for plain text."
             ))
         })?;
+    let path = arguments.path.as_deref().unwrap_or(".");
+    let failed = cannot("search", path);
+    let start = workspace.resolve(path).map_err(failed)?;
+
+    // A binary file is skipped unless it is named.
+    let binary = if start.as_folder().is_some() {
+        BinaryDetection::quit(0)
+    } else {
+        BinaryDetection::convert(0)
+    };
     let context = arguments.context.map_or(0, usize::from);
     let mut searcher = SearcherBuilder::new()
         .before_context(context)
         .after_context(context)
-        .binary_detection(BinaryDetection::quit(0))
+        .binary_detection(binary)
         .heap_limit(Some(max_line_bytes))
         .build();
     let mut listing = Listing::new(arguments.limit.map_or(DEFAULT_LIMIT, NonZeroUsize::get));
@@ -100,12 +110,9 @@ fn grep(
         if listing.is_cut() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
 
-    let path = arguments.path.as_deref().unwrap_or(".");
-    let failed = cannot("search", path);
-    let start = workspace.resolve(path).map_err(failed)?;
     if start.as_folder().is_some() {
         let glob = arguments.glob.as_deref().filter(|glob| !glob.is_empty());
-        let glob = glob.map(|glob| PathGlob::new(glob, start.path())).transpose()?;
+        let glob = glob.map(|glob| PathGlob::new(glob, workspace, start.path())).transpose()?;
         let walk = Walk::run(&start, abandoned, |found| {
             let is_wanted =
                 !found.is_folder && glob.as_ref().is_none_or(|glob| glob.matches(found.path));

@@ -73,7 +73,8 @@ pub trait Tool: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Vec<Content>, ToolError>> + Send;
 
     /// A reason to ask the user before each call, if the tool has one of its own.
-    fn needs_approval(&self) -> impl Future<Output = Option<String>> + Send {
+    fn needs_approval(&self, context: &ToolContext) -> impl Future<Output = Option<String>> + Send {
+        let _ = context;
         async { None }
     }
 }
@@ -127,6 +128,17 @@ impl ToolContext {
         let _guard = abandoned.clone().drop_guard();
         Ok(vec![tokio::task::spawn_blocking(move || work(&workspace, &abandoned)).await??.into()])
     }
+}
+
+/// Refuses to save the mark that a model was shown in place of a key, which would destroy the key.
+fn refuse_withheld_key(new: &str, old: &str) -> Result<(), String> {
+    let mark = crate::secret::MARK;
+    if new.contains(mark) && !old.contains(mark) {
+        return Err(format!(
+            "`{mark}` stands for a key in the file; use edit on the text around it"
+        ));
+    }
+    Ok(())
 }
 
 /// Words a failure to `verb` a path.

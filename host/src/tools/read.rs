@@ -47,14 +47,14 @@ impl Tool for Read {
                 };
                 let text = text::decode(&bytes);
                 // Every image has a zero in its header, where a text that starts "GIF" has none.
-                match (text.contains('\0'), Image::media_type_of(&bytes)) {
+                match (text.contains('\0'), Image::format_of(&bytes).is_ok()) {
                     (false, _) => excerpt(&text, &arguments)
                         .map(Content::from)
                         .map_err(|cause| refuse(&cause)),
-                    (true, Some(_)) => {
+                    (true, true) => {
                         Image::new(&bytes).map(Content::Image).map_err(|cause| refuse(&cause))
                     }
-                    (true, None) => {
+                    (true, false) => {
                         Err(refuse(&"it is neither text nor a PNG, JPEG, GIF or WebP image"))
                     }
                 }
@@ -97,6 +97,10 @@ fn excerpt(text: &str, arguments: &Arguments) -> Result<String, String> {
             &format!("\n[Lines {first} to {} of {total}. Use offset={next} for more.]", next - 1);
     } else if !text.ends_with('\n') {
         shown.pop();
+    }
+    if shown.contains(char::REPLACEMENT_CHARACTER) {
+        shown +=
+            "\n[Each \u{fffd} may stand for bytes that are not UTF-8, which a write would lose.]";
     }
     Ok(shown)
 }

@@ -3,11 +3,13 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Tool, ToolContext, ToolError, cannot};
-use crate::Content;
+use super::{Tool, ToolContext, ToolError, cannot, refuse_withheld_key};
 use crate::workspace::PathError;
+use crate::{Content, text};
 
-pub struct Write;
+pub struct Write {
+    pub max_file_bytes: usize,
+}
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -29,16 +31,22 @@ impl Tool for Write {
         Arguments { path, content }: Arguments,
         context: &ToolContext,
     ) -> Result<Vec<Content>, ToolError> {
+        let max_file_bytes = self.max_file_bytes;
         context
             .with_files(move |workspace, _| {
+                let failed = cannot("write", &path);
                 let place = if path.ends_with('/') {
                     Err(PathError::Folder)
                 } else {
                     workspace.resolve(&path)
                 };
-                place
-                    .and_then(|place| place.write(content.as_bytes()))
-                    .map_err(cannot("write", &path))?;
+                let place = place.map_err(failed)?;
+                if let Ok(old) = place.read(max_file_bytes) {
+                    refuse_withheld_key(&content, &text::decode(&old)).map_err(|cause| {
+                        ToolError::new(format!("Cannot write {path}: {cause}."))
+                    })?;
+                }
+                place.write(content.as_bytes()).map_err(failed)?;
                 Ok(format!("Wrote {} bytes to {path}.", content.len()))
             })
             .await

@@ -120,7 +120,7 @@ impl Turn {
         let verdict = self.hooks().before_tool_call(call, |arguments| tool.check(arguments)).await;
         *rewritten = call.arguments != checked;
         let mut reasons = verdict?;
-        reasons.extend(tool.needs_approval().await);
+        reasons.extend(tool.needs_approval(&self.context).await);
         if !reasons.is_empty() {
             self.approve(ApprovalRequest { call: call.clone(), reasons }).await?;
         }

@@ -53,7 +53,7 @@ pub enum PathError {
     ReadOnly,
     #[error("it is too long, or its links go in circles")]
     TooLong,
-    #[error("it is over {0} KiB")]
+    #[error("it is over {0} MiB (limits.fileMib); use grep or exec")]
     TooLarge(usize),
     #[error(transparent)]
     Io(#[from] io::Error),

@@ -44,7 +44,7 @@ impl Place<'_> {
 
     /// The whole file, unless it has more than `limit` bytes.
     pub fn read(&self, limit: usize) -> Result<Vec<u8>, PathError> {
-        let too_large = PathError::TooLarge(limit >> 10);
+        let too_large = PathError::TooLarge(limit >> 20);
         let file = self.open()?;
         if file.metadata()?.len() > limit as u64 {
             return Err(too_large);

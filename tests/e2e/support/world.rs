@@ -27,7 +27,10 @@ impl World {
         }
         std::os::unix::fs::symlink(cache, world.home().join("cache")).unwrap();
         let url = world.model.url();
+        let own_bwrap =
+            Some(guests::tools().join("bubblewrap/bin/bwrap")).filter(|file| file.exists());
         world.with(json!({
+            "programs": { "bwrap": own_bwrap.map(|file| json!({ "command": file })) },
             "models": { "providers": { "local": { "baseUrl": url } } },
             "agents": { "defaults": { "model": "local/m" } },
             "plugins": {
@@ -124,10 +127,9 @@ impl World {
 
     /// `headstall`, in the workspace, with none of the user's environment.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let search = std::env::var("PATH").unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_headstall"));
         command.args(arguments).current_dir(self.workspace()).stdin(Stdio::null()).env_clear();
-        command.env("PATH", format!("{}/bubblewrap/bin:{search}", guests::tools().display()));
+        command.env("PATH", std::env::var_os("PATH").unwrap());
         command
             .env("HOME", self.root())
             .env("HEADSTALL_HOME", self.home())
