@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::{Tool, ToolContext, ToolError, cannot, refuse_withheld_key};
 use crate::workspace::PathError;
-use crate::{Content, text};
+use crate::{Content, secret, text};
 
 pub struct Write {
     pub max_file_bytes: usize,
@@ -41,7 +41,9 @@ impl Tool for Write {
                     workspace.resolve(&path)
                 };
                 let place = place.map_err(failed)?;
-                if let Ok(old) = place.read(max_file_bytes) {
+                if content.contains(secret::MARK)
+                    && let Ok(old) = place.read(max_file_bytes)
+                {
                     refuse_withheld_key(&content, &text::decode(&old)).map_err(|cause| {
                         ToolError::new(format!("Cannot write {path}: {cause}."))
                     })?;
