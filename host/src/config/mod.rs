@@ -111,7 +111,7 @@ impl Config {
         folder.join(expand_tilde(Path::new(path.trim())))
     }
 
-    /// Like [`Self::resolve_path`], but a bare name is left to be found on `PATH`.
+    /// Like [`Self::resolve_path`], but a bare name is left for the caller to search for.
     pub(crate) fn resolve_program(&self, command: &str) -> PathBuf {
         if command.contains('/') { self.resolve_path(command) } else { command.trim().into() }
     }

@@ -41,7 +41,8 @@ pub struct Jail {
 /// A shell command to run.
 pub struct Job<'a> {
     pub script: &'a str,
-    pub is_jailed: bool,
+    /// From [`Jail::bwrap`]. Without it, the command runs unjailed.
+    pub bwrap: Option<&'a Path>,
     pub workspace: &'a Workspace,
     /// Becomes its `$HOME`.
     pub state: &'a Path,
@@ -71,16 +72,7 @@ impl Jail {
         }
     }
 
-    /// Why commands in `workspace` would run unjailed, if they would.
-    pub async fn why_missing(&self, workspace: &Workspace) -> Option<String> {
-        self.bwrap(workspace).await.err()
-    }
-
-    pub async fn start(&self, job: Job<'_>) -> io::Result<Running> {
-        let bwrap = match job.is_jailed {
-            true => Some(self.bwrap(job.workspace).await.map_err(io::Error::other)?),
-            false => None,
-        };
+    pub fn start(&self, job: Job) -> io::Result<Running> {
         let cgroup = Cgroup::create(self.cgroup_parent.as_deref(), &self.limits)?;
         let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
 
@@ -91,7 +83,7 @@ impl Jail {
             .args(cgroup.iter().flat_map(Cgroup::member_lists))
             .arg("--");
         command.env_clear().envs([("LANG", "C.UTF-8"), ("TERM", "dumb")]);
-        if let Some(bwrap) = bwrap {
+        if let Some(bwrap) = job.bwrap {
             command.arg(bwrap).args(ISOLATION).env("PATH", PATH).env("HOME", JAILED_HOME);
             Mounts::for_job(&job, &self.read_only, &self.limits)?.apply(&mut command);
         } else {
@@ -100,7 +92,7 @@ impl Jail {
                 .env("HOME", job.state);
         }
         if cgroup.is_none() {
-            command.args([shell, "-c", &self.rlimit_script(shell, job.is_jailed), "sh"]);
+            command.args([shell, "-c", &self.rlimit_script(shell, job.bwrap.is_some()), "sh"]);
         }
         // Set any earlier, a variable such as LD_LIBRARY_PATH would act outside the jail.
         let variables = self.environment.iter().map(|(name, value)| format!("{name}={value}"));
@@ -130,8 +122,10 @@ impl Jail {
         format!("{memory}; {processes}; exec \"$@\"")
     }
 
+    /// The program that jails commands in `workspace`, or why there is none.
+    ///
     /// The user's own `PATH` is not searched: it often holds folders that an agent can write.
-    async fn bwrap(&self, workspace: &Workspace) -> Result<PathBuf, String> {
+    pub async fn bwrap(&self, workspace: &Workspace) -> Result<PathBuf, String> {
         let program = which::which_in(&self.bwrap, Some(PATH), "/").map_err(|_| {
             let name = self.bwrap.display();
             format!(

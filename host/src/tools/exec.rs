@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::ExitStatus;
 use std::time::Duration;
 
@@ -46,7 +47,7 @@ impl Tool for Exec {
     type Arguments = Arguments;
 
     async fn needs_approval(&self, context: &ToolContext) -> Option<String> {
-        let why = self.jail.why_missing(&context.workspace).await;
+        let why = self.jail.bwrap(&context.workspace).await.err();
         let why = why.filter(|_| self.unjailed == Unjailed::Ask)?;
         Some(format!(
             "the command would run outside the jail, because {why}; to waive this question, \
@@ -59,13 +60,13 @@ impl Tool for Exec {
         arguments: Arguments,
         context: &ToolContext,
     ) -> Result<Vec<Content>, ToolError> {
-        let why_unjailed = self.jail.why_missing(&context.workspace).await;
-        match &why_unjailed {
-            Some(why) if self.unjailed == Unjailed::Deny => {
+        let bwrap = self.jail.bwrap(&context.workspace).await;
+        match &bwrap {
+            Err(why) if self.unjailed == Unjailed::Deny => {
                 return Err(ToolError::new(format!("Commands cannot run, because {why}.")));
             }
-            Some(why) => tracing::warn!("running a command outside the jail, because {why}"),
-            None => {}
+            Err(why) => tracing::warn!("running a command outside the jail, because {why}"),
+            Ok(_) => {}
         }
         let limit = match arguments.timeout {
             Some(seconds) => Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX),
@@ -73,7 +74,7 @@ impl Tool for Exec {
         };
         let mut tail = Tail::new(self.limits.exec_output_mib.bytes());
         let status =
-            self.run(&arguments.command, why_unjailed.is_none(), limit, context, &mut tail).await;
+            self.run(&arguments.command, bwrap.as_deref().ok(), limit, context, &mut tail).await;
         let status = status.map_err(|cause| match cause.kind() {
             io::ErrorKind::ArgumentListTooLong => {
                 ToolError::new("The command is too long. Use write for long text.")
@@ -104,7 +105,7 @@ impl Exec {
     async fn run(
         &self,
         script: &str,
-        is_jailed: bool,
+        bwrap: Option<&Path>,
         limit: Duration,
         context: &ToolContext,
         tail: &mut Tail,
@@ -114,12 +115,12 @@ impl Exec {
         let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
         let job = Job {
             script,
-            is_jailed,
+            bwrap,
             workspace: &context.workspace,
             state: &context.exec_state,
             output,
         };
-        let mut running = self.jail.start(job).await?;
+        let mut running = self.jail.start(job)?;
 
         let mut collect = async || {
             let mut buffer = vec![0; 64 << 10];
