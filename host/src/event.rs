@@ -12,6 +12,11 @@ pub trait Channel: Send + Sync {
     /// Takes one event. The turn waits for this, so it should be quick.
     fn send(&self, event: Event);
 
+    /// What `/status` calls this channel.
+    fn name(&self) -> &str {
+        "library"
+    }
+
     /// Whether the user lets a call run; `None` when there is nobody to ask, which is a denial.
     async fn approve(&self, request: &ApprovalRequest) -> Option<bool> {
         let _ = request;

@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::ids::SessionKey;
+use crate::jail::Jail;
 use crate::plugins::Registry;
 use crate::sandbox::Sandbox;
+use crate::selection::Rule;
+use crate::services::Services;
 use crate::storage::Sqlite;
 use crate::tools::Registered;
-use crate::turn::{self, Services};
-use crate::{
-    Channel, Config, Error, Home, Outcome, Result, SessionId, Sessions, TenantId, Tool,
-    TurnRequest, TurnResult, models, tools,
-};
+use crate::{Config, Error, Home, Result, Tenant, TenantId, Tool, models, tools};
 
 /// Runs turns for any number of tenants. Clones share everything.
 #[derive(Clone)]
@@ -28,13 +26,6 @@ pub struct HostBuilder {
     plugins: Vec<Vec<u8>>,
 }
 
-/// What one tenant can do on a [`Host`].
-#[derive(Clone)]
-pub struct Tenant {
-    id: TenantId,
-    services: Arc<Services>,
-}
-
 impl Host {
     /// Starts from the default config, the built-in tools and the bundled plugins.
     pub fn builder(home: Home) -> HostBuilder {
@@ -47,13 +38,9 @@ impl Host {
     }
 
     /// What the config holds that has no effect. Show these to the user once.
-    pub fn warnings(&self) -> impl Iterator<Item = &str> {
-        self.services
-            .config
-            .warnings()
-            .iter()
-            .chain(&self.services.plugins.warnings)
-            .map(String::as_str)
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let Services { config, plugins, .. } = &*self.services;
+        config.warning().into_iter().chain(plugins.warnings.iter().cloned())
     }
 }
 
@@ -86,34 +73,17 @@ impl HostBuilder {
         let limits = &config.sections.limits;
         let sandbox = Arc::new(Sandbox::new(home.code_cache(), limits).map_err(Error::internal)?);
         let models = models::Catalog::new(&config);
+        let jail = Arc::new(Jail::new(&config));
         Ok(Services {
             plugins: Registry::load(&config, plugins, &sandbox)?,
-            tools: tools::Catalog::new(&config, tools)?,
+            tools: tools::Catalog::new(&config, jail.clone(), tools)?,
             storage: Box::new(Sqlite::open(&home)?),
             client: models::Client::new(models.redactor.clone(), limits.clone()),
+            runtime_from_env: Rule::from_env(),
             models,
+            jail,
             home,
             config,
         })
-    }
-}
-
-impl Tenant {
-    /// Runs one turn, after any that holds its session. Dropping the future interrupts the turn,
-    /// which then winds down by itself.
-    pub async fn run(&self, request: TurnRequest, channel: Arc<dyn Channel>) -> TurnResult {
-        let session = request.session.clone().unwrap_or_else(SessionId::random);
-        let key = SessionKey { tenant: self.id.clone(), session: session.clone() };
-        let interrupt = request.interrupt.child_token();
-        let _interrupt_on_drop = interrupt.clone().drop_guard();
-        let turn = tokio::spawn(turn::run(self.services.clone(), key, request, channel, interrupt));
-        turn.await.unwrap_or_else(|crash| {
-            TurnResult::unstarted(session, Outcome::Failed { error: crash.into() })
-        })
-    }
-
-    /// This tenant's sessions.
-    pub fn sessions(&self) -> Sessions<'_> {
-        Sessions { storage: &*self.services.storage, home: &self.services.home, tenant: &self.id }
     }
 }

@@ -62,6 +62,13 @@ impl SessionId {
     pub fn random() -> Self {
         Self(random_hex())
     }
+
+    /// A new id that starts as this one does.
+    pub(crate) fn sibling(&self) -> Self {
+        let suffix = random_hex();
+        let start = &self.0[..self.0.floor_char_boundary(MAX_ID_BYTES - suffix.len() - 1)];
+        Self(format!("{start}.{suffix}"))
+    }
 }
 
 fn checked(text: &str, what: &str) -> Result<String> {

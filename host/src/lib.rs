@@ -24,11 +24,18 @@
 
 // Each group uses only itself and the groups below it.
 mod host;
+mod tenant;
 
+mod commands;
+mod doctor;
+mod status;
 mod turn;
+
+mod services;
 
 mod hooks;
 mod prompt;
+mod runtimes;
 mod selection;
 mod sessions;
 mod tools;
@@ -54,18 +61,24 @@ mod schema;
 mod secret;
 mod text;
 
-pub use config::Config;
+pub use commands::{Command, CommandHelp};
+pub use config::{Config, ConfigLine, Imported};
+pub use doctor::{Area, Finding, Severity};
 pub use error::{Error, ErrorCode, Result};
 pub use event::{ApprovalRequest, Channel, Event, HookDecision, Unattended};
 pub use home::Home;
-pub use host::{Host, HostBuilder, Tenant};
+pub use host::{Host, HostBuilder};
 pub use ids::{SessionId, TenantId};
 pub use message::{
     Block, Compaction, CompactionTrigger, Content, Entry, Image, Message, Reply, ReplyPart,
     ToolCall, ToolResult, Usage,
 };
+pub use runtimes::{Contract, Runtime};
+pub use selection::{Answer, Candidate, Explanation, RuntimeSource};
 pub use sessions::{Session, Sessions};
+pub use status::Status;
 pub use storage::SessionSummary;
+pub use tenant::Tenant;
 pub use tokio_util::sync::CancellationToken;
 pub use tools::{Tool, ToolContext, ToolError};
 pub use turn::{Outcome, TurnRequest, TurnResult};

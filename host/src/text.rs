@@ -41,3 +41,8 @@ pub fn is_plain_name(text: &str, limit: usize) -> bool {
     (1..=limit).contains(&text.len())
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'))
 }
+
+/// `text` with each run of white space, line breaks too, as one space.
+pub fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}

@@ -9,6 +9,7 @@ wit_bindgen::generate!({
         package headstall:sdk;
         world imports {
             import headstall:agent/clock@1.0.0;
+            import headstall:agent/compatibility@1.0.0;
             import headstall:agent/config@1.0.0;
             import headstall:agent/log@1.0.0;
             import headstall:agent/model@1.0.0;
@@ -30,6 +31,7 @@ pub mod harness {
         additional_derives: [PartialEq],
         with: {
             "headstall:agent/clock@1.0.0": crate::wit::clock,
+            "headstall:agent/compatibility@1.0.0": crate::wit::compatibility,
             "headstall:agent/config@1.0.0": crate::wit::config,
             "headstall:agent/log@1.0.0": crate::wit::log,
             "headstall:agent/model@1.0.0": crate::wit::model,
@@ -67,6 +69,21 @@ pub mod compaction_hooks {
     });
 }
 
+pub mod doctor {
+    wit_bindgen::generate!({
+        world: "doctor-plugin",
+        pub_export_macro: true,
+        export_macro_name: "export_doctor",
+        additional_derives: [PartialEq],
+        with: {
+            "headstall:agent/config@1.0.0": crate::wit::config,
+            "headstall:agent/log@1.0.0": crate::wit::log,
+            "headstall:agent/types@1.0.0": crate::wit::types,
+        },
+    });
+}
+
 pub use compaction_hooks::export_compaction_hooks;
+pub use doctor::export_doctor;
 pub use harness::export_harness;
 pub use tool_hooks::export_tool_hooks;

@@ -3,7 +3,7 @@ use std::pin::pin;
 use futures_util::future::{Either, select};
 
 use crate::bindings::harness::exports::headstall::agent::harness::{Answer, Guest};
-use crate::{Error, ModelInfo, Result, Support, Turn, code, log};
+use crate::{Compatibility, Error, ModelInfo, Result, Support, Turn, code, log};
 
 /// A plugin that owns a model loop.
 ///
@@ -23,6 +23,11 @@ use crate::{Error, ModelInfo, Result, Support, Turn, code, log};
 /// headstall_sdk::export!(OneReply: Harness);
 /// ```
 pub trait Harness {
+    /// What holds on this harness.
+    fn contract() -> Compatibility {
+        Compatibility::default()
+    }
+
     /// Whether this harness can run `model`, and whether it wants to when no runtime is named.
     fn claim(model: &ModelInfo) -> Support {
         let _ = model;
@@ -44,6 +49,11 @@ impl Turn {
 }
 
 impl<T: Harness> Guest for T {
+    fn contract() -> Compatibility {
+        log::report_panics();
+        <T as Harness>::contract()
+    }
+
     fn claim(model: ModelInfo) -> Support {
         log::report_panics();
         <T as Harness>::claim(&model)

@@ -5,6 +5,7 @@
 //! | [`Harness`] | owns a model loop |
 //! | [`ToolHooks`] | rewrites, blocks, asks about or watches tool calls |
 //! | [`CompactionHooks`] | hears of compaction |
+//! | [`Doctor`] | checks its own settings |
 //!
 //! ```
 //! use headstall_sdk::{Decision, Result, Scope, ToolCall, ToolHooks};
@@ -30,6 +31,8 @@
 #[doc(hidden)]
 pub mod bindings;
 pub mod clock;
+pub mod compatibility;
+mod doctor;
 mod error;
 mod harness;
 mod hooks;
@@ -39,8 +42,11 @@ pub mod tools;
 
 use bindings::headstall::agent as wit;
 
+pub use bindings::doctor::exports::headstall::agent::doctor::Finding;
 pub use bindings::harness::exports::headstall::agent::harness::Support;
 pub use bindings::tool_hooks::exports::headstall::agent::tool_hooks::{Decision, FinishedCall};
+pub use compatibility::Compatibility;
+pub use doctor::Doctor;
 pub use error::{Result, code};
 pub use harness::Harness;
 pub use hooks::{CompactionHooks, ToolHooks};
@@ -75,6 +81,9 @@ macro_rules! export {
     };
     (@Harness $plugin:ident) => {
         $crate::bindings::export_harness!($plugin with_types_in $crate::bindings::harness);
+    };
+    (@Doctor $plugin:ident) => {
+        $crate::bindings::export_doctor!($plugin with_types_in $crate::bindings::doctor);
     };
     (@ToolHooks $plugin:ident) => {
         $crate::bindings::export_tool_hooks!($plugin with_types_in $crate::bindings::tool_hooks);

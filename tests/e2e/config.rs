@@ -101,3 +101,50 @@ fn a_tool_that_the_config_withholds_is_neither_offered_nor_run() {
     let offered = request["tools"].as_array().unwrap().iter().map(|tool| &tool["function"]);
     assert_eq!(column(offered, "name"), json!(["read", "edit"]));
 }
+
+#[test]
+fn included_files_merge_in_order_and_a_siblings_key_wins() {
+    let world = World::new();
+    let save = |name, text| fs::write(world.home().join(name), text).unwrap();
+    save("a.json", "\u{feff}{ defaults: { model: 'local/a', thinkingDefault: 'low' } }");
+    save("b.json", "{ defaults: { model: 'local/b' },\r\nlist: [{ id: 'x', model: 'local/x' }] }");
+    world
+        .save_agents("{ $include: ['a.json', './b.json'], defaults: { thinkingDefault: 'high' } }");
+    let status = world.ask(&["status"]);
+    assert_eq!([&status["model"], &status["thinking"]], ["local/b", "high"]);
+
+    for (text, says) in [
+        ("{\nlsit: [] }", ["b.json, line 2", "did you mean `list`"]),
+        ("{ $include: 'b.json' }", ["b.json, line 1", "including itself"]),
+        ("{ $include: '../home/b.json' }", ["b.json, line 1", "$include"]),
+        ("{ $include: 'c.json' }", ["b.json, line 1", "cannot read"]),
+    ] {
+        save("b.json", text);
+        world.run("go").assert_failed(2, "invalid_config", &says);
+    }
+}
+
+#[test]
+fn a_key_may_be_given_in_each_of_openclaws_ways() {
+    let by_source = json!({ "source": "env", "provider": "default", "id": "BARN_KEY" });
+    for key in [json!("${BARN_KEY}"), json!("$BARN_KEY"), by_source] {
+        let world = World::new().with_provider(json!({ "apiKey": key }));
+        world.run("go").assert_failed(2, "missing_key", &["export BARN_KEY"]);
+        let world = world.with(json!({ "env": { "vars": { "BARN_KEY": "from-the-config" } } }));
+        for (variable, sent) in [("OTHER", "from-the-config"), ("BARN_KEY", "from-the-shell")] {
+            world.model.will([say("hi")]);
+            Running::start(world.turn("go").env(variable, "from-the-shell")).finish().answer();
+            assert_eq!(world.model.last_header("authorization").unwrap(), format!("Bearer {sent}"));
+        }
+    }
+}
+
+#[test]
+fn an_agents_own_tool_lists_narrow_the_shared_ones() {
+    let agent = json!({ "id": "main", "tools": { "allow": ["read", "exec"] } });
+    let world =
+        World::new().with(json!({ "tools": { "deny": ["exec"] }, "agents": { "list": [agent] } }));
+    world.call("ls", json!({})).assert_refused(&["`ls`"]);
+    let offered = world.model.last_request()["tools"].as_array().unwrap().clone();
+    assert_eq!(column(offered.iter().map(|tool| &tool["function"]), "name"), json!(["read"]));
+}

@@ -13,17 +13,21 @@ fn keys_in_tables(page: &str) -> impl Iterator<Item = &str> {
     page.lines().filter_map(|row| Some(row.strip_prefix("| `")?.split_once('`')?.0))
 }
 
-#[test]
-fn every_config_example_loads_with_no_warning() {
+fn config_examples() -> Vec<String> {
     let docs = fs::read_dir(checkout().join("docs")).unwrap();
     let docs = docs.map(|file| fs::read_to_string(file.unwrap().path()).unwrap());
     let manual: String = docs.chain([page("README.md")]).collect();
-    let examples: Vec<_> = manual.split("```json5").skip(1).collect();
+    let examples = manual.split("```json5").skip(1);
+    let examples = Vec::from_iter(examples.map(|rest| rest.split_once("```").unwrap().0.into()));
     assert!(examples.len() >= 5);
+    examples
+}
 
+#[test]
+fn every_config_example_loads_with_no_warning() {
     let world = World::new();
-    for example in examples {
-        fs::write(world.config_file(), example.split_once("```").unwrap().0).unwrap();
+    for example in config_examples() {
+        fs::write(world.config_file(), example).unwrap();
         let listed = world.headstall(&["sessions", "list", "--json"]);
         assert_eq!((listed.status, &*listed.stderr), (Some(0), ""));
     }
@@ -41,4 +45,24 @@ fn every_listed_error_code_exists() {
     for code in keys_in_tables(&page("docs/errors.md")) {
         assert!(!matches!(code.parse(), Ok(headstall::ErrorCode::Other(_))), "{code}");
     }
+}
+
+#[test]
+fn what_is_generated_is_current() {
+    let world = World::new();
+    let table = world.headstall(&["runtimes", "--markdown"]).stdout;
+    assert!(page("docs/runtimes.md").contains(&format!("\n\n{table}\n")), "paste this:\n{table}");
+    let schema = world.headstall(&["schema"]).stdout;
+    assert!(page("docs/headstall.schema.json") == schema, "save `headstall schema` there again");
+}
+
+#[test]
+fn the_schema_accepts_the_examples_and_refuses_a_wrong_type() {
+    let schema = serde_json::from_str(&page("docs/headstall.schema.json")).unwrap();
+    let schema = jsonschema::validator_for(&schema).unwrap();
+    for example in config_examples() {
+        let parsed = jsonc_parser::parse_to_ast(&example, &Default::default(), &Default::default());
+        schema.validate(&parsed.unwrap().value.unwrap().into()).unwrap();
+    }
+    assert!(!schema.is_valid(&json!({ "agents": { "list": [{ "model": 5 }] } })));
 }

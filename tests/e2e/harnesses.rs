@@ -1,12 +1,6 @@
-//! What a harness may and may not do, and which one runs a turn.
+//! What a harness may and may not do.
 
 use crate::support::*;
-
-fn runtime_for(world: &World, flags: &[&str]) -> Value {
-    world.model.will([say("hi")]);
-    let turn = world.headstall(&[&["run", "--json", "answer"], flags].concat());
-    turn.result()["runtime"].clone()
-}
 
 #[test]
 fn a_panic_fails_its_turn_with_the_plugins_name_and_message() {
@@ -97,38 +91,6 @@ fn a_harness_that_ignores_cancel_can_do_nothing_and_is_dropped() {
     running.wait_for("text");
     assert_eq!(running.interrupt().result()["status"], "interrupted");
     assert_eq!(world.read("marker"), None);
-}
-
-#[test]
-fn the_highest_claim_wins_within_what_the_manifest_allows() {
-    let claiming = |world: World, id, priority| {
-        world
-            .with_harness(id, "claims = ['local/m']")
-            .with_settings(id, json!({ "priority": priority }))
-    };
-    let world = claiming(claiming(World::new(), "a", 1), "b", 2);
-    assert_eq!(runtime_for(&world, &[]), "b");
-    assert_eq!(runtime_for(&world, &["--model", "local/other"]), "pi");
-    assert_eq!(runtime_for(&world, &["--runtime", "a"]), "a");
-    assert_eq!(runtime_for(&world.with_settings("a", json!({ "priority": 2 })), &[]), "a");
-}
-
-#[test]
-fn a_named_runtime_that_declines_or_is_disabled_fails_closed() {
-    let world = World::new().on_test_harness().with_settings("stray", json!({ "declines": "m" }));
-    world.run("ask").assert_failed(1, "runtime_unavailable", &["declines local/m (not my kind)"]);
-    let world = world.with(json!({ "plugins": { "entries": { "stray": { "enabled": false } } } }));
-    world.run("ask").assert_failed(1, "runtime_unavailable", &["plugins.entries.stray.enabled"]);
-    assert!(world.model.requests().is_empty());
-}
-
-#[test]
-fn a_session_stays_on_its_runtime_and_says_so() {
-    let world = World::new();
-    world.play([say("hi")]).answer();
-    let turn = world.on_test_harness().play([say("still pi")]);
-    assert_eq!(turn.answer(), "still pi");
-    assert_has(&turn.events("notice")[0].to_string(), &["stays on runtime `pi`", "`stray`"]);
 }
 
 #[test]

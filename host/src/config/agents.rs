@@ -1,12 +1,15 @@
 //! The `agents` section, and the settings that one agent ends up with.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Config, expand_variables};
+use super::runtime::{AgentRuntime, EmbeddedHarness, RuntimeKind};
+use super::tools::ToolsSection;
+use super::{Config, KeyPath, Thinking};
 use crate::{Error, Result, text};
 
 /// The agent that exists without being listed.
@@ -15,118 +18,196 @@ const MAIN: &str = "main";
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct AgentsSection {
+    /// What an agent does not set for itself.
     defaults: AgentSection,
+    /// Agents, each with an `id`.
     list: Vec<AgentSection>,
+    /// Agents, by id.
+    entries: IndexMap<String, AgentSection>,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
-struct AgentSection {
+pub struct AgentSection {
     id: Option<String>,
     /// This agent runs when none is named.
     default: bool,
-    model: Option<ModelChoice>,
-    workspace: Option<String>,
-    agent_runtime: Option<RuntimeChoice>,
-    thinking_default: Option<Thinking>,
+    pub model: Option<ModelChoice>,
+    /// Settings by `provider/model` or `provider/*`.
+    pub models: IndexMap<String, ModelEntry>,
+    pub model_policy: Option<ModelPolicy>,
+    /// The folder that its tools are held in.
+    pub workspace: Option<String>,
+    pub agent_runtime: Option<AgentRuntime>,
+    pub embedded_harness: Option<EmbeddedHarness>,
+    pub runtime: Option<RuntimeKind>,
+    pub thinking_default: Option<Thinking>,
+    pub tools: ToolsSection,
+    /// The only skills that its prompt lists.
+    pub skills: Option<Vec<String>>,
 }
 
+/// `provider/model` or an alias, alone or with the models to try when it fails.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected \"provider/model\", or { primary, fallbacks: [] }")]
-enum ModelChoice {
+pub enum ModelChoice {
     One(String),
     Chain {
-        primary: String,
+        primary: Option<String>,
         #[serde(default)]
         fallbacks: Vec<String>,
     },
 }
 
-#[derive(Clone, Deserialize, JsonSchema)]
-#[serde(expecting = "an object such as { id: \"pi\" }")]
-struct RuntimeChoice {
-    id: String,
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+pub struct ModelEntry {
+    /// A short name for the model.
+    pub alias: Option<String>,
+    pub agent_runtime: Option<AgentRuntime>,
+    pub params: ModelParams,
 }
 
-/// How hard a model should think. `off` leaves it to the provider's default.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Thinking {
-    #[default]
-    Off,
-    Minimal,
-    Low,
-    Medium,
-    High,
-    Xhigh,
-    Max,
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, expecting = "an object")]
+pub struct ModelParams {
+    pub thinking: Option<Thinking>,
 }
 
-/// An agent's own settings, over the defaults.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, expecting = "an object")]
+pub struct ModelPolicy {
+    /// What `--model` and `/model` may choose. An empty list allows any.
+    pub allow: Vec<String>,
+}
+
+/// An agent: its own settings, if it is listed, and then the defaults.
 pub struct Agent {
     pub id: String,
-    pub model: Option<String>,
-    pub fallbacks: Vec<String>,
-    pub workspace: Option<PathBuf>,
-    pub runtime: Option<String>,
-    pub thinking: Thinking,
+    pub scopes: Vec<Arc<Scope>>,
 }
 
-impl AgentSection {
-    fn id(&self) -> String {
-        normalise(self.id.as_deref().unwrap_or_default())
+/// One level of an agent's settings.
+pub struct Scope {
+    pub path: KeyPath,
+    pub settings: AgentSection,
+}
+
+impl Agent {
+    /// The narrowest setting that `pick` finds, with its scope.
+    pub fn setting<'a, T>(
+        &'a self,
+        pick: impl Fn(&'a Scope) -> Option<T>,
+    ) -> Option<(T, &'a Scope)> {
+        self.scopes.iter().find_map(|scope| Some((pick(scope)?, &**scope)))
+    }
+
+    pub fn primary_model(&self) -> Option<(KeyPath, &str)> {
+        self.scopes.iter().find_map(|scope| scope.primary_model())
+    }
+
+    /// An agent that chooses its model does not inherit the defaults' fallbacks.
+    pub fn fallback_models(&self) -> Vec<(KeyPath, &str)> {
+        let chosen = self.setting(|scope| scope.settings.model.as_ref());
+        chosen.map(|(_, scope)| scope.fallback_models()).unwrap_or_default()
+    }
+}
+
+impl Scope {
+    pub fn is_defaults(&self) -> bool {
+        self.path.len() == 2
+    }
+
+    pub fn primary_model(&self) -> Option<(KeyPath, &str)> {
+        match self.settings.model.as_ref()? {
+            ModelChoice::One(model) => Some((self.path.join(["model"]), model)),
+            ModelChoice::Chain { primary, .. } => {
+                Some((self.path.join(["model", "primary"]), primary.as_ref()?))
+            }
+        }
+    }
+
+    pub fn fallback_models(&self) -> Vec<(KeyPath, &str)> {
+        match &self.settings.model {
+            Some(ModelChoice::Chain { fallbacks, .. }) => {
+                self.path.join(["model", "fallbacks"]).items(fallbacks).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Every value that names a model.
+    pub fn named_models(&self) -> impl Iterator<Item = (KeyPath, &str)> {
+        let policies = self.settings.model_policy.iter();
+        let allowed = policies
+            .flat_map(|policy| self.path.join(["modelPolicy", "allow"]).items(&policy.allow));
+        self.primary_model().into_iter().chain(self.fallback_models()).chain(allowed)
+    }
+
+    pub fn model_keys(&self) -> impl Iterator<Item = (KeyPath, &str)> {
+        self.settings.models.keys().map(|key| (self.path.join(["models", key]), &**key))
     }
 }
 
 impl Config {
-    pub(super) fn check_agent_ids(&self) -> Result<()> {
-        let mut seen = HashSet::from([String::new()]);
-        match self.sections.agents.list.iter().position(|agent| !seen.insert(agent.id())) {
-            Some(index) => {
-                let path = ["agents", "list", &index.to_string()];
-                Err(self.error_at(&path, "give each agent an `id` of its own"))
+    /// By id, the default one first.
+    pub(super) fn gather_agents(&self) -> Result<IndexMap<String, Arc<Agent>>> {
+        let AgentsSection { defaults, list, entries } = &self.sections.agents;
+        let scope =
+            |path, settings: &AgentSection| Arc::new(Scope { path, settings: settings.clone() });
+        let defaults = scope(KeyPath::from(["agents", "defaults"]), defaults);
+        let listed = list.iter().enumerate().map(|(index, agent)| {
+            (agent.id.as_deref().unwrap_or_default(), "list", index.to_string(), agent)
+        });
+        let keyed = entries.iter().map(|(id, agent)| (id.as_str(), "entries", id.clone(), agent));
+
+        let mut agents = IndexMap::new();
+        for (id, section, key, settings) in listed.chain(keyed) {
+            let (id, path) = (normalise(id), KeyPath::from(["agents", section, &key]));
+            if id.is_empty() || agents.contains_key(&id) {
+                return Err(self.error_at(&path, "give each agent an `id` of its own"));
             }
-            None => Ok(()),
+            let scopes = vec![scope(path, settings), defaults.clone()];
+            agents.insert(id.clone(), Arc::new(Agent { id, scopes }));
         }
+        let marked = agents.values().position(|agent| agent.scopes[0].settings.default);
+        let main = agents.entry(MAIN.to_owned());
+        let first = marked.unwrap_or(main.index());
+        main.or_insert_with(|| Arc::new(Agent { id: MAIN.into(), scopes: vec![defaults] }));
+        agents.move_index(first, 0);
+        Ok(agents)
+    }
+
+    pub(crate) fn agents(&self) -> impl Iterator<Item = &Arc<Agent>> {
+        self.agents.values()
+    }
+
+    /// Each agent's own scope, and the defaults.
+    pub(crate) fn scopes(&self) -> impl Iterator<Item = &Arc<Scope>> {
+        let own = self.agents().map(|agent| &agent.scopes[0]).filter(|scope| !scope.is_defaults());
+        self.agents[0].scopes.last().into_iter().chain(own)
     }
 
     /// The agent called `id`, or the default one.
-    pub(crate) fn agent(&self, id: Option<&str>) -> Result<Agent> {
-        let AgentsSection { defaults, list } = &self.sections.agents;
-        let marked = || list.iter().find(|agent| agent.default).map(AgentSection::id);
-        let id = id.map(normalise).or_else(marked).unwrap_or_else(|| MAIN.into());
-        let own = match list.iter().find(|agent| agent.id() == id) {
-            Some(listed) => listed,
-            None if id == MAIN => defaults,
-            None => {
-                let others = list.iter().map(AgentSection::id).filter(|id| id != MAIN);
-                return Err(Error::invalid_input(format!(
-                    "there is no agent `{id}`; choose one of {}, or add it to agents.list in {}",
-                    text::list(std::iter::once(MAIN.into()).chain(others)),
-                    self.name()
-                )));
-            }
-        };
-        let (model, fallbacks) = match own.model.as_ref().or(defaults.model.as_ref()).cloned() {
-            Some(ModelChoice::One(model)) => (Some(model), Vec::new()),
-            Some(ModelChoice::Chain { primary, fallbacks }) => (Some(primary), fallbacks),
-            None => (None, Vec::new()),
-        };
-        let workspace = own.workspace.as_ref().or(defaults.workspace.as_ref());
-        let workspace =
-            workspace.map(|path| expand_variables(path)).transpose().map_err(|name| {
-                self.error_at(&["agents"], format!("the workspace needs {name}, which is not set"))
-            })?;
-        let runtime = own.agent_runtime.as_ref().or(defaults.agent_runtime.as_ref());
-        Ok(Agent {
-            id,
-            model,
-            fallbacks,
-            workspace: workspace.map(|path| self.resolve_path(&path)),
-            runtime: runtime.map(|choice| choice.id.clone()),
-            thinking: own.thinking_default.or(defaults.thinking_default).unwrap_or_default(),
+    pub(crate) fn agent(&self, id: Option<&str>) -> Result<&Arc<Agent>> {
+        let Some(id) = id.map(normalise) else { return Ok(&self.agents[0]) };
+        self.agents.get(&id).ok_or_else(|| {
+            Error::invalid_input(format!(
+                "there is no agent `{id}`; choose one of {}, or add it to agents.list in {}",
+                text::list(self.agents.keys()),
+                self.name()
+            ))
         })
+    }
+
+    pub(crate) fn workspace_of(&self, agent: &Agent) -> Result<Option<PathBuf>> {
+        let Some((folder, scope)) = agent.setting(|scope| scope.settings.workspace.as_ref()) else {
+            return Ok(None);
+        };
+        let folder = self
+            .expand(folder)
+            .map_err(|why| self.error_at(&scope.path.join(["workspace"]), why))?;
+        Ok(Some(self.resolve_path(&folder)))
     }
 }
 

@@ -1,118 +1,122 @@
-//! Sorts the keys that Headstall does not read into mistakes and things that it can ignore.
+//! Sorts the config's keys into those that Headstall reads, those that it can ignore, and mistakes.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use serde_json::{Map, Value};
 
-use super::{Sections, Source};
-use crate::{Result, schema, text};
+use super::{Sections, Source, restrictions};
+use crate::{Error, ErrorCode, Result, schema};
 
-/// These narrow what an agent may do, so ignoring one would widen it.
-const RESTRICTING: &[&str] = &["allow", "approvals", "deny", "rule", "rules", "sandbox", "tools"];
+/// More would bury the first.
+const MAX_REPORTED_MISTAKES: usize = 20;
 
-/// Returns the warnings.
-pub fn check(config: &Value, source: &Source) -> Result<Vec<String>> {
-    let mut walk = Walk { source, path: Vec::new(), ignored: BTreeSet::new() };
-    walk.visit(config, &schema::of::<Sections>())?;
-    if walk.ignored.is_empty() {
-        return Ok(Vec::new());
+static SCHEMA: LazyLock<Value> = LazyLock::new(schema::of::<Sections>);
+
+/// Dotted keys, without array indices.
+#[derive(Clone, Default)]
+pub struct Keys {
+    pub read: BTreeSet<String>,
+    pub ignored: BTreeSet<String>,
+}
+
+pub fn check(config: &Value, source: &Source) -> Result<Keys> {
+    let mut walk = Walk { source, path: Vec::new(), keys: Keys::default(), mistakes: Vec::new() };
+    if config.as_object().is_some_and(|sections| !sections.is_empty()) {
+        walk.visit(config, &SCHEMA);
     }
-    let keys = text::list(walk.ignored);
-    Ok(vec![format!("{}: ignoring what Headstall does not implement: {keys}", source.name())])
+    if walk.mistakes.is_empty() {
+        Ok(walk.keys)
+    } else {
+        Err(Error::new(ErrorCode::InvalidConfig, walk.mistakes.join("\n")))
+    }
 }
 
 struct Walk<'a> {
     source: &'a Source,
-    path: Vec<String>,
-    ignored: BTreeSet<String>,
+    path: Vec<Step<'a>>,
+    keys: Keys,
+    mistakes: Vec<String>,
 }
 
-impl Walk<'_> {
-    fn visit(&mut self, value: &Value, schema: &Value) -> Result<()> {
-        if let Some(choices) = schema["anyOf"].as_array() {
-            return choices.iter().try_for_each(|choice| self.visit(value, choice));
-        }
+enum Step<'a> {
+    Key(&'a str),
+    Index(usize),
+}
+
+impl<'a> Walk<'a> {
+    fn visit(&mut self, value: &'a Value, schema: &Value) {
+        let shape = |keyword| alternatives(schema).find(|schema| schema[keyword].is_object());
         match value {
-            Value::Array(items) if schema["items"].is_object() => {
-                let mut items = items.iter().enumerate();
-                items.try_for_each(|(index, item)| {
-                    self.enter(index, |walk| walk.visit(item, &schema["items"]))
-                })
+            Value::Array(items) if let Some(list) = shape("items") => {
+                for (index, item) in items.iter().enumerate() {
+                    self.enter(Step::Index(index), |walk| walk.visit(item, &list["items"]));
+                }
             }
-            Value::Object(fields) => fields.iter().try_for_each(|(key, field)| {
-                self.enter(key, |walk| match schema["properties"].as_object() {
-                    Some(known) if !known.contains_key(key) => walk.unknown(key, field, known),
-                    Some(known) => walk.visit(field, &known[key]),
-                    None => walk.visit(field, &schema["additionalProperties"]),
-                })
-            }),
-            _ => Ok(()),
+            Value::Object(fields)
+                if let Some(object) = shape("properties").or(shape("additionalProperties")) =>
+            {
+                for (key, field) in fields {
+                    self.enter(Step::Key(key), |walk| match object["properties"].as_object() {
+                        Some(known) if !known.contains_key(key) => walk.unknown(key, field, known),
+                        Some(known) => walk.visit(field, &known[key]),
+                        None => walk.visit(field, &object["additionalProperties"]),
+                    });
+                }
+            }
+            _ => drop(self.keys.read.insert(self.dotted())),
         }
     }
 
-    fn enter(
-        &mut self,
-        step: impl ToString,
-        visit: impl FnOnce(&mut Self) -> Result<()>,
-    ) -> Result<()> {
-        self.path.push(step.to_string());
-        let result = visit(self);
+    fn enter(&mut self, step: Step<'a>, visit: impl FnOnce(&mut Self)) {
+        self.path.push(step);
+        visit(self);
         self.path.pop();
-        result
     }
 
-    fn unknown(&mut self, key: &str, value: &Value, known: &Map<String, Value>) -> Result<()> {
-        let refuse = |message: &str| Err(self.source.error_at(&self.path, message));
-        // An agent's `models` is OpenClaw's, and no slip for `model`.
-        let is_real = key == "models" && self.path[0] == "agents";
-        if let Some(meant) = known.keys().find(|known| !is_real && is_near_miss(key, known)) {
-            return refuse(&format!("there is no such key; did you mean `{meant}`?"));
-        }
-        if key == "$include" {
-            return refuse("Headstall does not read included files; paste their contents here");
-        }
-        if self.restricts(value) {
-            return refuse(
-                "this may restrict the agent, and Headstall would ignore it; remove it, and use \
-                 tools.allow, tools.deny or plugins.entries.tool-policy.config.rules",
-            );
-        }
-        if key != "$schema" {
-            let names = self.path.iter().filter(|step| step.parse::<usize>().is_err());
-            self.ignored.insert(names.cloned().collect::<Vec<_>>().join("."));
-        }
-        Ok(())
-    }
-
-    fn restricts(&self, value: &Value) -> bool {
-        let path: Vec<_> = self.path.iter().map(String::as_str).collect();
-        match path[..] {
-            ["plugins", "enabled"] => true,
-            ["agents" | "plugins", ..] => {
-                path.into_iter().any(is_restricting) || holds_restriction(value)
+    fn unknown(&mut self, key: &str, value: &Value, known: &Map<String, Value>) {
+        let path = self.path.iter().map(|step| match step {
+            Step::Key(key) => key.to_string(),
+            Step::Index(index) => index.to_string(),
+        });
+        let path: Vec<_> = path.collect();
+        let path: Vec<_> = path.iter().map(String::as_str).collect();
+        let mistake = if let Some(meant) = known.keys().find(|known| is_near_miss(key, known)) {
+            format!("there is no such key; did you mean `{meant}`?")
+        } else if let Some(remedy) = restrictions::remedy(&path, value) {
+            format!(
+                "this may restrict the agent, and Headstall would ignore it; remove it: {remedy}"
+            )
+        } else {
+            if key != "$schema" {
+                self.keys.ignored.insert(self.dotted());
             }
-            [section, ..] => is_restricting(section),
-            [] => false,
+            return;
+        };
+        if self.mistakes.len() < MAX_REPORTED_MISTAKES {
+            self.mistakes.push(self.source.error_at(&path, mistake).to_string());
         }
+    }
+
+    fn dotted(&self) -> String {
+        let keys = self.path.iter().filter_map(|step| match step {
+            Step::Key(key) => Some(*key),
+            Step::Index(_) => None,
+        });
+        keys.collect::<Vec<_>>().join(".")
     }
 }
 
-fn is_restricting(key: &str) -> bool {
-    RESTRICTING.contains(&key.trim().to_lowercase().as_str())
-}
-
-fn holds_restriction(value: &Value) -> bool {
-    match value {
-        Value::Array(items) => items.iter().any(holds_restriction),
-        Value::Object(fields) => {
-            fields.iter().any(|(key, field)| is_restricting(key) || holds_restriction(field))
-        }
-        _ => false,
+/// The forms that an optional or untagged value may take.
+fn alternatives(schema: &Value) -> Box<dyn Iterator<Item = &Value> + '_> {
+    match schema["anyOf"].as_array() {
+        Some(choices) => Box::new(choices.iter().flat_map(alternatives)),
+        None => Box::new(std::iter::once(schema)),
     }
 }
 
 /// Whether `typed` is `known` but for case, separators and a slip or two.
-pub(crate) fn is_near_miss(typed: &str, known: &str) -> bool {
+pub fn is_near_miss(typed: &str, known: &str) -> bool {
     let fold = |name: &str| name.to_lowercase().replace(['_', '-', ' '], "");
     let slips = if known.len() < 8 { 1 } else { 2 };
     typed.len() <= 2 * known.len()

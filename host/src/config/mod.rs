@@ -1,49 +1,72 @@
 //! The config file: JSON5, in OpenClaw's shape.
 
 mod agents;
+mod import;
+mod key_path;
 mod keys;
 mod models;
 mod plugins;
+mod restrictions;
+mod runtime;
 mod source;
+mod thinking;
 mod tools;
+mod variables;
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
-pub(crate) use self::agents::{Agent, Thinking};
+pub(crate) use self::agents::{Agent, ModelEntry, Scope};
+pub use self::import::Imported;
+pub(crate) use self::key_path::KeyPath;
 pub(crate) use self::keys::is_near_miss;
-pub(crate) use self::models::{Api, ModelRow, ProviderSection};
-use self::source::Source;
-pub(crate) use self::tools::Unjailed;
+pub(crate) use self::models::{Api, ApiName, ModelRow, ProviderSection, provider_id};
+pub(crate) use self::plugins::Switch;
+pub(crate) use self::runtime::{AgentRuntime, DEFAULT_RUNTIME, Fallback, RuntimeName};
+pub use self::source::ConfigLine;
+pub(crate) use self::source::{Edit, File, Source};
+pub(crate) use self::thinking::Thinking;
+pub(crate) use self::tools::{Unjailed, tool_glob};
+pub(crate) use self::variables::{Secret, Unresolved, is_variable_name};
 use crate::home::expand_tilde;
 use crate::limits::Limits;
 use crate::{Error, ErrorCode, Home, Result, text};
 
-/// A hundred times a large real config.
-const MAX_FILE_BYTES: usize = 4 << 20;
-
 /// A checked config. The default has no file, and only the built-in providers.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Config {
     pub(crate) sections: Sections,
-    source: Source,
-    file: Option<PathBuf>,
-    warnings: Vec<String>,
+    pub(crate) source: Arc<Source>,
+    keys: keys::Keys,
+    agents: IndexMap<String, Arc<Agent>>,
 }
 
+/// Headstall's config. Keys of OpenClaw's that are not listed here are ignored, or refused if
+/// they may restrict the agent.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
+#[schemars(title = "headstall.json")]
 pub(crate) struct Sections {
     pub models: models::ModelsSection,
     pub agents: agents::AgentsSection,
     pub tools: tools::ToolsSection,
     pub plugins: plugins::PluginsSection,
-    pub programs: tools::ProgramsSection,
+    pub programs: BTreeMap<String, Option<plugins::Program>>,
+    pub env: variables::EnvSection,
     pub limits: Limits,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self::from_source(Source::default()).expect("an empty config is valid")
+    }
 }
 
 impl Config {
@@ -53,46 +76,54 @@ impl Config {
         if file.symlink_metadata().is_ok() {
             return Self::load(file);
         }
-        Ok(Self { source: Source::new(file.display(), ""), ..Self::default() })
+        Self::from_source(Source::load(File::unsaved(file.display(), ""))?)
     }
 
     /// Reads a config file. Relative paths in it start from its folder.
     pub fn load(file: impl AsRef<Path>) -> Result<Self> {
-        let file = file.as_ref();
-        let unreadable = |cause: &dyn Display| {
-            let message = format!("cannot read the config {}: {cause}", file.display());
+        let path = file.as_ref();
+        let file = File::read(path).map_err(|cause| {
+            let message = format!("cannot read the config {}: {cause}", path.display());
             Error::new(ErrorCode::InvalidConfig, message)
-        };
-        let bytes = File::open(file)
-            .and_then(|opened| text::read_at_most(opened, MAX_FILE_BYTES))
-            .map_err(|cause| unreadable(&cause))?
-            .ok_or_else(|| unreadable(&format_args!("it is over {} MiB", MAX_FILE_BYTES >> 20)))?;
-        let config = Self::from_source(Source::new(file.display(), &text::decode(&bytes)))?;
-        let file = std::path::absolute(file).map_err(|cause| unreadable(&cause))?;
-        Ok(Self { file: Some(file), ..config })
+        })?;
+        Self::from_source(Source::load(file)?)
     }
 
     /// Reads a config from JSON5 text.
     pub fn parse(text: &str) -> Result<Self> {
-        Self::from_source(Source::new("the config", text))
+        Self::from_source(Source::load(File::unsaved("the config", text))?)
+    }
+
+    /// The JSON Schema of the config, for editors.
+    pub fn schema() -> Value {
+        schemars::schema_for!(Sections).to_value()
     }
 
     /// What the config holds that Headstall ignores.
-    pub fn warnings(&self) -> &[String] {
-        &self.warnings
+    pub fn warning(&self) -> Option<String> {
+        let keys = Some(&self.keys.ignored).filter(|keys| !keys.is_empty()).map(text::list)?;
+        Some(format!("{}: ignoring what Headstall does not implement: {keys}", self.name()))
     }
 
     fn from_source(source: Source) -> Result<Self> {
-        let value = source.parse()?;
-        let warnings = keys::check(&value, &source)?;
+        let value = source.value();
+        let keys = keys::check(&value, &source)?;
         let sections = source.deserialize(value)?;
-        let config = Self { sections, source, file: None, warnings };
-        config.check_agent_ids()?;
+        let mut config = Self { sections, source: source.into(), keys, agents: IndexMap::new() };
+        config.agents = config.gather_agents()?;
+        config.check_provider_ids()?;
+        config.check_exec_is_global()?;
         Ok(config)
     }
 
-    pub(crate) fn file(&self) -> Option<&Path> {
-        self.file.as_deref()
+    /// As it would be after `edits`. No file is read or written.
+    pub(crate) fn with(&self, edits: &[Edit]) -> Result<Self> {
+        Self::from_source(self.source.with(edits)?)
+    }
+
+    /// Its file, and those that it includes.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        self.source.files.iter().filter_map(|file| file.path.as_deref())
     }
 
     /// The config's file, or a phrase that stands for it in a message.
@@ -107,26 +138,41 @@ impl Config {
 
     /// Makes a path from the config usable from any folder.
     pub(crate) fn resolve_path(&self, path: &str) -> PathBuf {
-        let folder = self.file.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
+        let folder = self.files().next().and_then(Path::parent).unwrap_or(Path::new(""));
         folder.join(expand_tilde(Path::new(path.trim())))
     }
 
     /// Like [`Self::resolve_path`], but a bare name is left for the caller to search for.
-    pub(crate) fn resolve_program(&self, command: &str) -> PathBuf {
+    fn resolve_program(&self, command: &str) -> PathBuf {
         if command.contains('/') { self.resolve_path(command) } else { command.trim().into() }
     }
-}
 
-/// Replaces each `${NAME}` with that environment variable, or names the first that is not set.
-pub(crate) fn expand_variables(text: &str) -> Result<String, &str> {
-    let mut expanded = String::new();
-    let mut rest = text.trim();
-    while let Some((before, after)) = rest.split_once("${")
-        && let Some((name, after)) = after.split_once('}')
-    {
-        let value = std::env::var(name.trim()).ok().filter(|value| !value.trim().is_empty());
-        expanded.extend([before, value.ok_or(name.trim())?.trim()]);
-        rest = after;
+    /// `programs.<name>.command`, or else the name itself.
+    pub(crate) fn program(&self, name: &str) -> PathBuf {
+        let configured = self.sections.programs.get(name).and_then(Option::as_ref);
+        self.resolve_program(configured.map_or(name, |program| &program.command))
     }
-    Ok(expanded + rest)
+
+    /// Every value that [`Self::resolve_path`] is given.
+    fn paths(&self) -> Vec<(KeyPath, &str)> {
+        let Sections { tools, plugins, programs, .. } = &self.sections;
+        let workspaces = self.scopes().filter_map(|scope| {
+            Some((scope.path.join(["workspace"]), scope.settings.workspace.as_deref()?))
+        });
+        let commands = programs.iter().filter_map(|(name, program)| {
+            let command = Some(&*program.as_ref()?.command).filter(|command| command.contains('/'));
+            Some((["programs", name, "command"].into(), command?))
+        });
+        workspaces
+            .chain(commands)
+            .chain(KeyPath::from(["plugins", "load", "paths"]).items(&plugins.load.paths))
+            .chain(
+                KeyPath::from(["tools", "exec", "readOnlyPaths"])
+                    .items(&tools.exec.read_only_paths),
+            )
+            .chain(
+                tools.exec.cgroup.as_deref().map(|path| (["tools", "exec", "cgroup"].into(), path)),
+            )
+            .collect()
+    }
 }

@@ -6,6 +6,10 @@ use std::num::NonZeroU32;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::runtime::AgentRuntime;
+use super::{Config, Secret};
+use crate::Result;
+
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct ModelsSection {
@@ -16,10 +20,14 @@ pub struct ModelsSection {
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct ProviderSection {
+    /// Such as `http://127.0.0.1:8080/v1`.
     pub base_url: Option<String>,
-    pub api: Option<Api>,
-    pub api_key: Option<String>,
-    pub headers: BTreeMap<String, String>,
+    pub api: Option<ApiName>,
+    pub api_key: Option<Secret>,
+    /// Sends the key as `Authorization: Bearer`, whatever the API.
+    pub auth_header: bool,
+    pub headers: BTreeMap<String, Secret>,
+    pub agent_runtime: Option<AgentRuntime>,
     /// If any are listed, only they can be used, unless the provider is built in.
     pub models: Vec<ModelRow>,
 }
@@ -34,17 +42,84 @@ pub enum Api {
     AnthropicMessages,
 }
 
+#[derive(Clone, Copy, Deserialize, JsonSchema, strum::Display)]
+#[serde(
+    untagged,
+    expecting = "expected `openai-completions`, `openai-responses` or `anthropic-messages`"
+)]
+pub enum ApiName {
+    #[strum(transparent)]
+    Spoken(Api),
+    #[strum(transparent)]
+    Foreign(ForeignApi),
+}
+
+/// OpenClaw's other protocols. A config may hold them, and a turn that needs one fails.
+#[derive(Clone, Copy, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum ForeignApi {
+    AzureOpenaiResponses,
+    BedrockConverseStream,
+    GithubCopilot,
+    GoogleGenerativeAi,
+    GoogleVertex,
+    Ollama,
+    OpenaiChatgptResponses,
+    OpenaiCodexResponses,
+    PiMessages,
+}
+
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", expecting = "an object such as { id: \"name\" }")]
 pub struct ModelRow {
+    /// The provider's name for the model.
     pub id: String,
     /// A label, which changes nothing.
     #[serde(rename = "name")]
     _label: Option<String>,
-    pub context_window: Option<NonZeroU32>,
+    /// In place of the provider's.
+    pub api: Option<ApiName>,
+    /// In place of the provider's.
+    pub base_url: Option<String>,
+    /// In tokens.
+    context_window: Option<NonZeroU32>,
+    /// How much of the window to use.
+    context_tokens: Option<NonZeroU32>,
+    /// The most output.
     pub max_tokens: Option<NonZeroU32>,
     /// Without `image` here, images are replaced by a note.
     pub input: Option<Vec<String>>,
     /// With `false`, the agent's thinking level is not sent.
     pub reasoning: Option<bool>,
+    pub agent_runtime: Option<AgentRuntime>,
+}
+
+impl ModelRow {
+    pub fn context_window(&self) -> Option<u32> {
+        self.context_window.into_iter().chain(self.context_tokens).min().map(Into::into)
+    }
+}
+
+impl Config {
+    /// The section of the provider with this id, and its key as written.
+    pub(crate) fn provider(&self, id: &str) -> Option<(&str, &ProviderSection)> {
+        let mut providers = self.sections.models.providers.iter();
+        providers.find(|(key, _)| provider_id(key) == id).map(|(key, section)| (&**key, section))
+    }
+
+    pub(super) fn check_provider_ids(&self) -> Result<()> {
+        let mut seen = BTreeMap::new();
+        for key in self.sections.models.providers.keys() {
+            if let Some(twin) = seen.insert(provider_id(key), key) {
+                let message = format!("this is the same provider as `{twin}`; merge the two");
+                return Err(self.error_at(&["models", "providers", key], message));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn provider_id(as_typed: &str) -> String {
+    as_typed.trim().to_lowercase()
 }

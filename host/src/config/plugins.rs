@@ -1,4 +1,4 @@
-//! The `plugins` section.
+//! The `plugins` and `programs` sections.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,14 @@ use serde_json::{Map, Value};
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct PluginsSection {
+    /// `false` switches off every plugin but pi.
+    enabled: Option<bool>,
+    /// If any are listed, only they and pi are on.
+    allow: Vec<String>,
+    /// These are off.
+    deny: Vec<String>,
     pub load: Load,
+    /// Settings, by the plugin's id.
     pub entries: BTreeMap<String, PluginEntry>,
 }
 
@@ -26,5 +33,51 @@ pub struct PluginEntry {
     pub enabled: Option<bool>,
     /// Makes it an error, and not a warning, that the plugin is missing.
     pub required: bool,
+    /// Checked against the plugin's own schema.
     pub config: Map<String, Value>,
+}
+
+/// Where to find `bwrap`, or a program that a harness runs.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(expecting = "an object such as { command: \"/usr/bin/name\" }")]
+pub struct Program {
+    pub command: String,
+}
+
+/// The setting that switches a plugin off.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Switch {
+    Entry,
+    Deny,
+    Allow,
+    All,
+}
+
+impl PluginsSection {
+    pub fn switched_off(&self, id: &str) -> Option<Switch> {
+        let names =
+            |list: &[String]| list.iter().any(|listed| listed.trim().eq_ignore_ascii_case(id));
+        // OpenClaw's own loop is no plugin, so its configs never list it.
+        let is_exempt = id == super::DEFAULT_RUNTIME;
+        [
+            (Switch::Entry, self.entries.get(id).is_some_and(|entry| entry.enabled == Some(false))),
+            (Switch::Deny, names(&self.deny)),
+            (Switch::Allow, !is_exempt && !self.allow.is_empty() && !names(&self.allow)),
+            (Switch::All, !is_exempt && self.enabled == Some(false)),
+        ]
+        .into_iter()
+        .find_map(|(switch, is_off)| is_off.then_some(switch))
+    }
+}
+
+impl Switch {
+    /// How to switch the plugin on again.
+    pub fn undoing(self, id: &str) -> String {
+        match self {
+            Self::Entry => format!("set plugins.entries.{id}.enabled to true"),
+            Self::Deny => "take it out of plugins.deny".into(),
+            Self::Allow => "add it to plugins.allow".into(),
+            Self::All => "remove plugins.enabled".into(),
+        }
+    }
 }

@@ -1,65 +1,66 @@
-//! The `tools` and `programs` sections.
+//! The `tools` section, at the top of the config or in an agent.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use super::{Config, is_near_miss};
+use super::{Agent, Config, KeyPath, is_near_miss};
+use crate::Result;
+
+/// OpenClaw's groups, with those of their tools that exist here.
+const GROUPS: [(&str, &[&str]); 12] = [
+    ("agents", &["ask_user"]),
+    ("automation", &["heartbeat_respond"]),
+    ("fs", &["read", "write", "edit", "apply_patch", "grep", "find", "ls"]),
+    ("media", &[]),
+    ("memory", &[]),
+    ("messaging", &["message"]),
+    ("nodes", &[]),
+    ("openclaw", &["ask_user", "heartbeat_respond", "message"]),
+    ("runtime", &["exec"]),
+    ("sessions", &[]),
+    ("ui", &[]),
+    ("web", &[]),
+];
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, expecting = "an object")]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct ToolsSection {
-    allow: Option<Vec<ToolGlob>>,
-    deny: Vec<ToolGlob>,
+    /// The tools to start from.
+    profile: Option<Profile>,
+    /// Added to the profile's.
+    also_allow: Vec<ToolPattern>,
+    /// If given, only these.
+    allow: Option<Vec<ToolPattern>>,
+    /// Never these.
+    deny: Vec<ToolPattern>,
     pub exec: ExecSection,
 }
 
-impl ToolsSection {
-    pub fn allows(&self, tool: &str) -> bool {
-        let names = |globs: &[ToolGlob]| globs.iter().any(|glob| glob.0.matches(tool));
-        self.allow.as_deref().is_none_or(names) && !names(&self.deny)
-    }
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Profile {
+    Minimal,
+    Coding,
+    Messaging,
+    Full,
 }
 
-impl Config {
-    /// A slip in a denied name would leave the tool allowed.
-    pub(crate) fn check_tool_names(&self, tools: &[&str]) -> crate::Result<()> {
-        let ToolsSection { allow, deny, .. } = &self.sections.tools;
-        for (list, globs) in [("allow", allow.as_deref().unwrap_or_default()), ("deny", deny)] {
-            for ToolGlob(glob) in
-                globs.iter().filter(|glob| !tools.iter().any(|tool| glob.0.matches(tool)))
-            {
-                if let Some(meant) = tools.iter().find(|tool| is_near_miss(&glob.pattern(), tool)) {
-                    let message = format!("there is no tool `{glob}`; did you mean `{meant}`?");
-                    return Err(self.error_at(&["tools", list], message));
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
+/// A glob over tools' names, or `group:NAME`.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String")]
-struct ToolGlob(WildMatch);
-
-impl TryFrom<String> for ToolGlob {
-    type Error = &'static str;
-
-    fn try_from(glob: String) -> Result<Self, Self::Error> {
-        match glob.trim().to_lowercase().as_str() {
-            group if group.starts_with("group:") => Err("groups are not supported; name each tool"),
-            // pi's name for it, which OpenClaw also takes.
-            "bash" => Ok(Self(WildMatch::new("exec"))),
-            glob => Ok(Self(WildMatch::new_case_insensitive(glob))),
-        }
-    }
+enum ToolPattern {
+    Glob(WildMatch),
+    Group(&'static [&'static str]),
+    /// Every tool that is not built in.
+    Added,
 }
 
-#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct ExecSection {
     pub unjailed: Unjailed,
@@ -69,6 +70,10 @@ pub struct ExecSection {
     pub env: BTreeMap<String, String>,
     /// A delegated cgroup, under which each command gets one of its own.
     pub cgroup: Option<String>,
+    /// In place of `limits.execTimeoutMs`.
+    pub timeout_seconds: Option<NonZeroU32>,
+    /// The older name of `timeoutSeconds`.
+    pub timeout_sec: Option<NonZeroU32>,
 }
 
 /// What `exec` does where bubblewrap does not work.
@@ -81,14 +86,100 @@ pub enum Unjailed {
     Deny,
 }
 
-#[derive(Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, expecting = "an object")]
-pub struct ProgramsSection {
-    pub bwrap: Option<Program>,
+impl Config {
+    /// Each level's lists can only narrow what another allows.
+    pub(crate) fn allows_tool(&self, agent: &Agent, tool: &str) -> bool {
+        let levels = agent.scopes.iter().map(|scope| &scope.settings.tools);
+        let mut levels = levels.chain([&self.sections.tools]);
+        let names = |patterns: &[ToolPattern], tool| patterns.iter().any(|one| one.matches(tool));
+        let profile = levels.clone().find_map(|level| level.profile).unwrap_or(Profile::Full);
+        // OpenClaw has no `grep`, which would be a way round its denial of `read`.
+        let like = if tool == "grep" { "read" } else { tool };
+        (profile.has(tool) || levels.clone().any(|level| names(&level.also_allow, tool)))
+            && levels.all(|level| {
+                level.allow.as_ref().is_none_or(|allow| names(allow, tool))
+                    && !names(&level.deny, tool)
+                    && !names(&level.deny, like)
+            })
+    }
+
+    /// A slip in a denied name would leave the tool allowed.
+    pub(crate) fn check_tool_names(&self, tools: &[&str]) -> Result<()> {
+        let agents = self.scopes().map(|scope| (scope.path.join(["tools"]), &scope.settings.tools));
+        for (path, level) in agents.chain([(KeyPath::from(["tools"]), &self.sections.tools)]) {
+            let allow = level.allow.as_deref().unwrap_or_default();
+            for (list, patterns) in [("allow", allow), ("deny", &level.deny)] {
+                if let Some((typed, meant)) = patterns.iter().find_map(|one| one.slip(tools)) {
+                    let message = format!("there is no tool `{typed}`; did you mean `{meant}`?");
+                    return Err(self.error_at(&path.join([list]), message));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_exec_is_global(&self) -> Result<()> {
+        match self.scopes().find(|scope| scope.settings.tools.exec != ExecSection::default()) {
+            Some(scope) => Err(self.error_at(
+                &scope.path.join(["tools", "exec"]),
+                "all agents share these settings; move them to tools.exec",
+            )),
+            None => Ok(()),
+        }
+    }
 }
 
-#[derive(Clone, Deserialize, JsonSchema)]
-#[serde(expecting = "an object such as { command: \"/usr/bin/name\" }")]
-pub struct Program {
-    pub command: String,
+impl Profile {
+    fn has(self, tool: &str) -> bool {
+        let groups: &[_] = match self {
+            Self::Full => return true,
+            Self::Minimal => return false,
+            Self::Coding => &["agents", "fs", "runtime"],
+            Self::Messaging => &["agents", "messaging"],
+        };
+        ToolPattern::Added.matches(tool)
+            || GROUPS.iter().any(|(name, tools)| groups.contains(name) && tools.contains(&tool))
+    }
+}
+
+impl ToolPattern {
+    fn matches(&self, tool: &str) -> bool {
+        match self {
+            Self::Glob(glob) => glob.matches(tool),
+            Self::Group(tools) => tools.contains(&tool),
+            Self::Added => !GROUPS.iter().any(|(_, tools)| tools.contains(&tool)),
+        }
+    }
+
+    /// What was typed and what was meant, if this nearly names one of `tools`.
+    fn slip<'a>(&self, tools: &[&'a str]) -> Option<(String, &'a str)> {
+        let Self::Glob(glob) = self else { return None };
+        let meant = tools.iter().find(|tool| is_near_miss(&glob.pattern(), tool))?;
+        (!tools.iter().any(|tool| glob.matches(tool))).then(|| (glob.pattern(), *meant))
+    }
+}
+
+impl TryFrom<String> for ToolPattern {
+    type Error = String;
+
+    fn try_from(pattern: String) -> Result<Self, Self::Error> {
+        let pattern = pattern.trim().to_lowercase();
+        match (pattern.as_str(), pattern.strip_prefix("group:")) {
+            ("group:plugins" | "bundle-mcp", _) => Ok(Self::Added),
+            (_, Some(group)) => match GROUPS.iter().find(|(name, _)| *name == group) {
+                Some((_, tools)) => Ok(Self::Group(tools)),
+                None => Err(format!(
+                    "there is no group `{group}`; choose plugins, {}",
+                    crate::text::list(GROUPS.map(|(name, _)| name))
+                )),
+            },
+            (glob, None) => Ok(Self::Glob(tool_glob(glob))),
+        }
+    }
+}
+
+/// `bash` is pi's name for `exec`, which OpenClaw also takes.
+pub fn tool_glob(glob: &str) -> WildMatch {
+    let glob = glob.trim();
+    WildMatch::new_case_insensitive(if glob.eq_ignore_ascii_case("bash") { "exec" } else { glob })
 }

@@ -59,11 +59,9 @@ pub struct Running {
 
 impl Jail {
     pub fn new(config: &Config) -> Self {
-        let (exec, programs) = (&config.sections.tools.exec, &config.sections.programs);
+        let exec = &config.sections.tools.exec;
         Self {
-            bwrap: config.resolve_program(
-                programs.bwrap.as_ref().map_or("bwrap", |program| &program.command),
-            ),
+            bwrap: config.program("bwrap"),
             bwrap_works: OnceCell::new(),
             read_only: exec.read_only_paths.iter().map(|path| config.resolve_path(path)).collect(),
             environment: exec.env.clone(),

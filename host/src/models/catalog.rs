@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::endpoint::{BUILT_IN, Endpoint, Setup};
-use crate::config::{Api, ModelRow, ProviderSection};
+use super::endpoint::{BUILT_IN, Endpoint, Route, Setup};
+use crate::config::{ModelRow, ProviderSection, Thinking, provider_id};
 use crate::contract::imports::types::ModelInfo;
 use crate::secret::Redactor;
 use crate::{Config, Error, ErrorCode, Result, text};
@@ -18,10 +18,8 @@ pub struct Catalog {
 
 pub struct Provider {
     pub id: String,
-    pub api: Api,
-    /// A provider that is set up wrongly fails only the turns that use it.
-    endpoint: Result<Endpoint>,
-    models: Vec<ModelRow>,
+    route: Arc<Route>,
+    models: Vec<(ModelRow, Arc<Route>)>,
     is_built_in: bool,
 }
 
@@ -31,74 +29,79 @@ pub struct Model {
     pub id: String,
     pub provider: Arc<Provider>,
     pub row: ModelRow,
+    pub thinking: Thinking,
+    route: Arc<Route>,
 }
 
 impl Catalog {
     pub fn new(config: &Config) -> Self {
-        let mut catalog = Self {
-            providers: BTreeMap::new(),
-            config_name: config.name().into(),
-            redactor: Redactor::default(),
-        };
+        let mut redactor = Redactor::default();
         let unset = ProviderSection::default();
         let built_in = BUILT_IN.iter().map(|provider| (provider.id, &unset));
         let configured =
             config.sections.models.providers.iter().map(|(id, section)| (id.as_str(), section));
-        for (name, section) in built_in.chain(configured) {
-            let id = name.trim().to_lowercase();
+        let providers = built_in.chain(configured).map(|(name, section)| {
+            let id = provider_id(name);
             let built_in = BUILT_IN.iter().find(|provider| provider.id == id);
-            let api = section
-                .api
-                .or(built_in.map(|provider| provider.api))
-                .unwrap_or(Api::OpenaiCompletions);
-            let endpoint =
-                Setup { config, name, section, built_in, api }.endpoint(&mut catalog.redactor);
-            let provider = Provider {
-                id: id.clone(),
-                api,
-                endpoint,
-                models: section.models.clone(),
-                is_built_in: built_in.is_some(),
-            };
-            catalog.providers.insert(id, Arc::new(provider));
-        }
-        catalog
+            let mut route_of =
+                |row| Arc::new(Setup { config, name, section, built_in, row }.route(&mut redactor));
+            let route = route_of(None);
+            let models = section.models.iter().enumerate().map(|(index, row)| {
+                let is_apart = row.api.is_some() || row.base_url.is_some();
+                (row.clone(), if is_apart { route_of(Some((index, row))) } else { route.clone() })
+            });
+            let (models, is_built_in) = (models.collect(), built_in.is_some());
+            (id.clone(), Arc::new(Provider { id, route, models, is_built_in }))
+        });
+        Self { providers: providers.collect(), config_name: config.name().into(), redactor }
     }
 
-    pub fn resolve(&self, reference: &str) -> Result<Model> {
+    /// Whether the provider has an address and a protocol that Headstall can use.
+    pub fn is_usable(&self, provider: &str) -> bool {
+        let endpoint = self.providers.get(provider).map(|provider| &provider.route.endpoint);
+        endpoint.is_some_and(|endpoint| {
+            endpoint.as_ref().err().is_none_or(|error| *error.code() == ErrorCode::MissingKey)
+        })
+    }
+
+    /// `provider/name` for each model that a provider lists.
+    pub fn listed(&self) -> impl Iterator<Item = String> {
+        self.providers.values().flat_map(|provider| {
+            provider.models.iter().map(|(row, _)| format!("{}/{}", provider.id, row.id.trim()))
+        })
+    }
+
+    pub fn provider_list(&self) -> String {
+        text::list(self.providers.keys())
+    }
+
+    pub fn model(&self, provider: &str, name: &str) -> Result<Model> {
         let unknown = |message: String| Error::new(ErrorCode::UnknownModel, message);
-        let providers = || text::list(self.providers.keys());
-        let parts =
-            reference.split_once('/').map(|(provider, name)| (provider.trim(), name.trim()));
-        let Some((provider, name)) = parts.filter(|(_, name)| !name.is_empty()) else {
-            return Err(unknown(format!(
-                "`{reference}` is not a model: write provider/model, \
-                 where the provider is one of {}",
-                providers()
-            )));
-        };
-        let Some(provider) = self.providers.get(&provider.to_lowercase()) else {
+        let Some(provider) = self.providers.get(provider) else {
             return Err(unknown(format!(
                 "there is no provider `{provider}`; choose one of {}, \
                  or add it to models.providers in {}",
-                providers(),
+                self.provider_list(),
                 self.config_name
             )));
         };
-        let row = match provider.models.iter().find(|row| row.id.trim() == name) {
-            Some(row) => row.clone(),
-            None if provider.is_built_in || provider.models.is_empty() => ModelRow::default(),
+        let (row, route) = match provider.models.iter().find(|(row, _)| row.id.trim() == name) {
+            Some(listed) => listed.clone(),
+            None if provider.is_built_in || provider.models.is_empty() => {
+                (ModelRow::default(), provider.route.clone())
+            }
             None => {
                 return Err(unknown(format!(
                     "provider `{id}` has no model `{name}`; choose one of {}, or add it to \
                      models.providers.{id}.models in {}",
-                    text::list(provider.models.iter().map(|row| &row.id)),
+                    text::list(provider.models.iter().map(|(row, _)| &row.id)),
                     self.config_name,
                     id = provider.id,
                 )));
             }
         };
-        Ok(Model { id: format!("{}/{name}", provider.id), provider: provider.clone(), row })
+        let id = format!("{}/{name}", provider.id);
+        Ok(Model { id, provider: provider.clone(), row, thinking: Thinking::Off, route })
     }
 }
 
@@ -109,7 +112,7 @@ impl Model {
     }
 
     pub fn endpoint(&self) -> Result<&Endpoint> {
-        self.provider.endpoint.as_ref().map_err(Clone::clone)
+        self.route.endpoint.as_ref().map_err(Clone::clone)
     }
 
     pub fn sees_images(&self) -> bool {
@@ -121,8 +124,8 @@ impl Model {
             id: self.id.clone(),
             provider: self.provider.id.clone(),
             name: self.name().into(),
-            api: self.provider.api.to_string(),
-            context_window: self.row.context_window.map(Into::into),
+            api: self.route.api.to_string(),
+            context_window: self.row.context_window(),
             max_output_tokens: self.row.max_tokens.map(Into::into),
             extra: None,
         }

@@ -53,7 +53,7 @@ impl Client {
                 post.header(CONTENT_TYPE, "application/json").header(ACCEPT, "text/event-stream");
             let post = post
                 .headers(endpoint.headers.clone())
-                .body(wire::encode(model, request).to_string());
+                .body(wire::encode(endpoint.api, model, request).to_string());
             let response = self.unless_idle(post.send()).await?.map_err(failure::from_transport)?;
             if !response.status().is_success() {
                 return Err(self.refusal(response).await);
@@ -81,7 +81,7 @@ impl Client {
             content_type.is_some_and(|value| value.starts_with(b"text/event-stream"));
         let opening = Arc::<OnceLock<String>>::default();
         let mut events = Box::pin(self.events(response, opening.clone()));
-        let mut decoder = wire::decoder(model);
+        let mut decoder = wire::decoder(model.endpoint()?.api);
         let mut draft = Draft::default();
         while !draft.is_closed {
             let event = match draft.stop {

@@ -5,14 +5,14 @@ use std::fmt::Display;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-use crate::config::{Api, ProviderSection, expand_variables};
+use crate::config::{Api, ApiName, KeyPath, ModelRow, ProviderSection, Secret, Unresolved};
 use crate::secret::Redactor;
 use crate::{Config, Error, ErrorCode, Result};
 
 pub struct BuiltIn {
     pub id: &'static str,
     base_url: &'static str,
-    pub api: Api,
+    api: Api,
     api_key: &'static str,
 }
 
@@ -34,48 +34,75 @@ pub const BUILT_IN: [BuiltIn; 2] = [
 /// A header whose name holds one of these is as secret as a key.
 const SECRET_HEADER_WORDS: [&str; 5] = ["auth", "cookie", "key", "secret", "token"];
 
-pub struct Endpoint {
-    pub url: Url,
-    pub headers: HeaderMap,
+/// How a model is reached. One that is set up wrongly fails only the turns that use it.
+pub struct Route {
+    pub api: ApiName,
+    pub endpoint: Result<Endpoint>,
 }
 
-/// One provider's config, on its way to an [`Endpoint`].
+pub struct Endpoint {
+    pub api: Api,
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub has_key: bool,
+}
+
+/// One provider's config, on its way to a [`Route`].
 pub struct Setup<'a> {
     pub config: &'a Config,
     pub name: &'a str,
     pub section: &'a ProviderSection,
     pub built_in: Option<&'a BuiltIn>,
-    pub api: Api,
+    /// A model's row that changes the protocol or the address, and its index.
+    pub row: Option<(usize, &'a ModelRow)>,
 }
 
 impl Setup<'_> {
-    pub fn endpoint(&self, redactor: &mut Redactor) -> Result<Endpoint> {
-        // The key comes first, so that it is withheld even if the rest is wrong.
-        let headers = self.headers(redactor)?;
-        Ok(Endpoint { url: self.url()?, headers })
+    pub fn route(&self, redactor: &mut Redactor) -> Route {
+        let api = (self.row.and_then(|(_, row)| row.api).or(self.section.api)).unwrap_or(
+            ApiName::Spoken(self.built_in.map_or(Api::OpenaiCompletions, |own| own.api)),
+        );
+        Route { api, endpoint: self.endpoint(api, redactor) }
     }
 
-    fn headers(&self, redactor: &mut Redactor) -> Result<HeaderMap> {
-        let mut headers = HeaderMap::new();
-        if self.api == Api::AnthropicMessages {
-            headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+    fn endpoint(&self, api: ApiName, redactor: &mut Redactor) -> Result<Endpoint> {
+        // The key comes first, so that it is withheld even if the rest is wrong.
+        let key = self.key();
+        key.iter().flatten().for_each(|key| redactor.add(key));
+        let ApiName::Spoken(api) = api else {
+            let message = format!(
+                "Headstall does not speak `{api}`; if the provider has a route for \
+                 openai-completions, openai-responses or anthropic-messages, use that"
+            );
+            return Err(self.error("api", message));
+        };
+        let mut headers = self.own_headers(redactor)?;
+        if api == Api::AnthropicMessages {
+            headers.entry("anthropic-version").or_insert(HeaderValue::from_static("2023-06-01"));
         }
-        if let Some(key) = self.key()? {
-            redactor.add(&key);
-            let (name, value) = match self.api {
-                Api::AnthropicMessages => (HeaderName::from_static("x-api-key"), key),
-                Api::OpenaiCompletions | Api::OpenaiResponses => {
-                    (AUTHORIZATION, format!("Bearer {key}"))
+        let url = self.url(api)?;
+        let key = key?;
+        let has_key = key.is_some();
+        if let Some(key) = key {
+            let (name, value) = match api {
+                Api::AnthropicMessages if !self.section.auth_header => {
+                    (HeaderName::from_static("x-api-key"), key)
                 }
+                _ => (AUTHORIZATION, format!("Bearer {key}")),
             };
-            headers.insert(name, self.header_value("apiKey", &value)?);
+            headers.entry(name).or_insert(self.header_value("apiKey", &value)?);
         }
+        Ok(Endpoint { api, url, headers, has_key })
+    }
+
+    fn own_headers(&self, redactor: &mut Redactor) -> Result<HeaderMap> {
+        let mut headers = HeaderMap::new();
         for (name, value) in &self.section.headers {
             let name: HeaderName = name
                 .trim()
                 .parse()
                 .map_err(|_| self.error("headers", format!("`{name}` cannot name a header")))?;
-            let value = self.expand("headers", value)?;
+            let value = self.config.reveal(value).map_err(|why| self.error("headers", why))?;
             if SECRET_HEADER_WORDS.iter().any(|word| name.as_str().contains(word)) {
                 redactor.add(value.rsplit(' ').next().unwrap_or(&value));
             }
@@ -85,29 +112,31 @@ impl Setup<'_> {
     }
 
     fn key(&self) -> Result<Option<String>> {
-        let template =
-            self.section.api_key.as_deref().or(self.built_in.map(|provider| provider.api_key));
-        let key = template.map(expand_variables).transpose().map_err(|variable| {
-            let message = format!(
-                "provider `{}` needs a key, and {variable} is not set; run `export {variable}=…`",
-                self.name
-            );
-            Error::new(ErrorCode::MissingKey, message)
+        let usual = self.built_in.map(|provider| Secret::Text(provider.api_key.into()));
+        let secret = self.section.api_key.as_ref().or(usual.as_ref());
+        let key = secret.map(|secret| self.config.reveal(secret)).transpose();
+        let key = key.map_err(|why| match why {
+            Unresolved::Unset(_) => Error::new(
+                ErrorCode::MissingKey,
+                format!("provider `{}` needs a key, and {why}", self.name),
+            ),
+            Unresolved::Source(_) => self.error("apiKey", why),
         })?;
         Ok(key.filter(|key| !key.is_empty()))
     }
 
-    fn url(&self) -> Result<Url> {
-        let wrong = |message| self.error("baseUrl", message);
+    fn url(&self, api: Api) -> Result<Url> {
         let example = "give the provider's address, such as \"http://127.0.0.1:8080/v1\"";
-        let base =
-            self.section.base_url.as_deref().or(self.built_in.map(|provider| provider.base_url));
-        let url = Url::parse(&self.expand("baseUrl", base.unwrap_or_default())?).ok();
+        let base = (self.row.and_then(|(_, row)| row.base_url.as_deref()))
+            .or(self.section.base_url.as_deref())
+            .or(self.built_in.map(|provider| provider.base_url));
+        let base = self.config.expand(base.unwrap_or_default());
+        let url = Url::parse(&base.map_err(|why| self.error("baseUrl", why))?).ok();
         let mut url = url
             .filter(|url| matches!(url.scheme(), "http" | "https"))
-            .ok_or_else(|| wrong(example))?;
+            .ok_or_else(|| self.error("baseUrl", example))?;
 
-        let route = match self.api {
+        let route = match api {
             Api::OpenaiCompletions => "/chat/completions",
             Api::OpenaiResponses => "/responses",
             Api::AnthropicMessages => "/v1/messages",
@@ -120,11 +149,6 @@ impl Setup<'_> {
         Ok(url)
     }
 
-    fn expand(&self, key: &str, template: &str) -> Result<String> {
-        expand_variables(template)
-            .map_err(|variable| self.error(key, format!("{variable} is not set")))
-    }
-
     fn header_value(&self, key: &str, value: &str) -> Result<HeaderValue> {
         let mut value = HeaderValue::from_str(value).map_err(|_| {
             self.error(key, "the value has a line break or another control character")
@@ -134,6 +158,14 @@ impl Setup<'_> {
     }
 
     fn error(&self, key: &str, message: impl Display) -> Error {
-        self.config.error_at(&["models", "providers", self.name, key], message)
+        let provider = KeyPath::from(["models", "providers", self.name]);
+        let holder = match (self.row, key) {
+            (Some((index, ModelRow { api: Some(_), .. })), "api")
+            | (Some((index, ModelRow { base_url: Some(_), .. })), "baseUrl") => {
+                provider.join(["models", &index.to_string()])
+            }
+            _ => provider,
+        };
+        self.config.error_at(&holder.join([key]), message)
     }
 }

@@ -14,7 +14,6 @@ use serde::Deserialize;
 pub use self::catalog::{Catalog, Model};
 pub use self::client::Client;
 pub use self::draft::{Delta, Finished, Stop};
-use crate::config::Thinking;
 use crate::{Content, Message, ToolResult};
 
 /// One request, in no provider's terms.
@@ -25,7 +24,6 @@ pub struct Request {
     pub tools: Vec<Arc<ToolSpec>>,
     pub require_tool: bool,
     pub max_tokens: Option<u32>,
-    pub thinking: Thinking,
     pub sampling: Sampling,
     /// The same for all of a session's requests, so that they reach the same prompt cache.
     pub cache_key: String,

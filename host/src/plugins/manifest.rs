@@ -6,12 +6,15 @@ use serde::Deserialize;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use super::invalid;
+use super::{ProgramSettings, invalid};
+use crate::config::tool_glob;
 use crate::limits::Millis;
 use crate::sandbox::Grants;
 use crate::{Result, text};
 
 const MAX_ID_BYTES: usize = 64;
+/// These have a meaning of their own where a runtime is named.
+const RESERVED_IDS: [&str; 2] = ["auto", "openclaw"];
 /// Far above any real manifest, even with a config schema.
 const MAX_BYTES: usize = 256 << 10;
 /// The most that a plugin may give itself, as in OpenClaw.
@@ -21,14 +24,14 @@ const MAX_HOOK_TIMEOUT_MS: u32 = 600_000;
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
     pub id: String,
-    #[serde(rename = "version")]
-    _version: semver::Version,
-    #[serde(rename = "description")]
-    _description: Option<String>,
+    pub version: semver::Version,
+    pub description: Option<String>,
     /// Present if the plugin is a harness.
     pub harness: Option<HarnessSettings>,
     #[serde(default)]
     pub hooks: BTreeMap<Hook, HookSettings>,
+    #[serde(default)]
+    pub programs: BTreeMap<String, ProgramSettings>,
     #[serde(default)]
     pub grants: Grants,
     /// The JSON Schema of the plugin's config.
@@ -40,7 +43,10 @@ pub struct Manifest {
 pub struct HarnessSettings {
     /// Globs of the `provider/model` pairs that it may claim.
     #[serde(default)]
-    claims: Vec<String>,
+    pub claims: Vec<String>,
+    /// Providers' old names that also choose this harness, each with the provider that it means.
+    #[serde(default)]
+    old_providers: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, strum::Display)]
@@ -82,10 +88,13 @@ impl Manifest {
 
     fn check(&self) -> Result<(), String> {
         let id = &self.id;
-        if !text::is_plain_name(id, MAX_ID_BYTES) || *id != id.to_lowercase() || id == "auto" {
+        if !text::is_plain_name(id, MAX_ID_BYTES)
+            || *id != id.to_lowercase()
+            || RESERVED_IDS.contains(&&**id)
+        {
             return Err(format!(
                 "`id` must be 1 to {MAX_ID_BYTES} small letters, digits, `_` and `-`, \
-                 and not `auto`"
+                 and not `auto` or `openclaw`"
             ));
         }
         if self.harness.is_none() && self.hooks.is_empty() {
@@ -93,6 +102,9 @@ impl Manifest {
                 "it declares nothing; add [harness], or a hook such as [hooks.before_tool_call]"
                     .into(),
             );
+        }
+        if !self.programs.keys().all(|name| text::is_plain_name(name, MAX_ID_BYTES)) {
+            return Err("a name under [programs] may hold letters, digits, `_` and `-`".into());
         }
         let mut timeouts = self.hooks.values().filter_map(|hook| hook.timeout_ms);
         if timeouts.any(|timeout| timeout.0.get() > MAX_HOOK_TIMEOUT_MS) {
@@ -102,7 +114,13 @@ impl Manifest {
     }
 
     pub fn may_claim(&self, model: &str) -> bool {
-        self.harness.as_ref().is_some_and(|harness| any_matches(&harness.claims, model))
+        let mut globs = self.harness.iter().flat_map(|harness| &harness.claims);
+        globs.any(|glob| WildMatch::new_case_insensitive(glob.trim()).matches(model))
+    }
+
+    /// The provider that an `old` one means.
+    pub fn successor(&self, old: &str) -> Option<&str> {
+        self.harness.as_ref()?.old_providers.get(old).map(String::as_str)
     }
 
     /// The interfaces that the component must export to do what is declared here.
@@ -117,10 +135,8 @@ impl Manifest {
 
 impl HookSettings {
     pub fn covers(&self, tool: &str) -> bool {
-        self.tools.as_ref().is_none_or(|globs| any_matches(globs, tool))
+        self.tools
+            .as_ref()
+            .is_none_or(|globs| globs.iter().any(|glob| tool_glob(glob).matches(tool)))
     }
-}
-
-fn any_matches(globs: &[String], name: &str) -> bool {
-    globs.iter().any(|glob| WildMatch::new_case_insensitive(glob.trim()).matches(name))
 }

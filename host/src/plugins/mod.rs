@@ -4,12 +4,14 @@ mod build;
 mod manifest;
 mod package;
 mod plugin;
+mod programs;
 mod registry;
 
 pub use self::build::build;
 pub(crate) use self::manifest::{Hook, HookSettings};
 pub use self::package::pack;
 pub(crate) use self::plugin::Plugin;
+pub(crate) use self::programs::{ProgramSettings, find_program};
 pub(crate) use self::registry::Registry;
 use crate::{Error, ErrorCode};
 

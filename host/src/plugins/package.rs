@@ -34,6 +34,8 @@ pub fn pack(wasm: &[u8], manifest: &[u8]) -> Result<Vec<u8>> {
 pub struct Package<'a> {
     pub manifest: Manifest,
     pub component: Cow<'a, [u8]>,
+    /// It exports `doctor`.
+    pub checks_itself: bool,
 }
 
 impl<'a> Package<'a> {
@@ -64,7 +66,8 @@ impl<'a> Package<'a> {
                  lacks; export that, or remove its section from plugin.toml"
             )));
         }
-        Ok(Self { manifest, component })
+        let checks_itself = exported(&"doctor");
+        Ok(Self { manifest, component, checks_itself })
     }
 }
 

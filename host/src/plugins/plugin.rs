@@ -6,9 +6,11 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 use wasmtime::component::InstancePre;
 
+use super::manifest::Manifest;
 use super::package::Package;
 use super::{Hook, HookSettings, invalid};
-use crate::contract::exports::{compaction_hooks, harness, tool_hooks};
+use crate::config::Switch;
+use crate::contract::exports::{compaction_hooks, doctor, harness, tool_hooks};
 use crate::contract::imports::types::{self, ModelInfo, Scope};
 use crate::contract::{PACKAGE, TurnHandle, VERSION};
 use crate::limits::{Limits, Millis};
@@ -19,6 +21,7 @@ pub struct Plugin {
     package: Arc<Package<'static>>,
     identity: Arc<Identity>,
     sandbox: Arc<Sandbox>,
+    switched_off: Option<Switch>,
     hook_timeout: Millis,
     turn_timeout: Millis,
     /// Compiled on first use, so that a plugin that no turn needs costs nothing and fails none.
@@ -45,6 +48,7 @@ impl Plugin {
     pub(super) fn new(
         package: Package<'static>,
         config: &Value,
+        switched_off: Option<Switch>,
         sandbox: Arc<Sandbox>,
         limits: &Limits,
     ) -> Self {
@@ -58,6 +62,7 @@ impl Plugin {
             package: Arc::new(package),
             identity: Arc::new(identity),
             sandbox,
+            switched_off,
             hook_timeout: limits.hook_timeout_ms,
             turn_timeout: limits.turn_timeout_ms,
             code: OnceCell::new(),
@@ -72,20 +77,34 @@ impl Plugin {
         &self.identity
     }
 
-    pub fn is_harness(&self) -> bool {
-        self.package.manifest.harness.is_some()
+    pub fn manifest(&self) -> &Manifest {
+        &self.package.manifest
     }
 
-    pub fn may_claim(&self, model: &str) -> bool {
-        self.package.manifest.may_claim(model)
+    pub fn switched_off(&self) -> Option<Switch> {
+        self.switched_off
     }
 
     pub fn hook(&self, hook: Hook) -> Option<&HookSettings> {
         self.package.manifest.hooks.get(&hook)
     }
 
+    /// Loads the plugin, and asks it what is wrong with its settings if it can tell.
+    pub async fn check(&self, tools: Vec<String>) -> Result<Vec<doctor::Finding>> {
+        let call = self.prepare_question().await?;
+        if !self.package.checks_itself {
+            return Ok(Vec::new());
+        }
+        call_export!(self, call, doctor, |export, store| export.call_check(store, &tools).await)
+    }
+
+    pub async fn contract(&self) -> Result<harness::Compatibility> {
+        let call = self.prepare_question().await?;
+        call_export!(self, call, harness, |export, store| export.call_contract(store).await)
+    }
+
     pub async fn claim(&self, model: ModelInfo) -> Result<harness::Support> {
-        let call = self.prepare(None, deadline(self.hook_timeout, "hookTimeoutMs")).await?;
+        let call = self.prepare_question().await?;
         call_export!(self, call, harness, |export, store| export.call_claim(store, &model).await)
     }
 
@@ -137,6 +156,10 @@ impl Plugin {
         self.hook_result(call_export!(self, call, compaction_hooks, |export, store| {
             export.call_after_compaction(store, &scope, &report).await
         }))
+    }
+
+    async fn prepare_question(&self) -> Result<Call> {
+        self.prepare(None, deadline(self.hook_timeout, "hookTimeoutMs")).await
     }
 
     async fn prepare_hook(&self, hook: Hook) -> Result<Call> {

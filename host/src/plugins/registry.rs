@@ -8,8 +8,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::package::Package;
-use super::{Plugin, invalid};
-use crate::config::is_near_miss;
+use super::{Hook, Plugin, invalid};
+use crate::config::{Sections, Switch, is_near_miss};
 use crate::limits::Mib;
 use crate::sandbox::Sandbox;
 use crate::{Config, Error, Result, text};
@@ -19,8 +19,8 @@ const BUNDLED: [&[u8]; 2] =
 
 #[derive(Default)]
 pub struct Registry {
-    /// By id, which settles ties of priority. A disabled plugin is `None`.
-    plugins: BTreeMap<String, Option<Arc<Plugin>>>,
+    /// By id, which settles ties of priority.
+    plugins: BTreeMap<String, Arc<Plugin>>,
     /// The files that plugins came from, which agents must not change.
     pub files: Vec<PathBuf>,
     pub warnings: Vec<String>,
@@ -58,11 +58,12 @@ impl Registry {
     }
 
     pub fn enabled(&self) -> impl Iterator<Item = &Arc<Plugin>> {
-        self.plugins.values().flatten()
+        self.plugins.values().filter(|plugin| plugin.switched_off().is_none())
     }
 
-    pub fn is_disabled(&self, id: &str) -> bool {
-        matches!(self.plugins.get(id), Some(None))
+    /// Disabled ones too.
+    pub fn harnesses(&self) -> impl Iterator<Item = &Arc<Plugin>> {
+        self.plugins.values().filter(|plugin| plugin.manifest().harness.is_some())
     }
 
     fn add(
@@ -77,19 +78,28 @@ impl Registry {
             let message = format!("two plugins have the id `{id}`; remove one, or change its id");
             return Err(config.error_at(&["plugins", "load", "paths"], message));
         }
-        let entry = config.sections.plugins.entries.get(&id).cloned().unwrap_or_default();
-        let mut plugin = None;
-        if entry.enabled.unwrap_or(is_wanted) {
-            let settings = Value::Object(entry.config);
-            check_settings(&package, &settings, config)?;
-            plugin = Some(Arc::new(Plugin::new(
-                package,
-                &settings,
-                sandbox.clone(),
-                &config.sections.limits,
-            )));
+        let Sections { plugins, limits, .. } = &config.sections;
+        let entry = plugins.entries.get(&id);
+        let settings = Value::Object(entry.map(|entry| entry.config.clone()).unwrap_or_default());
+        let switched_off = if is_wanted { plugins.switched_off(&id) } else { Some(Switch::Entry) };
+        match switched_off {
+            None => check_settings(&package, &settings, config)?,
+            // A gate is switched off by name or not at all.
+            Some(switch @ (Switch::Allow | Switch::All))
+                if package.manifest.hooks.contains_key(&Hook::BeforeToolCall) =>
+            {
+                let message = format!(
+                    "this leaves the gate `{id}` off; {}, or set plugins.entries.{id}.enabled to \
+                     false",
+                    switch.undoing(&id)
+                );
+                let key = if switch == Switch::Allow { "allow" } else { "enabled" };
+                return Err(config.error_at(&["plugins", key], message));
+            }
+            Some(_) => {}
         }
-        self.plugins.insert(id, plugin);
+        let plugin = Plugin::new(package, &settings, switched_off, sandbox.clone(), limits);
+        self.plugins.insert(id, Arc::new(plugin));
         Ok(())
     }
 

@@ -6,6 +6,7 @@ mod skills;
 use std::io::Read;
 use std::path::Path;
 
+use crate::config::Agent;
 use crate::limits::Limits;
 use crate::text;
 use crate::workspace::{PathError, Workspace};
@@ -17,7 +18,7 @@ pub struct Prompt {
 }
 
 /// Blocks. The text holds no clock, so that it stays in a provider's cache until a file changes.
-pub fn prepare(workspace: &Workspace, limits: &Limits) -> Prompt {
+pub fn prepare(workspace: &Workspace, agent: &Agent, limits: &Limits) -> Prompt {
     let text = format!(
         "You are an assistant who works in the folder {}, the workspace. Paths start there, and \
          your tools reach nothing outside it.\n\
@@ -27,7 +28,8 @@ pub fn prepare(workspace: &Workspace, limits: &Limits) -> Prompt {
     );
     let mut prompt = Prompt { text, warnings: Vec::new() };
     profile::add(&mut prompt, workspace, limits.profile_file_kib);
-    skills::add(&mut prompt, workspace, limits.skills);
+    let only = agent.setting(|scope| scope.settings.skills.as_deref()).map(|(names, _)| names);
+    skills::add(&mut prompt, workspace, only, limits.skills);
     prompt
 }
 

@@ -30,7 +30,7 @@ struct FrontMatter {
     disable_model_invocation: bool,
 }
 
-pub fn add(prompt: &mut Prompt, workspace: &Workspace, limit: Count) {
+pub fn add(prompt: &mut Prompt, workspace: &Workspace, only: Option<&[String]>, limit: Count) {
     let mut search = Search { workspace, files: Vec::new(), visits_left: MAX_VISITS };
     for folder in FOLDERS {
         search.enter(folder.as_ref(), MAX_DEPTH);
@@ -56,7 +56,9 @@ pub fn add(prompt: &mut Prompt, workspace: &Workspace, limit: Count) {
                 let name = one_line(skill.name.as_deref().unwrap_or(&folder), MAX_NAME_CHARS);
                 let description = one_line(&skill.description, MAX_DESCRIPTION_CHARS);
                 let line = format!("- {name} ({}): {description}\n", file.display());
-                lines.entry(name).or_insert(line);
+                if only.is_none_or(|names| names.iter().any(|wanted| wanted.trim() == name)) {
+                    lines.entry(name).or_insert(line);
+                }
             }
             Err(cause) => {
                 prompt.warnings.push(format!("the skill {} is left out: {cause}", file.display()))
@@ -121,5 +123,5 @@ fn with_prose_as_text(line: &str) -> String {
 }
 
 fn one_line(text: &str, limit: usize) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(limit).collect()
+    text::one_line(text).chars().take(limit).collect()
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use crate::ids::random_hex;
 use crate::storage::{Lease, TurnHeader};
-use crate::{Content, Entry, Error, Message, Result, ToolCall, ToolResult, text};
+use crate::{Content, Entry, Error, Message, Result, ToolCall, ToolResult, Usage, text};
 
 /// No future of this type may be dropped halfway, or memory would fall behind storage.
 pub struct Transcript {
@@ -46,11 +46,11 @@ impl Transcript {
     }
 
     /// Closes the open calls, adds the harness's own `answer` if it has one, and syncs.
-    pub async fn end(&self, answer: Option<Message>) -> Result<()> {
+    pub async fn end(&self, answer: Option<Message>, spent: Usage) -> Result<()> {
         let results = self.state.lock().results_for_open_calls();
         self.commit(None, results, false).await?;
         self.commit(None, Vec::from_iter(answer), true).await?;
-        self.lease.sync().await
+        self.lease.sync(spent).await
     }
 
     /// Commits what the host saw happen, and returns the entry's id.

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 pub use self::sqlite::Sqlite;
 use crate::ids::SessionKey;
-use crate::{Entry, Result, TenantId};
+use crate::{Entry, Result, SessionId, TenantId, Usage};
 
 /// A session, without its history.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -18,14 +18,34 @@ pub struct SessionSummary {
     pub id: String,
     /// The agent of its last turn.
     pub agent: String,
-    /// The harness that runs all of its turns.
-    pub runtime: String,
+    /// The harness that runs its turns. Absent until a turn has chosen one.
+    pub runtime: Option<String>,
     /// The model that its last turn started on.
-    pub model: String,
-    /// When its first turn started.
+    pub model: Option<String>,
+    /// The model that `/model` chose for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chosen_model: Option<String>,
+    /// The tokens of all the turns that have ended.
+    pub usage: Usage,
+    /// When it was made.
     pub created: Timestamp,
     /// When a turn last started or ended.
     pub updated: Timestamp,
+}
+
+impl SessionSummary {
+    pub(crate) fn new(id: &SessionId) -> Self {
+        Self {
+            id: id.to_string(),
+            agent: String::new(),
+            runtime: None,
+            model: None,
+            chosen_model: None,
+            usage: Usage::default(),
+            created: Timestamp::now(),
+            updated: Timestamp::now(),
+        }
+    }
 }
 
 /// What a session records about the turn that is starting.
@@ -48,6 +68,9 @@ pub trait Storage: Send + Sync {
 
     /// The most recently used first.
     async fn list(&self, tenant: &TenantId) -> Result<Vec<SessionSummary>>;
+
+    /// Reads everything, to see that it is whole.
+    async fn check(&self) -> Result<()>;
 }
 
 /// Ends when it is dropped or its process dies.
@@ -59,8 +82,14 @@ pub trait Lease: Send + Sync {
     /// of a turn has a `header`, and makes the session if it is new.
     async fn commit(&self, header: Option<TurnHeader>, entries: Vec<Entry>) -> Result<()>;
 
-    /// Makes every commit so far outlast a power cut.
-    async fn sync(&self) -> Result<()>;
+    /// Adds what a turn `spent`, and makes every commit so far outlast a power cut.
+    async fn sync(&self, spent: Usage) -> Result<()>;
+
+    /// Stores the agent, runtime and models of `session`, which is made if it is new.
+    async fn configure(&self, session: SessionSummary) -> Result<()>;
+
+    /// Gives the session and its history another id, which leaves this one free.
+    async fn rename(&self, id: SessionId) -> Result<()>;
 
     /// Deletes the session, and says whether there was one.
     async fn delete(&self) -> Result<bool>;

@@ -1,12 +1,14 @@
 //! The tools that a host offers, and the check of a call against them.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use super::{Tool, ToolContext, ToolError, edit, exec, find, grep, ls, read, write};
+use crate::config::Agent;
 use crate::jail::Jail;
 use crate::models::ToolSpec;
 use crate::{Config, Content, Error, Result, ToolCall, schema, text};
@@ -15,7 +17,7 @@ use crate::{Config, Content, Error, Result, ToolCall, schema, text};
 const MAX_REPORTED_FAULTS: usize = 5;
 
 pub struct Catalog {
-    tools: Vec<Registered>,
+    tools: Vec<Arc<Registered>>,
 }
 
 /// A tool of any type.
@@ -51,25 +53,28 @@ impl<T: Tool> AnyTool for T {
 }
 
 impl Catalog {
-    /// The built-in tools and an embedder's `extra` ones, less those that the config withholds.
-    pub fn new(config: &Config, extra: Vec<Registered>) -> Result<Self> {
+    /// The built-in tools and an embedder's `extra` ones.
+    pub fn new(config: &Config, jail: Arc<Jail>, extra: Vec<Registered>) -> Result<Self> {
         let limits = &config.sections.limits;
         let max_file_bytes = limits.file_mib.bytes();
-        let unjailed = config.sections.tools.exec.unjailed;
+        let exec = &config.sections.tools.exec;
+        let seconds = exec.timeout_seconds.or(exec.timeout_sec);
+        let timeout = seconds.map(|seconds| Duration::from_secs(seconds.get().into()));
         let built_in = [
             Registered::new(read::Read { max_file_bytes }),
             Registered::new(write::Write { max_file_bytes }),
             Registered::new(edit::Edit { max_file_bytes }),
             Registered::new(exec::Exec {
-                jail: Jail::new(config),
-                unjailed,
-                limits: limits.clone(),
+                jail,
+                unjailed: exec.unjailed,
+                timeout: timeout.unwrap_or(limits.exec_timeout_ms.duration()),
+                max_output_bytes: limits.exec_output_mib.bytes(),
             }),
             Registered::new(grep::Grep { max_line_bytes: max_file_bytes }),
             Registered::new(find::Find),
             Registered::new(ls::Ls),
         ];
-        let mut tools = Vec::<Registered>::new();
+        let mut tools = Vec::<Arc<Registered>>::new();
         for tool in built_in.into_iter().chain(extra) {
             let name = &tool.spec.name;
             if !text::is_plain_name(name, ToolCall::MAX_NAME_BYTES)
@@ -80,11 +85,16 @@ impl Catalog {
                      digits, `_` and `-`"
                 )));
             }
-            tools.push(tool);
+            tools.push(Arc::new(tool));
         }
         config.check_tool_names(&tools.iter().map(|tool| &*tool.spec.name).collect::<Vec<_>>())?;
-        tools.retain(|tool| config.sections.tools.allows(&tool.spec.name));
         Ok(Self { tools })
+    }
+
+    /// Those that the config lets `agent` have.
+    pub fn for_agent(&self, config: &Config, agent: &Agent) -> Self {
+        let allowed = self.tools.iter().filter(|tool| config.allows_tool(agent, &tool.spec.name));
+        Self { tools: allowed.cloned().collect() }
     }
 
     pub fn specs(&self) -> impl Iterator<Item = &Arc<ToolSpec>> {
@@ -93,7 +103,7 @@ impl Catalog {
 
     /// The error is for the model.
     pub fn get(&self, name: &str) -> Result<&Registered, String> {
-        self.tools.iter().find(|tool| tool.spec.name == name).ok_or_else(|| {
+        self.tools.iter().map(Arc::as_ref).find(|tool| tool.spec.name == name).ok_or_else(|| {
             let names = text::list(self.specs().map(|spec| &spec.name));
             format!("There is no tool `{}`. The tools are: {names}.", text::clip(name, 100))
         })

@@ -4,6 +4,7 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
+use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -18,16 +19,16 @@ use crate::Content;
 use crate::config::Unjailed;
 use crate::home::create_private_dir;
 use crate::jail::{Jail, Job};
-use crate::limits::Limits;
 
 /// How long to wait for the last output of a command that has ended. Only a process that left an
 /// unjailed command's group can hold the pipe open that long.
 const DRAIN: Duration = Duration::from_secs(1);
 
 pub struct Exec {
-    pub jail: Jail,
+    pub jail: Arc<Jail>,
     pub unjailed: Unjailed,
-    pub limits: Limits,
+    pub timeout: Duration,
+    pub max_output_bytes: usize,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -70,9 +71,9 @@ impl Tool for Exec {
         }
         let limit = match arguments.timeout {
             Some(seconds) => Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX),
-            None => self.limits.exec_timeout_ms.duration(),
+            None => self.timeout,
         };
-        let mut tail = Tail::new(self.limits.exec_output_mib.bytes());
+        let mut tail = Tail::new(self.max_output_bytes);
         let status =
             self.run(&arguments.command, bwrap.as_deref().ok(), limit, context, &mut tail).await;
         let status = status.map_err(|cause| match cause.kind() {

@@ -84,7 +84,7 @@ impl TurnServices for Turn {
     }
 
     fn tools(&self) -> Vec<tools::ToolSpec> {
-        let specs = self.services.tools.specs().map(|spec| tools::ToolSpec {
+        let specs = self.tools.specs().map(|spec| tools::ToolSpec {
             name: spec.name.clone(),
             description: spec.description.clone(),
             parameters: spec.parameters.to_string(),

@@ -12,20 +12,19 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::Services;
 use super::budgets::Budgets;
 use super::plan::Plan;
-use crate::config::Thinking;
 use crate::contract::imports::types;
 use crate::hooks::Hooks;
 use crate::ids::SessionKey;
 use crate::limits::Limits;
 use crate::models::Model;
+use crate::services::Services;
 use crate::sessions::Transcript;
 use crate::storage::{Lease, TurnHeader};
 use crate::{
     Channel, Content, Error, ErrorCode, Event, Message, Reply, ReplyPart, Result, ToolContext,
-    Usage,
+    Usage, tools,
 };
 
 pub struct Turn {
@@ -36,7 +35,7 @@ pub struct Turn {
     pub context: ToolContext,
     pub system_prompt: Arc<str>,
     pub models: Vec<Model>,
-    pub thinking: Thinking,
+    pub tools: tools::Catalog,
     /// The model that was asked last, and the tokens of all requests.
     pub spent: Mutex<(String, Usage)>,
     /// Closes when the latest tool call has been admitted or refused.
@@ -60,7 +59,8 @@ impl Turn {
         channel: Arc<dyn Channel>,
         interrupt: &CancellationToken,
     ) -> Result<Self> {
-        let Plan { input, history, agent, selection, workspace, prompt } = plan;
+        let Plan { input, history, selection, workspace, prompt } = plan;
+        let agent = &selection.agent;
         let (runtime, model) = (selection.harness.id().to_owned(), selection.models[0].id.clone());
         let header =
             TurnHeader { agent: agent.id.clone(), runtime: runtime.clone(), model: model.clone() };
@@ -74,11 +74,11 @@ impl Turn {
         };
         channel.send(Event::Started {
             session: key.session.clone(),
-            agent: agent.id,
+            agent: agent.id.clone(),
             runtime,
             model: model.clone(),
         });
-        for message in selection.warnings.into_iter().chain(prompt.warnings) {
+        for message in selection.notices.into_iter().chain(prompt.warnings) {
             channel.send(Event::Notice { message });
         }
         Ok(Self {
@@ -90,7 +90,7 @@ impl Turn {
             },
             system_prompt: prompt.text.into(),
             models: selection.models,
-            thinking: agent.thinking,
+            tools: services.tools.for_agent(&services.config, agent),
             spent: Mutex::new((model, Usage::default())),
             last_admission: Mutex::default(),
             tasks: TaskTracker::new(),
@@ -128,7 +128,7 @@ impl Turn {
         let unrecorded = answer.as_ref().ok().filter(|text| !is_recorded(text));
         let reply = unrecorded
             .map(|text| Message::Assistant(Reply::of(ReplyPart::Text { text: text.clone() })));
-        let stored = self.transcript.end(reply).await;
+        let stored = self.transcript.end(reply, self.spent().1).await;
         answer.and_then(|text| stored.map(|()| text))
     }
 

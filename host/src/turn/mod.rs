@@ -10,43 +10,25 @@ mod request;
 mod tool_calls;
 
 use std::sync::Arc;
-use std::time::Duration;
-
-use tokio_util::sync::CancellationToken;
 
 use self::live::Turn;
 use self::plan::Plan;
 pub use self::request::{Outcome, TurnRequest, TurnResult};
 use crate::ids::SessionKey;
-use crate::plugins::Registry;
-use crate::storage::{Lease, Storage};
-use crate::{Channel, Config, Error, ErrorCode, Event, Home, Result, models, tools};
+use crate::services::Services;
+use crate::{Channel, Error, ErrorCode, Result};
 
-/// How often a waiting turn asks for its session.
-const LEASE_POLL: Duration = Duration::from_millis(20);
-
-/// What all the turns of a host share.
-pub struct Services {
-    pub home: Home,
-    pub config: Config,
-    pub storage: Box<dyn Storage>,
-    pub plugins: Registry,
-    pub models: models::Catalog,
-    pub client: models::Client,
-    pub tools: tools::Catalog,
-}
-
-/// Must be run to its end. To stop it, cancel `interrupt`.
+/// Must be run to its end. To stop it, cancel the request's token.
 pub async fn run(
     services: Arc<Services>,
     key: SessionKey,
     request: TurnRequest,
     channel: Arc<dyn Channel>,
-    interrupt: CancellationToken,
 ) -> TurnResult {
+    let interrupt = request.interrupt.clone();
     let mut result = TurnResult::unstarted(key.session.clone(), Outcome::Interrupted);
     let preparation = async {
-        let lease = wait_for_session(&*services.storage, &key, &*channel).await?;
+        let lease = services.wait_for_session(&key, &*channel).await?;
         Ok((lease, Plan::make(&services, &key, request).await?))
     };
     let answer = async {
@@ -80,21 +62,4 @@ pub async fn run(
         Err(error) => Outcome::Failed { error },
     };
     result
-}
-
-async fn wait_for_session(
-    storage: &dyn Storage,
-    key: &SessionKey,
-    channel: &dyn Channel,
-) -> Result<Box<dyn Lease>> {
-    let mut notice = Some(Event::Waiting { session: key.session.clone() });
-    loop {
-        if let Some(lease) = storage.try_lease(key).await? {
-            return Ok(lease);
-        }
-        if let Some(notice) = notice.take() {
-            channel.send(notice);
-        }
-        tokio::time::sleep(LEASE_POLL).await;
-    }
 }

@@ -75,7 +75,6 @@ impl Turn {
             tools: self.offered_tools(&request.tools)?,
             require_tool: request.require_tool,
             max_tokens: request.max_output_tokens,
-            thinking: self.thinking,
             sampling: sampling.unwrap_or_default(),
             cache_key: self.context.key.file_name(),
         })
@@ -115,7 +114,7 @@ impl Turn {
 
     /// In the catalog's order, which keeps the prompt's start the same for the provider's cache.
     fn offered_tools(&self, names: &[String]) -> Result<Vec<Arc<ToolSpec>>> {
-        let catalog = &self.services.tools;
+        let catalog = &self.tools;
         names
             .iter()
             .try_for_each(|name| catalog.get(name).map(drop))

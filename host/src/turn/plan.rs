@@ -1,44 +1,45 @@
 //! Everything that is settled before a turn starts. A failure here stores nothing.
 
-use std::path::PathBuf;
+use std::mem::take;
 
-use super::{Services, TurnRequest};
-use crate::config::Agent;
+use super::TurnRequest;
 use crate::ids::SessionKey;
-use crate::models::Model;
 use crate::prompt::{self, Prompt};
-use crate::selection::{Selection, select};
+use crate::selection::Selection;
+use crate::services::Services;
 use crate::workspace::Workspace;
-use crate::{Content, Entry, Error, ErrorCode, Image, Result, SessionSummary};
+use crate::{Content, Entry, Error, Image, Result};
 
 pub struct Plan {
     pub input: Vec<Content>,
     pub history: Vec<Entry>,
-    pub agent: Agent,
     pub selection: Selection,
     pub workspace: Workspace,
     pub prompt: Prompt,
 }
 
 impl Plan {
-    pub async fn make(services: &Services, key: &SessionKey, request: TurnRequest) -> Result<Self> {
-        let input = input(services, request.text, request.images)?;
+    pub async fn make(
+        services: &Services,
+        key: &SessionKey,
+        mut request: TurnRequest,
+    ) -> Result<Self> {
+        let input = input(services, take(&mut request.text), take(&mut request.images))?;
         let stored = services.storage.summary(key).await?;
-        let stored = stored.as_ref();
-        let agent = services
-            .config
-            .agent(request.agent.as_deref().or(stored.map(|session| &*session.agent)))?;
-        let (model, fallbacks) = models(services, request.model.as_deref(), &agent, stored)?;
-        let folder = request.workspace.or(agent.workspace.clone()).unwrap_or(".".into());
-        let (workspace, prompt) = open_workspace(services, folder).await?;
-
-        let recorded = stored.map(|session| &*session.runtime);
-        let named = request.runtime.as_deref().or(agent.runtime.as_deref());
-        let selection = select(&services.plugins, recorded, named, model, fallbacks).await?;
+        let selection = services.selector().select(request.wish(stored.as_ref())).await?;
+        selection.harness.require_programs(&services.config)?;
         // A missing key is a mistake in the set-up, which a fallback would only hide.
         selection.models[0].endpoint()?;
+
+        let workspace = services.workspace(&selection.agent, request.workspace).await?;
+        let (agent, limits) = (selection.agent.clone(), services.config.sections.limits.clone());
+        let prepared = tokio::task::spawn_blocking(move || {
+            (prompt::prepare(&workspace, &agent, &limits), workspace)
+        });
+        let (mut prompt, workspace) = prepared.await?;
+        services.models.redactor.redact(&mut prompt.text);
         let history = services.storage.entries(key).await?;
-        Ok(Self { input, history, agent, selection, workspace, prompt })
+        Ok(Self { input, history, selection, workspace, prompt })
     }
 }
 
@@ -54,40 +55,4 @@ fn input(services: &Services, mut text: String, images: Vec<Image>) -> Result<Ve
         return Err(Error::limit(format!("the prompt is over {limit}"), "promptMib"));
     }
     Ok(content)
-}
-
-/// The turn's model, and its fallbacks.
-fn models(
-    services: &Services,
-    chosen: Option<&str>,
-    agent: &Agent,
-    stored: Option<&SessionSummary>,
-) -> Result<(Model, Vec<Model>)> {
-    let Some(model) = chosen.or(agent.model.as_deref()).or(stored.map(|session| &*session.model))
-    else {
-        let message = format!(
-            "no model is chosen; pass --model provider/model, such as openai/gpt-5.5, \
-             or set agents.defaults.model in {}",
-            services.config.name()
-        );
-        return Err(Error::new(ErrorCode::InvalidConfig, message));
-    };
-    let fallbacks = agent.fallbacks.iter().filter(|_| chosen.is_none());
-    let fallbacks = fallbacks.map(|fallback| services.models.resolve(fallback));
-    Ok((services.models.resolve(model)?, fallbacks.collect::<Result<_>>()?))
-}
-
-async fn open_workspace(services: &Services, folder: PathBuf) -> Result<(Workspace, Prompt)> {
-    let mut own_files = services.plugins.files.clone();
-    own_files.extend(services.config.file().map(PathBuf::from));
-    own_files.extend(std::env::current_exe());
-    let (home, limits) = (services.home.clone(), services.config.sections.limits.clone());
-    let opened = tokio::task::spawn_blocking(move || {
-        let workspace = Workspace::open(&folder, &home, &own_files)?;
-        let prompt = prompt::prepare(&workspace, &limits);
-        Result::<_>::Ok((workspace, prompt))
-    });
-    let (workspace, mut prompt) = opened.await??;
-    services.models.redactor.redact(&mut prompt.text);
-    Ok((workspace, prompt))
 }

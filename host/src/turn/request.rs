@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Error, Image, SessionId, Usage};
+use crate::selection::Wish;
+use crate::{Error, Image, SessionId, SessionSummary, Usage};
 
 /// A message for an agent. What is not set here comes from the config.
 #[derive(Clone, Debug, Default)]
@@ -43,7 +44,7 @@ impl TurnRequest {
         Self { agent: Some(id.into()), ..self }
     }
 
-    /// Uses this `provider/model`, and none of the agent's fallbacks.
+    /// Uses this `provider/model` or alias, and none of the agent's fallbacks.
     pub fn model(self, model: impl Into<String>) -> Self {
         Self { model: Some(model.into()), ..self }
     }
@@ -62,6 +63,15 @@ impl TurnRequest {
     pub fn interrupted_by(self, token: CancellationToken) -> Self {
         Self { interrupt: token, ..self }
     }
+
+    pub(crate) fn wish<'a>(&'a self, session: Option<&'a SessionSummary>) -> Wish<'a> {
+        Wish {
+            session,
+            agent: self.agent.as_deref(),
+            model: self.model.as_deref(),
+            runtime: self.runtime.as_deref(),
+        }
+    }
 }
 
 /// How a turn ended. By the time that it is returned, the session is on disk.
@@ -75,7 +85,7 @@ pub struct TurnResult {
     pub outcome: Outcome,
     /// The turn's session.
     pub session: SessionId,
-    /// The harness that ran it; absent if the turn did not start, and so stored nothing.
+    /// The harness that ran it; absent for a command, and for a turn that did not start.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runtime: Option<String>,
     /// The model that was asked last.
@@ -104,7 +114,7 @@ pub enum Outcome {
 }
 
 impl TurnResult {
-    /// The result of a turn that never reached its harness.
+    /// The result of a command, or of a turn that never reached its harness.
     pub fn unstarted(session: SessionId, outcome: Outcome) -> Self {
         Self { outcome, session, runtime: None, model: None, usage: Usage::default() }
     }

@@ -113,7 +113,7 @@ impl Turn {
         call: &mut ToolCall,
         rewritten: &mut bool,
     ) -> Result<Admitted<'_>, String> {
-        let tool = self.services.tools.get(&call.name)?;
+        let tool = self.tools.get(&call.name)?;
         // Written afresh, the arguments have no repeated key for a hook and the tool to differ on.
         let checked = tool.check(&call.arguments)?.to_string();
         call.arguments.clone_from(&checked);

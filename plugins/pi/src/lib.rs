@@ -4,7 +4,7 @@ mod models;
 mod retry;
 
 use headstall_sdk::model::{Request, StopReason};
-use headstall_sdk::{Event, Harness, Result, Turn, tools};
+use headstall_sdk::{Compatibility, Event, Harness, Result, Turn, tools};
 use serde::Deserialize;
 
 use crate::models::Models;
@@ -23,6 +23,11 @@ struct Settings {
 struct Pi;
 
 impl Harness for Pi {
+    fn contract() -> Compatibility {
+        let unsupported = vec!["pi's own extensions and session files".into()];
+        Compatibility { unsupported, ..Compatibility::default() }
+    }
+
     async fn run_turn(turn: &Turn) -> Result<String> {
         turn.until_cancelled(run(turn, headstall_sdk::config()?)).await
     }

@@ -5,7 +5,7 @@ mod path;
 mod rule;
 mod shell;
 
-use headstall_sdk::{Decision, Error, Result, Scope, ToolCall, ToolHooks, code};
+use headstall_sdk::{Decision, Doctor, Error, Finding, Result, Scope, ToolCall, ToolHooks, code};
 use serde::Deserialize;
 
 use crate::rule::{Action, Rule};
@@ -22,7 +22,17 @@ impl ToolHooks for Policy {
     }
 }
 
-headstall_sdk::export!(Policy: ToolHooks);
+impl Doctor for Policy {
+    fn check(tools: &[String]) -> Vec<Finding> {
+        let rules = match headstall_sdk::config::<Self>() {
+            Ok(policy) => policy.rules,
+            Err(error) => return vec![Finding::error(error.message)],
+        };
+        rules.iter().zip(1..).filter_map(|(rule, number)| rule.check(number, tools)).collect()
+    }
+}
+
+headstall_sdk::export!(Policy: ToolHooks, Doctor);
 
 impl Policy {
     fn decide(&self, call: &ToolCall) -> Result<Decision> {

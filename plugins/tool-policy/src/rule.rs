@@ -1,5 +1,6 @@
 //! One rule, and whether a call matches it.
 
+use headstall_sdk::Finding;
 use regex_lite::Regex;
 use serde::Deserialize;
 use serde_json::Value;
@@ -37,6 +38,19 @@ impl Rule {
         }
         let pattern = self.pattern.as_deref().map(Regex::new).transpose()?;
         Ok(pattern.is_none_or(|pattern| any_string_matches(arguments, &pattern)))
+    }
+
+    pub fn check(&self, number: usize, tools: &[String]) -> Option<Finding> {
+        if let Some(Err(cause)) = self.pattern.as_deref().map(Regex::new) {
+            return Some(Finding::error(format!("correct the `match` of rule {number}: {cause}")));
+        }
+        let glob =
+            self.tool.as_ref().filter(|_| !tools.iter().any(|tool| self.matches_tool(tool)))?;
+        Some(Finding::warning(format!(
+            "rule {number} is for `{glob}`, which is none of the host's tools; unless it is a \
+             runtime's own, choose from {}",
+            tools.join(", ")
+        )))
     }
 
     fn matches_tool(&self, tool: &str) -> bool {

@@ -6,7 +6,9 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 
 use rustix::fs::{Mode, OFlags};
+use rustix::process::{Pid, Signal, kill_process};
 use rustix::pty::{self, OpenptFlags};
+use rustix::termios::{LocalModes, tcgetattr};
 
 pub struct Terminal {
     child: Child,
@@ -39,9 +41,24 @@ impl Terminal {
 
     #[track_caller]
     pub fn wait_for(&mut self, text: &str) {
-        while !self.screen().contains(text) {
-            assert!(self.read(), "{text:?} never showed in:\n{}", self.screen());
+        self.wait_for_nth(1, text);
+    }
+
+    /// Waits until `text` has shown this many times.
+    #[track_caller]
+    pub fn wait_for_nth(&mut self, count: usize, text: &str) {
+        while self.screen().matches(text).count() < count {
+            assert!(self.read(), "{text:?} did not show {count} times in:\n{}", self.screen());
         }
+    }
+
+    pub fn terminate(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+    }
+
+    /// Whether the terminal shows what is typed, as a shell expects to find it.
+    pub fn echoes(&self) -> bool {
+        tcgetattr(&self.keyboard).unwrap().local_modes.contains(LocalModes::ECHO)
     }
 
     pub fn press(&mut self, keys: &str) {
@@ -49,7 +66,7 @@ impl Terminal {
     }
 
     /// The exit status, and all that was shown.
-    pub fn finish(mut self) -> (Option<i32>, String) {
+    pub fn finish(&mut self) -> (Option<i32>, String) {
         while self.read() {}
         (self.child.wait().unwrap().code(), self.screen())
     }

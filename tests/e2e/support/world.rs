@@ -94,6 +94,41 @@ impl World {
             .with(json!({ "agents": { "defaults": { "agentRuntime": { "id": "stray" } } } }))
     }
 
+    /// Adds test harnesses that answer a model as `codex` and `claude-cli` do.
+    pub fn with_vendor_harnesses(self) -> Self {
+        let grants = "[grants]\nmodel = true";
+        let codex = "claims = ['openai/*']\nold_providers = { openai-codex = 'openai' }";
+        let claude = "old_providers = { claude-cli = 'anthropic' }";
+        self.with_harness("codex", &format!("{codex}\n{grants}"))
+            .with_settings(
+                "codex",
+                json!({ "provider": "openai", "api": "openai-responses", "priority": 100 }),
+            )
+            .with_harness("claude-cli", &format!("{claude}\n{grants}"))
+            .with_settings("claude-cli", json!({ "provider": "anthropic" }))
+    }
+
+    /// Has the scripted model answer for the built-in providers too.
+    pub fn with_scripted_vendors(self) -> Self {
+        let provider = json!({ "baseUrl": self.model.url(), "apiKey": "sk-scripted" });
+        self.with(
+            json!({ "models": { "providers": { "openai": provider, "anthropic": provider } } }),
+        )
+    }
+
+    pub fn with_defaults(self, settings: Value) -> Self {
+        self.with(json!({ "agents": { "defaults": settings } }))
+    }
+
+    /// Saves the config with `agents` as this text, and returns all that was saved.
+    pub fn save_agents(&self, text: &str) -> String {
+        let mut rest = self.config.clone();
+        rest.as_object_mut().unwrap().remove("agents");
+        let saved = format!("{{\n  agents: {text},\n  {}\n", &rest.to_string()[1..]);
+        fs::write(self.config_file(), &saved).unwrap();
+        saved
+    }
+
     /// Holds the home and the workspace.
     pub fn root(&self) -> &Path {
         self.scratch.path()
@@ -139,6 +174,13 @@ impl World {
 
     pub fn headstall(&self, arguments: &[&str]) -> Finished {
         self.command(arguments).env_remove("HEADSTALL_LOG").output().unwrap().into()
+    }
+
+    /// What a command prints with `--json`.
+    #[track_caller]
+    pub fn ask(&self, arguments: &[&str]) -> Value {
+        let finished = self.headstall(&[arguments, &["--json"]].concat());
+        finished.json().pop().unwrap_or_else(|| panic!("{finished:#?}"))
     }
 
     /// A turn in session `s`, with JSON events.

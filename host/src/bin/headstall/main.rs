@@ -1,22 +1,30 @@
 //! The `headstall` command: a thin user of the library.
 
 mod approval;
+mod chat;
 mod demo;
+mod doctor;
+mod explain;
+mod import;
+mod options;
 mod output;
 mod progress;
 mod run;
+mod runtimes;
 mod sessions;
+mod signals;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueHint};
 use headstall::{Config, Error, ErrorCode, Home, Host, Result, Tenant, TenantId};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::options::{Options, Prompt};
 use crate::output::{note, print};
 
 const FAILED: u8 = 1;
@@ -40,7 +48,7 @@ struct Cli {
 #[command(next_help_heading = "Common options")]
 struct Setup {
     /// The config file [default: headstall.json in Headstall's home]
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
     config: Option<PathBuf>,
     /// Whose sessions to use
     #[arg(long, global = true, value_name = "NAME", default_value = "local")]
@@ -51,14 +59,38 @@ struct Setup {
 enum Command {
     /// Watch a sandboxed turn, with no key and no network
     Demo,
-    /// Run one turn
-    Run(run::Options),
+    /// Run one turn, on a prompt from the arguments or from stdin
+    Run(Turn),
+    /// Talk with an agent in the terminal
+    Chat(Turn),
+    /// Say which runtime a turn would get, and why; starts nothing
+    Explain(Turn),
+    /// Show a session's model, runtime and tokens [default: the session used last]
+    Status(Options),
+    /// Show what each harness declares about itself
+    Runtimes(runtimes::Options),
+    /// Check the config, keys, programs, jail, plugins and storage
+    Doctor(doctor::Options),
+    /// Copy an openclaw.json, and list what is kept and what is ignored
+    Import(import::Options),
     /// List, show, export and delete sessions
     #[command(subcommand)]
     Sessions(sessions::Command),
     /// Build plugins
     #[command(subcommand)]
     Plugin(PluginCommand),
+    /// Print the config's JSON Schema
+    Schema,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+struct Turn {
+    #[command(flatten)]
+    prompt: Prompt,
+    #[command(flatten)]
+    options: Options,
 }
 
 #[derive(Subcommand)]
@@ -86,7 +118,19 @@ fn main() -> anyhow::Result<ExitCode> {
 
 async fn execute(Cli { setup, command }: Cli) -> Result<u8> {
     match command {
-        Command::Run(options) => return Ok(run::run(&setup, options).await),
+        Command::Run(turn) => return Ok(run::run(&setup, turn.prompt, turn.options).await),
+        Command::Chat(turn) => return chat::run(&setup, turn.prompt, turn.options).await,
+        Command::Explain(turn) => return explain::explain(&setup, &turn.options).await,
+        Command::Status(options) => explain::status(&setup, &options).await?,
+        Command::Runtimes(options) => runtimes::run(&setup.tenant().await?, options).await?,
+        Command::Doctor(options) => return doctor::run(&setup, options).await,
+        Command::Import(options) => import::run(&setup, options).await?,
+        Command::Schema => print(format_args!("{:#}", Config::schema()))?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "headstall", &mut script);
+            print(String::from_utf8_lossy(&script).trim_end())?;
+        }
         Command::Demo => demo::run().await?,
         Command::Sessions(command) => sessions::run(&setup.tenant().await?, command).await?,
         Command::Plugin(PluginCommand::Build { dir }) => {
@@ -97,10 +141,14 @@ async fn execute(Cli { setup, command }: Cli) -> Result<u8> {
 }
 
 impl Setup {
-    async fn tenant(&self) -> Result<Tenant> {
+    async fn host(&self) -> Result<Host> {
         let home = Home::from_env()?;
         let config = self.config.as_ref().map_or_else(|| Config::load_from(&home), Config::load)?;
-        let host = Host::builder(home).config(config).build().await?;
+        Host::builder(home).config(config).build().await
+    }
+
+    async fn tenant(&self) -> Result<Tenant> {
+        let host = self.host().await?;
         host.warnings().for_each(|warning| note(format_args!("warning: {warning}")));
         Ok(host.tenant(self.tenant.clone()))
     }

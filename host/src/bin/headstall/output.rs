@@ -18,6 +18,21 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
     write_line(&escape(&json, |letter| format!("\\u{:04x}", u32::from(letter))))
 }
 
+/// Rows in columns. A cell stays on its line, so that no text can pose as a row.
+pub fn print_table<const COLUMNS: usize>(
+    rows: impl IntoIterator<Item = [String; COLUMNS]>,
+) -> Result<()> {
+    let rows = Vec::from_iter(rows.into_iter().map(|row| row.map(|cell| cell.replace('\n', " "))));
+    let mut widths = [0; COLUMNS];
+    for (column, width) in widths.iter_mut().enumerate().take(COLUMNS - 1) {
+        *width = rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    }
+    rows.iter().try_for_each(|row| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        print(cells.collect::<String>().trim_end())
+    })
+}
+
 /// A line of progress, a warning or an error.
 pub fn note(line: impl Display) {
     // With stderr gone there is nowhere left to complain.

@@ -3,7 +3,9 @@
 use std::io::{self, IsTerminal, Write};
 
 use async_trait::async_trait;
-use headstall::{ApprovalRequest, Channel, Event, HookDecision, Outcome, Result, TurnResult};
+use headstall::{
+    ApprovalRequest, Channel, Event, HookDecision, Outcome, Result, SessionId, TurnResult,
+};
 use parking_lot::Mutex;
 
 use crate::approval;
@@ -13,7 +15,10 @@ use crate::output::{harmless, note, one_line, print, print_json};
 const WIDTH: usize = 160;
 
 pub struct Progress {
+    channel: &'static str,
     style: Style,
+    /// Which loop runs. A chat says that again only when it changes.
+    announced: Mutex<String>,
     /// The text streamed since the last line of progress.
     streamed: Mutex<String>,
 }
@@ -28,13 +33,20 @@ enum Style {
 }
 
 impl Progress {
-    pub fn new(json: bool) -> Self {
+    pub fn new(channel: &'static str, json: bool) -> Self {
         let style = match (json, io::stdout().is_terminal()) {
             (true, _) => Style::Json,
             (false, true) => Style::Live,
             (false, false) => Style::AnswerOnly,
         };
-        Self { style, streamed: Mutex::default() }
+        Self { channel, style, announced: Mutex::default(), streamed: Mutex::default() }
+    }
+
+    pub fn announce(&self, session: &SessionId, runtime: &str, model: &str) {
+        let line = start_line(session, runtime, model);
+        if std::mem::replace(&mut *self.announced.lock(), line.clone()) != line {
+            note(line);
+        }
     }
 
     pub fn finish(&self, result: &TurnResult) -> Result<()> {
@@ -76,6 +88,9 @@ impl Channel for Progress {
             // A failure to write shows again when the result is printed.
             (Style::Json, _) => drop(print_json(&event)),
             (Style::Live, Event::Text { text }) => self.stream(text),
+            (_, Event::Started { session, runtime, model, .. }) => {
+                self.announce(session, runtime, model);
+            }
             _ => {
                 let Some(line) = describe(&event) else { return };
                 // A notice about the answer must not make it print twice.
@@ -88,9 +103,17 @@ impl Channel for Progress {
         }
     }
 
+    fn name(&self) -> &str {
+        self.channel
+    }
+
     async fn approve(&self, request: &ApprovalRequest) -> Option<bool> {
         approval::ask(request).await
     }
+}
+
+fn start_line(session: &SessionId, runtime: &str, model: &str) -> String {
+    format!("session {session}: {runtime} on {model}")
 }
 
 fn same_words(one: &str, other: &str) -> bool {
@@ -104,9 +127,7 @@ pub fn describe(event: &Event) -> Option<String> {
     let whole = |text: &str| one_line(text, usize::MAX);
     Some(match event {
         Event::Waiting { session } => format!("waiting for the turn that holds session {session}"),
-        Event::Started { session, runtime, model, .. } => {
-            format!("session {session}: {runtime} on {model}")
-        }
+        Event::Started { session, runtime, model, .. } => start_line(session, runtime, model),
         Event::ToolCall(call) => format!("> {} {}", call.name, brief(&call.arguments)),
         Event::Hook { plugin, decision: HookDecision::Rewrite, detail, .. } => {
             format!("  {plugin} rewrote it to {}", brief(detail))

@@ -3,7 +3,7 @@
 use clap::Subcommand;
 use headstall::{Content, Entry, Message, ReplyPart, Result, SessionId, SessionSummary, Tenant};
 
-use crate::output::{note, print, print_json};
+use crate::output::{note, print, print_json, print_table};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -30,12 +30,14 @@ pub async fn run(tenant: &Tenant, command: Command) -> Result<()> {
     let sessions = tenant.sessions();
     match command {
         Command::List { json: true } => print_json(&sessions.list().await?),
-        Command::List { json: false } => print_table(&sessions.list().await?),
+        Command::List { json: false } => print_list(&sessions.list().await?),
         Command::Show { id, json: true } => print_json(&sessions.get(&id).await?),
         Command::Show { id, json: false } => {
             let session = sessions.get(&id).await?;
             let SessionSummary { agent, runtime, model, .. } = &session.summary;
-            print(format_args!("session {id}: agent {agent}, {runtime} on {model}"))?;
+            let ran = runtime.as_ref().zip(model.as_ref());
+            let ran = ran.map(|(runtime, model)| format!(", {runtime} on {model}"));
+            print(format_args!("session {id}: agent {agent}{}", ran.unwrap_or_default()))?;
             session.messages.iter().try_for_each(print_entry)
         }
         Command::Export { id } => {
@@ -49,29 +51,21 @@ pub async fn run(tenant: &Tenant, command: Command) -> Result<()> {
     }
 }
 
-fn print_table(sessions: &[SessionSummary]) -> Result<()> {
+fn print_list(sessions: &[SessionSummary]) -> Result<()> {
     if sessions.is_empty() {
         note("There are no sessions yet. `headstall run` starts one.");
         return Ok(());
     }
-    let mut rows =
-        vec![["SESSION", "UPDATED (UTC)", "AGENT", "RUNTIME", "MODEL"].map(String::from)];
-    rows.extend(sessions.iter().cloned().map(|session| {
+    let header = ["SESSION", "UPDATED (UTC)", "AGENT", "RUNTIME", "MODEL"].map(String::from);
+    print_table(std::iter::once(header).chain(sessions.iter().cloned().map(|session| {
         [
             session.id,
             session.updated.strftime("%F %R").to_string(),
             session.agent,
-            session.runtime,
-            session.model,
+            session.runtime.unwrap_or_else(|| "-".into()),
+            session.model.unwrap_or_else(|| "-".into()),
         ]
-    }));
-    let widths: [_; 5] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
-    });
-    rows.iter().try_for_each(|row| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
-        print(cells.collect::<String>().trim_end())
-    })
+    })))
 }
 
 fn print_entry(entry: &Entry) -> Result<()> {

@@ -38,7 +38,7 @@ pub fn encode(model: &Model, request: &Request) -> Value {
         set(&mut body, "tool_choice", request.require_tool.then(|| json!({ "type": "any" })));
     }
     // A model that is made to call a tool cannot think first.
-    match thinking(model, request).filter(|_| !request.require_tool) {
+    match thinking(model).filter(|_| !request.require_tool) {
         Some(level) => merged(body, thinking_fields(model.name(), level, max_tokens)),
         None => body,
     }

@@ -30,7 +30,7 @@ pub fn encode(model: &Model, request: &Request) -> Value {
         body["tools"] = tools.collect();
         set(&mut body, "tool_choice", request.require_tool.then_some("required"));
     }
-    set(&mut body, "reasoning_effort", thinking(model, request).map(|level| level.to_string()));
+    set(&mut body, "reasoning_effort", thinking(model).map(|level| level.to_string()));
 
     // OpenAI's reasoning models refuse `max_tokens`, and strict imitations refuse its newer fields.
     let host =

@@ -24,8 +24,8 @@ pub trait Decoder: Send {
     }
 }
 
-pub fn encode(model: &Model, request: &Request) -> Value {
-    let mut body = match model.provider.api {
+pub fn encode(api: Api, model: &Model, request: &Request) -> Value {
+    let mut body = match api {
         Api::OpenaiCompletions => chat::encode(model, request),
         Api::OpenaiResponses => responses::encode(model, request),
         Api::AnthropicMessages => anthropic::encode(model, request),
@@ -37,8 +37,8 @@ pub fn encode(model: &Model, request: &Request) -> Value {
     body
 }
 
-pub fn decoder(model: &Model) -> Box<dyn Decoder> {
-    match model.provider.api {
+pub fn decoder(api: Api) -> Box<dyn Decoder> {
+    match api {
         Api::OpenaiCompletions => Box::<chat::Events>::default(),
         Api::OpenaiResponses => Box::<responses::Events>::default(),
         Api::AnthropicMessages => Box::<anthropic::Events>::default(),
@@ -157,9 +157,9 @@ fn max_tokens(model: &Model, request: &Request) -> Option<u32> {
     [request.max_tokens, model.row.max_tokens.map(Into::into)].into_iter().flatten().min()
 }
 
-fn thinking(model: &Model, request: &Request) -> Option<Thinking> {
-    (request.thinking != Thinking::Off && model.row.reasoning != Some(false))
-        .then_some(request.thinking)
+fn thinking(model: &Model) -> Option<Thinking> {
+    (model.thinking != Thinking::Off && model.row.reasoning != Some(false))
+        .then_some(model.thinking)
 }
 
 /// Both of OpenAI's protocols count alike, under other names.

@@ -32,7 +32,7 @@ pub fn encode(model: &Model, request: &Request) -> Value {
         set(&mut body, "tool_choice", request.require_tool.then_some("required"));
     }
     set(&mut body, "max_output_tokens", max_tokens(model, request));
-    let level = thinking(model, request);
+    let level = thinking(model);
     set(
         &mut body,
         "reasoning",

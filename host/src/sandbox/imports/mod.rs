@@ -11,7 +11,9 @@ use futures_util::future::BoxFuture;
 
 use super::{Grants, Guest};
 use crate::contract::ReplyEvents;
-use crate::contract::imports::{model::Request, tools::ToolSpec, turn as wit, types};
+use crate::contract::imports::{
+    compatibility, model::Request, tools::ToolSpec, turn as wit, types,
+};
 use crate::{Compaction, CompactionTrigger, Error, ErrorCode, Result, ToolCall, ToolResult};
 
 /// What a turn does for its harness.
@@ -44,6 +46,8 @@ pub type Pending<T> = BoxFuture<'static, Result<T>>;
 type Answer<T> = wasmtime::Result<Result<T, types::Error>>;
 
 impl types::Host for Guest {}
+
+impl compatibility::Host for Guest {}
 
 impl Guest {
     fn turn(&self) -> Result<Arc<dyn TurnServices>> {

@@ -1,13 +1,15 @@
 -- Times are microseconds since 1970 began in UTC.
 
 CREATE TABLE sessions (
-    tenant  TEXT NOT NULL,
-    id      TEXT NOT NULL,
-    agent   TEXT NOT NULL,
-    runtime TEXT NOT NULL,
-    model   TEXT NOT NULL,
-    created INTEGER NOT NULL,
-    updated INTEGER NOT NULL,
+    tenant       TEXT NOT NULL,
+    id           TEXT NOT NULL,
+    agent        TEXT NOT NULL,
+    runtime      TEXT, -- NULL: the next turn selects one
+    model        TEXT,
+    chosen_model TEXT,
+    created      INTEGER NOT NULL,
+    updated      INTEGER NOT NULL,
+    usage        TEXT NOT NULL DEFAULT '{}', -- JSON
     PRIMARY KEY (tenant, id)
 ) STRICT, WITHOUT ROWID;
 
@@ -19,7 +21,7 @@ CREATE TABLE entries (
     reported INTEGER NOT NULL,
     message  TEXT NOT NULL, -- JSON
     PRIMARY KEY (tenant, session, id),
-    FOREIGN KEY (tenant, session) REFERENCES sessions ON DELETE CASCADE
+    FOREIGN KEY (tenant, session) REFERENCES sessions ON DELETE CASCADE ON UPDATE CASCADE
 ) STRICT;
 
 -- AUTOINCREMENT never gives a token out twice, even after its row is gone.

@@ -8,10 +8,10 @@ use rusqlite::{Transaction, TransactionBehavior, params};
 
 use super::connection::{self, Connection};
 use super::lock::FileLock;
-use super::names;
+use super::{names, usage};
 use crate::ids::SessionKey;
 use crate::storage::{Lease, TurnHeader};
-use crate::{Entry, Error, ErrorCode, Result};
+use crate::{Entry, Error, ErrorCode, Result, SessionId, SessionSummary, Usage};
 
 /// The file lock keeps others out, and the system frees it the moment its holder dies. The token
 /// is what makes writes safe, even if the lock's file is deleted under a running turn.
@@ -70,8 +70,9 @@ impl Lease for SqliteLease {
         self.write(Outlasts::Process, move |transaction, [tenant, session]| {
             if let Some(TurnHeader { agent, runtime, model }) = header {
                 let mut upsert = transaction.prepare_cached(
-                    "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6)
-                     ON CONFLICT DO UPDATE SET agent = ?3, model = ?5, updated = ?6",
+                    "INSERT INTO sessions (tenant, id, agent, runtime, model, created, updated)
+                     VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6)
+                     ON CONFLICT DO UPDATE SET agent = ?3, runtime = ?4, model = ?5, updated = ?6",
                 )?;
                 upsert.execute(params![tenant, session, agent, runtime, model, now()])?;
             }
@@ -93,13 +94,41 @@ impl Lease for SqliteLease {
         .await
     }
 
-    async fn sync(&self) -> Result<()> {
+    async fn sync(&self, spent: Usage) -> Result<()> {
         // Syncing the log for this write syncs every write before it.
-        self.write(Outlasts::PowerCut, |transaction, [tenant, session]| {
-            let mut touch = transaction
-                .prepare_cached("UPDATE sessions SET updated = ?3 WHERE tenant = ?1 AND id = ?2")?;
-            touch.execute(params![tenant, session, now()])?;
+        self.write(Outlasts::PowerCut, move |transaction, [tenant, session]| {
+            let mut total = transaction
+                .prepare_cached("SELECT usage FROM sessions WHERE tenant = ?1 AND id = ?2")?
+                .query_row([tenant, session], usage)?;
+            total += spent;
+            let mut update = transaction.prepare_cached(
+                "UPDATE sessions SET updated = ?3, usage = ?4 WHERE tenant = ?1 AND id = ?2",
+            )?;
+            update.execute(params![tenant, session, now(), serde_json::to_string(&total)?])?;
             Ok(())
+        })
+        .await
+    }
+
+    async fn configure(&self, session: SessionSummary) -> Result<()> {
+        let SessionSummary { agent, runtime, model, chosen_model, .. } = session;
+        self.write(Outlasts::PowerCut, move |transaction, [tenant, id]| {
+            transaction.execute(
+                "INSERT INTO sessions
+                     (tenant, id, agent, runtime, model, chosen_model, created, updated)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7)
+                 ON CONFLICT DO UPDATE SET agent = ?3, runtime = ?4, model = ?5, chosen_model = ?6",
+                params![tenant, id, agent, runtime, model, chosen_model, now()],
+            )?;
+            Ok(())
+        })
+        .await
+    }
+
+    async fn rename(&self, id: SessionId) -> Result<()> {
+        self.write(Outlasts::PowerCut, move |transaction, [tenant, session]| {
+            let rename = "UPDATE sessions SET id = ?3 WHERE tenant = ?1 AND id = ?2";
+            Ok(transaction.execute(rename, [tenant, session, id.as_str()]).map(drop)?)
         })
         .await
     }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use rusqlite::types::FromSqlError;
 use rusqlite::{OptionalExtension, Row};
 
 use self::connection::Connection;
@@ -17,7 +18,7 @@ use self::lease::SqliteLease;
 use self::lock::FileLock;
 use super::{Lease, SessionSummary, Storage};
 use crate::ids::SessionKey;
-use crate::{Entry, Home, Result, TenantId};
+use crate::{Entry, Home, Result, TenantId, Usage};
 
 pub struct Sqlite {
     connection: Arc<Connection>,
@@ -77,6 +78,17 @@ impl Storage for Sqlite {
             .await
     }
 
+    async fn check(&self) -> Result<()> {
+        self.connection
+            .run(|database| {
+                let verdict: String =
+                    database.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+                anyhow::ensure!(verdict == "ok", "it is damaged ({verdict})");
+                Ok(())
+            })
+            .await
+    }
+
     async fn list(&self, tenant: &TenantId) -> Result<Vec<SessionSummary>> {
         let tenant = tenant.clone();
         self.connection
@@ -98,12 +110,19 @@ fn time(row: &Row, column: &str) -> rusqlite::Result<Timestamp> {
     Ok(Timestamp::from_microsecond(row.get(column)?).unwrap_or_default())
 }
 
+fn usage(row: &Row) -> rusqlite::Result<Usage> {
+    let json = row.get_ref("usage")?.as_str()?;
+    Ok(serde_json::from_str(json).map_err(|cause| FromSqlError::Other(cause.into()))?)
+}
+
 fn summary(row: &Row) -> rusqlite::Result<SessionSummary> {
     Ok(SessionSummary {
         id: row.get("id")?,
         agent: row.get("agent")?,
         runtime: row.get("runtime")?,
         model: row.get("model")?,
+        chosen_model: row.get("chosen_model")?,
+        usage: usage(row)?,
         created: time(row, "created")?,
         updated: time(row, "updated")?,
     })

@@ -3,14 +3,21 @@
 mod contract;
 mod excess;
 
+use headstall_sdk::compatibility::Execution;
 use headstall_sdk::model::Request;
-use headstall_sdk::{Harness, ModelInfo, Part, Result, Support, Turn, config};
+use headstall_sdk::{Compatibility, Harness, ModelInfo, Part, Result, Support, Turn, config};
 use serde::Deserialize;
 
 #[derive(Default, Deserialize)]
 struct Settings {
     priority: Option<i32>,
     declines: Option<String>,
+    /// It declines every other provider.
+    provider: Option<String>,
+    /// It makes no claim on any other API.
+    api: Option<String>,
+    #[serde(default)]
+    unsupported: Vec<String>,
 }
 
 struct TestHarness;
@@ -21,8 +28,17 @@ impl Harness for TestHarness {
             Settings { declines: Some(name), .. } if name == model.name => {
                 Support::Declines("not my kind".into())
             }
+            Settings { provider: Some(own), .. } if own != model.provider => {
+                Support::Declines(format!("it runs only {own} models"))
+            }
+            Settings { api: Some(own), .. } if own != model.api => Support::Accepts,
             Settings { priority, .. } => priority.map_or(Support::Accepts, Support::Claims),
         }
+    }
+
+    fn contract() -> Compatibility {
+        let Settings { unsupported, .. } = config().unwrap_or_default();
+        Compatibility { execution: Execution::Program, unsupported, ..Compatibility::default() }
     }
 
     async fn run_turn(turn: &Turn) -> Result<String> {

@@ -1,0 +1,49 @@
+//! `headstall import`.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueHint};
+use headstall::{Config, Home, Host, Imported, Result};
+
+use crate::Setup;
+use crate::output::{note, print, print_json};
+
+#[derive(Args)]
+pub struct Options {
+    /// The config to copy [default: the one that OpenClaw would read]
+    #[arg(value_hint = ValueHint::FilePath)]
+    file: Option<PathBuf>,
+    /// Replace Headstall's config, and keep a backup of it
+    #[arg(long)]
+    force: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(setup: &Setup, options: Options) -> Result<()> {
+    let home = Home::from_env()?;
+    let target = setup.config.clone().unwrap_or_else(|| home.config_file());
+    let config = Config::load(options.file.unwrap_or_else(Config::openclaw_file))?;
+    // What would not start here must not replace what does.
+    let host = Host::builder(home).config(config.clone()).build().await?;
+    let imported = config.copy_to(&target, options.force)?;
+
+    for warning in host.warnings().filter(|warning| Some(warning) != config.warning().as_ref()) {
+        note(format_args!("warning: {warning}"));
+    }
+    if options.json {
+        return print_json(&imported);
+    }
+    let Imported { file, backup, kept, ignored, .. } = imported;
+    print(format_args!("Copied the config to {}.", file.display()))?;
+    if let Some(backup) = backup {
+        print(format_args!("What it replaced is in {}.", backup.display()))?;
+    }
+    for (title, keys) in [("Kept", kept), ("Ignored, and left in the copy", ignored)] {
+        if !keys.is_empty() {
+            print(format_args!("\n{title}:\n  {}", keys.join("\n  ")))?;
+        }
+    }
+    print("\n`headstall doctor` checks its models, keys and runtimes.")
+}

@@ -1,0 +1,131 @@
+//! Messages that the host answers itself, such as `/status`.
+
+mod session;
+
+use crate::config::is_near_miss;
+use crate::ids::SessionKey;
+use crate::services::Services;
+use crate::{Channel, Error, Result, Status, TurnRequest};
+
+/// A command, as `/help` lists it.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct CommandHelp {
+    /// With its slash.
+    pub name: &'static str,
+    /// What may follow the name.
+    pub arguments: &'static str,
+    /// What it does.
+    pub purpose: &'static str,
+}
+
+/// A message to the host, and not to the model.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's line covers its fields")]
+pub enum Command {
+    /// `/help`.
+    Help,
+    /// `/status`.
+    Status,
+    /// `/model`, which shows the model or chooses one.
+    Model { model: Option<String> },
+    /// `/new` or `/reset`, after which the next turn selects its runtime afresh.
+    New { carry: bool, model: Option<String> },
+}
+
+const fn help(name: &'static str, arguments: &'static str, purpose: &'static str) -> CommandHelp {
+    CommandHelp { name, arguments, purpose }
+}
+
+impl Command {
+    /// Every command.
+    pub const ALL: &[CommandHelp] = &[
+        help("/status", "", "show the model, the runtime and the tokens used"),
+        help("/model", "[MODEL|default]", "show the models, or choose one for this session"),
+        help("/new", "[--carry] [MODEL]", "start afresh; --carry takes the history along"),
+        help("/reset", "[--carry] [MODEL]", "the same as /new"),
+        help("/help", "", "show this"),
+    ];
+
+    /// `None` for a message to the model, which may well start with a path.
+    pub fn parse(text: &str) -> Result<Option<Self>> {
+        // One word more than any command takes.
+        let words: Vec<_> = text.split_whitespace().take(4).collect();
+        let Some((name, arguments)) = words.split_first().filter(|(name, _)| name.starts_with('/'))
+        else {
+            return Ok(None);
+        };
+        let Some(known) = find(name) else {
+            let meant = Self::ALL.iter().find(|known| is_near_miss(name, known.name));
+            return match meant.filter(|_| arguments.is_empty() && !name.starts_with("//")) {
+                Some(meant) => Err(Error::invalid_input(format!(
+                    "there is no command {name}; did you mean {}?",
+                    meant.name
+                ))),
+                None => Ok(None),
+            };
+        };
+        let (flags, models): (Vec<_>, Vec<_>) =
+            arguments.iter().copied().partition(|word| word.starts_with('-'));
+        let model = models.first().map(ToString::to_string);
+        Ok(Some(match (known.name, &flags[..], models.len()) {
+            ("/help", [], 0) => Self::Help,
+            ("/status", [], 0) => Self::Status,
+            ("/model", [], 0..=1) => Self::Model { model },
+            ("/new" | "/reset", [] | ["--carry"], 0..=1) => {
+                Self::New { carry: !flags.is_empty(), model }
+            }
+            _ => {
+                return Err(Error::invalid_input(format!(
+                    "write `{}`; to say {name} to the model, start with two slashes",
+                    known.usage(),
+                )));
+            }
+        }))
+    }
+
+    /// Returns the answer.
+    pub(crate) async fn run(
+        self,
+        services: &Services,
+        key: &SessionKey,
+        request: &TurnRequest,
+        channel: &dyn Channel,
+    ) -> Result<String> {
+        if !request.images.is_empty() {
+            return Err(Error::invalid_input("a command takes no image; send that with a message"));
+        }
+        let session = session::Session { services, key, request, channel };
+        match self {
+            Self::Help => {
+                let line = |known: &CommandHelp| format!("{:26}{}", known.usage(), known.purpose);
+                Ok(Vec::from_iter(Self::ALL.iter().map(line)).join("\n"))
+            }
+            Self::Status => {
+                Ok(Status::of(services, Some(key), request, channel.name()).await?.to_string())
+            }
+            Self::Model { model: None } => session.list_models().await,
+            Self::Model { model: Some(model) } => session.choose_model(&model).await,
+            Self::New { carry, model } => session.renew(carry, model.as_deref()).await,
+        }
+    }
+}
+
+impl CommandHelp {
+    fn usage(&self) -> String {
+        format!("{} {}", self.name, self.arguments).trim_end().into()
+    }
+}
+
+/// Takes one slash from `//status` and its like, which are messages to the model.
+pub fn unescape(text: &mut String) {
+    let first = text.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
+    if first.and_then(find).is_some() {
+        text.remove(text.len() - text.trim_start().len());
+    }
+}
+
+fn find(name: &str) -> Option<&'static CommandHelp> {
+    Command::ALL.iter().find(|known| known.name.eq_ignore_ascii_case(name))
+}

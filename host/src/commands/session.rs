@@ -1,0 +1,118 @@
+//! The commands that change what a session runs on.
+
+use std::io::ErrorKind;
+
+use crate::ids::SessionKey;
+use crate::selection::{Selection, Wish};
+use crate::services::Services;
+use crate::storage::Lease;
+use crate::{Channel, Error, Event, Result, SessionId, SessionSummary, TurnRequest};
+
+/// In place of a model, this hands the choice back to the config.
+const DEFAULT: &str = "default";
+
+pub struct Session<'a> {
+    pub services: &'a Services,
+    pub key: &'a SessionKey,
+    pub request: &'a TurnRequest,
+    pub channel: &'a dyn Channel,
+}
+
+impl Session<'_> {
+    pub async fn list_models(&self) -> Result<String> {
+        let (selector, session) = (self.services.selector(), self.stored().await?);
+        let mut lines = vec![match selector.select(self.request.wish(Some(&session))).await {
+            Ok(selection) => format!("This session uses {}.", describe(&selection)),
+            Err(error) => format!("This session cannot run: {error}."),
+        }];
+        lines.push("`/model MODEL` chooses another, as provider/model or an alias.".into());
+        let known = selector.known_models(self.services.config.agent(Some(&session.agent))?);
+        lines.extend(known.into_iter().map(|(id, alias)| match alias {
+            Some(alias) => format!("  {id} ({alias})"),
+            None => format!("  {id}"),
+        }));
+        Ok(lines.join("\n"))
+    }
+
+    pub async fn choose_model(&self, model: &str) -> Result<String> {
+        let lease = self.lease().await?;
+        let mut session = self.stored().await?;
+        let selection = self.switch(&mut session, model).await?;
+        lease.configure(session).await?;
+        Ok(format!("This session now uses {}.", describe(&selection)))
+    }
+
+    pub async fn renew(&self, carry: bool, model: Option<&str>) -> Result<String> {
+        let lease = self.lease().await?;
+        let mut session = SessionSummary { runtime: None, ..self.stored().await? };
+        let selection = match model {
+            Some(model) => Ok(self.switch(&mut session, model).await?),
+            None => self.services.selector().select(self.request.wish(Some(&session))).await,
+        };
+        let past = if carry {
+            "The history is carried over.".into()
+        } else if self.services.storage.entries(self.key).await?.is_empty() {
+            "This is a new session.".into()
+        } else {
+            format!(
+                "This is a new session; the last is kept as {}.",
+                self.set_aside(&*lease).await?
+            )
+        };
+        lease.configure(session).await?;
+        Ok(match selection {
+            Ok(selection) => format!("{past} The next turn uses {}.", describe(&selection)),
+            Err(error) => format!("{past} The next turn cannot run yet: {error}."),
+        })
+    }
+
+    /// Puts `model` in `session`, unless its next turn could not run on that.
+    async fn switch(&self, session: &mut SessionSummary, model: &str) -> Result<Selection> {
+        let selector = self.services.selector();
+        let agent = self.services.config.agent(Some(&session.agent))?;
+        session.chosen_model = match model.eq_ignore_ascii_case(DEFAULT) {
+            true => None,
+            false => Some(selector.resolve_chosen(agent, model)?.reference),
+        };
+        let selection =
+            selector.select(Wish { model: None, ..self.request.wish(Some(session)) }).await?;
+        selection.models[0].endpoint()?;
+        for message in selection.notices.iter().cloned() {
+            self.channel.send(Event::Notice { message });
+        }
+        Ok(selection)
+    }
+
+    /// Moves the history, and the state of its commands, to an id of their own.
+    async fn set_aside(&self, lease: &dyn Lease) -> Result<SessionId> {
+        let kept = SessionKey { session: self.key.session.sibling(), ..self.key.clone() };
+        let home = &self.services.home;
+        match tokio::fs::rename(home.exec_state(self.key), home.exec_state(&kept)).await {
+            Err(cause) if cause.kind() != ErrorKind::NotFound => {
+                return Err(Error::internal(cause));
+            }
+            _ => lease.rename(kept.session.clone()).await?,
+        }
+        Ok(kept.session)
+    }
+
+    async fn lease(&self) -> Result<Box<dyn Lease>> {
+        let lease = self.services.wait_for_session(self.key, self.channel);
+        self.request.interrupt.run_until_cancelled(lease).await.ok_or_else(Error::cancelled)?
+    }
+
+    /// The session, or what a new one would be, with the request's agent.
+    async fn stored(&self) -> Result<SessionSummary> {
+        let stored = self.services.storage.summary(self.key).await?;
+        let agent = self.request.agent.as_deref().or(stored.as_ref().map(|known| &*known.agent));
+        let agent = self.services.config.agent(agent)?.id.clone();
+        Ok(SessionSummary {
+            agent,
+            ..stored.unwrap_or_else(|| SessionSummary::new(&self.key.session))
+        })
+    }
+}
+
+fn describe(selection: &Selection) -> String {
+    format!("{} on {}", selection.models[0].id, selection.harness.id())
+}

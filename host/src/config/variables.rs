@@ -1,0 +1,81 @@
+//! Environment variables in the config's values, and the `env` section that backs them.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Config;
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, expecting = "an object")]
+pub struct EnvSection {
+    /// Values for the variables that the environment lacks.
+    pub vars: BTreeMap<String, String>,
+}
+
+/// A value that is better kept out of the file.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a string, or { source: \"env\", id: \"NAME\" }")]
+pub enum Secret {
+    /// The value itself, or `${NAME}`.
+    Text(String),
+    Reference {
+        /// Only `env` is read.
+        source: String,
+        /// OpenClaw's name for the source, which changes nothing.
+        #[serde(rename = "provider")]
+        _provider: Option<String>,
+        /// The variable's name.
+        id: String,
+    },
+}
+
+/// Why a value cannot be had.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Unresolved {
+    #[error("{0} is not set; run `export {0}=…`")]
+    Unset(String),
+    #[error("Headstall reads no `{0}` secrets; put it in a variable, and write \"${{NAME}}\"")]
+    Source(String),
+}
+
+impl Config {
+    pub(crate) fn reveal(&self, secret: &Secret) -> Result<String, Unresolved> {
+        match secret {
+            Secret::Text(text) => match text.trim().strip_prefix('$') {
+                Some(name) if is_variable_name(name) => self.variable(name),
+                _ => self.expand(text),
+            },
+            Secret::Reference { source, id, .. } if source.trim() == "env" => self.variable(id),
+            Secret::Reference { source, .. } => Err(Unresolved::Source(source.clone())),
+        }
+    }
+
+    /// Replaces each `${NAME}`. `$${NAME}` stands for that text itself.
+    pub(crate) fn expand(&self, text: &str) -> Result<String, Unresolved> {
+        let mut expanded = String::new();
+        let mut rest = text.trim();
+        while let Some((before, after)) = rest.split_once("${")
+            && let Some((name, after)) = after.split_once('}')
+        {
+            expanded += before;
+            expanded +=
+                &if before.ends_with('$') { format!("{{{name}}}") } else { self.variable(name)? };
+            rest = after;
+        }
+        Ok(expanded + rest)
+    }
+
+    fn variable(&self, name: &str) -> Result<String, Unresolved> {
+        let name = name.trim();
+        let values = [std::env::var(name).ok(), self.sections.env.vars.get(name).cloned()];
+        let mut values = values.into_iter().flatten().map(|value| value.trim().to_owned());
+        values.find(|value| !value.is_empty()).ok_or_else(|| Unresolved::Unset(name.into()))
+    }
+}
+
+pub fn is_variable_name(text: &str) -> bool {
+    text.starts_with(|first: char| first.is_ascii_uppercase())
+        && text.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'))
+}

@@ -1,0 +1,158 @@
+//! The checks that change nothing.
+
+use std::collections::BTreeSet;
+
+use super::{Area, Doctor, Severity};
+use crate::config::{Agent, Secret, Unjailed, is_variable_name};
+use crate::models::Model;
+use crate::selection::Wish;
+use crate::text;
+
+/// More would bury the other plugins' findings.
+const MAX_FINDINGS_OF_A_PLUGIN: usize = 50;
+
+impl Doctor<'_> {
+    pub(super) fn check_config(&mut self) {
+        let config = &self.services.config;
+        match config.files().next() {
+            Some(_) => self.report(Severity::Ok, Area::Config, format!("{} loads", config.name())),
+            None => {
+                let message = format!(
+                    "there is no {}; write one, or bring OpenClaw's with `headstall import`",
+                    config.name()
+                );
+                self.report(Severity::Warning, Area::Config, message);
+            }
+        }
+        if let Some(warning) = config.warning() {
+            self.report(
+                Severity::Warning,
+                Area::Config,
+                format!("{warning}; these can be removed"),
+            );
+        }
+    }
+
+    /// Returns the runtimes that they would use.
+    pub(super) async fn check_agents(&mut self) -> BTreeSet<String> {
+        let (selector, mut runtimes) = (self.services.selector(), BTreeSet::new());
+        for agent in self.services.config.agents() {
+            self.check_workspace(agent).await;
+            let about = |what: &dyn std::fmt::Display| format!("{}: {what}", agent.id);
+            let selection =
+                match selector.select(Wish { agent: Some(&agent.id), ..Wish::default() }).await {
+                    Ok(selection) => selection,
+                    Err(error) => {
+                        // `--model` can make up for a model that is missing, but not for a wrong one.
+                        let has_model = agent.primary_model().is_some();
+                        let severity = if has_model { Severity::Error } else { Severity::Warning };
+                        self.report(severity, Area::Agents, about(&error));
+                        continue;
+                    }
+                };
+            let (model, runtime) = (&selection.models[0], selection.harness.id());
+            let choice =
+                format!("{} on {runtime} ({})", model.id, selector.describe(&selection.reason));
+            self.report(Severity::Ok, Area::Agents, about(&choice));
+            for notice in &selection.notices {
+                self.report(Severity::Warning, Area::Agents, about(notice));
+            }
+            self.check_key(model, Severity::Error);
+            selection.models[1..].iter().for_each(|model| self.check_key(model, Severity::Warning));
+            runtimes.insert(runtime.to_owned());
+        }
+        runtimes
+    }
+
+    fn check_key(&mut self, model: &Model, if_missing: Severity) {
+        let (config, id) = (&self.services.config, &model.provider.id);
+        if let Some((key, provider)) = config.provider(id)
+            && let Some(Secret::Text(text)) = &provider.api_key
+            && is_variable_name(text.trim())
+            && text.contains('_')
+        {
+            let message = "this looks like a variable's name, and is sent as the key itself; \
+                           to read the variable, write \"${NAME}\"";
+            let error = config.error_at(&["models", "providers", key, "apiKey"], message);
+            return self.report(Severity::Warning, Area::Keys, error);
+        }
+        match model.endpoint() {
+            Ok(endpoint) => {
+                let key = if endpoint.has_key { "a key" } else { "no key" };
+                let origin = endpoint.url.origin().ascii_serialization();
+                self.report(
+                    Severity::Ok,
+                    Area::Keys,
+                    format!("{id} is asked at {origin}, with {key}"),
+                );
+            }
+            Err(error) => self.report(if_missing, Area::Keys, error),
+        }
+    }
+
+    async fn check_workspace(&mut self, agent: &Agent) {
+        let workspace = match self.services.workspace(agent, None).await {
+            Ok(workspace) => workspace,
+            Err(error) => {
+                return self.report(
+                    Severity::Error,
+                    Area::Agents,
+                    format!("{}: {error}", agent.id),
+                );
+            }
+        };
+        match self.services.jail.bwrap(&workspace).await {
+            Ok(bwrap) => {
+                self.report(Severity::Ok, Area::Jail, format!("{} works", bwrap.display()))
+            }
+            Err(why) => {
+                let effect = match self.services.config.sections.tools.exec.unjailed {
+                    Unjailed::Ask => "each command needs approval, and runs outside the jail",
+                    Unjailed::Allow => "commands run outside the jail",
+                    Unjailed::Deny => "no command can run",
+                };
+                self.report(Severity::Warning, Area::Jail, format!("{effect}, because {why}"));
+            }
+        }
+    }
+
+    pub(super) async fn check_plugins(&mut self) {
+        let services = self.services;
+        for warning in &services.plugins.warnings {
+            let message = format!("{warning}; remove it, or add its file to plugins.load.paths");
+            self.report(Severity::Warning, Area::Plugins, message);
+        }
+        let tools: Vec<_> = services.tools.specs().map(|spec| spec.name.clone()).collect();
+        for plugin in services.plugins.enabled() {
+            match plugin.check(tools.clone()).await {
+                Ok(findings) if findings.is_empty() => {
+                    let message = format!("{} {} loads", plugin.id(), plugin.manifest().version);
+                    self.report(Severity::Ok, Area::Plugins, message);
+                }
+                Ok(findings) => {
+                    for finding in findings.iter().take(MAX_FINDINGS_OF_A_PLUGIN) {
+                        let severity =
+                            if finding.is_error { Severity::Error } else { Severity::Warning };
+                        let message = text::one_line(&text::clip_message(&finding.message));
+                        self.report(severity, Area::Plugins, format!("{}: {message}", plugin.id()));
+                    }
+                }
+                Err(error) => self.report(Severity::Error, Area::Plugins, error),
+            }
+        }
+    }
+
+    pub(super) async fn check_storage(&mut self) {
+        let storage = &self.services.storage;
+        match storage.check().await.and(storage.list(self.tenant).await) {
+            Ok(sessions) => {
+                let database = self.services.home.database();
+                let message =
+                    format!("{} is whole; sessions: {}", database.display(), sessions.len());
+                self.report(Severity::Ok, Area::Storage, message);
+                self.check_pins(sessions).await;
+            }
+            Err(error) => self.report(Severity::Error, Area::Storage, error),
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Asks harnesses about one model, each at most once.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::contract::exports::harness::Support;
+use crate::models::Model;
+use crate::plugins::{Plugin, Registry};
+use crate::{Error, Result, text};
+
+/// What a harness says to a model.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "answer", rename_all = "snake_case")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's line covers its fields")]
+pub enum Answer {
+    /// It wants the model's turns when no runtime is named.
+    Claims { priority: i32 },
+    /// It runs the model when it is named.
+    Accepts,
+    /// It cannot run the model.
+    Declines { reason: String },
+    /// It is switched off, and was not asked.
+    Disabled { fix: String },
+    /// It would not load, or gave no answer.
+    Failed { error: Error },
+}
+
+pub struct Poll<'a> {
+    plugins: &'a Registry,
+    pub model: &'a Model,
+    answers: HashMap<&'a str, Answer>,
+}
+
+impl<'a> Poll<'a> {
+    pub fn new(plugins: &'a Registry, model: &'a Model) -> Self {
+        Self { plugins, model, answers: HashMap::new() }
+    }
+
+    pub async fn ask(&mut self, harness: &'a Plugin) -> Answer {
+        if let Some(answer) = self.answers.get(harness.id()) {
+            return answer.clone();
+        }
+        let answer = match harness.switched_off() {
+            Some(switch) => Answer::Disabled { fix: switch.undoing(harness.id()) },
+            None => match harness.claim(self.model.info()).await {
+                Ok(Support::Claims(priority)) if harness.manifest().may_claim(&self.model.id) => {
+                    Answer::Claims { priority }
+                }
+                Ok(Support::Claims(_) | Support::Accepts) => Answer::Accepts,
+                Ok(Support::Declines(reason)) => {
+                    Answer::Declines { reason: text::one_line(&text::clip_message(&reason)) }
+                }
+                Err(error) => Answer::Failed { error },
+            },
+        };
+        self.answers.insert(harness.id(), answer.clone());
+        answer
+    }
+
+    /// The harness called `id`, or why it cannot run the model.
+    pub async fn require(&mut self, id: &str) -> Result<Arc<Plugin>, String> {
+        let Some(harness) = self.plugins.harnesses().find(|harness| harness.id() == id) else {
+            return Err(format!(
+                "there is no runtime `{id}`; choose one of {}, or add its file to \
+                 plugins.load.paths",
+                text::list(self.plugins.harnesses().map(|harness| harness.id()))
+            ));
+        };
+        match self.ask(harness).await {
+            Answer::Claims { .. } | Answer::Accepts => Ok(harness.clone()),
+            Answer::Declines { reason } => Err(format!(
+                "runtime `{id}` declines {} ({reason}); choose another model or runtime",
+                self.model.id
+            )),
+            Answer::Disabled { fix } => Err(format!("runtime `{id}` is disabled; {fix}")),
+            Answer::Failed { error } => Err(error.to_string()),
+        }
+    }
+
+    /// Fails if a harness that may claim the model cannot say, since it might have won.
+    pub async fn highest_claim(&mut self) -> Result<Option<(Arc<Plugin>, i32)>> {
+        let (plugins, model) = (self.plugins, &self.model.id);
+        let mut best = None;
+        for harness in plugins.harnesses().filter(|harness| harness.manifest().may_claim(model)) {
+            match self.ask(harness).await {
+                Answer::Claims { priority } if best.is_none_or(|(_, top)| priority > top) => {
+                    best = Some((harness, priority));
+                }
+                Answer::Failed { error } => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(best.map(|(harness, priority)| (harness.clone(), priority)))
+    }
+}

@@ -1,0 +1,240 @@
+//! Which runtime a turn gets, and how `explain` accounts for it.
+
+use crate::support::*;
+
+const GPT: &str = "openai/gpt-5.5";
+const CLAUDE: &str = "anthropic/claude-opus-4-7";
+const UNAVAILABLE: &str = "runtime_unavailable";
+
+fn on(model: &str) -> World {
+    World::new().with_vendor_harnesses().with_defaults(json!({ "model": model }))
+}
+
+fn named(id: &str) -> Value {
+    json!({ "agentRuntime": { "id": id } })
+}
+
+fn older(runtime: &str, fallback: &str) -> Value {
+    json!({ "embeddedHarness": { "runtime": runtime, "fallback": fallback } })
+}
+
+/// `RUNTIME by SOURCE`, or the error's code.
+fn verdict(world: &World, flags: &[&str], variables: &[(&str, &str)]) -> String {
+    let mut command = world.command(&["explain", "--json", "--agent", "main"]);
+    let explained = Running::start(command.args(flags).envs(variables.iter().copied())).finish();
+    let answer = explained.json().remove(0);
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    assert_eq!(explained.status, Some(i32::from(answer["error"].is_object())), "{answer}");
+    match answer.get("error") {
+        Some(error) => text(&error["code"]),
+        None => format!("{} by {}", text(&answer["runtime"]), text(&answer["source"])),
+    }
+}
+
+#[test]
+fn one_setting_gives_the_runtime_that_it_should() {
+    let cases = [
+        (GPT, json!({}), "codex by claim"),
+        (GPT, named("auto"), "codex by claim"),
+        (GPT, named("pi"), "pi by config"),
+        (GPT, named(" OpenClaw "), "pi by config"),
+        (GPT, json!({ "embeddedHarness": { "runtime": "codex" } }), "codex by config"),
+        (GPT, older("auto", "none"), "codex by claim"),
+        (CLAUDE, json!({}), "pi by fallback"),
+        (CLAUDE, older("auto", "none"), UNAVAILABLE),
+        (CLAUDE, json!({ "agentRuntime": { "fallback": "none" } }), UNAVAILABLE),
+        (CLAUDE, named("absent"), UNAVAILABLE),
+        (CLAUDE, named("codex"), UNAVAILABLE),
+        (CLAUDE, older("absent", "pi"), "pi by fallback"),
+        (CLAUDE, older("codex", "pi"), "pi by fallback"),
+    ];
+    for (model, setting, expected) in cases {
+        let world = on(model).with_defaults(setting.clone());
+        assert_eq!(verdict(&world, &[], &[]), expected, "{model} with {setting}");
+    }
+}
+
+#[test]
+fn an_old_name_or_a_cli_backend_keeps_the_providers_own_model() {
+    let cases = [
+        (on(CLAUDE).with_defaults(named("claude-cli")), "claude-cli", CLAUDE),
+        (on("claude-cli/claude-opus-4-7"), "claude-cli", CLAUDE),
+        (on("openai-codex/gpt-5.5"), "codex", GPT),
+        (on(" OpenAI-Codex/gpt-5.5"), "codex", GPT),
+    ];
+    for (world, runtime, model) in cases {
+        assert_eq!(verdict(&world, &[], &[]), format!("{runtime} by config"));
+        assert_eq!(world.ask(&["explain"])["model"], model);
+    }
+}
+
+#[test]
+fn each_narrower_setting_outranks_the_last() {
+    let main = |settings| json!({ "agents": { "entries": { "main": settings } } });
+    let defaults = |settings| json!({ "agents": { "defaults": settings } });
+    let openai = |settings| json!({ "models": { "providers": { "openai": settings } } });
+    let entry = |key: &str, id| json!({ "models": { key: named(id) } });
+    let row = json!({ "models": [{ "id": "gpt-5.5", "agentRuntime": { "id": "pi" } }] });
+    let steps = [
+        (defaults(named("codex")), "codex", "agents.defaults.agentRuntime"),
+        (main(named("pi")), "pi", "agents.entries.main.agentRuntime"),
+        (openai(named("codex")), "codex", "models.providers.openai.agentRuntime"),
+        (openai(row), "pi", "models.providers.openai.models.0.agentRuntime"),
+        (defaults(entry("openai/*", "codex")), "codex", "agents.defaults.models.openai/*"),
+        (main(entry("openai/*", "pi")), "pi", "agents.entries.main.models.openai/*"),
+        (defaults(entry(GPT, "codex")), "codex", "agents.defaults.models.openai/gpt-5.5"),
+        (main(entry(GPT, "openclaw")), "pi", "agents.entries.main.models.openai/gpt-5.5"),
+    ];
+    steps.into_iter().fold(on(GPT), |world, (setting, runtime, key)| {
+        let world = world.with(setting);
+        let explained = world.ask(&["explain"]);
+        assert_eq!([&explained["runtime"], &explained["source"]], [runtime, "config"]);
+        assert_has(explained["config"]["key"].as_str().unwrap(), &[key]);
+        world
+    });
+}
+
+#[test]
+fn a_listed_agent_and_a_models_entry_each_outrank_the_defaults() {
+    let listed =
+        json!({ "agents": { "list": [{ "id": "main", "agentRuntime": { "id": "pi" } }] } });
+    let entry = json!({ "agents": { "defaults": { "models": { GPT: named("openclaw") } } } });
+    for narrower in [listed, entry] {
+        let world = on(GPT).with_defaults(named("codex")).with(narrower);
+        assert_eq!(verdict(&world, &[], &[]), "pi by config");
+    }
+}
+
+#[test]
+fn the_flag_outranks_the_variables_which_outrank_the_config() {
+    let world = on(GPT).with_defaults(named("codex"));
+    let (theirs, ours) = (("OPENCLAW_AGENT_RUNTIME", "pi"), ("HEADSTALL_AGENT_RUNTIME", "codex"));
+    assert_eq!(verdict(&world, &[], &[theirs]), "pi by env");
+    assert_eq!(verdict(&world, &[], &[theirs, ours]), "codex by env");
+    assert_eq!(verdict(&world, &[], &[theirs, (ours.0, " ")]), "pi by env");
+    assert_eq!(verdict(&world, &["--runtime", "pi"], &[ours]), "pi by flag");
+    assert_eq!(verdict(&world, &["--runtime", "auto"], &[theirs]), "codex by claim");
+}
+
+#[test]
+fn a_fallback_holds_only_in_its_own_scope() {
+    let agent = json!({ "id": "main", "embeddedHarness": { "runtime": "absent" } });
+    let world = on(CLAUDE).with_defaults(older("auto", "pi"));
+    assert_eq!(verdict(&world, &["--runtime", "absent"], &[]), UNAVAILABLE);
+    assert_eq!(verdict(&world, &[], &[("HEADSTALL_AGENT_RUNTIME", "absent")]), UNAVAILABLE);
+    let world = world.with(json!({ "agents": { "list": [agent] } }));
+    assert_eq!(verdict(&world, &[], &[]), UNAVAILABLE);
+}
+
+#[test]
+fn a_fallback_to_pi_is_announced() {
+    let turn = World::new().with_defaults(older("absent", "pi")).play([say("hi")]);
+    assert_eq!(turn.result()["runtime"], "pi");
+    assert_has(&turn.events("notice")[0].to_string(), &["running on pi", "no runtime `absent`"]);
+}
+
+#[test]
+fn the_highest_claim_wins_within_what_the_manifest_allows() {
+    let claiming = |world: World, id, priority| {
+        world
+            .with_harness(id, "claims = ['local/m']")
+            .with_settings(id, json!({ "priority": priority }))
+    };
+    let world = claiming(claiming(World::new(), "b", 2), "a", 1);
+    assert_eq!(world.run("answer").result()["runtime"], "b");
+    let answers = json!([
+        { "runtime": "a", "answer": "claims", "priority": 1 },
+        { "runtime": "b", "answer": "claims", "priority": 2 },
+        { "runtime": "pi", "answer": "accepts" },
+    ]);
+    assert_eq!(world.ask(&["explain"])["candidates"], answers);
+    assert_eq!(verdict(&world, &["--model", "local/other"], &[]), "pi by fallback");
+    assert_eq!(verdict(&world, &["--runtime", "a"], &[]), "a by flag");
+
+    let tied = world.with_settings("a", json!({ "priority": 2 }));
+    assert_eq!(verdict(&tied, &[], &[]), "a by claim");
+    let off = tied.with(json!({ "plugins": { "entries": { "a": { "enabled": false } } } }));
+    assert_eq!(verdict(&off, &[], &[]), "b by claim");
+}
+
+#[test]
+fn a_claim_can_depend_on_the_api() {
+    let openai = json!({ "openai": { "api": "openai-completions" } });
+    let world = on(GPT).with(json!({ "models": { "providers": openai } }));
+    assert_eq!(verdict(&world, &[], &[]), "pi by fallback");
+}
+
+#[test]
+fn a_claim_stands_without_its_program_and_the_turn_gives_both_fixes() {
+    let manifest = "claims = ['local/*']\n[programs.hay-baler]\ninstall = 'npm i -g hay-baler'";
+    let world = World::new()
+        .with_harness("baler", manifest)
+        .with_settings("baler", json!({ "priority": 1 }));
+    assert_eq!(verdict(&world, &[], &[]), "baler by claim");
+    world.run("ask").assert_failed(1, UNAVAILABLE, &["npm i -g hay-baler", "--runtime pi"]);
+    assert_eq!((world.model.requests().len(), world.history().len()), (0, 0));
+}
+
+#[test]
+fn a_named_runtime_that_declines_or_is_disabled_fails_closed() {
+    let world = World::new().on_test_harness().with_settings("stray", json!({ "declines": "m" }));
+    world.run("ask").assert_failed(1, UNAVAILABLE, &["declines local/m (not my kind)"]);
+    let world = world.with(json!({ "plugins": { "entries": { "stray": { "enabled": false } } } }));
+    world.run("ask").assert_failed(1, UNAVAILABLE, &["plugins.entries.stray.enabled"]);
+    assert!(world.model.requests().is_empty());
+}
+
+#[test]
+fn a_turn_that_has_started_is_not_replayed_on_the_fallback() {
+    let world = World::new()
+        .on_test_harness()
+        .with_defaults(json!({ "agentRuntime": { "fallback": "pi" } }));
+    world.run("fail").assert_failed(1, "out_of_hay", &[]);
+    assert!(world.model.requests().is_empty());
+}
+
+#[test]
+fn a_session_stays_on_its_runtime_and_says_so() {
+    let world = World::new();
+    world.play([say("hi")]).answer();
+    let world = world.on_test_harness();
+    let turn = world.play([say("still pi")]);
+    assert_eq!(turn.answer(), "still pi");
+    assert_has(
+        &turn.events("notice")[0].to_string(),
+        &["stays on runtime `pi`", "/new", "`stray`"],
+    );
+    let variable = ("HEADSTALL_AGENT_RUNTIME", "stray");
+    assert_eq!(
+        verdict(&world, &["--session", "s", "--runtime", "stray"], &[variable]),
+        "pi by session"
+    );
+}
+
+#[test]
+fn a_fallback_model_that_the_runtime_declines_is_never_asked() {
+    let models = json!({ "primary": "local/m", "fallbacks": ["local/odd", "local/fine"] });
+    let world = World::new()
+        .on_test_harness()
+        .with_settings("stray", json!({ "declines": "odd" }))
+        .with_defaults(json!({ "model": models }));
+    let turn = world.run("tell all");
+    assert_has(&turn.answer(), &["local/fine"]);
+    assert_lacks(&turn.answer(), "local/odd");
+    assert_has(&turn.events("notice")[0].to_string(), &["local/odd is no fallback", "declines"]);
+}
+
+#[test]
+fn explain_gives_the_line_and_each_answer_and_starts_nothing() {
+    let world = World::new().with_vendor_harnesses();
+    world
+        .save_agents("{ defaults: {\n model: 'openai/gpt-5.5',\n agentRuntime: { id: 'pi' },\n} }");
+    let says = [
+        "runtime  pi\n",
+        "headstall.json, line 4",
+        "claude-cli  declines it: it runs only anthropic models\n",
+        "codex       claims it, at priority 100\n",
+    ];
+    assert_has(&world.headstall(&["explain", "--session", "s", "hello"]).stdout, &says);
+    assert_eq!(world.ask(&["sessions", "list"]), json!([]));
+}
