@@ -90,7 +90,7 @@ fn bad_usage_names_the_cause_and_stores_nothing() {
     let world = World::new().with_provider(json!({ "models": [{ "id": "m" }] }));
     world.write("notes.txt", "not a picture");
     let cases: [(&[&str], _, _, &[&str]); 10] = [
-        (&["--model", "m"], 2, "unknown_model", &["provider/model", "anthropic, local, openai"]),
+        (&["--model", "x"], 2, "unknown_model", &["provider/model", "anthropic, local, openai"]),
         (&["--model", "lokal/m"], 2, "unknown_model", &["no provider `lokal`", "models.providers"]),
         (&["--model", "local/x"], 2, "unknown_model", &["no model `x`", "choose one of m"]),
         (&["--model", "openai/gpt-5.5"], 2, "missing_key", &["export OPENAI_API_KEY="]),

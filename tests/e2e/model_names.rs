@@ -23,6 +23,15 @@ fn a_policy_bounds_what_a_user_may_choose() {
 }
 
 #[test]
+fn a_providers_own_thinking_settings_are_ignored_aloud() {
+    let entry = json!({ "params": { "thinking": { "type": "disabled" } } });
+    let turn =
+        World::new().with_defaults(json!({ "models": { "local/m": entry } })).play([say("hi")]);
+    assert_eq!(turn.answer(), "hi");
+    assert_has(&turn.stderr, &["local/m.params.thinking.type"]);
+}
+
+#[test]
 fn the_narrowest_thinking_level_is_sent() {
     let steps = [
         (json!({ "defaults": { "thinkingDefault": "Low" } }), "low"),

@@ -71,7 +71,16 @@ pub struct ModelEntry {
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct ModelParams {
-    pub thinking: Option<Thinking>,
+    thinking: Option<ThinkingParam>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "choose off, minimal, low, medium, high, xhigh or max")]
+enum ThinkingParam {
+    Level(Thinking),
+    /// Some provider's own settings, which are ignored.
+    #[schemars(extend("properties" = {}))]
+    Native {},
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -91,6 +100,15 @@ pub struct Agent {
 pub struct Scope {
     pub path: KeyPath,
     pub settings: AgentSection,
+}
+
+impl ModelParams {
+    pub fn thinking(&self) -> Option<Thinking> {
+        match self.thinking? {
+            ThinkingParam::Level(level) => Some(level),
+            ThinkingParam::Native {} => None,
+        }
+    }
 }
 
 impl Agent {

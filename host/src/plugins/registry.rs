@@ -41,7 +41,11 @@ impl Registry {
             let file = config.resolve_path(path);
             // Without its manifest there is no telling what the plugin was meant to guard.
             let package = read(&file, config.sections.limits.plugin_file_mib).map_err(|cause| {
-                let message = format!("cannot load the plugin {}: {cause}", file.display());
+                let mut message = format!("cannot load the plugin {}: {cause}", file.display());
+                if file.extension().is_none_or(|extension| extension != "wasm") {
+                    message +=
+                        ". OpenClaw's JavaScript plugins cannot run here; if it is one, remove it";
+                }
                 config.error_at(&["plugins", "load", "paths", &index.to_string()], message)
             })?;
             registry.add(package, true, config, sandbox)?;

@@ -111,7 +111,7 @@ impl Selector<'_> {
         let mut model = self.models.model(provider, name).map_err(placed)?;
         let own = agent.scopes.first().filter(|scope| !scope.is_defaults());
         model.thinking = (own.and_then(|scope| scope.settings.thinking_default))
-            .or(entries_for(agent, &written, &model).find_map(|(_, entry)| entry.params.thinking))
+            .or(entries_for(agent, &written, &model).find_map(|(_, entry)| entry.params.thinking()))
             .or(agent.setting(|scope| scope.settings.thinking_default).map(|(level, _)| level))
             .unwrap_or_default();
         Ok(Choice { model, reference: written, implied })
