@@ -40,7 +40,8 @@ impl Host {
     /// What the config holds that has no effect. Show these to the user once.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let Services { config, plugins, .. } = &*self.services;
-        config.warning().into_iter().chain(plugins.warnings.iter().cloned())
+        let own = config.warning().into_iter().chain(config.default_agent_warning());
+        own.chain(plugins.warnings.iter().cloned())
     }
 }
 

@@ -64,6 +64,9 @@ impl Status {
         let (harness, model) = (&selection.harness, &selection.models[0]);
         let obstacles = [harness.require_programs(&services.config).err(), model.endpoint().err()];
         selection.notices.extend(obstacles.iter().flatten().map(ToString::to_string));
+        if let (Some(key), None) = (key, &stored) {
+            selection.notices.push(format!("there is no session `{}` yet", key.session));
+        }
         let workspace = services.workspace(&selection.agent, request.workspace.clone()).await?;
         let unjailed_because = services.jail.bwrap(&workspace).await.err();
         Ok(Self {

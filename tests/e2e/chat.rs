@@ -142,4 +142,5 @@ fn a_pipe_gives_one_message_a_line() {
     assert_eq!(chat.status, Some(0));
     assert!(chat.stdout.ends_with("\n1\n2\n"), "{}", chat.stdout);
     assert_eq!(prompts(&world), ["one", "two"]);
+    assert_eq!(world.headstall(&["chat", "--model", "nowhere/m", "hi"]).status, Some(1));
 }

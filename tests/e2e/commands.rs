@@ -105,3 +105,11 @@ fn a_mistyped_command_is_refused_and_a_path_is_a_message() {
         assert_has(&last_conversation(&world), &[&json!(sent).to_string()]);
     }
 }
+
+#[test]
+fn a_runtime_that_is_named_with_new_holds_for_the_next_turn() {
+    let world = World::new().on_test_harness();
+    world.run("answer").answer();
+    Running::start(world.turn("/new --carry").args(["--runtime", "pi"])).finish().answer();
+    assert_eq!(world.play([say("hi")]).result()["runtime"], "pi");
+}

@@ -34,8 +34,13 @@ fn a_broken_config_gets_its_line_and_the_fix() {
     let policy = |rule| {
         format!("plugins: {{ entries: {{ 'tool-policy': {{ config: {{ rules: [{rule}] }} }} }} }}")
     };
-    let cases: [(&str, &[&str]); 17] = [
+    let cases: [(&str, &[&str]); 22] = [
         ("tools: { deny: ['exce'] }", &["did you mean `exec`"]),
+        ("'tools.deny': ['exec']", &["tools: { deny"]),
+        ("exec: { security: 'deny' }", &["may restrict the agent"]),
+        ("defaults: { sandbox: {} }", &["may restrict the agent"]),
+        ("agents: { defaults: { agentRuntime: { runtime: 'pi' } } }", &["did you mean `id`"]),
+        ("agents: { defaults: { models: { 'a/b*': { agentRuntime: {} } } } }", &["provider/*"]),
         ("Sandbox: {}", &["may restrict the agent"]),
         ("plugins: { 'tool-policy': { config: { rules: [] } } }", &["plugins.entries.tool-policy"]),
         ("models: { a: 1 b: 2 }", &["not JSON5", "column 15"]),

@@ -161,3 +161,16 @@ fn a_pin_that_no_config_asks_for_is_cleared_and_the_history_goes_along() {
     assert_eq!(world.run("ask").result()["runtime"], "codex");
     assert_has(&world.model.last_request().to_string(), &["oats"]);
 }
+
+#[test]
+fn a_fix_keeps_a_bare_names_runtime_and_a_setting_that_still_counts() {
+    let world = World::new().with_vendor_harnesses();
+    world.save_agents(
+        "{ defaults: { model: 'local/m', models: { 'claude-cli/opus': {} }, agentRuntime: {}, \
+         embeddedHarness: { runtime: 'pi' } } }",
+    );
+    assert_has(&findings(&world, &["--fix"], "warning"), &["do it by hand"]);
+    assert_lacks(&config_text(&world), "claude-cli/");
+    assert_eq!(world.ask(&["explain", "--model", "opus"])["runtime"], "claude-cli");
+    assert_eq!(world.ask(&["explain", "--model", "openai/x"])["runtime"], "pi");
+}

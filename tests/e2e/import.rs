@@ -70,3 +70,15 @@ fn a_config_is_replaced_only_on_request_and_the_original_never() {
     let onto_itself = world.headstall(&["import", other, "--force", "--config", other]);
     assert_has(&onto_itself.stderr, &["both the original and the copy"]);
 }
+
+#[test]
+fn the_agent_that_openclaw_would_run_stays_the_default() {
+    let config =
+        "{ agents: { entries: { safe: { model: 'openai/x', tools: { deny: ['exec'] } } } } }";
+    let (world, folder) = coming_from_openclaw(&[("openclaw.json", config)]);
+    let original = folder.join("openclaw.json");
+    let in_place = world.headstall(&["sessions", "list", "--config", original.to_str().unwrap()]);
+    assert_has(&in_place.stderr, &["agents.entries.safe.tools", "`default: true`"]);
+    assert_eq!(world.headstall(&["import"]).stderr, "");
+    assert_eq!(world.ask(&["explain"])["agent"], "safe");
+}

@@ -48,3 +48,11 @@ fn the_narrowest_thinking_level_is_sent() {
         world
     });
 }
+
+#[test]
+fn a_configured_model_may_hold_a_variable() {
+    let world = World::new().with_defaults(json!({ "model": "local/${SIZE}" }));
+    world.run("go").assert_failed(2, "invalid_config", &["agents.defaults.model", "export SIZE"]);
+    let world = world.with(json!({ "env": { "vars": { "SIZE": "big" } } }));
+    assert_eq!(world.ask(&["explain"])["model"], "local/big");
+}

@@ -40,6 +40,11 @@ fn one_setting_gives_the_runtime_that_it_should() {
         (GPT, named(" OpenClaw "), "pi by config"),
         (GPT, json!({ "embeddedHarness": { "runtime": "codex" } }), "codex by config"),
         (GPT, older("auto", "none"), "codex by claim"),
+        (
+            GPT,
+            json!({ "agentRuntime": {}, "embeddedHarness": { "runtime": "pi" } }),
+            "pi by config",
+        ),
         (CLAUDE, json!({}), "pi by fallback"),
         (CLAUDE, older("auto", "none"), UNAVAILABLE),
         (CLAUDE, json!({ "agentRuntime": { "fallback": "none" } }), UNAVAILABLE),
@@ -113,6 +118,7 @@ fn the_flag_outranks_the_variables_which_outrank_the_config() {
     assert_eq!(verdict(&world, &[], &[theirs, ours]), "codex by env");
     assert_eq!(verdict(&world, &[], &[theirs, (ours.0, " ")]), "pi by env");
     assert_eq!(verdict(&world, &["--runtime", "pi"], &[ours]), "pi by flag");
+    assert_eq!(verdict(&world, &["--runtime", ""], &[theirs]), "pi by env");
     assert_eq!(verdict(&world, &["--runtime", "auto"], &[theirs]), "codex by claim");
 }
 

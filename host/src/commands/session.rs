@@ -49,6 +49,10 @@ impl Session<'_> {
             Some(model) => Ok(self.switch(&mut session, model).await?),
             None => self.services.selector().select(self.request.wish(Some(&session))).await,
         };
+        // The next turn may well come without the flag.
+        if let (Some(_), Ok(selection)) = (&self.request.runtime, &selection) {
+            session.runtime = Some(selection.harness.id().into());
+        }
         let past = if carry {
             "The history is carried over.".into()
         } else if self.services.storage.entries(self.key).await?.is_empty() {

@@ -196,6 +196,29 @@ impl Config {
         Ok(agents)
     }
 
+    /// With no agent marked and none called `main`, OpenClaw would run the first that is listed.
+    pub(super) fn passed_over_agent(&self) -> Option<&Scope> {
+        let first_listed = self.agents.get_index(1).map(|(_, agent)| &*agent.scopes[0]);
+        first_listed.filter(|_| self.agents[0].scopes[0].is_defaults())
+    }
+
+    /// A runtime under a key that no model can match would be ignored.
+    pub(super) fn check_model_keys(&self) -> Result<()> {
+        let can_match = |key: &str| {
+            key.split_once('/').is_some_and(|(_, name)| name.trim() == "*" || !key.contains('*'))
+        };
+        for scope in self.scopes() {
+            let mut entries = scope.settings.models.iter();
+            if let Some((key, _)) =
+                entries.find(|(key, entry)| entry.agent_runtime.is_some() && !can_match(key))
+            {
+                let message = "no model has this key; write provider/model or provider/*";
+                return Err(self.error_at(&scope.path.join(["models", key]), message));
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) fn agents(&self) -> impl Iterator<Item = &Arc<Agent>> {
         self.agents.values()
     }

@@ -37,7 +37,8 @@ impl Config {
     }
 
     /// Copies the config's text to `file`, and what it includes to a folder beside that. Relative
-    /// paths become absolute in the copy. The original is only read.
+    /// paths become absolute in the copy, and the agent that OpenClaw would run is marked as the
+    /// default. The original is only read.
     pub fn copy_to(&self, file: &Path, may_replace: bool) -> Result<Imported> {
         let file = file
             .canonicalize()
@@ -67,6 +68,8 @@ impl Config {
             let absolute = PathBuf::from_iter(self.resolve_path(path).components());
             source.set(&key, absolute.to_string_lossy().into())
         }));
+        let passed_over = self.passed_over_agent().map(|scope| scope.path.join(["default"]));
+        edits.extend(passed_over.map(|key| source.set(&key, true.into())));
         edits.extend(source.includes.iter().map(|include| {
             let from_root =
                 folder.file_name().filter(|_| include.name.file == 0).unwrap_or_default();

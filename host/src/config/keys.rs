@@ -81,8 +81,18 @@ impl<'a> Walk<'a> {
         });
         let path: Vec<_> = path.collect();
         let path: Vec<_> = path.iter().map(String::as_str).collect();
-        let mistake = if let Some(meant) = known.keys().find(|known| is_near_miss(key, known)) {
+        let other_generation = match path[..] {
+            [.., "agentRuntime", "runtime"] => "id",
+            [.., "embeddedHarness", "id"] => "runtime",
+            _ => key,
+        };
+        let meant = known.keys().find(|known| is_near_miss(other_generation, known));
+        let mistake = if let Some(meant) = meant {
             format!("there is no such key; did you mean `{meant}`?")
+        } else if let Some((outer, inner)) = key.split_once('.')
+            && known.contains_key(outer)
+        {
+            format!("a dot does not nest keys; write {outer}: {{ {inner}: … }}")
         } else if let Some(remedy) = restrictions::remedy(&path, value) {
             format!(
                 "this may restrict the agent, and Headstall would ignore it; remove it: {remedy}"

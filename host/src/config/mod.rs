@@ -105,12 +105,21 @@ impl Config {
         Some(format!("{}: ignoring what Headstall does not implement: {keys}", self.name()))
     }
 
+    /// A warning, if OpenClaw would give a turn that names no agent fewer tools than it gets here.
+    pub(crate) fn default_agent_warning(&self) -> Option<String> {
+        let scope = self.passed_over_agent().filter(|scope| scope.settings.tools.restricts())?;
+        let message = "these limits hold only with --agent, and `main` runs without it; set \
+                       `default: true` on this agent, or list one called `main`";
+        Some(self.error_at(&scope.path.join(["tools"]), message).to_string())
+    }
+
     fn from_source(source: Source) -> Result<Self> {
         let value = source.value();
         let keys = keys::check(&value, &source)?;
         let sections = source.deserialize(value)?;
         let mut config = Self { sections, source: source.into(), keys, agents: IndexMap::new() };
         config.agents = config.gather_agents()?;
+        config.check_model_keys()?;
         config.check_provider_ids()?;
         config.check_exec_is_global()?;
         Ok(config)

@@ -52,6 +52,9 @@ pub fn remedy(path: &[&str], value: &Value) -> Option<&'static str> {
         ["contextPruning" | "subagents"] => false,
         ["sandbox"] if is_nested => value["mode"] != "off",
         _ if is_nested => within.iter().copied().any(is_restricting) || holds_restriction(value),
+        // These belong further down, where they may restrict.
+        ["exec"] => true,
+        ["defaults"] => holds_restriction(value),
         _ => within.first().is_some_and(|section| is_restricting(section)),
     };
     restricts.then_some(match within {
@@ -61,7 +64,7 @@ pub fn remedy(path: &[&str], value: &Value) -> Option<&'static str> {
 }
 
 fn is_restricting(key: &str) -> bool {
-    RESTRICTING.contains(&key.trim().to_lowercase().as_str())
+    key.to_lowercase().split('.').any(|part| RESTRICTING.contains(&part.trim()))
 }
 
 fn holds_restriction(value: &Value) -> bool {

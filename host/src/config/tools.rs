@@ -129,6 +129,12 @@ impl Config {
     }
 }
 
+impl ToolsSection {
+    pub fn restricts(&self) -> bool {
+        self.profile.is_some() || self.allow.is_some() || !self.deny.is_empty()
+    }
+}
+
 impl Profile {
     fn has(self, tool: &str) -> bool {
         let groups: &[_] = match self {

@@ -24,6 +24,9 @@ impl Doctor<'_> {
                 self.report(Severity::Warning, Area::Config, message);
             }
         }
+        if let Some(warning) = config.default_agent_warning() {
+            self.report(Severity::Warning, Area::Config, warning);
+        }
         if let Some(warning) = config.warning() {
             self.report(
                 Severity::Warning,

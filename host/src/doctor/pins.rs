@@ -21,7 +21,9 @@ impl Doctor<'_> {
                 true => match self.unpin(id).await {
                     Ok(()) => (
                         Severity::Fixed,
-                        format!("session {id} goes on with its history on {runtime}"),
+                        format!(
+                            "session {id} is unpinned, with its history; the config gives it {runtime}"
+                        ),
                     ),
                     Err(error) => (Severity::Warning, format!("{stale}, and {error}")),
                 },

@@ -1,10 +1,12 @@
 //! Rewrites the config's old forms, one at a time, and keeps each change only if every agent
 //! would still select what it did.
 
+use std::collections::{BTreeSet, HashSet};
+
 use serde_json::json;
 
 use super::{Area, Doctor, Severity};
-use crate::config::{Agent, Edit, Fallback, KeyPath, Scope};
+use crate::config::{Agent, Edit, Fallback, KeyPath, Scope, Thinking};
 use crate::selection::{Reference, Selector, tidy};
 use crate::{Config, text};
 
@@ -23,7 +25,7 @@ enum Kind {
 #[derive(PartialEq)]
 struct Outcome {
     model: String,
-    thinking: crate::config::Thinking,
+    thinking: Thinking,
     runtime: Option<String>,
     fallback: Option<Fallback>,
 }
@@ -86,7 +88,7 @@ fn old_forms(selector: Selector) -> Vec<OldForm> {
         path: scope.path.join(["embeddedHarness"]),
         kind: Kind::EmbeddedHarness,
     }));
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     for scope in selector.config.scopes() {
         for (path, name) in scope.named_models().chain(scope.model_keys()) {
             if let Some(old) = tidy(name).filter(|old| seen.insert(old.clone()))
@@ -113,10 +115,11 @@ fn rewrite(before: Selector, form: &OldForm) -> Option<Config> {
     let defaults = before.config.scopes().next()?;
     let mut shared = form.path.starts_with(&defaults.path).then_some(defaults);
     for agent in before.config.agents() {
-        for (index, wanted) in outcomes(before, agent).iter().enumerate() {
+        for (index, wanted) in outcomes(before, agent, agent).iter().enumerate() {
             let now = outcomes(
                 Selector { config: &config, ..before },
                 config.agent(Some(&agent.id)).ok()?,
+                agent,
             );
             if let Some(wanted) = wanted.as_ref().filter(|_| now.get(index) != Some(wanted)) {
                 let scope = shared.take().filter(|_| agent.scopes[0].is_defaults());
@@ -126,14 +129,23 @@ fn rewrite(before: Selector, form: &OldForm) -> Option<Config> {
     }
     let after = Selector { config: &config, ..before };
     let mut agents = before.config.agents().zip(config.agents());
-    agents.all(|(old, new)| outcomes(before, old) == outcomes(after, new)).then(|| config.clone())
+    agents
+        .all(|(old, new)| is_unchanged(outcomes(before, old, old), outcomes(after, new, old)))
+        .then(|| config.clone())
+}
+
+/// A name that meant nothing before may well mean something now.
+fn is_unchanged(before: Vec<Option<Outcome>>, after: Vec<Option<Outcome>>) -> bool {
+    before.len() == after.len()
+        && before.iter().zip(&after).all(|(old, new)| old.is_none() || old == new)
 }
 
 fn replace_key(config: &Config, path: &KeyPath) -> Option<Vec<Edit>> {
     let scope = config.scopes().find(|scope| path.starts_with(&scope.path))?;
     let source = &config.source;
-    if scope.settings.agent_runtime.is_some() {
-        return Some(vec![source.remove(path)?]);
+    if let Some(newer) = &scope.settings.agent_runtime {
+        // Without an id, the newer key does not hide the older.
+        return newer.id.as_ref().and(source.remove(path)).map(|edit| vec![edit]);
     }
     let inner = source.rename(&path.join(["runtime"]), "id");
     Some(inner.into_iter().chain([source.rename(path, "agentRuntime")?]).collect())
@@ -168,10 +180,13 @@ fn pin(config: &Config, scope: &KeyPath, wanted: &Outcome) -> Option<Config> {
     config.with(&[config.source.set(&entry.join(["agentRuntime"]), setting)]).ok()
 }
 
-/// For the agent's model, each fallback and each alias; `None` where that is no model.
-fn outcomes(selector: Selector, agent: &Agent) -> Vec<Option<Outcome>> {
+/// For the agent's model, each fallback and alias, and each bare name that the `original` agent
+/// has; `None` where that is no model.
+fn outcomes(selector: Selector, agent: &Agent, original: &Agent) -> Vec<Option<Outcome>> {
     let entries = agent.scopes.iter().flat_map(|scope| scope.settings.models.values());
     let aliases = entries.filter_map(|entry| entry.alias.as_deref());
+    let keys = original.scopes.iter().flat_map(|scope| scope.settings.models.keys());
+    let bare: BTreeSet<_> = keys.filter_map(|key| Some(key.split_once('/')?.1.trim())).collect();
     let named = agent.primary_model().into_iter().chain(agent.fallback_models());
     let outcome = |name| {
         let choice = selector.resolve(agent, &Reference::typed(name)).ok()?;
@@ -183,5 +198,5 @@ fn outcomes(selector: Selector, agent: &Agent) -> Vec<Option<Outcome>> {
             model: choice.model.id,
         })
     };
-    named.map(|(_, name)| name).chain(aliases).map(outcome).collect()
+    named.map(|(_, name)| name).chain(aliases).chain(bare).map(outcome).collect()
 }

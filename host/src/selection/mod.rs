@@ -132,15 +132,18 @@ impl Selector<'_> {
         rule: Option<&Rule>,
         fresh: Option<(Arc<Plugin>, Reason)>,
     ) -> Option<String> {
-        let (wanted, why) = match &fresh {
+        let (wanted, why, caveat) = match &fresh {
             Some((_, Reason::Unclaimed)) => return None,
-            Some((harness, reason)) => (harness.id(), self.describe(reason)),
-            None => (rule?.runtime()?, self.describe(&Reason::Named(rule?.clone()))),
+            Some((harness, reason)) => (harness.id(), self.describe(reason), ""),
+            None => {
+                let why = self.describe(&Reason::Named(rule?.clone()));
+                (rule?.runtime()?, why, ", but that cannot run this model now")
+            }
         };
         (wanted != recorded).then(|| {
             format!(
                 "this session stays on runtime `{recorded}`; `/new` or `/reset` starts one on \
-                 `{wanted}` ({why})"
+                 `{wanted}` ({why}){caveat}"
             )
         })
     }

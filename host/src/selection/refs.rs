@@ -90,12 +90,18 @@ impl Selector<'_> {
                 .map_message(|message| format!("{}: {message}", self.config.source.locate(path))),
             None => error,
         };
-        let full = self.expand(agent, reference.text);
+        let text = match &reference.path {
+            Some(path) => {
+                self.config.expand(reference.text).map_err(|why| self.config.error_at(path, why))?
+            }
+            None => reference.text.into(),
+        };
+        let full = self.expand(agent, &text);
         let Some((provider, name)) = full.as_deref().and_then(split) else {
             let message = format!(
                 "`{}` is not a model: write an alias, or provider/model, where the provider is \
                  one of {}",
-                text::clip(reference.text, 100),
+                text::clip(&text, 100),
                 self.models.provider_list()
             );
             return Err(placed(Error::new(ErrorCode::UnknownModel, message)));

@@ -44,6 +44,7 @@ impl Rule {
 impl Selector<'_> {
     /// The narrowest rule for this agent and model.
     pub fn rule(&self, agent: &Agent, choice: &Choice, flag: Option<&str>) -> Option<Rule> {
+        let flag = flag.filter(|name| !name.trim().is_empty());
         let flag = flag.map(|name| Rule::new(name, Origin::Flag));
         flag.or(self.from_env.cloned())
             .or(choice.implied.clone())
@@ -66,7 +67,7 @@ impl Selector<'_> {
         let for_model = holders
             .into_iter()
             .filter_map(|(path, setting)| Some((path.join(["agentRuntime"]), setting.clone()?)));
-        let for_agent = agent.scopes.iter().filter_map(|scope| setting_of(scope));
+        let for_agent = agent.scopes.iter().flat_map(|scope| settings_of(scope));
 
         // A setting with no id names nothing, but its "none" still holds if nothing else does.
         let mut forbids_fallback = None;
@@ -85,8 +86,8 @@ impl Selector<'_> {
     }
 }
 
-/// The newest of the keys that the scope has.
-fn setting_of(scope: &Scope) -> Option<(KeyPath, AgentRuntime)> {
+/// The newest key first.
+fn settings_of(scope: &Scope) -> impl Iterator<Item = (KeyPath, AgentRuntime)> {
     let settings = &scope.settings;
     let by_kind = settings.runtime.as_ref().and_then(|kind| kind.runtime());
     let keys = [
@@ -94,5 +95,5 @@ fn setting_of(scope: &Scope) -> Option<(KeyPath, AgentRuntime)> {
         ("embeddedHarness", settings.embedded_harness.as_ref().map(Into::into)),
         ("runtime", by_kind.map(|id| AgentRuntime { id: Some(id), fallback: None })),
     ];
-    keys.into_iter().find_map(|(key, setting)| Some((scope.path.join([key]), setting?)))
+    keys.into_iter().filter_map(|(key, setting)| Some((scope.path.join([key]), setting?)))
 }

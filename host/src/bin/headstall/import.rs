@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
-use headstall::{Config, Home, Host, Imported, Result};
+use headstall::{Config, Error, ErrorCode, Home, Host, Imported, Result};
 
 use crate::Setup;
 use crate::output::{note, print, print_json};
@@ -24,12 +24,21 @@ pub struct Options {
 pub async fn run(setup: &Setup, options: Options) -> Result<()> {
     let home = Home::from_env()?;
     let target = setup.config.clone().unwrap_or_else(|| home.config_file());
-    let config = Config::load(options.file.unwrap_or_else(Config::openclaw_file))?;
+    let file = options.file.unwrap_or_else(Config::openclaw_file);
+    if !file.exists() {
+        let message =
+            format!("there is no {}; run `headstall import FILE` on your config", file.display());
+        return Err(Error::new(ErrorCode::InvalidInput, message));
+    }
+    let config = Config::load(file)?;
     // What would not start here must not replace what does.
-    let host = Host::builder(home).config(config.clone()).build().await?;
+    Host::builder(home.clone()).config(config.clone()).build().await?;
     let imported = config.copy_to(&target, options.force)?;
 
-    for warning in host.warnings().filter(|warning| Some(warning) != config.warning().as_ref()) {
+    let copy = Config::load(&imported.file)?;
+    let listed_below = copy.warning();
+    let host = Host::builder(home).config(copy).build().await?;
+    for warning in host.warnings().filter(|warning| Some(warning) != listed_below.as_ref()) {
         note(format_args!("warning: {warning}"));
     }
     if options.json {

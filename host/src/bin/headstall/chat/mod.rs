@@ -14,7 +14,7 @@ use self::editor::Editor;
 use crate::options::{Options, Prompt};
 use crate::output::note;
 use crate::progress::Progress;
-use crate::{INTERRUPTED, Setup, signals};
+use crate::{FAILED, INTERRUPTED, Setup, signals};
 
 /// Only a chat can be left, so the host does not know these.
 const EXITS: [&str; 2] = ["/exit", "/quit"];
@@ -28,6 +28,7 @@ struct Chat {
     images: Vec<Image>,
     progress: Arc<Progress>,
     terminated: CancellationToken,
+    has_failed: bool,
 }
 
 /// Returns the exit status.
@@ -38,6 +39,7 @@ pub async fn run(setup: &Setup, prompt: Prompt, mut options: Options) -> Result<
         images: prompt.images()?,
         progress: Arc::new(Progress::new("chat", options.json)),
         terminated: signals::end_of(signals::TERMINATE)?,
+        has_failed: false,
         options,
     };
     chat.greet(&session).await;
@@ -58,7 +60,12 @@ pub async fn run(setup: &Setup, prompt: Prompt, mut options: Options) -> Result<
     if chat.tenant.sessions().get(&session).await.is_ok() {
         note(format_args!("To go on later, pass --session {session}"));
     }
-    Ok(if chat.terminated.is_cancelled() { INTERRUPTED } else { 0 })
+    // A person has seen any failure, and a script has not.
+    Ok(match (chat.terminated.is_cancelled(), chat.has_failed && !io::stdin().is_terminal()) {
+        (true, _) => INTERRUPTED,
+        (false, true) => FAILED,
+        (false, false) => 0,
+    })
 }
 
 impl Chat {
@@ -87,6 +94,7 @@ impl Chat {
             () = stop_on_ctrl_c.collect() => return Ok(()),
         };
         self.progress.finish(&result)?;
+        self.has_failed |= matches!(result.outcome, Outcome::Failed { .. });
 
         match (command, result.outcome) {
             (Ok(None), _) if result.runtime.is_some() => self.images.clear(),
