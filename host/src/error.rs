@@ -3,13 +3,13 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 /// What the library's functions return.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A code to branch on, and a message that gives the cause and the fix.
-#[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
     code: ErrorCode,
@@ -19,7 +19,8 @@ pub struct Error {
 }
 
 /// The kind of an [`Error`]. It is written in snake case.
-#[derive(Clone, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, strum::Display, strum::EnumString)]
+#[serde(from = "String")]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorCode {
@@ -33,10 +34,16 @@ pub enum ErrorCode {
     UnknownModel,
     /// The tenant has no such session.
     SessionNotFound,
-    /// Another turn holds the session.
+    /// Another turn holds the session, or too many messages wait for it.
     SessionBusy,
     /// The runtime is missing, disabled or declines the model.
     RuntimeUnavailable,
+    /// A gate refused it.
+    Blocked,
+    /// The runtime does not do this.
+    Unsupported,
+    /// The tenant has no such open question.
+    QuestionNotFound,
 
     /// A plugin's file or manifest is wrong, or it does not fit this host's contract.
     PluginInvalid,
@@ -50,6 +57,8 @@ pub enum ErrorCode {
     InvalidRequest,
     /// One of the `limits` was reached.
     LimitExceeded,
+    /// A plugin's HTTP request got no response.
+    FetchFailed,
     /// The turn was cancelled.
     Cancelled,
 
@@ -87,6 +96,12 @@ pub enum ErrorCode {
     /// A harness's own code.
     #[strum(default)]
     Other(String),
+}
+
+impl From<String> for ErrorCode {
+    fn from(code: String) -> Self {
+        code.parse().unwrap_or(Self::Other(code))
+    }
 }
 
 impl Serialize for ErrorCode {

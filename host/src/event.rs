@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Compaction, Error, SessionId, ToolCall};
+use crate::{Answer, Compaction, Error, File, Question, SessionId, ToolCall};
 
 /// Where a turn's progress goes, and its questions.
 #[async_trait]
@@ -17,9 +17,12 @@ pub trait Channel: Send + Sync {
         "library"
     }
 
-    /// Whether the user lets a call run; `None` when there is nobody to ask, which is a denial.
-    async fn approve(&self, request: &ApprovalRequest) -> Option<bool> {
-        let _ = request;
+    /// The user's answer; `None` when there is nobody to ask, which denies at once.
+    ///
+    /// This is dropped if an answer comes first through [`Questions`](crate::Questions), so a
+    /// channel that leaves questions to those can wait for ever.
+    async fn ask(&self, question: &Question) -> Option<Answer> {
+        let _ = question;
         None
     }
 }
@@ -31,24 +34,18 @@ impl Channel for Unattended {
     fn send(&self, _: Event) {}
 }
 
-/// A call that runs only if the user agrees.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct ApprovalRequest {
-    /// The call, with the arguments that it would run with.
-    pub call: ToolCall,
-    /// Who asks, and why.
-    pub reasons: Vec<String>,
-}
-
 /// One step of a turn. Text in it comes from models and plugins, and is not to be trusted.
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's line covers its fields")]
 pub enum Event {
-    /// Another turn holds the session, and this one waits for it.
+    /// Another turn holds the session, and the message is stored until a turn takes it.
     Waiting { session: SessionId },
+    /// Another sender's turn has taken the message, and its result will be this one's too.
+    Joined { session: SessionId },
+    /// The turn has taken messages that came while it ran.
+    Steered { messages: usize },
     /// The prompt is committed, and the harness starts.
     Started { session: SessionId, agent: String, runtime: String, model: String },
     /// More of a reply.
@@ -57,12 +54,25 @@ pub enum Event {
     Reasoning { text: String },
     /// A call is about to pass the hooks.
     ToolCall(ToolCall),
-    /// A hook did more than let a call pass. `detail` is its reason, or the new arguments.
-    Hook { call_id: String, plugin: String, decision: HookDecision, detail: String },
+    /// A hook did more than let something pass. `detail` is its reason, or a call's new arguments.
+    Hook {
+        hook: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        call_id: Option<String>,
+        plugin: String,
+        decision: HookDecision,
+        detail: String,
+    },
+    /// The turn waits for the user.
+    Question(Question),
     /// An approval was given or not.
     Approval { call_id: String, approved: bool },
     /// A call's result is committed.
     ToolResult { call_id: String, name: String, is_error: bool, text: String },
+    /// The `message` tool has sent this.
+    Message { text: String, files: Vec<File> },
+    /// A hook has sent the answer back to the model. Text from that answer is void.
+    Revision { instruction: String },
     /// A model request failed and will be sent again. Text from it is void.
     Retry { attempt: u32, delay_ms: u64, error: Error },
     /// A model failed, and the turn goes on with `model`. Text from the failed request is void.
@@ -75,17 +85,21 @@ pub enum Event {
     Harness { data: Value },
 }
 
-/// What a hook did about a call.
+/// What a hook did.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum HookDecision {
-    /// It changed the arguments.
+    /// It had no objection. This shows only in the trajectory.
+    Pass,
+    /// It made a change.
     Rewrite,
     /// It wants the user's approval.
     Ask,
-    /// It refused the call.
+    /// It wants the answer revised.
+    Revise,
+    /// It refused.
     Block,
-    /// It failed, which blocks the call.
+    /// It failed, which blocks what it guards.
     Failed,
 }

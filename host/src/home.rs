@@ -11,6 +11,8 @@ use crate::{Error, ErrorCode, Result};
 const LOCKS: &str = "locks";
 const CODE_CACHE: &str = "cache";
 const EXEC_STATE: &str = "exec";
+const PROGRAM_STATE: &str = "programs";
+const FILES: &str = "files";
 
 /// Where the config, the sessions and compiled plugins live. No agent can reach it.
 #[derive(Clone, Debug)]
@@ -69,15 +71,29 @@ impl Home {
 
     /// Whether a folder, given from the home, is one that Headstall keeps its files in.
     pub(crate) fn is_reserved(folder: &Path) -> bool {
-        folder
-            .iter()
-            .next()
-            .is_none_or(|top| [LOCKS, CODE_CACHE, EXEC_STATE].iter().any(|own| top == *own))
+        folder.iter().next().is_none_or(|top| {
+            [LOCKS, CODE_CACHE, EXEC_STATE, PROGRAM_STATE, FILES].iter().any(|own| top == *own)
+        })
     }
 
     /// The `$HOME` of a session's commands.
     pub(crate) fn exec_state(&self, key: &SessionKey) -> PathBuf {
         self.path.join(EXEC_STATE).join(key.file_name())
+    }
+
+    /// Holds the `$HOME` of each of a session's programs.
+    pub(crate) fn program_state(&self, key: &SessionKey) -> PathBuf {
+        self.path.join(PROGRAM_STATE).join(key.file_name())
+    }
+
+    /// Holds the files that a session has delivered.
+    pub(crate) fn files(&self, key: &SessionKey) -> PathBuf {
+        self.path.join(FILES).join(key.file_name())
+    }
+
+    /// The folders that go wherever the session does.
+    pub(crate) fn folders_of(&self, key: &SessionKey) -> [PathBuf; 3] {
+        [self.exec_state(key), self.program_state(key), self.files(key)]
     }
 }
 

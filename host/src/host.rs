@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use crate::jail::Jail;
+use crate::net::Clients;
 use crate::plugins::Registry;
 use crate::sandbox::Sandbox;
+use crate::secret::Redactor;
 use crate::selection::Rule;
 use crate::services::Services;
 use crate::storage::Sqlite;
@@ -73,13 +75,20 @@ impl HostBuilder {
         let Self { home, config, tools, plugins } = self;
         let limits = &config.sections.limits;
         let sandbox = Arc::new(Sandbox::new(home.code_cache(), limits).map_err(Error::internal)?);
-        let models = models::Catalog::new(&config);
+        let http = Arc::new(Clients::new(limits.model_connect_ms.duration()));
         let jail = Arc::new(Jail::new(&config));
+        let plugins = Registry::load(&config, plugins, &sandbox, &http)?;
+        let servers = tools::mcp::Servers::new(&config, jail.clone(), http.clone(), home.clone());
+        let mut redactor = Redactor::default();
+        config.other_secrets().for_each(|secret| redactor.add(&secret));
+        let models = models::Catalog::new(&config, &mut redactor);
         Ok(Services {
-            plugins: Registry::load(&config, plugins, &sandbox)?,
-            tools: tools::Catalog::new(&config, jail.clone(), tools)?,
-            storage: Box::new(Sqlite::open(&home)?),
-            client: models::Client::new(models.redactor.clone(), limits.clone()),
+            tools: tools::Catalog::new(&config, &plugins, servers, tools)?,
+            plugins: plugins.into(),
+            storage: Arc::new(Sqlite::open(&home)?),
+            client: models::Client { http, redactor: redactor.clone(), limits: limits.clone() },
+            private_lines: Arc::default(),
+            redactor,
             runtime_from_env: Rule::from_env(),
             models,
             jail,

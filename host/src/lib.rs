@@ -28,23 +28,31 @@ mod tenant;
 
 mod commands;
 mod doctor;
+mod sessions;
 mod status;
 mod turn;
 
+mod endings;
+mod queue;
 mod services;
 
-mod hooks;
 mod prompt;
 mod runtimes;
 mod selection;
-mod sessions;
 mod tools;
 
+mod delivery;
+mod hooks;
+mod outlet;
+mod questions;
+
+mod history;
 mod jail;
 mod models;
 pub mod plugins;
 pub mod scripted;
 
+mod net;
 mod sandbox;
 mod storage;
 mod workspace;
@@ -57,15 +65,17 @@ mod home;
 mod ids;
 mod limits;
 mod message;
+mod pool;
 mod schema;
 mod secret;
 mod text;
 
 pub use commands::{Command, CommandHelp};
-pub use config::{Config, ConfigLine, Imported};
+pub use config::{Config, ConfigLine, Imported, QueueMode};
+pub use delivery::File;
 pub use doctor::{Area, Finding, Severity};
 pub use error::{Error, ErrorCode, Result};
-pub use event::{ApprovalRequest, Channel, Event, HookDecision, Unattended};
+pub use event::{Channel, Event, HookDecision, Unattended};
 pub use home::Home;
 pub use host::{Host, HostBuilder};
 pub use ids::{SessionId, TenantId};
@@ -73,8 +83,9 @@ pub use message::{
     Block, Compaction, CompactionTrigger, Content, Entry, Image, Message, Reply, ReplyPart,
     ToolCall, ToolResult, Usage,
 };
+pub use questions::{Answer, Field, Question, Questions, Topic};
 pub use runtimes::{Contract, Runtime};
-pub use selection::{Answer, Candidate, Explanation, RuntimeSource};
+pub use selection::{Candidate, Explanation, RuntimeSource, Stance};
 pub use sessions::{Session, Sessions};
 pub use status::Status;
 pub use storage::SessionSummary;

@@ -43,13 +43,23 @@ limits! {
     plugin_log_kib: Kib = 256,
     /// The wall time of a hook or a claim, unless the hook's manifest sets its own.
     hook_timeout_ms: Millis = 15_000,
+    /// What a plugin may keep for one session, and again for all of a tenant's.
+    plugin_state_mib: Mib = 16,
+    /// The wall time of one of a plugin's HTTP requests.
+    plugin_http_ms: Millis = 60_000,
+    /// The body of a response to a plugin.
+    plugin_http_mib: Mib = 16,
 
-    /// The wall time of a turn: long enough for unattended work.
+    /// The wall time of a turn, without its waits for the user: long enough for unattended work.
     turn_timeout_ms: Millis = 4 * 60 * 60 * 1_000,
     /// How long a cancelled harness has to wind down.
     cancel_grace_ms: Millis = 2_000,
     /// How long an approval waits for its answer.
     approval_timeout_ms: Millis = 120_000,
+    /// How long "allow always" holds: about one sitting.
+    approval_memory_ms: Millis = 60 * 60 * 1_000,
+    /// How long a question waits for its answer, as in OpenClaw.
+    question_timeout_ms: Millis = 15 * 60 * 1_000,
     /// Ends a loop that would spend without end.
     turn_model_requests: Count = 1_000,
     /// Five for each model request.
@@ -60,6 +70,12 @@ limits! {
     turn_events_mib: Mib = 64,
     /// What one turn may add to the history.
     turn_history_mib: Mib = 256,
+    /// The files that one turn may deliver.
+    turn_files_mib: Mib = 64,
+    /// One turn's trajectory: some thousands of steps.
+    turn_trajectory_kib: Kib = 2_048,
+    /// The latest turns of a session whose trajectory is kept.
+    trajectory_turns: Count = 200,
     /// A prompt and its images. A million tokens of text take about 4 MiB.
     prompt_mib: Mib = 16,
 
@@ -76,6 +92,14 @@ limits! {
 
     /// Tools running at once in one turn.
     parallel_tool_calls: Count = 16,
+    /// A call of a plugin's or an MCP server's tool.
+    tool_timeout_ms: Millis = 120_000,
+    /// Past this many tools from plugins and MCP servers, the model has to search for them.
+    direct_tools: Count = 32,
+    /// The tools of one plugin or MCP server. The largest servers have some hundreds.
+    source_tools: Count = 2_000,
+    /// How long a session's MCP server is kept between turns.
+    program_idle_ms: Millis = 10 * 60 * 1_000,
     /// A file that `read` or `edit` loads, or a line that `grep` does.
     file_mib: Mib = 64,
     /// Each profile file in the prompt: about 8,000 tokens.

@@ -2,29 +2,36 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-use crate::config::Agent;
+use crate::config::{Agent, VisibleReplies};
+use crate::contract::imports::types::Scope;
+use crate::history::Trajectory;
+use crate::hooks::Hooks;
 use crate::ids::SessionKey;
 use crate::jail::Jail;
-use crate::plugins::Registry;
+use crate::message::History;
+use crate::outlet::Outlet;
+use crate::plugins::{Hook, Registry};
+use crate::questions::PrivateLines;
+use crate::sandbox::Site;
+use crate::secret::Redactor;
 use crate::selection::{Rule, Selector};
 use crate::storage::{Lease, Storage};
 use crate::workspace::Workspace;
 use crate::{Channel, Config, Event, Home, Result, models, tools};
 
-/// How often a waiting turn asks for its session.
-const LEASE_POLL: Duration = Duration::from_millis(20);
-
 pub struct Services {
     pub home: Home,
     pub config: Config,
-    pub storage: Box<dyn Storage>,
-    pub plugins: Registry,
+    pub storage: Arc<dyn Storage>,
+    pub plugins: Arc<Registry>,
     pub models: models::Catalog,
     pub client: models::Client,
     pub tools: tools::Catalog,
     pub jail: Arc<Jail>,
+    /// Knows every key and secret in the config.
+    pub redactor: Redactor,
+    pub private_lines: Arc<PrivateLines>,
     pub runtime_from_env: Option<Rule>,
 }
 
@@ -47,8 +54,33 @@ impl Services {
             if let Some(notice) = notice.take() {
                 channel.send(notice);
             }
-            tokio::time::sleep(LEASE_POLL).await;
+            self.storage.changed(key).await;
         }
+    }
+
+    /// The hooks of a session whose lease the caller holds.
+    pub async fn hooks(
+        &self,
+        key: &SessionKey,
+        agent: &str,
+        runtime: &str,
+        channel: Arc<dyn Channel>,
+    ) -> Result<Hooks> {
+        let sections = &self.config.sections;
+        let scope = Scope {
+            agent: agent.into(),
+            session: key.session.to_string(),
+            runtime: runtime.into(),
+            extra: None,
+        };
+        let history = History::new(self.storage.entries(key).await?);
+        let site = Site { key: key.clone(), scope, history, storage: self.storage.clone() };
+        let trajectory =
+            Trajectory::new(self.redactor.clone(), sections.limits.turn_trajectory_kib);
+        let withholds_text = sections.messages.visible_replies == VisibleReplies::MessageTool
+            || self.plugins.enabled().any(|plugin| plugin.hook(Hook::MessageSending).is_some());
+        let outlet = Outlet { channel, trajectory: trajectory.into(), withholds_text };
+        Ok(Hooks { plugins: self.plugins.clone(), site: site.into(), outlet: outlet.into() })
     }
 
     /// The `chosen` folder, else the agent's, else the current one.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::ids::SessionKey;
 use crate::services::Services;
 use crate::{
-    Channel, Command, ErrorCode, Explanation, Finding, Outcome, Result, Runtime, SessionId,
+    Channel, Command, Explanation, Finding, Outcome, Questions, Result, Runtime, SessionId,
     Sessions, Status, TenantId, TurnRequest, TurnResult, commands, doctor, turn,
 };
 
@@ -17,8 +17,9 @@ pub struct Tenant {
 }
 
 impl Tenant {
-    /// Runs one turn, after any that holds its session, or answers a [`Command`]. Dropping the
-    /// future interrupts the turn, which then winds down by itself.
+    /// Runs one turn, or answers a [`Command`]. If the session is in a turn, its
+    /// [`QueueMode`](crate::QueueMode) says what becomes of the message. Dropping the future
+    /// interrupts the turn, which then winds down by itself.
     pub async fn run(&self, mut request: TurnRequest, channel: Arc<dyn Channel>) -> TurnResult {
         let session = request.session.clone().unwrap_or_else(SessionId::random);
         request.interrupt = request.interrupt.child_token();
@@ -65,7 +66,13 @@ impl Tenant {
 
     /// This tenant's sessions.
     pub fn sessions(&self) -> Sessions<'_> {
-        Sessions { storage: &*self.services.storage, home: &self.services.home, tenant: &self.id }
+        Sessions { services: &self.services, tenant: &self.id }
+    }
+
+    /// The approvals and questions that this tenant's turns are waiting on.
+    pub fn questions(&self) -> Questions<'_> {
+        let Services { storage, private_lines, .. } = &*self.services;
+        Questions { storage: &**storage, lines: private_lines, tenant: &self.id }
     }
 
     fn key(&self, session: &SessionId) -> SessionKey {
@@ -79,14 +86,17 @@ async fn answer(
     mut request: TurnRequest,
     channel: Arc<dyn Channel>,
 ) -> TurnResult {
-    let Some(command) = Command::parse(&request.text).transpose() else {
-        commands::unescape(&mut request.text);
-        return turn::run(services, key, request, channel).await;
+    let (session, interrupt) = (key.session.clone(), request.interrupt.clone());
+    let answer = match Command::parse(&request.text) {
+        Ok(Some(command)) => command.run(services, key, &request, channel).await,
+        Ok(None) => {
+            commands::unescape(&mut request.text);
+            match turn::run(services, key, request, channel).await {
+                Ok(result) => return result,
+                Err(error) => Err(error),
+            }
+        }
+        Err(error) => Err(error),
     };
-    let outcome = match async { command?.run(&services, &key, &request, &*channel).await }.await {
-        Ok(text) => Outcome::Completed { text },
-        Err(error) if *error.code() == ErrorCode::Cancelled => Outcome::Interrupted,
-        Err(error) => Outcome::Failed { error },
-    };
-    TurnResult::unstarted(key.session, outcome)
+    TurnResult::unstarted(session, Outcome::of(answer, &interrupt))
 }

@@ -46,3 +46,8 @@ pub fn is_plain_name(text: &str, limit: usize) -> bool {
 pub fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
+
+/// `text` with `_` for each character that a plain name may not have.
+pub fn plain_name(text: &str) -> String {
+    text.trim().replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_")
+}

@@ -8,10 +8,9 @@ wit_bindgen::generate!({
     inline: "
         package headstall:sdk;
         world imports {
+            include headstall:agent/services@1.0.0;
             import headstall:agent/clock@1.0.0;
             import headstall:agent/compatibility@1.0.0;
-            import headstall:agent/config@1.0.0;
-            import headstall:agent/log@1.0.0;
             import headstall:agent/model@1.0.0;
             import headstall:agent/tools@1.0.0;
             import headstall:agent/turn@1.0.0;
@@ -23,67 +22,46 @@ wit_bindgen::generate!({
     additional_derives: [PartialEq],
 });
 
-pub mod harness {
-    wit_bindgen::generate!({
-        world: "harness-plugin",
-        pub_export_macro: true,
-        export_macro_name: "export_harness",
-        additional_derives: [PartialEq],
-        with: {
-            "headstall:agent/clock@1.0.0": crate::wit::clock,
-            "headstall:agent/compatibility@1.0.0": crate::wit::compatibility,
-            "headstall:agent/config@1.0.0": crate::wit::config,
-            "headstall:agent/log@1.0.0": crate::wit::log,
-            "headstall:agent/model@1.0.0": crate::wit::model,
-            "headstall:agent/tools@1.0.0": crate::wit::tools,
-            "headstall:agent/turn@1.0.0": crate::wit::turn,
-            "headstall:agent/types@1.0.0": crate::wit::types,
-        },
-    });
+/// A module for each world, which shares the imports above and names its export `api`.
+macro_rules! worlds {
+    ($($name:ident: $world:tt, $macro:tt $(, $import:tt => $shared:ident)*;)*) => {$(
+        pub mod $name {
+            wit_bindgen::generate!({
+                world: $world,
+                pub_export_macro: true,
+                export_macro_name: $macro,
+                additional_derives: [PartialEq],
+                with: {
+                    "headstall:agent/config@1.0.0": crate::wit::config,
+                    "headstall:agent/history@1.0.0": crate::wit::history,
+                    "headstall:agent/http@1.0.0": crate::wit::http,
+                    "headstall:agent/log@1.0.0": crate::wit::log,
+                    "headstall:agent/state@1.0.0": crate::wit::state,
+                    "headstall:agent/types@1.0.0": crate::wit::types,
+                    $($import: crate::wit::$shared,)*
+                },
+            });
+
+            pub use self::exports::headstall::agent::$name as api;
+        }
+    )*};
 }
 
-pub mod tool_hooks {
-    wit_bindgen::generate!({
-        world: "tool-hook-plugin",
-        pub_export_macro: true,
-        export_macro_name: "export_tool_hooks",
-        additional_derives: [PartialEq],
-        with: {
-            "headstall:agent/config@1.0.0": crate::wit::config,
-            "headstall:agent/log@1.0.0": crate::wit::log,
-            "headstall:agent/types@1.0.0": crate::wit::types,
-        },
-    });
+worlds! {
+    harness: "harness-plugin", "export_harness",
+        "headstall:agent/clock@1.0.0" => clock,
+        "headstall:agent/compatibility@1.0.0" => compatibility,
+        "headstall:agent/model@1.0.0" => model,
+        "headstall:agent/tools@1.0.0" => tools,
+        "headstall:agent/turn@1.0.0" => turn;
+    tool_hooks: "tool-hook-plugin", "export_tool_hooks";
+    result_hooks: "result-hook-plugin", "export_result_hooks";
+    prompt_hooks: "prompt-hook-plugin", "export_prompt_hooks";
+    model_hooks: "model-hook-plugin", "export_model_hooks";
+    answer_hooks: "answer-hook-plugin", "export_answer_hooks";
+    lifecycle_hooks: "lifecycle-hook-plugin", "export_lifecycle_hooks";
+    compaction_hooks: "compaction-hook-plugin", "export_compaction_hooks";
+    context_engine: "context-engine-plugin", "export_context_engine";
+    tool_provider: "tool-plugin", "export_tool_provider";
+    doctor: "doctor-plugin", "export_doctor";
 }
-
-pub mod compaction_hooks {
-    wit_bindgen::generate!({
-        world: "compaction-hook-plugin",
-        pub_export_macro: true,
-        export_macro_name: "export_compaction_hooks",
-        with: {
-            "headstall:agent/config@1.0.0": crate::wit::config,
-            "headstall:agent/log@1.0.0": crate::wit::log,
-            "headstall:agent/types@1.0.0": crate::wit::types,
-        },
-    });
-}
-
-pub mod doctor {
-    wit_bindgen::generate!({
-        world: "doctor-plugin",
-        pub_export_macro: true,
-        export_macro_name: "export_doctor",
-        additional_derives: [PartialEq],
-        with: {
-            "headstall:agent/config@1.0.0": crate::wit::config,
-            "headstall:agent/log@1.0.0": crate::wit::log,
-            "headstall:agent/types@1.0.0": crate::wit::types,
-        },
-    });
-}
-
-pub use compaction_hooks::export_compaction_hooks;
-pub use doctor::export_doctor;
-pub use harness::export_harness;
-pub use tool_hooks::export_tool_hooks;

@@ -1,4 +1,4 @@
-use crate::bindings::doctor::exports::headstall::agent::doctor::Guest;
+use crate::bindings::doctor::api::Guest;
 use crate::{Finding, log};
 
 /// A plugin that looks for mistakes in its own settings when `headstall doctor` runs.

@@ -5,6 +5,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The values of [`Error::code`] that a plugin is likely to branch on.
 pub mod code {
+    /// A gate refused it.
+    pub const BLOCKED: &str = "blocked";
     /// The turn was cancelled.
     pub const CANCELLED: &str = "cancelled";
     /// The request does not fit in the model's window.
@@ -21,6 +23,8 @@ pub mod code {
     pub const PROVIDER_UNREACHABLE: &str = "provider_unreachable";
     /// The session could not be written.
     pub const STORAGE_FAILED: &str = "storage_failed";
+    /// The runtime does not do this.
+    pub const UNSUPPORTED: &str = "unsupported";
 }
 
 impl Error {

@@ -2,7 +2,7 @@ use std::pin::pin;
 
 use futures_util::future::{Either, select};
 
-use crate::bindings::harness::exports::headstall::agent::harness::{Answer, Guest};
+use crate::bindings::harness::api::{Answer, Guest};
 use crate::{Compatibility, Error, ModelInfo, Result, Support, Turn, code, log};
 
 /// A plugin that owns a model loop.
@@ -36,9 +36,26 @@ pub trait Harness {
 
     /// Runs one turn and returns its answer.
     fn run_turn(turn: &Turn) -> impl Future<Output = Result<String>>;
+
+    /// Compacts the session for `/compact`, perhaps with what the user wants it to `focus` on.
+    fn compact(turn: &Turn, focus: Option<&str>) -> impl Future<Output = Result<()>> {
+        let _ = focus;
+        let message =
+            format!("runtime `{}` does not compact; `/new` starts afresh", turn.scope().runtime);
+        async { Err(Error::new(code::UNSUPPORTED, message)) }
+    }
 }
 
 impl Turn {
+    /// Puts the messages that are waiting to steer the turn into the history, and says whether
+    /// there were any. Call it between model requests.
+    pub async fn take_steering(&self) -> Result<bool> {
+        match self.steering(false).await? {
+            Some(_) => self.accept_steering().await.map(|()| true),
+            None => Ok(false),
+        }
+    }
+
     /// Runs `work`, or drops it and fails with `cancelled` once the turn is cancelled.
     pub async fn until_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         match select(pin!(work), pin!(self.cancelled())).await {
@@ -63,5 +80,10 @@ impl<T: Harness> Guest for T {
         log::report_panics();
         let text = <T as Harness>::run_turn(&turn).await?;
         Ok(Answer { text, extra: None })
+    }
+
+    async fn compact(turn: Turn, focus: Option<String>) -> Result<()> {
+        log::report_panics();
+        <T as Harness>::compact(&turn, focus.as_deref()).await
     }
 }

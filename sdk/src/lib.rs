@@ -4,7 +4,14 @@
 //! |---|---|
 //! | [`Harness`] | owns a model loop |
 //! | [`ToolHooks`] | rewrites, blocks, asks about or watches tool calls |
-//! | [`CompactionHooks`] | hears of compaction |
+//! | [`ResultHooks`] | changes tools' results |
+//! | [`PromptHooks`] | refuses messages, or adds to the prompt |
+//! | [`ModelHooks`] | watches model requests |
+//! | [`AnswerHooks`] | has an answer revised, or changes what is delivered |
+//! | [`LifecycleHooks`] | hears of sessions, and of each turn's end |
+//! | [`CompactionHooks`] | hears of compaction, or vetoes it |
+//! | [`ContextEngine`] | decides what the model reads of the past |
+//! | [`Tool`] | adds a tool |
 //! | [`Doctor`] | checks its own settings |
 //!
 //! ```
@@ -24,7 +31,7 @@
 //! headstall_sdk::export!(NoShell: ToolHooks);
 //! ```
 //!
-//! Every call from the host gets a fresh instance, which is why the traits take no `self`.
+//! Every call from the host gets a fresh instance, so what must last goes into [`state`].
 
 #![warn(missing_docs)]
 
@@ -33,27 +40,47 @@ pub mod bindings;
 pub mod clock;
 pub mod compatibility;
 mod doctor;
+mod engine;
 mod error;
 mod harness;
+pub mod history;
 mod hooks;
+pub mod http;
 pub mod log;
 pub mod model;
+pub mod state;
+mod tool;
 pub mod tools;
 
 use bindings::headstall::agent as wit;
 
-pub use bindings::doctor::exports::headstall::agent::doctor::Finding;
-pub use bindings::harness::exports::headstall::agent::harness::Support;
-pub use bindings::tool_hooks::exports::headstall::agent::tool_hooks::{Decision, FinishedCall};
+pub use bindings::answer_hooks::api::{Draft, Outgoing, Review, Sending};
+pub use bindings::compaction_hooks::api::CompactionStart;
+pub use bindings::context_engine::api::{Assembly, AssemblyRequest, SummaryRequest};
+pub use bindings::doctor::api::Finding;
+pub use bindings::harness::api::Support;
+pub use bindings::lifecycle_hooks::api::{EndCause, StartCause};
+pub use bindings::model_hooks::api::{ModelInput, ModelOutput};
+pub use bindings::prompt_hooks::api::{Prompt, PromptChanges, RunDecision};
+pub use bindings::result_hooks::api::AnsweredCall;
+pub use bindings::tool_hooks::api::{Decision, FinishedCall};
+pub use bindings::tool_provider::api::ToolOutput;
 pub use compatibility::Compatibility;
 pub use doctor::Doctor;
+pub use engine::ContextEngine;
 pub use error::{Result, code};
 pub use harness::Harness;
-pub use hooks::{CompactionHooks, ToolHooks};
-pub use wit::turn::{Entry, EntryBody, Event, Fallback, Retry, Turn};
+pub use hooks::{
+    AnswerHooks, CompactionHooks, LifecycleHooks, ModelHooks, PromptHooks, ResultHooks, ToolHooks,
+};
+pub use tool::Tool;
+#[doc(hidden)]
+pub use tool::{AnyTool, Toolset};
+pub use wit::turn::{Event, Fallback, FileSource, Retry, Turn};
 pub use wit::types::{
-    Compaction, CompactionOutcome, CompactionTrigger, EntryId, Error, Image, Message, ModelInfo,
-    Part, Scope, ToolCall, ToolResult, Usage,
+    Attachment, CatalogMode, Compaction, CompactionOutcome, CompactionTrigger, ContextItem,
+    EndedTurn, Entry, EntryBody, EntryId, EntryRange, Error, Image, Message, ModelInfo, Outcome,
+    Part, Scope, ToolCall, ToolResult, ToolSpec, Usage,
 };
 
 /// Reads this plugin's settings, which users put under `plugins.entries.<id>.config`.
@@ -64,11 +91,21 @@ pub fn config<T: serde::de::DeserializeOwned>() -> Result<T> {
 }
 
 /// Exports a type to the host as one or more kinds of plugin, such as
-/// `export!(Audit: ToolHooks, CompactionHooks)`.
+/// `export!(Audit: ToolHooks, CompactionHooks)`. Tools go in a list: `export!(tools = [Add, Sub])`.
 ///
 /// Outside WebAssembly this only checks the traits, so a plugin's tests run natively.
 #[macro_export]
 macro_rules! export {
+    (tools = [$($tool:ty),+ $(,)?]) => {
+        #[doc(hidden)]
+        pub struct ExportedTools;
+
+        impl $crate::Toolset for ExportedTools {
+            const TOOLS: &[$crate::AnyTool] = &[$($crate::AnyTool::of::<$tool>()),+];
+        }
+
+        $crate::export!(ExportedTools: Toolset);
+    };
     ($plugin:ident: $($kind:ident),+) => {
         $(
             const _: () = {
@@ -79,18 +116,18 @@ macro_rules! export {
             $crate::export!(@$kind $plugin);
         )+
     };
-    (@Harness $plugin:ident) => {
-        $crate::bindings::export_harness!($plugin with_types_in $crate::bindings::harness);
-    };
-    (@Doctor $plugin:ident) => {
-        $crate::bindings::export_doctor!($plugin with_types_in $crate::bindings::doctor);
-    };
-    (@ToolHooks $plugin:ident) => {
-        $crate::bindings::export_tool_hooks!($plugin with_types_in $crate::bindings::tool_hooks);
-    };
-    (@CompactionHooks $plugin:ident) => {
-        $crate::bindings::export_compaction_hooks!(
-            $plugin with_types_in $crate::bindings::compaction_hooks
-        );
+    (@Harness $plugin:ident) => { $crate::export!(@harness::export_harness $plugin); };
+    (@ToolHooks $plugin:ident) => { $crate::export!(@tool_hooks::export_tool_hooks $plugin); };
+    (@ResultHooks $plugin:ident) => { $crate::export!(@result_hooks::export_result_hooks $plugin); };
+    (@PromptHooks $plugin:ident) => { $crate::export!(@prompt_hooks::export_prompt_hooks $plugin); };
+    (@ModelHooks $plugin:ident) => { $crate::export!(@model_hooks::export_model_hooks $plugin); };
+    (@AnswerHooks $plugin:ident) => { $crate::export!(@answer_hooks::export_answer_hooks $plugin); };
+    (@LifecycleHooks $plugin:ident) => { $crate::export!(@lifecycle_hooks::export_lifecycle_hooks $plugin); };
+    (@CompactionHooks $plugin:ident) => { $crate::export!(@compaction_hooks::export_compaction_hooks $plugin); };
+    (@ContextEngine $plugin:ident) => { $crate::export!(@context_engine::export_context_engine $plugin); };
+    (@Toolset $plugin:ident) => { $crate::export!(@tool_provider::export_tool_provider $plugin); };
+    (@Doctor $plugin:ident) => { $crate::export!(@doctor::export_doctor $plugin); };
+    (@$world:ident::$macro:ident $plugin:ident) => {
+        $crate::bindings::$world::$macro!($plugin with_types_in $crate::bindings::$world);
     };
 }

@@ -1,9 +1,7 @@
 //! Inference on the turn's models. Needs `model = true` under `[grants]`.
 
-pub use crate::wit::model::{
-    ContextItem, EntryRange, Reply, ReplyEvent, ReplyStream, Request, StopReason, stream,
-};
-use crate::{Event, Result, Turn};
+pub use crate::wit::model::{Reply, ReplyEvent, ReplyStream, Request, StopReason, measure, stream};
+use crate::{ContextItem, Event, Result, Turn};
 
 impl Request {
     /// Asks `model` to go on with the session, under the turn's system prompt and with no tools.

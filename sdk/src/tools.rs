@@ -3,13 +3,8 @@
 use futures_util::future::join_all;
 use serde::de::DeserializeOwned;
 
-pub use crate::wit::tools::{ToolSpec, call, list};
+pub use crate::wit::tools::{call, list, offered};
 use crate::{Part, Result, ToolCall, ToolResult};
-
-/// The names of all the turn's tools, as a model request takes them.
-pub fn names() -> Result<Vec<String>> {
-    Ok(list()?.into_iter().map(|tool| tool.name).collect())
-}
 
 /// Runs `calls` together, and returns their results in the same order.
 pub async fn call_all(calls: Vec<ToolCall>) -> Result<Vec<ToolResult>> {

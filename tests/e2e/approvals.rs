@@ -71,3 +71,51 @@ fn the_question_shows_the_final_arguments_whole_and_inert() {
     terminal.press("n\n");
     assert_has(&terminal.finish().1, &["? tool-policy: look first", r#"x\u{9b}2J\u{202e}END""#]);
 }
+
+/// Whether this call is asked about. If it is, the answer is "always".
+fn is_asked(world: &World, arguments: &str, flags: &[&str]) -> bool {
+    let call = Part::Call { name: "write".into(), arguments: arguments.into() };
+    world.model.will([Reply::Whole(vec![call]), say("done")]);
+    let mut running =
+        Running::start(world.command(&["run", "go", "--json", "--await-answers"]).args(flags));
+    let event = running.wait_for_any(&["question", "approval"]);
+    if let Some(id) = event["id"].as_str() {
+        assert_eq!(world.headstall(&["questions", "answer", id, "allow-always"]).status, Some(0));
+    }
+    running.finish().calls()[0].output();
+    event["type"] == "question"
+}
+
+#[test]
+fn always_holds_for_the_very_same_call_in_the_same_place() {
+    let world = asking_about_a_write("");
+    let other_provider =
+        json!({ "models": { "providers": { "other": { "baseUrl": world.model.url() } } } });
+    let world = world.with(other_provider);
+    world.write("sub/file", "");
+    let same = r#"{"path":"a","content":"x"}"#;
+    let cases: [(_, &[_], _); 6] = [
+        (same, &["--session", "s"], true),
+        (r#"{ "content": "x", "path": "a" }"#, &["--session", "s"], false),
+        (r#"{"path":"a","content":"x "}"#, &["--session", "s"], true),
+        (same, &["--session", "t"], true),
+        (same, &["--session", "s", "--workspace", "sub"], true),
+        (same, &["--session", "s", "--model", "other/m"], true),
+    ];
+    for (arguments, flags, expected) in cases {
+        assert_eq!(is_asked(&world, arguments, flags), expected, "{arguments} {flags:?}");
+    }
+    world.run("/new --carry").answer();
+    let world = world.with_limit("approvalMemoryMs", 1);
+    assert_eq!([(); 2].map(|()| is_asked(&world, same, &["--session", "s"])), [true; 2]);
+}
+
+#[test]
+fn waiting_for_the_user_does_not_use_up_the_turns_time() {
+    let world = asking_about_a_write("x")
+        .with_limit("turnTimeoutMs", 4_000)
+        .with_limit("approvalTimeoutMs", 4_100);
+    let turn = Running::start(world.turn("go").arg("--await-answers")).finish();
+    turn.calls()[0].assert_refused(&["did not answer in time"]);
+    assert_eq!(turn.answer(), "done");
+}

@@ -36,11 +36,6 @@ impl Chat {
     }
 }
 
-fn prompts(world: &World) -> Vec<String> {
-    let typed = world.history().into_iter().filter(|entry| entry["role"] == "user");
-    typed.map(|entry| entry["content"][0]["text"].as_str().unwrap().into()).collect()
-}
-
 #[test]
 fn a_chat_shows_calls_asks_inline_and_names_its_runtime_once() {
     let world = World::new().with_rules(json!([{ "tool": "write", "action": "ask" }]));
@@ -59,7 +54,7 @@ fn a_chat_shows_calls_asks_inline_and_names_its_runtime_once() {
     );
     assert_eq!(screen.matches("pi on local/m").count(), 1, "{screen}");
     assert_eq!(world.read("note").unwrap(), "oats");
-    assert_eq!(prompts(&world), ["hello", "note this"]);
+    assert_eq!(world.prompts(), ["hello", "note this"]);
 }
 
 #[test]
@@ -80,7 +75,7 @@ fn ctrl_c_stops_the_turn_or_the_line_and_never_the_chat() {
     chat.enter("three\r");
     let screen = chat.leave();
     assert_has(&screen, &["interrupted", "Still here."]);
-    assert_eq!(prompts(&world), ["one", "two", "three"]);
+    assert_eq!(world.prompts(), ["one", "two", "three"]);
     assert_eq!(world.read("note"), None);
 }
 
@@ -98,7 +93,7 @@ fn lines_can_be_edited_pasted_completed_and_recalled_in_a_later_chat() {
     let mut chat = Chat::start(&world, &[]);
     chat.enter("\x1b[A\r");
     chat.leave();
-    assert_eq!(prompts(&world), ["pasted\nlines", "two\nlines", "more oats", "more oats"]);
+    assert_eq!(world.prompts(), ["pasted\nlines", "two\nlines", "more oats", "more oats"]);
 }
 
 #[test]
@@ -141,6 +136,20 @@ fn a_pipe_gives_one_message_a_line() {
     let chat = Running::start(world.command(&["chat", "--session", "s"]).stdin(script)).finish();
     assert_eq!(chat.status, Some(0));
     assert!(chat.stdout.ends_with("\n1\n2\n"), "{}", chat.stdout);
-    assert_eq!(prompts(&world), ["one", "two"]);
+    assert_eq!(world.prompts(), ["one", "two"]);
     assert_eq!(world.headstall(&["chat", "--model", "nowhere/m", "hi"]).status, Some(1));
+}
+
+#[test]
+fn a_line_that_is_typed_during_a_turn_steers_it() {
+    let world = World::new().with(json!({ "messages": { "queue": { "debounceMs": 1 } } }));
+    let wait = call("exec", json!({ "command": "until [ -e go ]; do sleep 0.01; done" }));
+    world.model.will([wait, say("Oats it is.")]);
+    let mut chat = Chat::start(&world, &["feed them"]);
+    chat.terminal.wait_for("> exec");
+    chat.terminal.press("oats, please\r");
+    chat.terminal.wait_for("waiting for the turn");
+    world.write("go", "");
+    assert_eq!(chat.leave().matches("Oats it is.").count(), 1);
+    assert_eq!(world.prompts(), ["feed them", "oats, please"]);
 }

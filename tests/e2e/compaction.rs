@@ -22,6 +22,7 @@ fn the_summary_replaces_dropped_entries_for_the_model_and_history_keeps_them() {
     let turn = world.run("compact from 5");
     let event = json!({
         "type": "compaction", "trigger": "threshold", "summary": "the gist", "first_kept": 5,
+        "first_dropped": 1,
         "tokens_before": 900,
     });
     assert_eq!(turn.events("compaction"), [event]);
@@ -76,4 +77,23 @@ fn a_listener_that_panics_changes_nothing() {
     let turn =
         after_one_call().with_hook("a", LISTENER, json!({ "act": "panic" })).run("compact from 5");
     assert_eq!((turn.answer(), turn.events("notice").len()), ("onward".into(), 2));
+}
+
+#[test]
+fn only_a_gate_can_veto_it_and_a_gate_that_fails_does() {
+    let gate = "[hooks.before_compaction]\ngate = true";
+    for act in [act("block", "compacting"), json!({ "act": "panic" })] {
+        let turn = after_one_call().with_hook("a", gate, act).run("compact from 5");
+        turn.assert_failed(1, "blocked", &["Blocked"]);
+        assert!(turn.events("compaction").is_empty());
+    }
+    let turn =
+        after_one_call().with_hook("a", LISTENER, act("block", "compacting")).run("compact from 5");
+    assert_has(&turn.notices(), &["add `gate = true`"]);
+    assert_eq!(turn.events("compaction").len(), 1);
+}
+
+#[test]
+fn a_harness_that_cannot_compact_says_so() {
+    after_one_call().run("/compact").assert_failed(1, "unsupported", &["`stray` does not compact"]);
 }

@@ -2,10 +2,12 @@
 
 mod session;
 
+use std::sync::Arc;
+
 use crate::config::is_near_miss;
 use crate::ids::SessionKey;
 use crate::services::Services;
-use crate::{Channel, Error, Result, Status, TurnRequest};
+use crate::{Channel, Error, QueueMode, Result, Status, TurnRequest, turn};
 
 /// A command, as `/help` lists it.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +34,14 @@ pub enum Command {
     Model { model: Option<String> },
     /// `/new` or `/reset`, after which the next turn selects its runtime afresh.
     New { carry: bool, model: Option<String> },
+    /// `/compact`, perhaps with what the summary should keep.
+    Compact { focus: Option<String> },
+    /// `/queue` alone, which shows the session's mode.
+    ShowQueue,
+    /// `/queue` with a mode, or with `default` for none of its own.
+    Queue { mode: Option<QueueMode> },
+    /// `/stop`.
+    Stop,
 }
 
 const fn help(name: &'static str, arguments: &'static str, purpose: &'static str) -> CommandHelp {
@@ -44,7 +54,10 @@ impl Command {
         help("/status", "", "show the model, the runtime and the tokens used"),
         help("/model", "[MODEL|default]", "show the models, or choose one for this session"),
         help("/new", "[--carry] [MODEL]", "start afresh; --carry takes the history along"),
-        help("/reset", "[--carry] [MODEL]", "the same as /new"),
+        help("/reset", "[--carry] [MODEL]", "do the same as /new"),
+        help("/compact", "[FOCUS]", "summarize the older part of the conversation"),
+        help("/queue", "[MODE|default]", "show or choose: steer, followup, collect or interrupt"),
+        help("/stop", "", "stop the running turn"),
         help("/help", "", "show this"),
     ];
 
@@ -66,20 +79,33 @@ impl Command {
                 None => Ok(None),
             };
         };
+        if known.name == "/compact" {
+            let focus = text.trim_start()[name.len()..].trim();
+            return Ok(Some(Self::Compact { focus: (!focus.is_empty()).then(|| focus.into()) }));
+        }
         let (flags, models): (Vec<_>, Vec<_>) =
             arguments.iter().copied().partition(|word| word.starts_with('-'));
         let model = models.first().map(ToString::to_string);
         Ok(Some(match (known.name, &flags[..], models.len()) {
             ("/help", [], 0) => Self::Help,
             ("/status", [], 0) => Self::Status,
+            ("/stop", [], 0) => Self::Stop,
+            ("/queue", [], 0) => Self::ShowQueue,
+            ("/queue", [], 1) if let Ok(mode) = models[0].parse() => {
+                Self::Queue { mode: Some(mode) }
+            }
+            ("/queue", [], 1) if models[0].eq_ignore_ascii_case("default") => {
+                Self::Queue { mode: None }
+            }
             ("/model", [], 0..=1) => Self::Model { model },
             ("/new" | "/reset", [] | ["--carry"], 0..=1) => {
                 Self::New { carry: !flags.is_empty(), model }
             }
             _ => {
                 return Err(Error::invalid_input(format!(
-                    "write `{}`; to say {name} to the model, start with two slashes",
+                    "write `{}`, to {}; to say {name} to the model, start with two slashes",
                     known.usage(),
+                    known.purpose,
                 )));
             }
         }))
@@ -88,26 +114,37 @@ impl Command {
     /// Returns the answer.
     pub(crate) async fn run(
         self,
-        services: &Services,
-        key: &SessionKey,
+        services: Arc<Services>,
+        key: SessionKey,
         request: &TurnRequest,
-        channel: &dyn Channel,
+        channel: Arc<dyn Channel>,
     ) -> Result<String> {
         if !request.images.is_empty() {
             return Err(Error::invalid_input("a command takes no image; send that with a message"));
         }
-        let session = session::Session { services, key, request, channel };
+        let session =
+            session::Session { services: &services, key: &key, request, channel: &channel };
         match self {
             Self::Help => {
                 let line = |known: &CommandHelp| format!("{:26}{}", known.usage(), known.purpose);
                 Ok(Vec::from_iter(Self::ALL.iter().map(line)).join("\n"))
             }
             Self::Status => {
-                Ok(Status::of(services, Some(key), request, channel.name()).await?.to_string())
+                Ok(Status::of(&services, Some(&key), request, channel.name()).await?.to_string())
             }
             Self::Model { model: None } => session.list_models().await,
             Self::Model { model: Some(model) } => session.choose_model(&model).await,
             Self::New { carry, model } => session.renew(carry, model.as_deref()).await,
+            Self::Compact { focus } => turn::compact(services, key, request, channel, focus).await,
+            Self::ShowQueue => session.describe_queue().await,
+            Self::Queue { mode } => {
+                services.choose_queue_mode(&key, mode).await?;
+                session.describe_queue().await
+            }
+            Self::Stop => {
+                let was_running = request.unless_interrupted(services.stop_turn(&key)).await?;
+                Ok(if was_running { "Stopped the turn." } else { "No turn is running." }.into())
+            }
         }
     }
 }

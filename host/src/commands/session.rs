@@ -1,11 +1,13 @@
 //! The commands that change what a session runs on.
 
 use std::io::ErrorKind;
+use std::sync::Arc;
 
+use crate::contract::exports::lifecycle_hooks::EndCause;
 use crate::ids::SessionKey;
 use crate::selection::{Selection, Wish};
 use crate::services::Services;
-use crate::storage::Lease;
+use crate::storage::{Lease, Phase};
 use crate::{Channel, Error, Event, Result, SessionId, SessionSummary, TurnRequest};
 
 /// In place of a model, this hands the choice back to the config.
@@ -15,7 +17,7 @@ pub struct Session<'a> {
     pub services: &'a Services,
     pub key: &'a SessionKey,
     pub request: &'a TurnRequest,
-    pub channel: &'a dyn Channel,
+    pub channel: &'a Arc<dyn Channel>,
 }
 
 impl Session<'_> {
@@ -44,7 +46,8 @@ impl Session<'_> {
 
     pub async fn renew(&self, carry: bool, model: Option<&str>) -> Result<String> {
         let lease = self.lease().await?;
-        let mut session = SessionSummary { runtime: None, ..self.stored().await? };
+        let mut session =
+            SessionSummary { runtime: None, phase: Phase::New, ..self.stored().await? };
         let selection = match model {
             Some(model) => Ok(self.switch(&mut session, model).await?),
             None => self.services.selector().select(self.request.wish(Some(&session))).await,
@@ -53,6 +56,9 @@ impl Session<'_> {
         if let (Some(_), Ok(selection)) = (&self.request.runtime, &selection) {
             session.runtime = Some(selection.harness.id().into());
         }
+        let queue_mode = self.services.chosen_queue_mode(self.key).await?;
+        self.services.end_session(self.key, &*lease, EndCause::Reset, self.channel).await?;
+        self.services.choose_queue_mode(self.key, queue_mode).await?;
         let past = if carry {
             "The history is carried over.".into()
         } else if self.services.storage.entries(self.key).await?.is_empty() {
@@ -68,6 +74,11 @@ impl Session<'_> {
             Ok(selection) => format!("{past} The next turn uses {}.", describe(&selection)),
             Err(error) => format!("{past} The next turn cannot run yet: {error}."),
         })
+    }
+
+    pub async fn describe_queue(&self) -> Result<String> {
+        let mode = self.services.queue_mode(self.key, self.channel.name()).await?;
+        Ok(format!("This session's queue mode is {mode}."))
     }
 
     /// Puts `model` in `session`, unless its next turn could not run on that.
@@ -87,22 +98,25 @@ impl Session<'_> {
         Ok(selection)
     }
 
-    /// Moves the history, and the state of its commands, to an id of their own.
+    /// Moves the history, and the session's folders, to an id of their own.
     async fn set_aside(&self, lease: &dyn Lease) -> Result<SessionId> {
         let kept = SessionKey { session: self.key.session.sibling(), ..self.key.clone() };
         let home = &self.services.home;
-        match tokio::fs::rename(home.exec_state(self.key), home.exec_state(&kept)).await {
-            Err(cause) if cause.kind() != ErrorKind::NotFound => {
-                return Err(Error::internal(cause));
+        for (old, new) in home.folders_of(self.key).into_iter().zip(home.folders_of(&kept)) {
+            match tokio::fs::rename(old, new).await {
+                Err(cause) if cause.kind() != ErrorKind::NotFound => {
+                    return Err(Error::internal(cause));
+                }
+                _ => {}
             }
-            _ => lease.rename(kept.session.clone()).await?,
         }
+        lease.rename(kept.session.clone()).await?;
         Ok(kept.session)
     }
 
     async fn lease(&self) -> Result<Box<dyn Lease>> {
-        let lease = self.services.wait_for_session(self.key, self.channel);
-        self.request.interrupt.run_until_cancelled(lease).await.ok_or_else(Error::cancelled)?
+        let lease = self.services.wait_for_session(self.key, &**self.channel);
+        self.request.unless_interrupted(lease).await
     }
 
     /// The session, or what a new one would be, with the request's agent.

@@ -4,6 +4,8 @@ mod agents;
 mod import;
 mod key_path;
 mod keys;
+mod mcp;
+mod messages;
 mod models;
 mod plugins;
 mod restrictions;
@@ -27,13 +29,16 @@ pub(crate) use self::agents::{Agent, ModelEntry, Scope};
 pub use self::import::Imported;
 pub(crate) use self::key_path::KeyPath;
 pub(crate) use self::keys::is_near_miss;
+pub(crate) use self::mcp::McpServer;
+pub use self::messages::QueueMode;
+pub(crate) use self::messages::VisibleReplies;
 pub(crate) use self::models::{Api, ApiName, ModelRow, ProviderSection, provider_id};
-pub(crate) use self::plugins::Switch;
+pub(crate) use self::plugins::{PluginEntry, Switch};
 pub(crate) use self::runtime::{AgentRuntime, DEFAULT_RUNTIME, Fallback, RuntimeName};
 pub use self::source::ConfigLine;
 pub(crate) use self::source::{Edit, File, Source};
 pub(crate) use self::thinking::Thinking;
-pub(crate) use self::tools::{Unjailed, tool_glob};
+pub(crate) use self::tools::{CatalogMode, Unjailed, tool_glob};
 pub(crate) use self::variables::{Secret, Unresolved, is_variable_name};
 use crate::home::expand_tilde;
 use crate::limits::Limits;
@@ -59,6 +64,8 @@ pub(crate) struct Sections {
     pub tools: tools::ToolsSection,
     pub plugins: plugins::PluginsSection,
     pub programs: BTreeMap<String, Option<plugins::Program>>,
+    pub mcp: mcp::McpSection,
+    pub messages: messages::MessagesSection,
     pub env: variables::EnvSection,
     pub limits: Limits,
 }
@@ -120,6 +127,7 @@ impl Config {
         let mut config = Self { sections, source: source.into(), keys, agents: IndexMap::new() };
         config.agents = config.gather_agents()?;
         config.check_model_keys()?;
+        config.check_mcp_servers()?;
         config.check_provider_ids()?;
         config.check_exec_is_global()?;
         Ok(config)
@@ -152,7 +160,7 @@ impl Config {
     }
 
     /// Like [`Self::resolve_path`], but a bare name is left for the caller to search for.
-    fn resolve_program(&self, command: &str) -> PathBuf {
+    pub(crate) fn resolve_program(&self, command: &str) -> PathBuf {
         if command.contains('/') { self.resolve_path(command) } else { command.trim().into() }
     }
 
@@ -164,7 +172,7 @@ impl Config {
 
     /// Every value that [`Self::resolve_path`] is given.
     fn paths(&self) -> Vec<(KeyPath, &str)> {
-        let Sections { tools, plugins, programs, .. } = &self.sections;
+        let Sections { tools, plugins, programs, mcp, .. } = &self.sections;
         let workspaces = self.scopes().filter_map(|scope| {
             Some((scope.path.join(["workspace"]), scope.settings.workspace.as_deref()?))
         });
@@ -172,8 +180,15 @@ impl Config {
             let command = Some(&*program.as_ref()?.command).filter(|command| command.contains('/'));
             Some((["programs", name, "command"].into(), command?))
         });
+        let servers = mcp.servers.iter().flat_map(|(name, server)| {
+            let path = KeyPath::from(["mcp", "servers", name]);
+            let command = server.command.as_deref().filter(|command| command.contains('/'));
+            let command = command.map(|command| (path.join(["command"]), command));
+            path.join(["readOnlyPaths"]).items(&server.read_only_paths).chain(command)
+        });
         workspaces
             .chain(commands)
+            .chain(servers)
             .chain(KeyPath::from(["plugins", "load", "paths"]).items(&plugins.load.paths))
             .chain(
                 KeyPath::from(["tools", "exec", "readOnlyPaths"])

@@ -6,6 +6,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::{CatalogMode, Secret};
+use crate::limits::Millis;
+
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct PluginsSection {
@@ -16,6 +19,7 @@ pub struct PluginsSection {
     /// These are off.
     deny: Vec<String>,
     pub load: Load,
+    pub slots: Slots,
     /// Settings, by the plugin's id.
     pub entries: BTreeMap<String, PluginEntry>,
 }
@@ -28,13 +32,40 @@ pub struct Load {
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, expecting = "an object")]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+pub struct Slots {
+    /// The plugin that is the context engine, or `legacy` for none.
+    pub context_engine: Option<String>,
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct PluginEntry {
     pub enabled: Option<bool>,
     /// Makes it an error, and not a warning, that the plugin is missing.
     pub required: bool,
     /// Checked against the plugin's own schema.
     pub config: Map<String, Value>,
+    /// Values for the secrets that its manifest names. The plugin never sees them.
+    pub secrets: BTreeMap<String, Secret>,
+    /// Where to send the requests for a host that it is granted. This may be a private address.
+    pub origins: BTreeMap<String, String>,
+    pub hooks: HookOverrides,
+    /// For all of its tools.
+    pub catalog_mode: CatalogMode,
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+pub struct HookOverrides {
+    /// For all of its hooks.
+    pub timeout_ms: Option<Millis>,
+    /// By hook.
+    pub timeouts: BTreeMap<String, Millis>,
+    /// `false` takes away its `conversation` grant.
+    pub allow_conversation_access: Option<bool>,
+    /// `false` keeps its `before_prompt_build` from changing the prompt.
+    pub allow_prompt_injection: Option<bool>,
 }
 
 /// Where to find `bwrap`, or a program that a harness runs.

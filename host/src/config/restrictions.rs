@@ -19,7 +19,6 @@ const MOOT_FOR_TOOLS: &[&str] = &[
     "sessions_spawn",
     "subagents",
     "swarm",
-    "toolSearch",
     "updatePlan",
     "web",
 ];
@@ -54,6 +53,12 @@ pub fn remedy(path: &[&str], value: &Value) -> Option<&'static str> {
         _ if is_nested => within.iter().copied().any(is_restricting) || holds_restriction(value),
         // These belong further down, where they may restrict.
         ["exec"] => true,
+        ["mcp", "servers", _, "codex"] => value.get("agents").is_some(),
+        ["mcp", "servers", _, rest @ ..]
+            if rest.len() > 1 || rest.concat().to_lowercase().contains("tools") =>
+        {
+            true
+        }
         ["defaults"] => holds_restriction(value),
         _ => within.first().is_some_and(|section| is_restricting(section)),
     };

@@ -37,7 +37,27 @@ pub struct ToolsSection {
     allow: Option<Vec<ToolPattern>>,
     /// Never these.
     deny: Vec<ToolPattern>,
+    /// `false` offers every tool in every request, however many there are.
+    tool_search: Option<ToolSearch>,
     pub exec: ExecSection,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected true or false")]
+enum ToolSearch {
+    Switch(bool),
+    Settings { enabled: Option<bool> },
+}
+
+/// Whether a tool may be left out of a request until the model searches for it.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum CatalogMode {
+    /// It may, when there are many tools.
+    #[default]
+    Automatic,
+    /// The model always sees it.
+    DirectOnly,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -101,6 +121,13 @@ impl Config {
                     && !names(&level.deny, tool)
                     && !names(&level.deny, like)
             })
+    }
+
+    pub(crate) fn allows_tool_search(&self, agent: &Agent) -> bool {
+        use ToolSearch::{Settings, Switch};
+        let own = agent.setting(|scope| scope.settings.tools.tool_search).map(|(own, _)| own);
+        let setting = own.or(self.sections.tools.tool_search);
+        !matches!(setting, Some(Switch(false) | Settings { enabled: Some(false) }))
     }
 
     /// A slip in a denied name would leave the tool allowed.

@@ -7,6 +7,8 @@ use serde::Deserialize;
 
 use super::Config;
 
+const SECRET_WORDS: [&str; 6] = ["auth", "cookie", "key", "password", "secret", "token"];
+
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct EnvSection {
@@ -50,6 +52,19 @@ impl Config {
             Secret::Reference { source, id, .. } if source.trim() == "env" => self.variable(id),
             Secret::Reference { source, .. } => Err(Unresolved::Source(source.clone())),
         }
+    }
+
+    /// The secrets of plugins and MCP servers. A server's variable or header counts if its name
+    /// says so.
+    pub(crate) fn other_secrets(&self) -> impl Iterator<Item = String> {
+        let is_secret =
+            |name: &str| SECRET_WORDS.iter().any(|word| name.to_lowercase().contains(word));
+        let servers =
+            self.mcp_servers().flat_map(|(_, server)| server.env.iter().chain(&server.headers));
+        let plugins = self.sections.plugins.entries.values().flat_map(|entry| &entry.secrets);
+        let values = servers.filter(move |(name, _)| is_secret(name)).chain(plugins);
+        let values = values.filter_map(|(_, secret)| self.reveal(secret).ok());
+        values.map(|value| value.strip_prefix("Bearer ").unwrap_or(&value).into())
     }
 
     /// Replaces each `${NAME}`. `$${NAME}` stands for that text itself.

@@ -1,9 +1,8 @@
 //! Between the contract's types and the host's. What comes from a plugin is checked on the way.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use std::time::Duration;
 
-use super::imports::{self, types as wit};
+use super::imports::types as wit;
 use super::unknown_case;
 use crate::{
     Block, Compaction, CompactionTrigger, Content, Entry, Error, ErrorCode, Image, Message, Reply,
@@ -16,9 +15,7 @@ impl From<Error> for wit::Error {
             code: error.code().to_string(),
             message: error.to_string(),
             retryable: error.is_retryable(),
-            retry_after_ms: error
-                .retry_after()
-                .map(|wait| wait.as_millis().try_into().unwrap_or(u64::MAX)),
+            retry_after_ms: error.retry_after().map(millis),
             extra: None,
         }
     }
@@ -73,7 +70,7 @@ impl From<&Content> for wit::Part {
             Content::Text { text } => Self::Text(text.clone()),
             Content::Image(image) => Self::Image(wit::Image {
                 media_type: image.media_type.clone(),
-                data: BASE64_STANDARD.decode(&image.data).unwrap_or_default(),
+                data: image.bytes(),
             }),
         }
     }
@@ -122,17 +119,14 @@ impl TryFrom<wit::Message> for Message {
     type Error = Error;
 
     fn try_from(message: wit::Message) -> Result<Self> {
-        fn all<T: TryFrom<wit::Part, Error = Error>>(parts: Vec<wit::Part>) -> Result<Vec<T>> {
-            parts.into_iter().map(T::try_from).collect()
-        }
         Ok(match message {
-            wit::Message::User(parts) => Self::User { content: all(parts)? },
+            wit::Message::User(parts) => Self::User { content: from_parts(parts)? },
             wit::Message::Assistant(parts) => {
-                Self::Assistant(Reply { content: all(parts)?, ..Reply::default() })
+                Self::Assistant(Reply { content: from_parts(parts)?, ..Reply::default() })
             }
             wit::Message::ToolResult(result) => Self::Tool(ToolResult {
                 call_id: result.call_id,
-                content: all(result.content)?,
+                content: from_parts(result.content)?,
                 is_error: result.is_error,
                 rewritten_arguments: None,
             }),
@@ -141,21 +135,50 @@ impl TryFrom<wit::Message> for Message {
     }
 }
 
-impl From<&Entry> for imports::turn::Entry {
-    fn from(entry: &Entry) -> Self {
-        use imports::turn::EntryBody;
-        let body = match &*entry.message {
-            Message::User { content } => {
-                EntryBody::Message(wit::Message::User(content.iter().map(Into::into).collect()))
-            }
-            Message::Assistant(reply) => EntryBody::Message(wit::Message::Assistant(
-                reply.content.iter().map(Into::into).collect(),
-            )),
-            Message::Tool(result) => EntryBody::Message(wit::Message::ToolResult(result.into())),
-            Message::Compaction(compaction) => EntryBody::Compaction(compaction.clone().into()),
-        };
-        Self { id: entry.id, body, reported: entry.reported, extra: None }
+impl From<&Message> for wit::EntryBody {
+    fn from(message: &Message) -> Self {
+        Self::Message(match message {
+            Message::User { content } => wit::Message::User(parts(content)),
+            Message::Assistant(reply) => wit::Message::Assistant(parts(&reply.content)),
+            Message::Tool(result) => wit::Message::ToolResult(result.into()),
+            Message::Compaction(compaction) => return Self::Compaction(compaction.clone().into()),
+        })
     }
+}
+
+impl From<Entry> for wit::Entry {
+    fn from(entry: Entry) -> Self {
+        Self { id: entry.id, body: (&*entry.message).into(), reported: entry.reported, extra: None }
+    }
+}
+
+pub fn parts<'a, T>(pieces: &'a [T]) -> Vec<wit::Part>
+where
+    wit::Part: From<&'a T>,
+{
+    pieces.iter().map(Into::into).collect()
+}
+
+fn from_parts<T: TryFrom<wit::Part, Error = Error>>(parts: Vec<wit::Part>) -> Result<Vec<T>> {
+    parts.into_iter().map(T::try_from).collect()
+}
+
+/// For content that goes into the history, where a bad image would fail every later request.
+pub async fn lasting_content(parts: Vec<wit::Part>) -> Result<Vec<Content>> {
+    let mut content = Vec::new();
+    for part in parts {
+        content.push(match part {
+            wit::Part::Image(image) => {
+                Content::Image(tokio::task::spawn_blocking(move || Image::new(&image.data)).await??)
+            }
+            other => other.try_into()?,
+        });
+    }
+    Ok(content)
+}
+
+pub fn millis(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
 impl From<CompactionTrigger> for wit::CompactionTrigger {
@@ -188,6 +211,7 @@ impl From<Compaction> for wit::Compaction {
             outcome: compaction.failure.map_or(Completed, Failed),
             summary: compaction.summary,
             first_kept: compaction.first_kept,
+            first_dropped: compaction.first_dropped,
             tokens_before: compaction.tokens_before,
             tokens_after: compaction.tokens_after,
             extra: None,
@@ -207,6 +231,7 @@ impl TryFrom<wit::Compaction> for Compaction {
                 wit::CompactionOutcome::Other(_) => return Err(unknown_case("compaction-outcome")),
             },
             summary: report.summary,
+            first_dropped: None,
             first_kept: report.first_kept,
             tokens_before: report.tokens_before,
             tokens_after: report.tokens_after,

@@ -2,6 +2,7 @@
 
 mod convert;
 
+pub use self::convert::{lasting_content, millis, parts};
 pub use self::generated::Plugin as World;
 pub use self::generated::exports::headstall::agent as exports;
 pub use self::generated::headstall::agent as imports;
@@ -15,7 +16,11 @@ mod generated {
     wasmtime::component::bindgen!({
         path: "wit",
         world: "plugin",
-        imports: { default: trappable },
+        imports: {
+            "headstall:agent/http": async | trappable,
+            "headstall:agent/state": async | trappable,
+            default: trappable,
+        },
         exports: { default: async },
         with: {
             "headstall:agent/model.reply-stream": super::ReplyStream,

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use super::{Area, Doctor, Severity};
 use crate::config::{Agent, Secret, Unjailed, is_variable_name};
+use crate::ids::SessionKey;
 use crate::models::Model;
 use crate::selection::Wish;
-use crate::text;
+use crate::{SessionId, text};
 
 /// More would bury the other plugins' findings.
 const MAX_FINDINGS_OF_A_PLUGIN: usize = 50;
@@ -119,13 +120,37 @@ impl Doctor<'_> {
         }
     }
 
-    pub(super) async fn check_plugins(&mut self) {
+    /// Starts the MCP servers, and returns the names of all the tools that some agent has.
+    pub(super) async fn check_tools(&mut self) -> Vec<String> {
+        let (services, mut names) = (self.services, BTreeSet::new());
+        let key = SessionKey { tenant: self.tenant.clone(), session: SessionId::random() };
+        for agent in services.config.agents() {
+            let Ok(workspace) = services.workspace(agent, None).await else { continue };
+            let (tools, warnings) =
+                services.tools.gather(&services.config, agent, &key, &workspace).await;
+            for mut warning in warnings {
+                services.redactor.redact(&mut warning);
+                self.report(Severity::Warning, Area::Tools, warning);
+            }
+            self.report(
+                Severity::Ok,
+                Area::Tools,
+                format!("{} has {} tools", agent.id, tools.len()),
+            );
+            names.extend(tools.into_keys());
+        }
+        services.tools.servers.forget(&key);
+        // Absent unless a server was started.
+        let _ = tokio::fs::remove_dir_all(services.home.program_state(&key)).await;
+        names.into_iter().collect()
+    }
+
+    pub(super) async fn check_plugins(&mut self, tools: Vec<String>) {
         let services = self.services;
         for warning in &services.plugins.warnings {
             let message = format!("{warning}; remove it, or add its file to plugins.load.paths");
             self.report(Severity::Warning, Area::Plugins, message);
         }
-        let tools: Vec<_> = services.tools.specs().map(|spec| spec.name.clone()).collect();
         for plugin in services.plugins.enabled() {
             match plugin.check(tools.clone()).await {
                 Ok(findings) if findings.is_empty() => {

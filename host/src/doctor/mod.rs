@@ -58,6 +58,8 @@ pub enum Area {
     Jail,
     /// Plugins and their settings.
     Plugins,
+    /// The tools of plugins and MCP servers.
+    Tools,
     /// The database and its sessions.
     Storage,
 }
@@ -87,7 +89,8 @@ pub async fn examine(services: &Services, tenant: &TenantId, may_fix: bool) -> V
     doctor.check_old_forms();
     let runtimes_in_use = doctor.check_agents().await;
     doctor.check_programs(&runtimes_in_use).await;
-    doctor.check_plugins().await;
+    let tools = doctor.check_tools().await;
+    doctor.check_plugins(tools).await;
     doctor.check_storage().await;
     doctor.findings.sort_by_key(|finding| finding.area);
     doctor.findings

@@ -1,90 +1,70 @@
-//! `before_tool_call`: rewriters first, then every gate on the final arguments.
-
-use std::collections::BTreeMap;
-
-use serde_json::Value;
+//! The gates on a turn's start, its answer and its compactions.
 
 use super::Hooks;
-use crate::contract::exports::tool_hooks::Decision;
-use crate::contract::unknown_case;
-use crate::plugins::{Hook, Plugin};
-use crate::{Event, HookDecision, ToolCall, text};
+use crate::contract::exports::answer_hooks::{Draft, Review};
+use crate::contract::exports::compaction_hooks::CompactionStart;
+use crate::contract::exports::prompt_hooks::RunDecision;
+use crate::contract::{parts, unknown_case};
+use crate::plugins::Hook;
+use crate::{CompactionTrigger, Content, HookDecision, Result, text};
 
-impl Hooks<'_> {
-    /// Passes `call` through the gates, which may change its arguments. `check` holds new ones to
-    /// the tool's schema.
-    ///
-    /// Returns the reasons to ask the user, or what to tell the model of a block.
-    pub async fn before_tool_call(
-        &self,
-        call: &mut ToolCall,
-        check: impl Fn(&str) -> Result<Value, String>,
-    ) -> Result<Vec<String>, String> {
-        let plugins = self.with(Hook::BeforeToolCall, Some(&call.name));
-        let mut chain = Chain { hooks: self, call, asks: BTreeMap::new() };
-        let mut have_seen_final = Vec::new();
-
-        for plugin in plugins.iter().filter(|plugin| plugin.identity().grants.rewrite) {
-            if let Some(arguments) = chain.consult(plugin).await? {
-                let broken =
-                    |cause| format!("plugin `{}` rewrote the call wrongly. {cause}", plugin.id());
-                let arguments = check(&arguments)
-                    .map_err(|cause| chain.fail(plugin, broken(cause)))?
-                    .to_string();
-                if arguments != chain.call.arguments {
-                    chain.report(plugin, HookDecision::Rewrite, &arguments);
-                    chain.call.arguments = arguments;
-                    have_seen_final.clear();
+impl Hooks {
+    pub async fn before_agent_run(&self, input: &[Content]) -> Result<()> {
+        let firing = self.firing(Hook::BeforeAgentRun, None);
+        for plugin in firing.plugins() {
+            match plugin.before_agent_run(&self.site, parts(input)).await {
+                Ok(RunDecision::Pass) => firing.report(plugin, HookDecision::Pass, ""),
+                Ok(RunDecision::Block(reason)) => return Err(firing.block(plugin, &reason)),
+                Ok(RunDecision::Other(_)) => {
+                    return Err(firing.fail(plugin, unknown_case("run-decision")));
                 }
-            }
-            have_seen_final.push(plugin.id());
-        }
-        for plugin in plugins.iter().filter(|plugin| !have_seen_final.contains(&plugin.id())) {
-            if chain.consult(plugin).await?.is_some() && !plugin.identity().grants.rewrite {
-                return Err(chain.fail(plugin, plugin.identity().denial("rewrite").to_string()));
+                Err(cause) => return Err(firing.fail(plugin, cause)),
             }
         }
-        Ok(chain.asks.into_iter().map(|(plugin, reason)| format!("{plugin}: {reason}")).collect())
+        Ok(())
     }
-}
 
-/// One call on its way through the gates.
-struct Chain<'a> {
-    hooks: &'a Hooks<'a>,
-    call: &'a mut ToolCall,
-    /// By plugin.
-    asks: BTreeMap<String, String>,
-}
-
-impl Chain<'_> {
-    /// Returns the arguments that `plugin` would rather see, if any.
-    async fn consult(&mut self, plugin: &Plugin) -> Result<Option<String>, String> {
-        match plugin.before_tool_call(self.hooks.scope.clone(), self.call.clone().into()).await {
-            Ok(Decision::Pass) => Ok(None),
-            Ok(Decision::Rewrite(arguments)) => Ok(Some(arguments)),
-            Ok(Decision::Ask(reason)) => {
-                let reason = text::clip_message(&reason);
-                self.report(plugin, HookDecision::Ask, &reason);
-                self.asks.insert(plugin.id().into(), reason);
-                Ok(None)
+    /// Returns each wish for a revision.
+    pub async fn before_agent_finalize(&self, answer: &str, revisions: u32) -> Result<Vec<String>> {
+        let (firing, mut wishes) = (self.firing(Hook::BeforeAgentFinalize, None), Vec::new());
+        for plugin in firing.plugins() {
+            let draft = Draft { text: answer.into(), revisions, extra: None };
+            match plugin.before_agent_finalize(&self.site, draft).await {
+                Ok(Review::Pass) => firing.report(plugin, HookDecision::Pass, ""),
+                Ok(Review::Revise(instruction)) => {
+                    let instruction = text::clip_message(&instruction);
+                    firing.report(plugin, HookDecision::Revise, &instruction);
+                    wishes.push(format!("{}: {instruction}", plugin.id()));
+                }
+                Ok(Review::Other(_)) => return Err(firing.fail(plugin, unknown_case("review"))),
+                Err(cause) => return Err(firing.fail(plugin, cause)),
             }
-            Ok(Decision::Block(reason)) => {
-                let reason = text::clip_message(&reason);
-                self.report(plugin, HookDecision::Block, &reason);
-                Err(format!("Blocked by {}: {reason}", plugin.id()))
-            }
-            Ok(Decision::Other(_)) => Err(self.fail(plugin, unknown_case("decision").to_string())),
-            Err(error) => Err(self.fail(plugin, error.to_string())),
         }
+        Ok(wishes)
     }
 
-    fn fail(&self, plugin: &Plugin, cause: String) -> String {
-        self.report(plugin, HookDecision::Failed, &cause);
-        format!("Blocked, because a hook that guards this call failed: {cause}")
-    }
-
-    fn report(&self, plugin: &Plugin, decision: HookDecision, detail: &str) {
-        let (call_id, plugin) = (self.call.id.clone(), plugin.id().into());
-        self.hooks.channel.send(Event::Hook { call_id, plugin, decision, detail: detail.into() });
+    /// An error is a veto.
+    pub async fn before_compaction(
+        &self,
+        trigger: CompactionTrigger,
+        tokens: Option<u64>,
+    ) -> Result<()> {
+        let firing = self.firing(Hook::BeforeCompaction, None);
+        for plugin in firing.plugins() {
+            let start = CompactionStart { trigger: trigger.into(), tokens, extra: None };
+            let is_gate = plugin.hook(Hook::BeforeCompaction).is_some_and(|settings| settings.gate);
+            match (plugin.before_compaction(&self.site, start).await, is_gate) {
+                (Ok(None), _) => {}
+                (Ok(Some(reason)), true) => return Err(firing.block(plugin, &reason)),
+                (Err(cause), true) => return Err(firing.fail(plugin, cause)),
+                (Ok(Some(_)), false) => self.outlet.warn(format_args!(
+                    "plugin `{}` cannot veto a compaction; add `gate = true` under \
+                     [hooks.before_compaction] in its plugin.toml",
+                    plugin.id()
+                )),
+                (failed, false) => drop(firing.note(failed)),
+            }
+        }
+        Ok(())
     }
 }

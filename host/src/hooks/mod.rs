@@ -1,30 +1,85 @@
 //! Runs the enabled plugins' hooks. Gates fail closed, and observers fail alone.
 
+mod engine;
 mod gates;
 mod observers;
+mod prompt;
+mod results;
+mod rewrites;
 
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use crate::Channel;
-use crate::contract::imports::types::Scope;
+pub use self::observers::Ended;
+use crate::outlet::Outlet;
 use crate::plugins::{Hook, Plugin, Registry};
+use crate::sandbox::Site;
+use crate::{Error, ErrorCode, Event, HookDecision, ToolCall, text};
 
-/// The hooks of one turn.
-pub struct Hooks<'a> {
-    pub plugins: &'a Registry,
-    pub scope: &'a Scope,
-    pub channel: &'a dyn Channel,
+/// The hooks of one session.
+#[derive(Clone)]
+pub struct Hooks {
+    pub plugins: Arc<Registry>,
+    pub site: Arc<Site>,
+    pub outlet: Arc<Outlet>,
 }
 
-impl Hooks<'_> {
-    /// The plugins that have `hook`, for `tool` if one is given: by priority, then by id.
-    fn with(&self, hook: Hook, tool: Option<&str>) -> Vec<&Arc<Plugin>> {
+/// One firing of a hook.
+#[derive(Clone, Copy)]
+struct Firing<'a> {
+    hooks: &'a Hooks,
+    hook: Hook,
+    call: Option<&'a ToolCall>,
+}
+
+impl Hooks {
+    fn firing<'a>(&'a self, hook: Hook, call: Option<&'a ToolCall>) -> Firing<'a> {
+        Firing { hooks: self, hook, call }
+    }
+}
+
+impl<'a> Firing<'a> {
+    /// By priority, then by id.
+    fn plugins(self) -> Vec<&'a Arc<Plugin>> {
         let covers = |plugin: &&Arc<Plugin>| {
-            plugin.hook(hook).is_some_and(|settings| tool.is_none_or(|tool| settings.covers(tool)))
+            let settings = plugin.hook(self.hook);
+            settings
+                .is_some_and(|settings| self.call.is_none_or(|call| settings.covers(&call.name)))
         };
-        let mut plugins: Vec<_> = self.plugins.enabled().filter(covers).collect();
-        plugins.sort_by_key(|plugin| Reverse(plugin.hook(hook).map(|settings| settings.priority)));
+        let mut plugins: Vec<_> = self.hooks.plugins.enabled().filter(covers).collect();
+        plugins.sort_by_key(|plugin| Reverse(plugin.hook(self.hook).map(|own| own.priority)));
         plugins
+    }
+
+    fn report(self, plugin: &Plugin, decision: HookDecision, detail: &str) {
+        self.hooks.outlet.send(Event::Hook {
+            hook: self.hook.to_string(),
+            call_id: self.call.map(|call| call.id.clone()),
+            plugin: plugin.id().into(),
+            decision,
+            detail: detail.into(),
+        });
+    }
+
+    fn block(self, plugin: &Plugin, reason: &str) -> Error {
+        let reason = text::clip_message(reason);
+        self.report(plugin, HookDecision::Block, &reason);
+        Error::new(ErrorCode::Blocked, format!("Blocked by {}: {reason}", plugin.id()))
+    }
+
+    /// A gate's failure, which keeps its own code.
+    fn fail(self, plugin: &Plugin, cause: Error) -> Error {
+        self.report(plugin, HookDecision::Failed, &cause.to_string());
+        let guarded = if self.call.is_some() { "this call" } else { "this" };
+        cause.map_message(|cause| {
+            format!("Blocked, because a hook that guards {guarded} failed: {cause}")
+        })
+    }
+
+    /// An observer's failure.
+    fn note<T>(self, outcome: crate::Result<T>) -> Option<T> {
+        outcome
+            .inspect_err(|error| self.hooks.outlet.warn(format_args!("in {}, {error}", self.hook)))
+            .ok()
     }
 }

@@ -1,63 +1,139 @@
 //! The hooks that only hear of things.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::Hooks;
+use crate::contract::exports::lifecycle_hooks::{EndCause, StartCause};
+use crate::contract::exports::model_hooks::{ModelInput, ModelOutput};
 use crate::contract::exports::tool_hooks::FinishedCall;
-use crate::plugins::Hook;
-use crate::{Compaction, CompactionTrigger, Event, Result, ToolCall, ToolResult};
+use crate::contract::imports::types::{self, EndedTurn, EntryBody};
+use crate::contract::{millis, parts};
+use crate::models::Request;
+use crate::plugins::{Hook, Plugin};
+use crate::{Block, Compaction, Error, Outcome, Result, ToolCall, ToolResult, Usage};
 
-impl Hooks<'_> {
+/// A turn that is over.
+pub struct Ended<'a> {
+    pub outcome: &'a Outcome,
+    pub usage: Usage,
+    pub took: Duration,
+}
+
+impl Hooks {
+    pub async fn session_start(&self, cause: StartCause) {
+        self.tell(Hook::SessionStart, None, |plugin| {
+            plugin.session_start(&self.site, cause.clone())
+        })
+        .await;
+    }
+
+    pub async fn session_end(&self, cause: EndCause) {
+        self.tell(Hook::SessionEnd, None, |plugin| plugin.session_end(&self.site, cause.clone()))
+            .await;
+    }
+
+    pub async fn agent_end(&self, ended: &Ended<'_>) {
+        self.tell(Hook::AgentEnd, None, |plugin| {
+            plugin.agent_end(&self.site, ended.shown_to(plugin))
+        })
+        .await;
+    }
+
+    pub async fn llm_input(&self, model: &str, request: &Request) {
+        let messages = || {
+            let bodies = request.messages.iter().map(|message| EntryBody::from(&**message));
+            bodies
+                .filter_map(
+                    |body| if let EntryBody::Message(said) = body { Some(said) } else { None },
+                )
+                .collect()
+        };
+        self.tell(Hook::LlmInput, None, |plugin| {
+            let sees = plugin.grants().conversation;
+            let input = ModelInput {
+                model: model.into(),
+                system: sees.then(|| request.system.to_string()),
+                messages: sees.then(messages),
+                tools: request.tools.iter().map(|tool| tool.name.clone()).collect(),
+                extra: None,
+            };
+            plugin.llm_input(&self.site, input)
+        })
+        .await;
+    }
+
+    pub async fn llm_output(
+        &self,
+        model: &str,
+        reply: Result<&[Block], &Error>,
+        usage: Usage,
+        took: Duration,
+    ) {
+        self.tell(Hook::LlmOutput, None, |plugin| {
+            let output = ModelOutput {
+                model: model.into(),
+                content: reply.ok().filter(|_| plugin.grants().conversation).map(parts),
+                failure: reply.err().cloned().map(Into::into),
+                usage: usage.into(),
+                duration_ms: millis(took),
+                extra: None,
+            };
+            plugin.llm_output(&self.site, output)
+        })
+        .await;
+    }
+
     /// `took` is absent if the tool did not run.
     pub async fn after_tool_call(
         &self,
-        call: ToolCall,
+        call: &ToolCall,
         result: &ToolResult,
         took: Option<Duration>,
     ) {
-        let plugins = self.with(Hook::AfterToolCall, Some(&call.name));
-        if plugins.is_empty() {
-            return;
-        }
-        let finished = Arc::new(FinishedCall {
-            call: call.into(),
-            result: result.into(),
-            ran: took.is_some(),
-            duration_ms: took.unwrap_or_default().as_millis().try_into().unwrap_or(u64::MAX),
-            extra: None,
-        });
-        for plugin in plugins {
-            self.note_failure(
-                Hook::AfterToolCall,
-                plugin.after_tool_call(self.scope.clone(), finished.clone()).await,
-            );
-        }
-    }
-
-    pub async fn before_compaction(&self, trigger: CompactionTrigger, tokens: Option<u64>) {
-        for plugin in self.with(Hook::BeforeCompaction, None) {
-            self.note_failure(
-                Hook::BeforeCompaction,
-                plugin.before_compaction(self.scope.clone(), trigger.into(), tokens).await,
-            );
-        }
+        self.tell(Hook::AfterToolCall, Some(call), |plugin| {
+            let finished = FinishedCall {
+                call: call.clone().into(),
+                result: result.into(),
+                ran: took.is_some(),
+                duration_ms: millis(took.unwrap_or_default()),
+                extra: None,
+            };
+            plugin.after_tool_call(&self.site, finished)
+        })
+        .await;
     }
 
     pub async fn after_compaction(&self, compaction: &Compaction) {
-        for plugin in self.with(Hook::AfterCompaction, None) {
+        self.tell(Hook::AfterCompaction, None, |plugin| {
             let mut shown = compaction.clone();
-            shown.summary.take_if(|_| !plugin.identity().grants.conversation);
-            self.note_failure(
-                Hook::AfterCompaction,
-                plugin.after_compaction(self.scope.clone(), shown.into()).await,
-            );
-        }
+            shown.summary.take_if(|_| !plugin.grants().conversation);
+            plugin.after_compaction(&self.site, shown.into())
+        })
+        .await;
     }
 
-    fn note_failure(&self, hook: Hook, outcome: Result<()>) {
-        if let Err(error) = outcome {
-            self.channel.send(Event::Notice { message: format!("in {hook}, {error}") });
+    async fn tell<'a, F: Future<Output = Result<()>>>(
+        &'a self,
+        hook: Hook,
+        call: Option<&'a ToolCall>,
+        tell: impl Fn(&'a Plugin) -> F,
+    ) {
+        let firing = self.firing(hook, call);
+        for plugin in firing.plugins() {
+            firing.note(tell(plugin).await);
         }
+    }
+}
+
+impl Ended<'_> {
+    pub(super) fn shown_to(&self, plugin: &Plugin) -> EndedTurn {
+        let outcome = match self.outcome {
+            Outcome::Completed { text } => {
+                types::Outcome::Completed(plugin.grants().conversation.then(|| text.clone()))
+            }
+            Outcome::Failed { error } => types::Outcome::Failed(error.clone().into()),
+            Outcome::Interrupted => types::Outcome::Interrupted,
+        };
+        EndedTurn { outcome, usage: self.usage.into(), duration_ms: millis(self.took), extra: None }
     }
 }

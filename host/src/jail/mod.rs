@@ -1,11 +1,13 @@
-//! Runs shell commands under bubblewrap: the workspace, a state folder, the system read-only,
+//! Runs programs under bubblewrap: the workspace, a state folder, the system read-only,
 //! and no network.
 
 mod cgroup;
+mod install;
 mod mounts;
+mod pipes;
 
-use std::collections::BTreeMap;
-use std::io::{self, PipeWriter};
+use std::ffi::OsString;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 
@@ -14,6 +16,7 @@ use tokio::process::{Child, Command};
 use tokio::sync::OnceCell;
 
 use self::cgroup::Cgroup;
+pub use self::install::Install;
 use self::mounts::Mounts;
 use crate::limits::Limits;
 use crate::workspace::Workspace;
@@ -33,21 +36,24 @@ pub struct Jail {
     /// Tried once, when first needed.
     bwrap_works: OnceCell<Result<(), String>>,
     read_only: Vec<PathBuf>,
-    environment: BTreeMap<String, String>,
     cgroup_parent: Option<PathBuf>,
     limits: Limits,
 }
 
-/// A shell command to run.
+/// A program to run.
 pub struct Job<'a> {
-    pub script: &'a str,
+    /// The program, and its arguments.
+    pub words: Vec<OsString>,
+    pub environment: Vec<(String, String)>,
+    /// What it may read beside the system's folders and `tools.exec.readOnlyPaths`.
+    pub read_only: Vec<PathBuf>,
     /// From [`Jail::bwrap`]. Without it, the command runs unjailed.
     pub bwrap: Option<&'a Path>,
     pub workspace: &'a Workspace,
     /// Becomes its `$HOME`.
     pub state: &'a Path,
-    /// Takes both stdout and stderr.
-    pub output: PipeWriter,
+    /// stdin, stdout and stderr.
+    pub stdio: [Stdio; 3],
 }
 
 /// Dropping this kills the command and whatever it started.
@@ -64,7 +70,6 @@ impl Jail {
             bwrap: config.program("bwrap"),
             bwrap_works: OnceCell::new(),
             read_only: exec.read_only_paths.iter().map(|path| config.resolve_path(path)).collect(),
-            environment: exec.env.clone(),
             cgroup_parent: exec.cgroup.as_ref().map(|path| config.resolve_path(path)),
             limits: config.sections.limits.clone(),
         }
@@ -72,7 +77,6 @@ impl Jail {
 
     pub fn start(&self, job: Job) -> io::Result<Running> {
         let cgroup = Cgroup::create(self.cgroup_parent.as_deref(), &self.limits)?;
-        let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
 
         // A shell sets the caps on itself and then becomes the command, so nothing runs uncapped.
         let mut command = Command::new("/bin/sh");
@@ -83,24 +87,31 @@ impl Jail {
         command.env_clear().envs([("LANG", "C.UTF-8"), ("TERM", "dumb")]);
         if let Some(bwrap) = job.bwrap {
             command.arg(bwrap).args(ISOLATION).env("PATH", PATH).env("HOME", JAILED_HOME);
-            Mounts::for_job(&job, &self.read_only, &self.limits)?.apply(&mut command);
+            Mounts::for_job(&job, &[&self.read_only[..], &job.read_only].concat(), &self.limits)?
+                .apply(&mut command);
         } else {
             command
                 .env("PATH", std::env::var_os("PATH").unwrap_or(PATH.into()))
                 .env("HOME", job.state);
         }
+        let mut prelude = String::new();
         if cgroup.is_none() {
-            command.args([shell, "-c", &self.rlimit_script(shell, job.bwrap.is_some()), "sh"]);
+            prelude += &self.rlimit_script(shell(), job.bwrap.is_some());
         }
-        // Set any earlier, a variable such as LD_LIBRARY_PATH would act outside the jail.
-        let variables = self.environment.iter().map(|(name, value)| format!("{name}={value}"));
-        command.args(["/usr/bin/env", "--"]).args(variables).args([shell, "-c", job.script]);
+        // Under its own name, a variable such as LD_LIBRARY_PATH would act outside the jail. As an
+        // argument, a token would show in the list of processes.
+        for (index, (name, value)) in job.environment.iter().enumerate() {
+            command.env(format!("HEADSTALL_{index}"), format!("{name}={value}"));
+            prelude += &format!("export \"$HEADSTALL_{index}\"; unset HEADSTALL_{index}; ");
+        }
+        command.args([shell(), "-c", &(prelude + "exec \"$@\""), "sh"]).args(job.words);
 
+        let [stdin, stdout, stderr] = job.stdio;
         let child = command
             .current_dir(job.workspace.path())
-            .stdin(Stdio::null())
-            .stdout(job.output.try_clone()?)
-            .stderr(job.output)
+            .stdin(stdin)
+            .stdout(stdout)
+            .stderr(stderr)
             .process_group(0)
             .spawn()?;
         let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
@@ -117,7 +128,7 @@ impl Jail {
             (true, "/bin/bash") => format!("ulimit -u {} 2>/dev/null", self.limits.exec_processes),
             (true, _) => format!("ulimit -p {} 2>/dev/null", self.limits.exec_processes),
         };
-        format!("{memory}; {processes}; exec \"$@\"")
+        format!("{memory}; {processes}; ")
     }
 
     /// The program that jails commands in `workspace`, or why there is none.
@@ -136,6 +147,10 @@ impl Jail {
         }
         self.bwrap_works.get_or_init(|| probe(&program)).await.clone().map(|()| program)
     }
+}
+
+pub fn shell() -> &'static str {
+    if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }
 }
 
 /// bubblewrap may be installed and still not work, as in most containers.

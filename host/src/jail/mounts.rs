@@ -18,7 +18,7 @@ use super::{JAILED_HOME, Job};
 use crate::limits::Limits;
 use crate::workspace::Workspace;
 
-const SYSTEM: [&str; 8] =
+pub const SYSTEM: [&str; 8] =
     ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
 
 /// The parts of `/etc` that ordinary programs need. The rest may hold secrets.

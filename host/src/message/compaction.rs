@@ -12,6 +12,9 @@ pub struct Compaction {
     /// What the model sees in place of the dropped entries.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<String>,
+    /// The first entry that leaves the context.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_dropped: Option<u64>,
     /// The first entry that stays in the context.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_kept: Option<u64>,

@@ -26,6 +26,10 @@ impl Content {
         pieces.collect::<Vec<_>>().join("\n")
     }
 
+    pub(crate) fn image(&self) -> Option<&Image> {
+        if let Self::Image(image) = self { Some(image) } else { None }
+    }
+
     pub(crate) fn text_mut(&mut self) -> Option<&mut String> {
         if let Self::Text { text } = self { Some(text) } else { None }
     }

@@ -29,6 +29,11 @@ impl Image {
     /// The largest file that [`Self::new`] takes.
     pub const MAX_BYTES: usize = 64 << 20;
 
+    /// The bytes of its file.
+    pub fn bytes(&self) -> Vec<u8> {
+        BASE64_STANDARD.decode(&self.data).unwrap_or_default()
+    }
+
     /// Checks a PNG, JPEG, GIF or WebP file, and scales it down if it is too large to send. This
     /// blocks while it decodes.
     pub fn new(file: &[u8]) -> Result<Self> {

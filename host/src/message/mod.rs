@@ -2,6 +2,7 @@
 
 mod compaction;
 mod content;
+mod history;
 mod image;
 mod reply;
 mod tool_call;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::compaction::{Compaction, CompactionTrigger};
 pub use self::content::Content;
+pub use self::history::History;
 pub use self::image::Image;
 pub use self::reply::{Block, Reply, ReplyPart};
 pub use self::tool_call::{ToolCall, ToolResult};
@@ -21,6 +23,11 @@ pub use self::usage::Usage;
 
 /// Counted for each message and each piece of one, so that empty ones add up too.
 const OVERHEAD_BYTES: usize = 64;
+
+/// What a tokenizer makes of English and of code, near enough.
+pub const BYTES_IN_A_TOKEN: usize = 4;
+/// About the most that a provider charges for one.
+const IMAGE_TOKENS: usize = 1_600;
 
 /// One item of a session's history.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -61,6 +68,42 @@ impl Message {
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
         let blocks = if let Self::Assistant(reply) = self { &reply.content[..] } else { &[] };
         blocks.iter().filter_map(Block::call)
+    }
+
+    /// Changes each piece of text that someone wrote.
+    pub(crate) fn edit_text(&mut self, edit: impl Fn(&mut String)) {
+        match self {
+            Self::User { content } => {
+                content.iter_mut().filter_map(Content::text_mut).for_each(edit)
+            }
+            Self::Tool(ToolResult { content, rewritten_arguments, .. }) => {
+                content
+                    .iter_mut()
+                    .filter_map(Content::text_mut)
+                    .chain(rewritten_arguments)
+                    .for_each(edit);
+            }
+            Self::Assistant(reply) => {
+                reply.content.iter_mut().for_each(|block| block.edit_text(&edit))
+            }
+            Self::Compaction(Compaction { summary, failure, .. }) => {
+                summary.iter_mut().chain(failure).for_each(edit);
+            }
+        }
+    }
+
+    /// About how many tokens a model reads it as.
+    pub(crate) fn tokens(&self) -> usize {
+        match self {
+            Self::User { content } | Self::Tool(ToolResult { content, .. }) => {
+                let pieces = content.iter().map(|piece| match piece {
+                    Content::Text { text } => (OVERHEAD_BYTES + text.len()) / BYTES_IN_A_TOKEN,
+                    Content::Image(_) => IMAGE_TOKENS,
+                });
+                pieces.sum()
+            }
+            Self::Assistant(_) | Self::Compaction(_) => self.size() / BYTES_IN_A_TOKEN,
+        }
     }
 
     /// About how many bytes it takes to hold or send.

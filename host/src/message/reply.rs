@@ -63,6 +63,18 @@ impl Reply {
 }
 
 impl Block {
+    pub(super) fn edit_text(&mut self, edit: impl Fn(&mut String)) {
+        let (ReplyPart::Text { text }
+        | ReplyPart::Reasoning { text }
+        | ReplyPart::ToolCall(ToolCall { arguments: text, .. })) = &mut self.part;
+        let before = text.clone();
+        edit(text);
+        // A provider refuses a signature over other text.
+        if *text != before {
+            self.carry.clear();
+        }
+    }
+
     pub(crate) fn call(&self) -> Option<&ToolCall> {
         if let ReplyPart::ToolCall(call) = &self.part { Some(call) } else { None }
     }

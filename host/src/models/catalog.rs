@@ -12,8 +12,6 @@ use crate::{Config, Error, ErrorCode, Result, text};
 pub struct Catalog {
     providers: BTreeMap<String, Arc<Provider>>,
     config_name: String,
-    /// Knows every provider's key.
-    pub redactor: Redactor,
 }
 
 pub struct Provider {
@@ -34,8 +32,8 @@ pub struct Model {
 }
 
 impl Catalog {
-    pub fn new(config: &Config) -> Self {
-        let mut redactor = Redactor::default();
+    /// Tells `redactor` every provider's key.
+    pub fn new(config: &Config, redactor: &mut Redactor) -> Self {
         let unset = ProviderSection::default();
         let built_in = BUILT_IN.iter().map(|provider| (provider.id, &unset));
         let configured =
@@ -44,7 +42,7 @@ impl Catalog {
             let id = provider_id(name);
             let built_in = BUILT_IN.iter().find(|provider| provider.id == id);
             let mut route_of =
-                |row| Arc::new(Setup { config, name, section, built_in, row }.route(&mut redactor));
+                |row| Arc::new(Setup { config, name, section, built_in, row }.route(redactor));
             let route = route_of(None);
             let models = section.models.iter().enumerate().map(|(index, row)| {
                 let is_apart = row.api.is_some() || row.base_url.is_some();
@@ -53,7 +51,7 @@ impl Catalog {
             let (models, is_built_in) = (models.collect(), built_in.is_some());
             (id.clone(), Arc::new(Provider { id, route, models, is_built_in }))
         });
-        Self { providers: providers.collect(), config_name: config.name().into(), redactor }
+        Self { providers: providers.collect(), config_name: config.name().into() }
     }
 
     /// Whether the provider has an address and a protocol that Headstall can use.

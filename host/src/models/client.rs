@@ -7,13 +7,13 @@ use futures_util::{Stream, StreamExt, stream};
 use reqwest::Response;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use sse_stream::SseByteStream;
-use tokio::sync::{OnceCell, mpsc};
+use tokio::sync::mpsc;
 use tokio::time::timeout;
-use url::{Host, Url};
 
 use super::draft::Draft;
 use super::{Delta, Finished, Model, Request, failure, wire};
 use crate::limits::{Budget, Limits};
+use crate::net::Clients;
 use crate::secret::Redactor;
 use crate::{Error, ErrorCode, Result, Usage, text};
 
@@ -24,19 +24,12 @@ const MAX_ERROR_BYTES: usize = 64 << 10;
 const EPILOGUE: Duration = Duration::from_secs(5);
 
 pub struct Client {
-    /// Loading the system's certificates takes longer than a whole local turn, so plain HTTP to
-    /// this machine has a client without them. It also takes no proxy.
-    local: OnceCell<reqwest::Client>,
-    remote: OnceCell<reqwest::Client>,
-    redactor: Redactor,
-    limits: Limits,
+    pub http: Arc<Clients>,
+    pub redactor: Redactor,
+    pub limits: Limits,
 }
 
 impl Client {
-    pub fn new(redactor: Redactor, limits: Limits) -> Self {
-        Self { local: OnceCell::new(), remote: OnceCell::new(), redactor, limits }
-    }
-
     /// Sends progress to `deltas`. `usage` is kept up to date, so it also holds what a failed or
     /// abandoned request cost.
     pub async fn ask<E: From<Delta>>(
@@ -48,7 +41,10 @@ impl Client {
     ) -> Result<Finished> {
         let endpoint = model.endpoint()?;
         let exchange = async {
-            let post = self.http(&endpoint.url).await?.post(endpoint.url.clone());
+            let http = self.http.trusting(&endpoint.url).await.map_err(|cause| {
+                Error::new(ErrorCode::ProviderUnreachable, format!("cannot be reached: {cause:#}"))
+            })?;
+            let post = http.post(endpoint.url.clone());
             let post =
                 post.header(CONTENT_TYPE, "application/json").header(ACCEPT, "text/event-stream");
             let post = post
@@ -165,30 +161,5 @@ impl Client {
                 format!("was silent for {limit} (limits.modelIdleMs)"),
             )
         })
-    }
-
-    async fn http(&self, url: &Url) -> Result<&reqwest::Client> {
-        let is_local = url.scheme() == "http"
-            && match url.host() {
-                Some(Host::Domain(name)) => name == "localhost",
-                Some(Host::Ipv4(address)) => address.is_loopback(),
-                Some(Host::Ipv6(address)) => address.is_loopback(),
-                None => false,
-            };
-        let build = async || {
-            // Fails only if the embedding program has chosen a provider, which then serves.
-            #[expect(deprecated, reason = "ring builds in seconds, where aws-lc takes minutes")]
-            let _ = rustls::crypto::ring::default_provider().install_default();
-            let builder = reqwest::Client::builder()
-                .user_agent(concat!("headstall/", env!("CARGO_PKG_VERSION")))
-                .redirect(reqwest::redirect::Policy::none())
-                .connect_timeout(self.limits.model_connect_ms.duration());
-            let builder = if is_local { builder.no_proxy().tls_certs_only([]) } else { builder };
-            builder.build().map_err(|cause| {
-                let cause = anyhow::Error::from(cause);
-                Error::new(ErrorCode::ProviderUnreachable, format!("cannot be reached: {cause:#}"))
-            })
-        };
-        if is_local { &self.local } else { &self.remote }.get_or_try_init(build).await
     }
 }

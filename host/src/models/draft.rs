@@ -20,6 +20,7 @@ pub enum Stop {
 }
 
 /// A reply with something in it.
+#[derive(Clone)]
 pub struct Finished {
     pub content: Vec<Block>,
     pub stop: Stop,

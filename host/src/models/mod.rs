@@ -14,6 +14,7 @@ use serde::Deserialize;
 pub use self::catalog::{Catalog, Model};
 pub use self::client::Client;
 pub use self::draft::{Delta, Finished, Stop};
+use crate::message::BYTES_IN_A_TOKEN;
 use crate::{Content, Message, ToolResult};
 
 /// One request, in no provider's terms.
@@ -34,6 +35,15 @@ pub struct ToolSpec {
     pub name: String,
     pub description: String,
     pub parameters: serde_json::Value,
+    /// In bytes.
+    pub size: usize,
+}
+
+impl ToolSpec {
+    pub fn new(name: String, description: String, parameters: serde_json::Value) -> Self {
+        let size = name.len() + description.len() + parameters.to_string().len();
+        Self { name, description, parameters, size }
+    }
 }
 
 /// The provider settings that a harness may choose. Others could switch on hosted tools or
@@ -46,6 +56,13 @@ pub struct Sampling {
 }
 
 impl Request {
+    /// About how many tokens it holds.
+    pub fn tokens(&self) -> usize {
+        let fixed = self.system.len() + self.tools.iter().map(|tool| tool.size).sum::<usize>();
+        fixed / BYTES_IN_A_TOKEN
+            + self.messages.iter().map(|message| message.tokens()).sum::<usize>()
+    }
+
     fn has_images(&self) -> bool {
         self.messages.iter().any(|message| match &**message {
             Message::User { content } | Message::Tool(ToolResult { content, .. }) => {

@@ -6,9 +6,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use super::{ProgramSettings, invalid};
-use crate::config::tool_glob;
-use crate::limits::Millis;
+use super::hook::{CONVERSATION, REWRITE};
+use super::{Hook, HookSettings, ProgramSettings, invalid};
+use crate::net::SecretBinding;
 use crate::sandbox::Grants;
 use crate::{Result, text};
 
@@ -28,12 +28,18 @@ pub struct Manifest {
     pub description: Option<String>,
     /// Present if the plugin is a harness.
     pub harness: Option<HarnessSettings>,
+    /// Present if it adds tools.
+    pub tools: Option<Marker>,
+    /// Present if it is a context engine.
+    pub context_engine: Option<Marker>,
     #[serde(default)]
     pub hooks: BTreeMap<Hook, HookSettings>,
     #[serde(default)]
     pub programs: BTreeMap<String, ProgramSettings>,
     #[serde(default)]
     pub grants: Grants,
+    #[serde(default)]
+    pub secrets: BTreeMap<String, SecretBinding>,
     /// The JSON Schema of the plugin's config.
     pub config: Option<Value>,
 }
@@ -49,25 +55,10 @@ pub struct HarnessSettings {
     old_providers: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Hook {
-    BeforeToolCall,
-    AfterToolCall,
-    BeforeCompaction,
-    AfterCompaction,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct HookSettings {
-    /// Higher goes first.
-    pub priority: i32,
-    pub timeout_ms: Option<Millis>,
-    /// Globs of the tools that the hook is for. Absent, it is for all.
-    tools: Option<Vec<String>>,
-}
+/// A section that only has to be there.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Marker {}
 
 impl Manifest {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
@@ -97,15 +88,20 @@ impl Manifest {
                  and not `auto` or `openclaw`"
             ));
         }
-        if self.harness.is_none() && self.hooks.is_empty() {
+        if self.interfaces().next().is_none() {
             return Err(
-                "it declares nothing; add [harness], or a hook such as [hooks.before_tool_call]"
+                "it declares nothing; add [harness], [tools], [context_engine], or a hook such as \
+                 [hooks.before_tool_call]"
                     .into(),
             );
         }
         if !self.programs.keys().all(|name| text::is_plain_name(name, MAX_ID_BYTES)) {
             return Err("a name under [programs] may hold letters, digits, `_` and `-`".into());
         }
+        if let Some((section, grant)) = self.ungranted(&self.grants) {
+            return Err(format!("[{section}] needs `{grant} = true` under [grants]"));
+        }
+        self.hooks.iter().try_for_each(|(hook, settings)| settings.check(*hook))?;
         let mut timeouts = self.hooks.values().filter_map(|hook| hook.timeout_ms);
         if timeouts.any(|timeout| timeout.0.get() > MAX_HOOK_TIMEOUT_MS) {
             return Err(format!("`timeout_ms` may be {MAX_HOOK_TIMEOUT_MS} at most"));
@@ -125,18 +121,29 @@ impl Manifest {
 
     /// The interfaces that the component must export to do what is declared here.
     pub fn interfaces(&self) -> impl Iterator<Item = &'static str> {
-        let hooks = self.hooks.keys().map(|hook| match hook {
-            Hook::BeforeToolCall | Hook::AfterToolCall => "tool-hooks",
-            Hook::BeforeCompaction | Hook::AfterCompaction => "compaction-hooks",
-        });
-        self.harness.iter().map(|_| "harness").chain(hooks)
+        let kinds = [
+            (self.harness.is_some(), "harness"),
+            (self.tools.is_some(), "tool-provider"),
+            (self.context_engine.is_some(), "context-engine"),
+        ];
+        let kinds = kinds.into_iter().filter_map(|(is_declared, name)| is_declared.then_some(name));
+        kinds.chain(self.hooks.keys().map(|hook| hook.interface()))
     }
-}
 
-impl HookSettings {
-    pub fn covers(&self, tool: &str) -> bool {
-        self.tools
-            .as_ref()
-            .is_none_or(|globs| globs.iter().any(|glob| tool_glob(glob).matches(tool)))
+    /// A section that could do nothing with these `grants`, and the grant that it lacks.
+    pub fn ungranted(&self, grants: &Grants) -> Option<(String, &'static str)> {
+        let hooks = self.hooks.keys().map(|hook| (format!("hooks.{hook}"), hook.needs()));
+        let engine = self
+            .context_engine
+            .iter()
+            .map(|_| ("context_engine".into(), &[CONVERSATION, REWRITE][..]));
+        hooks.chain(engine).find_map(|(section, needs)| {
+            Some((section, needs.iter().find(|(_, has)| !has(grants))?.0))
+        })
+    }
+
+    /// Whether it guards anything, so that leaving it off would allow more.
+    pub fn is_gate(&self) -> bool {
+        self.hooks.iter().any(|(hook, settings)| hook.is_gate() || settings.gate)
     }
 }

@@ -1,6 +1,9 @@
 //! Plugins: WebAssembly components that carry their manifest.
 
 mod build;
+mod exports;
+mod hook;
+mod identity;
 mod manifest;
 mod package;
 mod plugin;
@@ -8,7 +11,7 @@ mod programs;
 mod registry;
 
 pub use self::build::build;
-pub(crate) use self::manifest::{Hook, HookSettings};
+pub(crate) use self::hook::{Hook, HookSettings};
 pub use self::package::pack;
 pub(crate) use self::plugin::Plugin;
 pub(crate) use self::programs::{ProgramSettings, find_program};

@@ -1,80 +1,45 @@
-//! A loaded plugin, and the calls into its exports.
+//! A loaded plugin.
 
 use std::sync::Arc;
 
-use serde_json::Value;
 use tokio::sync::OnceCell;
 use wasmtime::component::InstancePre;
 
 use super::manifest::Manifest;
 use super::package::Package;
 use super::{Hook, HookSettings, invalid};
-use crate::config::Switch;
-use crate::contract::exports::{compaction_hooks, doctor, harness, tool_hooks};
-use crate::contract::imports::types::{self, ModelInfo, Scope};
-use crate::contract::{PACKAGE, TurnHandle, VERSION};
+use crate::config::{PluginEntry, Switch};
+use crate::contract::{PACKAGE, VERSION};
 use crate::limits::{Limits, Millis};
-use crate::sandbox::{Call, Deadline, Guest, Identity, Sandbox, TurnServices};
+use crate::sandbox::{Call, Deadline, Grants, Guest, Identity, Sandbox, Site};
 use crate::{Error, ErrorCode, Result, text};
 
 pub struct Plugin {
-    package: Arc<Package<'static>>,
-    identity: Arc<Identity>,
-    sandbox: Arc<Sandbox>,
-    switched_off: Option<Switch>,
-    hook_timeout: Millis,
-    turn_timeout: Millis,
+    pub(super) package: Arc<Package<'static>>,
+    pub(super) identity: Arc<Identity>,
+    pub(super) sandbox: Arc<Sandbox>,
+    pub(super) switched_off: Option<Switch>,
+    /// What the operator says about it.
+    pub entry: PluginEntry,
     /// Compiled on first use, so that a plugin that no turn needs costs nothing and fails none.
-    code: OnceCell<Result<InstancePre<Guest>>>,
-}
-
-/// Calls `$body` with `$export` bound to the guest's instance of `$interface`.
-macro_rules! call_export {
-    ($plugin:expr, $call:expr, $interface:ident, |$export:ident, $store:ident| $body:expr) => {{
-        let call = $call;
-        let indices = $interface::GuestIndices::new(&call.code)
-            .map_err(|cause| $plugin.unloadable(&cause))?;
-        $plugin
-            .sandbox
-            .call(call, async move |mut $store, instance| {
-                let $export = indices.load(&mut $store, &instance)?;
-                $body
-            })
-            .await
-    }};
+    pub(super) code: OnceCell<Result<InstancePre<Guest>>>,
 }
 
 impl Plugin {
-    pub(super) fn new(
-        package: Package<'static>,
-        config: &Value,
-        switched_off: Option<Switch>,
-        sandbox: Arc<Sandbox>,
-        limits: &Limits,
-    ) -> Self {
-        let manifest = &package.manifest;
-        let identity = Identity {
-            id: manifest.id.clone(),
-            grants: manifest.grants,
-            config: config.to_string(),
-        };
-        Self {
-            package: Arc::new(package),
-            identity: Arc::new(identity),
-            sandbox,
-            switched_off,
-            hook_timeout: limits.hook_timeout_ms,
-            turn_timeout: limits.turn_timeout_ms,
-            code: OnceCell::new(),
-        }
-    }
-
     pub fn id(&self) -> &str {
         &self.identity.id
     }
 
     pub fn identity(&self) -> &Identity {
         &self.identity
+    }
+
+    pub fn grants(&self) -> &Grants {
+        &self.identity.grants
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.sandbox.limits
     }
 
     pub fn manifest(&self) -> &Manifest {
@@ -89,103 +54,36 @@ impl Plugin {
         self.package.manifest.hooks.get(&hook)
     }
 
-    /// Loads the plugin, and asks it what is wrong with its settings if it can tell.
-    pub async fn check(&self, tools: Vec<String>) -> Result<Vec<doctor::Finding>> {
-        let call = self.prepare_question().await?;
-        if !self.package.checks_itself {
-            return Ok(Vec::new());
-        }
-        call_export!(self, call, doctor, |export, store| export.call_check(store, &tools).await)
-    }
-
-    pub async fn contract(&self) -> Result<harness::Compatibility> {
-        let call = self.prepare_question().await?;
-        call_export!(self, call, harness, |export, store| export.call_contract(store).await)
-    }
-
-    pub async fn claim(&self, model: ModelInfo) -> Result<harness::Support> {
-        let call = self.prepare_question().await?;
-        call_export!(self, call, harness, |export, store| export.call_claim(store, &model).await)
-    }
-
-    pub async fn run_turn(&self, turn: Arc<dyn TurnServices>) -> Result<String> {
-        let call = self.prepare(Some(turn), deadline(self.turn_timeout, "turnTimeoutMs")).await?;
-        let answer = call_export!(self, call, harness, |export, store| {
-            let turn = store.data_mut().table.push(TurnHandle)?;
-            store.run_concurrent(async |store| export.call_run_turn(store, turn).await).await?
-        });
-        Ok(answer??.text)
-    }
-
-    pub async fn before_tool_call(
-        &self,
-        scope: Scope,
-        tool_call: types::ToolCall,
-    ) -> Result<tool_hooks::Decision> {
-        let call = self.prepare_hook(Hook::BeforeToolCall).await?;
-        self.hook_result(call_export!(self, call, tool_hooks, |export, store| {
-            export.call_before_tool_call(store, &scope, &tool_call).await
-        }))
-    }
-
-    pub async fn after_tool_call(
-        &self,
-        scope: Scope,
-        finished: Arc<tool_hooks::FinishedCall>,
-    ) -> Result<()> {
-        let call = self.prepare_hook(Hook::AfterToolCall).await?;
-        self.hook_result(call_export!(self, call, tool_hooks, |export, store| {
-            export.call_after_tool_call(store, &scope, &finished).await
-        }))
-    }
-
-    pub async fn before_compaction(
-        &self,
-        scope: Scope,
-        trigger: types::CompactionTrigger,
-        tokens: Option<u64>,
-    ) -> Result<()> {
-        let call = self.prepare_hook(Hook::BeforeCompaction).await?;
-        self.hook_result(call_export!(self, call, compaction_hooks, |export, store| {
-            export.call_before_compaction(store, &scope, &trigger, tokens).await
-        }))
-    }
-
-    pub async fn after_compaction(&self, scope: Scope, report: types::Compaction) -> Result<()> {
-        let call = self.prepare_hook(Hook::AfterCompaction).await?;
-        self.hook_result(call_export!(self, call, compaction_hooks, |export, store| {
-            export.call_after_compaction(store, &scope, &report).await
-        }))
-    }
-
-    async fn prepare_question(&self) -> Result<Call> {
-        self.prepare(None, deadline(self.hook_timeout, "hookTimeoutMs")).await
-    }
-
-    async fn prepare_hook(&self, hook: Hook) -> Result<Call> {
-        let deadline = match self.hook(hook).and_then(|settings| settings.timeout_ms) {
-            None => deadline(self.hook_timeout, "hookTimeoutMs"),
-            Some(own) => {
-                let what = format!(
-                    "took over {own}, the `timeout_ms` under [hooks.{hook}] in its plugin.toml"
-                );
-                Deadline {
-                    after: own.duration(),
-                    error: Error::new(ErrorCode::LimitExceeded, what),
-                }
+    /// The operator's timeout comes first, then the manifest's, then the host's.
+    pub(super) fn hook_deadline(&self, hook: Option<Hook>) -> Option<Deadline> {
+        let overrides = &self.entry.hooks;
+        let operators = hook.and_then(|hook| overrides.timeouts.get(&hook.to_string()).copied());
+        let own = hook.and_then(|hook| Some((self.hook(hook)?.timeout_ms?, hook)));
+        let (limit, place) = match (operators.or(overrides.timeout_ms), own) {
+            (Some(limit), _) => {
+                (limit, format!("the timeout in plugins.entries.{}.hooks", self.id()))
             }
+            (None, Some((limit, hook))) => {
+                (limit, format!("the `timeout_ms` under [hooks.{hook}] in its plugin.toml"))
+            }
+            (None, None) => return deadline(self.sandbox.limits.hook_timeout_ms, "hookTimeoutMs"),
         };
-        self.prepare(None, deadline).await
+        let error = Error::new(ErrorCode::LimitExceeded, format!("took over {limit}, {place}"));
+        Some(Deadline { after: limit.duration(), error })
+    }
+
+    pub(super) fn tool_deadline(&self) -> Option<Deadline> {
+        deadline(self.sandbox.limits.tool_timeout_ms, "toolTimeoutMs")
     }
 
     /// Compiling happens here, so it never counts against a deadline.
-    async fn prepare(
+    pub(super) async fn prepare(
         &self,
-        turn: Option<Arc<dyn TurnServices>>,
-        deadline: Deadline,
+        site: Option<&Arc<Site>>,
+        deadline: Option<Deadline>,
     ) -> Result<Call> {
         let code = self.code.get_or_init(|| self.load()).await.clone()?;
-        Ok(Call { code, plugin: self.identity.clone(), turn, deadline })
+        Ok(Call { code, plugin: self.identity.clone(), turn: None, site: site.cloned(), deadline })
     }
 
     async fn load(&self) -> Result<InstancePre<Guest>> {
@@ -194,7 +92,7 @@ impl Plugin {
         loaded.map_err(|cause| self.unloadable(&cause))
     }
 
-    fn unloadable(&self, cause: &wasmtime::Error) -> Error {
+    pub(super) fn unloadable(&self, cause: &wasmtime::Error) -> Error {
         let cause = text::clip_message(&format!("{cause:#}"));
         invalid(format!(
             "plugin `{}` will not load: {cause}; build it again against {PACKAGE}@{VERSION}, this \
@@ -202,15 +100,11 @@ impl Plugin {
             self.id()
         ))
     }
-
-    fn hook_result<T>(&self, returned: Result<Result<T, String>>) -> Result<T> {
-        returned?.map_err(|cause| {
-            let message = format!("plugin `{}` failed: {}", self.id(), text::clip_message(&cause));
-            Error::new(ErrorCode::PluginFailed, message)
-        })
-    }
 }
 
-fn deadline(limit: Millis, key: &str) -> Deadline {
-    Deadline { after: limit.duration(), error: Error::limit(format!("took over {limit}"), key) }
+fn deadline(limit: Millis, key: &str) -> Option<Deadline> {
+    Some(Deadline {
+        after: limit.duration(),
+        error: Error::limit(format!("took over {limit}"), key),
+    })
 }

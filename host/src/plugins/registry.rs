@@ -7,10 +7,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::identity::identity;
 use super::package::Package;
-use super::{Hook, Plugin, invalid};
-use crate::config::{Sections, Switch, is_near_miss};
+use super::{Plugin, invalid};
+use crate::config::{PluginEntry, Switch, is_near_miss};
 use crate::limits::Mib;
+use crate::net::Clients;
 use crate::sandbox::Sandbox;
 use crate::{Config, Error, Result, text};
 
@@ -23,19 +25,25 @@ pub struct Registry {
     plugins: BTreeMap<String, Arc<Plugin>>,
     /// The files that plugins came from, which agents must not change.
     pub files: Vec<PathBuf>,
+    pub context_engine: Option<Arc<Plugin>>,
     pub warnings: Vec<String>,
 }
 
 impl Registry {
     /// Takes the bundled plugins, those in `plugins.load.paths`, and an embedder's `extra` ones.
-    pub fn load(config: &Config, extra: Vec<Vec<u8>>, sandbox: &Arc<Sandbox>) -> Result<Self> {
+    pub fn load(
+        config: &Config,
+        extra: Vec<Vec<u8>>,
+        sandbox: &Arc<Sandbox>,
+        clients: &Arc<Clients>,
+    ) -> Result<Self> {
         let mut registry = Self::default();
         for component in BUNDLED {
             let package = Package::read(component)?;
             // A bundled hook has nothing to do until it is configured.
             let is_wanted = package.manifest.harness.is_some()
                 || config.sections.plugins.entries.contains_key(&package.manifest.id);
-            registry.add(package, is_wanted, config, sandbox)?;
+            registry.add(package, is_wanted, config, sandbox, clients)?;
         }
         for (index, path) in config.sections.plugins.load.paths.iter().enumerate() {
             let file = config.resolve_path(path);
@@ -48,16 +56,17 @@ impl Registry {
                 }
                 config.error_at(&["plugins", "load", "paths", &index.to_string()], message)
             })?;
-            registry.add(package, true, config, sandbox)?;
+            registry.add(package, true, config, sandbox, clients)?;
             registry.files.push(file);
         }
         for component in extra {
             let package = Package::read(component).map_err(|error| {
                 error.map_message(|cause| format!("cannot load a plugin: {cause}"))
             })?;
-            registry.add(package, true, config, sandbox)?;
+            registry.add(package, true, config, sandbox, clients)?;
         }
         registry.check_entries(config)?;
+        registry.choose_context_engine(config)?;
         Ok(registry)
     }
 
@@ -76,22 +85,20 @@ impl Registry {
         is_wanted: bool,
         config: &Config,
         sandbox: &Arc<Sandbox>,
+        clients: &Arc<Clients>,
     ) -> Result<()> {
         let id = package.manifest.id.clone();
         if self.plugins.contains_key(&id) {
             let message = format!("two plugins have the id `{id}`; remove one, or change its id");
             return Err(config.error_at(&["plugins", "load", "paths"], message));
         }
-        let Sections { plugins, limits, .. } = &config.sections;
-        let entry = plugins.entries.get(&id);
-        let settings = Value::Object(entry.map(|entry| entry.config.clone()).unwrap_or_default());
+        let plugins = &config.sections.plugins;
+        let entry = plugins.entries.get(&id).cloned().unwrap_or_default();
         let switched_off = if is_wanted { plugins.switched_off(&id) } else { Some(Switch::Entry) };
         match switched_off {
-            None => check_settings(&package, &settings, config)?,
+            None => check_settings(&package, &entry.config.clone().into(), config)?,
             // A gate is switched off by name or not at all.
-            Some(switch @ (Switch::Allow | Switch::All))
-                if package.manifest.hooks.contains_key(&Hook::BeforeToolCall) =>
-            {
+            Some(switch @ (Switch::Allow | Switch::All)) if package.manifest.is_gate() => {
                 let message = format!(
                     "this leaves the gate `{id}` off; {}, or set plugins.entries.{id}.enabled to \
                      false",
@@ -102,8 +109,40 @@ impl Registry {
             }
             Some(_) => {}
         }
-        let plugin = Plugin::new(package, &settings, switched_off, sandbox.clone(), limits);
+        let entry = if switched_off.is_some() { PluginEntry::default() } else { entry };
+        let plugin = Plugin {
+            identity: identity(&package.manifest, &entry, config, clients)?.into(),
+            package: package.into(),
+            sandbox: sandbox.clone(),
+            code: Default::default(),
+            switched_off,
+            entry,
+        };
         self.plugins.insert(id, Arc::new(plugin));
+        Ok(())
+    }
+
+    fn choose_context_engine(&mut self, config: &Config) -> Result<()> {
+        let error =
+            |message: &str| config.error_at(&["plugins", "slots", "contextEngine"], message);
+        let engines = self.enabled().filter(|plugin| plugin.manifest().context_engine.is_some());
+        let mut engines: Vec<_> = engines.cloned().collect();
+        match config.sections.plugins.slots.context_engine.as_deref().map(str::trim) {
+            Some("legacy" | "none") => engines.clear(),
+            Some(id) => {
+                engines.retain(|engine| engine.id() == id);
+                let missing = || error("ignoring this, since there is no such engine").to_string();
+                self.warnings.extend(engines.is_empty().then(missing));
+            }
+            None if engines.len() > 1 => {
+                let ids = text::list(engines.iter().map(|engine| engine.id()));
+                return Err(error(&format!(
+                    "there are several context engines; set this to one of {ids}"
+                )));
+            }
+            None => {}
+        }
+        self.context_engine = engines.pop();
         Ok(())
     }
 

@@ -8,9 +8,10 @@ use wasmtime::{Engine, Store, Trap, UpdateDeadline};
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use super::TurnServices;
 use super::memory::MemoryLimiter;
+use super::{Site, TurnServices};
 use crate::limits::Limits;
+use crate::net::Web;
 use crate::{Error, ErrorCode, text};
 
 /// Enough for a panic message or a traceback, which is all that stderr is read for.
@@ -19,17 +20,21 @@ const STDERR_BYTES: usize = 64 << 10;
 const MAX_RANDOM_BYTES: u64 = 1 << 20;
 
 /// The manifest's `[grants]`.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Grants {
     /// A harness may ask the turn's models.
     pub model: bool,
     /// A harness may list and call the dynamic tools.
     pub tools: bool,
-    /// A hook may change a call's arguments.
+    /// A hook may change calls, results, the prompt and messages.
     pub rewrite: bool,
     /// A hook may read what was said in the session.
     pub conversation: bool,
+    /// It may keep values between calls.
+    pub state: bool,
+    /// Globs of the hosts that it may send HTTPS requests to.
+    pub hosts: Vec<String>,
 }
 
 /// What every instance of one plugin shares.
@@ -38,11 +43,14 @@ pub struct Identity {
     pub grants: Grants,
     /// The operator's settings, as JSON.
     pub config: String,
+    pub web: Web,
 }
 
 pub struct Guest {
     pub(super) plugin: Arc<Identity>,
     pub(super) turn: Option<Arc<dyn TurnServices>>,
+    pub(super) site: Option<Arc<Site>>,
+    pub(super) limits: Arc<Limits>,
     pub(super) log_bytes_left: usize,
     pub(super) last_words: LastWords,
     pub table: ResourceTable,
@@ -54,8 +62,9 @@ impl Guest {
     pub(super) fn new(
         plugin: Arc<Identity>,
         turn: Option<Arc<dyn TurnServices>>,
+        site: Option<Arc<Site>>,
         last_words: LastWords,
-        limits: &Limits,
+        limits: Arc<Limits>,
     ) -> Self {
         let wasi = WasiCtx::builder()
             .allow_tcp(false)
@@ -66,8 +75,8 @@ impl Guest {
             .build();
         let mut table = ResourceTable::new();
         table.set_max_capacity(limits.plugin_handles.get());
-        let (log_bytes_left, memory) = (limits.plugin_log_kib.bytes(), MemoryLimiter::new(limits));
-        Self { plugin, turn, log_bytes_left, last_words, table, wasi, memory }
+        let (log_bytes_left, memory) = (limits.plugin_log_kib.bytes(), MemoryLimiter::new(&limits));
+        Self { plugin, turn, site, limits, log_bytes_left, last_words, table, wasi, memory }
     }
 
     pub(super) fn into_store(self, engine: &Engine, limits: &Limits) -> Store<Self> {

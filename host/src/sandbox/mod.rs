@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use wasmtime::component::{HasSelf, Instance, InstancePre, Linker};
 use wasmtime::{Engine, Store};
@@ -18,7 +19,7 @@ use self::cache::CodeCache;
 use self::cpu::Ticker;
 use self::guest::LastWords;
 pub use self::guest::{Grants, Guest, Identity};
-pub use self::imports::{Pending, TurnServices};
+pub use self::imports::{Pending, Site, TurnServices};
 use crate::contract::World;
 use crate::limits::Limits;
 use crate::{Error, Result};
@@ -30,7 +31,7 @@ pub struct Sandbox {
     linker: Linker<Guest>,
     cache: CodeCache,
     ticker: Ticker,
-    limits: Limits,
+    pub limits: Arc<Limits>,
 }
 
 /// One call into a plugin.
@@ -39,7 +40,10 @@ pub struct Call {
     pub plugin: Arc<Identity>,
     /// Only a harness that runs a turn has one.
     pub turn: Option<Arc<dyn TurnServices>>,
-    pub deadline: Deadline,
+    /// Absent for a question that is about no session.
+    pub site: Option<Arc<Site>>,
+    /// A turn keeps its own time.
+    pub deadline: Option<Deadline>,
 }
 
 /// The wall time that a call may take, and the error for taking more.
@@ -68,7 +72,7 @@ impl Sandbox {
             linker,
             cache: CodeCache::new(engine.clone(), cache_folder),
             ticker: Ticker::start(engine)?,
-            limits: limits.clone(),
+            limits: limits.clone().into(),
         })
     }
 
@@ -90,9 +94,9 @@ impl Sandbox {
         T: Send + 'static,
         F: Future<Output = wasmtime::Result<T>> + Send,
     {
-        let Call { code, plugin, turn, deadline } = call;
+        let Call { code, plugin, turn, site, deadline } = call;
         let last_words = LastWords::default();
-        let guest = Guest::new(plugin.clone(), turn, last_words.clone(), &self.limits);
+        let guest = Guest::new(plugin.clone(), turn, site, last_words.clone(), self.limits.clone());
         let sandbox = self.clone();
         let task = AbortOnDropHandle::new(tokio::spawn(async move {
             let run = async {
@@ -103,9 +107,11 @@ impl Sandbox {
             let result = sandbox.ticker.meter(run, sandbox.limits.plugin_cpu_ms).await;
             result.map_err(|trap| last_words.explain(trap, &sandbox.limits))
         }));
-        let result = match tokio::time::timeout(deadline.after, task).await {
-            Ok(joined) => joined?,
-            Err(_) => Err(deadline.error),
+        let result = match deadline {
+            Some(Deadline { after, error }) => {
+                timeout(after, task).await.unwrap_or(Ok(Err(error)))?
+            }
+            None => task.await?,
         };
         result.map_err(|error| error.map_message(|what| format!("plugin `{}` {what}", plugin.id)))
     }

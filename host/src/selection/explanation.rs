@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Answer, Origin, Poll, Reason, Rule, Selection, Selector};
+use super::{Origin, Poll, Reason, Rule, Selection, Selector, Stance};
 use crate::ConfigLine;
 
 /// The runtime that a turn would get, and why.
@@ -38,7 +38,7 @@ pub struct Candidate {
     pub runtime: String,
     /// What it said.
     #[serde(flatten)]
-    pub answer: Answer,
+    pub answer: Stance,
 }
 
 /// The kinds of rule that choose a runtime, the strongest first.

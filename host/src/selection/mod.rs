@@ -8,8 +8,8 @@ mod rules;
 use std::sync::Arc;
 
 pub use self::explanation::{Candidate, Explanation, RuntimeSource};
-pub use self::poll::Answer;
 use self::poll::Poll;
+pub use self::poll::Stance;
 pub use self::refs::{Choice, Reference, tidy};
 pub use self::rules::{Origin, Rule};
 use crate::config::{Agent, DEFAULT_RUNTIME, Fallback};

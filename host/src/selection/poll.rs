@@ -15,7 +15,7 @@ use crate::{Error, Result, text};
 #[serde(tag = "answer", rename_all = "snake_case")]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's line covers its fields")]
-pub enum Answer {
+pub enum Stance {
     /// It wants the model's turns when no runtime is named.
     Claims { priority: i32 },
     /// It runs the model when it is named.
@@ -31,7 +31,7 @@ pub enum Answer {
 pub struct Poll<'a> {
     plugins: &'a Registry,
     pub model: &'a Model,
-    answers: HashMap<&'a str, Answer>,
+    answers: HashMap<&'a str, Stance>,
 }
 
 impl<'a> Poll<'a> {
@@ -39,21 +39,21 @@ impl<'a> Poll<'a> {
         Self { plugins, model, answers: HashMap::new() }
     }
 
-    pub async fn ask(&mut self, harness: &'a Plugin) -> Answer {
+    pub async fn ask(&mut self, harness: &'a Plugin) -> Stance {
         if let Some(answer) = self.answers.get(harness.id()) {
             return answer.clone();
         }
         let answer = match harness.switched_off() {
-            Some(switch) => Answer::Disabled { fix: switch.undoing(harness.id()) },
+            Some(switch) => Stance::Disabled { fix: switch.undoing(harness.id()) },
             None => match harness.claim(self.model.info()).await {
                 Ok(Support::Claims(priority)) if harness.manifest().may_claim(&self.model.id) => {
-                    Answer::Claims { priority }
+                    Stance::Claims { priority }
                 }
-                Ok(Support::Claims(_) | Support::Accepts) => Answer::Accepts,
+                Ok(Support::Claims(_) | Support::Accepts) => Stance::Accepts,
                 Ok(Support::Declines(reason)) => {
-                    Answer::Declines { reason: text::one_line(&text::clip_message(&reason)) }
+                    Stance::Declines { reason: text::one_line(&text::clip_message(&reason)) }
                 }
-                Err(error) => Answer::Failed { error },
+                Err(error) => Stance::Failed { error },
             },
         };
         self.answers.insert(harness.id(), answer.clone());
@@ -70,13 +70,13 @@ impl<'a> Poll<'a> {
             ));
         };
         match self.ask(harness).await {
-            Answer::Claims { .. } | Answer::Accepts => Ok(harness.clone()),
-            Answer::Declines { reason } => Err(format!(
+            Stance::Claims { .. } | Stance::Accepts => Ok(harness.clone()),
+            Stance::Declines { reason } => Err(format!(
                 "runtime `{id}` declines {} ({reason}); choose another model or runtime",
                 self.model.id
             )),
-            Answer::Disabled { fix } => Err(format!("runtime `{id}` is disabled; {fix}")),
-            Answer::Failed { error } => Err(error.to_string()),
+            Stance::Disabled { fix } => Err(format!("runtime `{id}` is disabled; {fix}")),
+            Stance::Failed { error } => Err(error.to_string()),
         }
     }
 
@@ -86,10 +86,10 @@ impl<'a> Poll<'a> {
         let mut best = None;
         for harness in plugins.harnesses().filter(|harness| harness.manifest().may_claim(model)) {
             match self.ask(harness).await {
-                Answer::Claims { priority } if best.is_none_or(|(_, top)| priority > top) => {
+                Stance::Claims { priority } if best.is_none_or(|(_, top)| priority > top) => {
                     best = Some((harness, priority));
                 }
-                Answer::Failed { error } => return Err(error),
+                Stance::Failed { error } => return Err(error),
                 _ => {}
             }
         }

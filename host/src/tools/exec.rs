@@ -3,7 +3,7 @@
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::ExitStatus;
+use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use super::{Tool, ToolContext, ToolError};
 use crate::Content;
 use crate::config::Unjailed;
 use crate::home::create_private_dir;
-use crate::jail::{Jail, Job};
+use crate::jail::{Jail, Job, shell};
 
 /// How long to wait for the last output of a command that has ended. Only a process that left an
 /// unjailed command's group can hold the pipe open that long.
@@ -27,6 +27,7 @@ const DRAIN: Duration = Duration::from_secs(1);
 pub struct Exec {
     pub jail: Arc<Jail>,
     pub unjailed: Unjailed,
+    pub environment: Vec<(String, String)>,
     pub timeout: Duration,
     pub max_output_bytes: usize,
 }
@@ -115,11 +116,13 @@ impl Exec {
         let (reader, output) = io::pipe()?;
         let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
         let job = Job {
-            script,
+            words: [shell(), "-c", script].map(Into::into).into(),
+            environment: self.environment.clone(),
+            read_only: Vec::new(),
             bwrap,
             workspace: &context.workspace,
             state: &context.exec_state,
-            output,
+            stdio: [Stdio::null(), output.try_clone()?.into(), output.into()],
         };
         let mut running = self.jail.start(job)?;
 

@@ -1,5 +1,6 @@
-//! The dynamic tools: those built in, and an embedder's.
+//! The dynamic tools: those built in, an embedder's, plugins' and MCP servers'.
 
+mod ask_user;
 mod catalog;
 mod edit;
 mod exec;
@@ -7,8 +8,14 @@ mod find;
 mod grep;
 mod listing;
 mod ls;
+pub mod mcp;
+mod message;
+mod provided;
 mod read;
+mod registered;
+mod search;
 mod tail;
+mod toolbox;
 mod write;
 
 use std::fmt::Display;
@@ -19,14 +26,20 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
-pub use self::catalog::{Catalog, Registered};
-use crate::ids::SessionKey;
+pub use self::catalog::Catalog;
+pub use self::registered::{Output, Registered};
+pub use self::toolbox::Toolbox;
+use crate::delivery::{Attachment, Delivery};
+use crate::questions::Asker;
+use crate::sandbox::Site;
 use crate::workspace::{PathError, Workspace};
 use crate::{Content, SessionId, TenantId};
 
 /// The most that a built-in tool shows the model at once, as in pi.
 const MAX_OUTPUT_BYTES: usize = 50 << 10;
 const MAX_OUTPUT_LINES: usize = 2_000;
+/// The texts, images and files in one result from a plugin or a server.
+const MAX_PIECES: usize = 256;
 
 /// Something that a model can call. Every call passes the schema of [`Self::Arguments`] and the
 /// hooks before it gets here.
@@ -88,6 +101,10 @@ impl ToolError {
     pub fn new(message: impl Display) -> Self {
         Self(message.to_string())
     }
+
+    fn too_many_pieces() -> Self {
+        Self::new(format!("The result has over {MAX_PIECES} pieces. Ask for less."))
+    }
 }
 
 impl<E: std::error::Error> From<E> for ToolError {
@@ -98,25 +115,42 @@ impl<E: std::error::Error> From<E> for ToolError {
 
 /// Whom a tool is running for, and where.
 pub struct ToolContext {
-    pub(crate) key: SessionKey,
+    pub(crate) site: Arc<Site>,
     pub(crate) workspace: Arc<Workspace>,
     pub(crate) exec_state: PathBuf,
+    pub(crate) tools: Toolbox,
+    pub(crate) delivery: Delivery,
+    pub(crate) asker: Asker,
 }
 
 impl ToolContext {
     /// The tenant of the turn.
     pub fn tenant(&self) -> &TenantId {
-        &self.key.tenant
+        &self.site.key.tenant
     }
 
     /// The session of the turn.
     pub fn session(&self) -> &SessionId {
-        &self.key.session
+        &self.site.key.session
     }
 
     /// The workspace's folder. A tool that opens files there must confine paths itself.
     pub fn workspace(&self) -> &Path {
         self.workspace.path()
+    }
+
+    /// The file at `path` in the workspace.
+    pub(crate) async fn attachment(
+        &self,
+        path: String,
+        limit: usize,
+    ) -> Result<Attachment, ToolError> {
+        let workspace = self.workspace.clone();
+        let read = move || {
+            let data = workspace.resolve(&path).and_then(|place| place.read(limit));
+            Ok(Attachment::new(&path, data.map_err(cannot("send", &path))?))
+        };
+        tokio::task::spawn_blocking(read).await?
     }
 
     /// Runs file work off the async threads. Its token is cancelled if this future is dropped.

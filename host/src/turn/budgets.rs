@@ -9,7 +9,7 @@ use crate::limits::{Budget, Limits};
 pub struct Budgets {
     pub model_requests: Budget,
     pub tool_calls: Budget,
-    /// Two for each compaction: its start and its end.
+    /// Three for each compaction: its start, the engine's summary and its end.
     pub compaction_steps: Budget,
     pub event_bytes: Budget,
     pub history_bytes: Budget,
@@ -36,7 +36,7 @@ impl Budgets {
                 "turnToolCalls",
             ),
             compaction_steps: Budget::new(
-                2 * compactions.get(),
+                3 * compactions.get(),
                 format!("the turn compacted {compactions} times and wanted more"),
                 "turnCompactions",
             ),

@@ -6,41 +6,28 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::live::Turn;
-use crate::contract::ReplyEvents;
-use crate::contract::imports::{model, tools, turn as wit, types};
+use crate::config::CatalogMode;
+use crate::contract::imports::{model, turn as wit, types};
+use crate::contract::{ReplyEvents, parts, unknown_case};
+use crate::delivery::Attachment;
 use crate::models::Model;
 use crate::sandbox::{Pending, TurnServices};
-use crate::sessions::context;
-use crate::{Compaction, CompactionTrigger, Event, Result, ToolCall, ToolResult, text};
+use crate::{Compaction, CompactionTrigger, Error, Event, Result, ToolCall, ToolResult, text};
 
 /// Charged for each event beside its text, so that empty ones run out too.
 const EVENT_OVERHEAD_BYTES: usize = 64;
 
 impl TurnServices for Turn {
-    fn scope(&self) -> types::Scope {
-        self.scope.clone()
-    }
-
     fn input(&self) -> Vec<types::Part> {
-        self.input.iter().map(Into::into).collect()
+        parts(&self.input.lock())
     }
 
     fn system_prompt(&self) -> String {
-        self.system_prompt.to_string()
+        self.context.system().to_string()
     }
 
     fn models(&self) -> Vec<types::ModelInfo> {
         self.models.iter().map(Model::info).collect()
-    }
-
-    fn history(&self, first: u64, limit: u32) -> Vec<wit::Entry> {
-        self.transcript.read(|entries| {
-            context::range(entries, first, u64::MAX)
-                .iter()
-                .take(limit as usize)
-                .map(Into::into)
-                .collect()
-        })
     }
 
     fn emit(&self, event: wit::Event) -> Result<()> {
@@ -57,7 +44,7 @@ impl TurnServices for Turn {
             wit::Event::Notice(notice) => (
                 notice.len(),
                 Event::Notice {
-                    message: format!("{}: {}", self.scope.runtime, text::clip_message(&notice)),
+                    message: format!("{}: {}", self.harness.id(), text::clip_message(&notice)),
                 },
             ),
             wit::Event::Other(json) => (
@@ -70,7 +57,7 @@ impl TurnServices for Turn {
         self.budgets.event_bytes.spend(EVENT_OVERHEAD_BYTES + size)?;
         // A harness that timed out may still be running when its result is given.
         if !self.tasks.is_closed() {
-            self.channel.send(event);
+            self.hooks.outlet.send(event);
         }
         Ok(())
     }
@@ -83,14 +70,61 @@ impl TurnServices for Turn {
         self.start_model_request(request)
     }
 
-    fn tools(&self) -> Vec<tools::ToolSpec> {
-        let specs = self.tools.specs().map(|spec| tools::ToolSpec {
-            name: spec.name.clone(),
-            description: spec.description.clone(),
-            parameters: spec.parameters.to_string(),
+    fn measure(&self, request: model::Request) -> Result<u64> {
+        self.measure_request(request)
+    }
+
+    fn steering(self: Arc<Self>, wait: bool) -> Result<Pending<Option<Vec<types::Part>>>> {
+        Ok(self.offer_steering(wait))
+    }
+
+    fn accept_steering(self: Arc<Self>) -> Result<Pending<()>> {
+        self.commit_steering()
+    }
+
+    fn attach(self: Arc<Self>, file: wit::FileSource) -> Result<Pending<()>> {
+        self.ensure_running()?;
+        Ok(Box::pin(async move {
+            let file = match file {
+                wit::FileSource::Data(file) => Attachment::new(&file.name, file.data),
+                wit::FileSource::Path(path) => {
+                    let found = self.tooling.attachment(path, self.limits().file_mib.bytes()).await;
+                    found.map_err(|cause| Error::invalid_request(cause.0))?
+                }
+                wit::FileSource::Other(_) => return Err(unknown_case("file-source")),
+            };
+            self.tooling.delivery.attach(file)
+        }))
+    }
+
+    fn tools(&self) -> Vec<types::ToolSpec> {
+        let specs = self.tooling.tools.all().map(|tool| types::ToolSpec {
+            name: tool.spec.name.clone(),
+            description: tool.spec.description.clone(),
+            parameters: tool.spec.parameters.to_string(),
+            catalog_mode: match tool.origin.as_ref().map(|origin| origin.mode) {
+                Some(CatalogMode::DirectOnly) => types::CatalogMode::DirectOnly,
+                _ => types::CatalogMode::Automatic,
+            },
             extra: None,
         });
         specs.collect()
+    }
+
+    fn offered_tools(&self) -> Vec<String> {
+        self.tooling.tools.offered()
+    }
+
+    fn last_compaction(&self) -> Option<Compaction> {
+        self.latest_compaction()
+    }
+
+    fn engine_summary(
+        self: Arc<Self>,
+        dropped: types::EntryRange,
+        focus: Option<String>,
+    ) -> Result<Pending<Option<String>>> {
+        self.ask_engine_for_summary(dropped, focus)
     }
 
     fn call_tool(self: Arc<Self>, call: ToolCall) -> Result<Pending<ToolResult>> {

@@ -4,166 +4,203 @@
 //! aborted. So every commit finishes, whatever the harness does.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
+use serde_json::json;
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::budgets::Budgets;
-use super::plan::Plan;
-use crate::contract::imports::types;
-use crate::hooks::Hooks;
-use crate::ids::SessionKey;
+use super::context::Context;
+use super::plan::{Opening, Plan, said_in};
+use crate::contract::exports::lifecycle_hooks::StartCause;
+use crate::delivery::Delivery;
+use crate::history::{Draft, Transcript};
+use crate::hooks::{Ended, Hooks};
+use crate::ids::random_hex;
 use crate::limits::Limits;
 use crate::models::Model;
-use crate::services::Services;
-use crate::sessions::Transcript;
-use crate::storage::{Lease, TurnHeader};
-use crate::{
-    Channel, Content, Error, ErrorCode, Event, Message, Reply, ReplyPart, Result, ToolContext,
-    Usage, tools,
-};
+use crate::plugins::Plugin;
+use crate::questions::Asker;
+use crate::queue::Queue;
+use crate::sandbox::Pending;
+use crate::storage::{Closing, Lease, TurnHeader};
+use crate::{Content, Error, Event, Outcome, Result, ToolContext, TurnResult, Usage};
 
 pub struct Turn {
-    pub services: Arc<Services>,
-    pub channel: Arc<dyn Channel>,
+    pub queue: Queue,
+    pub hooks: Hooks,
+    pub harness: Arc<Plugin>,
     pub transcript: Transcript,
     pub budgets: Budgets,
-    pub context: ToolContext,
-    pub system_prompt: Arc<str>,
+    pub tooling: ToolContext,
+    pub context: Context,
     pub models: Vec<Model>,
-    pub tools: tools::Catalog,
+    /// What the harness's current pass answers.
+    pub input: Mutex<Vec<Content>>,
+    /// The steering that the harness has been shown, and has yet to accept.
+    pub offered: tokio::sync::Mutex<Vec<Draft>>,
     /// The model that was asked last, and the tokens of all requests.
     pub spent: Mutex<(String, Usage)>,
     /// Closes when the latest tool call has been admitted or refused.
     pub last_admission: Mutex<Option<oneshot::Receiver<()>>>,
     pub tasks: TaskTracker,
+    pub interrupt: CancellationToken,
     /// Stops model requests and tools.
     pub stop: CancellationToken,
-    /// Stops observers, which get a little longer.
-    stop_observers: CancellationToken,
-    pub scope: types::Scope,
-    pub input: Vec<Content>,
+    /// Stops hooks on what has happened already, which get a little longer.
+    pub stop_hooks: CancellationToken,
 }
 
 impl Turn {
-    /// Commits the prompt.
+    /// Commits the prompts, if there are any.
     pub async fn begin(
-        services: Arc<Services>,
-        key: SessionKey,
-        lease: Box<dyn Lease>,
         plan: Plan,
-        channel: Arc<dyn Channel>,
-        interrupt: &CancellationToken,
-    ) -> Result<Self> {
-        let Plan { input, history, selection, workspace, prompt } = plan;
-        let agent = &selection.agent;
-        let (runtime, model) = (selection.harness.id().to_owned(), selection.models[0].id.clone());
-        let header =
-            TurnHeader { agent: agent.id.clone(), runtime: runtime.clone(), model: model.clone() };
-        let transcript = Transcript::begin(lease, history, header, input.clone()).await?;
+        opening: Opening,
+        lease: Box<dyn Lease>,
+        interrupt: CancellationToken,
+    ) -> Result<Arc<Self>> {
+        let Plan { queue, hooks, selection, workspace, is_first_turn, .. } = plan;
+        let Opening { prompts, system, tools, warnings } = opening;
+        let (Queue { services, key, .. }, Hooks { site, outlet, .. }) = (&queue, &hooks);
+        let (sections, model) = (&services.config.sections, selection.models[0].id.clone());
+        let transcript = Transcript::new(lease, site.history.clone(), outlet.trajectory.clone());
 
-        let scope = types::Scope {
-            agent: agent.id.clone(),
-            session: key.session.to_string(),
-            runtime: runtime.clone(),
-            extra: None,
-        };
-        channel.send(Event::Started {
-            session: key.session.clone(),
-            agent: agent.id.clone(),
-            runtime,
-            model: model.clone(),
-        });
-        for message in selection.notices.into_iter().chain(prompt.warnings) {
-            channel.send(Event::Notice { message });
+        let (input, past) = (said_in(&prompts), site.history.next_id());
+        let mut first_entry = past;
+        if !prompts.is_empty() {
+            let (agent, runtime) = (site.scope.agent.clone(), site.scope.runtime.clone());
+            let header =
+                TurnHeader { agent: agent.clone(), runtime: runtime.clone(), model: model.clone() };
+            first_entry = transcript.begin(header, prompts).await?;
+            outlet.send(Event::Started {
+                session: key.session.clone(),
+                agent,
+                runtime,
+                model: model.clone(),
+            });
+            if is_first_turn {
+                hooks
+                    .session_start(if past == 1 { StartCause::Fresh } else { StartCause::Carried })
+                    .await;
+            }
         }
-        Ok(Self {
-            budgets: Budgets::new(&services.config.sections.limits),
-            context: ToolContext {
-                exec_state: services.home.exec_state(&key),
-                key,
-                workspace: Arc::new(workspace),
-            },
-            system_prompt: prompt.text.into(),
+        warnings.into_iter().for_each(|warning| outlet.warn(warning));
+
+        let (limits, visible) = (&sections.limits, sections.messages.visible_replies);
+        let tooling = ToolContext {
+            site: site.clone(),
+            workspace: workspace.into(),
+            exec_state: services.home.exec_state(key),
+            tools,
+            delivery: Delivery::new(
+                hooks.clone(),
+                visible,
+                services.home.files(key),
+                limits.turn_files_mib,
+            ),
+            asker: Asker::new(hooks.clone(), limits.clone(), services.private_lines.clone()),
+        };
+        Ok(Arc::new(Self {
+            budgets: Budgets::new(limits),
+            context: Context::new(system, first_entry),
+            harness: selection.harness,
             models: selection.models,
-            tools: services.tools.for_agent(&services.config, agent),
+            input: input.into(),
+            offered: Default::default(),
             spent: Mutex::new((model, Usage::default())),
             last_admission: Mutex::default(),
             tasks: TaskTracker::new(),
             stop: interrupt.child_token(),
-            stop_observers: CancellationToken::new(),
-            services,
-            channel,
+            stop_hooks: CancellationToken::new(),
+            interrupt,
+            queue,
+            hooks,
             transcript,
-            scope,
-            input,
-        })
+            tooling,
+        }))
     }
 
-    /// Stops what the harness left running, and puts the session on disk.
-    pub async fn end(
-        &self,
-        answer: Result<String>,
-        interrupt: &CancellationToken,
-    ) -> Result<String> {
-        let answer = match answer {
-            _ if interrupt.is_cancelled() => Err(Error::cancelled()),
-            Ok(text) if text.trim().is_empty() => Err(Error::new(
-                ErrorCode::EmptyReply,
-                format!("runtime `{}` ended the turn with no answer", self.scope.runtime),
-            )),
-            answer => answer,
+    /// Delivers what there is to deliver, tells the hooks, and puts the session on disk.
+    pub async fn end(&self, answer: Result<String>, start: Instant) -> TurnResult {
+        let delivery = &self.tooling.delivery;
+        let delivered = match answer {
+            Ok(text) => self.interrupt.run_until_cancelled(delivery.finish(text)).await,
+            // Its files are worth having, even so.
+            Err(error) => self
+                .interrupt
+                .run_until_cancelled(delivery.finish(String::new()))
+                .await
+                .map(|_| Err(error)),
         };
-        self.wind_down(interrupt).await;
+        let outcome =
+            Outcome::of(delivered.unwrap_or_else(|| Err(Error::cancelled())), &self.interrupt);
+        let (model, usage) = self.spent.lock().clone();
+        let ended = Ended { outcome: &outcome, usage, took: start.elapsed() };
+        if let Some(engine) = self.hooks.engine() {
+            engine.after_turn(&ended).await;
+        }
+        self.hooks.agent_end(&ended).await;
 
-        let is_recorded = |text: &&String| {
-            let last =
-                self.transcript.read(|entries| entries.last().map(|entry| entry.message.clone()));
-            matches!(last.as_deref(), Some(Message::Assistant(reply)) if reply.text() == **text)
+        let mut result = TurnResult {
+            turn: Some(random_hex()),
+            runtime: Some(self.harness.id().into()),
+            model: Some(model),
+            files: delivery.files(),
+            ..TurnResult::unstarted(self.queue.key.session.clone(), outcome)
         };
-        let unrecorded = answer.as_ref().ok().filter(|text| !is_recorded(text));
-        let reply = unrecorded
-            .map(|text| Message::Assistant(Reply::of(ReplyPart::Text { text: text.clone() })));
-        let stored = self.transcript.end(reply, self.spent().1).await;
-        answer.and_then(|text| stored.map(|()| text))
+        let for_those_who_joined = json!(result).to_string();
+        result.usage = usage;
+        if let Err(error) = self.close(json!(result), for_those_who_joined).await {
+            result.outcome = Outcome::Failed { error };
+        }
+        result
     }
 
-    async fn wind_down(&self, interrupt: &CancellationToken) {
+    pub async fn close(&self, last_step: serde_json::Value, ending: String) -> Result<()> {
+        let (spent, kept_turns) = (self.spent.lock().1, self.limits().trajectory_turns.0.get());
+        let steps = self.hooks.outlet.trajectory.finish(last_step);
+        self.transcript.close(Closing { spent, steps, kept_turns, ending }).await
+    }
+
+    /// Stops what the harness left running.
+    pub async fn wind_down(&self) -> Result<()> {
         self.stop.cancel();
         self.tasks.close();
         let limits = self.limits();
         tokio::select! {
             () = self.tasks.wait() => {}
             () = sleep(limits.hook_timeout_ms.duration()) => {}
-            () = interrupt.cancelled().then(|()| sleep(limits.cancel_grace_ms.duration())) => {}
+            () = self.interrupt.cancelled().then(|()| sleep(limits.cancel_grace_ms.duration())) => {}
         }
-        self.stop_observers.cancel();
+        self.stop_hooks.cancel();
         self.tasks.wait().await;
+        self.transcript.close_open_calls().await
     }
 
-    pub fn spent(&self) -> (String, Usage) {
-        self.spent.lock().clone()
+    /// Runs `work` to its end, even if the harness stops waiting for it.
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Pending<T> {
+        self.tasks.spawn(work).map(|joined| joined?).boxed()
     }
 
     pub fn limits(&self) -> &Limits {
-        &self.services.config.sections.limits
-    }
-
-    pub fn hooks(&self) -> Hooks<'_> {
-        Hooks { plugins: &self.services.plugins, scope: &self.scope, channel: &*self.channel }
+        &self.queue.services.config.sections.limits
     }
 
     /// Runs `observers` once those of the last event are done.
-    pub async fn observe(&self, observers: impl Future<Output = ()>) {
+    pub async fn observe<T>(&self, observers: impl Future<Output = T>) -> Option<T> {
         let in_turn = async {
             let _slot = self.budgets.observer_slot.acquire().await;
-            observers.await;
+            observers.await
         };
-        self.stop_observers.run_until_cancelled(in_turn).await;
+        self.stop_hooks.run_until_cancelled(in_turn).await
     }
 
     pub fn ensure_running(&self) -> Result<()> {

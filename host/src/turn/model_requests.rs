@@ -1,15 +1,17 @@
 //! A harness's model requests: checked, filled in from the history, sent, and committed.
 
-use std::cell::LazyCell;
 use std::sync::Arc;
+use std::time::Instant;
 
+use serde_json::json;
 use tokio::sync::mpsc;
 
 use super::live::Turn;
-use crate::contract::imports::model::{self as wit, ContextItem, ReplyEvent, StopReason};
-use crate::contract::{ReplyEvents, unknown_case};
-use crate::models::{Delta, Finished, Model, Request, Sampling, Stop, ToolSpec};
-use crate::sessions::context;
+use crate::contract::imports::model::{self as wit, ReplyEvent, StopReason};
+use crate::contract::imports::types::ContextItem;
+use crate::contract::{ReplyEvents, millis};
+use crate::history::context;
+use crate::models::{Delta, Finished, Model, Request, Sampling, Stop};
 use crate::{Error, ErrorCode, Message, Reply, ReplyPart, Result, Usage, text};
 
 /// Deltas that wait for a harness, after which the provider's stream does.
@@ -35,20 +37,54 @@ impl Turn {
 
         let (events, receiver) = mpsc::channel(BUFFERED_EVENTS);
         self.tasks.clone().spawn(async move {
-            let mut usage = Usage::default();
-            let client = &self.services.client;
+            self.observe(self.hooks.llm_input(&model.id, &request)).await;
+            let (mut usage, start) = (Usage::default(), Instant::now());
+            let client = &self.queue.services.client;
             let finished = tokio::select! {
-                finished = client.ask(&model, &request, &events, &mut usage) => finished,
+                biased;
                 () = self.stop.cancelled() => Err(Error::cancelled()),
                 () = events.closed() => Err(Error::cancelled()),
+                finished = client.ask(&model, &request, &events, &mut usage) => finished,
             };
+            let took = start.elapsed();
             self.spent.lock().1 += usage;
             drop(slot);
-            let reply = async { self.settle(finished?, model.id, usage, is_aside).await };
-            // The harness may have stopped listening.
-            let _ = events.send(reply.await.map(ReplyEvent::Done)).await;
+            self.hooks.outlet.trajectory.record(json!({
+                "type": "model_request",
+                "model": model.id,
+                "aside": is_aside,
+                "messages": request.messages.len(),
+                "tools": request.tools.len(),
+                "usage": usage,
+                "duration_ms": millis(took),
+                "error": finished.as_ref().err(),
+            }));
+            let reply = self.settle(finished.clone(), &model.id, usage, is_aside).await;
+            let answer = async {
+                // The harness may have stopped listening.
+                let _ = events.send(reply.map(ReplyEvent::Done)).await;
+            };
+            let content = finished.as_ref().map(|finished| &finished.content[..]);
+            tokio::join!(
+                self.observe(self.hooks.llm_output(&model.id, content, usage, took)),
+                answer
+            );
         });
         Ok(receiver)
+    }
+
+    pub(super) fn measure_request(&self, request: wit::Request) -> Result<u64> {
+        let is_conversation = matches!(request.context[..], [ContextItem::Conversation]);
+        let counted = self.transcript.read(context::counted_tokens).filter(|_| is_conversation);
+        let estimate = match self.fill_in(request) {
+            Ok(request) => request.tokens(),
+            // No window is this large.
+            Err(error) if *error.code() == ErrorCode::ContextOverflow => {
+                self.limits().model_request_mib.bytes()
+            }
+            Err(error) => return Err(error),
+        };
+        Ok(counted.unwrap_or(0).max(estimate as u64))
     }
 
     fn model(&self, id: &str) -> Result<&Model> {
@@ -70,76 +106,46 @@ impl Turn {
                 },
             )?;
         Ok(Request {
-            system: request.system.map_or_else(|| self.system_prompt.clone(), Into::into),
+            system: request.system.map_or_else(|| self.context.system(), Into::into),
             messages: self.messages(request.context)?,
-            tools: self.offered_tools(&request.tools)?,
+            tools: self.tooling.tools.specs(&request.tools).map_err(Error::invalid_request)?,
             require_tool: request.require_tool,
             max_tokens: request.max_output_tokens,
             sampling: sampling.unwrap_or_default(),
-            cache_key: self.context.key.file_name(),
+            cache_key: self.queue.key.file_name(),
         })
-    }
-
-    fn messages(&self, items: Vec<ContextItem>) -> Result<Vec<Arc<Message>>> {
-        let limit = self.limits().model_request_mib;
-        let conversation = LazyCell::new(|| self.transcript.read(context::conversation));
-        let (mut messages, mut size) = (Vec::new(), 0);
-        for item in items {
-            let known = messages.len();
-            match item {
-                ContextItem::Conversation => messages.extend_from_slice(&conversation),
-                ContextItem::Entries(range) => self.transcript.read(|entries| {
-                    let named = context::range(entries, range.first, range.last);
-                    messages.extend(named.iter().map(|entry| entry.message.clone()));
-                }),
-                ContextItem::Message(message) => messages.push(Arc::new(message.try_into()?)),
-                ContextItem::Other(_) => return Err(unknown_case("context-item")),
-            }
-            size += messages[known..].iter().map(|message| message.size()).sum::<usize>();
-            if size > limit.bytes() {
-                let message = format!(
-                    "the request is over {limit}; start a new session, \
-                     or raise limits.modelRequestMib"
-                );
-                return Err(Error::new(ErrorCode::ContextOverflow, message));
-            }
-        }
-        let messages = context::for_model(messages);
-        if messages.is_empty() {
-            Err(Error::invalid_request("the request has no messages"))
-        } else {
-            Ok(messages)
-        }
-    }
-
-    /// In the catalog's order, which keeps the prompt's start the same for the provider's cache.
-    fn offered_tools(&self, names: &[String]) -> Result<Vec<Arc<ToolSpec>>> {
-        let catalog = &self.tools;
-        names
-            .iter()
-            .try_for_each(|name| catalog.get(name).map(drop))
-            .map_err(Error::invalid_request)?;
-        Ok(catalog.specs().filter(|spec| names.contains(&spec.name)).cloned().collect())
     }
 
     async fn settle(
         &self,
-        Finished { mut content, stop }: Finished,
-        model: String,
+        finished: Result<Finished>,
+        model: &str,
         usage: Usage,
         is_aside: bool,
     ) -> Result<wit::Reply> {
+        let has_said_it_all = |error: &Error| {
+            *error.code() == ErrorCode::EmptyReply
+                && !is_aside
+                && self.tooling.delivery.has_output()
+        };
+        let Finished { mut content, stop } = match finished {
+            Err(error) if has_said_it_all(&error) => {
+                Finished { content: Vec::new(), stop: Stop::Finished }
+            }
+            finished => finished?,
+        };
+        let is_kept = !is_aside && !content.is_empty();
         for block in &mut content {
             if let ReplyPart::ToolCall(call) = &mut block.part {
                 self.transcript.assign_call_id(&mut call.id, !is_aside);
             }
         }
-        let reply = Reply { content, model: Some(model), usage: Some(usage) };
+        let reply = Reply { content, model: Some(model.into()), usage: Some(usage) };
         let text = reply.text();
         let message = Message::Assistant(reply);
         let calls = message.calls().map(|call| call.clone().into()).collect();
         let mut entry = None;
-        if !is_aside {
+        if is_kept {
             self.budgets.history_bytes.spend(message.size())?;
             entry = Some(self.transcript.append(message).await?);
         }

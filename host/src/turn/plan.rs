@@ -1,58 +1,130 @@
 //! Everything that is settled before a turn starts. A failure here stores nothing.
 
-use std::mem::take;
+use std::sync::Arc;
+
+use serde_json::json;
 
 use super::TurnRequest;
-use crate::ids::SessionKey;
+use crate::config::VisibleReplies;
+use crate::history::Draft;
+use crate::hooks::Hooks;
+use crate::outlet::MESSAGE_TOOL;
 use crate::prompt::{self, Prompt};
+use crate::queue::{Place, Queue};
 use crate::selection::Selection;
-use crate::services::Services;
+use crate::storage::{Lease, Phase};
+use crate::tools::Toolbox;
 use crate::workspace::Workspace;
-use crate::{Content, Entry, Error, Image, Result};
+use crate::{Channel, Content, Message, Result};
 
 pub struct Plan {
-    pub input: Vec<Content>,
-    pub history: Vec<Entry>,
+    pub queue: Queue,
+    pub hooks: Hooks,
     pub selection: Selection,
     pub workspace: Workspace,
-    pub prompt: Prompt,
+    pub is_first_turn: bool,
+    prompt: Prompt,
+}
+
+/// What a turn starts with, once the hooks have had their say.
+pub struct Opening {
+    pub prompts: Vec<Draft>,
+    pub system: String,
+    pub tools: Toolbox,
+    pub warnings: Vec<String>,
 }
 
 impl Plan {
     pub async fn make(
-        services: &Services,
-        key: &SessionKey,
-        mut request: TurnRequest,
+        queue: Queue,
+        lease: &dyn Lease,
+        request: &TurnRequest,
+        channel: Arc<dyn Channel>,
     ) -> Result<Self> {
-        let input = input(services, take(&mut request.text), take(&mut request.images))?;
-        let stored = services.storage.summary(key).await?;
-        let selection = services.selector().select(request.wish(stored.as_ref())).await?;
+        let Queue { services, key, .. } = &queue;
+        let stored = services.end_lost_turn(key, lease, &channel).await?;
+        let selector = services.selector();
+        let selection = selector.select(request.wish(stored.as_ref())).await?;
         selection.harness.require_programs(&services.config)?;
         // A missing key is a mistake in the set-up, which a fallback would only hide.
         selection.models[0].endpoint()?;
 
-        let workspace = services.workspace(&selection.agent, request.workspace).await?;
+        let workspace = services.workspace(&selection.agent, request.workspace.clone()).await?;
         let (agent, limits) = (selection.agent.clone(), services.config.sections.limits.clone());
         let prepared = tokio::task::spawn_blocking(move || {
             (prompt::prepare(&workspace, &agent, &limits), workspace)
         });
         let (mut prompt, workspace) = prepared.await?;
-        services.models.redactor.redact(&mut prompt.text);
-        let history = services.storage.entries(key).await?;
-        Ok(Self { input, history, selection, workspace, prompt })
+        services.redactor.redact(&mut prompt.text);
+
+        let hooks =
+            services.hooks(key, &selection.agent.id, selection.harness.id(), channel).await?;
+        hooks.outlet.trajectory.record(json!({
+            "type": "selection",
+            "runtime": selection.harness.id(),
+            "models": Vec::from_iter(selection.models.iter().map(|model| &model.id)),
+            "source": selection.reason.source(),
+            "rule": selector.describe(&selection.reason),
+        }));
+        let is_first_turn = stored.is_none_or(|session| session.phase == Phase::New);
+        Ok(Self { queue, hooks, selection, workspace, is_first_turn, prompt })
+    }
+
+    /// Passes the sender's `input`, and the messages that go with it, through the gates.
+    pub async fn open(&self, input: Vec<Content>, place: &Place) -> Result<Opening> {
+        self.hooks.before_agent_run(&input).await?;
+        let ticket = place.ticket.as_ref().map(|ticket| ticket.id());
+        let mut prompts = self.queue.admit(&place.before, &self.hooks).await?;
+        prompts.push(Draft { ticket, ..Message::User { content: input }.into() });
+        prompts.extend(self.queue.admit(&place.after, &self.hooks).await?);
+        self.open_with(prompts).await
+    }
+
+    pub async fn open_with(&self, mut prompts: Vec<Draft>) -> Result<Opening> {
+        let Self {
+            queue: Queue { services, key, .. }, hooks, selection, workspace, prompt, ..
+        } = self;
+        let (config, agent) = (&services.config, &selection.agent);
+        let (mut tools, mut warnings) = services.tools.gather(config, agent, key, workspace).await;
+        warnings.iter_mut().for_each(|warning| services.redactor.redact(warning));
+        warnings.splice(..0, selection.notices.iter().chain(&prompt.warnings).cloned());
+
+        let mut system = prompt.text.clone();
+        let input = said_in(&prompts);
+        if let Some(last) = prompts.last_mut() {
+            let names = Vec::from_iter(tools.keys().map(String::as_str));
+            let changes = hooks.before_prompt_build(&input, &system, &names).await;
+            system = changes.system(&system);
+            tools.retain(|name, _| changes.allows(name));
+            if let Message::User { content } = &last.message
+                && let Some(content) = changes.surround(content)
+            {
+                last.stored = Some(std::mem::replace(&mut last.message, Message::User { content }));
+            }
+        }
+
+        if config.sections.messages.visible_replies == VisibleReplies::MessageTool {
+            system += &format!("\n\nThe user sees only what you send with `{MESSAGE_TOOL}`.");
+            if !tools.contains_key(MESSAGE_TOOL) {
+                warnings.push(format!(
+                    "nothing will be delivered, since messages.visibleReplies is \"message_tool\" \
+                     and this agent has no `{MESSAGE_TOOL}` tool"
+                ));
+            }
+        }
+        let capacity =
+            config.allows_tool_search(agent).then(|| config.sections.limits.direct_tools.get());
+        let tools = Toolbox::new(tools, &services.tools, capacity, &hooks.site).await?;
+        system.extend(tools.hint().map(|hint| format!("\n\n{hint}")));
+        Ok(Opening { prompts, system, tools, warnings })
     }
 }
 
-fn input(services: &Services, mut text: String, images: Vec<Image>) -> Result<Vec<Content>> {
-    services.models.redactor.redact(&mut text);
-    let text = (!text.trim().is_empty()).then(|| text.into());
-    let content: Vec<_> = text.into_iter().chain(images.into_iter().map(Content::Image)).collect();
-    if content.is_empty() {
-        return Err(Error::invalid_input("the prompt is empty; say what the agent should do"));
-    }
-    let limit = services.config.sections.limits.prompt_mib;
-    if Content::size(&content) > limit.bytes() {
-        return Err(Error::limit(format!("the prompt is over {limit}"), "promptMib"));
-    }
-    Ok(content)
+/// All that the user says in these messages.
+pub fn said_in(drafts: &[Draft]) -> Vec<Content> {
+    let contents = drafts.iter().filter_map(|draft| match &draft.message {
+        Message::User { content } => Some(content),
+        _ => None,
+    });
+    contents.flatten().cloned().collect()
 }

@@ -1,12 +1,15 @@
 //! What goes into a turn, and what comes out.
 
+use std::mem::take;
 use std::path::PathBuf;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use crate::selection::Wish;
-use crate::{Error, Image, SessionId, SessionSummary, Usage};
+use crate::services::Services;
+use crate::storage::Terms;
+use crate::{Content, Error, ErrorCode, File, Image, Result, SessionId, SessionSummary, Usage};
 
 /// A message for an agent. What is not set here comes from the config.
 #[derive(Clone, Debug, Default)]
@@ -64,6 +67,38 @@ impl TurnRequest {
         Self { interrupt: token, ..self }
     }
 
+    pub(super) fn take_input(&mut self, services: &Services) -> Result<Vec<Content>> {
+        let mut text = take(&mut self.text);
+        services.redactor.redact(&mut text);
+        let text = (!text.trim().is_empty()).then(|| text.into());
+        let content =
+            Vec::from_iter(text.into_iter().chain(self.images.drain(..).map(Content::Image)));
+        if content.is_empty() {
+            return Err(Error::invalid_input("the prompt is empty; say what the agent should do"));
+        }
+        let limit = services.config.sections.limits.prompt_mib;
+        if Content::size(&content) > limit.bytes() {
+            return Err(Error::limit(format!("the prompt is over {limit}"), "promptMib"));
+        }
+        Ok(content)
+    }
+
+    pub(super) fn terms(&self, services: &Services) -> Terms {
+        let Self { agent, model, runtime, workspace, .. } = self.clone();
+        let config = &services.config;
+        let agents = || config.workspace_of(config.agent(agent.as_deref()).ok()?).ok()?;
+        let folder = workspace.or_else(agents).unwrap_or(".".into());
+        let workspace = folder.canonicalize().unwrap_or(folder).to_string_lossy().into();
+        Terms { agent, model, runtime, workspace }
+    }
+
+    pub(crate) async fn unless_interrupted<T>(
+        &self,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        self.interrupt.run_until_cancelled(work).await.ok_or_else(Error::cancelled)?
+    }
+
     pub(crate) fn wish<'a>(&'a self, session: Option<&'a SessionSummary>) -> Wish<'a> {
         Wish {
             session,
@@ -75,7 +110,7 @@ impl TurnRequest {
 }
 
 /// How a turn ended. By the time that it is returned, the session is on disk.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename = "result")]
 #[non_exhaustive]
 #[must_use]
@@ -85,23 +120,30 @@ pub struct TurnResult {
     pub outcome: Outcome,
     /// The turn's session.
     pub session: SessionId,
+    /// Unique to the turn, and the same for all the messages that shared it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn: Option<String>,
     /// The harness that ran it; absent for a command, and for a turn that did not start.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runtime: Option<String>,
     /// The model that was asked last.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
-    /// The tokens of all its requests, failed ones included.
+    /// The tokens of all its requests, failed ones included. Zero for a message that joined
+    /// another sender's turn.
     pub usage: Usage,
+    /// The files that it delivered.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<File>,
 }
 
 /// The answer of a turn, or why there is none.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "status", rename_all = "snake_case")]
 pub enum Outcome {
     /// The harness answered.
     Completed {
-        /// The answer.
+        /// The answer as it is delivered, which may be empty.
         text: String,
     },
     /// The turn could not start or go on.
@@ -113,9 +155,29 @@ pub enum Outcome {
     Interrupted,
 }
 
+impl Outcome {
+    pub(crate) fn of(answer: Result<String>, interrupt: &CancellationToken) -> Self {
+        match answer {
+            Ok(text) => Self::Completed { text },
+            Err(error) if *error.code() == ErrorCode::Cancelled && interrupt.is_cancelled() => {
+                Self::Interrupted
+            }
+            Err(error) => Self::Failed { error },
+        }
+    }
+}
+
 impl TurnResult {
     /// The result of a command, or of a turn that never reached its harness.
     pub fn unstarted(session: SessionId, outcome: Outcome) -> Self {
-        Self { outcome, session, runtime: None, model: None, usage: Usage::default() }
+        Self {
+            outcome,
+            session,
+            turn: None,
+            runtime: None,
+            model: None,
+            usage: Usage::default(),
+            files: Vec::new(),
+        }
     }
 }

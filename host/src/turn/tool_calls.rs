@@ -4,17 +4,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::{SemaphorePermit, oneshot};
-use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::live::Turn;
+use crate::contract::millis;
+use crate::delivery::Attachment;
+use crate::history::Draft;
 use crate::sandbox::Pending;
-use crate::tools::Registered;
-use crate::{
-    ApprovalRequest, Content, Error, Event, Message, Reply, ReplyPart, Result, ToolCall, ToolResult,
-};
+use crate::tools::{Output, Registered};
+use crate::{Content, Error, Event, Message, Reply, ReplyPart, Result, ToolCall, ToolResult};
 
 /// A call on its way, which keeps its place in line by waiting for the one before it.
 struct Queued {
@@ -64,7 +64,7 @@ impl Turn {
                 Ok((result, Record { call, took })) => {
                     let observed = async {
                         answer(Ok(result.clone()));
-                        self.hooks().after_tool_call(call, &result, took).await;
+                        self.hooks.after_tool_call(&call, &result, took).await;
                     };
                     self.observe(observed).await;
                 }
@@ -84,27 +84,38 @@ impl Turn {
             let _ = ahead.await;
         }
         if let Some(entry) = uncommitted {
-            self.transcript.append_reported(entry).await?;
+            self.transcript.append(Draft::reported(entry)).await?;
         }
-        self.channel.send(Event::ToolCall(call.clone()));
+        self.hooks.outlet.send(Event::ToolCall(call.clone()));
 
         let mut rewritten = false;
         let admission = abandoned.run_until_cancelled(self.admit(&mut call, &mut rewritten)).await;
         drop(place);
-        let (mut result, took) = match admission {
+        let (mut result, mut files, mut took) =
+            (ToolResult::interrupted(&call.id), Vec::new(), None);
+        match admission {
             None => {
-                (ToolResult::error(&call.id, "The turn was stopped before this call ran."), None)
+                result = ToolResult::error(&call.id, "The turn was stopped before this call ran.")
             }
-            Some(Err(refusal)) => (ToolResult::error(&call.id, refusal), None),
-            Some(Ok(admitted)) => {
+            Some(Err(refusal)) => result = ToolResult::error(&call.id, refusal),
+            Some(Ok(Admitted { tool, arguments, _slots })) => {
                 let start = Instant::now();
-                let result = abandoned.run_until_cancelled(self.run(admitted, &call.id)).await;
-                (result.unwrap_or_else(|| ToolResult::interrupted(&call.id)), Some(start.elapsed()))
+                match abandoned
+                    .run_until_cancelled(tool.call(&call, arguments, &self.tooling))
+                    .await
+                {
+                    Some(Ok(Output { content, files: made })) => {
+                        (result.content, result.is_error, files) = (content, false, made);
+                    }
+                    Some(Err(error)) => result = ToolResult::error(&call.id, error.0),
+                    None => {}
+                }
+                took = Some(start.elapsed());
             }
-        };
+        }
         result.rewritten_arguments = rewritten.then(|| call.arguments.clone());
-        self.commit_result(&call.name, &mut result).await?;
-        Ok((result, Record { call, took }))
+        let record = Record { call, took };
+        Ok((self.commit_result(&record, result, files).await?, record))
     }
 
     /// The error is for the model.
@@ -113,69 +124,86 @@ impl Turn {
         call: &mut ToolCall,
         rewritten: &mut bool,
     ) -> Result<Admitted<'_>, String> {
-        let tool = self.tools.get(&call.name)?;
+        let tool = self.tooling.tools.get(&call.name)?;
         // Written afresh, the arguments have no repeated key for a hook and the tool to differ on.
-        let checked = tool.check(&call.arguments)?.to_string();
+        let check = |arguments: &str| Ok(tool.check(arguments)?.to_string());
+        let checked: String = check(&call.arguments)?;
         call.arguments.clone_from(&checked);
-        let verdict = self.hooks().before_tool_call(call, |arguments| tool.check(arguments)).await;
+        let verdict = self.hooks.before_tool_call(call, check).await;
         *rewritten = call.arguments != checked;
-        let mut reasons = verdict?;
-        reasons.extend(tool.needs_approval(&self.context).await);
-        if !reasons.is_empty() {
-            self.approve(ApprovalRequest { call: call.clone(), reasons }).await?;
-        }
 
-        let slots = if tool.runs_alone { self.limits().parallel_tool_calls.0.get() } else { 1 };
-        let _slots =
-            self.budgets.tool_slots.acquire_many(slots).await.map_err(|cause| cause.to_string())?;
-        let arguments = serde_json::from_str(&call.arguments).map_err(|cause| cause.to_string())?;
-        Ok(Admitted { tool, arguments, _slots })
-    }
-
-    async fn approve(&self, request: ApprovalRequest) -> Result<(), String> {
-        let limit = self.limits().approval_timeout_ms.duration();
-        let refusal = match timeout(limit, self.channel.approve(&request)).await {
-            Ok(Some(true)) => None,
-            Ok(Some(false)) => Some("the user denied it"),
-            Ok(None) => Some("there is nobody to ask"),
-            Err(_) => Some("the user did not answer in time"),
+        let let_in = async {
+            let mut reasons = verdict?;
+            reasons.extend(tool.needs_approval(&self.tooling).await);
+            self.approve(call, reasons).await?;
+            self.tooling.tools.load(&[&call.name], &self.hooks.site).await?;
+            let slots = if tool.runs_alone { self.limits().parallel_tool_calls.0.get() } else { 1 };
+            let _slots =
+                self.budgets.tool_slots.acquire_many(slots).await.map_err(Error::internal)?;
+            let arguments = serde_json::from_str(&call.arguments).map_err(Error::internal)?;
+            Ok(Admitted { tool, arguments, _slots })
         };
-        self.channel
-            .send(Event::Approval { call_id: request.call.id, approved: refusal.is_none() });
-        refusal.map_or(Ok(()), |why| {
-            Err(format!(
-                "Denied: the call needs approval, and {why} ({}).",
-                request.reasons.join("; ")
-            ))
-        })
+        let_in.await.map_err(|refusal: Error| refusal.to_string())
     }
 
-    async fn run(&self, admitted: Admitted<'_>, call_id: &str) -> ToolResult {
-        match admitted.tool.call(admitted.arguments, &self.context).await {
-            Ok(content) => ToolResult {
-                call_id: call_id.into(),
-                content,
-                is_error: false,
-                rewritten_arguments: None,
-            },
-            Err(error) => ToolResult::error(call_id, error.0),
+    async fn approve(&self, call: &ToolCall, reasons: Vec<String>) -> Result<()> {
+        if reasons.is_empty() {
+            return Ok(());
         }
+        let model = self.spent.lock().0.clone();
+        let provider = model.split('/').next().unwrap_or_default();
+        self.tooling.asker.approve(call, reasons, provider, self.tooling.workspace()).await
     }
 
-    async fn commit_result(&self, name: &str, result: &mut ToolResult) -> Result<()> {
+    /// Returns the result as the hooks leave it.
+    async fn commit_result(
+        &self,
+        record: &Record,
+        mut result: ToolResult,
+        mut files: Vec<Attachment>,
+    ) -> Result<ToolResult> {
+        let (Record { call, took }, outlet) = (record, &self.hooks.outlet);
         for text in result.content.iter_mut().filter_map(Content::text_mut) {
-            self.services.models.redactor.redact(text);
+            self.queue.services.redactor.redact(text);
         }
-        let entry = Message::Tool(result.clone());
-        self.budgets.history_bytes.spend(entry.size())?;
-        self.transcript.append(entry).await?;
-        let (call_id, text) = (result.call_id.clone(), Content::describe(&result.content));
-        self.channel.send(Event::ToolResult {
+        let changes = async {
+            if !self.hooks.on_tool_result(call, &mut result).await {
+                files.clear();
+            }
+            self.hooks.tool_result_persist(call, &result).await
+        };
+        // A result that the hooks have not seen to the end is not kept.
+        let stored =
+            self.stop_hooks.run_until_cancelled(changes).await.ok_or_else(Error::cancelled)?;
+
+        if self.tooling.tools.get(&call.name).is_ok_and(|tool| tool.origin.is_some()) {
+            files
+                .extend(result.content.iter().filter_map(Content::image).map(Attachment::of_image));
+        }
+        if let Err(error) =
+            files.into_iter().try_for_each(|file| self.tooling.delivery.attach(file))
+        {
+            outlet.warn(format_args!("a file is not delivered: {error}"));
+        }
+        let (call_id, name, is_error) = (call.id.clone(), call.name.clone(), result.is_error);
+        outlet.trajectory.record(json!({
+            "type": "tool_result",
+            "call_id": call_id,
+            "name": name,
+            "is_error": is_error,
+            "duration_ms": took.map(millis),
+        }));
+        let draft =
+            Draft { stored: stored.map(Message::Tool), ..Message::Tool(result.clone()).into() };
+        let size = draft.message.size() + draft.stored.as_ref().map_or(0, Message::size);
+        self.budgets.history_bytes.spend(size)?;
+        self.transcript.append(draft).await?;
+        outlet.send(Event::ToolResult {
             call_id,
-            name: name.into(),
-            is_error: result.is_error,
-            text,
+            name,
+            is_error,
+            text: Content::describe(&result.content),
         });
-        Ok(())
+        Ok(result)
     }
 }

@@ -1,12 +1,15 @@
 //! Headstall's own implementation of pi's loop. It shares no code with the pi project.
 
+mod compaction;
 mod models;
 mod retry;
 
-use headstall_sdk::model::{Request, StopReason};
-use headstall_sdk::{Compatibility, Event, Harness, Result, Turn, tools};
+use headstall_sdk::compatibility::{CompactionFact, ContextStage};
+use headstall_sdk::model::{Reply, Request, StopReason};
+use headstall_sdk::{CompactionTrigger, Compatibility, Event, Harness, Result, Turn, code, tools};
 use serde::Deserialize;
 
+use crate::compaction::{CompactionPolicy, Compactor};
 use crate::models::Models;
 use crate::retry::RetryPolicy;
 
@@ -15,6 +18,8 @@ use crate::retry::RetryPolicy;
 struct Settings {
     #[serde(flatten)]
     retry: RetryPolicy,
+    #[serde(flatten)]
+    compaction: CompactionPolicy,
     /// Makes each turn open with a tool call, which small models seldom choose to make.
     require_tool: bool,
     temperature: Option<f64>,
@@ -24,36 +29,81 @@ struct Pi;
 
 impl Harness for Pi {
     fn contract() -> Compatibility {
-        let unsupported = vec!["pi's own extensions and session files".into()];
-        Compatibility { unsupported, ..Compatibility::default() }
+        use CompactionFact::{Entries, Outcome, Summary, Tokens, Trigger};
+        use ContextStage::{AfterTurn, Assemble, Compact, Ingest};
+        Compatibility {
+            context_engine: vec![Ingest, Assemble, AfterTurn, Compact],
+            compaction: vec![Trigger, Outcome, Summary, Entries, Tokens],
+            unsupported: vec!["pi's own extensions and session files".into()],
+            ..Compatibility::default()
+        }
     }
 
     async fn run_turn(turn: &Turn) -> Result<String> {
-        turn.until_cancelled(run(turn, headstall_sdk::config()?)).await
+        Loop::new(turn)?.run().await
+    }
+
+    async fn compact(turn: &Turn, focus: Option<&str>) -> Result<()> {
+        let Loop { mut models, compactor, request, .. } = Loop::new(turn)?;
+        compactor.compact(&mut models, &request, CompactionTrigger::Manual, focus).await.map(drop)
     }
 }
 
 headstall_sdk::export!(Pi: Harness);
 
-/// The host commits each reply and result, so the next request only has to name the conversation.
-async fn run(turn: &Turn, settings: Settings) -> Result<String> {
-    let mut models = Models::new(turn, settings.retry);
-    let mut request = Request {
-        tools: tools::names()?,
-        require_tool: settings.require_tool,
-        extra: settings.temperature.map(|value| format!(r#"{{"temperature":{value}}}"#)),
-        ..Request::conversation(models.current())
-    };
-    loop {
-        let reply = models.ask(&mut request).await?;
-        if reply.calls.is_empty() {
-            if let Some(notice) = cut_short(&reply.stop) {
-                turn.emit(&Event::Notice(notice.into()));
+struct Loop<'a> {
+    turn: &'a Turn,
+    models: Models<'a>,
+    compactor: Compactor<'a>,
+    /// The host commits each reply and result, so this only has to name the conversation.
+    request: Request,
+}
+
+impl<'a> Loop<'a> {
+    fn new(turn: &'a Turn) -> Result<Self> {
+        let settings: Settings = headstall_sdk::config()?;
+        let models = Models::new(turn, settings.retry);
+        let request = Request {
+            tools: tools::offered()?,
+            require_tool: settings.require_tool,
+            extra: settings.temperature.map(|value| format!(r#"{{"temperature":{value}}}"#)),
+            ..Request::conversation(&models.current().id)
+        };
+        Ok(Self { turn, models, compactor: Compactor::new(turn, settings.compaction), request })
+    }
+
+    async fn run(mut self) -> Result<String> {
+        loop {
+            let reply = self.ask().await?;
+            if reply.calls.is_empty() {
+                if let Some(notice) = cut_short(&reply.stop) {
+                    self.turn.emit(&Event::Notice(notice.into()));
+                }
+                return Ok(reply.text);
             }
-            return Ok(reply.text);
+            tools::call_all(reply.calls).await?;
+            self.turn.take_steering().await?;
+            self.request.tools = tools::offered()?;
+            self.request.require_tool = false;
         }
-        tools::call_all(reply.calls).await?;
-        request.require_tool = false;
+    }
+
+    /// The next reply: from the current model if it can be had, and else from a fallback.
+    async fn ask(&mut self) -> Result<Reply> {
+        let Self { models, compactor, request, .. } = self;
+        loop {
+            compactor.make_room(models, request).await?;
+            let mut reply = models.ask(request).await;
+            if reply.as_ref().is_err_and(|error| error.code == code::CONTEXT_OVERFLOW)
+                && compactor.recover(models, request).await?
+            {
+                reply = models.ask(request).await;
+            }
+            match reply {
+                Ok(reply) => return Ok(reply),
+                Err(cause) => request.model = models.fall_back(cause)?.id.clone(),
+            }
+        }
     }
 }
 

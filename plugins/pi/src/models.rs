@@ -21,30 +21,29 @@ impl<'a> Models<'a> {
         Self { turn, policy, all: turn.models(), current: 0, has_connected: false }
     }
 
-    pub fn current(&self) -> &str {
-        &self.all[self.current].id
+    pub fn current(&self) -> &ModelInfo {
+        &self.all[self.current]
     }
 
-    pub async fn ask(&mut self, request: &mut Request) -> Result<Reply> {
-        loop {
-            let cause = match self.ask_with_retries(request).await {
-                Ok(reply) => return Ok(reply),
-                Err(cause) => cause,
-            };
-            if self.current + 1 == self.all.len() || !another_model_may_help(&cause) {
-                return Err(cause);
-            }
-            self.current += 1;
-            self.has_connected = false;
-            request.model = self.current().to_owned();
-            self.turn.emit(&Event::Fallback(Fallback { model: request.model.clone(), cause }));
+    /// Moves on to the next model, or gives `cause` back.
+    pub fn fall_back(&mut self, cause: Error) -> Result<&ModelInfo> {
+        if self.current + 1 == self.all.len() || is_fatal(&cause) {
+            return Err(cause);
         }
+        self.current += 1;
+        self.has_connected = false;
+        self.turn.emit(&Event::Fallback(Fallback { model: self.current().id.clone(), cause }));
+        Ok(self.current())
     }
 
-    async fn ask_with_retries(&mut self, request: &Request) -> Result<Reply> {
+    /// With retries. The user sees the reply as it arrives, unless it is an aside.
+    pub async fn ask(&mut self, request: &Request) -> Result<Reply> {
         let mut attempt = 0;
         loop {
-            let result = request.send_streaming(self.turn).await;
+            let result = match request.aside {
+                true => request.send().await,
+                false => request.send_streaming(self.turn).await,
+            };
             self.has_connected |=
                 !result.as_ref().is_err_and(|error| error.code == code::PROVIDER_UNREACHABLE);
             let Err(cause) = result else { return result };
@@ -53,13 +52,17 @@ impl<'a> Models<'a> {
             let delay = self.policy.delay_ms(attempt, &cause).filter(|_| self.has_connected);
             let Some(delay_ms) = delay else { return Err(cause) };
             self.turn.emit(&Event::Retry(Retry { attempt, delay_ms, cause }));
-            clock::sleep(Duration::from_millis(delay_ms)).await;
+            let pause = async {
+                clock::sleep(Duration::from_millis(delay_ms)).await;
+                Ok(())
+            };
+            self.turn.until_cancelled(pause).await?;
         }
     }
 }
 
-/// False for failures of the turn itself, which every model would meet.
-fn another_model_may_help(error: &Error) -> bool {
+/// True for failures of the turn itself, which every model would meet.
+pub fn is_fatal(error: &Error) -> bool {
     use code::{CANCELLED, DENIED, INVALID_REQUEST, LIMIT_EXCEEDED, STORAGE_FAILED};
-    !matches!(&*error.code, CANCELLED | DENIED | INVALID_REQUEST | LIMIT_EXCEEDED | STORAGE_FAILED)
+    matches!(&*error.code, CANCELLED | DENIED | INVALID_REQUEST | LIMIT_EXCEEDED | STORAGE_FAILED)
 }

@@ -17,7 +17,10 @@ pub fn checkout() -> &'static Path {
 pub fn require_setup() {
     static CHECKED: Once = Once::new();
     CHECKED.call_once(|| {
-        if !tools().join("plugin-rust/bin/rustc").exists() {
+        if !["plugin-rust/bin/rustc", "npm/installed"]
+            .iter()
+            .all(|file| tools().join(file).exists())
+        {
             // `eprintln!` would be captured.
             let line = b"error: these tests need a set-up first; run `scripts/test`
 ";
@@ -31,6 +34,16 @@ pub fn require_setup() {
 pub fn tools() -> PathBuf {
     let usual = || dirs::home_dir().unwrap().join(".cache/headstall-dev");
     std::env::var_os("HEADSTALL_TOOLS").map_or_else(usual, PathBuf::from)
+}
+
+/// A program from npm that `scripts/setup` installs.
+pub fn npm_program(name: &str) -> PathBuf {
+    tools().join("npm/node_modules/.bin").join(name)
+}
+
+/// The user's `PATH`, after any Node.js that `scripts/setup` has installed.
+pub fn search_path() -> String {
+    format!("{}:{}", tools().join("nodejs/bin").display(), std::env::var("PATH").unwrap())
 }
 
 /// Builds the plugin in this folder of the checkout, once, and returns its file.

@@ -9,7 +9,7 @@ mod world;
 
 pub use serde_json::{Value, json};
 
-pub use self::guests::{build_plugin, checkout, wat_hook};
+pub use self::guests::{build_plugin, checkout, npm_program, search_path, wat_hook};
 pub use self::model::Model;
 pub use self::replies::{APIS, Api, Part, Reply, call, say};
 pub use self::terminal::Terminal;
@@ -30,6 +30,11 @@ pub fn assert_has(text: &str, parts: &[&str]) {
 #[track_caller]
 pub fn assert_lacks(text: &str, part: &str) {
     assert!(!text.contains(part), "{part:?} is in:\n{text}");
+}
+
+/// What the test hook should do.
+pub fn act(act: &str, with: impl Into<Value>) -> Value {
+    json!({ "act": act, "with": with.into() })
 }
 
 /// The field `key` of each of `items`.

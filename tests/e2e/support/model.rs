@@ -25,9 +25,13 @@ pub struct Model {
     _server: AbortOnDropHandle<std::io::Result<()>>,
 }
 
+type Rule = Box<dyn FnMut(&Value) -> Reply + Send>;
+
 #[derive(Default)]
 struct Script {
     replies: VecDeque<Reply>,
+    /// Answers once `replies` has run out.
+    rule: Option<Rule>,
     requests: Vec<(HeaderMap, Value)>,
 }
 
@@ -59,7 +63,12 @@ impl Model {
         self.script.lock().replies = replies.into_iter().collect();
     }
 
-    /// The bodies so far.
+    /// Works out each reply from its request.
+    pub fn answers(&self, rule: impl FnMut(&Value) -> Reply + Send + 'static) {
+        self.script.lock().rule = Some(Box::new(rule));
+    }
+
+    /// The bodies so far, or the path of a request that has none.
     pub fn requests(&self) -> Vec<Value> {
         self.script.lock().requests.iter().map(|(_, body)| body.clone()).collect()
     }
@@ -81,10 +90,13 @@ async fn answer(
 ) -> Response {
     let reply = {
         let mut script = script.lock();
-        script.requests.push((headers, serde_json::from_slice(&body).unwrap()));
-        script.replies.pop_front()
+        let body: Value = serde_json::from_slice(&body).unwrap_or_else(|_| uri.to_string().into());
+        let reply = script.replies.pop_front().or_else(|| Some(script.rule.as_mut()?(&body)));
+        script.requests.push((headers, body));
+        reply
     };
-    let Some(api) = APIS.into_iter().find(|api| api.route() == uri.path()) else {
+    let api = APIS.into_iter().find(|api| api.route() == uri.path());
+    let Some(api) = api.or(body.is_empty().then_some(APIS[0])) else {
         return Response::builder().status(404).body(Body::empty()).unwrap();
     };
     let events = Response::builder().header("content-type", "text/event-stream");

@@ -78,6 +78,22 @@ impl Finished {
         assert_has(result["error"]["message"].as_str().unwrap(), says);
     }
 
+    /// The lines that the plugin with this id has logged.
+    pub fn log_of(&self, plugin: &str) -> Vec<&str> {
+        let end = format!("\" plugin={plugin}");
+        self.stderr
+            .lines()
+            .filter_map(|line| Some(line.strip_suffix(&end)?.split_once('"')?.1))
+            .collect()
+    }
+
+    pub fn notices(&self) -> String {
+        self.events("notice")
+            .iter()
+            .map(|notice| format!("{}\n", notice["message"].as_str().unwrap()))
+            .collect()
+    }
+
     /// The results of the turn's calls, in the order asked.
     pub fn calls(&self) -> Vec<Called> {
         let results = self.events("tool_result");
@@ -118,12 +134,21 @@ impl Running {
     /// Reads up to the next event of this kind.
     #[track_caller]
     pub fn wait_for(&mut self, kind: &str) -> Value {
+        self.wait_for_any(&[kind])
+    }
+
+    #[track_caller]
+    pub fn wait_for_any(&mut self, kinds: &[&str]) -> Value {
         loop {
             let mut line = String::new();
-            assert!(self.stdout.read_line(&mut line).unwrap() > 0, "no {kind} in:\n{}", self.seen);
+            assert!(
+                self.stdout.read_line(&mut line).unwrap() > 0,
+                "no {kinds:?} in:\n{}",
+                self.seen
+            );
             self.seen += &line;
             let event: Value = serde_json::from_str(&line).unwrap();
-            if event["type"] == kind {
+            if kinds.iter().any(|kind| event["type"] == *kind) {
                 return event;
             }
         }

@@ -11,6 +11,8 @@ use super::{Api, Called, Finished, Model, Part, Reply, Running, guests, say};
 
 pub struct World {
     pub model: Model,
+    /// A second scripted server, for plugins to fetch from.
+    pub site: Model,
     scratch: TempDir,
     config: Value,
 }
@@ -18,8 +20,12 @@ pub struct World {
 impl World {
     pub fn new() -> Self {
         guests::require_setup();
-        let world =
-            Self { model: Model::start(), scratch: TempDir::new().unwrap(), config: json!({}) };
+        let world = Self {
+            model: Model::start(),
+            site: Model::start(),
+            scratch: TempDir::new().unwrap(),
+            config: json!({}),
+        };
         // Tests share compiled code, which would otherwise take most of their time.
         let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("code-cache");
         for folder in [&cache, &world.home(), &world.workspace()] {
@@ -80,6 +86,25 @@ impl World {
         let manifest = format!("id = '{id}'\nversion = '0.1.0'\n{sections}");
         self.with_plugin(&guests::repack("tests/guests/test-hook", &manifest))
             .with_settings(id, act)
+    }
+
+    /// Adds the test hook as `id`, on these hooks and with these grants.
+    pub fn with_hooks(self, id: &str, hooks: &str, grants: &str, act: Value) -> Self {
+        let hooks = hooks.split_whitespace().map(|hook| format!("[hooks.{hook}]\n"));
+        let grants = grants.split_whitespace().map(|grant| format!("{grant} = true\n"));
+        self.with_hook(
+            id,
+            &String::from_iter(hooks.chain(["[grants]\n".into()]).chain(grants)),
+            act,
+        )
+    }
+
+    pub fn with_example(self, folder: &'static str) -> Self {
+        self.with_plugin(&fs::read(guests::build_plugin(folder)).unwrap())
+    }
+
+    pub fn with_entry(self, plugin: &str, entry: Value) -> Self {
+        self.with(json!({ "plugins": { "entries": { plugin: entry } } }))
     }
 
     /// Adds the test harness as `id`, with this rest of a manifest after `[harness]`.
@@ -164,7 +189,7 @@ impl World {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_headstall"));
         command.args(arguments).current_dir(self.workspace()).stdin(Stdio::null()).env_clear();
-        command.env("PATH", std::env::var_os("PATH").unwrap());
+        command.env("PATH", guests::search_path());
         command
             .env("HOME", self.root())
             .env("HEADSTALL_HOME", self.home())
@@ -220,6 +245,19 @@ impl World {
     #[track_caller]
     pub fn exec(&self, command: &str) -> Called {
         self.call("exec", json!({ "command": command }))
+    }
+
+    /// Whether any of Headstall's stored data holds `text`.
+    pub fn has_stored(&self, text: &str) -> bool {
+        let files =
+            ["headstall.db", "headstall.db-wal"].map(|name| fs::read(self.home().join(name)));
+        files.iter().flatten().any(|bytes| String::from_utf8_lossy(bytes).contains(text))
+    }
+
+    /// The text of each of the user's entries in session `s`.
+    pub fn prompts(&self) -> Vec<String> {
+        let typed = self.history().into_iter().filter(|entry| entry["role"] == "user");
+        typed.map(|entry| entry["content"][0]["text"].as_str().unwrap().into()).collect()
     }
 
     /// What session `s` holds.

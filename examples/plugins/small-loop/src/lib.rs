@@ -8,7 +8,7 @@ struct SmallLoop;
 impl Harness for SmallLoop {
     async fn run_turn(turn: &Turn) -> Result<String> {
         let request =
-            Request { tools: tools::names()?, ..Request::conversation(&turn.models()[0].id) };
+            Request { tools: tools::offered()?, ..Request::conversation(&turn.models()[0].id) };
         loop {
             let reply = request.send_streaming(turn).await?;
             if reply.calls.is_empty() {

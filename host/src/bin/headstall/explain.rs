@@ -1,6 +1,6 @@
 //! `headstall explain` and `headstall status`, which say what a turn would get and start nothing.
 
-use headstall::{Answer, Explanation, Result};
+use headstall::{Explanation, Result, Stance};
 use serde_json::json;
 
 use crate::options::Options;
@@ -43,7 +43,7 @@ pub async fn status(setup: &Setup, options: &Options) -> Result<()> {
     {
         request = request.session(latest.id.parse()?);
     }
-    let channel = Progress::new("cli", options.json);
+    let channel = Progress::new("cli", options);
     let status = show_error(tenant.status(&request, &channel).await, options)?;
     if options.json { print_json(&status) } else { print(status) }
 }
@@ -56,13 +56,13 @@ fn show_error<T>(outcome: Result<T>, options: &Options) -> Result<T> {
     outcome
 }
 
-fn words(answer: &Answer) -> String {
+fn words(answer: &Stance) -> String {
     match answer {
-        Answer::Claims { priority } => format!("claims it, at priority {priority}"),
-        Answer::Accepts => "can run it, and makes no claim".into(),
-        Answer::Declines { reason } => format!("declines it: {reason}"),
-        Answer::Disabled { fix } => format!("is disabled; {fix}"),
-        Answer::Failed { error } => format!("failed: {error}"),
+        Stance::Claims { priority } => format!("claims it, at priority {priority}"),
+        Stance::Accepts => "can run it, and makes no claim".into(),
+        Stance::Declines { reason } => format!("declines it: {reason}"),
+        Stance::Disabled { fix } => format!("is disabled; {fix}"),
+        Stance::Failed { error } => format!("failed: {error}"),
         other => format!("{other:?}"),
     }
 }

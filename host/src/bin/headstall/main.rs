@@ -1,14 +1,15 @@
 //! The `headstall` command: a thin user of the library.
 
-mod approval;
 mod chat;
 mod demo;
 mod doctor;
 mod explain;
 mod import;
+mod keyboard;
 mod options;
 mod output;
 mod progress;
+mod questions;
 mod run;
 mod runtimes;
 mod sessions;
@@ -76,6 +77,9 @@ enum Command {
     /// List, show, export and delete sessions
     #[command(subcommand)]
     Sessions(sessions::Command),
+    /// List and answer the approvals and questions that turns are waiting on
+    #[command(subcommand)]
+    Questions(questions::Command),
     /// Build plugins
     #[command(subcommand)]
     Plugin(PluginCommand),
@@ -133,6 +137,7 @@ async fn execute(Cli { setup, command }: Cli) -> Result<u8> {
         }
         Command::Demo => demo::run().await?,
         Command::Sessions(command) => sessions::run(&setup.tenant().await?, command).await?,
+        Command::Questions(command) => questions::run(&setup.tenant().await?, command).await?,
         Command::Plugin(PluginCommand::Build { dir }) => {
             print(headstall::plugins::build(&dir)?.display())?
         }

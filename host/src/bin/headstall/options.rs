@@ -30,6 +30,9 @@ pub struct Options {
     /// Work in this folder [default: the agent's workspace, else the current folder]
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     workspace: Option<PathBuf>,
+    /// With no terminal, wait for `headstall questions answer` instead of denying at once
+    #[arg(long)]
+    pub await_answers: bool,
     /// Print JSON: for a turn, one event a line, the last of them the result
     #[arg(long)]
     pub json: bool,

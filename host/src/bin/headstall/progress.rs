@@ -4,12 +4,13 @@ use std::io::{self, IsTerminal, Write};
 
 use async_trait::async_trait;
 use headstall::{
-    ApprovalRequest, Channel, Event, HookDecision, Outcome, Result, SessionId, TurnResult,
+    Answer, Channel, Event, File, HookDecision, Outcome, Question, Result, SessionId, TurnResult,
 };
 use parking_lot::Mutex;
 
-use crate::approval;
+use crate::options::Options;
 use crate::output::{harmless, note, one_line, print, print_json};
+use crate::questions;
 
 /// How much of a call or a result fits in a line of progress.
 const WIDTH: usize = 160;
@@ -17,10 +18,13 @@ const WIDTH: usize = 160;
 pub struct Progress {
     channel: &'static str,
     style: Style,
+    awaits_answers: bool,
     /// Which loop runs. A chat says that again only when it changes.
     announced: Mutex<String>,
     /// The text streamed since the last line of progress.
     streamed: Mutex<String>,
+    /// What the `message` tool has sent in this turn, which the result may repeat.
+    sent: Mutex<(String, Vec<File>)>,
 }
 
 #[derive(PartialEq)]
@@ -33,13 +37,20 @@ enum Style {
 }
 
 impl Progress {
-    pub fn new(channel: &'static str, json: bool) -> Self {
-        let style = match (json, io::stdout().is_terminal()) {
+    pub fn new(channel: &'static str, options: &Options) -> Self {
+        let style = match (options.json, io::stdout().is_terminal()) {
             (true, _) => Style::Json,
             (false, true) => Style::Live,
             (false, false) => Style::AnswerOnly,
         };
-        Self { channel, style, announced: Mutex::default(), streamed: Mutex::default() }
+        Self {
+            channel,
+            style,
+            awaits_answers: options.await_answers,
+            announced: Mutex::default(),
+            streamed: Mutex::default(),
+            sent: Mutex::default(),
+        }
     }
 
     pub fn announce(&self, session: &SessionId, runtime: &str, model: &str) {
@@ -50,18 +61,23 @@ impl Progress {
     }
 
     pub fn finish(&self, result: &TurnResult) -> Result<()> {
-        let streamed = self.end_line();
+        let (streamed, (sent, sent_files)) =
+            (self.end_line(), std::mem::take(&mut *self.sent.lock()));
         match &result.outcome {
             Outcome::Failed { error } => note(format_args!("error: {error}")),
             Outcome::Interrupted => note("interrupted"),
             Outcome::Completed { text }
-                if self.style != Style::Json && !same_words(text, &streamed) =>
+                if self.style != Style::Json
+                    && !["", &streamed, &sent].iter().any(|shown| same_words(text, shown)) =>
             {
                 print(text.trim_end())?
             }
             Outcome::Completed { .. } => {}
         }
-        if self.style == Style::Json { print_json(result) } else { Ok(()) }
+        if self.style == Style::Json {
+            return print_json(result);
+        }
+        result.files.iter().filter(|file| !sent_files.contains(file)).try_for_each(print_file)
     }
 
     fn stream(&self, text: &str) {
@@ -88,6 +104,20 @@ impl Channel for Progress {
             // A failure to write shows again when the result is printed.
             (Style::Json, _) => drop(print_json(&event)),
             (Style::Live, Event::Text { text }) => self.stream(text),
+            (_, Event::Message { text, files }) => {
+                self.end_line();
+                let _ = (!text.trim().is_empty()).then(|| print(text.trim_end()));
+                let _ = files.iter().try_for_each(print_file);
+                let mut sent = self.sent.lock();
+                sent.0 += text;
+                sent.1.extend_from_slice(files);
+            }
+            (_, Event::Question(question)) => {
+                self.end_line();
+                if self.awaits_answers {
+                    note(format_args!("waiting for `headstall questions answer {}`", question.id));
+                }
+            }
             (_, Event::Started { session, runtime, model, .. }) => {
                 self.announce(session, runtime, model);
             }
@@ -107,9 +137,16 @@ impl Channel for Progress {
         self.channel
     }
 
-    async fn approve(&self, request: &ApprovalRequest) -> Option<bool> {
-        approval::ask(request).await
+    async fn ask(&self, question: &Question) -> Option<Answer> {
+        match questions::ask(question).await {
+            None if self.awaits_answers => std::future::pending().await,
+            answer => answer,
+        }
     }
+}
+
+fn print_file(file: &File) -> Result<()> {
+    print(format_args!("file: {}", file.path.display()))
 }
 
 fn start_line(session: &SessionId, runtime: &str, model: &str) -> String {
@@ -127,9 +164,16 @@ pub fn describe(event: &Event) -> Option<String> {
     let whole = |text: &str| one_line(text, usize::MAX);
     Some(match event {
         Event::Waiting { session } => format!("waiting for the turn that holds session {session}"),
+        Event::Joined { .. } => "that turn has taken the message".into(),
+        Event::Steered { messages } => format!("taking in new messages: {messages}"),
+        Event::Revision { instruction } => {
+            format!("revising the answer for {}", brief(instruction))
+        }
         Event::Started { session, runtime, model, .. } => start_line(session, runtime, model),
         Event::ToolCall(call) => format!("> {} {}", call.name, brief(&call.arguments)),
-        Event::Hook { plugin, decision: HookDecision::Rewrite, detail, .. } => {
+        Event::Hook { plugin, decision: HookDecision::Rewrite, detail, .. }
+            if !detail.is_empty() =>
+        {
             format!("  {plugin} rewrote it to {}", brief(detail))
         }
         Event::ToolResult { name, is_error: false, text, .. } => {

@@ -11,7 +11,7 @@ use crate::{FAILED, INTERRUPTED, Setup, signals, status_of};
 
 /// Returns the exit status.
 pub async fn run(setup: &Setup, prompt: Prompt, mut options: Options) -> u8 {
-    let progress = Arc::new(Progress::new("cli", options.json));
+    let progress = Arc::new(Progress::new("cli", &options));
     let session = options.session.get_or_insert_with(SessionId::random).clone();
     let turn = async {
         let tenant = setup.tenant().await?;

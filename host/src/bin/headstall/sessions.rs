@@ -20,7 +20,7 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Print a session as JSON lines: its summary, then each entry
+    /// Print a session as JSON lines: its summary, each entry, then its trajectory
     Export { id: SessionId },
     /// Delete a session
     Delete { id: SessionId },
@@ -43,7 +43,8 @@ pub async fn run(tenant: &Tenant, command: Command) -> Result<()> {
         Command::Export { id } => {
             let session = sessions.get(&id).await?;
             print_json(&session.summary)?;
-            session.messages.iter().try_for_each(print_json)
+            session.messages.iter().try_for_each(print_json)?;
+            sessions.trajectory(&id).await?.iter().try_for_each(print_json)
         }
         Command::Delete { id } => {
             sessions.delete(&id).await.inspect(|()| note(format_args!("deleted session {id}")))

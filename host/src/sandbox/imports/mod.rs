@@ -2,6 +2,7 @@
 
 mod model;
 mod services;
+mod session;
 mod tools;
 mod turn;
 
@@ -9,28 +10,36 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
+pub use self::session::Site;
 use super::{Grants, Guest};
 use crate::contract::ReplyEvents;
-use crate::contract::imports::{
-    compatibility, model::Request, tools::ToolSpec, turn as wit, types,
-};
+use crate::contract::imports::{compatibility, model::Request, turn as wit, types};
 use crate::{Compaction, CompactionTrigger, Error, ErrorCode, Result, ToolCall, ToolResult};
 
 /// What a turn does for its harness.
 ///
 /// Work starts when a method is called, in call order, and a dropped future abandons it.
 pub trait TurnServices: Send + Sync {
-    fn scope(&self) -> types::Scope;
     fn input(&self) -> Vec<types::Part>;
     fn system_prompt(&self) -> String;
     fn models(&self) -> Vec<types::ModelInfo>;
-    fn history(&self, first: u64, limit: u32) -> Vec<wit::Entry>;
     /// An error ends the harness.
     fn emit(&self, event: wit::Event) -> Result<()>;
     fn cancelled(&self) -> BoxFuture<'static, ()>;
+    fn steering(self: Arc<Self>, wait: bool) -> Result<Pending<Option<Vec<types::Part>>>>;
+    fn accept_steering(self: Arc<Self>) -> Result<Pending<()>>;
+    fn attach(self: Arc<Self>, file: wit::FileSource) -> Result<Pending<()>>;
+    fn measure(&self, request: Request) -> Result<u64>;
     fn stream(self: Arc<Self>, request: Request) -> Result<ReplyEvents>;
-    fn tools(&self) -> Vec<ToolSpec>;
+    fn tools(&self) -> Vec<types::ToolSpec>;
+    fn offered_tools(&self) -> Vec<String>;
     fn call_tool(self: Arc<Self>, call: ToolCall) -> Result<Pending<ToolResult>>;
+    fn last_compaction(&self) -> Option<Compaction>;
+    fn engine_summary(
+        self: Arc<Self>,
+        dropped: types::EntryRange,
+        focus: Option<String>,
+    ) -> Result<Pending<Option<String>>>;
     fn begin_compaction(
         self: Arc<Self>,
         trigger: CompactionTrigger,
@@ -55,9 +64,9 @@ impl Guest {
         self.turn.clone().ok_or_else(outside)
     }
 
-    fn turn_granted(&self, grant: &str, has: fn(Grants) -> bool) -> Result<Arc<dyn TurnServices>> {
+    fn turn_granted(&self, grant: &str, has: fn(&Grants) -> bool) -> Result<Arc<dyn TurnServices>> {
         let turn = self.turn()?;
-        if has(self.plugin.grants) { Ok(turn) } else { Err(self.plugin.denial(grant)) }
+        if has(&self.plugin.grants) { Ok(turn) } else { Err(self.plugin.denial(grant)) }
     }
 }
 

@@ -12,6 +12,11 @@ use crate::contract::imports::model::{
 };
 
 impl Host for Guest {
+    fn measure(&mut self, request: Request) -> Answer<u64> {
+        let turn = self.turn_granted("model", |grants| grants.model);
+        Ok(turn.and_then(|turn| turn.measure(request)).map_err(Into::into))
+    }
+
     fn stream(&mut self, request: Request) -> Answer<Resource<ReplyStream>> {
         let turn = self.turn_granted("model", |grants| grants.model);
         Ok(match turn.and_then(|turn| turn.stream(request)) {

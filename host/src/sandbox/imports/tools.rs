@@ -10,6 +10,11 @@ impl Host for Guest {
         let turn = self.turn_granted("tools", |grants| grants.tools);
         Ok(turn.map(|turn| turn.tools()).map_err(Into::into))
     }
+
+    fn offered(&mut self) -> Answer<Vec<String>> {
+        let turn = self.turn_granted("tools", |grants| grants.tools);
+        Ok(turn.map(|turn| turn.offered_tools()).map_err(Into::into))
+    }
 }
 
 impl<T: Send> HostWithStore<T> for HasSelf<Guest> {

@@ -5,8 +5,8 @@ use wasmtime::component::{Accessor, HasSelf, Resource};
 use super::{Answer, Guest, answer};
 use crate::contract::TurnHandle;
 use crate::contract::imports::turn::{
-    Compaction, CompactionTrigger, Entry, Event, Host, HostTurn, HostTurnWithStore, ModelInfo,
-    Part, Scope,
+    Compaction, CompactionTrigger, Entry, EntryRange, Event, FileSource, Host, HostTurn,
+    HostTurnWithStore, ModelInfo, Part, Scope,
 };
 
 type Handle = Resource<TurnHandle>;
@@ -15,7 +15,7 @@ impl Host for Guest {}
 
 impl HostTurn for Guest {
     fn scope(&mut self, _: Handle) -> wasmtime::Result<Scope> {
-        Ok(self.turn()?.scope())
+        Ok(self.site()?.scope.clone())
     }
 
     fn input(&mut self, _: Handle) -> wasmtime::Result<Vec<Part>> {
@@ -31,7 +31,11 @@ impl HostTurn for Guest {
     }
 
     fn history(&mut self, _: Handle, first: u64, limit: u32) -> wasmtime::Result<Vec<Entry>> {
-        Ok(self.turn()?.history(first, limit))
+        Ok(self.site()?.entries(first, limit))
+    }
+
+    fn last_compaction(&mut self, _: Handle) -> wasmtime::Result<Option<Compaction>> {
+        Ok(self.turn()?.last_compaction().map(Into::into))
     }
 
     fn emit(&mut self, _: Handle, event: Event) -> wasmtime::Result<()> {
@@ -48,6 +52,35 @@ impl<T: Send> HostTurnWithStore<T> for HasSelf<Guest> {
     async fn cancelled(store: &Accessor<T, Self>, _: Handle) -> wasmtime::Result<()> {
         store.with(|mut store| store.get().turn())?.cancelled().await;
         Ok(())
+    }
+
+    async fn steering(
+        store: &Accessor<T, Self>,
+        _: Handle,
+        wait: bool,
+    ) -> Answer<Option<Vec<Part>>> {
+        let turn = store.with(|mut store| store.get().turn())?;
+        Ok(answer(turn.steering(wait)).await)
+    }
+
+    async fn accept_steering(store: &Accessor<T, Self>, _: Handle) -> Answer<()> {
+        let turn = store.with(|mut store| store.get().turn())?;
+        Ok(answer(turn.accept_steering()).await)
+    }
+
+    async fn attach(store: &Accessor<T, Self>, _: Handle, file: FileSource) -> Answer<()> {
+        let turn = store.with(|mut store| store.get().turn())?;
+        Ok(answer(turn.attach(file)).await)
+    }
+
+    async fn engine_summary(
+        store: &Accessor<T, Self>,
+        _: Handle,
+        dropped: EntryRange,
+        focus: Option<String>,
+    ) -> Answer<Option<String>> {
+        let turn = store.with(|mut store| store.get().turn())?;
+        Ok(answer(turn.engine_summary(dropped, focus)).await)
     }
 
     async fn begin_compaction(

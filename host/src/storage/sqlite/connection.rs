@@ -61,7 +61,10 @@ impl Drop for Connection {
     fn drop(&mut self) {
         if let Some((jobs, thread)) = self.worker.take() {
             drop(jobs);
-            let _ = thread.join();
+            // A job's result may hold the last handle, and a thread cannot wait for itself.
+            if thread.thread().id() != thread::current().id() {
+                let _ = thread.join();
+            }
         }
     }
 }

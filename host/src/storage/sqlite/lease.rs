@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use jiff::Timestamp;
 use rusqlite::{Transaction, TransactionBehavior, params};
 
 use super::connection::{self, Connection};
 use super::lock::FileLock;
-use super::{names, usage};
+use super::{names, now, usage};
 use crate::ids::SessionKey;
-use crate::storage::{Lease, TurnHeader};
-use crate::{Entry, Error, ErrorCode, Result, SessionId, SessionSummary, Usage};
+use crate::storage::{Closing, Commit, Lease, TurnHeader};
+use crate::{Entry, Error, ErrorCode, Result, SessionId, SessionSummary};
 
 /// The file lock keeps others out, and the system frees it the moment its holder dies. The token
 /// is what makes writes safe, even if the lock's file is deleted under a running turn.
@@ -66,13 +65,16 @@ impl SqliteLease {
 
 #[async_trait]
 impl Lease for SqliteLease {
-    async fn commit(&self, header: Option<TurnHeader>, entries: Vec<Entry>) -> Result<()> {
+    async fn commit(&self, Commit { header, entries, steps, taken }: Commit) -> Result<()> {
+        let token = self.token;
         self.write(Outlasts::Process, move |transaction, [tenant, session]| {
             if let Some(TurnHeader { agent, runtime, model }) = header {
                 let mut upsert = transaction.prepare_cached(
-                    "INSERT INTO sessions (tenant, id, agent, runtime, model, created, updated)
-                     VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6)
-                     ON CONFLICT DO UPDATE SET agent = ?3, runtime = ?4, model = ?5, updated = ?6",
+                    "INSERT INTO sessions
+                         (tenant, id, agent, runtime, model, created, updated, turns, phase)
+                     VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, 1, 'in_turn')
+                     ON CONFLICT DO UPDATE SET agent = ?3, runtime = ?4, model = ?5, updated = ?6,
+                         turns = turns + 1, phase = 'in_turn'",
                 )?;
                 upsert.execute(params![tenant, session, agent, runtime, model, now()])?;
             }
@@ -89,12 +91,17 @@ impl Lease for SqliteLease {
                     body
                 ])?;
             }
-            Ok(())
+            for id in taken {
+                let update = "UPDATE inbox SET taken_by = ?2, content = '[]' WHERE id = ?1";
+                transaction.execute(update, [id, token])?;
+            }
+            record(transaction, [tenant, session], &steps)
         })
         .await
     }
 
-    async fn sync(&self, spent: Usage) -> Result<()> {
+    async fn close(&self, Closing { spent, steps, kept_turns, ending }: Closing) -> Result<()> {
+        let token = self.token;
         // Syncing the log for this write syncs every write before it.
         self.write(Outlasts::PowerCut, move |transaction, [tenant, session]| {
             let mut total = transaction
@@ -102,27 +109,40 @@ impl Lease for SqliteLease {
                 .query_row([tenant, session], usage)?;
             total += spent;
             let mut update = transaction.prepare_cached(
-                "UPDATE sessions SET updated = ?3, usage = ?4 WHERE tenant = ?1 AND id = ?2",
+                "UPDATE sessions SET updated = ?3, usage = ?4, phase = replace(phase, 'in_turn', 'idle')
+                 WHERE tenant = ?1 AND id = ?2 RETURNING turns",
             )?;
-            update.execute(params![tenant, session, now(), serde_json::to_string(&total)?])?;
-            Ok(())
+            let values = params![tenant, session, now(), serde_json::to_string(&total)?];
+            let turns: i64 = update.query_row(values, |row| row.get(0))?;
+            transaction
+                .prepare_cached("DELETE FROM trajectory WHERE tenant = ?1 AND session = ?2 AND turn <= ?3")?
+                .execute(params![tenant, session, turns - i64::from(kept_turns)])?;
+            transaction
+                .prepare_cached("UPDATE inbox SET ending = ?4 WHERE (tenant, session, taken_by) = (?1, ?2, ?3)")?
+                .execute(params![tenant, session, token, ending])?;
+            record(transaction, [tenant, session], &steps)
         })
         .await
     }
 
     async fn configure(&self, session: SessionSummary) -> Result<()> {
-        let SessionSummary { agent, runtime, model, chosen_model, .. } = session;
+        let SessionSummary { agent, runtime, model, chosen_model, phase, .. } = session;
         self.write(Outlasts::PowerCut, move |transaction, [tenant, id]| {
             transaction.execute(
                 "INSERT INTO sessions
-                     (tenant, id, agent, runtime, model, chosen_model, created, updated)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7)
-                 ON CONFLICT DO UPDATE SET agent = ?3, runtime = ?4, model = ?5, chosen_model = ?6",
-                params![tenant, id, agent, runtime, model, chosen_model, now()],
+                     (tenant, id, agent, runtime, model, chosen_model, created, updated, phase)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, ?8)
+                 ON CONFLICT DO UPDATE
+                 SET agent = ?3, runtime = ?4, model = ?5, chosen_model = ?6, phase = ?8",
+                params![tenant, id, agent, runtime, model, chosen_model, now(), phase.to_string()],
             )?;
             Ok(())
         })
         .await
+    }
+
+    async fn clear_state(&self) -> Result<()> {
+        self.write(Outlasts::Process, clear_state).await
     }
 
     async fn rename(&self, id: SessionId) -> Result<()> {
@@ -135,6 +155,8 @@ impl Lease for SqliteLease {
 
     async fn delete(&self) -> Result<bool> {
         self.write(Outlasts::PowerCut, |transaction, names| {
+            clear_state(transaction, names)?;
+            transaction.execute("DELETE FROM inbox WHERE tenant = ?1 AND session = ?2", names)?;
             Ok(transaction.execute("DELETE FROM sessions WHERE tenant = ?1 AND id = ?2", names)?
                 > 0)
         })
@@ -152,6 +174,19 @@ impl Drop for SqliteLease {
     }
 }
 
-fn now() -> i64 {
-    Timestamp::now().as_microsecond()
+fn record(
+    transaction: &Transaction,
+    [tenant, session]: [&str; 2],
+    steps: &[String],
+) -> anyhow::Result<()> {
+    let mut insert = transaction.prepare_cached(
+        "INSERT INTO trajectory SELECT tenant, id, turns, ?3 FROM sessions WHERE tenant = ?1 AND id = ?2",
+    )?;
+    Ok(steps.iter().try_for_each(|step| insert.execute([tenant, session, step]).map(drop))?)
+}
+
+fn clear_state(transaction: &Transaction, names: [&str; 2]) -> anyhow::Result<()> {
+    Ok(transaction
+        .execute("DELETE FROM state WHERE tenant = ?1 AND session = ?2", names)
+        .map(drop)?)
 }

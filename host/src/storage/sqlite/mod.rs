@@ -1,17 +1,22 @@
 //! Sessions in one SQLite file, shared by the processes of one machine.
 
 mod connection;
+mod inbox;
 mod lease;
 mod lock;
+mod questions;
 mod schema;
+mod state;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 use rusqlite::types::FromSqlError;
 use rusqlite::{OptionalExtension, Row};
+use serde_json::Value;
 
 use self::connection::Connection;
 use self::lease::SqliteLease;
@@ -19,6 +24,9 @@ use self::lock::FileLock;
 use super::{Lease, SessionSummary, Storage};
 use crate::ids::SessionKey;
 use crate::{Entry, Home, Result, TenantId, Usage};
+
+/// SQLite cannot tell one process of another's writes.
+const POLL: Duration = Duration::from_millis(25);
 
 pub struct Sqlite {
     connection: Arc<Connection>,
@@ -78,6 +86,24 @@ impl Storage for Sqlite {
             .await
     }
 
+    async fn trajectory(&self, key: &SessionKey) -> Result<Vec<Value>> {
+        let key = key.clone();
+        self.connection
+            .run(move |database| {
+                let mut select = database.prepare_cached(
+                    "SELECT json_set(step, '$.turn', turn) FROM trajectory
+                     WHERE tenant = ?1 AND session = ?2 ORDER BY turn, rowid",
+                )?;
+                let step = |row: &Row| Ok(serde_json::from_str(row.get_ref(0)?.as_str()?)?);
+                select.query_and_then(names(&key), step)?.collect()
+            })
+            .await
+    }
+
+    async fn changed(&self, _: &SessionKey) {
+        tokio::time::sleep(POLL).await;
+    }
+
     async fn check(&self) -> Result<()> {
         self.connection
             .run(|database| {
@@ -106,6 +132,10 @@ fn names(key: &SessionKey) -> [&str; 2] {
     [key.tenant.as_str(), key.session.as_str()]
 }
 
+fn now() -> i64 {
+    Timestamp::now().as_microsecond()
+}
+
 fn time(row: &Row, column: &str) -> rusqlite::Result<Timestamp> {
     Ok(Timestamp::from_microsecond(row.get(column)?).unwrap_or_default())
 }
@@ -125,6 +155,7 @@ fn summary(row: &Row) -> rusqlite::Result<SessionSummary> {
         usage: usage(row)?,
         created: time(row, "created")?,
         updated: time(row, "updated")?,
+        phase: row.get_ref("phase")?.as_str()?.parse().map_err(FromSqlError::other)?,
     })
 }
 

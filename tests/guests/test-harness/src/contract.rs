@@ -3,10 +3,10 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use futures_util::future::select;
-use headstall_sdk::model::{ContextItem, EntryRange, Request};
+use headstall_sdk::model::Request;
 use headstall_sdk::{
-    Compaction, CompactionOutcome, CompactionTrigger, Error, Event, Message, Part, Result,
-    ToolCall, Turn, tools,
+    Compaction, CompactionOutcome, CompactionTrigger, ContextItem, EntryRange, Error, Event,
+    FileSource, Message, Part, Result, ToolCall, Turn, tools,
 };
 
 use crate::request;
@@ -81,9 +81,24 @@ pub async fn perform(act: &str, turn: &Turn) -> Result<String> {
             Ok("abandoned".into())
         }
 
+        "draw" => {
+            run(write_marker()).await?;
+            turn.attach(FileSource::Path("marker".into())).await.map(|()| String::new())
+        }
+        "attach a secret" => turn
+            .attach(FileSource::Path("../home/headstall.json".into()))
+            .await
+            .map(|()| String::new()),
+        "refuse steering" => {
+            turn.emit(&Event::Text("listening".into()));
+            let offered = turn.steering(true).await?.unwrap_or_default();
+            Ok(format!("not now: {}", Part::join_text(&offered)))
+        }
+
         "fail to compact" => compact(turn, CompactionOutcome::Failed("no room".into()), 1).await,
         _ => match act.strip_prefix("compact from ").map(str::parse) {
             Some(Ok(first_kept)) => compact(turn, CompactionOutcome::Completed, first_kept).await,
+            _ if act.contains("held back") => Ok("a better answer".into()),
             _ => panic!("no act is called {act}"),
         },
     }
@@ -100,6 +115,7 @@ async fn compact(turn: &Turn, outcome: CompactionOutcome, first_kept: u64) -> Re
         outcome,
         summary: Some("the gist".into()),
         first_kept: Some(first_kept),
+        first_dropped: None,
         tokens_before: Some(900),
         tokens_after: None,
         extra: None,

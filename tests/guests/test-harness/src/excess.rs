@@ -4,9 +4,9 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use headstall_sdk::model::{self, ContextItem, Request};
+use headstall_sdk::model::{self, Request};
 use headstall_sdk::{
-    CompactionTrigger, Event, Message, Part, Result, ToolCall, Turn, clock, log, tools,
+    CompactionTrigger, ContextItem, Event, Message, Part, Result, ToolCall, Turn, clock, log, tools,
 };
 
 use crate::request;

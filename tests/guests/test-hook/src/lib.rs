@@ -1,7 +1,10 @@
 //! A hook that does what its config says, and logs what it sees.
 
+mod provided;
+mod turn;
+
 use headstall_sdk::{
-    Compaction, CompactionHooks, CompactionTrigger, Decision, Error, FinishedCall, Result, Scope,
+    Compaction, CompactionHooks, CompactionStart, Decision, Error, FinishedCall, Result, Scope,
     ToolCall, ToolHooks, config, log, tools,
 };
 use serde::Deserialize;
@@ -17,6 +20,8 @@ enum Act {
     /// Adds this to the `content` argument.
     Append(String),
     Replace(String),
+    /// Narrows the turn's tools to these.
+    Allow(Vec<String>),
     /// Answers with a decision from a later contract.
     Unknown,
     /// Uses an import that only a harness may.
@@ -32,7 +37,7 @@ impl Act {
             Self::Block(text) if arguments.contains(&text) => {
                 Decision::Block(format!("saw {text}"))
             }
-            Self::Pass | Self::Block(_) => Decision::Pass,
+            Self::Pass | Self::Block(_) | Self::Allow(_) => Decision::Pass,
             Self::Ask => Decision::Ask("are you sure".into()),
             Self::Append(more) => {
                 let mut arguments: Value = serde_json::from_str(arguments)?;
@@ -52,9 +57,17 @@ impl Act {
     }
 }
 
-fn observe(seen: &str) -> Result<()> {
+/// Logs what a hook has `seen`, and decides on that text.
+fn judge(seen: &str) -> Result<Decision> {
     log::info(seen);
-    config::<Act>()?.decide("{}").map(drop)
+    match config()? {
+        Act::Append(more) => Ok(Decision::Rewrite(more)),
+        act => act.decide(seen),
+    }
+}
+
+fn observe(seen: &str) -> Result<()> {
+    judge(seen).map(drop)
 }
 
 impl ToolHooks for Act {
@@ -78,12 +91,9 @@ impl ToolHooks for Act {
 }
 
 impl CompactionHooks for Act {
-    fn before_compaction(
-        _: &Scope,
-        trigger: &CompactionTrigger,
-        tokens: Option<u64>,
-    ) -> Result<()> {
-        observe(&format!("compacting {trigger:?} {tokens:?}"))
+    fn before_compaction(_: &Scope, start: &CompactionStart) -> Result<Option<String>> {
+        let seen = format!("compacting {:?} {:?}", start.trigger, start.tokens);
+        Ok(if let Decision::Block(reason) = judge(&seen)? { Some(reason) } else { None })
     }
 
     fn after_compaction(_: &Scope, report: &Compaction) -> Result<()> {
@@ -92,4 +102,7 @@ impl CompactionHooks for Act {
     }
 }
 
-headstall_sdk::export!(Act: ToolHooks, CompactionHooks);
+headstall_sdk::export!(
+    Act: ToolHooks, CompactionHooks, ResultHooks, PromptHooks, ModelHooks, AnswerHooks,
+    LifecycleHooks, ContextEngine
+);

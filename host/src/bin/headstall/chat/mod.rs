@@ -6,11 +6,14 @@ use std::io::{self, IsTerminal};
 use std::sync::Arc;
 
 use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use headstall::{
     CancellationToken, Command, Home, Image, Outcome, Result, SessionId, Tenant, TurnRequest,
+    TurnResult,
 };
 
 use self::editor::Editor;
+use crate::keyboard::Keyboard;
 use crate::options::{Options, Prompt};
 use crate::output::note;
 use crate::progress::Progress;
@@ -24,11 +27,13 @@ const KEYS: &str = "Ctrl-C stops a turn, Alt-Enter adds a line, and Ctrl-D or /e
 struct Chat {
     tenant: Tenant,
     options: Options,
-    /// They go with the first message that reaches a model.
+    /// They go with the first message.
     images: Vec<Image>,
     progress: Arc<Progress>,
     terminated: CancellationToken,
+    last_turn: Option<String>,
     has_failed: bool,
+    is_over: bool,
 }
 
 /// Returns the exit status.
@@ -37,21 +42,23 @@ pub async fn run(setup: &Setup, prompt: Prompt, mut options: Options) -> Result<
     let mut chat = Chat {
         tenant: setup.tenant().await?,
         images: prompt.images()?,
-        progress: Arc::new(Progress::new("chat", options.json)),
+        progress: Arc::new(Progress::new("chat", &options)),
         terminated: signals::end_of(signals::TERMINATE)?,
+        last_turn: None,
         has_failed: false,
+        is_over: false,
         options,
     };
     chat.greet(&session).await;
 
     let editor = Editor::open(Home::from_env()?.path().join("chat-history"))?;
     let mut first = prompt.text();
-    while !chat.terminated.is_cancelled() {
+    while !(chat.is_over || chat.terminated.is_cancelled()) {
         let line = match first.take() {
             Some(text) => Some(text),
             None => chat.terminated.run_until_cancelled(editor.read()).await.unwrap_or(Ok(None))?,
         };
-        match line.filter(|line| !EXITS.iter().any(|exit| exit.eq_ignore_ascii_case(line.trim()))) {
+        match line.filter(|line| !is_exit(line)) {
             Some(line) => chat.send(line).await?,
             None => break,
         }
@@ -80,32 +87,64 @@ impl Chat {
         }
     }
 
+    /// Runs `line`, and all that is typed before its turn is over.
     async fn send(&mut self, line: String) -> Result<()> {
-        let command = Command::parse(&line);
         let stop = self.terminated.child_token();
+        let mut ctrl_c = signals::listen(signals::CTRL_C)?;
+        let mut in_flight = FuturesUnordered::from_iter([self.submit(line, &stop)]);
+        let mut is_listening = io::stdin().is_terminal();
+        while !in_flight.is_empty() {
+            tokio::select! {
+                Some((command, result)) = in_flight.next() => self.conclude(command, result)?,
+                _ = ctrl_c.next() => stop.cancel(),
+                typed = Keyboard::unprompted(), if is_listening && !stop.is_cancelled() => {
+                    match typed.filter(|line| !is_exit(line)) {
+                        Some(line) if line.trim().is_empty() => {}
+                        Some(line) => in_flight.push(self.submit(line.trim_end().into(), &stop)),
+                        None => (is_listening, self.is_over) = (false, true),
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn submit(
+        &mut self,
+        line: String,
+        stop: &CancellationToken,
+    ) -> impl Future<Output = (Option<Command>, TurnResult)> + use<> {
+        let command = Command::parse(&line);
         let mut request = self.options.request(line).interrupted_by(stop.clone());
         if command == Ok(None) {
-            request = self.images.iter().cloned().fold(request, TurnRequest::image);
+            request = self.images.drain(..).fold(request, TurnRequest::image);
         }
+        let (tenant, progress) = (self.tenant.clone(), self.progress.clone());
+        async move { (command.ok().flatten(), tenant.run(request, progress).await) }
+    }
 
-        let stop_on_ctrl_c = signals::listen(signals::CTRL_C)?.map(|()| stop.cancel());
-        let result = tokio::select! {
-            result = self.tenant.run(request, self.progress.clone()) => result,
-            () = stop_on_ctrl_c.collect() => return Ok(()),
-        };
-        self.progress.finish(&result)?;
+    fn conclude(&mut self, command: Option<Command>, result: TurnResult) -> Result<()> {
         self.has_failed |= matches!(result.outcome, Outcome::Failed { .. });
-
+        // Messages that shared a turn share its result.
+        let is_repeat = result.turn.is_some() && result.turn == self.last_turn;
+        if !is_repeat {
+            self.progress.finish(&result)?;
+        }
+        self.last_turn = result.turn.or(self.last_turn.take());
         match (command, result.outcome) {
-            (Ok(None), _) if result.runtime.is_some() => self.images.clear(),
-            (Ok(Some(Command::Help)), _) => note(KEYS),
+            (Some(Command::Help), _) => note(KEYS),
             // The flag would outrank what the user has just chosen.
             (
-                Ok(Some(Command::Model { model: Some(_) } | Command::New { model: Some(_), .. })),
+                Some(Command::Model { model: Some(_) } | Command::New { model: Some(_), .. }),
                 Outcome::Completed { .. },
             ) => self.options.model = None,
             _ => {}
         }
         Ok(())
     }
+}
+
+fn is_exit(line: &str) -> bool {
+    let first = line.split_whitespace().next().unwrap_or_default();
+    EXITS.iter().any(|exit| exit.eq_ignore_ascii_case(first))
 }

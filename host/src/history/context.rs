@@ -3,25 +3,46 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::{Compaction, Entry, Message, ToolCall, ToolResult};
+use crate::{Compaction, Entry, Message, Reply, ToolCall, ToolResult};
 
-/// The latest compaction's summary, and every message that it kept or that came later.
-pub fn conversation(entries: &[Entry]) -> Vec<Arc<Message>> {
-    let latest = entries.iter().rev().find_map(|entry| match &*entry.message {
-        Message::Compaction(Compaction {
-            failure: None,
-            summary: Some(summary),
-            first_kept: Some(first),
-            ..
-        }) => Some((summary, *first)),
+/// The compaction whose summary opens the conversation.
+pub fn last_compaction(entries: &[Entry]) -> Option<&Compaction> {
+    entries.iter().rev().find_map(|entry| match &*entry.message {
+        Message::Compaction(
+            done @ Compaction { failure: None, summary: Some(_), first_kept: Some(_), .. },
+        ) => Some(done),
         _ => None,
-    });
-    let summary = latest.map(|(summary, _)| {
+    })
+}
+
+/// The first entry that is still in the conversation.
+pub fn first_kept(entries: &[Entry]) -> u64 {
+    last_compaction(entries).and_then(|last| last.first_kept).unwrap_or(1)
+}
+
+/// The latest compaction's summary, and every message from those that it kept up to `last`.
+pub fn conversation(entries: &[Entry], last: u64) -> Vec<Arc<Message>> {
+    let summary = last_compaction(entries).and_then(|last| last.summary.as_ref()).map(|summary| {
         let text = format!("The conversation so far, in summary:\n\n{summary}");
         Arc::new(Message::User { content: vec![text.into()] })
     });
-    let kept = range(entries, latest.map_or(1, |(_, first)| first), u64::MAX);
+    let kept = range(entries, first_kept(entries), last);
     summary.into_iter().chain(kept.iter().map(|entry| entry.message.clone())).collect()
+}
+
+/// The provider's count at the last reply, and an estimate of what has come since.
+pub fn counted_tokens(entries: &[Entry]) -> Option<u64> {
+    let mut since = 0;
+    for entry in entries.iter().rev() {
+        match &*entry.message {
+            Message::Compaction(Compaction { failure: None, .. }) => return None,
+            Message::Assistant(Reply { usage: Some(usage), .. }) => {
+                return Some(usage.input.saturating_add(usage.output).saturating_add(since));
+            }
+            other => since += other.tokens() as u64,
+        }
+    }
+    None
 }
 
 /// The entries with ids from `first` to `last`.
@@ -90,7 +111,7 @@ pub fn safe_cut(entries: &[Entry], mut first_kept: u64) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Reply, ReplyPart};
+    use crate::ReplyPart;
 
     /// Prompts, replies with up to three calls, and results in any order, some never written.
     fn random_history(random: &mut fastrand::Rng) -> Vec<Entry> {

@@ -1,0 +1,93 @@
+//! Reads lines from the terminal during a turn. stdin will not do, since it may hold the prompt.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, IsTerminal, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::time::Duration;
+
+use rustix::fs::OFlags;
+use rustix::termios::{
+    LocalModes, OptionalActions, QueueSelector, Termios, tcflush, tcgetattr, tcsetattr,
+};
+use tokio::sync::{Mutex, MutexGuard};
+
+/// macOS cannot wait on `/dev/tty`, and a blocking read could not be given up.
+const POLL: Duration = Duration::from_millis(30);
+
+/// The longest line that a terminal takes.
+const LINE_BYTES: usize = 4_096;
+
+static READER: Mutex<()> = Mutex::const_new(());
+
+/// Only one exists at a time.
+pub struct Keyboard {
+    terminal: File,
+    /// To go back to, after a secret.
+    usual_mode: Termios,
+    _reader: MutexGuard<'static, ()>,
+}
+
+impl Keyboard {
+    /// `None` without a terminal.
+    pub async fn take() -> Option<Self> {
+        let _reader = READER.lock().await;
+        let mut options = File::options();
+        options.read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed());
+        let terminal = options.open("/dev/tty").ok().filter(|_| io::stderr().is_terminal())?;
+        Some(Self { usual_mode: tcgetattr(&terminal).ok()?, terminal, _reader })
+    }
+
+    /// The lines that are typed while no question is open; `None` for Ctrl-D.
+    pub async fn unprompted() -> Option<String> {
+        loop {
+            tokio::time::sleep(POLL).await;
+            let Some(mut keyboard) = Self::take().await else {
+                return std::future::pending().await;
+            };
+            let Some(first) = keyboard.poll() else { continue };
+            // Pasted lines come together.
+            return Some(first? + &String::from_iter(std::iter::from_fn(|| keyboard.poll()?)));
+        }
+    }
+
+    /// Drops what has been typed, which is no answer to a question that is yet to be asked.
+    pub fn prepare(&self, is_secret: bool) -> Option<()> {
+        let mut mode = self.usual_mode.clone();
+        if is_secret {
+            mode.local_modes = (mode.local_modes - LocalModes::ECHO) | LocalModes::ECHONL;
+        }
+        tcsetattr(&self.terminal, OptionalActions::Now, &mode).ok()?;
+        tcflush(&self.terminal, QueueSelector::IFlush).ok()
+    }
+
+    /// `None` for Ctrl-D.
+    pub async fn line(&mut self) -> Option<String> {
+        loop {
+            match self.poll() {
+                Some(line) => return line.map(|line| line.trim().into()),
+                None => tokio::time::sleep(POLL).await,
+            }
+        }
+    }
+
+    /// `None` if no line is ready.
+    fn poll(&mut self) -> Option<Option<String>> {
+        let mut line = [0; LINE_BYTES];
+        match self.terminal.read(&mut line) {
+            Err(cause) if cause.kind() == ErrorKind::WouldBlock => None,
+            Ok(count @ 1..) => Some(Some(String::from_utf8_lossy(&line[..count]).into())),
+            _ => Some(None),
+        }
+    }
+}
+
+impl Drop for Keyboard {
+    fn drop(&mut self) {
+        if tcgetattr(&self.terminal)
+            .is_ok_and(|mode| mode.local_modes != self.usual_mode.local_modes)
+        {
+            // Half a secret must not reach the shell.
+            let _ = tcsetattr(&self.terminal, OptionalActions::Flush, &self.usual_mode);
+        }
+    }
+}

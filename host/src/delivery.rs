@@ -1,0 +1,155 @@
+//! What a turn hands to its user: its answer, its messages and its files.
+
+use std::mem::take;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::config::VisibleReplies;
+use crate::home::create_private_dir;
+use crate::hooks::Hooks;
+use crate::ids::random_hex;
+use crate::limits::{Budget, Mib};
+use crate::{Error, ErrorCode, Event, Image, Result};
+
+/// Short of what file systems allow.
+const MAX_NAME_BYTES: usize = 200;
+/// Counted for each file, so that empty ones run out too.
+const FILE_OVERHEAD_BYTES: usize = 64 << 10;
+
+/// A file that a turn has delivered. It is a copy, which lasts as long as the session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct File {
+    /// Unique to it.
+    pub id: String,
+    /// What its sender called it.
+    pub name: String,
+    /// Going by its name.
+    pub media_type: String,
+    /// In bytes.
+    pub size: u64,
+    /// Where it is.
+    pub path: PathBuf,
+}
+
+/// A file on its way to the user.
+pub struct Attachment {
+    name: String,
+    data: Vec<u8>,
+}
+
+pub struct Delivery {
+    hooks: Hooks,
+    visible: VisibleReplies,
+    folder: PathBuf,
+    file_bytes: Budget,
+    outbox: Mutex<Outbox>,
+}
+
+#[derive(Default)]
+struct Outbox {
+    /// These go with the answer.
+    attached: Vec<Attachment>,
+    messages: Vec<String>,
+    files: Vec<File>,
+}
+
+impl Attachment {
+    pub fn new(name: &str, data: Vec<u8>) -> Self {
+        let name = Path::new(name).file_name().unwrap_or("file".as_ref()).to_string_lossy();
+        let end = &name[name.ceil_char_boundary(name.len().saturating_sub(MAX_NAME_BYTES))..];
+        Self { name: end.replace(char::is_control, "_"), data }
+    }
+
+    pub fn of_image(image: &Image) -> Self {
+        Self::new(&image.media_type.replace('/', "."), image.bytes())
+    }
+
+    fn save_in(self, folder: &Path) -> std::io::Result<File> {
+        let (Self { name, data }, id) = (self, random_hex());
+        let path = folder.join(&id).join(&name);
+        create_private_dir(&folder.join(&id))?;
+        std::fs::write(&path, &data)?;
+        let media_type = mime_guess::from_path(&name).first_or_octet_stream().to_string();
+        Ok(File { id, name, media_type, size: data.len() as u64, path })
+    }
+}
+
+impl Delivery {
+    pub fn new(hooks: Hooks, visible: VisibleReplies, folder: PathBuf, limit: Mib) -> Self {
+        let file_bytes = Budget::new(
+            limit.bytes(),
+            format!("the turn's files are over {limit}"),
+            "turnFilesMib",
+        );
+        Self { hooks, visible, folder, file_bytes, outbox: Mutex::default() }
+    }
+
+    /// Delivers `file` with the answer, if that is delivered at all.
+    pub fn attach(&self, file: Attachment) -> Result<()> {
+        if self.visible == VisibleReplies::Automatic {
+            self.charge(&file)?;
+            self.outbox.lock().attached.push(file);
+        }
+        Ok(())
+    }
+
+    pub fn charge(&self, file: &Attachment) -> Result<()> {
+        self.file_bytes.spend(FILE_OVERHEAD_BYTES + file.data.len())
+    }
+
+    /// Delivers a message at once. Its files have been charged for.
+    pub async fn send(&self, text: String, files: Vec<Attachment>) -> Result<()> {
+        let (text, files) = self.pass(text, files).await?;
+        self.outbox.lock().messages.push(text.clone());
+        self.hooks.outlet.send(Event::Message { text, files });
+        Ok(())
+    }
+
+    /// Whether the user gets something even if there is no answer.
+    pub fn has_output(&self) -> bool {
+        let outbox = self.outbox.lock();
+        !(outbox.attached.is_empty() && outbox.messages.is_empty())
+    }
+
+    /// Delivers `answer` and what is attached, and returns the text of the turn's result.
+    pub async fn finish(&self, answer: String) -> Result<String> {
+        let attached = take(&mut self.outbox.lock().attached);
+        if self.visible == VisibleReplies::MessageTool {
+            return Ok(self.outbox.lock().messages.join("\n\n").trim().into());
+        }
+        if answer.is_empty() && attached.is_empty() {
+            return Ok(answer);
+        }
+        match self.pass(answer, attached).await {
+            Err(cancelled) if *cancelled.code() == ErrorCode::Blocked => {
+                self.hooks.outlet.warn(format_args!("the answer is not delivered. {cancelled}"));
+                Ok(String::new())
+            }
+            passed => Ok(passed?.0),
+        }
+    }
+
+    pub fn files(&self) -> Vec<File> {
+        self.outbox.lock().files.clone()
+    }
+
+    async fn pass(&self, mut text: String, files: Vec<Attachment>) -> Result<(String, Vec<File>)> {
+        self.hooks.outlet.trajectory.mask(&mut text);
+        let names = files.iter().map(|file| file.name.clone()).collect();
+        self.hooks.message_sending(&mut text, names).await?;
+        let mut saved = Vec::new();
+        for file in files {
+            let folder = self.folder.clone();
+            let outcome = tokio::task::spawn_blocking(move || file.save_in(&folder)).await?;
+            saved.push(outcome.map_err(|cause| {
+                let message = format!("cannot save a file in {}: {cause}", self.folder.display());
+                Error::new(ErrorCode::StorageFailed, message)
+            })?);
+        }
+        self.outbox.lock().files.extend(saved.clone());
+        Ok((text, saved))
+    }
+}

@@ -1,0 +1,8 @@
+//! What is written down of a turn, and what a model sees of that.
+
+pub mod context;
+mod trajectory;
+mod transcript;
+
+pub use self::trajectory::Trajectory;
+pub use self::transcript::{Draft, Transcript};

@@ -1,0 +1,72 @@
+//! Where a program is installed, which is what a jail must show for it to run.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::PATH;
+use super::mounts::SYSTEM;
+
+/// Linux reads no more of a script's first line.
+const SHEBANG_BYTES: u64 = 256;
+
+pub struct Install {
+    /// What to run.
+    pub program: PathBuf,
+    pub read_only: Vec<PathBuf>,
+    /// The jail's `PATH`, with the folder of the program's interpreter.
+    pub search_path: String,
+}
+
+impl Install {
+    /// Of the program `found` on the host, its interpreter, and any script among its `arguments`.
+    /// This blocks.
+    pub fn of(found: &Path, arguments: &[String]) -> Self {
+        let interpreter = interpreter_of(found);
+        let scripts =
+            arguments.iter().map(Path::new).filter(|path| path.is_absolute() && path.is_file());
+        let files = [found].into_iter().chain(interpreter.as_deref()).chain(scripts);
+        let mut read_only: Vec<_> = files
+            .flat_map(|file| [Some(file.to_owned()), file.canonicalize().ok()])
+            .flatten()
+            .flat_map(|file| folders_of(&file))
+            .filter(|path| !SYSTEM.iter().any(|system| path.starts_with(system)))
+            .collect();
+        read_only.sort();
+        read_only.dedup_by(|inner, outer| inner.starts_with(outer));
+
+        let folder = interpreter.as_deref().unwrap_or(found).parent().unwrap_or(found);
+        // Python finds its environment from the link that it was started by.
+        let is_in_venv = prefix_of(found).is_some_and(|prefix| prefix.join("pyvenv.cfg").exists());
+        let real = found.canonicalize().ok().filter(|_| !is_in_venv && found.is_symlink());
+        Self {
+            program: real.filter(|_| !found.starts_with("/usr")).unwrap_or_else(|| found.into()),
+            search_path: format!("{}:{PATH}", folder.display()),
+            read_only,
+        }
+    }
+}
+
+/// Never a whole parent folder, which may be the user's home.
+fn folders_of(file: &Path) -> Vec<PathBuf> {
+    let packages = file.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
+    match (packages, prefix_of(file)) {
+        (Some(packages), _) => vec![packages.into()],
+        (None, Some(prefix)) => {
+            ["bin", "lib", "lib64", "pyvenv.cfg"].map(|part| prefix.join(part)).into()
+        }
+        (None, None) => vec![file.into()],
+    }
+}
+
+fn prefix_of(file: &Path) -> Option<&Path> {
+    file.parent().filter(|folder| folder.ends_with("bin"))?.parent()
+}
+
+fn interpreter_of(script: &Path) -> Option<PathBuf> {
+    let mut start = Vec::new();
+    File::open(script).ok()?.take(SHEBANG_BYTES).read_to_end(&mut start).ok()?;
+    let start = String::from_utf8_lossy(&start);
+    let mut words = start.strip_prefix("#!")?.lines().next()?.split_whitespace();
+    which::which(words.find(|word| !word.ends_with("/env") && !word.starts_with('-'))?).ok()
+}

@@ -1,0 +1,182 @@
+//! A plugin's HTTP requests: held to its grant, and given its secrets.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::sync::Arc;
+
+use bstr::ByteSlice;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue, LOCATION};
+use reqwest::{Method, Response};
+use serde::Deserialize;
+use url::{Host, Position, Url};
+use wildmatch::WildMatch;
+
+use super::{Clients, address};
+use crate::contract::imports::http as wit;
+use crate::limits::Limits;
+use crate::secret::MARK;
+use crate::{Error, ErrorCode, Result, text};
+
+const MAX_REDIRECTS: usize = 5;
+
+/// These choose the server or the framing, or could have a secret sent back in disguise.
+const RESERVED_HEADERS: [&str; 7] = [
+    "accept-encoding",
+    "connection",
+    "content-length",
+    "host",
+    "range",
+    "transfer-encoding",
+    "upgrade",
+];
+
+/// A manifest's `[secrets.NAME]`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SecretBinding {
+    hosts: Vec<String>,
+    header: String,
+    /// Goes before the secret, as `Bearer ` does.
+    #[serde(default)]
+    prefix: String,
+}
+
+/// The web, as one plugin may use it.
+pub struct Web {
+    pub clients: Arc<Clients>,
+    pub plugin: String,
+    /// Globs.
+    pub hosts: Vec<String>,
+    /// Where the operator sends the requests for a host.
+    pub origins: BTreeMap<String, Url>,
+    /// Those that the operator has given, each with its value or why that cannot be had.
+    pub secrets: Vec<(SecretBinding, Result<String>)>,
+}
+
+impl Web {
+    pub async fn fetch(&self, request: wit::Request, limits: &Limits) -> Result<wit::Response> {
+        let method = Method::from_bytes(request.method.as_bytes()).map_err(malformed)?;
+        if matches!(method, Method::CONNECT | Method::TRACE) {
+            return Err(malformed(format_args!("{method} is not allowed")));
+        }
+        let mut url = Url::parse(&request.url).map_err(malformed)?;
+        let headers = headers(&request.headers)?;
+        let exchange = async {
+            for _ in 0..=MAX_REDIRECTS {
+                let response =
+                    self.send(&method, &url, headers.clone(), request.body.clone()).await?;
+                let location = response.headers().get(LOCATION).and_then(|to| to.to_str().ok());
+                match location
+                    .filter(|_| method == Method::GET && response.status().is_redirection())
+                {
+                    Some(location) => url = url.join(location).map_err(failed)?,
+                    None => return self.read(response, limits).await,
+                }
+            }
+            Err(failed(format_args!("it was redirected over {MAX_REDIRECTS} times")))
+        };
+        let limit = limits.plugin_http_ms;
+        let response = tokio::time::timeout(limit.duration(), exchange).await;
+        response
+            .map_err(|_| Error::limit(format!("the request took over {limit}"), "pluginHttpMs"))?
+    }
+
+    async fn send(
+        &self,
+        method: &Method,
+        url: &Url,
+        mut headers: HeaderMap,
+        body: Vec<u8>,
+    ) -> Result<Response> {
+        let host = &url[Position::BeforeUsername..Position::AfterPort];
+        let is_among = |globs: &[String]| {
+            !host.contains('@')
+                && globs.iter().any(|glob| WildMatch::new_case_insensitive(glob).matches(host))
+        };
+        if url.scheme() != "https" || !is_among(&self.hosts) {
+            let host = self.withhold_in(text::clip(host, 300).as_bytes());
+            let message = format!(
+                "plugin `{}` may only use HTTPS to its hosts; add `hosts = [\"{}\"]` under [grants] \
+                 in its plugin.toml, and build it again",
+                self.plugin,
+                host.as_bstr()
+            );
+            return Err(Error::new(ErrorCode::Denied, message));
+        }
+        for (binding, secret) in self.secrets.iter().filter(|(binding, _)| is_among(&binding.hosts))
+        {
+            let value = format!("{}{}", binding.prefix, secret.clone()?);
+            let name = HeaderName::try_from(&binding.header).map_err(malformed)?;
+            headers.insert(name, HeaderValue::try_from(value).map_err(malformed)?);
+        }
+        let (client, url) = match self.origins.get(host) {
+            Some(origin) => {
+                let mut moved = origin.clone();
+                moved.set_path(&format!("{}{}", origin.path().trim_end_matches('/'), url.path()));
+                moved.set_query(url.query());
+                (self.clients.trusting(origin).await, moved)
+            }
+            None if is_private_literal(url) => {
+                let message =
+                    format!("{host} is a private address, which only `origins` can allow");
+                return Err(Error::new(ErrorCode::Denied, message));
+            }
+            None => (self.clients.public().await, url.clone()),
+        };
+        let request = client.map_err(failed)?.request(method.clone(), url).headers(headers);
+        request.body(body).send().await.map_err(transport)
+    }
+
+    async fn read(&self, mut response: Response, limits: &Limits) -> Result<wit::Response> {
+        let (limit, mut body) = (limits.plugin_http_mib, Vec::new());
+        while let Some(chunk) = response.chunk().await.map_err(transport)? {
+            body.extend_from_slice(&chunk);
+            if body.len() > limit.bytes() {
+                return Err(Error::limit(format!("the response is over {limit}"), "pluginHttpMib"));
+            }
+        }
+        let headers = response.headers().iter().map(|(name, value)| {
+            (name.to_string(), self.withhold_in(value.as_bytes()).as_bstr().to_string())
+        });
+        let (status, body) = (response.status().as_u16(), self.withhold_in(&body));
+        Ok(wit::Response { status, headers: headers.collect(), body, extra: None })
+    }
+
+    fn withhold_in(&self, bytes: &[u8]) -> Vec<u8> {
+        let secrets =
+            self.secrets.iter().flat_map(|(_, secret)| secret).filter(|one| !one.is_empty());
+        secrets.fold(bytes.to_vec(), |bytes, secret| bytes.replace(secret, MARK))
+    }
+}
+
+fn is_private_literal(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(literal)) => !address::is_public(literal.into()),
+        Some(Host::Ipv6(literal)) => !address::is_public(literal.into()),
+        Some(Host::Domain(_)) | None => false,
+    }
+}
+
+fn headers(given: &[(String, String)]) -> Result<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    for (name, value) in given {
+        let name = HeaderName::try_from(name).map_err(malformed)?;
+        if RESERVED_HEADERS.contains(&name.as_str()) {
+            return Err(malformed(format_args!("the header `{name}` is the host's to set")));
+        }
+        headers.try_append(name, value.try_into().map_err(malformed)?).map_err(malformed)?;
+    }
+    Ok(headers)
+}
+
+fn malformed(cause: impl Display) -> Error {
+    Error::invalid_request(format!("cannot send the request: {cause}"))
+}
+
+fn transport(cause: reqwest::Error) -> Error {
+    failed(anyhow::Error::from(cause.without_url()))
+}
+
+fn failed(cause: impl Display) -> Error {
+    Error::new(ErrorCode::FetchFailed, format!("the request failed: {cause:#}"))
+}

@@ -1,0 +1,155 @@
+//! The calls into a plugin's exports.
+
+use std::sync::Arc;
+
+use super::{Hook, Plugin};
+use crate::contract::TurnHandle;
+use crate::contract::exports::{
+    answer_hooks, compaction_hooks, context_engine, doctor, harness, lifecycle_hooks, model_hooks,
+    prompt_hooks, result_hooks, tool_hooks, tool_provider,
+};
+use crate::contract::imports::types::{self, Part};
+use crate::sandbox::{Call, Site, TurnServices};
+use crate::{Error, ErrorCode, Result, text};
+
+/// Calls `$body` with `$export` bound to the guest's instance of `$interface`.
+macro_rules! call_export {
+    ($plugin:expr, $call:expr, $interface:ident, |$export:ident, $store:ident| $body:expr) => {{
+        let call = $call;
+        let indices = $interface::GuestIndices::new(&call.code)
+            .map_err(|cause| $plugin.unloadable(&cause))?;
+        $plugin
+            .sandbox
+            .call(call, async move |mut $store, instance| {
+                let $export = indices.load(&mut $store, &instance)?;
+                $body
+            })
+            .await
+    }};
+}
+
+/// A method for each export that takes a scope and one value, with the hook whose timeout it has.
+macro_rules! scoped_exports {
+    ($($name:ident = $interface:ident::$call:ident($given:ty) -> $returned:ty $(, $hook:ident)?;)*) => {
+        impl Plugin {$(
+            pub async fn $name(&self, site: &Arc<Site>, given: $given) -> Result<$returned> {
+                let deadline = self.hook_deadline(None$(.or(Some(Hook::$hook)))?);
+                let (call, scope) = (self.prepare(Some(site), deadline).await?, site.scope.clone());
+                self.unless_failed(call_export!(self, call, $interface, |export, store| {
+                    export.$call(store, &scope, &given).await
+                })?)
+            }
+        )*}
+    };
+}
+
+scoped_exports! {
+    session_start = lifecycle_hooks::call_session_start(lifecycle_hooks::StartCause) -> (), SessionStart;
+    session_end = lifecycle_hooks::call_session_end(lifecycle_hooks::EndCause) -> (), SessionEnd;
+    agent_end = lifecycle_hooks::call_agent_end(types::EndedTurn) -> (), AgentEnd;
+    before_agent_run = prompt_hooks::call_before_agent_run(Vec<Part>)
+        -> prompt_hooks::RunDecision, BeforeAgentRun;
+    before_prompt_build = prompt_hooks::call_before_prompt_build(prompt_hooks::Prompt)
+        -> prompt_hooks::PromptChanges, BeforePromptBuild;
+    llm_input = model_hooks::call_llm_input(model_hooks::ModelInput) -> (), LlmInput;
+    llm_output = model_hooks::call_llm_output(model_hooks::ModelOutput) -> (), LlmOutput;
+    before_tool_call = tool_hooks::call_before_tool_call(types::ToolCall)
+        -> tool_hooks::Decision, BeforeToolCall;
+    after_tool_call = tool_hooks::call_after_tool_call(tool_hooks::FinishedCall)
+        -> (), AfterToolCall;
+    on_tool_result = result_hooks::call_on_tool_result(result_hooks::AnsweredCall)
+        -> Option<Vec<Part>>, OnToolResult;
+    tool_result_persist = result_hooks::call_tool_result_persist(result_hooks::AnsweredCall)
+        -> Option<Vec<Part>>, ToolResultPersist;
+    before_compaction = compaction_hooks::call_before_compaction(compaction_hooks::CompactionStart)
+        -> Option<String>, BeforeCompaction;
+    after_compaction = compaction_hooks::call_after_compaction(types::Compaction)
+        -> (), AfterCompaction;
+    before_agent_finalize = answer_hooks::call_before_agent_finalize(answer_hooks::Draft)
+        -> answer_hooks::Review, BeforeAgentFinalize;
+    message_sending = answer_hooks::call_message_sending(answer_hooks::Outgoing)
+        -> answer_hooks::Sending, MessageSending;
+
+    ingest = context_engine::call_ingest(Vec<types::Entry>) -> ();
+    assemble = context_engine::call_assemble(context_engine::AssemblyRequest)
+        -> context_engine::Assembly;
+    after_turn = context_engine::call_after_turn(types::EndedTurn) -> ();
+    summarize = context_engine::call_compact(context_engine::SummaryRequest) -> Option<String>;
+}
+
+impl Plugin {
+    /// Loads the plugin, and asks it what is wrong with its settings if it can tell.
+    pub async fn check(&self, tools: Vec<String>) -> Result<Vec<doctor::Finding>> {
+        let call = self.prepare_question().await?;
+        if !self.package.checks_itself {
+            return Ok(Vec::new());
+        }
+        call_export!(self, call, doctor, |export, store| export.call_check(store, &tools).await)
+    }
+
+    pub async fn contract(&self) -> Result<harness::Compatibility> {
+        let call = self.prepare_question().await?;
+        call_export!(self, call, harness, |export, store| export.call_contract(store).await)
+    }
+
+    pub async fn claim(&self, model: types::ModelInfo) -> Result<harness::Support> {
+        let call = self.prepare_question().await?;
+        call_export!(self, call, harness, |export, store| export.call_claim(store, &model).await)
+    }
+
+    pub async fn run_turn(&self, site: &Arc<Site>, turn: Arc<dyn TurnServices>) -> Result<String> {
+        let call = Call { turn: Some(turn), ..self.prepare(Some(site), None).await? };
+        let answer = call_export!(self, call, harness, |export, store| {
+            let turn = store.data_mut().table.push(TurnHandle)?;
+            store.run_concurrent(async |store| export.call_run_turn(store, turn).await).await?
+        });
+        Ok(answer??.text)
+    }
+
+    pub async fn compact(
+        &self,
+        site: &Arc<Site>,
+        turn: Arc<dyn TurnServices>,
+        focus: Option<String>,
+    ) -> Result<()> {
+        let call = Call { turn: Some(turn), ..self.prepare(Some(site), None).await? };
+        let outcome = call_export!(self, call, harness, |export, store| {
+            let turn = store.data_mut().table.push(TurnHandle)?;
+            store
+                .run_concurrent(async |store| export.call_compact(store, turn, focus).await)
+                .await?
+        });
+        Ok(outcome??)
+    }
+
+    pub async fn list_tools(&self) -> Result<Vec<types::ToolSpec>> {
+        let call = self.prepare_question().await?;
+        self.unless_failed(call_export!(self, call, tool_provider, |export, store| {
+            export.call_list_tools(store).await
+        })?)
+    }
+
+    /// The inner error is the tool's own.
+    pub async fn call_tool(
+        &self,
+        site: &Arc<Site>,
+        tool_call: types::ToolCall,
+    ) -> Result<Result<tool_provider::ToolOutput, String>> {
+        let (call, scope) =
+            (self.prepare(Some(site), self.tool_deadline()).await?, site.scope.clone());
+        call_export!(self, call, tool_provider, |export, store| {
+            export.call_call_tool(store, &scope, &tool_call).await
+        })
+    }
+
+    async fn prepare_question(&self) -> Result<Call> {
+        self.prepare(None, self.hook_deadline(None)).await
+    }
+
+    fn unless_failed<T>(&self, returned: Result<T, String>) -> Result<T> {
+        returned.map_err(|cause| {
+            let message = format!("plugin `{}` failed: {}", self.id(), text::clip_message(&cause));
+            Error::new(ErrorCode::PluginFailed, message)
+        })
+    }
+}

@@ -1,0 +1,60 @@
+//! Approvals, and the memory of "allow always".
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::{Answer, Asker, Topic};
+use crate::{Error, ErrorCode, Event, Result, ToolCall};
+
+const REMEMBERED: &str = "approvals";
+
+/// When each approval runs out, by the fingerprint of its call.
+type Remembered = BTreeMap<String, Timestamp>;
+
+impl Asker {
+    /// Fails with `blocked` unless the user lets `call` run, for `provider`'s model in `folder`.
+    pub async fn approve(
+        &self,
+        call: &ToolCall,
+        reasons: Vec<String>,
+        provider: &str,
+        folder: &Path,
+    ) -> Result<()> {
+        let (site, outlet) = (&self.hooks.site, &self.hooks.outlet);
+        let mut input: Value = serde_json::from_str(&call.arguments).map_err(Error::internal)?;
+        input.sort_all_objects();
+        let exactly = json!([site.scope.runtime, provider, call.name, input, folder.as_os_str()]);
+        let fingerprint = hex::encode(Sha256::digest(exactly.to_string()));
+        let mut remembered: Remembered = site.storage.recall(&site.key, REMEMBERED).await?;
+        remembered.retain(|_, until| *until > Timestamp::now());
+
+        let why = reasons.join("; ");
+        let heard = match remembered.contains_key(&fingerprint) {
+            true => Ok(Answer::AllowOnce),
+            false => {
+                let topic = Topic::Approval { call: call.clone(), reasons };
+                self.ask(topic, self.limits.approval_timeout_ms).await?
+            }
+        };
+        // A short secret could be guessed from its hash.
+        if heard == Ok(Answer::AllowAlways) && !outlet.trajectory.has_secrets() {
+            remembered
+                .insert(fingerprint, Timestamp::now() + self.limits.approval_memory_ms.duration());
+            site.storage.note(&site.key, REMEMBERED, &remembered).await?;
+        }
+        let refusal = match heard {
+            Ok(Answer::AllowOnce | Answer::AllowAlways) => None,
+            Ok(_) => Some("the user denied it"),
+            Err(missing) => Some(missing),
+        };
+        outlet.send(Event::Approval { call_id: call.id.clone(), approved: refusal.is_none() });
+        refusal.map_or(Ok(()), |refusal| {
+            let message = format!("Denied: the call needs approval, and {refusal} ({why}).");
+            Err(Error::new(ErrorCode::Blocked, message))
+        })
+    }
+}

@@ -1,0 +1,104 @@
+//! Puts a turn's questions to its user, one at a time.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::oneshot;
+
+use super::{Answer, Field, PrivateLines, Question, Topic};
+use crate::hooks::Hooks;
+use crate::ids::random_hex;
+use crate::limits::{Limits, Millis};
+use crate::{Error, Event, Result};
+
+pub struct Asker {
+    pub(super) hooks: Hooks,
+    pub(super) limits: Limits,
+    lines: Arc<PrivateLines>,
+    floor: tokio::sync::Mutex<()>,
+    /// The waits that are over, and the start of the one that is not.
+    waits: Mutex<(Duration, Option<Instant>)>,
+}
+
+/// An answer, or why there is none.
+pub type Heard<T> = Result<T, &'static str>;
+
+/// One question's wait, however it ends.
+struct Wait<'a>(&'a Asker, &'a str);
+
+impl Asker {
+    pub fn new(hooks: Hooks, limits: Limits, lines: Arc<PrivateLines>) -> Self {
+        Self { hooks, limits, lines, floor: Default::default(), waits: Mutex::default() }
+    }
+
+    /// How long the turn has waited for its user.
+    pub fn waited(&self) -> Duration {
+        let (over, current) = *self.waits.lock();
+        over + current.map(|start| start.elapsed()).unwrap_or_default()
+    }
+
+    pub async fn input(&self, fields: Vec<Field>) -> Result<Heard<Vec<String>>> {
+        let topic = Topic::Input { fields };
+        Ok(self.ask(topic, self.limits.question_timeout_ms).await?.and_then(
+            |answer| match answer {
+                Answer::Values(values) => Ok(values),
+                _ => Err("the user would rather not say"),
+            },
+        ))
+    }
+
+    pub(super) async fn ask(&self, topic: Topic, patience: Millis) -> Result<Heard<Answer>> {
+        let _floor = self.floor.lock().await;
+        let Hooks { site, outlet, .. } = &self.hooks;
+        let (id, expires) = (random_hex(), Timestamp::now() + patience.duration());
+        let mut question =
+            Question { id: id.clone(), session: site.key.session.clone(), expires, topic };
+        if let Topic::Approval { call, .. } = &mut question.topic {
+            outlet.trajectory.mask(&mut call.arguments);
+        }
+        let (line, private) = oneshot::channel();
+        self.lines.0.lock().insert(id.clone(), line);
+        self.waits.lock().1 = Some(Instant::now());
+        let _wait = Wait(self, &id);
+
+        let posted = site.storage.post(&site.key.tenant, &id, json!(question).to_string()).await?;
+        outlet.send(Event::Question(question.clone()));
+        let answered_elsewhere = async {
+            while !posted.is_answered().await? {
+                site.storage.changed(&site.key).await;
+            }
+            Ok::<_, Error>(())
+        };
+        let heard = tokio::select! {
+            answer = outlet.channel.ask(&question) => answer.ok_or("there is nobody to ask"),
+            Ok(answer) = private => Ok(answer),
+            outcome = answered_elsewhere => outcome.map(|()| Err("the answer was lost"))?,
+            () = tokio::time::sleep(patience.duration()) => Err("the user did not answer in time"),
+        };
+        let stored = posted.close().await?.map(|json| serde_json::from_str(&json));
+        let heard = stored.transpose().map_err(Error::internal)?.map_or(heard, Ok);
+        let heard = heard.and_then(|answer| {
+            question.topic.check(&answer).map(|()| answer).or(Err("the answer did not fit"))
+        });
+
+        if let (Topic::Input { fields }, Ok(Answer::Values(values))) = (&question.topic, &heard) {
+            let secrets = fields.iter().zip(values).filter(|(field, _)| field.secret);
+            secrets.for_each(|(_, secret)| outlet.trajectory.keep_secret(secret));
+        }
+        let step = json!({ "type": "answer", "question": id, "answer": heard.as_ref().ok(), "missing": heard.as_ref().err() });
+        outlet.trajectory.record(step);
+        Ok(heard)
+    }
+}
+
+impl Drop for Wait<'_> {
+    fn drop(&mut self) {
+        let Self(asker, id) = self;
+        asker.lines.0.lock().remove(*id);
+        let waited = asker.waited();
+        *asker.waits.lock() = (waited, None);
+    }
+}

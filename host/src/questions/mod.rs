@@ -1,0 +1,151 @@
+//! Approvals and questions: one record, which a channel or any caller of the API can answer.
+
+mod approvals;
+mod asker;
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+
+pub(crate) use self::asker::Asker;
+use crate::storage::Storage;
+use crate::{Error, ErrorCode, Result, SessionId, TenantId, ToolCall};
+
+/// Far more than anyone types, or than a key or a certificate takes.
+const MAX_ANSWER_BYTES: usize = 64 << 10;
+
+/// Something that a turn is waiting to hear from its user.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Question {
+    /// Unique to it.
+    pub id: String,
+    /// The turn's session.
+    pub session: SessionId,
+    /// When the turn stops waiting.
+    pub expires: Timestamp,
+    /// What is asked.
+    #[serde(flatten)]
+    pub topic: Topic,
+}
+
+/// What a [`Question`] asks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Topic {
+    /// Whether a call may run.
+    Approval {
+        /// The call, with the arguments that it would run with.
+        call: ToolCall,
+        /// Who asks, and why.
+        reasons: Vec<String>,
+    },
+    /// For a value in each field.
+    Input {
+        /// In the order to ask them.
+        fields: Vec<Field>,
+    },
+}
+
+/// One thing to ask the user.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Field {
+    /// The question.
+    #[schemars(length(min = 1, max = 4_000))]
+    pub question: String,
+    /// Answers to choose from. The user may also give another.
+    #[serde(default)]
+    #[schemars(length(max = 20), inner(length(max = 500)))]
+    pub options: Vec<String>,
+    /// The answer is not shown as it is typed, and is never stored.
+    #[serde(default)]
+    pub secret: bool,
+}
+
+/// What a user says to a [`Question`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Answer {
+    /// The call may run.
+    AllowOnce,
+    /// So may the very same call in this session and folder, for `limits.approvalMemoryMs`.
+    AllowAlways,
+    /// The call may not run, or the user would rather not say.
+    Deny,
+    /// One for each field.
+    Values(Vec<String>),
+}
+
+/// The way to this process's turns for answers that must not be stored, by question.
+#[derive(Default)]
+pub(crate) struct PrivateLines(Mutex<HashMap<String, oneshot::Sender<Answer>>>);
+
+/// One tenant's open questions.
+pub struct Questions<'a> {
+    pub(crate) storage: &'a dyn Storage,
+    pub(crate) lines: &'a PrivateLines,
+    pub(crate) tenant: &'a TenantId,
+}
+
+impl Questions<'_> {
+    /// Those that a turn is waiting on, the oldest first.
+    pub async fn list(&self) -> Result<Vec<Question>> {
+        let open = self.storage.open_questions(self.tenant).await?;
+        open.iter().map(|json| serde_json::from_str(json).map_err(Error::internal)).collect()
+    }
+
+    /// The open question with this id.
+    pub async fn get(&self, id: &str) -> Result<Question> {
+        self.list().await?.into_iter().find(|open| open.id == id.trim()).ok_or_else(not_open)
+    }
+
+    /// The first answer counts. A secret one reaches only a turn of this [`Host`](crate::Host).
+    pub async fn answer(&self, id: &str, answer: Answer) -> Result<()> {
+        let Question { id, topic, .. } = self.get(id).await?;
+        topic.check(&answer)?;
+        let is_secret = matches!((&topic, &answer), (Topic::Input { fields }, Answer::Values(_)) if fields.iter().any(|field| field.secret));
+        let is_taken = if is_secret {
+            let line = self.lines.0.lock().remove(&id).ok_or_else(|| {
+                Error::invalid_input(
+                    "a secret is never stored, so give it where the turn is running",
+                )
+            })?;
+            line.send(answer).is_ok()
+        } else {
+            let json = serde_json::to_string(&answer).map_err(Error::internal)?;
+            self.storage.answer(self.tenant, &id, json).await?
+        };
+        is_taken.then_some(()).ok_or_else(not_open)
+    }
+}
+
+impl Topic {
+    fn check(&self, answer: &Answer) -> Result<()> {
+        let wanted = match (self, answer) {
+            (Self::Approval { .. }, Answer::Values(_)) => "allow-once, allow-always or deny".into(),
+            (Self::Approval { .. }, _) | (_, Answer::Deny) => return Ok(()),
+            (Self::Input { fields }, Answer::Values(values)) if values.len() == fields.len() => {
+                match values.iter().all(|value| value.len() <= MAX_ANSWER_BYTES) {
+                    true => return Ok(()),
+                    false => format!("values of {} KiB at most", MAX_ANSWER_BYTES >> 10),
+                }
+            }
+            (Self::Input { fields }, _) => {
+                format!("one value for each of its {} fields", fields.len())
+            }
+        };
+        Err(Error::invalid_input(format!("this question takes {wanted}")))
+    }
+}
+
+fn not_open() -> Error {
+    let message = "no such question is open; it may have been answered, or have run out of time";
+    Error::new(ErrorCode::QuestionNotFound, message)
+}

@@ -1,0 +1,91 @@
+//! `history` and `state`: what any plugin can reach of the session that it is called for.
+
+use std::sync::Arc;
+
+use super::{Answer, Grants, Guest};
+use crate::contract::imports::state::Lifetime;
+use crate::contract::imports::{history, state, types};
+use crate::ids::SessionKey;
+use crate::message::History;
+use crate::storage::{StateSpace, Storage};
+use crate::{Error, ErrorCode, Result};
+
+const MAX_KEY_BYTES: usize = 512;
+
+/// The session that a plugin is called for.
+pub struct Site {
+    pub key: SessionKey,
+    pub scope: types::Scope,
+    pub history: History,
+    pub storage: Arc<dyn Storage>,
+}
+
+impl Site {
+    pub fn entries(&self, first: u64, limit: u32) -> Vec<types::Entry> {
+        self.history.page(first, limit as usize).into_iter().map(Into::into).collect()
+    }
+}
+
+impl Guest {
+    pub(super) fn site(&self) -> Result<Arc<Site>> {
+        let outside = || Error::new(ErrorCode::Denied, "this call is about no session");
+        self.site.clone().ok_or_else(outside)
+    }
+
+    fn site_granted(&self, grant: &str, has: fn(&Grants) -> bool) -> Result<Arc<Site>> {
+        if has(&self.plugin.grants) { self.site() } else { Err(self.plugin.denial(grant)) }
+    }
+
+    fn space(&self, lifetime: Lifetime, key: &str) -> Result<(Arc<dyn Storage>, StateSpace)> {
+        let site = self.site_granted("state", |grants| grants.state)?;
+        if key.len() > MAX_KEY_BYTES {
+            return Err(Error::invalid_request(format!(
+                "a key may have {MAX_KEY_BYTES} bytes at most"
+            )));
+        }
+        let SessionKey { tenant, session } = site.key.clone();
+        let session = matches!(lifetime, Lifetime::Session).then_some(session);
+        Ok((site.storage.clone(), StateSpace { tenant, session, owner: self.plugin.id.clone() }))
+    }
+}
+
+impl history::Host for Guest {
+    fn read(&mut self, first: u64, limit: u32) -> Answer<Vec<types::Entry>> {
+        let site = self.site_granted("conversation", |grants| grants.conversation);
+        Ok(site.map(|site| site.entries(first, limit)).map_err(Into::into))
+    }
+}
+
+impl state::Host for Guest {
+    async fn get(&mut self, lifetime: Lifetime, key: String) -> Answer<Option<Vec<u8>>> {
+        let found = self.space(lifetime, &key);
+        let get = async {
+            let (storage, space) = found?;
+            storage.get(&space, &key).await
+        };
+        Ok(get.await.map_err(Into::into))
+    }
+
+    async fn set(&mut self, lifetime: Lifetime, key: String, value: Option<Vec<u8>>) -> Answer<()> {
+        let (found, limit) = (self.space(lifetime, &key), self.limits.plugin_state_mib);
+        let set = async {
+            let (storage, space) = found?;
+            match storage.set(&space, &key, value, limit.bytes()).await? {
+                true => Ok(()),
+                false => {
+                    Err(Error::limit(format!("its state would be over {limit}"), "pluginStateMib"))
+                }
+            }
+        };
+        Ok(set.await.map_err(Into::into))
+    }
+
+    async fn keys(&mut self, lifetime: Lifetime, prefix: String) -> Answer<Vec<String>> {
+        let found = self.space(lifetime, &prefix);
+        let keys = async {
+            let (storage, space) = found?;
+            storage.keys(&space, &prefix).await
+        };
+        Ok(keys.await.map_err(Into::into))
+    }
+}

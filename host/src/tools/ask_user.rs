@@ -1,0 +1,43 @@
+//! `ask_user`: questions that the turn waits on.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Tool, ToolContext, ToolError};
+use crate::{Content, Field};
+
+pub struct AskUser;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Arguments {
+    #[schemars(length(min = 1, max = 3))]
+    questions: Vec<Field>,
+}
+
+impl Tool for AskUser {
+    const NAME: &str = "ask_user";
+    const DESCRIPTION: &str =
+        "Ask the user what only they can decide or know, and wait for the answer.";
+    type Arguments = Arguments;
+
+    async fn call(
+        &self,
+        given: Arguments,
+        context: &ToolContext,
+    ) -> Result<Vec<Content>, ToolError> {
+        let text = match context.asker.input(given.questions.clone()).await? {
+            Ok(answers) => {
+                let pairs = given.questions.iter().zip(answers);
+                Vec::from_iter(
+                    pairs.map(|(field, answer)| format!("{}\nAnswer: {answer}", field.question)),
+                )
+                .join("\n\n")
+            }
+            Err(why) => {
+                format!("There is no answer, because {why}. Go on with your best judgment.")
+            }
+        };
+        Ok(vec![text.into()])
+    }
+}

@@ -1,0 +1,133 @@
+//! Keeps the conversation inside the model's window.
+
+mod cut;
+mod summary;
+
+use headstall_sdk::model::{self, Request};
+use headstall_sdk::{
+    Compaction, CompactionOutcome, CompactionTrigger, EntryRange, Error, Result, Turn,
+};
+use serde::Deserialize;
+
+use self::cut::Cut;
+use self::summary::Summarizer;
+use crate::models::{Models, is_fatal};
+
+#[derive(Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CompactionPolicy {
+    auto_compact: bool,
+    reserve_tokens: u64,
+    keep_recent_tokens: u64,
+}
+
+/// pi's own.
+impl Default for CompactionPolicy {
+    fn default() -> Self {
+        Self { auto_compact: true, reserve_tokens: 16_384, keep_recent_tokens: 20_000 }
+    }
+}
+
+pub struct Compactor<'a> {
+    turn: &'a Turn,
+    policy: CompactionPolicy,
+}
+
+impl<'a> Compactor<'a> {
+    pub fn new(turn: &'a Turn, policy: CompactionPolicy) -> Self {
+        Self { turn, policy }
+    }
+
+    /// Compacts if `request` would leave too little of the window for a reply.
+    pub async fn make_room(&mut self, models: &mut Models<'_>, request: &Request) -> Result<()> {
+        let Some(window) = models.current().context_window.map(u64::from) else { return Ok(()) };
+        let reserve = self.policy.reserve_tokens.min(window / 4);
+        if self.policy.auto_compact && model::measure(request)? > window - reserve {
+            let outcome = self.compact(models, request, CompactionTrigger::Threshold, None).await;
+            // What did not help now would not help before the next request either.
+            self.policy.auto_compact = match outcome {
+                Ok(true) => model::measure(request)? <= window - reserve,
+                Ok(false) => true,
+                Err(_) => false,
+            };
+            survive(outcome)?;
+        }
+        Ok(())
+    }
+
+    /// Compacts after the provider has refused `request` as too long, and says whether that worked.
+    pub async fn recover(&self, models: &mut Models<'_>, request: &Request) -> Result<bool> {
+        survive(self.compact(models, request, CompactionTrigger::Overflow, None).await)
+    }
+
+    /// False if there is nothing to drop.
+    pub async fn compact(
+        &self,
+        models: &mut Models<'_>,
+        request: &Request,
+        trigger: CompactionTrigger,
+        focus: Option<&str>,
+    ) -> Result<bool> {
+        let tokens = model::measure(request)?;
+        let configured = models.current().context_window.map(u64::from);
+        let window = match trigger {
+            // Whatever the config says, this much does not fit.
+            CompactionTrigger::Overflow => configured.unwrap_or(tokens).min(tokens),
+            _ => configured.unwrap_or(summary::USUAL_WINDOW),
+        };
+        let last = self.turn.last_compaction();
+        let first = last.as_ref().and_then(|last| last.first_kept).unwrap_or(1);
+        let entries = self.turn.history(first, u32::MAX);
+        let keep = self.policy.keep_recent_tokens.min(window / 4);
+        let Some(cut) = Cut::choose(&entries, keep) else { return Ok(false) };
+
+        self.turn.begin_compaction(trigger.clone(), Some(tokens)).await?;
+        let dropped = EntryRange { first, last: cut.first_kept - 1 };
+        let summary = match self.turn.engine_summary(dropped, focus.map(Into::into)).await? {
+            Some(summary) => Ok(summary),
+            None => {
+                let previous = last.and_then(|last| last.summary);
+                let window = configured.unwrap_or(window.max(summary::SMALLEST_WINDOW));
+                Summarizer { models, window, focus }.summarize(previous, cut.dropped).await
+            }
+        };
+        let mut report = Compaction {
+            trigger,
+            outcome: CompactionOutcome::Completed,
+            summary: None,
+            first_kept: None,
+            first_dropped: None,
+            tokens_before: Some(tokens),
+            tokens_after: None,
+            extra: None,
+        };
+        match &summary {
+            Ok(summary) => {
+                let summary = self.with_open_request(summary, &cut, window);
+                let freed = cut.dropped.iter().map(cut::tokens).sum::<u64>();
+                let replaced = self.turn.last_compaction().and_then(|last| last.summary);
+                let freed = freed + cut::tokens_in(&replaced.unwrap_or_default());
+                report.tokens_after = Some(tokens.saturating_sub(freed) + cut::tokens_in(&summary));
+                (report.summary, report.first_kept) = (Some(summary), Some(cut.first_kept));
+            }
+            Err(error) => report.outcome = CompactionOutcome::Failed(error.message.clone()),
+        }
+        self.turn.end_compaction(report).await?;
+        summary.map(|_| true)
+    }
+
+    /// A cut inside the turn drops the user's own words, which a summary would only paraphrase.
+    fn with_open_request(&self, summary: &str, cut: &Cut, window: u64) -> String {
+        let input = headstall_sdk::Part::join_text(&self.turn.input());
+        if cut.keeps_a_prompt || input.is_empty() {
+            return summary.into();
+        }
+        let input = summary::clip(&input, cut::bytes_in(window / 10));
+        format!("{summary}\n\nYou are in the middle of this request from the user:\n{input}")
+    }
+}
+
+/// A compaction that fails or is vetoed loses nothing, and the request may still fit.
+fn survive(outcome: Result<bool, Error>) -> Result<bool> {
+    outcome.or_else(|error| if is_fatal(&error) { Err(error) } else { Ok(false) })
+}
