@@ -115,6 +115,8 @@ fn waiting_for_the_user_does_not_use_up_the_turns_time() {
     let world = asking_about_a_write("x")
         .with_limit("turnTimeoutMs", 4_000)
         .with_limit("approvalTimeoutMs", 4_100);
+    // This compiles the gate, which would otherwise be on the turn's clock.
+    world.headstall(&["doctor"]);
     let turn = Running::start(world.turn("go").arg("--await-answers")).finish();
     turn.calls()[0].assert_refused(&["did not answer in time"]);
     assert_eq!(turn.answer(), "done");

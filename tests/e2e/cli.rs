@@ -50,6 +50,7 @@ fn json_events_end_with_the_result() {
     let result = json!({
         "type": "result", "status": "completed", "text": "Empty.", "session": "s", "runtime": "pi",
         "model": "local/m", "usage": { "input": 200, "output": 14, "cache_read": 60 },
+        "turn_id": turn.result()["turn_id"].as_str().unwrap(),
     });
     assert_eq!(turn.result(), result);
 }

@@ -9,7 +9,7 @@ fn last_conversation(world: &World) -> String {
 #[test]
 fn status_shows_what_the_session_runs_on_and_has_used() {
     let world =
-        World::new().with_provider(json!({ "models": [{ "id": "m", "contextWindow": 1000 }] }));
+        World::new().with_provider(json!({ "models": [{ "id": "m", "contextWindow": 10_000 }] }));
     assert_eq!(world.ask(&["status"])["session"], Value::Null);
     let usage = world.play([call("ls", json!({})), say("hi")]).result()["usage"].clone();
 
@@ -20,7 +20,7 @@ fn status_shows_what_the_session_runs_on_and_has_used() {
     let last_reply = world.history().pop().unwrap()["usage"].clone();
     let context = last_reply["input"].as_u64().unwrap() + last_reply["output"].as_u64().unwrap();
     let shown = world.run("/status").answer();
-    assert_has(&shown, &[&format!("{context} of 1000 tokens ({}%)", context / 10)]);
+    assert_has(&shown, &[&format!("{context} of 10000 tokens ({}%)", context / 100)]);
     assert_eq!(world.headstall(&["status"]).stdout.trim_end(), shown);
     assert_eq!((world.model.requests().len(), world.history().len()), (2, 4));
 }

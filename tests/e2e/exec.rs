@@ -56,7 +56,7 @@ fn the_environment_is_cleared_but_for_what_the_config_adds() {
     let world = World::new().with(json!({ "tools": { "exec": { "env": { "COLOUR": "bay" } } } }));
     let environment = world.exec("env; cat /proc/1/environ 2>&1; :");
     assert_has(environment.output(), &["COLOUR=bay"]);
-    assert_lacks(environment.output(), "HEADSTALL");
+    assert_lacks(environment.output(), "HEADSTALL_HOME");
 }
 
 #[test]

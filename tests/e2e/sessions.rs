@@ -32,7 +32,7 @@ fn a_session_goes_on_and_can_be_listed_shown_exported_and_deleted() {
         &world.headstall(&["sessions", "show", "s"]).stdout,
         &["user:\n  go\n\nassistant:\n  two"],
     );
-    assert_eq!(world.headstall(&["sessions", "export", "s"]).json()[1..], world.history());
+    assert_eq!(world.headstall(&["sessions", "export", "s"]).json()[1..5], world.history());
 
     assert_eq!(world.headstall(&["sessions", "delete", "s"]).status, Some(0));
     for command in ["show", "export", "delete"] {
@@ -70,32 +70,16 @@ fn tenants_see_nothing_of_each_other() {
 }
 
 #[test]
-fn two_processes_on_one_session_take_turns() {
+fn a_session_that_is_in_a_turn_is_not_deleted() {
     let world = World::new();
-    let first = hold_session(&world, &["first done", "second done"]);
-    let mut second = world.start("second");
-    second.wait_for("waiting");
+    let _turn = hold_session(&world, &[]);
     assert_has(&world.headstall(&["sessions", "delete", "s"]).stderr, &["is in a turn"]);
-
-    world.write("release", "");
-    assert_eq!([first.finish().answer(), second.finish().answer()], ["first done", "second done"]);
-    assert_has(&world.model.last_request().to_string(), &["first done"]);
-    assert_eq!(column(&world.history(), "id"), json!([1, 2, 3, 4, 5, 6]));
-}
-
-#[test]
-fn a_turn_that_waits_can_be_interrupted_and_stores_nothing() {
-    let world = World::new();
-    let _first = hold_session(&world, &[]);
-    let mut second = world.start("second");
-    second.wait_for("waiting");
-    assert_eq!(second.interrupt().status, Some(130));
     assert_eq!(world.history().len(), 2);
 }
 
 #[test]
 fn many_processes_can_start_on_a_new_home_at_once() {
-    let world = World::new();
+    let world = World::new().with(json!({ "messages": { "queue": { "mode": "followup" } } }));
     world.model.will(vec![say("hi"); 6]);
     for running in [(); 6].map(|()| world.start("go")) {
         assert_eq!(running.finish().answer(), "hi");

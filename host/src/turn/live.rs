@@ -147,7 +147,7 @@ impl Turn {
         self.hooks.agent_end(&ended).await;
 
         let mut result = TurnResult {
-            turn: Some(random_hex()),
+            turn_id: Some(random_hex()),
             runtime: Some(self.harness.id().into()),
             model: Some(model),
             files: delivery.files(),

@@ -122,7 +122,7 @@ pub struct TurnResult {
     pub session: SessionId,
     /// Unique to the turn, and the same for all the messages that shared it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub turn: Option<String>,
+    pub turn_id: Option<String>,
     /// The harness that ran it; absent for a command, and for a turn that did not start.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runtime: Option<String>,
@@ -173,7 +173,7 @@ impl TurnResult {
         Self {
             outcome,
             session,
-            turn: None,
+            turn_id: None,
             runtime: None,
             model: None,
             usage: Usage::default(),

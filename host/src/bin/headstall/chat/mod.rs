@@ -126,11 +126,11 @@ impl Chat {
     fn conclude(&mut self, command: Option<Command>, result: TurnResult) -> Result<()> {
         self.has_failed |= matches!(result.outcome, Outcome::Failed { .. });
         // Messages that shared a turn share its result.
-        let is_repeat = result.turn.is_some() && result.turn == self.last_turn;
+        let is_repeat = result.turn_id.is_some() && result.turn_id == self.last_turn;
         if !is_repeat {
             self.progress.finish(&result)?;
         }
-        self.last_turn = result.turn.or(self.last_turn.take());
+        self.last_turn = result.turn_id.or(self.last_turn.take());
         match (command, result.outcome) {
             (Some(Command::Help), _) => note(KEYS),
             // The flag would outrank what the user has just chosen.
