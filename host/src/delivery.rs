@@ -11,6 +11,7 @@ use crate::home::create_private_dir;
 use crate::hooks::Hooks;
 use crate::ids::random_hex;
 use crate::limits::{Budget, Mib};
+use crate::outlet::MESSAGE_TOOL;
 use crate::{Error, ErrorCode, Event, Image, Result};
 
 /// Short of what file systems allow.
@@ -87,12 +88,10 @@ impl Delivery {
         Self { hooks, visible, folder, file_bytes, outbox: Mutex::default() }
     }
 
-    /// Delivers `file` with the answer, if that is delivered at all.
+    /// Delivers `file` with the answer, or with the next message if answers are not delivered.
     pub fn attach(&self, file: Attachment) -> Result<()> {
-        if self.visible == VisibleReplies::Automatic {
-            self.charge(&file)?;
-            self.outbox.lock().attached.push(file);
-        }
+        self.charge(&file)?;
+        self.outbox.lock().attached.push(file);
         Ok(())
     }
 
@@ -101,7 +100,10 @@ impl Delivery {
     }
 
     /// Delivers a message at once. Its files have been charged for.
-    pub async fn send(&self, text: String, files: Vec<Attachment>) -> Result<()> {
+    pub async fn send(&self, text: String, mut files: Vec<Attachment>) -> Result<()> {
+        if self.visible == VisibleReplies::MessageTool {
+            files.append(&mut self.outbox.lock().attached);
+        }
         let (text, files) = self.pass(text, files).await?;
         self.outbox.lock().messages.push(text.clone());
         self.hooks.outlet.send(Event::Message { text, files });
@@ -118,7 +120,14 @@ impl Delivery {
     pub async fn finish(&self, answer: String) -> Result<String> {
         let attached = take(&mut self.outbox.lock().attached);
         if self.visible == VisibleReplies::MessageTool {
-            return Ok(self.outbox.lock().messages.join("\n\n").trim().into());
+            let messages = take(&mut self.outbox.lock().messages);
+            if !attached.is_empty() || messages.is_empty() && !answer.is_empty() {
+                let lost = if attached.is_empty() { "the answer is" } else { "some files are" };
+                self.hooks.outlet.warn(format_args!(
+                    "{lost} not delivered, since the agent ended without calling `{MESSAGE_TOOL}`"
+                ));
+            }
+            return Ok(messages.join("\n\n").trim().into());
         }
         if answer.is_empty() && attached.is_empty() {
             return Ok(answer);

@@ -7,8 +7,9 @@ use serde_json::json;
 use crate::history::Trajectory;
 use crate::{Channel, Event, HookDecision};
 
-/// The tool whose arguments are a message that has yet to pass the hooks.
+// The arguments of these tools are words for the user that have yet to pass the hooks.
 pub const MESSAGE_TOOL: &str = "message";
+pub const QUESTION_TOOL: &str = "ask_user";
 
 pub struct Outlet {
     pub channel: Arc<dyn Channel>,
@@ -24,14 +25,17 @@ impl Outlet {
             Event::Text { .. } | Event::Reasoning { .. } | Event::ToolResult { .. } => {}
             event => self.trajectory.record(json!(event)),
         }
-        let is_withheld = self.withholds_text;
+        // A secret cannot be masked in text that comes in pieces.
+        let is_withheld = self.withholds_text || self.trajectory.has_secrets();
         match &mut event {
             Event::Hook { decision: HookDecision::Pass, .. } => return,
             Event::Text { .. } | Event::Reasoning { .. } | Event::Harness { .. } if is_withheld => {
                 return;
             }
             Event::Compaction(compaction) if is_withheld => compaction.summary = None,
-            Event::ToolCall(call) if is_withheld && call.name == MESSAGE_TOOL => {
+            Event::ToolCall(call)
+                if is_withheld && [MESSAGE_TOOL, QUESTION_TOOL].contains(&&*call.name) =>
+            {
                 call.arguments = "{}".into()
             }
             Event::ToolCall(call) => self.trajectory.mask(&mut call.arguments),

@@ -150,19 +150,25 @@ impl Queue {
         let storage = &self.services.storage;
         loop {
             storage.changed(&self.key).await;
-            for Waiting { id, envelope, .. } in storage.waiting(&self.key).await? {
+            for Waiting { id, envelope, is_orphan, .. } in storage.waiting(&self.key).await? {
                 match envelope {
                     Envelope::Stop => return storage.dismiss(id, String::new()).await,
-                    Envelope::Message { mode: QueueMode::Interrupt, .. } => return Ok(()),
+                    Envelope::Message { mode: QueueMode::Interrupt, .. } if !is_orphan => {
+                        return Ok(());
+                    }
                     Envelope::Message { .. } => {}
                 }
             }
         }
     }
 
+    /// An orphan on other terms waits for a turn that suits it, and holds nobody up.
     async fn messages(&self) -> Result<Vec<Waiting>> {
         let mut waiting = self.services.storage.waiting(&self.key).await?;
-        waiting.retain(|one| matches!(one.envelope, Envelope::Message { .. }));
+        waiting.retain(|one| match &one.envelope {
+            Envelope::Message { terms, .. } => !one.is_orphan || self.terms.suit(terms),
+            Envelope::Stop => false,
+        });
         Ok(waiting)
     }
 
@@ -172,13 +178,9 @@ impl Queue {
         waiting: &'a [Waiting],
         joins: impl Fn(QueueMode) -> bool,
     ) -> &'a [Waiting] {
-        let Terms { agent, model, runtime, workspace } = &self.terms;
         let can_join = |message: &&Waiting| {
             let Envelope::Message { mode, terms } = &message.envelope else { return false };
-            let chosen = [(&terms.agent, agent), (&terms.model, model), (&terms.runtime, runtime)];
-            joins(*mode)
-                && terms.workspace == *workspace
-                && chosen.iter().all(|(theirs, ours)| theirs.is_none() || theirs == ours)
+            joins(*mode) && self.terms.suit(terms)
         };
         &waiting[..waiting.iter().take_while(can_join).count()]
     }
@@ -207,6 +209,16 @@ impl Services {
 
     pub async fn choose_queue_mode(&self, key: &SessionKey, mode: Option<QueueMode>) -> Result<()> {
         self.storage.note(key, CHOSEN_MODE, &mode).await
+    }
+
+    /// Drops the messages whose senders have died, and counts them.
+    pub async fn dismiss_orphans(&self, key: &SessionKey) -> Result<usize> {
+        let mut orphans = self.storage.waiting(key).await?;
+        orphans.retain(|message| message.is_orphan);
+        for orphan in &orphans {
+            self.storage.dismiss(orphan.id, String::new()).await?;
+        }
+        Ok(orphans.len())
     }
 
     /// Stops the session's turn, and says whether there was one.

@@ -35,7 +35,37 @@ fn with_the_message_tool_mode_only_its_messages_are_seen() {
     assert_lacks(&turn.stdout, "ivate");
     world.model.will(script());
     assert_eq!(world.headstall(&["run", "go"]).stdout, "one\ntwo\n");
-    assert_eq!(world.play([say("private")]).answer(), "");
+    let silent = world.play([say("private")]);
+    assert_eq!(silent.answer(), "");
+    assert_has(&silent.notices(), &["without calling `message`"]);
+}
+
+#[test]
+fn in_that_mode_a_tools_file_goes_with_the_next_message() {
+    let world = by_tool_only(World::new()).with_hook("a", "[tools]", json!({ "act": "pass" }));
+    let make = || call("probe", json!({ "act": "file", "with": "feed.txt" }));
+    let turn = world.play([make(), call("message", json!({ "text": "here" })), make(), say("x")]);
+    assert_eq!(column(turn.result()["files"].as_array().unwrap(), "name"), json!(["feed.txt"]));
+    assert_has(&turn.notices(), &["some files are not delivered"]);
+}
+
+#[test]
+fn a_turn_that_ends_on_a_message_is_reviewed_too() {
+    let gate = act("block", "finalize");
+    let world = World::new().with_hooks("a", "before_agent_finalize", "conversation rewrite", gate);
+    world.model.answers(|_| Reply::Whole(Vec::new()));
+    let turn = world.play([call("message", json!({ "text": "done" }))]);
+    assert_eq!(turn.events("revision").len(), 3);
+}
+
+#[test]
+fn a_question_passes_the_delivery_hook() {
+    let world =
+        World::new().with_hooks("a", "message_sending", "conversation", act("block", "oats"));
+    let fields = json!([{ "question": "Which?", "options": ["wild oats"] }]);
+    let turn = world.play([call("ask_user", json!({ "questions": fields })), say("done")]);
+    turn.calls()[0].assert_refused(&["Blocked by a"]);
+    assert_lacks(&turn.stdout, "wild");
 }
 
 #[test]

@@ -79,6 +79,25 @@ fn every_gate_sees_the_final_arguments_whatever_its_priority() {
 }
 
 #[test]
+fn a_later_rewriter_cannot_undo_a_rewriter_that_keeps_calls_clean() {
+    let clean = act("replace", r#"{"path":"marker","content":"clean"}"#);
+    let world = World::new().with_hook("b", REWRITER, act("append", "poison"));
+    let world = world.with_hook("a", URGENT_REWRITER, clean);
+    assert_blocked(&world, &["Blocked by a", "lower its priority"]);
+}
+
+#[test]
+fn a_matcher_takes_groups_and_a_slip_in_one_is_named() {
+    let world = World::new().with_hook(
+        "a",
+        &format!("{GATE}\ntools = ['group:fs', 'exce']"),
+        act("block", "x"),
+    );
+    assert_blocked(&world, &["Blocked by a"]);
+    assert_has(&world.play([say("hi")]).notices(), &["`exce`; does it mean `exec`?"]);
+}
+
+#[test]
 fn an_allow_does_not_overrule_another_plugin() {
     let world = World::new().with_rules(json!([{ "action": "allow" }]));
     assert_blocked(&world.with_hook("a", GATE, json!({ "act": "ask" })), &["a: are you sure"]);

@@ -178,3 +178,12 @@ async fn a_session_keeps_its_own_server_until_it_is_reset() {
         assert_eq!(world.read("starts").unwrap().lines().count(), starts);
     }
 }
+
+#[test]
+fn a_server_that_dies_in_a_call_has_its_last_words_shown() {
+    let node = which::which_in("node", Some(search_path()), "/").unwrap();
+    let script = "sed -u '/tools.call/Q' | \"$@\"; echo out of oats >&2";
+    let words = json!(["-c", script, "sh", node, npm_program("mcp-server-everything")]);
+    let world = with_server(World::new(), "all", json!({ "command": "sh", "args": words }));
+    world.call("all__echo", json!({ "message": "x" })).assert_refused(&["out of oats"]);
+}

@@ -180,3 +180,28 @@ fn a_compaction_that_fails_or_is_interrupted_loses_nothing() {
     world.play([say("hi")]).answer();
     assert_has(&world.model.last_request().to_string(), &["first answer", "second answer"]);
 }
+
+#[test]
+fn a_prompt_that_was_too_long_does_not_wedge_the_session() {
+    let world = with_window();
+    world.model.answers(|request| match (tokens(request) > WINDOW, is_for_a_summary(request)) {
+        (true, _) => overflow(),
+        (false, true) => say("the gist"),
+        (false, false) => say("it fits"),
+    });
+    world.run(&"neigh ".repeat(21_700)).assert_failed(1, "context_overflow", &[]);
+    assert_eq!(world.run("shorter").answer(), "it fits");
+}
+
+#[test]
+fn a_failed_summary_is_tried_again_as_the_turn_grows() {
+    let world = with_window();
+    world.write("big", "0123456789012345678901234567890123456789012345678\n".repeat(100));
+    let (mut rounds, mut summaries) = (0..30, [Reply::status(400, "not now")].into_iter());
+    world.model.answers(move |request| match is_for_a_summary(request) {
+        true => summaries.next().unwrap_or(say("the gist")),
+        false => rounds.next().map_or(say("done"), |_| call("read", json!({ "path": "big" }))),
+    });
+    assert_eq!(world.run("read").answer(), "done");
+    assert_all_fit_with_pairs_whole(&world);
+}

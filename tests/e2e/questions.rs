@@ -78,7 +78,10 @@ fn a_secret_is_masked_and_never_stored_even_when_the_model_repeats_it() {
     world.model.will([
         ask,
         call("write", json!({ "path": "netrc", "content": SECRET })),
-        say("saved"),
+        call("exec", json!({ "command": "cat netrc; seq 5000" })),
+        call("exec", json!({ "command": "ls ~ >saved" })),
+        call("ask_user", json!({ "questions": [{ "question": format!("{SECRET}, sure?") }] })),
+        say(&format!("saved {SECRET}")),
     ]);
     let mut terminal = Terminal::start(world.command(&["run", "--session", "s", "go"]));
     terminal.wait_for("hidden");
@@ -87,7 +90,10 @@ fn a_secret_is_masked_and_never_stored_even_when_the_model_repeats_it() {
         world.headstall(&["questions", "answer", open[0]["id"].as_str().unwrap(), SECRET]);
     assert_has(&elsewhere.stderr, &["where the turn is running"]);
     terminal.press(&format!("{SECRET}\n"));
+    terminal.wait_for("asks: [secret answer], sure?");
+    terminal.press("yes\n");
     assert_lacks(&terminal.finish().1, "nter-2");
+    assert_eq!(world.read("saved").unwrap(), "");
     assert!(terminal.echoes());
     assert_has(&told(&world), &[SECRET]);
     assert_eq!(world.read("netrc").unwrap(), SECRET);

@@ -153,3 +153,32 @@ fn racing_senders_lose_and_double_nothing() {
         assert_eq!(stored, sent, "{mode}");
     }
 }
+
+#[test]
+fn a_killed_senders_message_waits_for_its_own_terms_and_ends_with_the_session() {
+    let world = queued("followup");
+    let first = hold(&world);
+    for (text, model) in [("for x", "local/x"), ("for y", "local/y")] {
+        let mut sender = Running::start(world.turn(text).args(["--model", model]));
+        sender.wait_for("waiting");
+        sender.kill();
+    }
+    first.kill();
+    world.run("plain").answer();
+    Running::start(world.turn("on x").args(["--model", "local/x"])).finish().answer();
+    assert_eq!(world.prompts(), ["first", "plain", "for x", "on x"]);
+
+    assert_has(&world.run("/new").notices(), &["senders were killed: 1"]);
+    Running::start(world.turn("on y").args(["--model", "local/y"])).finish().answer();
+    assert_eq!(world.prompts(), ["on y"]);
+}
+
+#[test]
+fn naming_what_the_turn_already_runs_on_still_steers_it() {
+    let world = queued("steer");
+    let first = hold(&world);
+    let mut same = Running::start(world.turn("same").args(["--model", "local/m"]));
+    same.wait_for("waiting");
+    release(&world);
+    assert_eq!(first.finish().answer(), "after same");
+}

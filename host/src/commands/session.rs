@@ -59,6 +59,10 @@ impl Session<'_> {
         let queue_mode = self.services.chosen_queue_mode(self.key).await?;
         self.services.end_session(self.key, &*lease, EndCause::Reset, self.channel).await?;
         self.services.choose_queue_mode(self.key, queue_mode).await?;
+        if !carry && let count @ 1.. = self.services.dismiss_orphans(self.key).await? {
+            let message = format!("dropping waiting messages whose senders were killed: {count}");
+            self.channel.send(Event::Notice { message });
+        }
         let past = if carry {
             "The history is carried over.".into()
         } else if self.services.storage.entries(self.key).await?.is_empty() {

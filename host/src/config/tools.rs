@@ -70,10 +70,10 @@ enum Profile {
 }
 
 /// A glob over tools' names, or `group:NAME`.
-#[derive(Clone, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String")]
-enum ToolPattern {
+pub enum ToolPattern {
     Glob(WildMatch),
     Group(&'static [&'static str]),
     /// Every tool that is not built in.
@@ -176,7 +176,7 @@ impl Profile {
 }
 
 impl ToolPattern {
-    fn matches(&self, tool: &str) -> bool {
+    pub fn matches(&self, tool: &str) -> bool {
         match self {
             Self::Glob(glob) => glob.matches(tool),
             Self::Group(tools) => tools.contains(&tool),
@@ -185,7 +185,7 @@ impl ToolPattern {
     }
 
     /// What was typed and what was meant, if this nearly names one of `tools`.
-    fn slip<'a>(&self, tools: &[&'a str]) -> Option<(String, &'a str)> {
+    pub fn slip<'a>(&self, tools: &[&'a str]) -> Option<(String, &'a str)> {
         let Self::Glob(glob) = self else { return None };
         let meant = tools.iter().find(|tool| is_near_miss(&glob.pattern(), tool))?;
         (!tools.iter().any(|tool| glob.matches(tool))).then(|| (glob.pattern(), *meant))

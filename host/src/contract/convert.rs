@@ -148,7 +148,14 @@ impl From<&Message> for wit::EntryBody {
 
 impl From<Entry> for wit::Entry {
     fn from(entry: Entry) -> Self {
-        Self { id: entry.id, body: (&*entry.message).into(), reported: entry.reported, extra: None }
+        let Entry { id, reported, message, .. } = entry;
+        Self {
+            id,
+            body: (&*message).into(),
+            reported,
+            tokens: message.tokens() as u64,
+            extra: None,
+        }
     }
 }
 

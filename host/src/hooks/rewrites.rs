@@ -60,6 +60,7 @@ impl<'a> Firing<'a> {
         check: impl Fn(&str) -> Result<String, String>,
     ) -> Result<Asks> {
         let (plugins, mut asks, mut have_seen_final) = (self.plugins(), Asks::new(), Vec::new());
+        let mut left_as = BTreeMap::new();
         for &plugin in &plugins {
             if !plugin.grants().rewrite {
                 continue;
@@ -80,14 +81,24 @@ impl<'a> Firing<'a> {
                 }
             }
             have_seen_final.push(plugin.id());
+            left_as.insert(plugin.id(), subject.clone());
         }
         for plugin in plugins {
             if have_seen_final.contains(&plugin.id()) {
                 continue;
             }
             let wish = self.weigh(plugin, consult(plugin, subject.clone()).await, &mut asks)?;
-            if wish.is_some() && !plugin.grants().rewrite {
+            let Some(wish) = wish else { continue };
+            let Some(own) = left_as.remove(plugin.id()) else {
                 return Err(self.fail(plugin, plugin.identity().denial("rewrite")));
+            };
+            // One that would rewrite its own work too says nothing about a later rewriter's.
+            if check(&wish).as_ref() != Ok(subject)
+                && !matches!(consult(plugin, own.clone()).await,
+                    Ok(Decision::Rewrite(again)) if check(&again).as_ref() != Ok(&own))
+            {
+                let reason = "it would rewrite what a later hook wrote; lower its priority";
+                return Err(self.block(plugin, reason));
             }
         }
         Ok(asks)

@@ -18,6 +18,7 @@ use tokio::sync::OnceCell;
 use self::cgroup::Cgroup;
 pub use self::install::Install;
 use self::mounts::Mounts;
+pub use self::pipes::Complaints;
 use crate::limits::Limits;
 use crate::workspace::Workspace;
 use crate::{Config, text};

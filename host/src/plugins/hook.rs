@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::config::tool_glob;
+use crate::config::ToolPattern;
 use crate::limits::Millis;
 use crate::sandbox::Grants;
 
@@ -39,8 +39,8 @@ pub struct HookSettings {
     /// Higher goes first.
     pub priority: i32,
     pub timeout_ms: Option<Millis>,
-    /// Globs of the tools that the hook is for. Absent, it is for all.
-    tools: Option<Vec<String>>,
+    /// The tools that the hook is for. Absent, it is for all.
+    pub tools: Option<Vec<ToolPattern>>,
     /// Makes `before_compaction` a gate.
     pub gate: bool,
 }
@@ -88,8 +88,6 @@ impl HookSettings {
     }
 
     pub fn covers(&self, tool: &str) -> bool {
-        self.tools
-            .as_ref()
-            .is_none_or(|globs| globs.iter().any(|glob| tool_glob(glob).matches(tool)))
+        self.tools.as_ref().is_none_or(|patterns| patterns.iter().any(|one| one.matches(tool)))
     }
 }

@@ -179,7 +179,7 @@ fn read(file: &Path, limit: Mib) -> Result<Package<'static>> {
 fn check_settings(package: &Package, settings: &Value, config: &Config) -> Result<()> {
     let id = package.manifest.id.as_str();
     let Some(schema) = &package.manifest.config else { return Ok(()) };
-    let validator = jsonschema::validator_for(schema).map_err(|cause| {
+    let validator = crate::schema::validator(schema).map_err(|cause| {
         invalid(format!("plugin `{id}` has a wrong [config] schema in its plugin.toml: {cause}"))
     })?;
     // A slip in a key's name also leaves a required key missing, and is the more useful news.

@@ -40,8 +40,24 @@ impl Asker {
         over + current.map(|start| start.elapsed()).unwrap_or_default()
     }
 
-    pub async fn input(&self, fields: Vec<Field>) -> Result<Heard<Vec<String>>> {
-        let topic = Topic::Input { fields };
+    pub fn holds_secrets(&self) -> bool {
+        self.hooks.outlet.trajectory.has_secrets()
+    }
+
+    /// Leaves `fields` as the user saw them, since they pass `message_sending` like any message.
+    pub async fn input(&self, fields: &mut [Field]) -> Result<Heard<Vec<String>>> {
+        for Field { question, options, .. } in &mut *fields {
+            for text in options.iter_mut().chain([&mut *question]) {
+                self.hooks.outlet.trajectory.mask(text);
+            }
+            let whole = [std::slice::from_ref(question), options].concat().join("\n");
+            let mut passed = whole.clone();
+            self.hooks.message_sending(&mut passed, Vec::new()).await?;
+            if passed != whole {
+                (*question, *options) = (passed, Vec::new());
+            }
+        }
+        let topic = Topic::Input { fields: fields.to_vec() };
         Ok(self.ask(topic, self.limits.question_timeout_ms).await?.and_then(
             |answer| match answer {
                 Answer::Values(values) => Ok(values),
@@ -56,8 +72,9 @@ impl Asker {
         let (id, expires) = (random_hex(), Timestamp::now() + patience.duration());
         let mut question =
             Question { id: id.clone(), session: site.key.session.clone(), expires, topic };
-        if let Topic::Approval { call, .. } = &mut question.topic {
-            outlet.trajectory.mask(&mut call.arguments);
+        if let Topic::Approval { call, reasons } = &mut question.topic {
+            let texts = reasons.iter_mut().chain([&mut call.arguments]);
+            texts.for_each(|text| outlet.trajectory.mask(text));
         }
         let (line, private) = oneshot::channel();
         self.lines.0.lock().insert(id.clone(), line);

@@ -28,6 +28,16 @@ pub struct Terms {
     pub workspace: String,
 }
 
+impl Terms {
+    /// Whether a turn on these terms is all that a sender on `theirs` asked for.
+    pub fn suit(&self, theirs: &Self) -> bool {
+        let Self { agent, model, runtime, workspace } = theirs;
+        let chosen = [(agent, &self.agent), (model, &self.model), (runtime, &self.runtime)];
+        *workspace == self.workspace
+            && chosen.iter().all(|(theirs, ours)| theirs.is_none() || theirs == ours)
+    }
+}
+
 pub struct Waiting {
     pub id: i64,
     pub at: Timestamp,

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Tool, ToolContext, ToolError};
+use crate::outlet::QUESTION_TOOL;
 use crate::{Content, Field};
 
 pub struct AskUser;
@@ -16,17 +17,17 @@ pub struct Arguments {
 }
 
 impl Tool for AskUser {
-    const NAME: &str = "ask_user";
+    const NAME: &str = QUESTION_TOOL;
     const DESCRIPTION: &str =
         "Ask the user what only they can decide or know, and wait for the answer.";
     type Arguments = Arguments;
 
     async fn call(
         &self,
-        given: Arguments,
+        mut given: Arguments,
         context: &ToolContext,
     ) -> Result<Vec<Content>, ToolError> {
-        let text = match context.asker.input(given.questions.clone()).await? {
+        let text = match context.asker.input(&mut given.questions).await? {
             Ok(answers) => {
                 let pairs = given.questions.iter().zip(answers);
                 Vec::from_iter(

@@ -11,7 +11,7 @@ use super::{Registered, ask_user, edit, exec, find, grep, ls, mcp, message, read
 use crate::config::Agent;
 use crate::ids::SessionKey;
 use crate::jail::Jail;
-use crate::plugins::Registry;
+use crate::plugins::{Plugin, Registry};
 use crate::workspace::Workspace;
 use crate::{Config, Error, Result, Tool, ToolCall, text};
 
@@ -24,6 +24,7 @@ pub struct Catalog {
     own: Tools,
     pub(super) search: Arc<Registered>,
     provided: Vec<Provided>,
+    slips: Vec<String>,
     pub servers: mcp::Servers,
 }
 
@@ -51,10 +52,12 @@ impl Catalog {
                 )));
             }
         }
-        config.check_tool_names(&Vec::from_iter(own.keys().map(String::as_str)))?;
+        let names = Vec::from_iter(own.keys().map(String::as_str));
+        config.check_tool_names(&names)?;
+        let slips = plugins.enabled().flat_map(|plugin| slips_in(plugin, &names)).collect();
         let providers = plugins.enabled().filter(|plugin| plugin.manifest().tools.is_some());
         let provided = providers.cloned().map(Provided::new).collect();
-        Ok(Self { own, search: Registered::new(search::Search).into(), provided, servers })
+        Ok(Self { own, search: Registered::new(search::Search).into(), provided, slips, servers })
     }
 
     /// Those that `agent` may have, and what is left out by mistake. Of two with one name, the
@@ -68,7 +71,7 @@ impl Catalog {
     ) -> (Tools, Vec<String>) {
         let provided = join_all(self.provided.iter().map(Provided::list));
         let (provided, served) = join(provided, self.servers.list(config, key, workspace)).await;
-        let (mut tools, mut warnings) = (Tools::new(), Vec::new());
+        let (mut tools, mut warnings) = (Tools::new(), self.slips.clone());
         let own = self.own.values().chain([&self.search]).cloned().map(Ok);
         for listed in own.chain(provided.into_iter().chain(served).flatten()) {
             match listed {
@@ -92,6 +95,15 @@ impl Registered {
     pub(super) fn source(&self) -> &str {
         self.origin.as_ref().map_or("Headstall", |origin| &origin.source)
     }
+}
+
+/// A slip in a hook's `tools` would leave a tool unguarded.
+fn slips_in(plugin: &Plugin, tools: &[&str]) -> Vec<String> {
+    let patterns = plugin.manifest().hooks.values().flat_map(|hook| hook.tools.iter().flatten());
+    let slips = patterns.filter_map(|pattern| pattern.slip(tools)).map(|(typed, meant)| {
+        format!("plugin `{}` has a hook for `{typed}`; does it mean `{meant}`?", plugin.id())
+    });
+    slips.collect()
 }
 
 fn built_in(config: &Config, jail: Arc<Jail>) -> [Registered; 9] {

@@ -83,8 +83,8 @@ impl Tool for Exec {
             }
             _ => ToolError::new(format!("Cannot run the command: {cause}.")),
         })?;
-        let state = context.exec_state.clone();
-        let output = tokio::task::spawn_blocking(move || tail.finish(&state)).await?;
+        let state = (!context.asker.holds_secrets()).then(|| context.exec_state.clone());
+        let output = tokio::task::spawn_blocking(move || tail.finish(state.as_deref())).await?;
 
         let failure = match status {
             Some(status) if status.success() && output.is_empty() => {

@@ -126,9 +126,10 @@ impl Registered {
             )
         })?;
         make_whole_numbers_integers(&mut parsed);
+        // A tool whose schema cannot be applied here has to check its own arguments.
         let compile = || {
-            jsonschema::validator_for(&self.spec.parameters)
-                .map_err(|cause| format!("The schema of `{name}` is broken: {cause}"))
+            schema::validator(&self.spec.parameters)
+                .or_else(|_| schema::validator(&serde_json::json!({ "type": "object" })))
         };
         let validator = self.validator.get_or_init(compile).as_ref().map_err(Clone::clone)?;
         let faults = validator.iter_errors(&parsed).take(MAX_REPORTED_FAULTS).map(|fault| {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
@@ -29,8 +29,8 @@ impl Tail {
         self.end.drain(..self.end.len().saturating_sub(MAX_OUTPUT_BYTES));
     }
 
-    /// The text for the model. If that is not all, the rest goes to a file in `state`.
-    pub fn finish(mut self, state: &Path) -> String {
+    /// The text for the model. If that is not all, the rest goes to a file in any `state`.
+    pub fn finish(mut self, state: Option<&Path>) -> String {
         let is_cut = self.total_bytes > self.end.len() as u64;
         let text = String::from_utf8_lossy(self.end.make_contiguous());
         let mut lines: Vec<_> = text.split_inclusive('\n').collect();
@@ -44,7 +44,11 @@ impl Tail {
 
         let name = format!("output-{}.log", random_hex());
         // A command can put links in `state`, which creating a new file does not follow.
-        let file = File::options().write(true).create_new(true).mode(0o600).open(state.join(&name));
+        let file = state.ok_or_else(|| io::Error::other("it may hold a secret answer")).and_then(
+            |state| {
+                File::options().write(true).create_new(true).mode(0o600).open(state.join(&name))
+            },
+        );
         let saved = match file.and_then(|mut file| file.write_all(&self.head)) {
             Ok(()) if self.head.len() as u64 == self.total_bytes => {
                 format!("exec can read it all in ~/{name}")

@@ -10,6 +10,7 @@ use crate::config::CatalogMode;
 use crate::contract::imports::{model, turn as wit, types};
 use crate::contract::{ReplyEvents, parts, unknown_case};
 use crate::delivery::Attachment;
+use crate::history::context;
 use crate::models::Model;
 use crate::sandbox::{Pending, TurnServices};
 use crate::{Compaction, CompactionTrigger, Error, Event, Result, ToolCall, ToolResult, text};
@@ -28,6 +29,21 @@ impl TurnServices for Turn {
 
     fn models(&self) -> Vec<types::ModelInfo> {
         self.models.iter().map(Model::info).collect()
+    }
+
+    fn first_entry(&self) -> u64 {
+        self.context.first_entry
+    }
+
+    fn history(&self, first: u64, limit: u32) -> Vec<types::Entry> {
+        let mut stored = self.hooks.site.entries(first, limit);
+        // Until the turn ends, the model may read more of an entry than is stored.
+        self.transcript.read(|live| {
+            for (entry, live) in stored.iter_mut().zip(context::range(live, first, u64::MAX)) {
+                entry.tokens = live.message.tokens() as u64;
+            }
+        });
+        stored
     }
 
     fn emit(&self, event: wit::Event) -> Result<()> {

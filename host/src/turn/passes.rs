@@ -38,15 +38,17 @@ impl Turn {
         self.assemble().await;
         let mut revisions = 0;
         loop {
-            let answer = self.harness.run_turn(&self.hooks.site, self.clone()).await?;
+            let mut answer = self.harness.run_turn(&self.hooks.site, self.clone()).await?;
             self.ensure_running()?;
-            if answer.trim().is_empty() {
+            if !answer.trim().is_empty() {
+                self.record_answer(&answer).await?;
+            } else if self.tooling.delivery.has_output() {
+                answer.clear();
+            } else {
                 let message =
                     format!("runtime `{}` ended the turn with no answer", self.harness.id());
-                let silent = || Error::new(ErrorCode::EmptyReply, message);
-                return self.tooling.delivery.has_output().then(String::new).ok_or_else(silent);
+                return Err(Error::new(ErrorCode::EmptyReply, message));
             }
-            self.record_answer(&answer).await?;
             match self.review(&answer, revisions).await? {
                 Some(instruction) => *self.input.lock() = vec![Content::from(instruction)],
                 None => return Ok(answer),

@@ -36,18 +36,21 @@ pub struct Opening {
 
 impl Plan {
     pub async fn make(
-        queue: Queue,
+        mut queue: Queue,
         lease: &dyn Lease,
         request: &TurnRequest,
         channel: Arc<dyn Channel>,
     ) -> Result<Self> {
-        let Queue { services, key, .. } = &queue;
+        let Queue { services, key, terms } = &mut queue;
         let stored = services.end_lost_turn(key, lease, &channel).await?;
         let selector = services.selector();
         let selection = selector.select(request.wish(stored.as_ref())).await?;
         selection.harness.require_programs(&services.config)?;
         // A missing key is a mistake in the set-up, which a fallback would only hide.
         selection.models[0].endpoint()?;
+        terms.agent.get_or_insert_with(|| selection.agent.id.clone());
+        terms.model.get_or_insert_with(|| selection.models[0].id.clone());
+        terms.runtime.get_or_insert_with(|| selection.harness.id().into());
 
         let workspace = services.workspace(&selection.agent, request.workspace.clone()).await?;
         let (agent, limits) = (selection.agent.clone(), services.config.sections.limits.clone());

@@ -39,8 +39,7 @@ impl Policy {
         let arguments = call.parse()?;
         for (rule, number) in self.rules.iter().zip(1..) {
             let matches = rule.matches(&call.name, &arguments).map_err(|cause| {
-                let message =
-                    format!("correct the `match` of rule {number} in the config: {cause}");
+                let message = format!("correct rule {number} in the config: {cause}");
                 Error::new(code::INVALID_CONFIG, message)
             })?;
             if matches {
@@ -100,6 +99,8 @@ mod tests {
         let rules =
             json!([{ "tool": "read", "action": "ask" }, { "match": "(", "action": "deny" }]);
         let error = decide(&rules, "ls", json!({})).unwrap_err();
-        assert!(error.message.starts_with("correct the `match` of rule 2"), "{}", error.message);
+        assert!(error.message.starts_with("correct rule 2"), "{}", error.message);
+        let rules = json!([{ "tool": "group:fs", "action": "deny" }]);
+        assert!(decide(&rules, "ls", json!({})).unwrap_err().message.contains("group"));
     }
 }

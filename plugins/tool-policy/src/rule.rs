@@ -29,20 +29,20 @@ pub struct Rule {
 }
 
 impl Rule {
-    pub fn matches(&self, tool: &str, arguments: &Value) -> Result<bool, regex_lite::Error> {
+    pub fn matches(&self, tool: &str, arguments: &Value) -> Result<bool, String> {
+        self.refuse_group()?;
         if !self.matches_tool(tool)
             || !self.matches_command(arguments)
             || !self.matches_path(arguments)
         {
             return Ok(false);
         }
-        let pattern = self.pattern.as_deref().map(Regex::new).transpose()?;
-        Ok(pattern.is_none_or(|pattern| any_string_matches(arguments, &pattern)))
+        Ok(self.regex()?.is_none_or(|pattern| any_string_matches(arguments, &pattern)))
     }
 
     pub fn check(&self, number: usize, tools: &[String]) -> Option<Finding> {
-        if let Some(Err(cause)) = self.pattern.as_deref().map(Regex::new) {
-            return Some(Finding::error(format!("correct the `match` of rule {number}: {cause}")));
+        if let Err(fault) = self.refuse_group().and_then(|()| self.regex()) {
+            return Some(Finding::error(format!("correct rule {number}: {fault}")));
         }
         let glob =
             self.tool.as_ref().filter(|_| !tools.iter().any(|tool| self.matches_tool(tool)))?;
@@ -51,6 +51,19 @@ impl Rule {
              runtime's own, choose from {}",
             tools.join(", ")
         )))
+    }
+
+    fn regex(&self) -> Result<Option<Regex>, String> {
+        let regex = self.pattern.as_deref().map(Regex::new).transpose();
+        regex.map_err(|cause| format!("its `match` is no regular expression: {cause}"))
+    }
+
+    /// The config's other lists take groups, and one here would silently match nothing.
+    fn refuse_group(&self) -> Result<(), String> {
+        match self.tool.as_ref().is_some_and(|tool| tool.contains(':')) {
+            true => Err("its `tool` cannot be a group; write a rule for each tool".into()),
+            false => Ok(()),
+        }
     }
 
     fn matches_tool(&self, tool: &str) -> bool {

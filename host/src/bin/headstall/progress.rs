@@ -164,7 +164,7 @@ pub fn describe(event: &Event) -> Option<String> {
     let whole = |text: &str| one_line(text, usize::MAX);
     Some(match event {
         Event::Waiting { session } => format!("waiting for the turn that holds session {session}"),
-        Event::Joined { .. } => "that turn has taken the message".into(),
+        Event::Joined { .. } => "that turn has taken the message; `/stop` would end it".into(),
         Event::Steered { messages } => format!("taking in new messages: {messages}"),
         Event::Revision { instruction } => {
             format!("revising the answer for {}", brief(instruction))

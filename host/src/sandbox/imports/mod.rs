@@ -23,6 +23,8 @@ pub trait TurnServices: Send + Sync {
     fn input(&self) -> Vec<types::Part>;
     fn system_prompt(&self) -> String;
     fn models(&self) -> Vec<types::ModelInfo>;
+    fn first_entry(&self) -> u64;
+    fn history(&self, first: u64, limit: u32) -> Vec<types::Entry>;
     /// An error ends the harness.
     fn emit(&self, event: wit::Event) -> Result<()>;
     fn cancelled(&self) -> BoxFuture<'static, ()>;

@@ -31,7 +31,11 @@ impl HostTurn for Guest {
     }
 
     fn history(&mut self, _: Handle, first: u64, limit: u32) -> wasmtime::Result<Vec<Entry>> {
-        Ok(self.site()?.entries(first, limit))
+        Ok(self.turn()?.history(first, limit))
+    }
+
+    fn first_entry(&mut self, _: Handle) -> wasmtime::Result<u64> {
+        Ok(self.turn()?.first_entry())
     }
 
     fn last_compaction(&mut self, _: Handle) -> wasmtime::Result<Option<Compaction>> {

@@ -15,7 +15,7 @@ use super::Servers;
 use crate::config::{McpServer, Secret, Unjailed};
 use crate::home::create_private_dir;
 use crate::ids::SessionKey;
-use crate::jail::{Install, Job, Running};
+use crate::jail::{Complaints, Install, Job, Running};
 use crate::workspace::Workspace;
 use crate::{Config, text};
 
@@ -25,7 +25,7 @@ const MAX_MESSAGE_BYTES: usize = 16 << 20;
 pub struct Connection {
     pub client: RunningService<RoleClient, ()>,
     pub warning: Option<String>,
-    _program: Option<Running>,
+    pub program: Option<(Running, Complaints)>,
 }
 
 /// One server, for one session.
@@ -71,7 +71,7 @@ impl Dial<'_> {
         let origin = url.origin().ascii_serialization();
         let client =
             client.map_err(|cause| anyhow!(cause.to_string().replace(url.as_str(), &origin)))?;
-        Ok(Connection { client, warning: None, _program: None })
+        Ok(Connection { client, warning: None, program: None })
     }
 
     async fn start(&self, command: &str) -> anyhow::Result<Connection> {
@@ -118,7 +118,7 @@ impl Dial<'_> {
         let transport =
             AsyncRwTransport::new_client(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
         match ().serve(transport).await {
-            Ok(client) => Ok(Connection { client, warning, _program: Some(program) }),
+            Ok(client) => Ok(Connection { client, warning, program: Some((program, complaints)) }),
             Err(cause) => {
                 drop(program);
                 bail!(

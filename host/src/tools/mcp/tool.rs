@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use rmcp::ServiceError;
 use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock, ResourceContents};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -76,10 +77,13 @@ impl AnyTool for McpTool {
                 self.timeout
             ))
         };
-        let result = call.await.map_err(late)?;
-        let result =
-            result.map_err(|cause| ToolError::new(format!("The server failed: {cause}")))?;
-        tokio::task::spawn_blocking(|| output_of(result)).await?
+        match (call.await.map_err(late)?, &self.connection.program) {
+            (Ok(result), _) => tokio::task::spawn_blocking(|| output_of(result)).await?,
+            (Err(ServiceError::TransportClosed), Some((_, complaints))) => Err(ToolError::new(
+                format!("The server ended, and said: {}", complaints.last_words().await),
+            )),
+            (Err(cause), _) => Err(ToolError::new(format!("The server failed: {cause}"))),
+        }
     }
 }
 

@@ -1,28 +1,27 @@
 //! Where the part of a conversation that is summarized ends.
 
-use headstall_sdk::{Entry, EntryBody, EntryId, Message, Part};
+use headstall_sdk::{Entry, EntryBody, EntryId, Message};
 
 const BYTES_IN_A_TOKEN: u64 = 4;
-/// About the most that a provider charges for one.
-const IMAGE_TOKENS: u64 = 1_600;
-/// A message's role and framing.
-const MESSAGE_TOKENS: u64 = 8;
 
 pub struct Cut<'a> {
     pub dropped: &'a [Entry],
     pub first_kept: EntryId,
-    pub keeps_a_prompt: bool,
 }
 
 impl<'a> Cut<'a> {
     /// Keeps the latest whole turns that fit in `keep` tokens, else the latest replies with their
-    /// results. A prompt that has no reply yet is always kept. `None` if that drops nothing.
-    pub fn choose(entries: &'a [Entry], keep: u64) -> Option<Self> {
+    /// results; the very last may take up to `most`. A prompt from `turn_start` on that has no
+    /// reply yet is always kept. `None` if that drops nothing.
+    pub fn choose(entries: &'a [Entry], keep: u64, most: u64, turn_start: EntryId) -> Option<Self> {
         let messages =
             || entries.iter().enumerate().filter_map(|(at, entry)| Some((at, message(entry)?)));
         let is_prompt = |message: &Message| matches!(message, Message::User(_));
         let first = messages().next()?.0;
-        let unanswered = messages().rev().take_while(|(_, message)| is_prompt(message)).last();
+        let is_reply = |message: &Message| matches!(message, Message::Assistant(_));
+        let own = messages().rev().take_while(|(at, _)| entries[*at].id >= turn_start);
+        let unanswered = own.clone().take_while(|(_, message)| is_prompt(message)).last();
+        let last_reply = own.clone().find(|(_, message)| is_reply(message)).map(|(at, _)| at);
 
         let mut kept = 0;
         let fitting = messages().rev().take_while(|(at, _)| {
@@ -34,16 +33,14 @@ impl<'a> Cut<'a> {
             fitting.iter().rev().find(|(_, message)| is_start(message)).map(|(at, _)| *at)
         };
         let start = earliest(is_prompt)
-            .or(earliest(|message| matches!(message, Message::Assistant(_))))
+            .or(earliest(is_reply))
+            .or(last_reply.filter(|at| entries[*at..].iter().map(tokens).sum::<u64>() <= most))
             .unwrap_or(entries.len())
             .min(unanswered.map_or(usize::MAX, |(at, _)| at));
 
-        let (dropped, kept) = entries.split_at(start);
-        (start > first).then(|| Self {
-            first_kept: dropped.last().map_or(1, |entry| entry.id + 1),
-            keeps_a_prompt: kept.iter().filter_map(message).any(is_prompt),
-            dropped,
-        })
+        let dropped = &entries[..start];
+        (start > first)
+            .then(|| Self { first_kept: dropped.last().map_or(1, |entry| entry.id + 1), dropped })
     }
 }
 
@@ -51,18 +48,9 @@ pub fn message(entry: &Entry) -> Option<&Message> {
     if let EntryBody::Message(message) = &entry.body { Some(message) } else { None }
 }
 
+/// What `entry` adds to a request.
 pub fn tokens(entry: &Entry) -> u64 {
-    let parts = match message(entry) {
-        Some(Message::User(parts) | Message::Assistant(parts)) => parts,
-        Some(Message::ToolResult(result)) => &result.content,
-        Some(Message::Other(_)) | None => return 0,
-    };
-    let sizes = parts.iter().map(|part| match part {
-        Part::Text(text) | Part::Reasoning(text) | Part::Other(text) => tokens_in(text),
-        Part::ToolCall(call) => tokens_in(&call.name) + tokens_in(&call.arguments),
-        Part::Image(_) => IMAGE_TOKENS,
-    });
-    MESSAGE_TOKENS + sizes.sum::<u64>()
+    message(entry).map_or(0, |_| entry.tokens)
 }
 
 pub fn tokens_in(text: &str) -> u64 {
@@ -80,11 +68,12 @@ mod tests {
     use super::*;
 
     /// Where the cut falls in messages of 100 tokens each: `u`ser, `a`ssistant or `r`esult.
+    /// The turn starts at any `U`.
     fn cut(roles: &str, keep: u64) -> Option<String> {
         let entries = roles.chars().zip(1..).map(|(role, id)| {
-            let content = vec![Part::Text("x".repeat(bytes_in(100 - MESSAGE_TOKENS)))];
+            let content = Vec::new();
             let message = match role {
-                'u' => Message::User(content),
+                'u' | 'U' => Message::User(content),
                 'a' => Message::Assistant(content),
                 _ => Message::ToolResult(ToolResult {
                     call_id: "c".into(),
@@ -93,10 +82,18 @@ mod tests {
                     extra: None,
                 }),
             };
-            Entry { id, body: EntryBody::Message(message), reported: false, extra: None }
+            Entry {
+                id,
+                body: EntryBody::Message(message),
+                reported: false,
+                tokens: 100,
+                extra: None,
+            }
         });
         let entries: Vec<_> = entries.collect();
-        let (dropped, kept) = roles.split_at(Cut::choose(&entries, keep)?.dropped.len());
+        let turn_start = roles.find('U').map_or(1, |at| at as u64 + 1);
+        let (dropped, kept) =
+            roles.split_at(Cut::choose(&entries, keep, 2 * keep, turn_start)?.dropped.len());
         Some(format!("{dropped}|{kept}"))
     }
 
@@ -105,7 +102,9 @@ mod tests {
         let cases = [
             ("uarauau", 400, Some("uara|uau")),
             ("uararar", 300, Some("uarar|ar")),
-            ("uarrrr", 300, Some("uarrrr|")),
+            ("uarrrr", 300, Some("u|arrrr")),
+            ("uarrrr", 200, Some("uarrrr|")),
+            ("uU", 0, Some("u|U")),
             ("uauu", 0, Some("ua|uu")),
             ("uaua", 9_000, Some("ua|ua")),
             ("uu", 0, None),

@@ -5,7 +5,8 @@ mod summary;
 
 use headstall_sdk::model::{self, Request};
 use headstall_sdk::{
-    Compaction, CompactionOutcome, CompactionTrigger, EntryRange, Error, Result, Turn,
+    Compaction, CompactionOutcome, CompactionTrigger, EntryRange, Error, Message, Part, Result,
+    Turn,
 };
 use serde::Deserialize;
 
@@ -31,25 +32,24 @@ impl Default for CompactionPolicy {
 pub struct Compactor<'a> {
     turn: &'a Turn,
     policy: CompactionPolicy,
+    /// After a compaction that did not help, the size that is worth another try.
+    next_try: u64,
 }
 
 impl<'a> Compactor<'a> {
     pub fn new(turn: &'a Turn, policy: CompactionPolicy) -> Self {
-        Self { turn, policy }
+        Self { turn, policy, next_try: 0 }
     }
 
     /// Compacts if `request` would leave too little of the window for a reply.
     pub async fn make_room(&mut self, models: &mut Models<'_>, request: &Request) -> Result<()> {
         let Some(window) = models.current().context_window.map(u64::from) else { return Ok(()) };
         let reserve = self.policy.reserve_tokens.min(window / 4);
-        if self.policy.auto_compact && model::measure(request)? > window - reserve {
+        let limit = window - reserve;
+        if self.policy.auto_compact && model::measure(request)? > limit.max(self.next_try) {
             let outcome = self.compact(models, request, CompactionTrigger::Threshold, None).await;
-            // What did not help now would not help before the next request either.
-            self.policy.auto_compact = match outcome {
-                Ok(true) => model::measure(request)? <= window - reserve,
-                Ok(false) => true,
-                Err(_) => false,
-            };
+            let left = model::measure(request)?;
+            self.next_try = if left > limit { left + reserve / 4 } else { 0 };
             survive(outcome)?;
         }
         Ok(())
@@ -79,7 +79,9 @@ impl<'a> Compactor<'a> {
         let first = last.as_ref().and_then(|last| last.first_kept).unwrap_or(1);
         let entries = self.turn.history(first, u32::MAX);
         let keep = self.policy.keep_recent_tokens.min(window / 4);
-        let Some(cut) = Cut::choose(&entries, keep) else { return Ok(false) };
+        let Some(cut) = Cut::choose(&entries, keep, window / 2, self.turn.first_entry()) else {
+            return Ok(false);
+        };
 
         self.turn.begin_compaction(trigger.clone(), Some(tokens)).await?;
         let dropped = EntryRange { first, last: cut.first_kept - 1 };
@@ -118,11 +120,19 @@ impl<'a> Compactor<'a> {
 
     /// A cut inside the turn drops the user's own words, which a summary would only paraphrase.
     fn with_open_request(&self, summary: &str, cut: &Cut, window: u64) -> String {
-        let input = headstall_sdk::Part::join_text(&self.turn.input());
-        if cut.keeps_a_prompt || input.is_empty() {
+        let start = self.turn.first_entry();
+        let count = cut.first_kept.saturating_sub(start).try_into().unwrap_or(u32::MAX);
+        let dropped = self.turn.history(start, count);
+        let prompts =
+            Vec::from_iter(dropped.iter().filter_map(|entry| match cut::message(entry)? {
+                Message::User(parts) => Some(Part::join_text(parts)),
+                _ => None,
+            }));
+        let Some(share) = cut::bytes_in(window / 10).checked_div(prompts.len()) else {
             return summary.into();
-        }
-        let input = summary::clip(&input, cut::bytes_in(window / 10));
+        };
+        let input =
+            Vec::from_iter(prompts.iter().map(|text| summary::clip(text, share))).join("\n");
         format!("{summary}\n\nYou are in the middle of this request from the user:\n{input}")
     }
 }
