@@ -46,6 +46,7 @@ impl Services {
             self.hooks_of(key, &session, channel).await?.session_end(cause).await;
         }
         self.tools.servers.forget(key);
+        self.programs.forget(key);
         lease.clear_state().await
     }
 

@@ -38,6 +38,8 @@ pub enum ErrorCode {
     SessionBusy,
     /// The runtime is missing, disabled or declines the model.
     RuntimeUnavailable,
+    /// A harness's program ended, stalled or broke its protocol.
+    ProgramFailed,
     /// A gate refused it.
     Blocked,
     /// The runtime does not do this.

@@ -5,13 +5,14 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use crate::ids::SessionKey;
+use crate::ids::{SessionKey, TenantId, file_name};
 use crate::{Error, ErrorCode, Result};
 
 const LOCKS: &str = "locks";
 const CODE_CACHE: &str = "cache";
 const EXEC_STATE: &str = "exec";
 const PROGRAM_STATE: &str = "programs";
+const LOGINS: &str = "logins";
 const FILES: &str = "files";
 
 /// Where the config, the sessions and compiled plugins live. No agent can reach it.
@@ -72,7 +73,9 @@ impl Home {
     /// Whether a folder, given from the home, is one that Headstall keeps its files in.
     pub(crate) fn is_reserved(folder: &Path) -> bool {
         folder.iter().next().is_none_or(|top| {
-            [LOCKS, CODE_CACHE, EXEC_STATE, PROGRAM_STATE, FILES].iter().any(|own| top == *own)
+            [LOCKS, CODE_CACHE, EXEC_STATE, PROGRAM_STATE, LOGINS, FILES]
+                .iter()
+                .any(|own| top == *own)
         })
     }
 
@@ -84,6 +87,11 @@ impl Home {
     /// Holds the `$HOME` of each of a session's programs.
     pub(crate) fn program_state(&self, key: &SessionKey) -> PathBuf {
         self.path.join(PROGRAM_STATE).join(key.file_name())
+    }
+
+    /// The login of an agent, for a plugin and a provider.
+    pub(crate) fn login(&self, tenant: &TenantId, owner: [&str; 3]) -> PathBuf {
+        self.path.join(LOGINS).join(file_name(&[tenant.as_str()])).join(file_name(&owner))
     }
 
     /// Holds the files that a session has delivered.

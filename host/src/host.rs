@@ -1,10 +1,12 @@
 //! The library's front door.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::jail::Jail;
 use crate::net::Clients;
 use crate::plugins::Registry;
+use crate::programs::Programs;
 use crate::sandbox::Sandbox;
 use crate::secret::Redactor;
 use crate::selection::Rule;
@@ -26,12 +28,19 @@ pub struct HostBuilder {
     config: Config,
     tools: Vec<Registered>,
     plugins: Vec<Vec<u8>>,
+    helper: Option<PathBuf>,
 }
 
 impl Host {
     /// Starts from the default config, the built-in tools and the bundled plugins.
     pub fn builder(home: Home) -> HostBuilder {
-        HostBuilder { home, config: Config::default(), tools: Vec::new(), plugins: Vec::new() }
+        HostBuilder {
+            home,
+            config: Config::default(),
+            tools: Vec::new(),
+            plugins: Vec::new(),
+            helper: None,
+        }
     }
 
     /// A handle for this tenant.
@@ -65,6 +74,12 @@ impl HostBuilder {
         self
     }
 
+    /// Where the `headstall` program is, which starts a harness's programs in their jails. By
+    /// default it is looked for on `PATH`.
+    pub fn helper(self, path: impl Into<PathBuf>) -> Self {
+        Self { helper: Some(path.into()), ..self }
+    }
+
     /// Reads the plugins' manifests and opens the storage. Plugins are compiled when first used.
     pub async fn build(self) -> Result<Host> {
         let services = tokio::task::spawn_blocking(|| self.into_services()).await??;
@@ -72,7 +87,7 @@ impl HostBuilder {
     }
 
     fn into_services(self) -> Result<Services> {
-        let Self { home, config, tools, plugins } = self;
+        let Self { home, config, tools, plugins, helper } = self;
         let limits = &config.sections.limits;
         let sandbox = Arc::new(Sandbox::new(home.code_cache(), limits).map_err(Error::internal)?);
         let http = Arc::new(Clients::new(limits.model_connect_ms.duration()));
@@ -87,6 +102,7 @@ impl HostBuilder {
             plugins: plugins.into(),
             storage: Arc::new(Sqlite::open(&home)?),
             client: models::Client { http, redactor: redactor.clone(), limits: limits.clone() },
+            programs: Programs::new(&config, jail.clone(), home.clone(), helper),
             private_lines: Arc::default(),
             redactor,
             runtime_from_env: Rule::from_env(),

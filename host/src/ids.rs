@@ -103,8 +103,12 @@ pub(crate) struct SessionKey {
 }
 
 impl SessionKey {
-    /// A file name that no other session has, whatever characters the ids hold.
     pub fn file_name(&self) -> String {
-        hex::encode(&Sha256::digest(format!("{}\0{}", self.tenant, self.session))[..16])
+        file_name(&[self.tenant.as_str(), self.session.as_str()])
     }
+}
+
+/// A file name that no other list of ids has, whatever characters they hold.
+pub fn file_name(ids: &[&str]) -> String {
+    hex::encode(&Sha256::digest(ids.join("\0"))[..16])
 }

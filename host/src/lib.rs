@@ -33,6 +33,7 @@ mod status;
 mod turn;
 
 mod endings;
+mod programs;
 mod queue;
 mod services;
 
@@ -83,6 +84,7 @@ pub use message::{
     Block, Compaction, CompactionTrigger, Content, Entry, Image, Message, Reply, ReplyPart,
     ToolCall, ToolResult, Usage,
 };
+pub use programs::{Login, helper};
 pub use questions::{Answer, Field, Question, Questions, Topic};
 pub use runtimes::{Contract, Runtime};
 pub use selection::{Candidate, Explanation, RuntimeSource, Stance};

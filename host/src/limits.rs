@@ -98,8 +98,10 @@ limits! {
     direct_tools: Count = 32,
     /// The tools of one plugin or MCP server. The largest servers have some hundreds.
     source_tools: Count = 2_000,
-    /// How long a session's MCP server is kept between turns.
+    /// How long a session's MCP server or program is kept between turns.
     program_idle_ms: Millis = 10 * 60 * 1_000,
+    /// One line from a harness's program, with room for a prompt's images.
+    program_line_mib: Mib = 24,
     /// A file that `read` or `edit` loads, or a line that `grep` does.
     file_mib: Mib = 64,
     /// Each profile file in the prompt: about 8,000 tokens.

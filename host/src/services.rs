@@ -12,6 +12,7 @@ use crate::jail::Jail;
 use crate::message::History;
 use crate::outlet::Outlet;
 use crate::plugins::{Hook, Registry};
+use crate::programs::Programs;
 use crate::questions::PrivateLines;
 use crate::sandbox::Site;
 use crate::secret::Redactor;
@@ -28,6 +29,7 @@ pub struct Services {
     pub models: models::Catalog,
     pub client: models::Client,
     pub tools: tools::Catalog,
+    pub programs: Programs,
     pub jail: Arc<Jail>,
     /// Knows every key and secret in the config.
     pub redactor: Redactor,

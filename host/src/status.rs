@@ -5,9 +5,10 @@ use std::fmt::{self, Display};
 use serde::Serialize;
 
 use crate::ids::SessionKey;
+use crate::programs::Payer;
 use crate::runtimes::Contract;
 use crate::services::Services;
-use crate::{Entry, Message, Result, RuntimeSource, TurnRequest, Usage};
+use crate::{Entry, Message, Result, RuntimeSource, TenantId, TurnRequest, Usage};
 
 /// What a session's next turn would run on, and what its turns have used.
 #[derive(Clone, Debug, Serialize)]
@@ -21,6 +22,8 @@ pub struct Status {
     pub model: String,
     /// The model's thinking level.
     pub thinking: String,
+    /// What the provider bills: `key`, `login` or `nothing`.
+    pub pays: String,
     /// The harness's id.
     pub runtime: String,
     /// The kind of rule that chose it.
@@ -49,6 +52,7 @@ pub struct Status {
 impl Status {
     pub(crate) async fn of(
         services: &Services,
+        tenant: &TenantId,
         key: Option<&SessionKey>,
         request: &TurnRequest,
         channel: &str,
@@ -62,7 +66,13 @@ impl Status {
         let selector = services.selector();
         let mut selection = selector.select(request.wish(stored.as_ref())).await?;
         let (harness, model) = (&selection.harness, &selection.models[0]);
-        let obstacles = [harness.require_programs(&services.config).err(), model.endpoint().err()];
+        let payer = services.payer(tenant, &selection.agent.id, harness, model);
+        let pays = match &payer {
+            Ok(Payer::Login(_)) => "login",
+            Ok(Payer::Key) if model.endpoint()?.has_key => "key",
+            _ => "nothing",
+        };
+        let obstacles = [harness.require_programs(&services.config).err(), payer.err()];
         selection.notices.extend(obstacles.iter().flatten().map(ToString::to_string));
         if let (Some(key), None) = (key, &stored) {
             selection.notices.push(format!("there is no session `{}` yet", key.session));
@@ -74,6 +84,7 @@ impl Status {
             agent: selection.agent.id.clone(),
             model: model.id.clone(),
             thinking: model.thinking.to_string(),
+            pays: pays.into(),
             runtime: harness.id().into(),
             source: selection.reason.source(),
             rule: selector.describe(&selection.reason),
@@ -107,6 +118,7 @@ impl Display for Status {
         let Self { agent, model, thinking, runtime, rule, execution, channel, usage, .. } = self;
         writeln!(out, "session    {}, agent {agent}", self.session.as_deref().unwrap_or("new"))?;
         writeln!(out, "model      {model}, thinking {thinking}")?;
+        writeln!(out, "pays       {}", self.pays)?;
         writeln!(out, "runtime    {runtime} ({rule})")?;
         match &self.unjailed_because {
             None => writeln!(out, "execution  {execution}; programs and commands are jailed")?,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::ids::SessionKey;
 use crate::services::Services;
 use crate::{
-    Channel, Command, Explanation, Finding, Outcome, Questions, Result, Runtime, SessionId,
+    Channel, Command, Explanation, Finding, Login, Outcome, Questions, Result, Runtime, SessionId,
     Sessions, Status, TenantId, TurnRequest, TurnResult, commands, doctor, turn,
 };
 
@@ -44,7 +44,7 @@ impl Tenant {
     /// Where the session of `request` stands, as `/status` would say on `channel`.
     pub async fn status(&self, request: &TurnRequest, channel: &dyn Channel) -> Result<Status> {
         let key = request.session.as_ref().map(|session| self.key(session));
-        Status::of(&self.services, key.as_ref(), request, channel.name()).await
+        Status::of(&self.services, &self.id, key.as_ref(), request, channel.name()).await
     }
 
     /// Every harness, with what it declares about itself.
@@ -73,6 +73,11 @@ impl Tenant {
     pub fn questions(&self) -> Questions<'_> {
         let Services { storage, private_lines, .. } = &*self.services;
         Questions { storage: &**storage, lines: private_lines, tenant: &self.id }
+    }
+
+    /// An agent's login to `provider`, through the runtime that can sign in to it.
+    pub fn login(&self, provider: &str, agent: Option<&str>) -> Result<Login<'_>> {
+        Login::find(&self.services, &self.id, provider, agent)
     }
 
     fn key(&self, session: &SessionId) -> SessionKey {

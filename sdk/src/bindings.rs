@@ -12,6 +12,8 @@ wit_bindgen::generate!({
             import headstall:agent/clock@1.0.0;
             import headstall:agent/compatibility@1.0.0;
             import headstall:agent/model@1.0.0;
+            import headstall:agent/native@1.0.0;
+            import headstall:agent/program@1.0.0;
             import headstall:agent/tools@1.0.0;
             import headstall:agent/turn@1.0.0;
         }
@@ -52,6 +54,8 @@ worlds! {
         "headstall:agent/clock@1.0.0" => clock,
         "headstall:agent/compatibility@1.0.0" => compatibility,
         "headstall:agent/model@1.0.0" => model,
+        "headstall:agent/native@1.0.0" => native,
+        "headstall:agent/program@1.0.0" => program,
         "headstall:agent/tools@1.0.0" => tools,
         "headstall:agent/turn@1.0.0" => turn;
     tool_hooks: "tool-hook-plugin", "export_tool_hooks";

@@ -19,8 +19,12 @@ pub mod code {
     pub const INVALID_REQUEST: &str = "invalid_request";
     /// The turn used up one of its limits.
     pub const LIMIT_EXCEEDED: &str = "limit_exceeded";
+    /// A harness's program ended, stalled or broke its protocol.
+    pub const PROGRAM_FAILED: &str = "program_failed";
     /// No connection to the provider could be made.
     pub const PROVIDER_UNREACHABLE: &str = "provider_unreachable";
+    /// The runtime cannot run here.
+    pub const RUNTIME_UNAVAILABLE: &str = "runtime_unavailable";
     /// The session could not be written.
     pub const STORAGE_FAILED: &str = "storage_failed";
     /// The runtime does not do this.

@@ -48,6 +48,8 @@ mod hooks;
 pub mod http;
 pub mod log;
 pub mod model;
+pub mod native;
+pub mod program;
 pub mod state;
 mod tool;
 pub mod tools;

@@ -49,7 +49,7 @@ fn a_chosen_model_lasts_until_it_is_handed_back() {
 fn a_model_that_the_sessions_runtime_declines_needs_a_new_session() {
     let world = World::new().with_vendor_harnesses().with_scripted_vendors();
     world.run("/model openai/gpt-5.5").answer();
-    assert_eq!(world.run("answer").result()["runtime"], "codex");
+    assert_eq!(world.play([say("an answer from Codex")]).result()["runtime"], "codex");
 
     let says = ["`codex` declines local/m", "/new --carry"];
     world.run("/model local/m").assert_failed(1, "runtime_unavailable", &says);
@@ -57,7 +57,7 @@ fn a_model_that_the_sessions_runtime_declines_needs_a_new_session() {
 
     assert_has(&world.run("/new --carry local/m").answer(), &["carried over", "local/m on pi"]);
     assert_eq!(world.play([say("hi")]).result()["runtime"], "pi");
-    assert_has(&last_conversation(&world), &["an answer of my own"]);
+    assert_has(&last_conversation(&world), &["an answer from Codex"]);
 }
 
 #[test]

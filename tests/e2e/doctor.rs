@@ -148,7 +148,8 @@ fn an_old_model_name_is_fixed_in_the_included_file_that_holds_it() {
 #[test]
 fn a_pin_that_no_config_asks_for_is_cleared_and_the_history_goes_along() {
     let world = World::new().with_scripted_vendors().with_defaults(json!({ "model": "openai/x" }));
-    world.play([say("oats")]).answer();
+    world.model.will([say("oats")]);
+    Running::start(world.turn("go").args(["--runtime", "pi"])).finish().answer();
     let world =
         world.with_vendor_harnesses().with_defaults(json!({ "agentRuntime": { "id": "pi" } }));
     assert_eq!(findings(&world, &["--fix"], "fixed"), "");

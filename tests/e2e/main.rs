@@ -7,6 +7,7 @@ mod support;
 mod approvals;
 mod chat;
 mod cli;
+mod codex;
 mod commands;
 mod compaction;
 mod config;

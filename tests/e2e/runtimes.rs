@@ -6,13 +6,12 @@ use crate::support::*;
 fn each_harness_shows_its_own_contract() {
     let world = World::new()
         .with_vendor_harnesses()
-        .with_settings("codex", json!({ "unsupported": ["rewriting native calls"] }))
         .with(json!({ "plugins": { "entries": { "claude-cli": { "enabled": false } } } }));
     let listed = world.ask(&["runtimes"]);
     let [claude, codex, pi] = listed.as_array().unwrap().as_slice() else { panic!("{listed}") };
     assert_has(claude["unavailable"].as_str().unwrap(), &["plugins.entries.claude-cli.enabled"]);
     assert_eq!(codex["claims"], json!(["openai/*"]));
-    assert_eq!(codex["contract"]["unsupported"], json!(["rewriting native calls"]));
+    assert_eq!(codex["contract"]["compaction"], json!(["trigger", "outcome"]));
     assert_eq!([codex, pi].map(|one| &one["contract"]["execution"]), ["program", "embedded"]);
 }
 

@@ -130,7 +130,9 @@ impl Command {
                 Ok(Vec::from_iter(Self::ALL.iter().map(line)).join("\n"))
             }
             Self::Status => {
-                Ok(Status::of(&services, Some(&key), request, channel.name()).await?.to_string())
+                Ok(Status::of(&services, &key.tenant, Some(&key), request, channel.name())
+                    .await?
+                    .to_string())
             }
             Self::Model { model: None } => session.list_models().await,
             Self::Model { model: Some(model) } => session.choose_model(&model).await,

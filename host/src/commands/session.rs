@@ -95,7 +95,12 @@ impl Session<'_> {
         };
         let selection =
             selector.select(Wish { model: None, ..self.request.wish(Some(session)) }).await?;
-        selection.models[0].endpoint()?;
+        self.services.payer(
+            &self.key.tenant,
+            &agent.id,
+            &selection.harness,
+            &selection.models[0],
+        )?;
         for message in selection.notices.iter().cloned() {
             self.channel.send(Event::Notice { message });
         }

@@ -32,7 +32,7 @@ pub(crate) use self::keys::is_near_miss;
 pub(crate) use self::mcp::McpServer;
 pub use self::messages::QueueMode;
 pub(crate) use self::messages::VisibleReplies;
-pub(crate) use self::models::{Api, ApiName, ModelRow, ProviderSection, provider_id};
+pub(crate) use self::models::{Api, ApiName, Auth, ModelRow, ProviderSection, provider_id};
 pub(crate) use self::plugins::{PluginEntry, Switch};
 pub(crate) use self::runtime::{AgentRuntime, DEFAULT_RUNTIME, Fallback, RuntimeName};
 pub use self::source::ConfigLine;

@@ -24,12 +24,26 @@ pub struct ProviderSection {
     pub base_url: Option<String>,
     pub api: Option<ApiName>,
     pub api_key: Option<Secret>,
+    /// What pays, if there is both a key and a login. By default, the login.
+    pub auth: Option<Auth>,
     /// Sends the key as `Authorization: Bearer`, whatever the API.
     pub auth_header: bool,
     pub headers: BTreeMap<String, Secret>,
     pub agent_runtime: Option<AgentRuntime>,
     /// If any are listed, only they can be used, unless the provider is built in.
     pub models: Vec<ModelRow>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Auth {
+    ApiKey,
+    /// The login from `headstall login`.
+    Oauth,
+    /// OpenClaw's, and taken for `api-key`.
+    Token,
+    /// OpenClaw's, and taken for `api-key`.
+    AwsSdk,
 }
 
 /// The protocol that a provider speaks.

@@ -53,6 +53,14 @@ pub struct PluginEntry {
     pub hooks: HookOverrides,
     /// For all of its tools.
     pub catalog_mode: CatalogMode,
+    /// Trusts this very build of a harness to gate its program's tools, and to run it unjailed.
+    pub accept_digest: Option<String>,
+    /// The provider's own tools that its program may use, such as `web_search`. No hook can gate them.
+    pub hosted_tools: Vec<String>,
+    /// The provider's other models that its program may ask.
+    pub extra_models: Vec<String>,
+    /// Keeps the whole body of each of its program's model requests in the trajectory.
+    pub capture_requests: bool,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]

@@ -123,6 +123,11 @@ impl Config {
             })
     }
 
+    pub(crate) fn restricts_tools(&self, agent: &Agent) -> bool {
+        self.sections.tools.restricts()
+            || agent.scopes.iter().any(|scope| scope.settings.tools.restricts())
+    }
+
     pub(crate) fn allows_tool_search(&self, agent: &Agent) -> bool {
         use ToolSearch::{Settings, Switch};
         let own = agent.setting(|scope| scope.settings.tools.tool_search).map(|(own, _)| own);

@@ -120,13 +120,13 @@ impl TryFrom<wit::Message> for Message {
 
     fn try_from(message: wit::Message) -> Result<Self> {
         Ok(match message {
-            wit::Message::User(parts) => Self::User { content: from_parts(parts)? },
+            wit::Message::User(parts) => Self::User { content: converted(parts)? },
             wit::Message::Assistant(parts) => {
-                Self::Assistant(Reply { content: from_parts(parts)?, ..Reply::default() })
+                Self::Assistant(Reply { content: converted(parts)?, ..Reply::default() })
             }
             wit::Message::ToolResult(result) => Self::Tool(ToolResult {
                 call_id: result.call_id,
-                content: from_parts(result.content)?,
+                content: converted(result.content)?,
                 is_error: result.is_error,
                 rewritten_arguments: None,
             }),
@@ -166,8 +166,14 @@ where
     pieces.iter().map(Into::into).collect()
 }
 
-fn from_parts<T: TryFrom<wit::Part, Error = Error>>(parts: Vec<wit::Part>) -> Result<Vec<T>> {
-    parts.into_iter().map(T::try_from).collect()
+pub fn converted<W, T: TryFrom<W, Error = Error>>(items: Vec<W>) -> Result<Vec<T>> {
+    items.into_iter().map(T::try_from).collect()
+}
+
+/// Without compactions, which are no messages to a plugin.
+pub fn messages(messages: &[std::sync::Arc<Message>]) -> Vec<wit::Message> {
+    let said = |body| if let wit::EntryBody::Message(said) = body { Some(said) } else { None };
+    messages.iter().filter_map(|message| said((&**message).into())).collect()
 }
 
 /// For content that goes into the history, where a bad image would fail every later request.

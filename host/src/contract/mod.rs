@@ -2,7 +2,7 @@
 
 mod convert;
 
-pub use self::convert::{lasting_content, millis, parts};
+pub use self::convert::{converted, lasting_content, messages, millis, parts};
 pub use self::generated::Plugin as World;
 pub use self::generated::exports::headstall::agent as exports;
 pub use self::generated::headstall::agent as imports;
@@ -19,11 +19,14 @@ mod generated {
         imports: {
             "headstall:agent/http": async | trappable,
             "headstall:agent/state": async | trappable,
+            "headstall:agent/native.standing-of": async | trappable,
             default: trappable,
         },
         exports: { default: async },
         with: {
             "headstall:agent/model.reply-stream": super::ReplyStream,
+            "headstall:agent/program.child": crate::sandbox::ChildHandle,
+            "headstall:agent/program.relayed-call": crate::sandbox::RelayedCall,
             "headstall:agent/turn.turn": super::TurnHandle,
         },
     });

@@ -6,6 +6,7 @@ use super::{Area, Doctor, Severity};
 use crate::config::{Agent, Secret, Unjailed, is_variable_name};
 use crate::ids::SessionKey;
 use crate::models::Model;
+use crate::programs::Payer;
 use crate::selection::Wish;
 use crate::{SessionId, text};
 
@@ -61,14 +62,24 @@ impl Doctor<'_> {
             for notice in &selection.notices {
                 self.report(Severity::Warning, Area::Agents, about(notice));
             }
-            self.check_key(model, Severity::Error);
-            selection.models[1..].iter().for_each(|model| self.check_key(model, Severity::Warning));
+            for (model, place) in selection.models.iter().zip(0..) {
+                let severity = if place == 0 { Severity::Error } else { Severity::Warning };
+                match self.services.payer(self.tenant, &agent.id, &selection.harness, model) {
+                    Ok(Payer::Key) => self.check_key(model),
+                    Ok(Payer::Login(_)) => self.report(
+                        Severity::Ok,
+                        Area::Keys,
+                        about(&format_args!("a login pays for {}", model.id)),
+                    ),
+                    Err(error) => self.report(severity, Area::Keys, error),
+                }
+            }
             runtimes.insert(runtime.to_owned());
         }
         runtimes
     }
 
-    fn check_key(&mut self, model: &Model, if_missing: Severity) {
+    fn check_key(&mut self, model: &Model) {
         let (config, id) = (&self.services.config, &model.provider.id);
         if let Some((key, provider)) = config.provider(id)
             && let Some(Secret::Text(text)) = &provider.api_key
@@ -80,17 +91,10 @@ impl Doctor<'_> {
             let error = config.error_at(&["models", "providers", key, "apiKey"], message);
             return self.report(Severity::Warning, Area::Keys, error);
         }
-        match model.endpoint() {
-            Ok(endpoint) => {
-                let key = if endpoint.has_key { "a key" } else { "no key" };
-                let origin = endpoint.url.origin().ascii_serialization();
-                self.report(
-                    Severity::Ok,
-                    Area::Keys,
-                    format!("{id} is asked at {origin}, with {key}"),
-                );
-            }
-            Err(error) => self.report(if_missing, Area::Keys, error),
+        if let Ok(endpoint) = model.endpoint() {
+            let key = if endpoint.has_key { "a key" } else { "no key" };
+            let origin = endpoint.url.origin().ascii_serialization();
+            self.report(Severity::Ok, Area::Keys, format!("{id} is asked at {origin}, with {key}"));
         }
     }
 

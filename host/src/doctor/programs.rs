@@ -22,11 +22,17 @@ impl Doctor<'_> {
         for plugin in services.plugins.enabled() {
             let is_in_use = runtimes_in_use.contains(plugin.id());
             let severity = if is_in_use { Severity::Error } else { Severity::Warning };
-            if let Err(error) = plugin.require_programs(&services.config) {
+            if is_in_use && let Err(error) = plugin.require_programs(&services.config) {
                 self.report(severity, Area::Programs, error);
             }
             for (name, settings) in &plugin.manifest().programs {
-                let Ok(program) = find_program(&services.config, name) else { continue };
+                let Ok(program) = find_program(&services.config, name) else {
+                    if !is_in_use {
+                        let message = format!("`{name}` is not installed, and no agent needs it");
+                        self.report(Severity::Ok, Area::Programs, message);
+                    }
+                    continue;
+                };
                 match check_version(&program, settings).await {
                     Ok(seen) => self.report(Severity::Ok, Area::Programs, seen),
                     Err(fault) => {

@@ -17,6 +17,7 @@ const SECRET_ANSWER: &str = "[secret answer]";
 
 pub struct Trajectory {
     keys: Redactor,
+    limit: Kib,
     secret_answers: Mutex<Vec<String>>,
     unwritten: Mutex<Steps>,
 }
@@ -30,18 +31,39 @@ struct Steps {
 impl Trajectory {
     pub fn new(keys: Redactor, limit: Kib) -> Self {
         let unwritten = Steps { steps: Vec::new(), bytes_left: Some(limit.bytes()) };
-        Self { keys, secret_answers: Mutex::default(), unwritten: unwritten.into() }
+        Self { keys, limit, secret_answers: Mutex::default(), unwritten: unwritten.into() }
     }
 
     /// `step` is an object with a `type`.
     pub fn record(&self, step: Value) {
-        let step = self.render(step);
+        self.keep(self.render(step, MAX_TEXT_BYTES));
+    }
+
+    pub fn record_whole(&self, step: Value) {
+        self.keep(self.render(step, usize::MAX));
+    }
+
+    /// A backend's traffic stops at half of the limit, which leaves room for the decisions.
+    pub fn record_traffic(&self, step: Value) {
+        let has_room = || self.unwritten.lock().bytes_left > Some(self.limit.bytes() / 2);
+        if has_room() {
+            self.record(step);
+            if !has_room() {
+                self.record(json!({ "type": "traffic_truncated", "limit": "turnTrajectoryKib" }));
+            }
+        }
+    }
+
+    fn keep(&self, step: String) {
         let Steps { steps, bytes_left } = &mut *self.unwritten.lock();
         let Some(left) = *bytes_left else { return };
         *bytes_left = left.checked_sub(step.len());
         steps.push(match bytes_left {
             Some(_) => step,
-            None => self.render(json!({ "type": "truncated", "limit": "turnTrajectoryKib" })),
+            None => self.render(
+                json!({ "type": "truncated", "limit": "turnTrajectoryKib" }),
+                MAX_TEXT_BYTES,
+            ),
         });
     }
 
@@ -52,7 +74,7 @@ impl Trajectory {
 
     /// Those, and a `last` one that is kept however long the turn was.
     pub fn finish(&self, last: Value) -> Vec<String> {
-        self.take().into_iter().chain([self.render(last)]).collect()
+        self.take().into_iter().chain([self.render(last, MAX_TEXT_BYTES)]).collect()
     }
 
     /// Keeps `answer` out of all that the turn stores from now on.
@@ -74,21 +96,23 @@ impl Trajectory {
         }
     }
 
-    fn render(&self, mut step: Value) -> String {
+    fn render(&self, mut step: Value, text_bytes: usize) -> String {
         let kind = step["type"].take();
-        self.tidy(&mut step);
+        self.tidy(&mut step, text_bytes);
         (step["type"], step["at"]) = (kind, Timestamp::now().to_string().into());
         step.to_string()
     }
 
-    fn tidy(&self, value: &mut Value) {
+    fn tidy(&self, value: &mut Value, text_bytes: usize) {
         match value {
-            Value::Array(items) => items.iter_mut().for_each(|item| self.tidy(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.tidy(field)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.tidy(item, text_bytes)),
+            Value::Object(fields) => {
+                fields.values_mut().for_each(|field| self.tidy(field, text_bytes))
+            }
             Value::String(text) => {
                 self.keys.redact(text);
                 self.mask(text);
-                *text = text::clip(text, MAX_TEXT_BYTES).into_owned();
+                *text = text::clip(text, text_bytes).into_owned();
             }
             Value::Null | Value::Bool(_) | Value::Number(_) => {}
         }

@@ -11,6 +11,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 pub use self::observers::Ended;
+pub use self::prompt::PromptChanges;
 use crate::outlet::Outlet;
 use crate::plugins::{Hook, Plugin, Registry};
 use crate::sandbox::Site;
@@ -33,6 +34,12 @@ struct Firing<'a> {
 }
 
 impl Hooks {
+    /// Whether any plugin has `hook`, for this `tool` if one is given.
+    pub fn has(&self, hook: Hook, tool: Option<&str>) -> bool {
+        let mut settings = self.plugins.enabled().filter_map(|plugin| plugin.hook(hook));
+        settings.any(|settings| tool.is_none_or(|tool| settings.covers(tool)))
+    }
+
     fn firing<'a>(&'a self, hook: Hook, call: Option<&'a ToolCall>) -> Firing<'a> {
         Firing { hooks: self, hook, call }
     }

@@ -6,9 +6,9 @@ use super::Hooks;
 use crate::contract::exports::lifecycle_hooks::{EndCause, StartCause};
 use crate::contract::exports::model_hooks::{ModelInput, ModelOutput};
 use crate::contract::exports::tool_hooks::FinishedCall;
-use crate::contract::imports::types::{self, EndedTurn, EntryBody};
-use crate::contract::{millis, parts};
-use crate::models::Request;
+use crate::contract::imports::types::{self, EndedTurn};
+use crate::contract::{messages, millis, parts};
+use crate::models::{Outline, Request};
 use crate::plugins::{Hook, Plugin};
 use crate::{Block, Compaction, Error, Outcome, Result, ToolCall, ToolResult, Usage};
 
@@ -40,21 +40,32 @@ impl Hooks {
     }
 
     pub async fn llm_input(&self, model: &str, request: &Request) {
-        let messages = || {
-            let bodies = request.messages.iter().map(|message| EntryBody::from(&**message));
-            bodies
-                .filter_map(
-                    |body| if let EntryBody::Message(said) = body { Some(said) } else { None },
-                )
-                .collect()
-        };
         self.tell(Hook::LlmInput, None, |plugin| {
             let sees = plugin.grants().conversation;
             let input = ModelInput {
                 model: model.into(),
                 system: sees.then(|| request.system.to_string()),
-                messages: sees.then(messages),
+                messages: sees.then(|| messages(&request.messages)),
                 tools: request.tools.iter().map(|tool| tool.name.clone()).collect(),
+                body: None,
+                extra: None,
+            };
+            plugin.llm_input(&self.site, input)
+        })
+        .await;
+    }
+
+    /// `llm_input`, for a program's own request.
+    pub async fn proxied_input(&self, model: &str, body: &[u8]) {
+        let outline = std::sync::LazyLock::new(|| Outline::of(body));
+        self.tell(Hook::LlmInput, None, |plugin| {
+            let sees = plugin.grants().conversation;
+            let input = ModelInput {
+                model: model.into(),
+                system: sees.then(|| outline.system.clone()),
+                messages: sees.then(|| messages(&outline.messages)),
+                tools: outline.tools.clone(),
+                body: sees.then(|| String::from_utf8_lossy(body).into()),
                 extra: None,
             };
             plugin.llm_input(&self.site, input)

@@ -45,6 +45,13 @@ impl Install {
             read_only,
         }
     }
+
+    /// Adds what the program keeps beside its `bin` folder under these names.
+    pub fn with_parts(mut self, names: &[String]) -> Self {
+        let parts = prefix_of(&self.program).into_iter();
+        self.read_only.extend(parts.flat_map(|prefix| names.iter().map(|name| prefix.join(name))));
+        self
+    }
 }
 
 /// Never a whole parent folder, which may be the user's home.

@@ -26,7 +26,7 @@ use crate::{Config, text};
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Where the state folder appears in the jail.
-const JAILED_HOME: &str = "/run/home";
+pub const JAILED_HOME: &str = "/run/home";
 
 const ISOLATION: [&str; 5] =
     ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"];
@@ -48,6 +48,7 @@ pub struct Job<'a> {
     pub environment: Vec<(String, String)>,
     /// What it may read beside the system's folders and `tools.exec.readOnlyPaths`.
     pub read_only: Vec<PathBuf>,
+    pub loans: Vec<Loan>,
     /// From [`Jail::bwrap`]. Without it, the command runs unjailed.
     pub bwrap: Option<&'a Path>,
     pub workspace: &'a Workspace,
@@ -55,6 +56,13 @@ pub struct Job<'a> {
     pub state: &'a Path,
     /// stdin, stdout and stderr.
     pub stdio: [Stdio; 3],
+}
+
+/// One of the host's files, shown at a path of the jail's own.
+pub struct Loan {
+    pub file: PathBuf,
+    pub at: &'static str,
+    pub is_writable: bool,
 }
 
 /// Dropping this kills the command and whatever it started.
@@ -171,6 +179,10 @@ async fn probe(program: &Path) -> Result<(), String> {
 }
 
 impl Running {
+    pub fn is_alive(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(None))
+    }
+
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
         self.child.wait().await
     }

@@ -14,7 +14,7 @@ use cap_std::fs::{Dir, OpenOptions};
 use command_fds::CommandFdExt;
 use tokio::process::Command;
 
-use super::{JAILED_HOME, Job};
+use super::{JAILED_HOME, Job, Loan};
 use crate::limits::Limits;
 use crate::workspace::Workspace;
 
@@ -83,6 +83,9 @@ impl Mounts {
         mounts.guard_own_files(workspace, &own_files)?;
         mounts.guard_git(workspace)?;
         mounts.add("--bind", [job.state, JAILED_HOME.as_ref()]);
+        for Loan { file, at, is_writable } in &job.loans {
+            mounts.add(if *is_writable { "--bind" } else { "--ro-bind" }, [file, Path::new(at)]);
+        }
         mounts.add("--chdir", [workspace.path()]);
         Ok(mounts)
     }

@@ -27,9 +27,13 @@ pub struct Complaints {
 impl Running {
     /// For a job whose three streams are piped.
     pub fn take_pipes(&mut self) -> io::Result<(ChildStdin, ChildStdout, Complaints)> {
-        let child = &mut self.child;
-        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
-        let ((input, output), mut errors) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+        let input = self.child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        self.take_output().map(|(output, complaints)| (input, output, complaints))
+    }
+
+    pub fn take_output(&mut self) -> io::Result<(ChildStdout, Complaints)> {
+        let pipes = self.child.stdout.take().zip(self.child.stderr.take());
+        let (output, mut errors) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
         let complaints = Complaints::default();
         let Complaints { end, closed } = complaints.clone();
         tokio::spawn(async move {
@@ -42,7 +46,7 @@ impl Running {
             }
             closed.cancel();
         });
-        Ok((input, output, complaints))
+        Ok((output, complaints))
     }
 }
 

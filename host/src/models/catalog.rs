@@ -109,6 +109,11 @@ impl Model {
         &self.id[self.provider.id.len() + 1..]
     }
 
+    /// Another model that is reached in the same way.
+    pub fn renamed(&self, name: &str) -> Self {
+        Self { id: format!("{}/{name}", self.provider.id), ..self.clone() }
+    }
+
     pub fn endpoint(&self) -> Result<&Endpoint> {
         self.route.endpoint.as_ref().map_err(Clone::clone)
     }
@@ -125,6 +130,7 @@ impl Model {
             api: self.route.api.to_string(),
             context_window: self.row.context_window(),
             max_output_tokens: self.row.max_tokens.map(Into::into),
+            thinking: super::wire::thinking(self).map(|level| level.to_string()),
             extra: None,
         }
     }

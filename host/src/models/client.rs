@@ -3,12 +3,14 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use futures_util::{Stream, StreamExt, stream};
+use axum::body::Bytes;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use reqwest::Response;
-use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
 use sse_stream::SseByteStream;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
+use url::Url;
 
 use super::draft::Draft;
 use super::{Delta, Finished, Model, Request, failure, wire};
@@ -41,28 +43,43 @@ impl Client {
     ) -> Result<Finished> {
         let endpoint = model.endpoint()?;
         let exchange = async {
-            let http = self.http.trusting(&endpoint.url).await.map_err(|cause| {
-                Error::new(ErrorCode::ProviderUnreachable, format!("cannot be reached: {cause:#}"))
-            })?;
-            let post = http.post(endpoint.url.clone());
-            let post =
-                post.header(CONTENT_TYPE, "application/json").header(ACCEPT, "text/event-stream");
-            let post = post
-                .headers(endpoint.headers.clone())
-                .body(wire::encode(endpoint.api, model, request).to_string());
-            let response = self.unless_idle(post.send()).await?.map_err(failure::from_transport)?;
+            let mut headers = HeaderMap::from_iter([
+                (CONTENT_TYPE, HeaderValue::from_static("application/json")),
+                (ACCEPT, HeaderValue::from_static("text/event-stream")),
+            ]);
+            headers.extend(endpoint.headers.clone());
+            let body = wire::encode(endpoint.api, model, request).to_string();
+            let response = self.post(&endpoint.url, headers, body.into()).await?;
             if !response.status().is_success() {
-                return Err(self.refusal(response).await);
+                let (status, headers) = (response.status(), response.headers().clone());
+                return Err(failure::from_response(status, &headers, &self.excuse(response).await));
             }
             self.read(model, response, deltas, usage).await
         };
-        exchange.await.map_err(|error| {
-            let error = error.map_message(|mut message| {
-                self.redactor.redact(&mut message);
-                message
-            });
-            failure::explain(error, model, model.sees_images() && request.has_images())
-        })
+        let explain =
+            |error| self.explain(error, model, model.sees_images() && request.has_images());
+        exchange.await.map_err(explain)
+    }
+
+    pub(super) async fn post(
+        &self,
+        url: &Url,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<Response> {
+        let http = self.http.trusting(url).await.map_err(|cause| {
+            Error::new(ErrorCode::ProviderUnreachable, format!("cannot be reached: {cause:#}"))
+        })?;
+        let post = http.post(url.clone()).headers(headers).body(body);
+        self.unless_idle(post.send()).await?.map_err(failure::from_transport)
+    }
+
+    pub(super) fn explain(&self, error: Error, model: &Model, sent_images: bool) -> Error {
+        let error = error.map_message(|mut message| {
+            self.redactor.redact(&mut message);
+            message
+        });
+        failure::explain(error, model, sent_images)
     }
 
     async fn read<E: From<Delta>>(
@@ -100,26 +117,35 @@ impl Client {
             let message = format!("answered with no event stream, but {opening}");
             return Err(Error::new(ErrorCode::BadResponse, message));
         }
-        // A connection is only used again if its body was read to the end.
-        tokio::spawn(async move { timeout(EPILOGUE, events.next()).await.is_ok() });
+        self.drain(events);
         draft.finish()
+    }
+
+    /// A connection is only used again if its body was read to the end.
+    pub(super) fn drain(&self, mut events: impl Stream + Send + Unpin + 'static) {
+        tokio::spawn(async move { timeout(EPILOGUE, events.next()).await.is_ok() });
+    }
+
+    pub(super) fn chunks(&self, response: Response) -> impl Stream<Item = Result<Bytes>> + use<> {
+        let limit = self.limits.model_reply_mib;
+        let budget =
+            Budget::new(limit.bytes(), format!("sent over {limit} in one reply"), "modelReplyMib");
+        response.bytes_stream().map(move |chunk| {
+            let chunk = chunk.map_err(failure::from_transport)?;
+            budget.spend(chunk.len()).map(|()| chunk)
+        })
     }
 
     /// The data of each event. Comments only keep a connection open, and do not count as life.
     ///
     /// `opening` gets the start of the body, to quote if it is no stream.
-    fn events(
+    pub(super) fn events(
         &self,
         response: Response,
         opening: Arc<OnceLock<String>>,
     ) -> impl Stream<Item = Result<String>> + use<> {
-        let limit = self.limits.model_reply_mib;
-        let budget =
-            Budget::new(limit.bytes(), format!("sent over {limit} in one reply"), "modelReplyMib");
-        let bytes = response.bytes_stream().map(move |chunk| {
-            let chunk = chunk.map_err(failure::from_transport)?;
-            opening.get_or_init(|| text::clip(&String::from_utf8_lossy(&chunk), 300).into());
-            budget.spend(chunk.len()).map(|()| chunk)
+        let bytes = self.chunks(response).inspect_ok(move |chunk| {
+            opening.get_or_init(|| text::clip(&String::from_utf8_lossy(chunk), 300).into());
         });
         // Some servers leave out the empty line that ends their last event.
         let bytes = bytes.chain(stream::iter([Ok("\n".into())]));
@@ -135,7 +161,8 @@ impl Client {
         })
     }
 
-    async fn refusal(&self, mut response: Response) -> Error {
+    /// The body of a refusal.
+    pub(super) async fn excuse(&self, mut response: Response) -> String {
         let mut body = Vec::new();
         let read = async {
             while body.len() < MAX_ERROR_BYTES
@@ -146,14 +173,10 @@ impl Client {
         };
         // The status is enough to go on if the body never ends.
         let _ = timeout(EPILOGUE, read).await;
-        failure::from_response(
-            response.status(),
-            response.headers(),
-            &String::from_utf8_lossy(&body),
-        )
+        String::from_utf8_lossy(&body).into()
     }
 
-    async fn unless_idle<T>(&self, wait: impl Future<Output = T>) -> Result<T> {
+    pub(super) async fn unless_idle<T>(&self, wait: impl Future<Output = T>) -> Result<T> {
         let limit = self.limits.model_idle_ms;
         timeout(limit.duration(), wait).await.map_err(|_| {
             Error::new(

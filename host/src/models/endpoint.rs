@@ -47,6 +47,16 @@ pub struct Endpoint {
     pub has_key: bool,
 }
 
+impl Endpoint {
+    /// The address of another of the provider's routes, for an API whose own has one step.
+    pub fn beside(&self, route: &str) -> Url {
+        let (mut url, base) =
+            (self.url.clone(), self.url.path().rsplit_once('/').unwrap_or_default().0);
+        url.set_path(&format!("{base}{route}"));
+        url
+    }
+}
+
 /// One provider's config, on its way to a [`Route`].
 pub struct Setup<'a> {
     pub config: &'a Config,

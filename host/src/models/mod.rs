@@ -5,6 +5,8 @@ mod client;
 mod draft;
 mod endpoint;
 mod failure;
+mod proxy;
+pub mod vetting;
 mod wire;
 
 use std::sync::Arc;
@@ -14,6 +16,8 @@ use serde::Deserialize;
 pub use self::catalog::{Catalog, Model};
 pub use self::client::Client;
 pub use self::draft::{Delta, Finished, Stop};
+pub use self::proxy::{Caller, Proxied};
+pub use self::wire::outline::Outline;
 use crate::message::BYTES_IN_A_TOKEN;
 use crate::{Content, Message, ToolResult};
 

@@ -110,12 +110,7 @@ impl Web {
             headers.insert(name, HeaderValue::try_from(value).map_err(malformed)?);
         }
         let (client, url) = match self.origins.get(host) {
-            Some(origin) => {
-                let mut moved = origin.clone();
-                moved.set_path(&format!("{}{}", origin.path().trim_end_matches('/'), url.path()));
-                moved.set_query(url.query());
-                (self.clients.trusting(origin).await, moved)
-            }
+            Some(origin) => (self.clients.trusting(origin).await, self.moved(url.clone())),
             None if is_private_literal(url) => {
                 let message =
                     format!("{host} is a private address, which only `origins` can allow");
@@ -125,6 +120,18 @@ impl Web {
         };
         let request = client.map_err(failed)?.request(method.clone(), url).headers(headers);
         request.body(body).send().await.map_err(transport)
+    }
+
+    /// `url`, at any origin that the operator has given for its host.
+    pub fn moved(&self, url: Url) -> Url {
+        let Some(origin) = self.origins.get(&url[Position::BeforeUsername..Position::AfterPort])
+        else {
+            return url;
+        };
+        let mut moved = origin.clone();
+        moved.set_path(&format!("{}{}", origin.path().trim_end_matches('/'), url.path()));
+        moved.set_query(url.query());
+        moved
     }
 
     async fn read(&self, mut response: Response, limits: &Limits) -> Result<wit::Response> {

@@ -1,6 +1,7 @@
 //! HTTP clients. None follows a redirect by itself, since a key would go along.
 
 mod address;
+mod dial;
 mod fetch;
 
 use std::sync::Arc;

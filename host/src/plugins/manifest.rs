@@ -7,7 +7,7 @@ use serde_json::Value;
 use wildmatch::WildMatch;
 
 use super::hook::{CONVERSATION, REWRITE};
-use super::{Hook, HookSettings, ProgramSettings, invalid};
+use super::{Hook, HookSettings, LoginSettings, ProgramSettings, invalid};
 use crate::net::SecretBinding;
 use crate::sandbox::Grants;
 use crate::{Result, text};
@@ -101,6 +101,7 @@ impl Manifest {
         if let Some((section, grant)) = self.ungranted(&self.grants) {
             return Err(format!("[{section}] needs `{grant} = true` under [grants]"));
         }
+        self.programs.iter().try_for_each(|(name, settings)| settings.check(name))?;
         self.hooks.iter().try_for_each(|(hook, settings)| settings.check(*hook))?;
         let mut timeouts = self.hooks.values().filter_map(|hook| hook.timeout_ms);
         if timeouts.any(|timeout| timeout.0.get() > MAX_HOOK_TIMEOUT_MS) {
@@ -117,6 +118,13 @@ impl Manifest {
     /// The provider that an `old` one means.
     pub fn successor(&self, old: &str) -> Option<&str> {
         self.harness.as_ref()?.old_providers.get(old).map(String::as_str)
+    }
+
+    /// The program that signs in to `provider`, and how.
+    pub fn login(&self, provider: &str) -> Option<(&str, &LoginSettings)> {
+        let mut logins =
+            self.programs.iter().filter_map(|(name, own)| Some((&**name, own.login.as_ref()?)));
+        logins.find(|(_, login)| login.provider == provider)
     }
 
     /// The interfaces that the component must export to do what is declared here.

@@ -14,7 +14,7 @@ pub use self::build::build;
 pub(crate) use self::hook::{Hook, HookSettings};
 pub use self::package::pack;
 pub(crate) use self::plugin::Plugin;
-pub(crate) use self::programs::{ProgramSettings, find_program};
+pub(crate) use self::programs::{LoginSettings, ProgramSettings, find_program};
 pub(crate) use self::registry::Registry;
 use crate::{Error, ErrorCode};
 

@@ -18,6 +18,7 @@ pub struct Plugin {
     pub(super) package: Arc<Package<'static>>,
     pub(super) identity: Arc<Identity>,
     pub(super) sandbox: Arc<Sandbox>,
+    pub(super) is_bundled: bool,
     pub(super) switched_off: Option<Switch>,
     /// What the operator says about it.
     pub entry: PluginEntry,

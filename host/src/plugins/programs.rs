@@ -1,8 +1,10 @@
 //! The programs that a harness needs on the machine.
 
-use std::path::PathBuf;
+use std::path::{Component, PathBuf};
 
 use serde::Deserialize;
+use sha2::{Digest, Sha256};
+use url::Url;
 
 use super::Plugin;
 use crate::config::DEFAULT_RUNTIME;
@@ -16,9 +18,50 @@ pub struct ProgramSettings {
     pub min_version: Option<semver::Version>,
     /// A command for the user to run. The host never runs it.
     install: Option<String>,
+    /// What it keeps beside its `bin` folder, each named after the program.
+    #[serde(default)]
+    pub install_parts: Vec<String>,
+    /// A line that has one of these near its start is left out of the trajectory.
+    #[serde(default)]
+    pub untraced: Vec<String>,
+    pub login: Option<LoginSettings>,
+}
+
+/// How a program signs in to a subscription.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LoginSettings {
+    pub provider: String,
+    pub arguments: Vec<String>,
+    /// Where it then keeps the login, from its home.
+    pub file: PathBuf,
+    /// Where the proxy sends its model requests.
+    base_url: String,
+    /// Those that it may reach itself, to renew the login.
+    pub hosts: Vec<String>,
+}
+
+impl LoginSettings {
+    pub fn url_of(&self, route: &str) -> Result<Url> {
+        Url::parse(&format!("{}{route}", self.base_url)).map_err(super::invalid)
+    }
 }
 
 impl ProgramSettings {
+    pub fn check(&self, name: &str) -> Result<(), String> {
+        let is_own = |part: &String| part.starts_with(name) && !part.contains('/');
+        if !self.install_parts.iter().all(is_own) {
+            return Err(format!(
+                "each of `install_parts` must be a name that starts with `{name}`"
+            ));
+        }
+        let mut steps = self.login.iter().flat_map(|login| login.file.components());
+        match steps.all(|step| matches!(step, Component::Normal(_))) {
+            true => Ok(()),
+            false => Err("a login's `file` must be inside the program's home".into()),
+        }
+    }
+
     pub fn how_to_install(&self) -> String {
         match &self.install {
             Some(command) => {
@@ -30,6 +73,23 @@ impl ProgramSettings {
 }
 
 impl Plugin {
+    /// For what rests on the plugin's word, `because` the host cannot hold it to that.
+    pub fn require_trust(&self, because: &str) -> Result<()> {
+        if self.is_bundled {
+            return Ok(());
+        }
+        let digest = format!("sha256:{}", hex::encode(Sha256::digest(&self.package.component)));
+        if self.entry.accept_digest.as_deref().is_some_and(|own| own.trim() == digest) {
+            return Ok(());
+        }
+        let id = self.id();
+        let message = format!(
+            "{because}, so `{id}` must be trusted; if it is, set plugins.entries.{id}.acceptDigest \
+             to \"{digest}\""
+        );
+        Err(Error::new(ErrorCode::RuntimeUnavailable, message))
+    }
+
     pub fn require_programs(&self, config: &Config) -> Result<()> {
         self.manifest().programs.iter().try_for_each(|(name, settings)| {
             find_program(config, name).map(drop).map_err(|cause| {

@@ -16,8 +16,16 @@ use crate::net::Clients;
 use crate::sandbox::Sandbox;
 use crate::{Config, Error, Result, text};
 
-const BUNDLED: [&[u8]; 2] =
-    [include_bytes!("../../bundled/pi.wasm"), include_bytes!("../../bundled/tool-policy.wasm")];
+const BUNDLED: [&[u8]; 3] = [
+    include_bytes!("../../bundled/codex.wasm"),
+    include_bytes!("../../bundled/pi.wasm"),
+    include_bytes!("../../bundled/tool-policy.wasm"),
+];
+
+enum Source {
+    Bundled,
+    Added,
+}
 
 #[derive(Default)]
 pub struct Registry {
@@ -39,11 +47,7 @@ impl Registry {
     ) -> Result<Self> {
         let mut registry = Self::default();
         for component in BUNDLED {
-            let package = Package::read(component)?;
-            // A bundled hook has nothing to do until it is configured.
-            let is_wanted = package.manifest.harness.is_some()
-                || config.sections.plugins.entries.contains_key(&package.manifest.id);
-            registry.add(package, is_wanted, config, sandbox, clients)?;
+            registry.add(Package::read(component)?, Source::Bundled, config, sandbox, clients)?;
         }
         for (index, path) in config.sections.plugins.load.paths.iter().enumerate() {
             let file = config.resolve_path(path);
@@ -56,14 +60,14 @@ impl Registry {
                 }
                 config.error_at(&["plugins", "load", "paths", &index.to_string()], message)
             })?;
-            registry.add(package, true, config, sandbox, clients)?;
+            registry.add(package, Source::Added, config, sandbox, clients)?;
             registry.files.push(file);
         }
         for component in extra {
             let package = Package::read(component).map_err(|error| {
                 error.map_message(|cause| format!("cannot load a plugin: {cause}"))
             })?;
-            registry.add(package, true, config, sandbox, clients)?;
+            registry.add(package, Source::Added, config, sandbox, clients)?;
         }
         registry.check_entries(config)?;
         registry.choose_context_engine(config)?;
@@ -82,7 +86,7 @@ impl Registry {
     fn add(
         &mut self,
         package: Package<'static>,
-        is_wanted: bool,
+        source: Source,
         config: &Config,
         sandbox: &Arc<Sandbox>,
         clients: &Arc<Clients>,
@@ -94,6 +98,10 @@ impl Registry {
         }
         let plugins = &config.sections.plugins;
         let entry = plugins.entries.get(&id).cloned().unwrap_or_default();
+        let is_bundled = matches!(source, Source::Bundled);
+        // A bundled hook has nothing to do until it is configured.
+        let is_wanted =
+            !is_bundled || package.manifest.harness.is_some() || plugins.entries.contains_key(&id);
         let switched_off = if is_wanted { plugins.switched_off(&id) } else { Some(Switch::Entry) };
         match switched_off {
             None => check_settings(&package, &entry.config.clone().into(), config)?,
@@ -115,6 +123,7 @@ impl Registry {
             package: package.into(),
             sandbox: sandbox.clone(),
             code: Default::default(),
+            is_bundled,
             switched_off,
             entry,
         };

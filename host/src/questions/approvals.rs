@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Answer, Asker, Topic};
-use crate::{Error, ErrorCode, Event, Result, ToolCall};
+use super::{Answer, Asker, Heard, Topic};
+use crate::{Error, Event, Result, ToolCall};
 
 const REMEMBERED: &str = "approvals";
 
@@ -16,14 +16,14 @@ const REMEMBERED: &str = "approvals";
 type Remembered = BTreeMap<String, Timestamp>;
 
 impl Asker {
-    /// Fails with `blocked` unless the user lets `call` run, for `provider`'s model in `folder`.
+    /// Whether the user lets `call` run, for `provider`'s model in `folder`.
     pub async fn approve(
         &self,
         call: &ToolCall,
-        reasons: Vec<String>,
+        reasons: &[String],
         provider: &str,
         folder: &Path,
-    ) -> Result<()> {
+    ) -> Result<Heard<bool>> {
         let (site, outlet) = (&self.hooks.site, &self.hooks.outlet);
         let mut input: Value = serde_json::from_str(&call.arguments).map_err(Error::internal)?;
         input.sort_all_objects();
@@ -32,11 +32,10 @@ impl Asker {
         let mut remembered: Remembered = site.storage.recall(&site.key, REMEMBERED).await?;
         remembered.retain(|_, until| *until > Timestamp::now());
 
-        let why = reasons.join("; ");
         let heard = match remembered.contains_key(&fingerprint) {
             true => Ok(Answer::AllowOnce),
             false => {
-                let topic = Topic::Approval { call: call.clone(), reasons };
+                let topic = Topic::Approval { call: call.clone(), reasons: reasons.to_vec() };
                 self.ask(topic, self.limits.approval_timeout_ms).await?
             }
         };
@@ -46,15 +45,8 @@ impl Asker {
                 .insert(fingerprint, Timestamp::now() + self.limits.approval_memory_ms.duration());
             site.storage.note(&site.key, REMEMBERED, &remembered).await?;
         }
-        let refusal = match heard {
-            Ok(Answer::AllowOnce | Answer::AllowAlways) => None,
-            Ok(_) => Some("the user denied it"),
-            Err(missing) => Some(missing),
-        };
-        outlet.send(Event::Approval { call_id: call.id.clone(), approved: refusal.is_none() });
-        refusal.map_or(Ok(()), |refusal| {
-            let message = format!("Denied: the call needs approval, and {refusal} ({why}).");
-            Err(Error::new(ErrorCode::Blocked, message))
-        })
+        let heard = heard.map(|answer| matches!(answer, Answer::AllowOnce | Answer::AllowAlways));
+        outlet.send(Event::Approval { call_id: call.id.clone(), approved: heard == Ok(true) });
+        Ok(heard)
     }
 }

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-pub(crate) use self::asker::Asker;
+pub(crate) use self::asker::{Asker, Heard};
 use crate::storage::Storage;
 use crate::{Error, ErrorCode, Result, SessionId, TenantId, ToolCall};
 

@@ -19,7 +19,9 @@ use self::cache::CodeCache;
 use self::cpu::Ticker;
 use self::guest::LastWords;
 pub use self::guest::{Grants, Guest, Identity};
-pub use self::imports::{Pending, Site, TurnServices};
+pub use self::imports::{
+    ChildHandle, ChildServices, NativeServices, Pending, RelayedCall, Site, TurnServices,
+};
 use crate::contract::World;
 use crate::limits::Limits;
 use crate::{Error, Result};

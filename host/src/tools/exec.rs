@@ -119,6 +119,7 @@ impl Exec {
             words: [shell(), "-c", script].map(Into::into).into(),
             environment: self.environment.clone(),
             read_only: Vec::new(),
+            loans: Vec::new(),
             bwrap,
             workspace: &context.workspace,
             state: &context.exec_state,

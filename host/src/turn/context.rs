@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::live::Turn;
 use crate::contract::exports::context_engine::{Assembly, AssemblyRequest};
-use crate::contract::imports::types::ContextItem;
+use crate::contract::imports::types::{self, ContextItem};
 use crate::contract::unknown_case;
 use crate::history::context;
 use crate::limits::Mib;
@@ -24,16 +24,29 @@ struct Shaped {
     system: Arc<str>,
     /// What the engine has put in place of all before the turn.
     past: Option<Vec<Arc<Message>>>,
+    /// The part of that which it wrote itself.
+    recalled: Vec<types::Message>,
 }
 
 impl Context {
     pub fn new(system: String, first_entry: u64) -> Self {
-        let shaped = Shaped { system: system.as_str().into(), past: None };
+        let shaped = Shaped { system: system.as_str().into(), past: None, recalled: Vec::new() };
         Self { first_entry, own_system: system, shaped: shaped.into() }
     }
 
     pub fn system(&self) -> Arc<str> {
         self.shaped.lock().system.clone()
+    }
+
+    pub fn recalled(&self) -> Vec<types::Message> {
+        self.shaped.lock().recalled.clone()
+    }
+
+    pub fn past(&self, entries: &[Entry]) -> Vec<Arc<Message>> {
+        let shaped = self.shaped.lock().past.clone();
+        context::for_model(
+            shaped.unwrap_or_else(|| context::conversation(entries, self.first_entry - 1)),
+        )
     }
 
     fn conversation(&self, entries: &[Entry]) -> Vec<Arc<Message>> {
@@ -59,6 +72,11 @@ impl Turn {
         let Assembly { system_addition, context, .. } =
             assembly.unwrap_or(Assembly { system_addition: None, context: None, extra: None });
 
+        let own = context.iter().flatten().filter_map(|item| match item {
+            ContextItem::Message(message) => Some(message.clone()),
+            _ => None,
+        });
+        let recalled = own.collect();
         let past = context.and_then(|items| {
             let resolved = self.transcript.read(|entries| {
                 let conversation = context::conversation(entries, first_entry - 1);
@@ -71,7 +89,8 @@ impl Turn {
             resolved.inspect_err(warn).ok()
         });
         let addition = system_addition.map(|text| format!("\n\n{text}")).unwrap_or_default();
-        *shaped.lock() = Shaped { system: format!("{own_system}{addition}").into(), past };
+        *shaped.lock() =
+            Shaped { system: format!("{own_system}{addition}").into(), past, recalled };
     }
 
     /// The messages that a harness's `items` stand for, as a provider takes them.

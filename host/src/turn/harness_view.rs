@@ -7,12 +7,12 @@ use futures_util::future::BoxFuture;
 
 use super::live::Turn;
 use crate::config::CatalogMode;
-use crate::contract::imports::{model, turn as wit, types};
-use crate::contract::{ReplyEvents, parts, unknown_case};
+use crate::contract::imports::{model, program, turn as wit, types};
+use crate::contract::{ReplyEvents, messages, parts, unknown_case};
 use crate::delivery::Attachment;
 use crate::history::context;
 use crate::models::Model;
-use crate::sandbox::{Pending, TurnServices};
+use crate::sandbox::{ChildHandle, Pending, TurnServices};
 use crate::{Compaction, CompactionTrigger, Error, Event, Result, ToolCall, ToolResult, text};
 
 /// Charged for each event beside its text, so that empty ones run out too.
@@ -44,6 +44,22 @@ impl TurnServices for Turn {
             }
         });
         stored
+    }
+
+    fn past(&self) -> Vec<types::Message> {
+        messages(&self.transcript.read(|entries| self.context.past(entries)))
+    }
+
+    fn recalled(&self) -> Vec<types::Message> {
+        self.context.recalled()
+    }
+
+    fn review(self: Arc<Self>, answer: String) -> Result<Pending<Option<String>>> {
+        self.review_early(answer)
+    }
+
+    fn launch(self: Arc<Self>, launch: program::Launch) -> Result<Pending<ChildHandle>> {
+        self.attach_program(launch)
     }
 
     fn emit(&self, event: wit::Event) -> Result<()> {
@@ -103,6 +119,9 @@ impl TurnServices for Turn {
         Ok(Box::pin(async move {
             let file = match file {
                 wit::FileSource::Data(file) => Attachment::new(&file.name, file.data),
+                wit::FileSource::Path(path) if let Some(file) = self.program_file(&path).await => {
+                    file?
+                }
                 wit::FileSource::Path(path) => {
                     let found = self.tooling.attachment(path, self.limits().file_mib.bytes()).await;
                     found.map_err(|cause| Error::invalid_request(cause.0))?

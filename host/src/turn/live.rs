@@ -14,9 +14,11 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::backend::Backend;
 use super::budgets::Budgets;
 use super::context::Context;
-use super::plan::{Opening, Plan, said_in};
+use super::passes::Reviews;
+use super::plan::{Opening, Plan, ToolRules, said_in};
 use crate::contract::exports::lifecycle_hooks::StartCause;
 use crate::delivery::Delivery;
 use crate::history::{Draft, Transcript};
@@ -38,7 +40,10 @@ pub struct Turn {
     pub transcript: Transcript,
     pub budgets: Budgets,
     pub tooling: ToolContext,
+    pub tool_rules: ToolRules,
+    pub backend: Backend,
     pub context: Context,
+    pub reviews: Mutex<Reviews>,
     pub models: Vec<Model>,
     /// What the harness's current pass answers.
     pub input: Mutex<Vec<Content>>,
@@ -64,8 +69,8 @@ impl Turn {
         lease: Box<dyn Lease>,
         interrupt: CancellationToken,
     ) -> Result<Arc<Self>> {
-        let Plan { queue, hooks, selection, workspace, is_first_turn, .. } = plan;
-        let Opening { prompts, system, tools, warnings } = opening;
+        let Plan { queue, hooks, selection, workspace, backend, is_first_turn, .. } = plan;
+        let Opening { prompts, system, tools, tool_rules, warnings } = opening;
         let (Queue { services, key, .. }, Hooks { site, outlet, .. }) = (&queue, &hooks);
         let (sections, model) = (&services.config.sections, selection.models[0].id.clone());
         let transcript = Transcript::new(lease, site.history.clone(), outlet.trajectory.clone());
@@ -111,6 +116,7 @@ impl Turn {
             harness: selection.harness,
             models: selection.models,
             input: input.into(),
+            reviews: Mutex::default(),
             offered: Default::default(),
             spent: Mutex::new((model, Usage::default())),
             last_admission: Mutex::default(),
@@ -122,6 +128,8 @@ impl Turn {
             hooks,
             transcript,
             tooling,
+            tool_rules,
+            backend,
         }))
     }
 

@@ -1,5 +1,6 @@
 //! One turn: wait for the session, prepare, run the harness, deliver, and commit.
 
+mod backend;
 mod budgets;
 mod compaction;
 mod context;

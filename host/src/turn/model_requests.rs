@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::json;
-use tokio::sync::mpsc;
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
 
 use super::live::Turn;
 use crate::contract::imports::model::{self as wit, ReplyEvent, StopReason};
@@ -23,13 +23,7 @@ impl Turn {
         request: wit::Request,
     ) -> Result<ReplyEvents> {
         self.ensure_running()?;
-        let slot = self.budgets.model_slots.clone().try_acquire_owned().map_err(|_| {
-            let limit = self.limits().parallel_model_requests;
-            Error::limit(
-                format!("the turn has {limit} model requests in flight and wanted more"),
-                "parallelModelRequests",
-            )
-        })?;
+        let slot = self.take_model_slot()?;
         let (model, is_aside) = (self.model(&request.model)?.clone(), request.aside);
         let request = self.fill_in(request)?;
         self.budgets.model_requests.spend(1)?;
@@ -71,6 +65,16 @@ impl Turn {
             );
         });
         Ok(receiver)
+    }
+
+    pub(super) fn take_model_slot(&self) -> Result<OwnedSemaphorePermit> {
+        self.budgets.model_slots.clone().try_acquire_owned().map_err(|_| {
+            let limit = self.limits().parallel_model_requests;
+            Error::limit(
+                format!("the turn has {limit} model requests in flight and wanted more"),
+                "parallelModelRequests",
+            )
+        })
     }
 
     pub(super) fn measure_request(&self, request: wit::Request) -> Result<u64> {

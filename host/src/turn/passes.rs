@@ -7,12 +7,20 @@ use tokio::time::sleep;
 
 use super::live::Turn;
 use crate::history::Draft;
+use crate::sandbox::Pending;
 use crate::{Content, Error, ErrorCode, Event, Message, Reply, ReplyPart, Result};
 
 const MAX_REVISIONS: u32 = 3;
 
 /// Keeps the wait for a deadline from spinning while the turn's clock stands still.
 const SHORTEST_NAP: Duration = Duration::from_millis(10);
+
+#[derive(Default)]
+pub struct Reviews {
+    revisions: u32,
+    /// The answer that the hooks were last content with.
+    passed: Option<String>,
+}
 
 impl Turn {
     /// Runs `work` until it ends, is interrupted or is out of time, and then winds down.
@@ -31,46 +39,65 @@ impl Turn {
         };
         let outcome = if self.interrupt.is_cancelled() { Err(Error::cancelled()) } else { outcome };
         let stored = self.wind_down().await;
+        let has_trapped = |error: &Error| *error.code() == ErrorCode::PluginTrapped;
+        self.release_programs(!outcome.as_ref().is_err_and(has_trapped)).await;
         outcome.and_then(|value| stored.map(|()| value))
     }
 
     pub async fn answer(self: &Arc<Self>) -> Result<String> {
         self.assemble().await;
-        let mut revisions = 0;
         loop {
-            let mut answer = self.harness.run_turn(&self.hooks.site, self.clone()).await?;
+            let answer = self.harness.run_turn(&self.hooks.site, self.clone()).await?;
             self.ensure_running()?;
-            if !answer.trim().is_empty() {
-                self.record_answer(&answer).await?;
-            } else if self.tooling.delivery.has_output() {
-                answer.clear();
-            } else {
+            let answer = if answer.trim().is_empty() { String::new() } else { answer };
+            if answer.is_empty() && !self.tooling.delivery.has_output() {
                 let message =
                     format!("runtime `{}` ended the turn with no answer", self.harness.id());
                 return Err(Error::new(ErrorCode::EmptyReply, message));
             }
-            match self.review(&answer, revisions).await? {
+            if self.reviews.lock().passed.take().as_ref() == Some(&answer) {
+                return Ok(answer);
+            }
+            match self.review_answer(&answer).await? {
                 Some(instruction) => *self.input.lock() = vec![Content::from(instruction)],
                 None => return Ok(answer),
             }
-            revisions += 1;
         }
     }
 
+    /// For a harness that has its answer reviewed before it returns.
+    pub(super) fn review_early(self: Arc<Self>, answer: String) -> Result<Pending<Option<String>>> {
+        self.ensure_running()?;
+        self.budgets.history_bytes.spend(answer.len())?;
+        Ok(self.clone().spawn(async move {
+            if answer.trim().is_empty() {
+                return Ok(None);
+            }
+            let instruction = self.review_answer(&answer).await?;
+            self.reviews.lock().passed = instruction.is_none().then_some(answer);
+            Ok(instruction)
+        }))
+    }
+
     /// The instruction for another pass, if the hooks want one and the turn has one left.
-    async fn review(self: &Arc<Self>, answer: &str, revisions: u32) -> Result<Option<String>> {
+    async fn review_answer(self: &Arc<Self>, answer: &str) -> Result<Option<String>> {
+        if !answer.is_empty() {
+            self.record_answer(answer).await?;
+        }
+        let revisions = self.reviews.lock().revisions;
         // A gate may go by what its plugin's observers have seen, so those finish first.
         let verdict = self.observe(self.hooks.before_agent_finalize(answer, revisions)).await;
         let wishes = verdict.ok_or_else(Error::cancelled)??.join("\n");
         if wishes.is_empty() {
             return Ok(None);
         }
-        if revisions == MAX_REVISIONS {
+        if revisions >= MAX_REVISIONS {
             self.hooks
                 .outlet
                 .warn(format_args!("after {MAX_REVISIONS} revisions, this still stands: {wishes}"));
             return Ok(None);
         }
+        self.reviews.lock().revisions += 1;
         let instruction =
             format!("Your answer was held back. Revise it, and give it again whole.\n{wishes}");
         self.commit(Message::User { content: vec![instruction.as_str().into()] }.into()).await?;
@@ -88,8 +115,11 @@ impl Turn {
             matches!(said.next(), Some(Message::Assistant(reply)) if reply.text() == answer)
         });
         if !is_recorded {
-            let reply = Message::Assistant(Reply::of(ReplyPart::Text { text: answer.into() }));
-            self.commit(Draft::reported(reply)).await?;
+            let usage = self.backend.latest_usage();
+            let model = usage.map(|_| self.spent.lock().0.clone());
+            let reply =
+                Reply { model, usage, ..Reply::of(ReplyPart::Text { text: answer.into() }) };
+            self.commit(Draft::reported(Message::Assistant(reply))).await?;
         }
         Ok(())
     }

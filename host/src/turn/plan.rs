@@ -5,23 +5,26 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::TurnRequest;
-use crate::config::VisibleReplies;
+use super::backend::Backend;
+use crate::config::{Agent, VisibleReplies};
 use crate::history::Draft;
-use crate::hooks::Hooks;
+use crate::hooks::{Hooks, PromptChanges};
 use crate::outlet::MESSAGE_TOOL;
+use crate::plugins::Hook;
 use crate::prompt::{self, Prompt};
 use crate::queue::{Place, Queue};
 use crate::selection::Selection;
 use crate::storage::{Lease, Phase};
 use crate::tools::Toolbox;
 use crate::workspace::Workspace;
-use crate::{Channel, Content, Message, Result};
+use crate::{Channel, Config, Content, Message, Result};
 
 pub struct Plan {
     pub queue: Queue,
     pub hooks: Hooks,
     pub selection: Selection,
     pub workspace: Workspace,
+    pub backend: Backend,
     pub is_first_turn: bool,
     prompt: Prompt,
 }
@@ -31,7 +34,20 @@ pub struct Opening {
     pub prompts: Vec<Draft>,
     pub system: String,
     pub tools: Toolbox,
+    pub tool_rules: ToolRules,
     pub warnings: Vec<String>,
+}
+
+/// Which tools the turn may use, whether they are the host's or a backend's.
+pub struct ToolRules {
+    agent: Arc<Agent>,
+    changes: PromptChanges,
+}
+
+impl ToolRules {
+    pub fn allow(&self, config: &Config, tool: &str) -> bool {
+        config.allows_tool(&self.agent, tool) && self.changes.allows(tool)
+    }
 }
 
 impl Plan {
@@ -47,7 +63,12 @@ impl Plan {
         let selection = selector.select(request.wish(stored.as_ref())).await?;
         selection.harness.require_programs(&services.config)?;
         // A missing key is a mistake in the set-up, which a fallback would only hide.
-        selection.models[0].endpoint()?;
+        let payer = services.payer(
+            &key.tenant,
+            &selection.agent.id,
+            &selection.harness,
+            &selection.models[0],
+        )?;
         terms.agent.get_or_insert_with(|| selection.agent.id.clone());
         terms.model.get_or_insert_with(|| selection.models[0].id.clone());
         terms.runtime.get_or_insert_with(|| selection.harness.id().into());
@@ -69,8 +90,17 @@ impl Plan {
             "source": selection.reason.source(),
             "rule": selector.describe(&selection.reason),
         }));
+        let is_guarded = hooks.has(Hook::BeforeToolCall, None)
+            || services.config.restricts_tools(&selection.agent);
+        if is_guarded && !selection.harness.manifest().programs.is_empty() {
+            selection
+                .harness
+                .require_trust("only a harness can hold its program to your rules on tools")?;
+        }
+        let backend =
+            Backend::new(payer, stored.as_ref().and_then(|session| session.model.clone()));
         let is_first_turn = stored.is_none_or(|session| session.phase == Phase::New);
-        Ok(Self { queue, hooks, selection, workspace, is_first_turn, prompt })
+        Ok(Self { queue, hooks, selection, workspace, backend, is_first_turn, prompt })
     }
 
     /// Passes the sender's `input`, and the messages that go with it, through the gates.
@@ -92,11 +122,11 @@ impl Plan {
         warnings.iter_mut().for_each(|warning| services.redactor.redact(warning));
         warnings.splice(..0, selection.notices.iter().chain(&prompt.warnings).cloned());
 
-        let mut system = prompt.text.clone();
+        let (mut system, mut changes) = (prompt.text.clone(), PromptChanges::default());
         let input = said_in(&prompts);
         if let Some(last) = prompts.last_mut() {
             let names = Vec::from_iter(tools.keys().map(String::as_str));
-            let changes = hooks.before_prompt_build(&input, &system, &names).await;
+            changes = hooks.before_prompt_build(&input, &system, &names).await;
             system = changes.system(&system);
             tools.retain(|name, _| changes.allows(name));
             if let Message::User { content } = &last.message
@@ -119,7 +149,13 @@ impl Plan {
             config.allows_tool_search(agent).then(|| config.sections.limits.direct_tools.get());
         let tools = Toolbox::new(tools, &services.tools, capacity, &hooks.site).await?;
         system.extend(tools.hint().map(|hint| format!("\n\n{hint}")));
-        Ok(Opening { prompts, system, tools, warnings })
+        Ok(Opening {
+            prompts,
+            system,
+            tools,
+            tool_rules: ToolRules { agent: agent.clone(), changes },
+            warnings,
+        })
     }
 }
 

@@ -12,9 +12,12 @@ use super::live::Turn;
 use crate::contract::millis;
 use crate::delivery::Attachment;
 use crate::history::Draft;
+use crate::questions::Heard;
 use crate::sandbox::Pending;
 use crate::tools::{Output, Registered};
-use crate::{Content, Error, Event, Message, Reply, ReplyPart, Result, ToolCall, ToolResult};
+use crate::{
+    Content, Error, ErrorCode, Event, Message, Reply, ReplyPart, Result, ToolCall, ToolResult,
+};
 
 /// A call on its way, which keeps its place in line by waiting for the one before it.
 struct Queued {
@@ -35,11 +38,13 @@ struct Admitted<'a> {
 }
 
 /// What became of a call, beside its result.
-struct Record {
+pub struct Record {
     /// With its arguments as the hooks left them.
-    call: ToolCall,
+    pub call: ToolCall,
     /// Absent if the tool did not run.
-    took: Option<Duration>,
+    pub took: Option<Duration>,
+    /// A backend ran it.
+    pub is_native: bool,
 }
 
 impl Turn {
@@ -61,7 +66,7 @@ impl Turn {
             let answer = |result| drop(reply.send(result));
             match self.see_through(Queued { call, uncommitted, ahead, place, abandoned }).await {
                 Err(error) => answer(Err(error)),
-                Ok((result, Record { call, took })) => {
+                Ok((result, Record { call, took, .. })) => {
                     let observed = async {
                         answer(Ok(result.clone()));
                         self.hooks.after_tool_call(&call, &result, took).await;
@@ -89,7 +94,8 @@ impl Turn {
         self.hooks.outlet.send(Event::ToolCall(call.clone()));
 
         let mut rewritten = false;
-        let admission = abandoned.run_until_cancelled(self.admit(&mut call, &mut rewritten)).await;
+        let admission =
+            abandoned.run_until_cancelled(self.admit_call(&mut call, &mut rewritten)).await;
         drop(place);
         let (mut result, mut files, mut took) =
             (ToolResult::interrupted(&call.id), Vec::new(), None);
@@ -114,12 +120,12 @@ impl Turn {
             }
         }
         result.rewritten_arguments = rewritten.then(|| call.arguments.clone());
-        let record = Record { call, took };
+        let record = Record { call, took, is_native: false };
         Ok((self.commit_result(&record, result, files).await?, record))
     }
 
     /// The error is for the model.
-    async fn admit(
+    async fn admit_call(
         &self,
         call: &mut ToolCall,
         rewritten: &mut bool,
@@ -135,7 +141,7 @@ impl Turn {
         let let_in = async {
             let mut reasons = verdict?;
             reasons.extend(tool.needs_approval(&self.tooling).await);
-            self.approve(call, reasons).await?;
+            self.require_approval(call, &reasons).await?;
             self.tooling.tools.load(&[&call.name], &self.hooks.site).await?;
             let slots = if tool.runs_alone { self.limits().parallel_tool_calls.0.get() } else { 1 };
             let _slots =
@@ -146,23 +152,38 @@ impl Turn {
         let_in.await.map_err(|refusal: Error| refusal.to_string())
     }
 
-    async fn approve(&self, call: &ToolCall, reasons: Vec<String>) -> Result<()> {
+    pub(super) async fn require_approval(&self, call: &ToolCall, reasons: &[String]) -> Result<()> {
         if reasons.is_empty() {
             return Ok(());
         }
+        let refusal = match self.seek_consent(call, reasons).await? {
+            Ok(true) => return Ok(()),
+            Ok(false) => "the user denied it",
+            Err(missing) => missing,
+        };
+        let why = reasons.join("; ");
+        let message = format!("Denied: the call needs approval, and {refusal} ({why}).");
+        Err(Error::new(ErrorCode::Blocked, message))
+    }
+
+    pub(super) async fn seek_consent(
+        &self,
+        call: &ToolCall,
+        reasons: &[String],
+    ) -> Result<Heard<bool>> {
         let model = self.spent.lock().0.clone();
         let provider = model.split('/').next().unwrap_or_default();
         self.tooling.asker.approve(call, reasons, provider, self.tooling.workspace()).await
     }
 
     /// Returns the result as the hooks leave it.
-    async fn commit_result(
+    pub(super) async fn commit_result(
         &self,
         record: &Record,
         mut result: ToolResult,
         mut files: Vec<Attachment>,
     ) -> Result<ToolResult> {
-        let (Record { call, took }, outlet) = (record, &self.hooks.outlet);
+        let (Record { call, took, is_native }, outlet) = (record, &self.hooks.outlet);
         for text in result.content.iter_mut().filter_map(Content::text_mut) {
             self.queue.services.redactor.redact(text);
         }
@@ -193,8 +214,8 @@ impl Turn {
             "is_error": is_error,
             "duration_ms": took.map(millis),
         }));
-        let draft =
-            Draft { stored: stored.map(Message::Tool), ..Message::Tool(result.clone()).into() };
+        let (message, stored) = (Message::Tool(result.clone()), stored.map(Message::Tool));
+        let draft = Draft { stored, reported: *is_native, ..message.into() };
         let size = draft.message.size() + draft.stored.as_ref().map_or(0, Message::size);
         self.budgets.history_bytes.spend(size)?;
         self.transcript.append(draft).await?;

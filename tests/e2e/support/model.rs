@@ -33,6 +33,7 @@ struct Script {
     /// Answers once `replies` has run out.
     rule: Option<Rule>,
     requests: Vec<(HeaderMap, Value)>,
+    last_body: Bytes,
 }
 
 impl Model {
@@ -77,6 +78,10 @@ impl Model {
         self.requests().pop().unwrap()
     }
 
+    pub fn last_body(&self) -> String {
+        String::from_utf8_lossy(&self.script.lock().last_body).into()
+    }
+
     pub fn last_header(&self, name: &str) -> Option<String> {
         Some(self.script.lock().requests.last()?.0.get(name)?.to_str().unwrap().into())
     }
@@ -90,13 +95,17 @@ async fn answer(
 ) -> Response {
     let reply = {
         let mut script = script.lock();
+        let bytes = body.clone();
         let body: Value = serde_json::from_slice(&body).unwrap_or_else(|_| uri.to_string().into());
         let reply = script.replies.pop_front().or_else(|| Some(script.rule.as_mut()?(&body)));
+        script.last_body = bytes;
         script.requests.push((headers, body));
         reply
     };
-    let api = APIS.into_iter().find(|api| api.route() == uri.path());
-    let Some(api) = api.or(body.is_empty().then_some(APIS[0])) else {
+    let api =
+        APIS.into_iter().find(|api| api.route() == uri.path().replace("/backend-api/codex", ""));
+    let is_verbatim = body.is_empty() || matches!(reply, Some(Reply::Status { .. }));
+    let Some(api) = api.or(is_verbatim.then_some(APIS[0])) else {
         return Response::builder().status(404).body(Body::empty()).unwrap();
     };
     let events = Response::builder().header("content-type", "text/event-stream");

@@ -27,6 +27,8 @@ pub enum Part {
         name: String,
         arguments: String,
     },
+    /// An item of the Responses API, which the others leave out.
+    Item(Value),
 }
 
 pub fn say(text: &str) -> Reply {
@@ -101,9 +103,11 @@ impl Api {
                 } }),
                 json!("[DONE]"),
             ],
-            Self::Responses => vec![json!({ "type": "response.completed", "response": { "usage": {
-                "input_tokens": 100, "input_tokens_details": cached, "output_tokens": 7,
-            } } })],
+            Self::Responses => {
+                vec![json!({ "type": "response.completed", "response": { "id": "r", "usage": {
+                "input_tokens": 100, "input_tokens_details": cached, "output_tokens": 7, "total_tokens": 107,
+            } } })]
+            }
             Self::Anthropic => vec![
                 json!({
                     "type": "message_delta",
@@ -127,6 +131,7 @@ fn halves(text: &str) -> [&str; 2] {
 
 fn chat(index: usize, part: &Part) -> Vec<Value> {
     let deltas = match part {
+        Part::Item(_) => return Vec::new(),
         Part::Text(text) => halves(text).map(|half| json!({ "content": half })),
         Part::Reasoning(text) => halves(text).map(|half| json!({ "reasoning_content": half })),
         Part::Call { name, arguments } => {
@@ -144,10 +149,13 @@ fn chat(index: usize, part: &Part) -> Vec<Value> {
 
 fn responses(index: usize, part: &Part) -> Vec<Value> {
     let (kind, text, mut item) = match part {
+        Part::Item(item) => {
+            return vec![json!({ "type": "response.output_item.done", "item": item })];
+        }
         Part::Text(text) => (
             "output_text",
             text.as_str(),
-            json!({ "type": "message", "content": [{ "type": "output_text", "text": text }] }),
+            json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": text }] }),
         ),
         Part::Reasoning(text) => {
             let summary = json!([{ "type": "summary_text", "text": text }]);
@@ -171,14 +179,17 @@ fn responses(index: usize, part: &Part) -> Vec<Value> {
     item["id"] = format!("item{index}").into();
     let deltas =
         halves(text).map(|half| json!({ "type": format!("response.{kind}.delta"), "delta": half }));
-    deltas
-        .into_iter()
+    let mut empty = item.clone();
+    (empty["content"], empty["summary"]) = (json!([]), json!([]));
+    std::iter::once(json!({ "type": "response.output_item.added", "item": empty }))
+        .chain(deltas)
         .chain([json!({ "type": "response.output_item.done", "item": item })])
         .collect()
 }
 
 fn anthropic(index: usize, part: &Part) -> Vec<Value> {
     let (block, deltas): (_, Vec<_>) = match part {
+        Part::Item(_) => return Vec::new(),
         Part::Text(text) => (
             json!({ "type": "text", "text": "" }),
             halves(text).map(|half| json!({ "type": "text_delta", "text": half })).into(),

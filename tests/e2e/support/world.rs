@@ -119,18 +119,16 @@ impl World {
             .with(json!({ "agents": { "defaults": { "agentRuntime": { "id": "stray" } } } }))
     }
 
-    /// Adds test harnesses that answer a model as `codex` and `claude-cli` do.
+    /// Has the real Codex, and a test harness that answers a model as `claude-cli` does.
     pub fn with_vendor_harnesses(self) -> Self {
-        let grants = "[grants]\nmodel = true";
-        let codex = "claims = ['openai/*']\nold_providers = { openai-codex = 'openai' }";
-        let claude = "old_providers = { claude-cli = 'anthropic' }";
-        self.with_harness("codex", &format!("{codex}\n{grants}"))
-            .with_settings(
-                "codex",
-                json!({ "provider": "openai", "api": "openai-responses", "priority": 100 }),
-            )
-            .with_harness("claude-cli", &format!("{claude}\n{grants}"))
+        let claude = "old_providers = { claude-cli = 'anthropic' }\n[grants]\nmodel = true";
+        self.with_codex_at(guests::npm_program("codex"))
+            .with_harness("claude-cli", claude)
             .with_settings("claude-cli", json!({ "provider": "anthropic" }))
+    }
+
+    pub fn with_codex_at(self, program: impl AsRef<Path>) -> Self {
+        self.with(json!({ "programs": { "codex": { "command": program.as_ref() } } }))
     }
 
     /// Has the scripted model answer for the built-in providers too.

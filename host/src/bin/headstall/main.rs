@@ -6,6 +6,7 @@ mod doctor;
 mod explain;
 mod import;
 mod keyboard;
+mod login;
 mod options;
 mod output;
 mod progress;
@@ -74,6 +75,10 @@ enum Command {
     Doctor(doctor::Options),
     /// Copy an openclaw.json, and list what is kept and what is ignored
     Import(import::Options),
+    /// Sign in to a subscription, through the runtime that can use it
+    Login(login::Options),
+    /// Forget a login
+    Logout(login::Account),
     /// List, show, export and delete sessions
     #[command(subcommand)]
     Sessions(sessions::Command),
@@ -108,6 +113,12 @@ enum PluginCommand {
 }
 
 fn main() -> anyhow::Result<ExitCode> {
+    let words = Vec::from_iter(std::env::args_os().skip(1));
+    if let [first, rest @ ..] = &words[..]
+        && first == "helper"
+    {
+        return headstall::helper::run(rest).map(|()| ExitCode::SUCCESS);
+    }
     let cli = Cli::parse();
     start_logging();
     let runtime = tokio::runtime::Runtime::new()?;
@@ -129,6 +140,8 @@ async fn execute(Cli { setup, command }: Cli) -> Result<u8> {
         Command::Runtimes(options) => runtimes::run(&setup.tenant().await?, options).await?,
         Command::Doctor(options) => return doctor::run(&setup, options).await,
         Command::Import(options) => import::run(&setup, options).await?,
+        Command::Login(options) => login::login(&setup.tenant().await?, options).await?,
+        Command::Logout(account) => login::logout(&setup.tenant().await?, account)?,
         Command::Schema => print(format_args!("{:#}", Config::schema()))?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -149,7 +162,8 @@ impl Setup {
     async fn host(&self) -> Result<Host> {
         let home = Home::from_env()?;
         let config = self.config.as_ref().map_or_else(|| Config::load_from(&home), Config::load)?;
-        Host::builder(home).config(config).build().await
+        let helper = std::env::current_exe().unwrap_or("headstall".into());
+        Host::builder(home).config(config).helper(helper).build().await
     }
 
     async fn tenant(&self) -> Result<Tenant> {

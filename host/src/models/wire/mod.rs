@@ -4,6 +4,7 @@
 
 mod anthropic;
 mod chat;
+pub mod outline;
 mod responses;
 
 use std::borrow::Cow;
@@ -157,13 +158,13 @@ fn max_tokens(model: &Model, request: &Request) -> Option<u32> {
     [request.max_tokens, model.row.max_tokens.map(Into::into)].into_iter().flatten().min()
 }
 
-fn thinking(model: &Model) -> Option<Thinking> {
+pub fn thinking(model: &Model) -> Option<Thinking> {
     (model.thinking != Thinking::Off && model.row.reasoning != Some(false))
         .then_some(model.thinking)
 }
 
 /// Both of OpenAI's protocols count alike, under other names.
-fn openai_usage(usage: &Value, input: &str, output: &str) -> Usage {
+pub fn openai_usage(usage: &Value, input: &str, output: &str) -> Usage {
     let tokens = |value: &Value| value.as_u64().unwrap_or_default();
     let details = &usage[format!("{input}_details")];
     Usage {

@@ -162,11 +162,12 @@ impl Events {
                     texts("summary").chain(texts("content")).collect::<Vec<_>>().join("\n\n");
                 (ReplyPart::Reasoning { text }, &REASONING_FIELDS[..])
             }
-            "function_call" => {
+            kind @ ("function_call" | "custom_tool_call") => {
+                let arguments = &item[if kind == "function_call" { "arguments" } else { "input" }];
                 let call = ToolCall {
                     id: text(&item["call_id"]).into(),
                     name: text(&item["name"]).into(),
-                    arguments: arguments_text(&item["arguments"]).into(),
+                    arguments: arguments_text(arguments).into(),
                 };
                 (ReplyPart::ToolCall(call), &ITEM_FIELDS[..])
             }

@@ -1,6 +1,8 @@
 //! The host's side of each import: it checks the grant, and passes the call on.
 
 mod model;
+mod native;
+mod program;
 mod services;
 mod session;
 mod tools;
@@ -10,21 +12,29 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
+pub use self::native::NativeServices;
+pub use self::program::{ChildHandle, ChildServices, RelayedCall};
 pub use self::session::Site;
 use super::{Grants, Guest};
 use crate::contract::ReplyEvents;
-use crate::contract::imports::{compatibility, model::Request, turn as wit, types};
+use crate::contract::imports::{
+    compatibility, model::Request, program::Launch, turn as wit, types,
+};
 use crate::{Compaction, CompactionTrigger, Error, ErrorCode, Result, ToolCall, ToolResult};
 
 /// What a turn does for its harness.
 ///
 /// Work starts when a method is called, in call order, and a dropped future abandons it.
-pub trait TurnServices: Send + Sync {
+pub trait TurnServices: NativeServices {
     fn input(&self) -> Vec<types::Part>;
     fn system_prompt(&self) -> String;
     fn models(&self) -> Vec<types::ModelInfo>;
     fn first_entry(&self) -> u64;
     fn history(&self, first: u64, limit: u32) -> Vec<types::Entry>;
+    fn past(&self) -> Vec<types::Message>;
+    fn recalled(&self) -> Vec<types::Message>;
+    fn review(self: Arc<Self>, answer: String) -> Result<Pending<Option<String>>>;
+    fn launch(self: Arc<Self>, launch: Launch) -> Result<Pending<ChildHandle>>;
     /// An error ends the harness.
     fn emit(&self, event: wit::Event) -> Result<()>;
     fn cancelled(&self) -> BoxFuture<'static, ()>;

@@ -6,7 +6,7 @@ use super::{Answer, Guest, answer};
 use crate::contract::TurnHandle;
 use crate::contract::imports::turn::{
     Compaction, CompactionTrigger, Entry, EntryRange, Event, FileSource, Host, HostTurn,
-    HostTurnWithStore, ModelInfo, Part, Scope,
+    HostTurnWithStore, Message, ModelInfo, Part, Scope,
 };
 
 type Handle = Resource<TurnHandle>;
@@ -36,6 +36,14 @@ impl HostTurn for Guest {
 
     fn first_entry(&mut self, _: Handle) -> wasmtime::Result<u64> {
         Ok(self.turn()?.first_entry())
+    }
+
+    fn past(&mut self, _: Handle) -> wasmtime::Result<Vec<Message>> {
+        Ok(self.turn()?.past())
+    }
+
+    fn recalled(&mut self, _: Handle) -> wasmtime::Result<Vec<Message>> {
+        Ok(self.turn()?.recalled())
     }
 
     fn last_compaction(&mut self, _: Handle) -> wasmtime::Result<Option<Compaction>> {
@@ -70,6 +78,11 @@ impl<T: Send> HostTurnWithStore<T> for HasSelf<Guest> {
     async fn accept_steering(store: &Accessor<T, Self>, _: Handle) -> Answer<()> {
         let turn = store.with(|mut store| store.get().turn())?;
         Ok(answer(turn.accept_steering()).await)
+    }
+
+    async fn review(store: &Accessor<T, Self>, _: Handle, text: String) -> Answer<Option<String>> {
+        let turn = store.with(|mut store| store.get().turn())?;
+        Ok(answer(turn.review(text)).await)
     }
 
     async fn attach(store: &Accessor<T, Self>, _: Handle, file: FileSource) -> Answer<()> {

@@ -108,6 +108,7 @@ impl Dial<'_> {
                 .collect(),
             environment,
             read_only: install.read_only,
+            loans: Vec::new(),
             bwrap: bwrap.as_deref().ok(),
             workspace,
             state: &state,

@@ -1,0 +1,178 @@
+//! Passes a program's own request to a provider, and reads the reply on its way back.
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::http::{HeaderMap, HeaderName, StatusCode};
+use futures_util::StreamExt;
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+use url::Url;
+
+use super::draft::Draft;
+use super::{Client, Model, failure, wire};
+use crate::config::Api;
+use crate::{Block, Error, ErrorCode, Result, Usage};
+
+/// These are about one connection, or choose an account.
+const WITHHELD_HEADERS: [&str; 13] = [
+    "accept-encoding",
+    "connection",
+    "content-encoding",
+    "content-length",
+    "cookie",
+    "expect",
+    "host",
+    "openai-organization",
+    "openai-project",
+    "te",
+    "transfer-encoding",
+    "upgrade",
+    "x-api-key",
+];
+
+/// A request that has been vetted.
+pub struct Proxied {
+    pub model: Model,
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+    /// Its credentials are the program's own, which it renews when it sees a 401.
+    pub is_on_login: bool,
+    pub is_streamed: bool,
+}
+
+/// The program's end of a request.
+pub struct Caller {
+    pub head: Option<oneshot::Sender<(StatusCode, HeaderMap)>>,
+    pub body: mpsc::Sender<String>,
+    /// The end of the body, held back so that the program cannot act on an unmetered reply.
+    last_piece: String,
+}
+
+impl Proxied {
+    /// Those of a program's headers that the provider gets.
+    pub fn headers_from(given: &HeaderMap, is_on_login: bool) -> HeaderMap {
+        let passes = |name: &HeaderName| {
+            !WITHHELD_HEADERS.contains(&name.as_str())
+                && (!name.as_str().contains("auth") || is_on_login && name == "authorization")
+        };
+        only(given, passes)
+    }
+}
+
+impl Caller {
+    pub fn new(head: oneshot::Sender<(StatusCode, HeaderMap)>, body: mpsc::Sender<String>) -> Self {
+        Self { head: Some(head), body, last_piece: String::new() }
+    }
+
+    pub async fn finish(mut self, failure: Option<&Error>) {
+        if let Some(error) = failure.filter(|_| self.head.is_some()) {
+            let status = if error.is_retryable() {
+                StatusCode::BAD_GATEWAY
+            } else {
+                StatusCode::BAD_REQUEST
+            };
+            self.start(status, HeaderMap::new());
+            self.last_piece = json!({ "error": { "message": error.to_string() } }).to_string();
+        }
+        let _ = self.body.send(self.last_piece).await;
+    }
+
+    fn start(&mut self, status: StatusCode, headers: HeaderMap) {
+        self.head.take().map(|head| head.send((status, headers)));
+    }
+}
+
+impl Client {
+    /// `usage` is kept up to date, as in [`Self::ask`].
+    pub async fn forward(
+        &self,
+        request: &Proxied,
+        caller: &mut Caller,
+        usage: &mut Usage,
+    ) -> Result<Vec<Block>> {
+        let exchange = async {
+            let response =
+                self.post(&request.url, request.headers.clone(), request.body.clone()).await?;
+            let (status, mut headers) = (response.status(), response.headers().clone());
+            headers = only(&headers, |name| {
+                name.as_str().starts_with("x-") || name == "content-type" || name == "retry-after"
+            });
+            if !status.is_success() {
+                let mut body = self.excuse(response).await;
+                self.redactor.redact(&mut body);
+                let error = failure::from_response(status, &headers, &body);
+                // A program may retry any status but 400 for many seconds.
+                let is_worth_its_status = error.is_retryable()
+                    || status == StatusCode::TOO_MANY_REQUESTS
+                    || status == StatusCode::UNAUTHORIZED && request.is_on_login;
+                caller.start(
+                    if is_worth_its_status { status } else { StatusCode::BAD_REQUEST },
+                    headers,
+                );
+                caller.last_piece = body;
+                return Err(error);
+            }
+            caller.start(status, headers);
+            match request.is_streamed {
+                true => self.pass_events(response, caller, usage).await,
+                false => self.pass_whole(response, caller, usage).await.map(|()| Vec::new()),
+            }
+        };
+        exchange.await.map_err(|error| match error.code() {
+            ErrorCode::AuthFailed if request.is_on_login => {
+                let provider = &request.model.provider.id;
+                error.map_message(|_| {
+                    format!("{provider} refused the login; run `headstall login {provider}`")
+                })
+            }
+            _ => self.explain(error, &request.model, false),
+        })
+    }
+
+    async fn pass_events(
+        &self,
+        response: reqwest::Response,
+        caller: &mut Caller,
+        usage: &mut Usage,
+    ) -> Result<Vec<Block>> {
+        let mut events = Box::pin(self.events(response, Arc::default()));
+        let (mut decoder, mut draft) = (wire::decoder(Api::OpenaiResponses), Draft::default());
+        while let Some(mut data) = self.unless_idle(events.next()).await?.transpose()? {
+            self.redactor.redact(&mut data);
+            let decoded = wire::decode(decoder.as_mut(), &data, &mut draft);
+            *usage = draft.usage;
+            draft.deltas.clear();
+            let event = format!("data: {}\n\n", data.replace('\n', "\ndata: "));
+            if draft.is_closed || decoded.is_err() {
+                caller.last_piece = event;
+                self.drain(events);
+                return decoded.map(|()| draft.blocks);
+            }
+            caller.body.send(event).await.map_err(|_| Error::cancelled())?;
+        }
+        Err(Error::new(ErrorCode::StreamCut, "ended its stream before the reply was whole"))
+    }
+
+    async fn pass_whole(
+        &self,
+        response: reqwest::Response,
+        caller: &mut Caller,
+        usage: &mut Usage,
+    ) -> Result<()> {
+        let (mut chunks, mut body) = (Box::pin(self.chunks(response)), Vec::new());
+        while let Some(chunk) = self.unless_idle(chunks.next()).await? {
+            body.extend(chunk?);
+        }
+        let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
+        *usage = wire::openai_usage(&reply["usage"], "input_tokens", "output_tokens");
+        caller.last_piece = String::from_utf8_lossy(&body).into();
+        Ok(())
+    }
+}
+
+fn only(headers: &HeaderMap, passes: impl Fn(&HeaderName) -> bool) -> HeaderMap {
+    let kept = headers.iter().filter(|(name, _)| passes(name));
+    kept.map(|(name, value)| (name.clone(), value.clone())).collect()
+}

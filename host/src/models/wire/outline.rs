@@ -1,0 +1,47 @@
+//! The text and the tools in a Responses request that a program has written.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{items, text};
+use crate::{Message, Reply, ReplyPart};
+
+#[derive(Default)]
+pub struct Outline {
+    pub system: String,
+    pub messages: Vec<Arc<Message>>,
+    pub tools: Vec<String>,
+}
+
+impl Outline {
+    pub fn of(body: &[u8]) -> Self {
+        let body: Value = serde_json::from_slice(body).unwrap_or_default();
+        let mut outline = Self { system: text(&body["instructions"]).into(), ..Self::default() };
+        outline.add_tools(&body);
+        for item in items(&body["input"]) {
+            let parts = items(&item["content"]).iter().map(|part| text(&part["text"]));
+            let text: String = parts.chain([text(&item["content"])]).collect();
+            let said = match item["role"].as_str() {
+                Some("user") => Message::User { content: vec![text.into()] },
+                Some("assistant") => Message::Assistant(Reply::of(ReplyPart::Text { text })),
+                role => {
+                    outline.system.extend(role.map(|_| text + "\n"));
+                    outline.add_tools(item);
+                    continue;
+                }
+            };
+            outline.messages.push(said.into());
+        }
+        outline
+    }
+
+    fn add_tools(&mut self, holder: &Value) {
+        for tool in items(&holder["tools"]) {
+            match text(&tool["type"]) {
+                "namespace" => self.add_tools(tool),
+                kind => self.tools.push(tool["name"].as_str().unwrap_or(kind).into()),
+            }
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! The one server that a jailed program can reach: its model proxy, its relay and its tunnels.
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::{Arc, Weak};
+
+use async_trait::async_trait;
+use axum::body::{Body, to_bytes};
+use axum::extract::Request;
+use axum::http::{Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::helper::TOKEN_HEADER;
+use super::tunnel::Tunnels;
+use crate::Result;
+use crate::limits::Mib;
+use crate::sandbox::RelayedCall;
+
+/// A relay takes one for each tool call that is waiting for its hooks.
+const MAX_CONNECTIONS: usize = 64;
+const MODEL_ROUTES: &str = "/model";
+
+/// The turn that a program is working for.
+#[async_trait]
+pub trait Sponsor: Send + Sync {
+    /// `route` is what follows the proxy's base URL.
+    async fn ask_model(self: Arc<Self>, route: &str, request: Request) -> Response;
+
+    async fn dial(&self, host: &str, port: u16) -> Result<TcpStream>;
+}
+
+/// Where the bridge takes requests, for as long as the turn lasts.
+#[derive(Clone)]
+pub struct Backstage {
+    pub turn: Weak<dyn Sponsor>,
+    pub relay: mpsc::Sender<RelayedCall>,
+}
+
+pub struct Bridge {
+    pub model_url: String,
+    desk: Arc<Desk>,
+    _server: AbortOnDropHandle<()>,
+}
+
+struct Desk {
+    token: String,
+    relay_limit: Mib,
+    backstage: Mutex<Option<Backstage>>,
+    tunnels: Tunnels,
+}
+
+impl Bridge {
+    pub fn serve(
+        listener: std::net::TcpListener,
+        token: String,
+        relay_limit: Mib,
+    ) -> io::Result<Self> {
+        let model_url = format!("http://{}{MODEL_ROUTES}", listener.local_addr()?);
+        listener.set_nonblocking(true)?;
+        let desk = Desk { token, relay_limit, backstage: None.into(), tunnels: Tunnels::default() };
+        let desk = Arc::new(desk);
+        let server = tokio::spawn(desk.clone().accept(TcpListener::from_std(listener)?));
+        Ok(Self { model_url, desk, _server: AbortOnDropHandle::new(server) })
+    }
+
+    pub fn open(&self, backstage: Backstage) {
+        *self.desk.backstage.lock() = Some(backstage);
+    }
+
+    pub fn close(&self) {
+        *self.desk.backstage.lock() = None;
+        self.desk.tunnels.close_all();
+    }
+
+    pub fn token(&self) -> &str {
+        &self.desk.token
+    }
+}
+
+impl Desk {
+    async fn accept(self: Arc<Self>, listener: TcpListener) {
+        let mut connections = JoinSet::new();
+        while let Ok((stream, _)) = listener.accept().await {
+            let _ = stream.set_nodelay(true);
+            let desk = self.clone();
+            let service = service_fn(move |request: Request<_>| {
+                let (desk, request) = (desk.clone(), request.map(Body::new));
+                async move { Ok::<_, Infallible>(desk.answer(request).await.into_response()) }
+            });
+            let connection = http1::Builder::new().serve_connection(TokioIo::new(stream), service);
+            connections.spawn(connection.with_upgrades());
+            if connections.len() == MAX_CONNECTIONS {
+                connections.join_next().await;
+            }
+        }
+    }
+
+    async fn answer(&self, mut request: Request) -> Result<Response, (StatusCode, String)> {
+        let refusal = |why: &str| (StatusCode::FORBIDDEN, why.to_owned());
+        let idle = || refusal("no turn is running");
+        let Backstage { turn, relay } = self.backstage.lock().clone().ok_or_else(idle)?;
+        let turn = turn.upgrade().ok_or_else(idle)?;
+        if request.method() == Method::CONNECT {
+            let opened = self.tunnels.open(&*turn, request).await;
+            return opened
+                .map(IntoResponse::into_response)
+                .map_err(|why| refusal(&why.to_string()));
+        }
+        // Comparing hashes takes a time that says nothing about the token.
+        let given = request.headers_mut().remove(TOKEN_HEADER).map(Sha256::digest);
+        if given != Some(Sha256::digest(&self.token)) {
+            return Err(refusal("the token is wrong"));
+        }
+        let path = request.uri().path().to_owned();
+        match (request.method(), path.strip_prefix(MODEL_ROUTES)) {
+            (&Method::POST, Some(route)) => Ok(turn.ask_model(route, request).await),
+            (&Method::POST, None) if path == "/relay" => {
+                drop(turn);
+                let place = relay.reserve().await.map_err(|_| idle())?;
+                let body = to_bytes(request.into_body(), self.relay_limit.bytes()).await;
+                let body = body.map_err(|_| refusal("it is over limits.programLineMib"))?;
+                let (reply, answer) = oneshot::channel();
+                place.send(RelayedCall {
+                    input: String::from_utf8_lossy(&body).into(),
+                    reply: Some(reply),
+                });
+                answer.await.map(IntoResponse::into_response).map_err(|_| idle())
+            }
+            _ => Err((StatusCode::NOT_FOUND, "there is no such route".into())),
+        }
+    }
+}

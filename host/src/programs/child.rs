@@ -1,0 +1,185 @@
+//! One running program, and the lines that go to and from it.
+
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use futures_util::StreamExt;
+use parking_lot::Mutex;
+use tokio::io::AsyncWriteExt;
+use tokio::net::UnixStream;
+use tokio::process::ChildStdout;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::bridge::Bridge;
+use super::{Berth, Credentials, Programs, helper};
+use crate::config::Unjailed;
+use crate::home::create_private_dir;
+use crate::ids::random_hex;
+use crate::jail::{Complaints, Install, JAILED_HOME, Job, Loan, Running};
+use crate::limits::Mib;
+use crate::plugins::find_program;
+use crate::{Error, ErrorCode, Result};
+
+const JAILED_HELPER: &str = "/run/headstall";
+const JAILED_LOGIN: &str = "/run/login";
+
+/// The helper only has to start, perhaps from a cold disk.
+const HELPER_TIMEOUT: Duration = Duration::from_secs(30);
+/// Charged for each line beside its text, so that empty ones run out too.
+const LINE_OVERHEAD_BYTES: usize = 64;
+
+/// All that a kept child must have in common with the one that is wanted.
+#[derive(PartialEq)]
+pub struct Launch {
+    pub name: String,
+    pub arguments: Vec<String>,
+    pub environment: Vec<(String, String)>,
+    pub workspace: PathBuf,
+    pub login: Option<Credentials>,
+}
+
+pub struct Child {
+    pub id: String,
+    pub launch: Launch,
+    pub bridge: Bridge,
+    /// Its home, as the host finds it and as it does.
+    pub home: [PathBuf; 2],
+    /// The helper, as it finds it.
+    pub helper: PathBuf,
+    pub unjailed_because: Option<String>,
+    running: Mutex<Option<Running>>,
+    input: mpsc::UnboundedSender<(String, OwnedSemaphorePermit)>,
+    /// In bytes, for lines that it has not read yet.
+    room: Arc<Semaphore>,
+    /// Between turns nobody reads this, so the pipe is all that fills.
+    output: tokio::sync::Mutex<FramedRead<ChildStdout, LinesCodec>>,
+    line_limit: Mib,
+    complaints: Complaints,
+    _writer: AbortOnDropHandle<std::io::Result<()>>,
+}
+
+impl Programs {
+    pub(super) async fn start(&self, berth: &Berth<'_>, launch: Launch) -> anyhow::Result<Child> {
+        let Berth { config, key, plugin, workspace } = *berth;
+        let settings = plugin.manifest().programs.get(&launch.name).context("it is not granted")?;
+        let bwrap = self.jail.bwrap(workspace).await;
+        if let Err(why) = &bwrap {
+            let exec = &config.sections.tools.exec;
+            ensure!(exec.unjailed != Unjailed::Deny, "{why}, and tools.exec.unjailed is \"deny\"");
+            plugin.require_trust(why)?;
+        }
+        let found = find_program(config, &launch.name).map_err(anyhow::Error::msg)?;
+        let install = Install::of(&found, &[]).with_parts(&settings.install_parts);
+        let state = self.home.program_state(key).join(format!("{}.{}", plugin.id(), launch.name));
+        create_private_dir(&state)?;
+
+        let seen = |real: &PathBuf, jailed| {
+            if bwrap.is_ok() { PathBuf::from(jailed) } else { real.clone() }
+        };
+        let real_helper = self.helper(config)?;
+        let helper = seen(&real_helper, JAILED_HELPER);
+        let mut loans = vec![Loan { file: real_helper, at: JAILED_HELPER, is_writable: false }];
+        if let Some(login) = &settings.login {
+            let target = launch.login.as_ref().map(|login| seen(&login.file, JAILED_LOGIN));
+            login.link_in(&state, target).context("cannot lend it the login")?;
+        }
+        let logins = launch.login.iter().map(|login| login.file.clone());
+        loans.extend(logins.map(|file| Loan { file, at: JAILED_LOGIN, is_writable: true }));
+
+        let token = random_hex();
+        let mut environment =
+            Vec::from_iter(bwrap.is_ok().then(|| ("PATH".into(), install.search_path)));
+        environment.extend(config.sections.tools.exec.env.clone());
+        environment.extend(launch.environment.clone());
+        environment.push((helper::TOKEN_VARIABLE.into(), token.clone()));
+        let (mut stdin, theirs) = UnixStream::pair()?;
+        let theirs = theirs.into_std()?;
+        theirs.set_nonblocking(false)?;
+        let words =
+            [helper.clone().into(), "helper".into(), "launch".into(), install.program.into()];
+        let mut running = self.jail.start(Job {
+            words: words.into_iter().chain(launch.arguments.iter().map(Into::into)).collect(),
+            environment,
+            read_only: install.read_only,
+            loans,
+            bwrap: bwrap.as_deref().ok(),
+            workspace,
+            state: &state,
+            stdio: [OwnedFd::from(theirs).into(), Stdio::piped(), Stdio::piped()],
+        })?;
+        let (output, complaints) = running.take_output()?;
+        let Ok(Ok(listener)) =
+            tokio::time::timeout(HELPER_TIMEOUT, helper::listener_from(&stdin)).await
+        else {
+            bail!("its helper did not start, and said: {}", complaints.last_words().await);
+        };
+
+        let (input, mut lines) = mpsc::unbounded_channel::<(String, OwnedSemaphorePermit)>();
+        let writer = tokio::spawn(async move {
+            while let Some((line, _room)) = lines.recv().await {
+                stdin.write_all(line.as_bytes()).await?;
+            }
+            Ok(())
+        });
+        let line_limit = config.sections.limits.program_line_mib;
+        let lines = LinesCodec::new_with_max_length(line_limit.bytes());
+        Ok(Child {
+            id: random_hex(),
+            bridge: Bridge::serve(listener, token, line_limit)?,
+            home: [state.clone(), seen(&state, JAILED_HOME)],
+            unjailed_because: bwrap.err(),
+            running: Some(running).into(),
+            room: Semaphore::new(2 * line_limit.bytes()).into(),
+            output: FramedRead::new(output, lines).into(),
+            _writer: AbortOnDropHandle::new(writer),
+            launch,
+            helper,
+            input,
+            line_limit,
+            complaints,
+        })
+    }
+}
+
+impl Child {
+    pub fn is_running(&self) -> bool {
+        self.running.lock().as_mut().is_some_and(Running::is_alive)
+    }
+
+    /// A line for a program that has ended is dropped, since `receive` has more to say about that.
+    pub fn send(&self, line: String) -> Result<()> {
+        let size = u32::try_from(LINE_OVERHEAD_BYTES + line.len()).unwrap_or(u32::MAX);
+        let room = self.room.clone().try_acquire_many_owned(size).map_err(|_| {
+            Error::limit(format!("`{}` has too much to read", self.launch.name), "programLineMib")
+        })?;
+        let _ = self.input.send((line + "\n", room));
+        Ok(())
+    }
+
+    pub async fn receive(&self) -> Result<String> {
+        let name = &self.launch.name;
+        let what = match self.output.lock().await.next().await {
+            Some(Ok(line)) => return Ok(line),
+            Some(Err(LinesCodecError::MaxLineLengthExceeded)) => {
+                let what = format!("`{name}` wrote a line of over {}", self.line_limit);
+                return Err(Error::limit(what, "programLineMib"));
+            }
+            Some(Err(LinesCodecError::Io(cause))) => format!("wrote what cannot be read ({cause})"),
+            None => format!("ended, and said: {}", self.complaints.last_words().await),
+        };
+        let message = format!("`{name}` {what}; the next turn starts it again");
+        Err(Error::new(ErrorCode::ProgramFailed, message))
+    }
+
+    pub async fn stop(&self) {
+        drop(self.running.lock().take());
+        // Its stderr closes once the last of its processes is gone.
+        self.complaints.last_words().await;
+    }
+}

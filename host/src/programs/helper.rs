@@ -1,0 +1,87 @@
+//! What `headstall helper` does inside a jail. It knows no program's protocol.
+
+use std::convert::Infallible;
+use std::ffi::OsString;
+use std::io::{self, IoSlice, IoSliceMut, Write};
+use std::mem::MaybeUninit;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::AsFd;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+};
+use tokio::io::Interest;
+use tokio::net::UnixStream;
+
+use crate::net::Clients;
+
+pub(super) const TOKEN_VARIABLE: &str = "HEADSTALL_TOKEN";
+pub(super) const TOKEN_HEADER: &str = "x-headstall-token";
+const BRIDGE_VARIABLE: &str = "HEADSTALL_BRIDGE";
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Runs `headstall helper` on the words after it. A program that calls this for those same words
+/// can be its own [helper](crate::HostBuilder::helper).
+pub fn run(words: &[OsString]) -> anyhow::Result<()> {
+    match words {
+        [task, program, arguments @ ..] if task == "launch" => match launch(program, arguments)? {},
+        [task] if task == "relay" => {
+            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(relay())
+        }
+        _ => bail!("only Headstall itself has a use for this command"),
+    }
+}
+
+/// Hands the host a listener on the jail's loopback, over stdin, and becomes the program. So no
+/// process has to stay behind and copy bytes, and there is no socket file to guard.
+fn launch(program: &OsString, arguments: &[OsString]) -> anyhow::Result<Infallible> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let (mut parcel, handles) = (SendAncillaryBuffer::new(&mut space), [listener.as_fd()]);
+    parcel.push(SendAncillaryMessage::ScmRights(&handles));
+    sendmsg(io::stdin(), &[IoSlice::new(b".")], &mut parcel, SendFlags::empty())?;
+
+    let bridge = format!("http://{}", listener.local_addr()?);
+    let variables = [(BRIDGE_VARIABLE, &*bridge), ("HTTPS_PROXY", &bridge)];
+    let cause = Command::new(program).args(arguments).envs(variables).exec();
+    Err(cause).with_context(|| format!("cannot run {}", program.display()))
+}
+
+/// The host's end of [`launch`].
+pub(super) async fn listener_from(stdin: &UnixStream) -> io::Result<TcpListener> {
+    let receive = || {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut parcel = RecvAncillaryBuffer::new(&mut space);
+        #[cfg(target_os = "linux")]
+        let flags = RecvFlags::CMSG_CLOEXEC;
+        #[cfg(not(target_os = "linux"))]
+        let flags = RecvFlags::empty();
+        recvmsg(stdin, &mut [IoSliceMut::new(&mut [0])], &mut parcel, flags)?;
+        let handle = parcel.drain().find_map(|message| match message {
+            RecvAncillaryMessage::ScmRights(mut handles) => handles.next(),
+            _ => None,
+        });
+        let handle = handle.ok_or(io::ErrorKind::UnexpectedEof)?;
+        fcntl_setfd(&handle, FdFlags::CLOEXEC)?;
+        Ok(handle.into())
+    };
+    stdin.async_io(Interest::READABLE, receive).await
+}
+
+/// Nothing but the harness's answer ever goes to stdout.
+async fn relay() -> anyhow::Result<()> {
+    let url = format!("{}/relay", std::env::var(BRIDGE_VARIABLE)?).parse()?;
+    let post = Clients::new(CONNECT_TIMEOUT).trusting(&url).await?.post(url);
+    let post = post.header(TOKEN_HEADER, std::env::var(TOKEN_VARIABLE)?);
+    let response = post.body(io::read_to_string(io::stdin())?).send().await?;
+    let (status, answer) = (response.status(), response.text().await?);
+    ensure!(status.is_success(), "Headstall refused the call: {answer}");
+    Ok(io::stdout().write_all(answer.as_bytes())?)
+}

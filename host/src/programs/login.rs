@@ -1,0 +1,206 @@
+//! Subscriptions: a program's own sign-in, kept for each agent, and whether it or a key pays.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::path::{Path, PathBuf};
+
+use crate::config::Auth;
+use crate::home::create_private_dir;
+use crate::models::Model;
+use crate::plugins::{LoginSettings, Plugin, find_program};
+use crate::services::Services;
+use crate::{Error, ErrorCode, Result, TenantId, text};
+
+/// What a sign-in needs of the user's environment to find its interpreter, a browser and the web.
+const SIGN_IN_VARIABLES: [&str; 9] = [
+    "PATH",
+    "TERM",
+    "BROWSER",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "SSL_CERT_FILE",
+];
+
+/// What a turn's requests are billed to.
+pub enum Payer {
+    /// The provider's key, if it takes one.
+    Key,
+    Login(Credentials),
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Credentials {
+    pub settings: LoginSettings,
+    /// With no links in it.
+    pub file: PathBuf,
+    /// A jail that has the file of an earlier sign-in would never see a later one.
+    inode: u64,
+}
+
+/// One agent's login to one provider.
+pub struct Login<'a> {
+    services: &'a Services,
+    plugin: &'a Plugin,
+    program: &'a str,
+    settings: &'a LoginSettings,
+    file: PathBuf,
+}
+
+impl Services {
+    /// Fails if nothing can pay for `model` on `harness`.
+    pub fn payer(
+        &self,
+        tenant: &TenantId,
+        agent: &str,
+        harness: &Plugin,
+        model: &Model,
+    ) -> Result<Payer> {
+        let provider = &model.provider.id;
+        let signed_in = |plugin| Login::of(self, tenant, agent, plugin, provider)?.current();
+        let auth = self.config.provider(provider).and_then(|(_, section)| section.auth);
+        match (auth, signed_in(harness)) {
+            (Some(Auth::Oauth) | None, Some(login)) => return Ok(Payer::Login(login)),
+            (Some(Auth::Oauth), None) if harness.manifest().login(provider).is_some() => {
+                let message = format!(
+                    "models.providers.{provider}.auth is \"oauth\", and agent `{agent}` has no \
+                     login; run `headstall login {provider} --agent {agent}`"
+                );
+                return Err(Error::new(ErrorCode::MissingKey, message));
+            }
+            _ => {}
+        }
+        model.endpoint().map(|_| Payer::Key).map_err(|error| {
+            let other = self.plugins.enabled().find(|plugin| signed_in(plugin).is_some());
+            let hint = match other {
+                _ if *error.code() != ErrorCode::MissingKey => return error,
+                Some(other) if other.id() != harness.id() => {
+                    format!(
+                        "runtime `{}` cannot use the login, which is for `{}`",
+                        harness.id(),
+                        other.id()
+                    )
+                }
+                None if harness.manifest().login(provider).is_some() => {
+                    format!("to use a subscription instead, run `headstall login {provider}`")
+                }
+                _ => return error,
+            };
+            error.map_message(|message| format!("{message}; {hint}"))
+        })
+    }
+}
+
+impl<'a> Login<'a> {
+    pub(crate) fn find(
+        services: &'a Services,
+        tenant: &TenantId,
+        provider: &str,
+        agent: Option<&str>,
+    ) -> Result<Self> {
+        let (agent, provider) = (&services.config.agent(agent)?.id, provider.trim().to_lowercase());
+        let of = |plugin: &'a std::sync::Arc<Plugin>| {
+            Self::of(services, tenant, agent, plugin, &provider)
+        };
+        services.plugins.enabled().find_map(of).ok_or_else(|| {
+            let programs =
+                services.plugins.enabled().flat_map(|one| one.manifest().programs.values());
+            let known = programs.filter_map(|program| Some(&program.login.as_ref()?.provider));
+            Error::invalid_input(format!(
+                "no runtime signs in to `{provider}`; those with a sign-in are: {}",
+                text::list(known)
+            ))
+        })
+    }
+
+    fn of(
+        services: &'a Services,
+        tenant: &TenantId,
+        agent: &str,
+        plugin: &'a Plugin,
+        provider: &str,
+    ) -> Option<Self> {
+        let (program, settings) = plugin.manifest().login(provider)?;
+        let file = services.home.login(tenant, [agent, plugin.id(), provider]);
+        Some(Self { services, plugin, program, settings, file })
+    }
+
+    /// Runs the program's own sign-in on this terminal, outside the jail, with `more` arguments.
+    pub async fn sign_in(&self, more: &[OsString]) -> Result<()> {
+        let Self { services, plugin, program, settings, .. } = self;
+        plugin.require_programs(&services.config)?;
+        plugin.require_trust("a sign-in runs outside the jail")?;
+        let command = find_program(&services.config, program).map_err(Error::internal)?;
+        let scratch = self.folder().and_then(tempfile::tempdir_in).map_err(unsaved)?;
+        let variables = SIGN_IN_VARIABLES.map(|name| Some((name, std::env::var_os(name)?)));
+        let mut command = tokio::process::Command::new(command);
+        command.args(&settings.arguments).args(more).current_dir(&scratch).kill_on_drop(true);
+        command.env_clear().envs(variables.into_iter().flatten()).env("HOME", scratch.path());
+        let (status, made) =
+            (command.status().await.map_err(Error::internal)?, scratch.path().join(&settings.file));
+        if !status.success() || !made.is_file() {
+            let message = format!("`{program}` did not sign in ({status}), so nothing has changed");
+            return Err(Error::new(ErrorCode::AuthFailed, message));
+        }
+        fs::rename(made, &self.file).map_err(unsaved)
+    }
+
+    /// Where the program keeps the login that the user made with it directly, if there is one.
+    pub fn users_own(&self) -> Option<PathBuf> {
+        Some(dirs::home_dir()?.join(&self.settings.file)).filter(|file| file.is_file())
+    }
+
+    /// Lets the program read and renew the login in `file`. A copy would go stale, or make the
+    /// original so, since renewing a login ends its old form.
+    pub fn reuse(&self, file: &Path) -> Result<()> {
+        self.plugin.require_trust("it would get a file of yours")?;
+        let file =
+            std::path::absolute(file).ok().filter(|file| file.is_file()).ok_or_else(|| {
+                Error::invalid_input(format!("there is no login in {}", file.display()))
+            })?;
+        self.sign_out()?;
+        self.folder().and_then(|_| symlink(file, &self.file)).map_err(unsaved)
+    }
+
+    /// Forgets the login, and says whether there was one. A reused one is left as it is.
+    pub fn sign_out(&self) -> Result<bool> {
+        match fs::remove_file(&self.file) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(false),
+            removed => removed.map(|()| true).map_err(unsaved),
+        }
+    }
+
+    fn current(&self) -> Option<Credentials> {
+        let file = self.file.canonicalize().ok()?;
+        Some(Credentials {
+            settings: self.settings.clone(),
+            inode: file.metadata().ok()?.ino(),
+            file,
+        })
+    }
+
+    fn folder(&self) -> io::Result<&Path> {
+        let folder = self.file.parent().ok_or(ErrorKind::NotFound)?;
+        create_private_dir(folder).map(|()| folder)
+    }
+}
+
+impl LoginSettings {
+    /// Leaves a link to any `target` where the program looks for its login. The program has had
+    /// the run of `home`, so no path there is followed out of it.
+    pub(super) fn link_in(&self, home: &Path, target: Option<PathBuf>) -> io::Result<()> {
+        let home = cap_std::fs::Dir::open_ambient_dir(home, cap_std::ambient_authority())?;
+        let _ = home.remove_file(&self.file);
+        let Some(target) = target else { return Ok(()) };
+        self.file.parent().map_or(Ok(()), |folder| home.create_dir_all(folder))?;
+        home.symlink_contents(target, &self.file)
+    }
+}
+
+fn unsaved(cause: io::Error) -> Error {
+    Error::new(ErrorCode::StorageFailed, format!("cannot change the login: {cause}"))
+}

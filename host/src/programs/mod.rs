@@ -1,0 +1,72 @@
+//! The programs that harnesses drive. Each session has its own, which may outlast its turns.
+
+mod bridge;
+mod child;
+pub mod helper;
+mod login;
+mod tunnel;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use self::bridge::{Backstage, Sponsor};
+pub use self::child::{Child, Launch};
+pub use self::login::{Credentials, Login, Payer};
+use crate::ids::SessionKey;
+use crate::jail::Jail;
+use crate::plugins::{Plugin, find_program};
+use crate::pool::Pool;
+use crate::workspace::Workspace;
+use crate::{Config, Error, ErrorCode, Home, Result};
+
+pub struct Programs {
+    jail: Arc<Jail>,
+    home: Home,
+    /// The `headstall` program, if the embedder has said where it is.
+    helper: Option<PathBuf>,
+    /// By session, plugin and program.
+    kept: Pool<(SessionKey, String, String), Child>,
+}
+
+/// Whose program it is, and where it runs.
+pub struct Berth<'a> {
+    pub config: &'a Config,
+    pub key: &'a SessionKey,
+    pub plugin: &'a Arc<Plugin>,
+    pub workspace: &'a Workspace,
+}
+
+impl Programs {
+    pub fn new(config: &Config, jail: Arc<Jail>, home: Home, helper: Option<PathBuf>) -> Self {
+        let kept = Pool::new(config.sections.limits.program_idle_ms.duration());
+        Self { jail, home, helper, kept }
+    }
+
+    /// The child, and whether it is new.
+    pub async fn attach(&self, berth: &Berth<'_>, launch: Launch) -> Result<(Arc<Child>, bool)> {
+        let slot = (berth.key.clone(), berth.plugin.id().to_owned(), launch.name.clone());
+        if let Some(kept) = self.kept.get(&slot) {
+            if kept.launch == launch && kept.is_running() {
+                return Ok((kept, false));
+            }
+            kept.stop().await;
+        }
+        let child = self.start(berth, launch).await.map_err(|cause| {
+            let message = format!("runtime `{}` cannot start `{}`: {cause:#}", slot.1, slot.2);
+            Error::new(ErrorCode::RuntimeUnavailable, message)
+        })?;
+        Ok((self.kept.put(slot, child), true))
+    }
+
+    /// Ends a session's programs.
+    pub fn forget(&self, key: &SessionKey) {
+        self.kept.remove_where(|(session, ..)| session == key);
+    }
+
+    fn helper(&self, config: &Config) -> anyhow::Result<PathBuf> {
+        let found = self.helper.clone().map_or_else(|| find_program(config, "headstall"), Ok);
+        found.map_err(|cause| {
+            anyhow::anyhow!("it needs a helper, and {cause}; give its path to HostBuilder::helper")
+        })
+    }
+}

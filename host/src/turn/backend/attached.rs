@@ -1,0 +1,205 @@
+//! A program, for as long as a turn has it.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+
+use async_trait::async_trait;
+use cap_fs_ext::OpenOptionsSyncExt;
+use cap_std::fs::{Dir, OpenOptions};
+use serde_json::json;
+use tokio::sync::mpsc;
+
+use crate::contract::imports::program as wit;
+use crate::delivery::Attachment;
+use crate::plugins::Hook;
+use crate::programs::{Backstage, Berth, Child, Launch, Payer};
+use crate::sandbox::{ChildHandle, ChildServices, Pending, RelayedCall};
+use crate::turn::live::Turn;
+use crate::{Error, ErrorCode, Result, text};
+
+/// Each may hold a line's worth of input.
+const WAITING_RELAYS: usize = 4;
+/// A harness restarts a program once or twice in a turn.
+const MAX_ATTACHMENTS: usize = 16;
+/// Where a line says what kind it is.
+const LINE_START_BYTES: usize = 120;
+
+pub struct Attached {
+    turn: Weak<Turn>,
+    child: Arc<Child>,
+    is_new: bool,
+    is_kept: AtomicBool,
+    relayed: tokio::sync::Mutex<mpsc::Receiver<RelayedCall>>,
+}
+
+impl Turn {
+    pub(in crate::turn) fn attach_program(
+        self: Arc<Self>,
+        launch: wit::Launch,
+    ) -> Result<Pending<ChildHandle>> {
+        self.ensure_running()?;
+        let wit::Launch { name, arguments, environment, extra: _ } = launch;
+        if !self.harness.manifest().programs.contains_key(&name) {
+            let (id, name) = (self.harness.id(), text::clip(&name, 100));
+            let message = format!(
+                "plugin `{id}` may not run that; add [programs.{name}] to its plugin.toml, and build it again"
+            );
+            return Err(Error::new(ErrorCode::Denied, message));
+        }
+        let login = match &self.backend.payer {
+            Payer::Login(login) => Some(login.clone()),
+            Payer::Key => None,
+        };
+        let workspace = self.tooling.workspace().into();
+        let launch = Launch { name, arguments, environment, workspace, login };
+        Ok(self.clone().spawn(async move {
+            let mut attached = self.backend.programs.lock().await;
+            self.ensure_running()?;
+            if attached.len() == MAX_ATTACHMENTS {
+                return Err(Error::invalid_request(format!(
+                    "a turn may attach {MAX_ATTACHMENTS} times"
+                )));
+            }
+            let (services, key) = (&self.queue.services, &self.queue.key);
+            let berth = Berth {
+                config: &services.config,
+                key,
+                plugin: &self.harness,
+                workspace: &self.tooling.workspace,
+            };
+            let (child, is_new) = services.programs.attach(&berth, launch).await?;
+            if let Some(why) = child.unjailed_because.as_ref().filter(|_| is_new) {
+                self.hooks.outlet.warn(format_args!(
+                    "`{}` runs outside the jail, because {why}",
+                    child.launch.name
+                ));
+            }
+            let ((relay, relayed), turn) = (mpsc::channel(WAITING_RELAYS), Arc::downgrade(&self));
+            child.bridge.open(Backstage { turn: turn.clone(), relay });
+            let one = Arc::new(Attached {
+                turn,
+                child,
+                is_new,
+                is_kept: false.into(),
+                relayed: relayed.into(),
+            });
+            attached.push(one.clone());
+            Ok(one as _)
+        }))
+    }
+
+    /// Shuts the bridges, and ends the programs that are not to be kept.
+    pub(in crate::turn) async fn release_programs(&self, may_keep: bool) {
+        // A program stores what its model reads, so it must start afresh from the masked history.
+        let knows_secret = self.tooling.asker.holds_secrets();
+        for attached in std::mem::take(&mut *self.backend.programs.lock().await) {
+            attached.child.bridge.close();
+            if knows_secret || !may_keep || !attached.is_kept.load(Ordering::Relaxed) {
+                attached.child.stop().await;
+            }
+            if knows_secret {
+                let _ = tokio::fs::remove_dir_all(&attached.child.home[0]).await;
+            }
+        }
+    }
+
+    /// The file at `path`, if that is in a program's home.
+    pub(in crate::turn) async fn program_file(&self, path: &str) -> Option<Result<Attachment>> {
+        let (home, within) = self.backend.programs.lock().await.iter().find_map(|attached| {
+            let [real, seen] = &attached.child.home;
+            Some((real.clone(), Path::new(path).strip_prefix(seen).ok()?.to_owned()))
+        })?;
+        let limit = self.limits().file_mib;
+        let read = move || {
+            let home = Dir::open_ambient_dir(home, cap_std::ambient_authority())?;
+            let file = home.open_with(within, OpenOptions::new().read(true).nonblock(true))?;
+            let data = text::read_at_most(file, limit.bytes())?;
+            data.ok_or_else(|| {
+                std::io::Error::other(format!("it is over {limit} (limits.fileMib)"))
+            })
+        };
+        let unreadable = |cause| {
+            Error::invalid_request(format!("cannot send {}: {cause}", text::clip(path, 500)))
+        };
+        let data = tokio::task::spawn_blocking(read).await.map_err(Error::from);
+        Some(data.and_then(|data| data.map_err(unreadable)).map(|data| Attachment::new(path, data)))
+    }
+}
+
+impl Attached {
+    fn trace(&self, direction: &str, line: &str) {
+        let Some(turn) = self.turn.upgrade() else { return };
+        let (name, trajectory) = (&self.child.launch.name, &turn.hooks.outlet.trajectory);
+        let start = &line[..line.floor_char_boundary(LINE_START_BYTES)];
+        let mut untraced =
+            turn.harness.manifest().programs.get(name).into_iter().flat_map(|own| &own.untraced);
+        if untraced.any(|mark| start.contains(mark)) {
+            return;
+        }
+        // A line may hold a secret before it is known to be one, or a result that a hook keeps out.
+        let is_private = trajectory.has_secrets()
+            || turn.hooks.has(Hook::OnToolResult, None)
+            || turn.hooks.has(Hook::ToolResultPersist, None);
+        let shown = (!is_private).then(|| line.replace(self.child.bridge.token(), "[token]"));
+        trajectory.record_traffic(json!({
+            "type": "program",
+            "program": name,
+            "direction": direction,
+            "bytes": line.len(),
+            "line": shown,
+        }));
+    }
+}
+
+#[async_trait]
+impl ChildServices for Attached {
+    fn info(&self) -> wit::ChildInfo {
+        let Child { id, launch, bridge, helper, .. } = &*self.child;
+        let hosted_tools = self.turn.upgrade().map(|turn| turn.harness.entry.hosted_tools.clone());
+        wit::ChildInfo {
+            id: id.clone(),
+            is_new: self.is_new,
+            workspace: launch.workspace.to_string_lossy().into(),
+            model_url: bridge.model_url.clone(),
+            has_login: launch.login.is_some(),
+            hosted_tools: hosted_tools.unwrap_or_default(),
+            relay_command: format!(
+                "'{}' helper relay",
+                helper.to_string_lossy().replace('\'', r"'\''")
+            ),
+            extra: None,
+        }
+    }
+
+    fn send(&self, line: String) -> Result<()> {
+        self.trace("sent", &line);
+        self.child.send(line)
+    }
+
+    async fn receive(&self) -> Result<String> {
+        self.child.receive().await.inspect(|line| self.trace("received", line))
+    }
+
+    async fn relayed(&self) -> RelayedCall {
+        match self.relayed.lock().await.recv().await {
+            Some(call) => {
+                self.trace("relayed", &call.input);
+                call
+            }
+            None => std::future::pending().await,
+        }
+    }
+
+    fn model_failure(&self) -> Option<Error> {
+        self.turn.upgrade()?.backend.latest_request.lock().clone()?.err()
+    }
+
+    fn keep(&self) {
+        self.is_kept.store(true, Ordering::Relaxed);
+    }
+
+    async fn stop(&self) {
+        self.child.stop().await;
+    }
+}

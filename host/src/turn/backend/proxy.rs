@@ -1,0 +1,187 @@
+//! A program's model requests: vetted, paid for, shown to hooks, and metered.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Instant;
+
+use async_trait::async_trait;
+use axum::body::{Body, to_bytes};
+use axum::extract::Request;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use futures_util::{StreamExt, stream};
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
+use tokio::net::TcpStream;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::config::Api;
+use crate::contract::millis;
+use crate::models::{Caller, Model, Proxied, vetting};
+use crate::programs::{Payer, Sponsor};
+use crate::turn::live::Turn;
+use crate::{Block, Error, ErrorCode, Message, Result, Usage, text};
+
+/// Events that wait for a program, after which the provider's stream does.
+const BUFFERED_EVENTS: usize = 64;
+
+#[async_trait]
+impl Sponsor for Turn {
+    async fn ask_model(self: Arc<Self>, route: &str, request: Request) -> Response {
+        let ((head, started), (body, mut pieces)) =
+            (oneshot::channel(), mpsc::channel(BUFFERED_EVENTS));
+        let (route, mut caller) = (route.to_owned(), Caller::new(head, body));
+        self.tasks.clone().spawn(async move {
+            let outcome = self.serve_request(&route, request, &mut caller).await;
+            let failure = outcome.as_ref().err().cloned();
+            *self.backend.latest_request.lock() = Some(outcome);
+            self.stop.run_until_cancelled(caller.finish(failure.as_ref())).await;
+        });
+        let pieces = stream::poll_fn(move |context| pieces.poll_recv(context));
+        match started.await {
+            Ok((status, headers)) => {
+                (status, headers, Body::from_stream(pieces.map(Ok::<_, Infallible>)))
+                    .into_response()
+            }
+            Err(_) => (StatusCode::BAD_REQUEST, "the turn is over").into_response(),
+        }
+    }
+
+    async fn dial(&self, host: &str, port: u16) -> Result<TcpStream> {
+        let more = match &self.backend.payer {
+            Payer::Login(login) => &login.settings.hosts[..],
+            Payer::Key => &[],
+        };
+        let dialled = self.harness.identity().web.dial(host, port, more, self.limits()).await;
+        let host = text::clip(host, 300);
+        let step = json!({ "type": "tunnel", "host": host, "port": port, "error": dialled.as_ref().err() });
+        self.hooks.outlet.trajectory.record_traffic(step);
+        dialled
+    }
+}
+
+impl Turn {
+    async fn serve_request(
+        self: &Arc<Self>,
+        route: &str,
+        request: Request,
+        caller: &mut Caller,
+    ) -> Result<Usage> {
+        self.ensure_running()?;
+        if !self.harness.grants().model {
+            return Err(self.harness.identity().denial("model"));
+        }
+        let _slot = self.take_model_slot()?;
+        self.budgets.model_requests.spend(1)?;
+        let vetted = self.stop.run_until_cancelled(self.vet_request(route, request)).await;
+        let (request, left_out) = vetted.ok_or_else(Error::cancelled)??;
+        let model = request.model.id.clone();
+        if self.models.iter().any(|own| own.id == model) {
+            self.spent.lock().0.clone_from(&model);
+        }
+        self.observe(self.hooks.proxied_input(&model, &request.body)).await;
+
+        let (mut usage, start, listener) = (Usage::default(), Instant::now(), caller.body.clone());
+        let reply = tokio::select! {
+            biased;
+            () = self.stop.cancelled() => Err(Error::cancelled()),
+            () = listener.closed() => Err(Error::cancelled()),
+            reply = self.queue.services.client.forward(&request, caller, &mut usage) => reply,
+        };
+        let (took, trajectory) = (start.elapsed(), &self.hooks.outlet.trajectory);
+        self.spent.lock().1 += usage;
+        let step = json!({
+            "type": "model_request",
+            "model": model,
+            "bytes": request.body.len(),
+            "sha256": hex::encode(Sha256::digest(&request.body)),
+            "left_out": left_out,
+            "usage": usage,
+            "duration_ms": millis(took),
+            "error": reply.as_ref().err(),
+        });
+        trajectory.record(step);
+        if self.harness.entry.capture_requests && !trajectory.has_secrets() {
+            let body = String::from_utf8_lossy(&request.body);
+            trajectory.record_whole(json!({ "type": "model_request_body", "body": body }));
+        }
+        let (turn, outcome) = (self.clone(), reply.as_ref().map(|_| usage).map_err(Clone::clone));
+        self.tasks.spawn(async move {
+            let content: Result<&[Block], _> = reply.as_deref();
+            turn.observe(turn.hooks.llm_output(&model, content, usage, took)).await
+        });
+        outcome
+    }
+
+    /// Also returns the fields that are left out of it.
+    async fn vet_request(&self, route: &str, request: Request) -> Result<(Proxied, Vec<String>)> {
+        let (limit, (head, body)) = (self.limits().model_request_mib, request.into_parts());
+        let too_long = |_| Error::limit(format!("the request is over {limit}"), "modelRequestMib");
+        let body = to_bytes(body, limit.bytes()).await.map_err(too_long)?;
+        let mut body: Map<String, Value> = serde_json::from_slice(&body).map_err(|cause| {
+            Error::invalid_request(format!("the request is no JSON object: {cause}"))
+        })?;
+
+        let (hosted, is_streamed) = (&self.harness.entry.hosted_tools, route == "/responses");
+        let (model, left_out) = match route {
+            "/responses" => {
+                let name = body.get("model").and_then(Value::as_str).unwrap_or_default();
+                (self.model_named(name)?, vetting::vet_response_request(&mut body, hosted)?)
+            }
+            "/images/generations" | "/images/edits" => {
+                vetting::vet_image_request(&body, hosted)?;
+                (self.models[0].clone(), Vec::new())
+            }
+            _ => return Err(Error::new(ErrorCode::Denied, "the model proxy has no such route")),
+        };
+        let login = match &self.backend.payer {
+            Payer::Login(login) => Some(&login.settings),
+            Payer::Key => None,
+        };
+        let mut headers = Proxied::headers_from(&head.headers, login.is_some());
+        let url = match login {
+            Some(login) if login.provider == model.provider.id => {
+                self.harness.identity().web.moved(login.url_of(route)?)
+            }
+            None if model.endpoint()?.api == Api::OpenaiResponses => {
+                headers.extend(model.endpoint()?.headers.clone());
+                model.endpoint()?.beside(route)
+            }
+            _ => {
+                let message = format!("the model proxy cannot reach {} in this turn", model.id);
+                return Err(Error::new(ErrorCode::Denied, message));
+            }
+        };
+        // Written afresh, it has no repeated key for the vetting and the provider to differ on.
+        let body = Value::Object(body).to_string().into();
+        Ok((
+            Proxied { model, url, headers, body, is_on_login: login.is_some(), is_streamed },
+            left_out,
+        ))
+    }
+
+    fn model_named(&self, name: &str) -> Result<Model> {
+        if let Some(own) = self.models.iter().find(|model| model.name() == name) {
+            return Ok(own.clone());
+        }
+        let (provider, entry) = (&self.models[0].provider.id, &self.harness.entry);
+        let id = format!("{provider}/{name}");
+        let last_to_reply = self.transcript.read(|entries| {
+            entries.iter().rev().find_map(|entry| match &*entry.message {
+                Message::Assistant(reply) => reply.model.clone(),
+                _ => None,
+            })
+        });
+        let mut earlier = self.backend.last_model.iter().chain(&last_to_reply);
+        if earlier.any(|model| *model == id) || entry.extra_models.iter().any(|extra| extra == name)
+        {
+            return Ok(self.models[0].renamed(name));
+        }
+        let message = format!(
+            "this turn may not use `{}`; to allow it, add it to plugins.entries.{}.extraModels",
+            text::clip(name, 100),
+            self.harness.id()
+        );
+        Err(Error::new(ErrorCode::Denied, message))
+    }
+}

@@ -1,0 +1,75 @@
+//! The host's tools, as Codex's dynamic tools.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use headstall_sdk::native::{self, Standing};
+use headstall_sdk::{CatalogMode, Image, Part, Result, ToolCall, ToolSpec, tools};
+use serde_json::{Value, json};
+
+use crate::server::Server;
+use crate::{items, text};
+
+pub const SEARCHABLE: &str = "headstall";
+pub const DIRECT: &str = "headstall_direct";
+
+/// Codex's shell does all that these do.
+const FILE_TOOLS: [&str; 7] = ["edit", "exec", "find", "grep", "ls", "read", "write"];
+/// A model would not think of searching for these.
+const ALWAYS_SHOWN: [&str; 2] = ["ask_user", "message"];
+
+/// The `dynamicTools` of a thread on `model`.
+pub async fn namespaces(server: &Server, model: &str) -> Result<Value> {
+    let has_shell = native::standing_of("exec")? != Standing::Forbidden;
+    let (direct, searchable): (Vec<_>, _) =
+        tools::list()?.into_iter().partition(|tool| tool.catalog_mode == CatalogMode::DirectOnly);
+    let is_spare = |name: &str| has_shell && FILE_TOOLS.contains(&name);
+    let is_shown = |name: &str| ALWAYS_SHOWN.contains(&name);
+    let can_search = searchable.iter().all(|tool| is_spare(&tool.name) || is_shown(&tool.name))
+        || knows(server, model).await?;
+    let is_deferred = |name: &str| is_spare(name) || can_search && !is_shown(name);
+
+    let namespaces = [
+        (SEARCHABLE, "More tools, from Headstall and its plugins and MCP servers", searchable),
+        (DIRECT, "Tools from Headstall's plugins and MCP servers", direct),
+    ];
+    let namespaces = namespaces.into_iter().filter(|(.., tools)| !tools.is_empty());
+    let described = namespaces.map(|(name, description, tools)| {
+        let tools =
+            tools.iter().map(|tool| describe(tool, name == SEARCHABLE && is_deferred(&tool.name)));
+        let tools = tools.collect::<Result<Value>>()?;
+        Ok(json!({ "type": "namespace", "name": name, "description": description, "tools": tools }))
+    });
+    described.collect()
+}
+
+/// Codex gives a model that it does not know no way to search.
+async fn knows(server: &Server, model: &str) -> Result<bool> {
+    let listed = server.call("model/list", json!({ "includeHidden": true })).await?;
+    Ok(items(&listed["data"]).iter().any(|known| known["model"] == model))
+}
+
+fn describe(tool: &ToolSpec, is_deferred: bool) -> Result<Value> {
+    Ok(json!({
+        "type": "function",
+        "name": tool.name,
+        "description": tool.description,
+        "inputSchema": serde_json::from_str::<Value>(&tool.parameters)?,
+        "deferLoading": is_deferred,
+    }))
+}
+
+/// Answers `item/tool/call`.
+pub async fn call(id: String, params: &Value) -> Result<Value> {
+    let call = ToolCall::new(id, text(&params["tool"]), params["arguments"].to_string());
+    let result = tools::call(call).await?;
+    let content = result.content.iter().filter_map(|part| match part {
+        Part::Text(text) => Some(json!({ "type": "inputText", "text": text })),
+        Part::Image(image) => Some(json!({ "type": "inputImage", "imageUrl": data_url(image) })),
+        _ => None,
+    });
+    Ok(json!({ "success": !result.is_error, "contentItems": Value::from_iter(content) }))
+}
+
+pub fn data_url(image: &Image) -> String {
+    format!("data:{};base64,{}", image.media_type, BASE64_STANDARD.encode(&image.data))
+}

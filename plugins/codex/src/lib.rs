@@ -1,0 +1,104 @@
+//! Runs turns on `codex app-server`, which owns the loop, the thread, its own tools and compaction.
+
+mod calls;
+mod dynamic;
+mod failure;
+mod relay;
+mod run;
+mod server;
+mod settings;
+mod thread;
+
+use headstall_sdk::compatibility::{CompactionFact, ContextStage, Execution, NativeHooks, Owner};
+use headstall_sdk::{Compatibility, Event, Fallback, Harness, ModelInfo, Result, Support, Turn};
+use serde_json::Value;
+
+use crate::run::{Run, Task};
+use crate::settings::Settings;
+use crate::thread::Thread;
+
+const PRIORITY: i32 = 100;
+
+struct Codex;
+
+impl Harness for Codex {
+    fn contract() -> Compatibility {
+        let unsupported = [
+            "editing Codex's own history",
+            "rewriting the files of a patch one by one",
+            "a focus for /compact",
+            "sub-agents",
+            "MCP servers' own questions",
+        ];
+        Compatibility {
+            execution: Execution::Program,
+            loop_owner: Owner::Backend,
+            history_owner: Owner::Backend,
+            native_tool_hooks: NativeHooks::Gate,
+            context_engine: vec![
+                ContextStage::Ingest,
+                ContextStage::Assemble,
+                ContextStage::AfterTurn,
+            ],
+            compaction: vec![CompactionFact::Trigger, CompactionFact::Outcome],
+            unsupported: unsupported.map(Into::into).into(),
+            ..Compatibility::default()
+        }
+    }
+
+    fn claim(model: &ModelInfo) -> Support {
+        match (model.api.as_str(), model.provider.as_str()) {
+            ("openai-responses", "openai") => Support::Claims(PRIORITY),
+            ("openai-responses", _) => Support::Accepts,
+            _ => Support::Declines("Codex speaks only openai-responses".into()),
+        }
+    }
+
+    async fn run_turn(turn: &Turn) -> Result<String> {
+        let settings: Settings = headstall_sdk::config()?;
+        thread::note_prompt(turn)?;
+        let thread = turn.until_cancelled(Thread::open(turn, &settings)).await?;
+        let (mut input, mut models) = (run::input_of(&turn.input()), turn.models());
+        loop {
+            let task = Task::Answer {
+                model: models.remove(0),
+                input: Value::Array(std::mem::take(&mut input)),
+            };
+            match Run::new(turn, &thread, &settings).see_through(task).await {
+                // The thread has the prompt and all that was done, so the next model goes on from there.
+                Err(cause) if !models.is_empty() && failure::is_the_providers(&cause) => {
+                    turn.emit(&Event::Fallback(Fallback { model: models[0].id.clone(), cause }));
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn compact(turn: &Turn, focus: Option<&str>) -> Result<()> {
+        if focus.is_some() {
+            turn.emit(&Event::Notice("Codex's compaction takes no focus".into()));
+        }
+        let settings: Settings = headstall_sdk::config()?;
+        let thread = turn.until_cancelled(Thread::open(turn, &settings)).await?;
+        Run::new(turn, &thread, &settings).see_through(Task::Compact).await.map(drop)
+    }
+}
+
+headstall_sdk::export!(Codex: Harness);
+
+/// The string at `value`, or an empty one. Codex's messages are read as loose JSON, since each
+/// release adds to them.
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// SHA-256 of `value` as compact JSON with its keys in order.
+fn digest(mut value: Value) -> String {
+    use sha2::Digest;
+    value.sort_all_objects();
+    hex::encode(sha2::Sha256::digest(value.to_string()))
+}

@@ -1,0 +1,108 @@
+//! The events that Codex's hooks relay.
+
+use headstall_sdk::program::RelayedCall;
+use headstall_sdk::{CompactionTrigger, Error, Result};
+use serde_json::{Value, json};
+
+use super::{Input, Run};
+use crate::text;
+
+/// Far more than Codex runs at once. Past it the oldest goes, which fails its hook.
+const MAX_WAITING: usize = 48;
+
+/// Lets a relayed event in once Codex has said, on its own stdout, that it started that hook. So
+/// events keep their place among its other messages, and a command cannot simply make one up.
+#[derive(Default)]
+pub struct Doorway {
+    /// The name and the id of each hook that has started.
+    announced: Vec<(String, String)>,
+    waiting: Vec<(RelayedCall, Value)>,
+}
+
+impl Doorway {
+    pub fn announce(&mut self, run: &Value) {
+        self.announced.push((text(&run["eventName"]).into(), text(&run["id"]).into()));
+    }
+
+    pub fn withdraw(&mut self, run: &Value) {
+        self.announced.retain(|(_, id)| run["id"] != **id);
+    }
+
+    pub fn arrive(&mut self, call: RelayedCall) {
+        let event = serde_json::from_str(&call.input()).unwrap_or_default();
+        self.waiting.drain(..self.waiting.len().saturating_sub(MAX_WAITING));
+        self.waiting.push((call, event));
+    }
+
+    fn next(&mut self) -> Option<(RelayedCall, Value)> {
+        let (event, hook) = self.waiting.iter().enumerate().find_map(|(at, (_, event))| {
+            let is_its_hook = |(name, id): &(String, String)| {
+                name.eq_ignore_ascii_case(text(&event["hook_event_name"]))
+                    && id.ends_with(text(&event["tool_use_id"]))
+            };
+            Some((at, self.announced.iter().position(is_its_hook)?))
+        })?;
+        self.announced.remove(hook);
+        Some(self.waiting.remove(event))
+    }
+}
+
+impl Run<'_> {
+    pub(super) async fn serve_hooks(&mut self) -> Result<()> {
+        while let Some((call, event)) = self.doorway.next() {
+            let (turn, calls) = (self.turn, self.calls.clone());
+            let answer = move |output: Value| call.answer(&output.to_string());
+            match text(&event["hook_event_name"]) {
+                "PreToolUse" => {
+                    self.mirror_held().await?;
+                    self.start_job(async move { calls.before(&event).await.map(answer) });
+                }
+                "PostToolUse" => {
+                    self.start_job(async move { calls.after(&event).await.map(answer) })
+                }
+                "PermissionRequest" => {
+                    self.start_job(async move { calls.permit(&event).await.map(answer) })
+                }
+                "Stop" => {
+                    calls.finish_all().await?;
+                    self.answer = self.held.take().unwrap_or_default();
+                    let review = turn.review(self.answer.clone());
+                    self.start_job(async move {
+                        let wish = review.await?;
+                        answer(wish.map_or(
+                            json!({}),
+                            |reason| json!({ "decision": "block", "reason": reason }),
+                        ));
+                        Ok(())
+                    });
+                }
+                "PreCompact" => {
+                    let trigger = if event["trigger"] == "manual" {
+                        CompactionTrigger::Manual
+                    } else {
+                        CompactionTrigger::Threshold
+                    };
+                    self.jobs += 1;
+                    self.wait(async move {
+                        let verdict = turn.begin_compaction(trigger.clone(), None).await;
+                        answer(json!({ "continue": verdict.is_ok() }));
+                        match verdict {
+                            Ok(()) => Input::CompactionAllowed(trigger),
+                            Err(veto) => {
+                                let message =
+                                    format!("Codex must compact to go on. {}", veto.message);
+                                Input::Done(Err(if trigger == CompactionTrigger::Manual {
+                                    veto
+                                } else {
+                                    Error { message, ..veto }
+                                }))
+                            }
+                        }
+                    });
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}

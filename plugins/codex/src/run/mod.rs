@@ -1,0 +1,295 @@
+//! One of Codex's turns, from the request that starts it until it is sure to be over.
+
+mod hooks;
+mod items;
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_util::future::LocalBoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use headstall_sdk::program::RelayedCall;
+use headstall_sdk::{CompactionTrigger, Error, ModelInfo, Part, Result, Turn, clock, code};
+use serde_json::{Value, json};
+
+use self::hooks::Doorway;
+use crate::calls::Calls;
+use crate::server::{Incoming, Server};
+use crate::settings::Settings;
+use crate::thread::{self, Thread};
+use crate::{dynamic, failure, text};
+
+/// How long Codex has to confirm an interrupt. The host's own grace is a little longer.
+const GRACE: Duration = Duration::from_millis(1_500);
+
+pub enum Task {
+    Answer { model: ModelInfo, input: Value },
+    Compact,
+}
+
+/// All that a run waits for.
+enum Input {
+    Server(Result<Incoming>),
+    Relayed(RelayedCall),
+    Steering(Result<Option<Vec<Part>>>),
+    /// The host has done something that Codex was waiting for.
+    Done(Result<()>),
+    CompactionAllowed(CompactionTrigger),
+    Watchdog,
+    Stop(Error),
+    GraceOver,
+}
+
+pub struct Run<'a> {
+    turn: &'a Turn,
+    server: &'a Server,
+    thread: &'a str,
+    settings: &'a Settings,
+    calls: Rc<Calls<'a>>,
+    waits: FuturesUnordered<LocalBoxFuture<'a, Input>>,
+    doorway: Doorway,
+    /// How many things Codex is waiting for, during which its silence is no fault.
+    jobs: usize,
+    last_heard: Duration,
+    /// The ids of the requests that are open.
+    start: String,
+    steer: Option<String>,
+    turn_id: Option<String>,
+    /// The turn, as `turn/completed` has it.
+    ending: Option<Value>,
+    /// Why the turn is being interrupted.
+    abort: Option<Error>,
+    compaction: Option<CompactionTrigger>,
+    /// The latest message, which is the answer unless more follows it.
+    held: Option<String>,
+    answer: String,
+    has_streamed: bool,
+    retries: u32,
+}
+
+pub fn input_of(parts: &[Part]) -> Vec<Value> {
+    let inputs = parts.iter().filter_map(|part| match part {
+        Part::Text(text) => Some(json!({ "type": "text", "text": text })),
+        Part::Image(image) => Some(json!({ "type": "image", "url": dynamic::data_url(image) })),
+        _ => None,
+    });
+    inputs.collect()
+}
+
+impl<'a> Run<'a> {
+    pub fn new(turn: &'a Turn, thread: &'a Thread, settings: &'a Settings) -> Self {
+        Self {
+            turn,
+            server: &thread.server,
+            thread: &thread.id,
+            settings,
+            calls: Calls::new(&thread.server.info.workspace).into(),
+            waits: FuturesUnordered::new(),
+            doorway: Doorway::default(),
+            jobs: 0,
+            last_heard: clock::since_epoch(),
+            start: String::new(),
+            steer: None,
+            turn_id: None,
+            ending: None,
+            abort: None,
+            compaction: None,
+            held: None,
+            answer: String::new(),
+            has_streamed: false,
+            retries: 0,
+        }
+    }
+
+    pub async fn see_through(mut self, task: Task) -> Result<String> {
+        self.begin(task)?;
+        let followed = self.follow().await;
+        self.waits.clear();
+        let outcome = match (self.abort.take(), &followed) {
+            (Some(error), _) => Err(error),
+            (None, Err(error)) => Err(error.clone()),
+            (None, Ok(ending)) if ending["status"] == "completed" => Ok(()),
+            (None, Ok(ending)) if ending["status"] == "failed" => Err(self
+                .server
+                .child
+                .model_failure()
+                .unwrap_or_else(|| failure::of_turn(&ending["error"]))),
+            (None, Ok(_)) => Err(failure::broken("broke off the turn")),
+        };
+        // Commands outlive a turn, even an interrupted one, where no hook would hear of their end.
+        let clean = self
+            .server
+            .call("thread/backgroundTerminals/clean", json!({ "threadId": self.thread }));
+        if followed.is_ok() && clean.await.is_ok() {
+            self.server.child.keep();
+        } else {
+            self.server.child.stop().await;
+        }
+        self.wind_up(outcome).await
+    }
+
+    fn begin(&mut self, task: Task) -> Result<()> {
+        let (turn, server, settings) = (self.turn, self.server, self.settings);
+        self.start = match task {
+            Task::Answer { model, input } => {
+                let params = json!({
+                    "threadId": self.thread,
+                    "input": input,
+                    "model": model.name,
+                    "effort": model.thinking,
+                    "sandboxPolicy": settings.app_server.sandbox_policy(),
+                });
+                server.send("turn/start", settings.app_server.added_to(params))?
+            }
+            Task::Compact => {
+                let limit = settings.compaction_timeout_ms;
+                let late = failure::broken(format!(
+                    "took over {limit} ms to compact (compactionTimeoutMs)"
+                ));
+                self.wait(clock::sleep(Duration::from_millis(limit)).map(|()| Input::Stop(late)));
+                server.send("thread/compact/start", json!({ "threadId": self.thread }))?
+            }
+        };
+        let cancelled = Error::new(code::CANCELLED, "the turn was cancelled");
+        self.wait(turn.cancelled().map(|()| Input::Stop(cancelled)));
+        self.wait(server.next().map(Input::Server));
+        self.wait(server.child.relayed().map(Input::Relayed));
+        self.wait(async { Input::Watchdog });
+        Ok(())
+    }
+
+    /// Fails if Codex cannot be trusted to have stopped.
+    async fn follow(&mut self) -> Result<Value> {
+        while let Some(input) = self.waits.next().await {
+            let handled = match input {
+                Input::Server(message) => {
+                    self.wait(self.server.next().map(Input::Server));
+                    self.last_heard = clock::since_epoch();
+                    self.hear(message?).await
+                }
+                Input::Relayed(call) => {
+                    self.wait(self.server.child.relayed().map(Input::Relayed));
+                    self.doorway.arrive(call);
+                    Ok(())
+                }
+                Input::Steering(parts) => self.send_steering(parts),
+                Input::Done(outcome) => self.end_job(outcome),
+                Input::CompactionAllowed(trigger) => {
+                    self.compaction = Some(trigger);
+                    self.end_job(Ok(()))
+                }
+                Input::Watchdog => self.watch(),
+                Input::Stop(error) => Err(error),
+                Input::GraceOver => break,
+            };
+            if let Err(error) = handled.and(self.serve_hooks().await) {
+                self.stop(error)?;
+            }
+            if let Some(ending) = self.ending.take_if(|_| self.steer.is_none()) {
+                return Ok(ending);
+            }
+        }
+        Err(failure::broken("did not stop"))
+    }
+
+    async fn hear(&mut self, message: Incoming) -> Result<()> {
+        match message {
+            Incoming::Response { id, outcome } if id == self.start => match outcome {
+                Ok(started) if started["turn"].is_object() => {
+                    self.wait(self.turn.steering(true).map(Input::Steering));
+                    self.learn_turn(&started["turn"])?;
+                    thread::note_prompt_taken()
+                }
+                Ok(_) => Ok(()),
+                Err(why) => {
+                    self.ending = Some(Value::Null);
+                    Err(failure::broken(format!("would not start: {why}")))
+                }
+            },
+            // A message that Codex refuses stays in the queue, and starts the next turn.
+            Incoming::Response { id, outcome } => {
+                if self.steer.take_if(|steer| *steer == id).is_some() && outcome.is_ok() {
+                    self.turn.accept_steering().await?;
+                    self.wait(self.turn.steering(true).map(Input::Steering));
+                }
+                Ok(())
+            }
+            Incoming::Request { id, method, params } => {
+                let (server, calls) = (self.server, self.calls.clone());
+                self.mirror_held().await?;
+                self.start_job(async move {
+                    let response = match method.as_str() {
+                        "item/tool/call" => Some(dynamic::call(calls.new_id(), &params).await?),
+                        method => calls.answer(method, &params).await?,
+                    };
+                    match response {
+                        Some(response) => server.respond(id, response),
+                        None => server.decline(id),
+                    }
+                });
+                Ok(())
+            }
+            Incoming::Notification { method, params } => self.notice(&method, &params).await,
+        }
+    }
+
+    fn learn_turn(&mut self, turn: &Value) -> Result<()> {
+        let is_news = self.turn_id.is_none();
+        self.turn_id.get_or_insert_with(|| text(&turn["id"]).into());
+        if is_news && self.abort.is_some() { self.interrupt() } else { Ok(()) }
+    }
+
+    fn send_steering(&mut self, parts: Result<Option<Vec<Part>>>) -> Result<()> {
+        if let Some(parts) = parts?.filter(|_| self.abort.is_none()) {
+            let params = json!({ "threadId": self.thread, "expectedTurnId": self.turn_id, "input": input_of(&parts) });
+            self.steer = Some(self.server.send("turn/steer", params)?);
+        }
+        Ok(())
+    }
+
+    fn watch(&mut self) -> Result<()> {
+        let limit = Duration::from_millis(self.settings.idle_timeout_ms);
+        let silence = if self.jobs > 0 {
+            Duration::ZERO
+        } else {
+            clock::since_epoch().saturating_sub(self.last_heard)
+        };
+        let left = limit.checked_sub(silence).ok_or_else(|| {
+            failure::broken(format!("was silent for {} ms (idleTimeoutMs)", limit.as_millis()))
+        })?;
+        self.wait(clock::sleep(left).map(|()| Input::Watchdog));
+        Ok(())
+    }
+
+    /// The first reason stands.
+    fn stop(&mut self, reason: Error) -> Result<()> {
+        if self.abort.is_some() {
+            return Ok(());
+        }
+        self.abort = Some(reason);
+        self.wait(clock::sleep(GRACE).map(|()| Input::GraceOver));
+        self.interrupt()
+    }
+
+    fn interrupt(&self) -> Result<()> {
+        let Some(turn) = &self.turn_id else { return Ok(()) };
+        self.server
+            .send("turn/interrupt", json!({ "threadId": self.thread, "turnId": turn }))
+            .map(drop)
+    }
+
+    fn start_job(&mut self, job: impl Future<Output = Result<()>> + 'a) {
+        self.jobs += 1;
+        self.wait(job.map(Input::Done));
+    }
+
+    fn end_job(&mut self, outcome: Result<()>) -> Result<()> {
+        (self.jobs, self.last_heard) = (self.jobs - 1, clock::since_epoch());
+        outcome
+    }
+
+    fn wait(&self, input: impl Future<Output = Input> + 'a) {
+        self.waits.push(input.boxed_local());
+    }
+}

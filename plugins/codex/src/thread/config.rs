@@ -1,0 +1,75 @@
+//! A thread's `config`. Codex does not store it, so it goes with every start and resume.
+
+use headstall_sdk::native::{self, Standing};
+use headstall_sdk::program::ChildInfo;
+use headstall_sdk::{ModelInfo, Result};
+use serde_json::{Map, Value, json};
+
+use crate::dynamic;
+use crate::relay::Relay;
+use crate::settings::Settings;
+
+pub const PROVIDER: &str = "headstall";
+
+pub fn of(
+    child: &ChildInfo,
+    model: &ModelInfo,
+    settings: &Settings,
+    relay: &Relay,
+) -> Result<Value> {
+    let is_granted = |tool: &str| child.hosted_tools.iter().any(|granted| granted == tool);
+    let shell = native::standing_of("exec")?;
+    let mut provider = json!({
+        "name": PROVIDER,
+        "base_url": child.model_url,
+        "wire_api": "responses",
+        "env_http_headers": { "x-headstall-token": "HEADSTALL_TOKEN" },
+        "requires_openai_auth": child.has_login,
+        "request_max_retries": 0,
+        "stream_max_retries": settings.retries,
+    });
+    if is_granted("image_generation") && !child.has_login {
+        // With no login, Codex draws only for a provider that has this header. The proxy drops it.
+        provider["http_headers"] = json!({ "x-openai-actor-authorization": "headstall" });
+    }
+
+    let usual = json!({
+        "allow_login_shell": false,
+        "features.code_mode.direct_only_tool_namespaces": [dynamic::DIRECT],
+        "features.default_mode_request_user_input": true,
+        "features.request_permissions_tool": true,
+        // A snapshot would put the shell's variables on disk.
+        "features.shell_snapshot": false,
+        // Text that has been shown stands, as on pi.
+        "features.instant_interrupt": false,
+        "model_context_window": model.context_window,
+        "suppress_unstable_features_warning": true,
+        "tools.update_plan.enabled": true,
+        // The host's prompt has the workspace's profile files and skills.
+        "project_doc_max_bytes": 0,
+        "skills.include_instructions": false,
+    });
+    let binding = json!({
+        format!("model_providers.{PROVIDER}"): provider,
+        // The workspace's own Codex config could switch hooks off, or start programs unseen.
+        "projects": { &child.workspace: { "trust_level": "untrusted" } },
+        "shell_environment_policy.exclude": ["HEADSTALL_*", "HTTPS_PROXY"],
+        "features.shell_tool": shell != Standing::Forbidden,
+        // No hook sees `write_stdin`, and only a command with a terminal has a stdin to write to.
+        "features.unified_exec_tty": shell == Standing::Free || settings.allow_ungated_write_stdin,
+        "features.image_generation": is_granted("image_generation"),
+        "web_search": if is_granted("web_search") { "live" } else { "disabled" },
+        // These would run turns that are not the host's.
+        "agents.enabled": false,
+        "features.goals": false,
+        "features.enable_request_compression": false,
+        "features.unbounded_connection_retries": false,
+    });
+
+    let layers = [usual, settings.thread_config.clone().into(), binding];
+    let fields = layers.iter().filter_map(Value::as_object).flatten();
+    let mut config: Map<_, _> = fields.map(|(key, value)| (key.clone(), value.clone())).collect();
+    config.retain(|_, value| !value.is_null());
+    relay.add_to(&mut config);
+    Ok(config.into())
+}
