@@ -28,6 +28,8 @@ const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 /// Where the state folder appears in the jail.
 pub const JAILED_HOME: &str = "/run/home";
 
+const NOBODY: &str = "65534";
+
 const ISOLATION: [&str; 5] =
     ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"];
 
@@ -49,6 +51,8 @@ pub struct Job<'a> {
     /// What it may read beside the system's folders and `tools.exec.readOnlyPaths`.
     pub read_only: Vec<PathBuf>,
     pub loans: Vec<Loan>,
+    /// It has a sandbox of its own.
+    pub nests: bool,
     /// From [`Jail::bwrap`]. Without it, the command runs unjailed.
     pub bwrap: Option<&'a Path>,
     pub workspace: &'a Workspace,
@@ -96,6 +100,10 @@ impl Jail {
         command.env_clear().envs([("LANG", "C.UTF-8"), ("TERM", "dumb")]);
         if let Some(bwrap) = job.bwrap {
             command.arg(bwrap).args(ISOLATION).env("PATH", PATH).env("HOME", JAILED_HOME);
+            // Root with no capabilities cannot map itself into a further namespace.
+            if job.nests && rustix::process::getuid().is_root() {
+                command.args(["--unshare-user", "--uid", NOBODY, "--gid", NOBODY]);
+            }
             Mounts::for_job(&job, &[&self.read_only[..], &job.read_only].concat(), &self.limits)?
                 .apply(&mut command);
         } else {

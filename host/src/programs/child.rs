@@ -108,6 +108,7 @@ impl Programs {
             environment,
             read_only: install.read_only,
             loans,
+            nests: true,
             bwrap: bwrap.as_deref().ok(),
             workspace,
             state: &state,

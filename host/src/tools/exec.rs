@@ -120,6 +120,7 @@ impl Exec {
             environment: self.environment.clone(),
             read_only: Vec::new(),
             loans: Vec::new(),
+            nests: false,
             bwrap,
             workspace: &context.workspace,
             state: &context.exec_state,

@@ -195,7 +195,7 @@ fn a_finalize_gate_has_the_answer_revised_within_the_turn_three_times_at_most() 
     world.model.answers(|_| say("a draft"));
     assert_eq!(world.run("again").events("revision").len(), 3);
     assert_eq!(world.model.requests().len(), 6);
-    let broken = world.with_settings("a", json!({ "act": "panic" }));
+    let broken = world.with_settings("a", act("panic", Value::Null));
     broken.run("again").assert_failed(1, "plugin_trapped", &["fell over"]);
 }
 

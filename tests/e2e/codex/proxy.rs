@@ -11,7 +11,7 @@ fn unsandboxed() -> World {
 fn post(route: &str, body: Value) -> Reply {
     let script = format!(
         "fetch(process.env.HEADSTALL_BRIDGE + '{route}', {{ method: 'POST', body: JSON.stringify({body}), \
-         headers: {{ 'x-headstall-token': process.env.HEADSTALL_TOKEN }}, signal: AbortSignal.timeout(5000) }})\
+         headers: {{ 'x-headstall-token': process.env.HEADSTALL_TOKEN }}, signal: AbortSignal.timeout(2000) }})\
          .then(reply => reply.text()).then(console.log, () => console.log('no answer'))"
     );
     let command = format!(
@@ -28,7 +28,7 @@ fn the_shell_reads_neither_the_key_nor_a_file_outside_and_reaches_no_network() {
     let (start, end) = KEY.split_at(8);
     let command = format!(
         "cat {root}/diary {root}/home/headstall.json; env; \
-         grep -las '{start}''{end}' /proc/*/environ /proc/*/cmdline -r ~ || echo no key; \
+         grep -las '{start}''{end}' /proc/[0-9]*/{{environ,cmdline}} -r ~ || echo no key; \
          : </dev/tcp/127.0.0.1/{port} || echo no network"
     );
     world.model.will([shell(&command), say("done")]);

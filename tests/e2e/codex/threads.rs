@@ -96,14 +96,12 @@ fn profile_files_skills_and_their_changes_reach_the_model_on_both_kinds_of_model
         world.play([say("hi")]).answer();
         assert_has(&sent(&world), &["You are a pony.", "Cleans stalls"]);
         assert_lacks(&sent(&world), "# Personality");
+        assert_eq!(sent(&world).matches("Mind the gate.").count(), 1);
         world.write("SOUL.md", "You are a mule.");
         for _ in 0..2 {
             world.play([say("hi")]).answer();
         }
-        assert_eq!(
-            ["Mind the gate.", "You are a mule."].map(|text| sent(&world).matches(text).count()),
-            [1, 1]
-        );
+        assert_eq!(sent(&world).matches("You are a mule.").count(), 1);
     }
 }
 

@@ -47,7 +47,7 @@ pub fn column<'a>(items: impl IntoIterator<Item = &'a Value>, key: &str) -> Valu
 pub fn wait_until(mut condition: impl FnMut() -> bool) {
     let start = std::time::Instant::now();
     while !condition() {
-        assert!(start.elapsed().as_secs() < 120, "it never happened");
+        assert!(start.elapsed().as_secs() < 60, "it never happened");
         std::thread::sleep(std::time::Duration::from_millis(5));
     }
 }

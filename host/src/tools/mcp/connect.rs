@@ -109,6 +109,7 @@ impl Dial<'_> {
             environment,
             read_only: install.read_only,
             loans: Vec::new(),
+            nests: false,
             bwrap: bwrap.as_deref().ok(),
             workspace,
             state: &state,

@@ -10,8 +10,8 @@ use crate::text;
 /// Far more than Codex runs at once. Past it the oldest goes, which fails its hook.
 const MAX_WAITING: usize = 48;
 
-/// Lets a relayed event in once Codex has said, on its own stdout, that it started that hook. So
-/// events keep their place among its other messages, and a command cannot simply make one up.
+/// Lets a relayed event in while Codex says, on its own stdout, that such a hook is running. So
+/// events keep their place among its other messages.
 #[derive(Default)]
 pub struct Doorway {
     /// The name and the id of each hook that has started.
@@ -20,10 +20,6 @@ pub struct Doorway {
 }
 
 impl Doorway {
-    pub fn announce(&mut self, run: &Value) {
-        self.announced.push((text(&run["eventName"]).into(), text(&run["id"]).into()));
-    }
-
     pub fn withdraw(&mut self, run: &Value) {
         self.announced.retain(|(_, id)| run["id"] != **id);
     }
@@ -35,19 +31,26 @@ impl Doorway {
     }
 
     fn next(&mut self) -> Option<(RelayedCall, Value)> {
-        let (event, hook) = self.waiting.iter().enumerate().find_map(|(at, (_, event))| {
-            let is_its_hook = |(name, id): &(String, String)| {
+        let is_announced = |(_, event): &(RelayedCall, Value)| {
+            self.announced.iter().any(|(name, id)| {
                 name.eq_ignore_ascii_case(text(&event["hook_event_name"]))
                     && id.ends_with(text(&event["tool_use_id"]))
-            };
-            Some((at, self.announced.iter().position(is_its_hook)?))
-        })?;
-        self.announced.remove(hook);
-        Some(self.waiting.remove(event))
+            })
+        };
+        self.waiting.iter().position(is_announced).map(|at| self.waiting.remove(at))
     }
 }
 
 impl Run<'_> {
+    pub(super) async fn hook_started(&mut self, run: &Value) -> Result<()> {
+        self.doorway.announced.push((text(&run["eventName"]).into(), text(&run["id"]).into()));
+        if run["eventName"] == "stop" {
+            self.answer = self.held.take().unwrap_or_default();
+            self.calls.finish_all().await?;
+        }
+        Ok(())
+    }
+
     pub(super) async fn serve_hooks(&mut self) -> Result<()> {
         while let Some((call, event)) = self.doorway.next() {
             let (turn, calls) = (self.turn, self.calls.clone());
@@ -64,8 +67,6 @@ impl Run<'_> {
                     self.start_job(async move { calls.permit(&event).await.map(answer) })
                 }
                 "Stop" => {
-                    calls.finish_all().await?;
-                    self.answer = self.held.take().unwrap_or_default();
                     let review = turn.review(self.answer.clone());
                     self.start_job(async move {
                         let wish = review.await?;

@@ -14,7 +14,7 @@ impl Run<'_> {
             params[key].as_str().zip(own).is_some_and(|(theirs, own)| theirs != own)
         };
         match method {
-            "hook/started" => self.doorway.announce(&params["run"]),
+            "hook/started" => self.hook_started(&params["run"]).await?,
             "hook/completed" => self.doorway.withdraw(&params["run"]),
             _ if differs("threadId", Some(self.thread))
                 || differs("turnId", self.turn_id.as_deref()) => {}

@@ -115,10 +115,11 @@ async fn connect(bound: Option<&Binding>, settings: &Settings) -> Result<Server>
         server = Server::attach(settings.idle_timeout_ms).await?;
     }
     if server.info.is_new && server.info.has_login {
-        let account = server.call("account/read", json!({})).await?;
-        if account["account"]["type"] != "chatgpt" {
-            let message = "the login is not for a ChatGPT account; run `headstall login openai` \
-                           again, or `headstall logout openai` to use a key";
+        // This also asks OpenAI about the account, which may fail where a turn would not.
+        let account = server.try_call("account/read", json!({})).await?.unwrap_or_default();
+        if account["account"]["type"] == "apiKey" {
+            let message = "the login holds a key, and no subscription; run `headstall logout \
+                           openai`, and put the key in OPENAI_API_KEY";
             return Err(Error::new("auth_failed", message));
         }
     }
