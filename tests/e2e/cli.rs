@@ -94,13 +94,23 @@ fn bad_usage_names_the_cause_and_stores_nothing() {
         (&["--model", "x"], 2, "unknown_model", &["provider/model", "anthropic, local, openai"]),
         (&["--model", "lokal/m"], 2, "unknown_model", &["no provider `lokal`", "models.providers"]),
         (&["--model", "local/x"], 2, "unknown_model", &["no model `x`", "choose one of m"]),
-        (&["--model", "openai/gpt-5.5"], 2, "missing_key", &["export OPENAI_API_KEY="]),
+        (
+            &["--model", "openai/x", "--runtime", "pi"],
+            2,
+            "missing_key",
+            &["export OPENAI_API_KEY="],
+        ),
         (&["--model", "anthropic/claude"], 2, "missing_key", &["export ANTHROPIC_API_KEY="]),
         (&["--agent", "groom"], 2, "invalid_input", &["no agent `groom`", "agents.list"]),
         (&["--workspace", "nowhere"], 2, "invalid_input", &["nowhere", "--workspace"]),
         (&["--image", "notes.txt"], 2, "invalid_input", &["notes.txt", "not a PNG"]),
         (&["--config", "absent.json"], 2, "invalid_config", &["absent.json"]),
-        (&["--runtime", "mule"], 1, "runtime_unavailable", &["no runtime `mule`", "one of pi"]),
+        (
+            &["--runtime", "mule"],
+            1,
+            "runtime_unavailable",
+            &["no runtime `mule`", "one of codex, pi"],
+        ),
     ];
     for (flags, status, code, says) in cases {
         let turn = Running::start(world.turn("go").args(flags)).finish();

@@ -151,6 +151,7 @@ fn the_highest_claim_wins_within_what_the_manifest_allows() {
     let answers = json!([
         { "runtime": "a", "answer": "claims", "priority": 1 },
         { "runtime": "b", "answer": "claims", "priority": 2 },
+        { "runtime": "codex", "answer": "declines", "reason": "Codex speaks only openai-responses" },
         { "runtime": "pi", "answer": "accepts" },
     ]);
     assert_eq!(world.ask(&["explain"])["candidates"], answers);

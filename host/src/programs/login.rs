@@ -1,4 +1,4 @@
-//! Subscriptions: a program's own sign-in, kept for each agent, and whether it or a key pays.
+//! Subscriptions: a program's own sign-in, kept for each agent.
 
 use std::ffi::OsString;
 use std::fs;
@@ -6,9 +6,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
-use crate::config::Auth;
 use crate::home::create_private_dir;
-use crate::models::Model;
 use crate::plugins::{LoginSettings, Plugin, find_program};
 use crate::services::Services;
 use crate::{Error, ErrorCode, Result, TenantId, text};
@@ -26,13 +24,6 @@ const SIGN_IN_VARIABLES: [&str; 9] = [
     "SSL_CERT_FILE",
 ];
 
-/// What a turn's requests are billed to.
-pub enum Payer {
-    /// The provider's key, if it takes one.
-    Key,
-    Login(Credentials),
-}
-
 #[derive(Clone, PartialEq)]
 pub struct Credentials {
     pub settings: LoginSettings,
@@ -49,50 +40,6 @@ pub struct Login<'a> {
     program: &'a str,
     settings: &'a LoginSettings,
     file: PathBuf,
-}
-
-impl Services {
-    /// Fails if nothing can pay for `model` on `harness`.
-    pub fn payer(
-        &self,
-        tenant: &TenantId,
-        agent: &str,
-        harness: &Plugin,
-        model: &Model,
-    ) -> Result<Payer> {
-        let provider = &model.provider.id;
-        let signed_in = |plugin| Login::of(self, tenant, agent, plugin, provider)?.current();
-        let auth = self.config.provider(provider).and_then(|(_, section)| section.auth);
-        match (auth, signed_in(harness)) {
-            (Some(Auth::Oauth) | None, Some(login)) => return Ok(Payer::Login(login)),
-            (Some(Auth::Oauth), None) if harness.manifest().login(provider).is_some() => {
-                let message = format!(
-                    "models.providers.{provider}.auth is \"oauth\", and agent `{agent}` has no \
-                     login; run `headstall login {provider} --agent {agent}`"
-                );
-                return Err(Error::new(ErrorCode::MissingKey, message));
-            }
-            _ => {}
-        }
-        model.endpoint().map(|_| Payer::Key).map_err(|error| {
-            let other = self.plugins.enabled().find(|plugin| signed_in(plugin).is_some());
-            let hint = match other {
-                _ if *error.code() != ErrorCode::MissingKey => return error,
-                Some(other) if other.id() != harness.id() => {
-                    format!(
-                        "runtime `{}` cannot use the login, which is for `{}`",
-                        harness.id(),
-                        other.id()
-                    )
-                }
-                None if harness.manifest().login(provider).is_some() => {
-                    format!("to use a subscription instead, run `headstall login {provider}`")
-                }
-                _ => return error,
-            };
-            error.map_message(|message| format!("{message}; {hint}"))
-        })
-    }
 }
 
 impl<'a> Login<'a> {
@@ -117,7 +64,7 @@ impl<'a> Login<'a> {
         })
     }
 
-    fn of(
+    pub(super) fn of(
         services: &'a Services,
         tenant: &TenantId,
         agent: &str,
@@ -174,7 +121,7 @@ impl<'a> Login<'a> {
         }
     }
 
-    fn current(&self) -> Option<Credentials> {
+    pub(super) fn current(&self) -> Option<Credentials> {
         let file = self.file.canonicalize().ok()?;
         Some(Credentials {
             settings: self.settings.clone(),

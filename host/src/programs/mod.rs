@@ -4,6 +4,7 @@ mod bridge;
 mod child;
 pub mod helper;
 mod login;
+mod payer;
 mod tunnel;
 
 use std::path::PathBuf;
@@ -11,7 +12,8 @@ use std::sync::Arc;
 
 pub use self::bridge::{Backstage, Sponsor};
 pub use self::child::{Child, Launch};
-pub use self::login::{Credentials, Login, Payer};
+pub use self::login::{Credentials, Login};
+pub use self::payer::Payer;
 use crate::ids::SessionKey;
 use crate::jail::Jail;
 use crate::plugins::{Plugin, find_program};

@@ -18,10 +18,11 @@ const FILE_TOOLS: [&str; 7] = ["edit", "exec", "find", "grep", "ls", "read", "wr
 const ALWAYS_SHOWN: [&str; 2] = ["ask_user", "message"];
 
 /// The `dynamicTools` of a thread on `model`.
-pub async fn namespaces(server: &Server, model: &str) -> Result<Value> {
+pub async fn namespaces(server: &Server, model: &str, excluded: &[String]) -> Result<Value> {
     let has_shell = native::standing_of("exec")? != Standing::Forbidden;
+    let tools = tools::list()?.into_iter().filter(|tool| !excluded.contains(&tool.name));
     let (direct, searchable): (Vec<_>, _) =
-        tools::list()?.into_iter().partition(|tool| tool.catalog_mode == CatalogMode::DirectOnly);
+        tools.partition(|tool| tool.catalog_mode == CatalogMode::DirectOnly);
     let is_spare = |name: &str| has_shell && FILE_TOOLS.contains(&name);
     let is_shown = |name: &str| ALWAYS_SHOWN.contains(&name);
     let can_search = searchable.iter().all(|tool| is_spare(&tool.name) || is_shown(&tool.name))

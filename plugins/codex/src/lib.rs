@@ -10,7 +10,9 @@ mod settings;
 mod thread;
 
 use headstall_sdk::compatibility::{CompactionFact, ContextStage, Execution, NativeHooks, Owner};
-use headstall_sdk::{Compatibility, Event, Fallback, Harness, ModelInfo, Result, Support, Turn};
+use headstall_sdk::{
+    Compatibility, Doctor, Event, Fallback, Finding, Harness, ModelInfo, Result, Support, Turn,
+};
 use serde_json::Value;
 
 use crate::run::{Run, Task};
@@ -84,7 +86,14 @@ impl Harness for Codex {
     }
 }
 
-headstall_sdk::export!(Codex: Harness);
+impl Doctor for Codex {
+    fn check(_: &[String]) -> Vec<Finding> {
+        let warning = headstall_sdk::config().ok().as_ref().and_then(Settings::warning);
+        warning.into_iter().map(Finding::warning).collect()
+    }
+}
+
+headstall_sdk::export!(Codex: Harness, Doctor);
 
 /// The string at `value`, or an empty one. Codex's messages are read as loose JSON, since each
 /// release adds to them.

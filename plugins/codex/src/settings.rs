@@ -12,16 +12,22 @@ pub struct Settings {
     pub compaction_timeout_ms: u64,
     pub idle_timeout_ms: u64,
     pub retries: u32,
+    pub codex_dynamic_tools_exclude: Vec<String>,
     pub thread_config: Map<String, Value>,
+    #[serde(flatten)]
+    ignored: Map<String, Value>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Policy {
-    approval_policy: String,
-    approvals_reviewer: String,
-    pub sandbox: String,
+    mode: Option<String>,
+    approval_policy: Option<String>,
+    approvals_reviewer: Option<String>,
+    sandbox: Option<String>,
     service_tier: Option<String>,
+    #[serde(flatten)]
+    ignored: Map<String, Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -40,24 +46,20 @@ impl Default for Settings {
             compaction_timeout_ms: 600_000,
             idle_timeout_ms: 600_000,
             retries: 3,
+            codex_dynamic_tools_exclude: Vec::new(),
             thread_config: Map::new(),
-        }
-    }
-}
-
-/// Codex's sandbox keeps its shell away from its own files and from the bridge.
-impl Default for Policy {
-    fn default() -> Self {
-        Self {
-            approval_policy: "on-request".into(),
-            approvals_reviewer: "user".into(),
-            sandbox: "workspace-write".into(),
-            service_tier: None,
+            ignored: Map::new(),
         }
     }
 }
 
 impl Settings {
+    pub fn warning(&self) -> Option<String> {
+        let inner = self.app_server.ignored.keys().map(|key| format!("appServer.{key}"));
+        let keys = Vec::from_iter(self.ignored.keys().cloned().chain(inner)).join(", ");
+        (!keys.is_empty()).then(|| format!("ignoring these settings of OpenClaw's: {keys}"))
+    }
+
     pub fn relays_permission_requests(&self) -> bool {
         self.native_hook_relay.events.iter().any(|event| event == "permission_request")
     }
@@ -66,16 +68,26 @@ impl Settings {
 impl Policy {
     /// `params`, with what both a thread and a turn take.
     pub fn added_to(&self, mut params: Value) -> Value {
-        params["approvalPolicy"] = json!(self.approval_policy);
-        params["approvalsReviewer"] = json!(self.approvals_reviewer);
+        params["approvalPolicy"] =
+            json!(self.approval_policy.as_deref().unwrap_or(self.by_mode("on-request", "never")));
+        params["approvalsReviewer"] = json!(self.approvals_reviewer.as_deref().unwrap_or("user"));
         params["serviceTier"] = json!(self.service_tier);
         params["personality"] = json!("none");
         params
     }
 
+    /// Codex's own keeps its shell away from its files and from the bridge.
+    pub fn sandbox(&self) -> &str {
+        self.sandbox.as_deref().unwrap_or(self.by_mode("workspace-write", "danger-full-access"))
+    }
+
+    fn by_mode(&self, usual: &'static str, yolo: &'static str) -> &'static str {
+        if self.mode.as_deref() == Some("yolo") { yolo } else { usual }
+    }
+
     /// The sandbox, as a turn names it.
     pub fn sandbox_policy(&self) -> Value {
-        json!({ "type": match self.sandbox.as_str() {
+        json!({ "type": match self.sandbox() {
             "danger-full-access" => "dangerFullAccess",
             "workspace-write" => "workspaceWrite",
             _ => "readOnly",

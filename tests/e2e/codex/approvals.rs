@@ -140,3 +140,13 @@ fn a_secret_answer_does_not_stay_in_codexs_own_files() {
     world.play([say("hi")]).answer();
     assert_has(&sent(&world), &["[secret answer]", "thanks"]);
 }
+
+#[test]
+fn codexs_reviewer_decides_in_the_users_place_if_its_model_is_allowed() {
+    let world = with_policy(read_only(), json!({ "approvalsReviewer": "auto_review" }))
+        .with_entry("codex", json!({ "extraModels": ["codex-auto-review"] }));
+    let turn = world.play([escalated(), say(r#"{"outcome":"allow"}"#), say("done")]);
+    assert_eq!((turn.answer(), turn.events("question").len()), ("done".into(), 0));
+    assert_eq!(world.read("marker").unwrap(), "x\n");
+    assert_eq!(turn.result()["usage"]["input"], 300);
+}

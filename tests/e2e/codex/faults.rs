@@ -68,7 +68,7 @@ fn after_a_crash_in_a_turn_a_resident_host_starts_codex_again_with_its_hooks() {
 #[test]
 fn the_watchdog_ends_a_silent_turn() {
     let world = on_codex().with_settings("codex", json!({ "idleTimeoutMs": 8_000 }));
-    world.play([Reply::Stalled(Vec::new())]).assert_failed(1, "program_failed", &["Codex"]);
+    world.play([Reply::Stalled(Vec::new())]).assert_failed(1, "program_failed", &["idleTimeoutMs"]);
     let world = world.with_settings("codex", json!({ "idleTimeoutMs": 600_000 }));
     assert_eq!(world.play([say("hi")]).answer(), "hi");
 }

@@ -168,3 +168,12 @@ fn an_idle_codex_is_ended() {
     assert_eq!(resident.play("two", [say("hi")])["text"], "hi");
     assert_has(&sent(&resident.world), &["first answer"]);
 }
+
+#[test]
+fn openclaws_settings_take_effect_or_draw_a_warning() {
+    let settings = json!({ "discovery": {}, "codexDynamicToolsExclude": ["ask_user"] });
+    let world = with_policy(on_codex(), json!({ "mode": "yolo" })).with_settings("codex", settings);
+    assert_has(&world.play([say("hi")]).notices(), &["ignoring", "discovery"]);
+    assert_eq!(rpcs(&world, "turn/start")[0]["sandboxPolicy"]["type"], "dangerFullAccess");
+    assert_lacks(&sent(&world), "ask_user");
+}

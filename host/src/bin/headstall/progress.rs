@@ -123,9 +123,13 @@ impl Channel for Progress {
             }
             _ => {
                 let Some(line) = describe(&event) else { return };
-                // A notice about the answer must not make it print twice.
+                // News that does not void the answer must not make it print twice.
                 let streamed = self.end_line();
-                if matches!(event, Event::Notice { .. }) && !streamed.is_empty() {
+                let is_aside = matches!(
+                    event,
+                    Event::Notice { .. } | Event::Waiting { .. } | Event::Joined { .. }
+                );
+                if is_aside && !streamed.is_empty() {
                     *self.streamed.lock() = streamed + "\n";
                 }
                 note(line);

@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use crate::contract::imports::program as wit;
 use crate::delivery::Attachment;
 use crate::plugins::Hook;
-use crate::programs::{Backstage, Berth, Child, Launch, Payer};
+use crate::programs::{Backstage, Berth, Child, Launch};
 use crate::sandbox::{ChildHandle, ChildServices, Pending, RelayedCall};
 use crate::turn::live::Turn;
 use crate::{Error, ErrorCode, Result, text};
@@ -47,10 +47,7 @@ impl Turn {
             );
             return Err(Error::new(ErrorCode::Denied, message));
         }
-        let login = match &self.backend.payer {
-            Payer::Login(login) => Some(login.clone()),
-            Payer::Key => None,
-        };
+        let login = self.backend.payer.login().cloned();
         let workspace = self.tooling.workspace().into();
         let launch = Launch { name, arguments, environment, workspace, login };
         Ok(self.clone().spawn(async move {

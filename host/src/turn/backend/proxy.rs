@@ -18,7 +18,7 @@ use tokio::sync::{mpsc, oneshot};
 use crate::config::Api;
 use crate::contract::millis;
 use crate::models::{Caller, Model, Proxied, vetting};
-use crate::programs::{Payer, Sponsor};
+use crate::programs::Sponsor;
 use crate::turn::live::Turn;
 use crate::{Block, Error, ErrorCode, Message, Result, Usage, text};
 
@@ -48,10 +48,7 @@ impl Sponsor for Turn {
     }
 
     async fn dial(&self, host: &str, port: u16) -> Result<TcpStream> {
-        let more = match &self.backend.payer {
-            Payer::Login(login) => &login.settings.hosts[..],
-            Payer::Key => &[],
-        };
+        let more = self.backend.payer.login().map_or(&[][..], |login| &login.settings.hosts);
         let dialled = self.harness.identity().web.dial(host, port, more, self.limits()).await;
         let host = text::clip(host, 300);
         let step = json!({ "type": "tunnel", "host": host, "port": port, "error": dialled.as_ref().err() });
@@ -134,10 +131,7 @@ impl Turn {
             }
             _ => return Err(Error::new(ErrorCode::Denied, "the model proxy has no such route")),
         };
-        let login = match &self.backend.payer {
-            Payer::Login(login) => Some(&login.settings),
-            Payer::Key => None,
-        };
+        let login = self.backend.payer.login().map(|login| &login.settings);
         let mut headers = Proxied::headers_from(&head.headers, login.is_some());
         let url = match login {
             Some(login) if login.provider == model.provider.id => {

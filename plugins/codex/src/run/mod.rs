@@ -1,5 +1,6 @@
 //! One of Codex's turns, from the request that starts it until it is sure to be over.
 
+mod control;
 mod hooks;
 mod items;
 
@@ -18,10 +19,7 @@ use crate::calls::Calls;
 use crate::server::{Incoming, Server};
 use crate::settings::Settings;
 use crate::thread::{self, Thread};
-use crate::{dynamic, failure, text};
-
-/// How long Codex has to confirm an interrupt. The host's own grace is a little longer.
-const GRACE: Duration = Duration::from_millis(1_500);
+use crate::{dynamic, failure};
 
 pub enum Task {
     Answer { model: ModelInfo, input: Value },
@@ -232,51 +230,6 @@ impl<'a> Run<'a> {
             }
             Incoming::Notification { method, params } => self.notice(&method, &params).await,
         }
-    }
-
-    fn learn_turn(&mut self, turn: &Value) -> Result<()> {
-        let is_news = self.turn_id.is_none();
-        self.turn_id.get_or_insert_with(|| text(&turn["id"]).into());
-        if is_news && self.abort.is_some() { self.interrupt() } else { Ok(()) }
-    }
-
-    fn send_steering(&mut self, parts: Result<Option<Vec<Part>>>) -> Result<()> {
-        if let Some(parts) = parts?.filter(|_| self.abort.is_none()) {
-            let params = json!({ "threadId": self.thread, "expectedTurnId": self.turn_id, "input": input_of(&parts) });
-            self.steer = Some(self.server.send("turn/steer", params)?);
-        }
-        Ok(())
-    }
-
-    fn watch(&mut self) -> Result<()> {
-        let limit = Duration::from_millis(self.settings.idle_timeout_ms);
-        let silence = if self.jobs > 0 {
-            Duration::ZERO
-        } else {
-            clock::since_epoch().saturating_sub(self.last_heard)
-        };
-        let left = limit.checked_sub(silence).ok_or_else(|| {
-            failure::broken(format!("was silent for {} ms (idleTimeoutMs)", limit.as_millis()))
-        })?;
-        self.wait(clock::sleep(left).map(|()| Input::Watchdog));
-        Ok(())
-    }
-
-    /// The first reason stands.
-    fn stop(&mut self, reason: Error) -> Result<()> {
-        if self.abort.is_some() {
-            return Ok(());
-        }
-        self.abort = Some(reason);
-        self.wait(clock::sleep(GRACE).map(|()| Input::GraceOver));
-        self.interrupt()
-    }
-
-    fn interrupt(&self) -> Result<()> {
-        let Some(turn) = &self.turn_id else { return Ok(()) };
-        self.server
-            .send("turn/interrupt", json!({ "threadId": self.thread, "turnId": turn }))
-            .map(drop)
     }
 
     fn start_job(&mut self, job: impl Future<Output = Result<()>> + 'a) {

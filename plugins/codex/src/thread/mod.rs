@@ -54,18 +54,24 @@ pub fn note_compaction(turn: &Turn) -> Result<()> {
 impl Thread {
     pub async fn open(turn: &Turn, settings: &Settings) -> Result<Self> {
         let bound: Option<Binding> = Session.get(BINDING)?;
+        if let Some(warning) = settings.warning().filter(|_| bound.is_none()) {
+            turn.emit(&Event::Notice(warning));
+        }
         let server = connect(bound.as_ref(), settings).await?;
         let model = &turn.models()[0];
         let relay = Relay::new(&server.info.relay_command, settings.relays_permission_requests());
         let mut params = settings.app_server.added_to(json!({
             "cwd": server.info.workspace,
             "modelProvider": config::PROVIDER,
-            "sandbox": settings.app_server.sandbox,
+            "sandbox": settings.app_server.sandbox(),
             "developerInstructions": turn.system_prompt(),
             "config": config::of(&server.info, model, settings, &relay)?,
         }));
-        let (tools, loaded_with) =
-            (dynamic::namespaces(&server, &model.name).await?, digest(params.clone()));
+        let (tools, loaded_with) = (
+            dynamic::namespaces(&server, &model.name, &settings.codex_dynamic_tools_exclude)
+                .await?,
+            digest(params.clone()),
+        );
         let mut binding = Binding {
             thread: String::new(),
             tools: digest(tools.clone()),

@@ -3,7 +3,7 @@
 use headstall_sdk::{Message, Part};
 use serde_json::{Value, json};
 
-/// A tenth of the smallest window that Codex knows would do for a summary; this is about half.
+/// About 100,000 tokens, which leaves most of a window free.
 const MAX_BYTES: usize = 400 << 10;
 /// As in pi's summaries.
 const MAX_RESULT_BYTES: usize = 2_000;
