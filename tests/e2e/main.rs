@@ -31,6 +31,7 @@ mod pi;
 mod pi_compaction;
 mod plugin_files;
 mod plugin_tools;
+mod programs;
 mod prompt;
 mod protocols;
 mod provider_errors;

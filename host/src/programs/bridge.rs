@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::io;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use axum::body::{Body, to_bytes};
@@ -27,6 +28,8 @@ use crate::sandbox::RelayedCall;
 
 /// A relay takes one for each tool call that is waiting for its hooks.
 const MAX_CONNECTIONS: usize = 64;
+/// For when the host has run out of file handles.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const MODEL_ROUTES: &str = "/model";
 
 /// The turn that a program is working for.
@@ -89,7 +92,11 @@ impl Bridge {
 impl Desk {
     async fn accept(self: Arc<Self>, listener: TcpListener) {
         let mut connections = JoinSet::new();
-        while let Ok((stream, _)) = listener.accept().await {
+        loop {
+            let Ok((stream, _)) = listener.accept().await else {
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+                continue;
+            };
             let _ = stream.set_nodelay(true);
             let desk = self.clone();
             let service = service_fn(move |request: Request<_>| {

@@ -60,20 +60,22 @@ impl Harness for Codex {
         let settings: Settings = headstall_sdk::config()?;
         thread::note_prompt(turn)?;
         let thread = turn.until_cancelled(Thread::open(turn, &settings)).await?;
-        let (mut input, mut models) = (run::input_of(&turn.input()), turn.models());
-        loop {
-            let task = Task::Answer {
-                model: models.remove(0),
-                input: Value::Array(std::mem::take(&mut input)),
-            };
-            match Run::new(turn, &thread, &settings).see_through(task).await {
-                // The thread has the prompt and all that was done, so the next model goes on from there.
-                Err(cause) if !models.is_empty() && failure::is_the_providers(&cause) => {
-                    turn.emit(&Event::Fallback(Fallback { model: models[0].id.clone(), cause }));
+        let models = turn.models();
+        let answer = |model, input| {
+            Run::new(turn, &thread, &settings).see_through(Task::Answer { model, input })
+        };
+        let mut outcome = answer(&models[0], run::input_of(&turn.input())).await;
+        for model in &models[1..] {
+            match outcome {
+                Err(cause) if failure::is_the_providers(&cause) => {
+                    turn.emit(&Event::Fallback(Fallback { model: model.id.clone(), cause }));
                 }
-                outcome => return outcome,
+                _ => break,
             }
+            // The thread has the prompt, and all that was done about it.
+            outcome = answer(model, Vec::new()).await;
         }
+        outcome
     }
 
     async fn compact(turn: &Turn, focus: Option<&str>) -> Result<()> {

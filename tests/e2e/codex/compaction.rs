@@ -68,7 +68,7 @@ fn one_that_fails_or_takes_too_long_is_reported_and_loses_nothing() {
 fn an_interrupt_that_is_not_confirmed_retires_the_process() {
     let deaf = faults::through(on_codex(), "sed -u '/turn.interrupt/d' | \"$CODEX\" \"$@\"");
     let resident =
-        Resident::as_it_is(deaf.with_settings("codex", json!({ "compactionTimeoutMs": 500 })));
+        Resident::new(deaf.with_settings("codex", json!({ "compactionTimeoutMs": 500 })));
     resident.play("one", [say("first answer")]);
     assert_eq!(
         resident.play("/compact", [Reply::Stalled(Vec::new())])["error"]["code"],

@@ -50,7 +50,7 @@ fn an_interrupt_or_the_hosts_death_leaves_no_process_and_the_session_goes_on() {
 
 #[test]
 fn commands_end_with_their_turn_though_codex_stays() {
-    let resident = Resident::new(on_codex());
+    let resident = resident(on_codex());
     let world = &resident.world;
     resident.play("zero", [say("hi")]);
     let idle = processes(world);

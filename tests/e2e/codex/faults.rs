@@ -57,8 +57,7 @@ fn each_fault_is_a_clear_error_and_the_next_turn_has_the_prompt() {
 #[test]
 fn after_a_crash_in_a_turn_a_resident_host_starts_codex_again_with_its_hooks() {
     let world = with_policy(on_codex(), json!({ "sandbox": "danger-full-access" }));
-    let resident =
-        Resident::new(world.with_rules(json!([{ "match": "marker", "action": "deny" }])));
+    let resident = resident(world.with_rules(json!([{ "match": "marker", "action": "deny" }])));
     let crashed = resident.play("one", [shell("kill -9 $PPID")]);
     assert_eq!(crashed["error"]["code"], "program_failed");
     assert_eq!(resident.play("two", [shell("touch marker"), say("done")])["text"], "done");

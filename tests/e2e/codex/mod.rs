@@ -10,10 +10,7 @@ mod proxy;
 mod threads;
 mod tools;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-
-use headstall::{Config, Home, Host, TenantId, TurnRequest, Unattended};
 
 use crate::support::*;
 
@@ -126,31 +123,7 @@ fn native_codex() -> std::path::PathBuf {
     target.join("bin/codex").canonicalize().unwrap()
 }
 
-/// A host that stays up between turns.
-struct Resident {
-    world: World,
-    host: Host,
-    runtime: tokio::runtime::Runtime,
-}
-
-impl Resident {
-    fn new(world: World) -> Self {
-        Self::as_it_is(world.with_codex_at(native_codex()))
-    }
-
-    fn as_it_is(world: World) -> Self {
-        let builder = Host::builder(Home::open(world.home()).unwrap())
-            .config(Config::load(world.config_file()).unwrap())
-            .helper(env!("CARGO_BIN_EXE_headstall"));
-        let runtime = tokio::runtime::Runtime::new().unwrap();
-        Self { host: runtime.block_on(builder.build()).unwrap(), world, runtime }
-    }
-
-    fn play(&self, text: &str, replies: impl IntoIterator<Item = Reply>) -> Value {
-        self.world.model.will(replies);
-        let request =
-            TurnRequest::new(text).session("s".parse().unwrap()).workspace(self.world.workspace());
-        let tenant = self.host.tenant(TenantId::local());
-        json!(self.runtime.block_on(tenant.run(request, Arc::new(Unattended))))
-    }
+/// Its Codex is the bare binary, which needs no Node.js on this process's `PATH`.
+fn resident(world: World) -> Resident {
+    Resident::new(world.with_codex_at(native_codex()))
 }

@@ -142,7 +142,7 @@ fn a_lost_thread_is_seeded_again() {
 #[test]
 fn a_resident_host_keeps_its_codex_until_another_process_runs_the_session() {
     let resident =
-        Resident::new(on_codex().with_rules(json!([{ "match": "marker", "action": "deny" }])));
+        resident(on_codex().with_rules(json!([{ "match": "marker", "action": "deny" }])));
     let world = &resident.world;
     assert_eq!(resident.play("one", [say("first answer")])["text"], "first answer");
     world.write("SOUL.md", "You are a mule.");
@@ -162,7 +162,7 @@ fn a_resident_host_keeps_its_codex_until_another_process_runs_the_session() {
 
 #[test]
 fn an_idle_codex_is_ended() {
-    let resident = Resident::new(on_codex().with_limit("programIdleMs", 50));
+    let resident = resident(on_codex().with_limit("programIdleMs", 50));
     resident.play("one", [say("first answer")]);
     wait_until(|| processes(&resident.world) == 0);
     assert_eq!(resident.play("two", [say("hi")])["text"], "hi");

@@ -3,6 +3,7 @@
 mod guests;
 mod model;
 mod replies;
+mod resident;
 mod terminal;
 mod turn;
 mod world;
@@ -12,6 +13,7 @@ pub use serde_json::{Value, json};
 pub use self::guests::{build_plugin, checkout, npm_program, search_path, wat_hook};
 pub use self::model::Model;
 pub use self::replies::{APIS, Api, Part, Reply, call, say};
+pub use self::resident::Resident;
 pub use self::terminal::Terminal;
 pub use self::turn::{Called, Finished, Running};
 pub use self::world::World;

@@ -21,8 +21,8 @@ use crate::settings::Settings;
 use crate::thread::{self, Thread};
 use crate::{dynamic, failure};
 
-pub enum Task {
-    Answer { model: ModelInfo, input: Value },
+pub enum Task<'a> {
+    Answer { model: &'a ModelInfo, input: Vec<Value> },
     Compact,
 }
 
@@ -100,7 +100,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    pub async fn see_through(mut self, task: Task) -> Result<String> {
+    pub async fn see_through(mut self, task: Task<'_>) -> Result<String> {
         self.begin(task)?;
         let followed = self.follow().await;
         self.waits.clear();

@@ -2,6 +2,7 @@
 
 mod contract;
 mod excess;
+mod programs;
 
 use headstall_sdk::compatibility::Execution;
 use headstall_sdk::model::Request;
@@ -43,6 +44,10 @@ impl Harness for TestHarness {
 
     async fn run_turn(turn: &Turn) -> Result<String> {
         let prompt = Part::join_text(&turn.input());
+        if let Some((act, line)) = prompt.strip_prefix("sh ").and_then(|rest| rest.split_once(": "))
+        {
+            return programs::perform(act, line).await;
+        }
         match prompt.strip_prefix("excess: ") {
             Some(act) => excess::perform(act, turn).await,
             None => contract::perform(&prompt, turn).await,

@@ -1,0 +1,61 @@
+//! The `program` import, on a harness that drives `sh`.
+
+use crate::support::*;
+
+fn with_shell() -> World {
+    World::new()
+        .with_harness("baler", "[programs.sh]")
+        .with_defaults(json!({ "agentRuntime": { "id": "baler" } }))
+}
+
+#[test]
+fn a_program_needs_its_section_and_a_stranger_needs_the_jail() {
+    let unlisted = World::new().on_test_harness();
+    unlisted.run("sh keep: echo hi").assert_failed(1, "denied", &["add [programs.sh]"]);
+    let unjailed =
+        with_shell().with(json!({ "programs": { "bwrap": { "command": "/nonexistent/bwrap" } } }));
+    unjailed.run("sh keep: echo hi").assert_failed(
+        1,
+        "runtime_unavailable",
+        &["bubblewrap", "acceptDigest"],
+    );
+}
+
+#[test]
+fn a_child_lasts_only_if_it_is_kept_and_its_harness_does_not_trap() {
+    let resident = Resident::new(with_shell());
+    let turns = [("keep", true), ("drop", false), ("keep", true)];
+    for (act, is_new) in turns {
+        assert_eq!(
+            resident.play(&format!("sh {act}: echo hi"), [])["text"],
+            format!("hi new={is_new}")
+        );
+    }
+    assert_eq!(resident.play("sh trap: echo hi", [])["error"]["code"], "plugin_trapped");
+    assert_eq!(resident.play("sh keep: echo hi", [])["text"], "hi new=true");
+}
+
+#[test]
+fn the_relay_needs_the_token_and_a_turn() {
+    let resident = Resident::new(with_shell());
+    let said = |line: &str| resident.play(&format!("sh keep: {line}"), [])["text"].to_string();
+    let relay = "/run/headstall helper relay 2>&1";
+    assert_has(&said(&format!("echo oats | {relay}")), &["oats!"]);
+    assert_has(&said(&format!("echo oats | HEADSTALL_TOKEN=x {relay}")), &["the token is wrong"]);
+
+    said(&format!(
+        "echo later; until [ -e go ]; do sleep 0.01; done; echo oats | {relay} | cat >out"
+    ));
+    resident.world.write("go", "");
+    wait_until(|| resident.world.read("out").is_some_and(|out| out.contains("no turn is running")));
+}
+
+#[test]
+fn a_program_that_does_not_read_cannot_be_sent_lines_without_end() {
+    let world = with_shell().with_limit("programLineMib", 1);
+    world.run("sh flood: echo hi; sleep 600").assert_failed(
+        1,
+        "limit_exceeded",
+        &["programLineMib"],
+    );
+}
