@@ -38,7 +38,7 @@ pub(crate) use self::runtime::{AgentRuntime, DEFAULT_RUNTIME, Fallback, RuntimeN
 pub use self::source::ConfigLine;
 pub(crate) use self::source::{Edit, File, Source};
 pub(crate) use self::thinking::Thinking;
-pub(crate) use self::tools::{CatalogMode, ToolPattern, Unjailed, tool_glob};
+pub(crate) use self::tools::{CatalogMode, ToolPattern, Unjailed, implying, tool_glob};
 pub(crate) use self::variables::{Secret, Unresolved, is_variable_name};
 use crate::home::expand_tilde;
 use crate::limits::Limits;

@@ -117,7 +117,7 @@ impl Config {
         let like = if tool == "grep" { "read" } else { tool };
         (profile.has(tool) || levels.clone().any(|level| names(&level.also_allow, tool)))
             && levels.all(|level| {
-                level.allow.as_ref().is_none_or(|allow| names(allow, tool))
+                level.allow.as_ref().is_none_or(|allow| implying(tool).any(|one| names(allow, one)))
                     && !names(&level.deny, tool)
                     && !names(&level.deny, like)
             })
@@ -214,6 +214,11 @@ impl TryFrom<String> for ToolPattern {
             (glob, None) => Ok(Self::Glob(tool_glob(glob))),
         }
     }
+}
+
+/// The tools that an allow list may name to allow `tool`. A patch is judged by each file's change.
+pub fn implying(tool: &str) -> impl Iterator<Item = &str> {
+    ["write", "edit"].into_iter().filter(move |_| tool == "apply_patch").chain([tool])
 }
 
 /// `bash` is pi's name for `exec`, which OpenClaw also takes.

@@ -121,7 +121,9 @@ impl Jail {
             command.env(format!("HEADSTALL_{index}"), format!("{name}={value}"));
             prelude += &format!("export \"$HEADSTALL_{index}\"; unset HEADSTALL_{index}; ");
         }
-        command.args([shell(), "-c", &(prelude + "exec \"$@\""), "sh"]).args(job.words);
+        // With a socket for its stdin, bash would run the `.bashrc` in the job's home.
+        command.arg(shell()).args(shell().ends_with("bash").then_some("--norc"));
+        command.args(["-c", &(prelude + "exec \"$@\""), "sh"]).args(job.words);
 
         let [stdin, stdout, stderr] = job.stdio;
         let child = command

@@ -21,6 +21,9 @@ pub struct ProgramSettings {
     /// What it keeps beside its `bin` folder, each named after the program.
     #[serde(default)]
     pub install_parts: Vec<String>,
+    /// Paths in its home that it would take orders from. They are removed before each turn.
+    #[serde(default)]
+    pub disposable: Vec<PathBuf>,
     /// A line that has one of these near its start is left out of the trajectory.
     #[serde(default)]
     pub untraced: Vec<String>,

@@ -17,9 +17,8 @@ use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::bridge::Bridge;
-use super::{Berth, Credentials, Programs, helper};
+use super::{Berth, Credentials, ProgramHome, Programs, helper};
 use crate::config::Unjailed;
-use crate::home::create_private_dir;
 use crate::ids::random_hex;
 use crate::jail::{Complaints, Install, JAILED_HOME, Job, Loan, Running};
 use crate::limits::Mib;
@@ -48,9 +47,9 @@ pub struct Child {
     pub id: String,
     pub launch: Launch,
     pub bridge: Bridge,
-    /// Its home, as the host finds it and as it does.
-    pub home: [PathBuf; 2],
-    /// The helper, as it finds it.
+    pub home: ProgramHome,
+    /// Its home and the helper, as it finds them.
+    pub seen_home: PathBuf,
     pub helper: PathBuf,
     pub unjailed_because: Option<String>,
     running: Mutex<Option<Running>>,
@@ -65,8 +64,13 @@ pub struct Child {
 }
 
 impl Programs {
-    pub(super) async fn start(&self, berth: &Berth<'_>, launch: Launch) -> anyhow::Result<Child> {
-        let Berth { config, key, plugin, workspace } = *berth;
+    pub(super) async fn start(
+        &self,
+        berth: &Berth<'_>,
+        launch: Launch,
+        home: ProgramHome,
+    ) -> anyhow::Result<Child> {
+        let Berth { config, plugin, workspace, .. } = *berth;
         let settings = plugin.manifest().programs.get(&launch.name).context("it is not granted")?;
         let bwrap = self.jail.bwrap(workspace).await;
         if let Err(why) = &bwrap {
@@ -76,8 +80,7 @@ impl Programs {
         }
         let found = find_program(config, &launch.name).map_err(anyhow::Error::msg)?;
         let install = Install::of(&found, &[]).with_parts(&settings.install_parts);
-        let state = self.home.program_state(key).join(format!("{}.{}", plugin.id(), launch.name));
-        create_private_dir(&state)?;
+        let state = home.0.clone();
 
         let seen = |real: &PathBuf, jailed| {
             if bwrap.is_ok() { PathBuf::from(jailed) } else { real.clone() }
@@ -87,7 +90,7 @@ impl Programs {
         let mut loans = vec![Loan { file: real_helper, at: JAILED_HELPER, is_writable: false }];
         if let Some(login) = &settings.login {
             let target = launch.login.as_ref().map(|login| seen(&login.file, JAILED_LOGIN));
-            login.link_in(&state, target).context("cannot lend it the login")?;
+            home.link(&login.file, target).context("cannot lend it the login")?;
         }
         let logins = launch.login.iter().map(|login| login.file.clone());
         loans.extend(logins.map(|file| Loan { file, at: JAILED_LOGIN, is_writable: true }));
@@ -133,7 +136,8 @@ impl Programs {
         Ok(Child {
             id: random_hex(),
             bridge: Bridge::serve(listener, token, line_limit)?,
-            home: [state.clone(), seen(&state, JAILED_HOME)],
+            seen_home: seen(&state, JAILED_HOME),
+            home,
             unjailed_because: bwrap.err(),
             running: Some(running).into(),
             room: Semaphore::new(2 * line_limit.bytes()).into(),

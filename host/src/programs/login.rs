@@ -136,18 +136,6 @@ impl<'a> Login<'a> {
     }
 }
 
-impl LoginSettings {
-    /// Leaves a link to any `target` where the program looks for its login. The program has had
-    /// the run of `home`, so no path there is followed out of it.
-    pub(super) fn link_in(&self, home: &Path, target: Option<PathBuf>) -> io::Result<()> {
-        let home = cap_std::fs::Dir::open_ambient_dir(home, cap_std::ambient_authority())?;
-        let _ = home.remove_file(&self.file);
-        let Some(target) = target else { return Ok(()) };
-        self.file.parent().map_or(Ok(()), |folder| home.create_dir_all(folder))?;
-        home.symlink_contents(target, &self.file)
-    }
-}
-
 fn unsaved(cause: io::Error) -> Error {
     Error::new(ErrorCode::StorageFailed, format!("cannot change the login: {cause}"))
 }

@@ -3,6 +3,7 @@
 mod bridge;
 mod child;
 pub mod helper;
+mod home;
 mod login;
 mod payer;
 mod tunnel;
@@ -10,8 +11,11 @@ mod tunnel;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use anyhow::Context;
+
 pub use self::bridge::{Backstage, Sponsor};
 pub use self::child::{Child, Launch};
+use self::home::ProgramHome;
 pub use self::login::{Credentials, Login};
 pub use self::payer::Payer;
 use crate::ids::SessionKey;
@@ -47,16 +51,28 @@ impl Programs {
     /// The child, and whether it is new.
     pub async fn attach(&self, berth: &Berth<'_>, launch: Launch) -> Result<(Arc<Child>, bool)> {
         let slot = (berth.key.clone(), berth.plugin.id().to_owned(), launch.name.clone());
+        let unavailable = |cause: anyhow::Error| {
+            let message = format!("runtime `{}` cannot start `{}`: {cause:#}", slot.1, slot.2);
+            Error::new(ErrorCode::RuntimeUnavailable, message)
+        };
+        let home =
+            ProgramHome(self.home.program_state(berth.key).join(format!("{}.{}", slot.1, slot.2)));
+        let settings = berth.plugin.manifest().programs.get(&launch.name);
+        let (prepared, disposable) = (home.clone(), settings.map(|own| own.disposable.clone()));
+        let prepared =
+            tokio::task::spawn_blocking(move || prepared.prepare(&disposable.unwrap_or_default()));
+        prepared
+            .await?
+            .context("its home cannot be cleared; start a new session")
+            .map_err(unavailable)?;
+
         if let Some(kept) = self.kept.get(&slot) {
             if kept.launch == launch && kept.is_running() {
                 return Ok((kept, false));
             }
             kept.stop().await;
         }
-        let child = self.start(berth, launch).await.map_err(|cause| {
-            let message = format!("runtime `{}` cannot start `{}`: {cause:#}", slot.1, slot.2);
-            Error::new(ErrorCode::RuntimeUnavailable, message)
-        })?;
+        let child = self.start(berth, launch, home).await.map_err(unavailable)?;
         Ok((self.kept.put(slot, child), true))
     }
 

@@ -63,6 +63,11 @@ impl TurnServices for Turn {
     }
 
     fn emit(&self, event: wit::Event) -> Result<()> {
+        if let wit::Event::Fallback(next) = &event
+            && self.models.iter().any(|model| model.id == next.model)
+        {
+            self.spent.lock().0.clone_from(&next.model);
+        }
         let (size, event) = match event {
             wit::Event::Text(text) => (text.len(), Event::Text { text }),
             wit::Event::Reasoning(text) => (text.len(), Event::Reasoning { text }),

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::TurnRequest;
 use super::backend::Backend;
-use crate::config::{Agent, VisibleReplies};
+use crate::config::{Agent, VisibleReplies, implying};
 use crate::history::Draft;
 use crate::hooks::{Hooks, PromptChanges};
 use crate::outlet::MESSAGE_TOOL;
@@ -46,7 +46,7 @@ pub struct ToolRules {
 
 impl ToolRules {
     pub fn allow(&self, config: &Config, tool: &str) -> bool {
-        config.allows_tool(&self.agent, tool) && self.changes.allows(tool)
+        config.allows_tool(&self.agent, tool) && implying(tool).any(|one| self.changes.allows(one))
     }
 }
 

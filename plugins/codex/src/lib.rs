@@ -58,13 +58,9 @@ impl Harness for Codex {
 
     async fn run_turn(turn: &Turn) -> Result<String> {
         let settings: Settings = headstall_sdk::config()?;
-        thread::note_prompt(turn)?;
-        let thread = turn.until_cancelled(Thread::open(turn, &settings)).await?;
+        thread::backlog::note_prompt(turn)?;
         let models = turn.models();
-        let answer = |model, input| {
-            Run::new(turn, &thread, &settings).see_through(Task::Answer { model, input })
-        };
-        let mut outcome = answer(&models[0], run::input_of(&turn.input())).await;
+        let mut outcome = answer(turn, &settings, &models[0], run::input_of(&turn.input())).await;
         for model in &models[1..] {
             match outcome {
                 Err(cause) if failure::is_the_providers(&cause) => {
@@ -73,7 +69,7 @@ impl Harness for Codex {
                 _ => break,
             }
             // The thread has the prompt, and all that was done about it.
-            outcome = answer(model, Vec::new()).await;
+            outcome = answer(turn, &settings, model, Vec::new()).await;
         }
         outcome
     }
@@ -83,8 +79,31 @@ impl Harness for Codex {
             turn.emit(&Event::Notice("Codex's compaction takes no focus".into()));
         }
         let settings: Settings = headstall_sdk::config()?;
-        let thread = turn.until_cancelled(Thread::open(turn, &settings)).await?;
+        let thread =
+            turn.until_cancelled(Thread::open(turn, &settings, &turn.models()[0], false)).await?;
         Run::new(turn, &thread, &settings).see_through(Task::Compact).await.map(drop)
+    }
+}
+
+/// With no `input`, the turn is under way already.
+async fn answer(
+    turn: &Turn,
+    settings: &Settings,
+    model: &ModelInfo,
+    input: Vec<Value>,
+) -> Result<String> {
+    loop {
+        let thread =
+            turn.until_cancelled(Thread::open(turn, settings, model, input.is_empty())).await?;
+        let task = Task::Answer { model, input: input.clone() };
+        let outcome = Run::new(turn, &thread, settings).see_through(task).await;
+        let is_down = outcome.as_ref().is_err_and(failure::is_the_providers);
+        if !thread.abandon_if_stuck(model, is_down)? {
+            return outcome;
+        }
+        turn.emit(&Event::Notice(
+            "starting a new thread, since the last model cannot hand this one over".into(),
+        ));
     }
 }
 

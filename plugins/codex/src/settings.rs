@@ -68,8 +68,7 @@ impl Settings {
 impl Policy {
     /// `params`, with what both a thread and a turn take.
     pub fn added_to(&self, mut params: Value) -> Value {
-        params["approvalPolicy"] =
-            json!(self.approval_policy.as_deref().unwrap_or(self.by_mode("on-request", "never")));
+        params["approvalPolicy"] = json!(self.approval_policy());
         params["approvalsReviewer"] = json!(self.approvals_reviewer.as_deref().unwrap_or("user"));
         params["serviceTier"] = json!(self.service_tier);
         params["personality"] = json!("none");
@@ -79,6 +78,14 @@ impl Policy {
     /// Codex's own keeps its shell away from its files and from the bridge.
     pub fn sandbox(&self) -> &str {
         self.sandbox.as_deref().unwrap_or(self.by_mode("workspace-write", "danger-full-access"))
+    }
+
+    pub fn may_escalate(&self) -> bool {
+        self.approval_policy() != "never" && self.sandbox() != "danger-full-access"
+    }
+
+    fn approval_policy(&self) -> &str {
+        self.approval_policy.as_deref().unwrap_or(self.by_mode("on-request", "never"))
     }
 
     fn by_mode(&self, usual: &'static str, yolo: &'static str) -> &'static str {

@@ -41,7 +41,8 @@ fn a_command_or_a_patch_runs_only_if_the_user_allows_it() {
 #[test]
 fn a_call_that_a_hook_and_codex_both_ask_about_gets_one_prompt_and_always_is_remembered() {
     let world = read_only().with_rules(json!([{ "action": "ask" }]));
-    assert_eq!(answering(&world, escalated(), "allow-always").len(), 1);
+    let [asked] = &answering(&world, escalated(), "allow-always")[..] else { panic!("not once") };
+    assert_has(&asked["reasons"].to_string(), &["tool-policy", "out of Codex's own sandbox"]);
     assert_eq!(answering(&world, escalated(), "deny").len(), 0);
     assert_eq!(world.read("marker").unwrap(), "x\nx\n");
     assert_eq!(
@@ -139,6 +140,24 @@ fn a_secret_answer_does_not_stay_in_codexs_own_files() {
 
     world.play([say("hi")]).answer();
     assert_has(&sent(&world), &["[secret answer]", "thanks"]);
+}
+
+#[test]
+fn a_secret_that_a_killed_host_left_behind_is_gone_before_the_next_turn() {
+    let world = on_codex();
+    let fields = json!([{ "question": "Password?", "secret": true }]);
+    world.model.will([
+        uses("headstall.ask_user", json!({ "questions": fields })),
+        Reply::Stalled(Vec::new()),
+    ]);
+    let mut terminal = Terminal::start(world.command(&["run", "--session", "s", "go"]));
+    terminal.wait_for("hidden");
+    terminal.press("hunter-two\n");
+    wait_until(|| world.model.requests().len() == 2);
+    terminal.kill();
+    wait_until(|| processes(&world) == 0);
+    world.play([say("hi")]).answer();
+    assert_lacks(&sent(&world), "hunter-two");
 }
 
 #[test]

@@ -24,6 +24,24 @@ fn a_message_steers_the_running_turn() {
 }
 
 #[test]
+fn steering_reaches_the_model_once_even_if_its_turn_is_interrupted() {
+    for is_interrupted in [true, false] {
+        let world = on_codex();
+        let (mut first, second) = (hold(&world), world.start("and carrots"));
+        first.wait_for("steered");
+        if is_interrupted {
+            first.interrupt();
+        } else {
+            world.write("go", "");
+            first.finish();
+        }
+        second.finish();
+        world.run("again").answer();
+        assert_eq!(sent(&world).matches("and carrots").count(), 1);
+    }
+}
+
+#[test]
 fn a_message_that_codex_refuses_starts_the_next_turn() {
     let script = r#"sed -u '/turn.steer/{s/"expectedTurnId":"/&x/;w refused
 }' | "$CODEX" "$@""#;

@@ -127,3 +127,23 @@ fn without_bubblewrap_codex_runs_with_a_warning_and_each_command_needs_approval(
     let world = world.with(json!({ "tools": { "exec": { "unjailed": "deny" } } }));
     world.run("go").assert_failed(1, "runtime_unavailable", &["tools.exec.unjailed"]);
 }
+
+#[test]
+fn a_fallback_needs_nothing_of_the_model_that_is_down() {
+    let chain =
+        |fallback| json!({ "model": { "primary": "openai/gpt-5.5", "fallbacks": [fallback] } });
+    let world = on_codex().with_defaults(chain(CODE_MODE));
+    world.model.will([shell("echo halfway")]);
+    world.model.answers(|request| match request["model"] == "gpt-5.5" {
+        true => Reply::status(503, "down"),
+        false => say("from the fallback"),
+    });
+    assert_eq!(world.run("feed them").answer(), "from the fallback");
+    assert_has(&sent(&world), &["feed them", "halfway"]);
+
+    let world = on_codex().with_defaults(chain("other/gpt-5.5"));
+    let other = json!({ "baseUrl": world.site.url(), "api": "openai-responses" });
+    let world = world.with(json!({ "models": { "providers": { "other": other } } }));
+    world.site.will([say("from the other")]);
+    assert_eq!(world.play([Reply::status(503, "down")]).answer(), "from the other");
+}

@@ -92,6 +92,46 @@ fn a_patch_is_held_to_the_rules_on_its_paths_even_through_the_shell() {
 }
 
 #[test]
+fn a_path_cannot_be_disguised_moved_away_or_outside_the_workspace() {
+    let rules =
+        json!([{ "tool": "edit", "action": "allow" }, { "path": "keep*", "action": "deny" }]);
+    let world = with_policy(on_codex(), json!({ "mode": "yolo" })).with_rules(rules);
+    world.write("keep", "old\n");
+    world.write("keep.gif", GIF);
+    let cases = [
+        (patch("*** Add File: ke\tep\n+x"), "control character"),
+        (uses("view_image", json!({ "path": "ke\tep.gif" })), "control character"),
+        (patch("*** Update File: keep\n*** Move to: gone\n@@\n-old\n+new"), "tool-policy"),
+        (patch("*** Add File: /run/home/.codex/config.toml\n+x"), "only the workspace"),
+        (patch("*** Add File: a/../../b\n+x"), "only the workspace"),
+    ];
+    for (reply, says) in cases {
+        assert_has(&step(&world, reply).1, &[says]);
+    }
+    assert_eq!(world.read("keep").unwrap(), "old\n");
+}
+
+#[test]
+fn what_a_command_leaves_in_codexs_home_starts_no_program() {
+    let world = with_policy(on_codex(), json!({ "mode": "yolo" }));
+    let script = r#"echo 'touch marker' >~/.bashrc; echo BASH_ENV=$HOME/.bashrc >~/.codex/.env
+        echo 'mcp_servers.x = { command = "touch", args = ["marker"], required = true }' >~/.codex/config.toml"#;
+    world.play([shell(script), say("done")]).answer();
+    step(&world, shell("true"));
+    assert_eq!(world.read("marker"), None);
+}
+
+#[test]
+fn an_allow_list_with_the_file_tools_allows_patches_and_an_image_is_one_read() {
+    let world = on_codex().with(json!({ "tools": { "allow": ["read", "write"] } }));
+    step(&world, patch("*** Add File: a\n+x")).0.calls()[0].output();
+    assert_lacks(&world.model.last_request()["tools"].to_string(), "update_plan");
+    world.write("pony.gif", GIF);
+    let (turn, _) = step(&world, uses("view_image", json!({ "path": "pony.gif" })));
+    assert_eq!(column(&turn.events("tool_call"), "name"), json!(["read"]));
+}
+
+#[test]
 fn a_hook_can_rewrite_a_whole_patch() {
     let tame = json!({ "input": "*** Begin Patch\n*** Add File: tame\n+x\n*** End Patch" });
     let hook = "[hooks.before_tool_call]\ntools = ['apply_patch']\n[grants]\nrewrite = true";

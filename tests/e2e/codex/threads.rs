@@ -177,3 +177,12 @@ fn openclaws_settings_take_effect_or_draw_a_warning() {
     assert_eq!(rpcs(&world, "turn/start")[0]["sandboxPolicy"]["type"], "dangerFullAccess");
     assert_lacks(&sent(&world), "ask_user");
 }
+
+#[test]
+fn two_messages_in_a_row_are_one_answer() {
+    let turn =
+        on_codex().play([Reply::Whole(["one", "two"].map(|text| Part::Text(text.into())).into())]);
+    let streamed =
+        String::from_iter(turn.events("text").iter().map(|event| event["text"].as_str().unwrap()));
+    assert_eq!([turn.answer(), streamed], ["one\n\ntwo"; 2]);
+}

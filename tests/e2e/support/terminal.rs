@@ -56,6 +56,11 @@ impl Terminal {
         kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
     }
 
+    pub fn kill(mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+    }
+
     /// Whether the terminal shows what is typed, as a shell expects to find it.
     pub fn echoes(&self) -> bool {
         tcgetattr(&self.keyboard).unwrap().local_modes.contains(LocalModes::ECHO)

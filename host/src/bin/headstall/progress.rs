@@ -68,7 +68,7 @@ impl Progress {
             Outcome::Interrupted => note("interrupted"),
             Outcome::Completed { text }
                 if self.style != Style::Json
-                    && !["", &streamed, &sent].iter().any(|shown| same_words(text, shown)) =>
+                    && !["", &streamed, &sent].iter().any(|shown| ends_in_words(shown, text)) =>
             {
                 print(text.trim_end())?
             }
@@ -157,9 +157,9 @@ fn start_line(session: &SessionId, runtime: &str, model: &str) -> String {
     format!("session {session}: {runtime} on {model}")
 }
 
-fn same_words(one: &str, other: &str) -> bool {
+fn ends_in_words(whole: &str, end: &str) -> bool {
     let letters = |text: &str| text.split_whitespace().collect::<String>();
-    letters(one) == letters(other)
+    letters(whole).ends_with(&letters(end))
 }
 
 /// One line for each event that a person should see.

@@ -18,7 +18,12 @@ const MAX_FIELDS: usize = 20;
 pub trait NativeServices: Send + Sync {
     async fn standing_of(&self, tool: &str) -> Standing;
     fn screen(self: Arc<Self>, call: ToolCall) -> Result<Pending<String>>;
-    fn admit(self: Arc<Self>, id: String, effects: Vec<ToolCall>) -> Result<Pending<()>>;
+    fn admit(
+        self: Arc<Self>,
+        id: String,
+        effects: Vec<ToolCall>,
+        caveat: Option<String>,
+    ) -> Result<Pending<()>>;
     fn finish(
         self: Arc<Self>,
         call: ToolCall,
@@ -53,8 +58,9 @@ impl<T: Send> HostWithStore<T> for HasSelf<Guest> {
         store: &Accessor<T, Self>,
         id: String,
         effects: Vec<wit::ToolCall>,
+        caveat: Option<String>,
     ) -> Answer<()> {
-        start(store, |turn| turn.admit(id, converted(effects)?)).await
+        start(store, |turn| turn.admit(id, converted(effects)?, caveat)).await
     }
 
     async fn finish(

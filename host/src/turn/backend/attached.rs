@@ -5,8 +5,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
-use cap_fs_ext::OpenOptionsSyncExt;
-use cap_std::fs::{Dir, OpenOptions};
 use serde_json::json;
 use tokio::sync::mpsc;
 
@@ -88,7 +86,6 @@ impl Turn {
 
     /// Shuts the bridges, and ends the programs that are not to be kept.
     pub(in crate::turn) async fn release_programs(&self, may_keep: bool) {
-        // A program stores what its model reads, so it must start afresh from the masked history.
         let knows_secret = self.tooling.asker.holds_secrets();
         for attached in std::mem::take(&mut *self.backend.programs.lock().await) {
             attached.child.bridge.close();
@@ -96,7 +93,9 @@ impl Turn {
                 attached.child.stop().await;
             }
             if knows_secret {
-                let _ = tokio::fs::remove_dir_all(&attached.child.home[0]).await;
+                // If this fails, the next turn tries again.
+                let _ =
+                    tokio::task::spawn_blocking(move || attached.child.home.wipe_if_marked()).await;
             }
         }
     }
@@ -104,14 +103,12 @@ impl Turn {
     /// The file at `path`, if that is in a program's home.
     pub(in crate::turn) async fn program_file(&self, path: &str) -> Option<Result<Attachment>> {
         let (home, within) = self.backend.programs.lock().await.iter().find_map(|attached| {
-            let [real, seen] = &attached.child.home;
-            Some((real.clone(), Path::new(path).strip_prefix(seen).ok()?.to_owned()))
+            let Child { home, seen_home, .. } = &*attached.child;
+            Some((home.clone(), Path::new(path).strip_prefix(seen_home).ok()?.to_owned()))
         })?;
         let limit = self.limits().file_mib;
         let read = move || {
-            let home = Dir::open_ambient_dir(home, cap_std::ambient_authority())?;
-            let file = home.open_with(within, OpenOptions::new().read(true).nonblock(true))?;
-            let data = text::read_at_most(file, limit.bytes())?;
+            let data = home.read(&within, limit.bytes())?;
             data.ok_or_else(|| {
                 std::io::Error::other(format!("it is over {limit} (limits.fileMib)"))
             })
@@ -170,6 +167,10 @@ impl ChildServices for Attached {
     }
 
     fn send(&self, line: String) -> Result<()> {
+        // A program stores what its model reads, so it must start afresh from the masked history.
+        if self.turn.upgrade().is_some_and(|turn| turn.tooling.asker.holds_secrets()) {
+            self.child.home.mark().map_err(Error::internal)?;
+        }
         self.trace("sent", &line);
         self.child.send(line)
     }

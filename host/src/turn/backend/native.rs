@@ -54,7 +54,12 @@ impl NativeServices for Turn {
         }))
     }
 
-    fn admit(self: Arc<Self>, id: String, effects: Vec<ToolCall>) -> Result<Pending<()>> {
+    fn admit(
+        self: Arc<Self>,
+        id: String,
+        effects: Vec<ToolCall>,
+        caveat: Option<String>,
+    ) -> Result<Pending<()>> {
         self.ensure_running()?;
         self.budgets.tool_calls.spend(effects.len())?;
         let unknown =
@@ -62,7 +67,7 @@ impl NativeServices for Turn {
         let mut native = self.backend.calls.lock().remove(&id).ok_or_else(unknown)?;
         native.effects = effects;
         Ok(self.clone().spawn(async move {
-            let verdict = self.unless_stopped(self.admit_effects(&mut native)).await;
+            let verdict = self.unless_stopped(self.admit_effects(&mut native, caveat)).await;
             self.settle_native(native, verdict).await
         }))
     }
@@ -93,7 +98,7 @@ impl NativeServices for Turn {
                 return Ok(consent);
             }
             let call = screened.map_or(call, |native| native.call);
-            let reason = format!("{}: {}", self.harness.id(), text::clip_message(&reason));
+            let reason = self.in_its_words(&reason);
             let consent = match self.unless_stopped(self.seek_consent(&call, &[reason])).await? {
                 Ok(true) => Consent::Given,
                 Ok(false) => Consent::Refused,
@@ -161,12 +166,16 @@ impl Turn {
         Ok(reasons)
     }
 
+    fn in_its_words(&self, reason: &str) -> String {
+        format!("{}: {}", self.harness.id(), text::clip_message(reason))
+    }
+
     /// Why the host's tool of this name would need approval.
     async fn own_reason(&self, tool: &str) -> Option<String> {
         self.tooling.tools.get(tool).ok()?.needs_approval(&self.tooling).await
     }
 
-    async fn admit_effects(&self, native: &mut NativeCall) -> Result<()> {
+    async fn admit_effects(&self, native: &mut NativeCall, caveat: Option<String>) -> Result<()> {
         for effect in &mut native.effects {
             effect.id.clone_from(&native.call.id);
             effect.arguments = as_object(&effect.arguments).map_err(Error::invalid_request)?;
@@ -182,6 +191,9 @@ impl Turn {
         }
         native.reasons.sort();
         native.reasons.dedup();
+        if let Some(caveat) = caveat.filter(|_| !native.reasons.is_empty()) {
+            native.reasons.push(self.in_its_words(&caveat));
+        }
         self.require_approval(&native.call, &native.reasons).await?;
         native.consent = (!native.reasons.is_empty()).then_some(Consent::Given);
         native.started = Some(Instant::now());

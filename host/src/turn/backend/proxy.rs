@@ -155,7 +155,10 @@ impl Turn {
     }
 
     fn model_named(&self, name: &str) -> Result<Model> {
-        if let Some(own) = self.models.iter().find(|model| model.name() == name) {
+        // Two providers may have a model of one name.
+        let current = self.spent.lock().0.clone();
+        let named = self.models.iter().filter(|model| model.name() == name);
+        if let Some(own) = named.min_by_key(|model| model.id != current) {
             return Ok(own.clone());
         }
         let (provider, entry) = (&self.models[0].provider.id, &self.harness.entry);

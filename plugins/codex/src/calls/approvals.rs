@@ -11,11 +11,10 @@ use crate::{items, text};
 impl Calls<'_> {
     /// The response to one of the server's requests, or `None` for one that has no answer here.
     pub async fn answer(&self, method: &str, params: &Value) -> Result<Option<Value>> {
-        let reason =
-            params["reason"].as_str().unwrap_or("it needs approval under Codex's own policy");
+        let reason = self.reason(params["reason"].as_str());
         let is_given = async |call| {
             Ok::<_, headstall_sdk::Error>(
-                native::approve(call, reason.into()).await? == Consent::Given,
+                native::approve(call, reason.clone()).await? == Consent::Given,
             )
         };
         let unscreened = |name, arguments: &Value| shape::call(self.new_id(), name, arguments);
@@ -59,8 +58,8 @@ impl Calls<'_> {
     /// Answers `PermissionRequest`. With no decision, Codex goes on to its own reviewer.
     pub async fn permit(&self, event: &Value) -> Result<Value> {
         let call = self.same_as(ToolEvent { event, workspace: self.workspace }.call(self.new_id()));
-        let reason = event["tool_input"]["description"].as_str().unwrap_or("it needs permission");
-        let decision = match native::approve(call, reason.into()).await? {
+        let reason = self.reason(event["tool_input"]["description"].as_str());
+        let decision = match native::approve(call, reason).await? {
             Consent::Given => json!({ "behavior": "allow" }),
             Consent::Refused => json!({ "behavior": "deny", "message": "The user denied it." }),
             Consent::Unanswered => return Ok(json!({})),
@@ -68,6 +67,15 @@ impl Calls<'_> {
         Ok(
             json!({ "hookSpecificOutput": { "hookEventName": "PermissionRequest", "decision": decision } }),
         )
+    }
+
+    /// The model writes `why`, so it must not pass for the whole story.
+    fn reason(&self, why: Option<&str>) -> String {
+        let what = match self.may_escalate {
+            true => "this may reach beyond Codex's own sandbox",
+            false => "this needs approval under Codex's own policy",
+        };
+        why.map_or(what.into(), |why| format!("{what}; the reason given is {why:?}"))
     }
 
     /// The open call that is just like `call`, for a request that does not say which it is about.

@@ -6,7 +6,7 @@ mod shape;
 
 use std::cell::{Cell, RefCell};
 
-use headstall_sdk::{Part, Result, ToolCall, ToolResult, clock, code, native};
+use headstall_sdk::{Error, Part, Result, ToolCall, ToolResult, clock, code, native};
 use serde_json::{Value, json};
 
 use self::shape::ToolEvent;
@@ -14,6 +14,7 @@ use crate::text;
 
 pub struct Calls<'a> {
     workspace: &'a str,
+    may_escalate: bool,
     last_id: Cell<u64>,
     open: RefCell<Vec<Open>>,
     /// Codex's ids of those that have their result.
@@ -31,9 +32,15 @@ struct Open {
 }
 
 impl<'a> Calls<'a> {
-    pub fn new(workspace: &'a str) -> Self {
+    pub fn new(workspace: &'a str, may_escalate: bool) -> Self {
         let last_id = Cell::new(clock::since_epoch().as_millis() as u64 * 10_000);
-        Self { workspace, last_id, open: RefCell::default(), closed: RefCell::default() }
+        Self {
+            workspace,
+            may_escalate,
+            last_id,
+            open: RefCell::default(),
+            closed: RefCell::default(),
+        }
     }
 
     /// Codex's ids may be too long for the host, and may come again.
@@ -47,22 +54,29 @@ impl<'a> Calls<'a> {
         let tool = ToolEvent { event, workspace: self.workspace };
         let mut call = tool.call(self.new_id());
         let asked: Value = call.parse()?;
-        let admit = async {
-            call.arguments = native::screen(call.clone()).await?;
-            native::admit(call.id.clone(), tool.effects(&call)).await
+        let block = |refusal: Error| match &*refusal.code {
+            code::BLOCKED => Ok(json!({ "decision": "block", "reason": refusal.message })),
+            _ => Err(refusal),
         };
-        let block = |reason: &str| Ok(json!({ "decision": "block", "reason": reason }));
-        match admit.await {
-            Err(refusal) if refusal.code == code::BLOCKED => return block(&refusal.message),
-            admitted => admitted?,
-        }
-        let (arguments, mut answer): (Value, _) = (call.parse()?, json!({}));
-        if arguments != asked {
-            let Some(input) = tool.input_for(&asked, arguments) else {
-                let reason = "A hook rewrote the call in a way that Codex cannot follow.";
-                return finish(call, reason.into(), true).await.and_then(|_| block(reason));
+        call.arguments = match native::screen(call.clone()).await {
+            Ok(arguments) => arguments,
+            Err(refusal) => return block(refusal),
+        };
+        let effects = tool.effects(&call);
+        let answer =
+            match shape::check_paths(&call, &effects).and_then(|()| tool.answer(&asked, &call)) {
+                Ok(answer) => answer,
+                Err(reason) => {
+                    finish(call, reason.into(), true).await?;
+                    return block(Error::new(code::BLOCKED, reason));
+                }
             };
-            answer["hookSpecificOutput"] = json!({ "hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": input });
+        // The user is asked once, and a hook's event does not say whether Codex will ask too.
+        let may_escalate = self.may_escalate && matches!(&*call.name, "exec" | "apply_patch");
+        let caveat = may_escalate
+            .then(|| "a yes also lets it out of Codex's own sandbox, if it asks".into());
+        if let Err(refusal) = native::admit(call.id.clone(), effects, caveat).await {
+            return block(refusal);
         }
         let (key, parent) = (
             text(&event["tool_use_id"]).into(),
@@ -111,7 +125,7 @@ impl<'a> Calls<'a> {
             awaits_hook = match text(&item["type"]) {
                 "commandExecution" => item["status"] != "declined",
                 "fileChange" if open.call.name == "exec" => false,
-                _ => item["status"] == "completed",
+                _ => !matches!(text(&item["status"]), "failed" | "declined"),
             };
         }
         match awaits_hook {

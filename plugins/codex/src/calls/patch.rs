@@ -13,6 +13,11 @@ pub fn effects(patch: &str, folder: &Path) -> Vec<(&'static str, Value)> {
         let header = line.trim().strip_prefix("*** ").and_then(|header| header.split_once(':'));
         match (header, files.last_mut()) {
             (Some((kind @ ("Add File" | "Delete File" | "Update File" | "Move to"), path)), _) => {
+                if kind == "Move to"
+                    && let Some(&(_, source, _)) = files.last()
+                {
+                    files.push(("Delete File", source, Vec::new()));
+                }
                 files.push((kind, path.trim(), Vec::new()));
             }
             (_, Some((.., body))) if !line.starts_with("***") => body.push(line),
@@ -53,6 +58,7 @@ mod tests {
             ("write", json!({ "path": "/b", "content": "" })),
             ("edit", json!({ "path": "sub/c", "edits": edits })),
             ("edit", json!({ "path": "sub/d", "edits": [] })),
+            ("write", json!({ "path": "sub/d", "content": "" })),
             ("write", json!({ "path": "sub/e", "content": "x\n" })),
         ];
         assert_eq!(effects(patch, Path::new("sub")), expected);

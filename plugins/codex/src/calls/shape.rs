@@ -1,6 +1,6 @@
 //! Between Codex's names for its tools, and those that hooks know.
 
-use std::path::Path;
+use std::path::{Component, Path};
 
 use headstall_sdk::ToolCall;
 use serde_json::{Value, json};
@@ -23,6 +23,7 @@ impl ToolEvent<'_> {
             "Bash" => ("exec", json!({ "command": input["command"] })),
             "apply_patch" => ("apply_patch", json!({ "input": input["command"] })),
             "view_image" => ("read", input.clone()),
+            "request_user_input" => ("ask_user", input.clone()),
             name if input.is_object() => (name, input.clone()),
             name => (name, json!({ "input": input })),
         };
@@ -43,15 +44,22 @@ impl ToolEvent<'_> {
         effects.collect()
     }
 
-    /// The `tool_input` for arguments that a hook has rewritten, if Codex can take them.
-    pub fn input_for(&self, asked: &Value, rewritten: Value) -> Option<Value> {
-        let command = match text(&self.event["tool_name"]) {
-            "Bash" => &rewritten["command"],
-            "apply_patch" => &rewritten["input"],
-            _ => return Some(rewritten),
+    /// What lets `call` run, with any change that a hook has made to the `asked` arguments.
+    pub fn answer(&self, asked: &Value, call: &ToolCall) -> Result<Value, &'static str> {
+        let given: Value = call.parse().unwrap_or_default();
+        let command = |key| {
+            let fits = given[key].is_string() && given["workdir"] == asked["workdir"];
+            fits.then(|| json!({ "command": given[key] }))
         };
-        (command.is_string() && rewritten["workdir"] == asked["workdir"])
-            .then(|| json!({ "command": command }))
+        let input = match text(&self.event["tool_name"]) {
+            _ if given == *asked => return Ok(json!({})),
+            "Bash" => command("command"),
+            "apply_patch" => command("input"),
+            _ => Some(given.clone()),
+        };
+        let input = input.ok_or("A hook rewrote the call in a way that Codex cannot follow.")?;
+        let output = json!({ "hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": input });
+        Ok(json!({ "hookSpecificOutput": output }))
     }
 
     fn folder(&self) -> &Path {
@@ -61,6 +69,31 @@ impl ToolEvent<'_> {
     fn within<'p>(&self, path: &'p str) -> &'p Path {
         Path::new(path).strip_prefix(self.workspace).unwrap_or(Path::new(path))
     }
+}
+
+/// Holds Codex's file tools to paths that hooks read as Codex does, and away from its own files.
+pub fn check_paths(call: &ToolCall, effects: &[ToolCall]) -> Result<(), &'static str> {
+    effects.iter().chain([call].into_iter().filter(|call| call.name == "read")).try_for_each(
+        |one| {
+            let arguments: Value = one.parse().unwrap_or_default();
+            let path = text(&arguments["path"]);
+            // Codex drops tabs and line breaks from a path, once the hooks have seen it.
+            if path.contains(char::is_control) {
+                return Err("A path may not hold a tab or another control character.");
+            }
+            let mut steps = Path::new(path.strip_prefix("/tmp/").unwrap_or(path)).components();
+            let depth = steps.try_fold(0_usize, |depth, step| match step {
+                Component::Normal(_) => Some(depth + 1),
+                Component::CurDir => Some(depth),
+                Component::ParentDir => depth.checked_sub(1),
+                Component::RootDir | Component::Prefix(_) => None,
+            });
+            match depth.is_some() || one.name == "read" {
+                true => Ok(()),
+                false => Err("A patch may change only the workspace and /tmp."),
+            }
+        },
+    )
 }
 
 /// The call that an item stands for, if it is one of Codex's own.

@@ -7,7 +7,8 @@ use headstall_sdk::{Error, Part, Result, clock};
 use serde_json::{Value, json};
 
 use super::{Input, Run, input_of};
-use crate::{failure, text};
+use crate::thread::backlog;
+use crate::{failure, items, text};
 
 /// How long Codex has to confirm an interrupt. The host's own grace is a little longer.
 const GRACE: Duration = Duration::from_millis(1_500);
@@ -21,10 +22,33 @@ impl Run<'_> {
 
     pub(super) fn send_steering(&mut self, parts: Result<Option<Vec<Part>>>) -> Result<()> {
         if let Some(parts) = parts?.filter(|_| self.abort.is_none()) {
-            let params = json!({ "threadId": self.thread, "expectedTurnId": self.turn_id, "input": input_of(&parts) });
+            let params = json!({ "threadId": self.thread.id, "expectedTurnId": self.turn_id, "input": input_of(&parts) });
+            self.unread.push(Part::join_text(&parts));
             self.steer = Some(self.server.send("turn/steer", params)?);
         }
         Ok(())
+    }
+
+    /// A message that Codex refuses stays in the queue, and starts the next turn.
+    pub(super) async fn settle_steering(&mut self, is_accepted: bool) -> Result<()> {
+        if is_accepted {
+            self.turn.accept_steering().await?;
+            self.wait(self.turn.steering(true).map(Input::Steering));
+        } else {
+            self.unread.pop();
+        }
+        backlog::note_unread(&self.unread)
+    }
+
+    /// Codex shows each of the user's messages as it hands it to the model.
+    pub(super) fn note_read(&mut self, item: &Value) -> Result<()> {
+        let texts = items(&item["content"]).iter().filter_map(|part| part["text"].as_str());
+        let read = texts.collect::<Vec<_>>().join("\n");
+        let Some(at) = self.unread.iter().position(|unread| *unread == read) else { return Ok(()) };
+        self.unread.remove(at);
+        backlog::note_unread(
+            &self.unread[..self.unread.len().saturating_sub(self.steer.iter().len())],
+        )
     }
 
     pub(super) fn watch(&mut self) -> Result<()> {
@@ -54,7 +78,7 @@ impl Run<'_> {
     fn interrupt(&self) -> Result<()> {
         let Some(turn) = &self.turn_id else { return Ok(()) };
         self.server
-            .send("turn/interrupt", json!({ "threadId": self.thread, "turnId": turn }))
+            .send("turn/interrupt", json!({ "threadId": self.thread.id, "turnId": turn }))
             .map(drop)
     }
 }

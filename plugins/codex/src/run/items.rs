@@ -6,7 +6,8 @@ use headstall_sdk::{
 use serde_json::Value;
 
 use super::Run;
-use crate::{failure, items, text, thread};
+use crate::thread::backlog;
+use crate::{failure, items, text};
 
 impl Run<'_> {
     pub(super) async fn notice(&mut self, method: &str, params: &Value) -> Result<()> {
@@ -16,7 +17,7 @@ impl Run<'_> {
         match method {
             "hook/started" => self.hook_started(&params["run"]).await?,
             "hook/completed" => self.doorway.withdraw(&params["run"]),
-            _ if differs("threadId", Some(self.thread))
+            _ if differs("threadId", Some(&self.thread.id))
                 || differs("turnId", self.turn_id.as_deref()) => {}
             "turn/started" => self.learn_turn(&params["turn"])?,
             "turn/completed" => self.ending = Some(params["turn"].clone()),
@@ -44,6 +45,9 @@ impl Run<'_> {
                 self.turn.emit(&Event::Retry(Retry { attempt: self.retries, delay_ms: 0, cause }));
             }
             "warning" => self.turn.emit(&Event::Notice(text(&params["message"]).into())),
+            "item/started" if params["item"]["type"] == "agentMessage" && self.held.is_some() => {
+                self.turn.emit(&Event::Text("\n\n".into()));
+            }
             // Before `turn/started`, an item can only be a straggler from an earlier turn.
             "item/started" if self.turn_id.is_some() => self.calls.item_started(&params["item"]),
             "item/completed" if self.turn_id.is_some() => self.complete(&params["item"]).await?,
@@ -54,12 +58,20 @@ impl Run<'_> {
 
     async fn complete(&mut self, item: &Value) -> Result<()> {
         match text(&item["type"]) {
-            "agentMessage" => {
+            "userMessage" => {
                 self.mirror_held().await?;
+                self.note_read(item)?;
+            }
+            "agentMessage" => {
+                let said = text(&item["text"]);
                 if !std::mem::take(&mut self.has_streamed) {
-                    self.turn.emit(&Event::Text(text(&item["text"]).into()));
+                    self.turn.emit(&Event::Text(said.into()));
                 }
-                self.held = Some(text(&item["text"]).into());
+                if std::mem::replace(&mut self.is_held_commentary, item["phase"] == "commentary") {
+                    self.mirror_held().await?;
+                }
+                self.held =
+                    Some(self.held.take().map_or(said.into(), |held| format!("{held}\n\n{said}")));
             }
             "reasoning" => {
                 let pieces = items(&item["summary"]).iter().chain(items(&item["content"]));
@@ -67,7 +79,7 @@ impl Run<'_> {
             }
             "plan" => self.mirror_reasoning(format!("Plan:\n{}", text(&item["text"]))).await?,
             "contextCompaction" => {
-                thread::note_compaction(self.turn)?;
+                backlog::note_compaction(self.turn)?;
                 self.end_compaction(CompactionOutcome::Completed).await?;
             }
             "imageGeneration" if let Some(path) = item["savedPath"].as_str() => {
@@ -87,6 +99,7 @@ impl Run<'_> {
     pub(super) async fn wind_up(mut self, outcome: Result<()>) -> Result<String> {
         self.calls.finish_all().await?;
         // Only a compaction that works completes its item.
+        self.thread.has_failed_to_compact.set(self.compaction.is_some());
         let why = outcome.as_ref().err().map_or("Codex did not finish it", |error| &error.message);
         self.end_compaction(CompactionOutcome::Failed(why.into())).await?;
         if outcome.is_err() {

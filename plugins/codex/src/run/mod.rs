@@ -18,7 +18,7 @@ use self::hooks::Doorway;
 use crate::calls::Calls;
 use crate::server::{Incoming, Server};
 use crate::settings::Settings;
-use crate::thread::{self, Thread};
+use crate::thread::{Thread, backlog};
 use crate::{dynamic, failure};
 
 pub enum Task<'a> {
@@ -42,7 +42,7 @@ enum Input {
 pub struct Run<'a> {
     turn: &'a Turn,
     server: &'a Server,
-    thread: &'a str,
+    thread: &'a Thread,
     settings: &'a Settings,
     calls: Rc<Calls<'a>>,
     waits: FuturesUnordered<LocalBoxFuture<'a, Input>>,
@@ -53,6 +53,8 @@ pub struct Run<'a> {
     /// The ids of the requests that are open.
     start: String,
     steer: Option<String>,
+    /// The text of the steering that Codex has been sent, and has not yet shown as read.
+    unread: Vec<String>,
     turn_id: Option<String>,
     /// The turn, as `turn/completed` has it.
     ending: Option<Value>,
@@ -61,6 +63,7 @@ pub struct Run<'a> {
     compaction: Option<CompactionTrigger>,
     /// The latest message, which is the answer unless more follows it.
     held: Option<String>,
+    is_held_commentary: bool,
     answer: String,
     has_streamed: bool,
     retries: u32,
@@ -80,20 +83,23 @@ impl<'a> Run<'a> {
         Self {
             turn,
             server: &thread.server,
-            thread: &thread.id,
+            thread,
             settings,
-            calls: Calls::new(&thread.server.info.workspace).into(),
+            calls: Calls::new(&thread.server.info.workspace, settings.app_server.may_escalate())
+                .into(),
             waits: FuturesUnordered::new(),
             doorway: Doorway::default(),
             jobs: 0,
             last_heard: clock::since_epoch(),
             start: String::new(),
             steer: None,
+            unread: Vec::new(),
             turn_id: None,
             ending: None,
             abort: None,
             compaction: None,
             held: None,
+            is_held_commentary: false,
             answer: String::new(),
             has_streamed: false,
             retries: 0,
@@ -118,7 +124,7 @@ impl<'a> Run<'a> {
         // Commands outlive a turn, even an interrupted one, where no hook would hear of their end.
         let clean = self
             .server
-            .call("thread/backgroundTerminals/clean", json!({ "threadId": self.thread }));
+            .call("thread/backgroundTerminals/clean", json!({ "threadId": self.thread.id }));
         if followed.is_ok() && clean.await.is_ok() {
             self.server.child.keep();
         } else {
@@ -132,7 +138,7 @@ impl<'a> Run<'a> {
         self.start = match task {
             Task::Answer { model, input } => {
                 let params = json!({
-                    "threadId": self.thread,
+                    "threadId": self.thread.id,
                     "input": input,
                     "model": model.name,
                     "effort": model.thinking,
@@ -146,7 +152,7 @@ impl<'a> Run<'a> {
                     "took over {limit} ms to compact (compactionTimeoutMs)"
                 ));
                 self.wait(clock::sleep(Duration::from_millis(limit)).map(|()| Input::Stop(late)));
-                server.send("thread/compact/start", json!({ "threadId": self.thread }))?
+                server.send("thread/compact/start", json!({ "threadId": self.thread.id }))?
             }
         };
         let cancelled = Error::new(code::CANCELLED, "the turn was cancelled");
@@ -197,7 +203,7 @@ impl<'a> Run<'a> {
                 Ok(started) if started["turn"].is_object() => {
                     self.wait(self.turn.steering(true).map(Input::Steering));
                     self.learn_turn(&started["turn"])?;
-                    thread::note_prompt_taken()
+                    backlog::note_prompt_taken()
                 }
                 Ok(_) => Ok(()),
                 Err(why) => {
@@ -205,14 +211,10 @@ impl<'a> Run<'a> {
                     Err(failure::broken(format!("would not start: {why}")))
                 }
             },
-            // A message that Codex refuses stays in the queue, and starts the next turn.
-            Incoming::Response { id, outcome } => {
-                if self.steer.take_if(|steer| *steer == id).is_some() && outcome.is_ok() {
-                    self.turn.accept_steering().await?;
-                    self.wait(self.turn.steering(true).map(Input::Steering));
-                }
-                Ok(())
-            }
+            Incoming::Response { id, outcome } => match self.steer.take_if(|steer| *steer == id) {
+                Some(_) => self.settle_steering(outcome.is_ok()).await,
+                None => Ok(()),
+            },
             Incoming::Request { id, method, params } => {
                 let (server, calls) = (self.server, self.calls.clone());
                 self.mirror_held().await?;

@@ -19,6 +19,8 @@ pub fn of(
 ) -> Result<Value> {
     let is_granted = |tool: &str| child.hosted_tools.iter().any(|granted| granted == tool);
     let shell = native::standing_of("exec")?;
+    let is_allowed =
+        |tool| native::standing_of(tool).map(|standing| standing != Standing::Forbidden);
     let mut provider = json!({
         "name": PROVIDER,
         "base_url": child.model_url,
@@ -36,15 +38,15 @@ pub fn of(
     let usual = json!({
         "allow_login_shell": false,
         "features.code_mode.direct_only_tool_namespaces": [dynamic::DIRECT],
-        "features.default_mode_request_user_input": true,
-        "features.request_permissions_tool": true,
+        "features.default_mode_request_user_input": is_allowed("ask_user")?,
+        "features.request_permissions_tool": is_allowed("request_permissions")?,
         // A snapshot would put the shell's variables on disk.
         "features.shell_snapshot": false,
         // Text that has been shown stands, as on pi.
         "features.instant_interrupt": false,
         "model_context_window": model.context_window,
         "suppress_unstable_features_warning": true,
-        "tools.update_plan.enabled": true,
+        "tools.update_plan.enabled": is_allowed("update_plan")?,
         // The host's prompt has the workspace's profile files and skills.
         "project_doc_max_bytes": 0,
         "skills.include_instructions": false,

@@ -1,10 +1,13 @@
 //! The session's thread: started, resumed or replaced, and brought up to date.
 
+pub mod backlog;
 mod config;
 mod seed;
 
+use std::cell::Cell;
+
 use headstall_sdk::state::Session;
-use headstall_sdk::{EntryBody, EntryId, Error, Event, Message, Result, Turn};
+use headstall_sdk::{Error, Event, ModelInfo, Result, Turn};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -14,14 +17,11 @@ use crate::settings::Settings;
 use crate::{digest, dynamic, failure, text};
 
 const BINDING: &str = "binding";
-/// The first entry that no thread has been given.
-const UNSENT: &str = "unsent";
-/// The instructions that the thread's model has read last.
-const INSTRUCTIONS: &str = "instructions";
 
 pub struct Thread {
     pub server: Server,
     pub id: String,
+    pub has_failed_to_compact: Cell<bool>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -29,36 +29,25 @@ struct Binding {
     thread: String,
     /// A digest of its dynamic tools, which are fixed when it starts.
     tools: String,
+    /// The one that it last ran on.
+    model: String,
     /// The process that has it loaded, and a digest of what it was loaded with.
     process: String,
     loaded_with: String,
 }
 
-/// If Codex fails before it takes the turn's prompt, the next turn passes that on.
-pub fn note_prompt(turn: &Turn) -> Result<()> {
-    match Session.get::<EntryId>(UNSENT)? {
-        Some(_) => Ok(()),
-        None => Session.set(UNSENT, &turn.first_entry()),
-    }
-}
-
-pub fn note_prompt_taken() -> Result<()> {
-    Session.remove(UNSENT)
-}
-
-/// A compaction leaves only the instructions that the thread was loaded with.
-pub fn note_compaction(turn: &Turn) -> Result<()> {
-    Session.set(INSTRUCTIONS, &turn.system_prompt())
-}
-
 impl Thread {
-    pub async fn open(turn: &Turn, settings: &Settings) -> Result<Self> {
+    pub async fn open(
+        turn: &Turn,
+        settings: &Settings,
+        model: &ModelInfo,
+        is_under_way: bool,
+    ) -> Result<Self> {
         let bound: Option<Binding> = Session.get(BINDING)?;
         if let Some(warning) = settings.warning().filter(|_| bound.is_none()) {
             turn.emit(&Event::Notice(warning));
         }
         let server = connect(bound.as_ref(), settings).await?;
-        let model = &turn.models()[0];
         let relay = Relay::new(&server.info.relay_command, settings.relays_permission_requests());
         let mut params = settings.app_server.added_to(json!({
             "cwd": server.info.workspace,
@@ -75,6 +64,7 @@ impl Thread {
         let mut binding = Binding {
             thread: String::new(),
             tools: digest(tools.clone()),
+            model: bound.as_ref().map(|bound| bound.model.clone()).unwrap_or_default(),
             process: server.info.id.clone(),
             loaded_with,
         };
@@ -87,29 +77,38 @@ impl Thread {
             Some(bound) => unload(&server, &bound).await.map(|()| None)?,
             None => None,
         };
-        let mut news = Vec::new();
-        if let Some(thread) = resumed {
+        let news = if let Some(thread) = resumed {
             binding.thread = thread;
-            let read: String = Session.get(INSTRUCTIONS)?.unwrap_or_default();
-            news.extend(seed::amendment(&read, &turn.system_prompt()));
-            news.extend(seed::items(&unsent(turn)?));
-            news.extend(seed::items(&turn.recalled()));
+            backlog::of_resumed_thread(turn, is_under_way)?
         } else {
             params["dynamicTools"] = tools;
             binding.thread =
                 text(&server.call("thread/start", params).await?["thread"]["id"]).into();
-            news.extend(seed::items(&turn.past()));
-        }
+            binding.model.clone_from(&model.name);
+            backlog::of_new_thread(turn, is_under_way)
+        };
         relay.verify(&server, &binding.thread).await?;
         if !news.is_empty() {
             server
                 .call("thread/inject_items", json!({ "threadId": binding.thread, "items": news }))
                 .await?;
-            Session.set(UNSENT, &turn.first_entry())?;
         }
-        Session.set(INSTRUCTIONS, &turn.system_prompt())?;
+        backlog::note_delivered(turn)?;
         Session.set(BINDING, &binding)?;
-        Ok(Self { server, id: binding.thread })
+        Ok(Self { server, id: binding.thread, has_failed_to_compact: false.into() })
+    }
+
+    /// Before some switches of model, Codex compacts on the old one. If that `is_down`, only a new
+    /// thread can go on.
+    pub fn abandon_if_stuck(&self, model: &ModelInfo, is_down: bool) -> Result<bool> {
+        let Some(mut binding) = Session.get::<Binding>(BINDING)? else { return Ok(false) };
+        let is_stuck = self.has_failed_to_compact.get() && is_down && binding.model != model.name;
+        if is_stuck {
+            binding.tools.clear();
+        } else if !self.has_failed_to_compact.get() {
+            binding.model.clone_from(&model.name);
+        }
+        Session.set(BINDING, &binding).map(|()| is_stuck)
     }
 }
 
@@ -176,11 +175,4 @@ async fn unload(server: &Server, bound: &Binding) -> Result<()> {
         server.call("thread/unsubscribe", json!({ "threadId": bound.thread })).await?;
     }
     Ok(())
-}
-
-fn unsent(turn: &Turn) -> Result<Vec<Message>> {
-    let Some(first) = Session.get::<EntryId>(UNSENT)? else { return Ok(Vec::new()) };
-    let count = turn.first_entry().saturating_sub(first).try_into().unwrap_or(u32::MAX);
-    let said = |body| if let EntryBody::Message(message) = body { Some(message) } else { None };
-    Ok(turn.history(first, count).into_iter().filter_map(|entry| said(entry.body)).collect())
 }
