@@ -19,7 +19,11 @@ fn read_only() -> World {
 }
 
 fn escalated() -> Reply {
-    let arguments = json!({ "cmd": "echo x >>marker", "sandbox_permissions": "require_escalated", "justification": "it must write" });
+    let arguments = json!({
+        "cmd": "echo x >>marker",
+        "sandbox_permissions": "require_escalated",
+        "justification": "it must write",
+    });
     uses("exec_command", arguments)
 }
 

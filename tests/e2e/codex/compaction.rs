@@ -5,7 +5,8 @@ use super::*;
 const HOOKS: &str = "before_compaction after_compaction";
 
 fn nearly_full(world: &World) {
-    let message = json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": "first answer" }] });
+    let content = json!([{ "type": "output_text", "text": "first answer" }]);
+    let message = json!({ "type": "message", "role": "assistant", "content": content });
     let usage = json!({ "input_tokens": 260_000, "output_tokens": 1, "total_tokens": 260_001 });
     let events = [
         json!({ "type": "response.output_item.done", "item": message }),

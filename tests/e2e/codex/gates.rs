@@ -165,7 +165,8 @@ fn after_tool_call_fires_once_for_each_call_whether_or_not_codex_ran_its_hook() 
     let world = on_codex()
         .with_hooks("a", "after_tool_call", "", json!({ "act": "pass" }))
         .with_entry("codex", json!({ "hostedTools": ["web_search"] }));
-    let search = json!({ "type": "web_search_call", "id": "w", "status": "completed", "action": { "type": "search", "query": "oats" } });
+    let action = json!({ "type": "search", "query": "oats" });
+    let search = json!({ "type": "web_search_call", "id": "w", "action": action });
     let turn = world.play([
         shell("echo out; exit 3"),
         patch("*** Update File: missing\n@@\n-a\n+b"),
