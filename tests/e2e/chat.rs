@@ -150,6 +150,7 @@ fn a_line_that_is_typed_during_a_turn_steers_it() {
     chat.terminal.press("oats, please\r");
     chat.terminal.wait_for("waiting for the turn");
     world.write("go", "");
-    assert_eq!(chat.leave().matches("Oats it is.").count(), 1);
+    let screen = chat.leave();
+    assert_eq!(screen.matches("Oats it is.").count(), 1, "{screen}");
     assert_eq!(world.prompts(), ["feed them", "oats, please"]);
 }

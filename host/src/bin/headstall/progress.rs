@@ -62,7 +62,7 @@ impl Progress {
 
     pub fn finish(&self, result: &TurnResult) -> Result<()> {
         let (streamed, (sent, sent_files)) =
-            (self.end_line(), std::mem::take(&mut *self.sent.lock()));
+            (self.take_streamed(), std::mem::take(&mut *self.sent.lock()));
         match &result.outcome {
             Outcome::Failed { error } => note(format_args!("error: {error}")),
             Outcome::Interrupted => note("interrupted"),
@@ -88,12 +88,10 @@ impl Progress {
     }
 
     /// Ends the streamed text's line, and returns that text.
-    fn end_line(&self) -> String {
-        let streamed = std::mem::take(&mut *self.streamed.lock());
-        if !streamed.is_empty() && !streamed.ends_with('\n') {
-            let _ = print("");
-        }
-        streamed
+    fn take_streamed(&self) -> String {
+        let mut streamed = self.streamed.lock();
+        end_line(&mut streamed);
+        std::mem::take(&mut streamed)
     }
 }
 
@@ -105,7 +103,7 @@ impl Channel for Progress {
             (Style::Json, _) => drop(print_json(&event)),
             (Style::Live, Event::Text { text }) => self.stream(text),
             (_, Event::Message { text, files }) => {
-                self.end_line();
+                self.take_streamed();
                 let _ = (!text.trim().is_empty()).then(|| print(text.trim_end()));
                 let _ = files.iter().try_for_each(print_file);
                 let mut sent = self.sent.lock();
@@ -113,7 +111,7 @@ impl Channel for Progress {
                 sent.1.extend_from_slice(files);
             }
             (_, Event::Question(question)) => {
-                self.end_line();
+                self.take_streamed();
                 if self.awaits_answers {
                     note(format_args!("waiting for `headstall questions answer {}`", question.id));
                 }
@@ -121,16 +119,15 @@ impl Channel for Progress {
             (_, Event::Started { session, runtime, model, .. }) => {
                 self.announce(session, runtime, model);
             }
+            // In a chat this is old news, and may come in the middle of the answer.
+            (_, Event::Joined { .. }) if !self.announced.lock().is_empty() => {}
             _ => {
                 let Some(line) = describe(&event) else { return };
+                let mut streamed = self.streamed.lock();
+                end_line(&mut streamed);
                 // News that does not void the answer must not make it print twice.
-                let streamed = self.end_line();
-                let is_aside = matches!(
-                    event,
-                    Event::Notice { .. } | Event::Waiting { .. } | Event::Joined { .. }
-                );
-                if is_aside && !streamed.is_empty() {
-                    *self.streamed.lock() = streamed + "\n";
+                if !matches!(event, Event::Notice { .. } | Event::Waiting { .. }) {
+                    streamed.clear();
                 }
                 note(line);
             }
@@ -146,6 +143,13 @@ impl Channel for Progress {
             None if self.awaits_answers => std::future::pending().await,
             answer => answer,
         }
+    }
+}
+
+fn end_line(streamed: &mut String) {
+    if !streamed.is_empty() && !streamed.ends_with('\n') {
+        streamed.push('\n');
+        let _ = print("");
     }
 }
 
