@@ -18,7 +18,9 @@ impl Hooks {
         call: &ToolCall,
         result: &ToolResult,
     ) -> Option<ToolResult> {
-        self.firing(Hook::ToolResultPersist, Some(call)).plugins().first()?;
+        if !self.has(Hook::ToolResultPersist, Some(&call.name)) {
+            return None;
+        }
         let mut stored = result.clone();
         self.change_result(Hook::ToolResultPersist, call, &mut stored).await;
         Some(stored)

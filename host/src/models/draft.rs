@@ -1,6 +1,7 @@
 //! A reply while it streams in, and the test of whether it is whole.
 
-use crate::{Block, Error, ErrorCode, ReplyPart, Result, ToolCall, Usage};
+use super::failure;
+use crate::{Block, Error, ErrorCode, ReplyPart, Result, ToolCall, Usage, text};
 
 /// Models make a few dozen calls at once at most.
 const MAX_BLOCKS: usize = 512;
@@ -74,12 +75,7 @@ impl Draft {
 
     /// Calls count whatever the stated reason for stopping, since providers misstate it.
     pub fn finish(&mut self) -> Result<Finished> {
-        let Some(stop) = self.stop else {
-            return Err(Error::new(
-                ErrorCode::StreamCut,
-                "ended its stream before the reply was whole",
-            ));
-        };
+        let stop = self.stop.ok_or_else(failure::unfinished)?;
         let mut content = std::mem::take(&mut self.blocks);
         content.retain(
             |block| !matches!(&block.part, ReplyPart::Text { text } if text.trim().is_empty()),
@@ -114,9 +110,8 @@ impl Draft {
 
 /// Makes a call fit to store and to send back to any provider. A wrong one is answered later.
 fn tidy(call: &mut ToolCall, stop: Stop) {
-    let plain =
-        |letter: char| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' };
-    call.name = call.name.trim().chars().map(plain).take(ToolCall::MAX_NAME_BYTES).collect();
+    call.name = text::plain_name(&call.name);
+    call.name.truncate(ToolCall::MAX_NAME_BYTES);
     if call.name.is_empty() {
         call.name = "unnamed".into();
     }

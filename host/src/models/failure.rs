@@ -52,6 +52,10 @@ pub fn from_transport(cause: reqwest::Error) -> Error {
     }
 }
 
+pub fn unfinished() -> Error {
+    Error::new(ErrorCode::StreamCut, "ended its stream before the reply was whole")
+}
+
 /// Completes the sentence, once keys are out of it.
 pub fn explain(error: Error, model: &Model, sent_images: bool) -> Error {
     let provider = format!("models.providers.{}", model.provider.id);

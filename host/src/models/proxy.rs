@@ -152,7 +152,7 @@ impl Client {
             }
             caller.body.send(event).await.map_err(|_| Error::cancelled())?;
         }
-        Err(Error::new(ErrorCode::StreamCut, "ended its stream before the reply was whole"))
+        Err(failure::unfinished())
     }
 
     async fn pass_whole(

@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
+use crate::config::provider_id;
 use crate::home::create_private_dir;
 use crate::plugins::{LoginSettings, Plugin, find_program};
 use crate::services::Services;
@@ -49,7 +50,7 @@ impl<'a> Login<'a> {
         provider: &str,
         agent: Option<&str>,
     ) -> Result<Self> {
-        let (agent, provider) = (&services.config.agent(agent)?.id, provider.trim().to_lowercase());
+        let (agent, provider) = (&services.config.agent(agent)?.id, provider_id(provider));
         let of = |plugin: &'a std::sync::Arc<Plugin>| {
             Self::of(services, tenant, agent, plugin, &provider)
         };

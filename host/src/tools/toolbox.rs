@@ -66,10 +66,14 @@ impl Toolbox {
         Ok(specs.collect::<Result<BTreeMap<_, _>, String>>()?.into_values().collect())
     }
 
+    pub fn find(&self, name: &str) -> Option<&Registered> {
+        let search = self.search.as_ref().filter(|search| search.spec.name == name);
+        self.tools.get(name).or(search).map(Arc::as_ref)
+    }
+
     /// The error is for the model.
     pub fn get(&self, name: &str) -> Result<&Registered, String> {
-        let search = self.search.as_ref().filter(|search| search.spec.name == name);
-        self.tools.get(name).or(search).map(Arc::as_ref).ok_or_else(|| {
+        self.find(name).ok_or_else(|| {
             let names = text::list(self.offered());
             format!("There is no tool `{}`. The tools are: {names}.", text::clip(name, 100))
         })

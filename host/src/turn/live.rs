@@ -211,6 +211,10 @@ impl Turn {
         self.stop_hooks.run_until_cancelled(in_turn).await
     }
 
+    pub async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.stop.run_until_cancelled(work).await.ok_or_else(Error::cancelled)?
+    }
+
     pub fn ensure_running(&self) -> Result<()> {
         if self.stop.is_cancelled() { Err(Error::cancelled()) } else { Ok(()) }
     }

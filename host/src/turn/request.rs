@@ -84,10 +84,11 @@ impl TurnRequest {
     }
 
     pub(super) fn terms(&self, services: &Services) -> Terms {
-        let Self { agent, model, runtime, workspace, .. } = self.clone();
+        let (agent, model, runtime) =
+            (self.agent.clone(), self.model.clone(), self.runtime.clone());
         let config = &services.config;
         let agents = || config.workspace_of(config.agent(agent.as_deref()).ok()?).ok()?;
-        let folder = workspace.or_else(agents).unwrap_or(".".into());
+        let folder = self.workspace.clone().or_else(agents).unwrap_or(".".into());
         let workspace = folder.canonicalize().unwrap_or(folder).to_string_lossy().into();
         Terms { agent, model, runtime, workspace }
     }

@@ -197,7 +197,7 @@ impl Turn {
         let stored =
             self.stop_hooks.run_until_cancelled(changes).await.ok_or_else(Error::cancelled)?;
 
-        if self.tooling.tools.get(&call.name).is_ok_and(|tool| tool.origin.is_some()) {
+        if self.tooling.tools.find(&call.name).is_some_and(|tool| tool.origin.is_some()) {
             files
                 .extend(result.content.iter().filter_map(Content::image).map(Attachment::of_image));
         }

@@ -172,7 +172,7 @@ impl Turn {
 
     /// Why the host's tool of this name would need approval.
     async fn own_reason(&self, tool: &str) -> Option<String> {
-        self.tooling.tools.get(tool).ok()?.needs_approval(&self.tooling).await
+        self.tooling.tools.find(tool)?.needs_approval(&self.tooling).await
     }
 
     async fn admit_effects(&self, native: &mut NativeCall, caveat: Option<String>) -> Result<()> {
@@ -221,10 +221,6 @@ impl Turn {
             self.observe(self.hooks.after_tool_call(call, &result, record.took)).await;
         }
         Ok(result)
-    }
-
-    async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        self.stop.run_until_cancelled(work).await.ok_or_else(Error::cancelled)?
     }
 }
 

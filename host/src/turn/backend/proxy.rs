@@ -70,8 +70,7 @@ impl Turn {
         }
         let _slot = self.take_model_slot()?;
         self.budgets.model_requests.spend(1)?;
-        let vetted = self.stop.run_until_cancelled(self.vet_request(route, request)).await;
-        let (request, left_out) = vetted.ok_or_else(Error::cancelled)??;
+        let (request, left_out) = self.unless_stopped(self.vet_request(route, request)).await?;
         let model = request.model.id.clone();
         if self.models.iter().any(|own| own.id == model) {
             self.spent.lock().0.clone_from(&model);

@@ -5,6 +5,7 @@ mod patch;
 mod shape;
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 
 use headstall_sdk::{Error, Part, Result, ToolCall, ToolResult, clock, code, native};
 use serde_json::{Value, json};
@@ -18,7 +19,7 @@ pub struct Calls<'a> {
     last_id: Cell<u64>,
     open: RefCell<Vec<Open>>,
     /// Codex's ids of those that have their result.
-    closed: RefCell<Vec<String>>,
+    closed: RefCell<BTreeSet<String>>,
 }
 
 struct Open {
@@ -105,7 +106,7 @@ impl<'a> Calls<'a> {
     pub fn item_started(&self, item: &Value) {
         let key = text(&item["id"]);
         let is_known = self.open.borrow().iter().any(|open| open.key == key)
-            || self.closed.borrow().iter().any(|closed| closed == key);
+            || self.closed.borrow().contains(key);
         if !is_known && let Some(call) = shape::call_of_item(self.new_id(), item) {
             self.open.borrow_mut().push(Open {
                 key: key.into(),
@@ -152,7 +153,7 @@ impl<'a> Calls<'a> {
     }
 
     fn close(&self, key: &str) -> Option<Open> {
-        self.closed.borrow_mut().push(key.into());
+        self.closed.borrow_mut().insert(key.into());
         let mut open = self.open.borrow_mut();
         open.iter().position(|open| open.key == key).map(|at| open.remove(at))
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Run;
 use crate::thread::backlog;
-use crate::{failure, items, text};
+use crate::{items, text};
 
 impl Run<'_> {
     pub(super) async fn notice(&mut self, method: &str, params: &Value) -> Result<()> {
@@ -37,11 +37,7 @@ impl Run<'_> {
             "error" if params["willRetry"] == true => {
                 self.retries += 1;
                 self.has_streamed = false;
-                let cause = self
-                    .server
-                    .child
-                    .model_failure()
-                    .unwrap_or_else(|| failure::of_turn(&params["error"]));
+                let cause = self.cause_of(&params["error"]);
                 self.turn.emit(&Event::Retry(Retry { attempt: self.retries, delay_ms: 0, cause }));
             }
             "warning" => self.turn.emit(&Event::Notice(text(&params["message"]).into())),

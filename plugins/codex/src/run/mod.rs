@@ -114,11 +114,9 @@ impl<'a> Run<'a> {
             (Some(error), _) => Err(error),
             (None, Err(error)) => Err(error.clone()),
             (None, Ok(ending)) if ending["status"] == "completed" => Ok(()),
-            (None, Ok(ending)) if ending["status"] == "failed" => Err(self
-                .server
-                .child
-                .model_failure()
-                .unwrap_or_else(|| failure::of_turn(&ending["error"]))),
+            (None, Ok(ending)) if ending["status"] == "failed" => {
+                Err(self.cause_of(&ending["error"]))
+            }
             (None, Ok(_)) => Err(failure::broken("broke off the turn")),
         };
         // Commands outlive a turn, even an interrupted one, where no hook would hear of their end.
@@ -131,6 +129,11 @@ impl<'a> Run<'a> {
             self.server.child.stop().await;
         }
         self.wind_up(outcome).await
+    }
+
+    /// The host's own account of a failed request is better than Codex's retelling.
+    fn cause_of(&self, reported: &Value) -> Error {
+        self.server.child.model_failure().unwrap_or_else(|| failure::of_turn(reported))
     }
 
     fn begin(&mut self, task: Task) -> Result<()> {

@@ -77,6 +77,7 @@ impl<'a> Compactor<'a> {
         };
         let last = self.turn.last_compaction();
         let first = last.as_ref().and_then(|last| last.first_kept).unwrap_or(1);
+        let previous = last.and_then(|last| last.summary);
         let entries = self.turn.history(first, u32::MAX);
         let keep = self.policy.keep_recent_tokens.min(window / 4);
         let Some(cut) = Cut::choose(&entries, keep, window / 2, self.turn.first_entry()) else {
@@ -88,9 +89,8 @@ impl<'a> Compactor<'a> {
         let summary = match self.turn.engine_summary(dropped, focus.map(Into::into)).await? {
             Some(summary) => Ok(summary),
             None => {
-                let previous = last.and_then(|last| last.summary);
                 let window = configured.unwrap_or(window.max(summary::SMALLEST_WINDOW));
-                Summarizer { models, window, focus }.summarize(previous, cut.dropped).await
+                Summarizer { models, window, focus }.summarize(previous.clone(), cut.dropped).await
             }
         };
         let mut report = Compaction {
@@ -107,8 +107,7 @@ impl<'a> Compactor<'a> {
             Ok(summary) => {
                 let summary = self.with_open_request(summary, &cut, window);
                 let freed = cut.dropped.iter().map(cut::tokens).sum::<u64>();
-                let replaced = self.turn.last_compaction().and_then(|last| last.summary);
-                let freed = freed + cut::tokens_in(&replaced.unwrap_or_default());
+                let freed = freed + cut::tokens_in(&previous.unwrap_or_default());
                 report.tokens_after = Some(tokens.saturating_sub(freed) + cut::tokens_in(&summary));
                 (report.summary, report.first_kept) = (Some(summary), Some(cut.first_kept));
             }
