@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # Installed tools stay outside the checkout, so that every clone shares them.
 export HEADSTALL_TOOLS=${HEADSTALL_TOOLS:-$HOME/.cache/headstall-dev}
-export PATH=$HEADSTALL_TOOLS/python/bin:$HEADSTALL_TOOLS/nodejs/bin:$PATH
+export PATH=$HEADSTALL_TOOLS/python/bin:$HEADSTALL_TOOLS/nodejs/bin:$HEADSTALL_TOOLS/debian/usr/bin:$PATH
 
 fail() {
     echo "error: $*" >&2
@@ -23,11 +23,24 @@ conda_install() {
         --override-channels --channel conda-forge "${@:2}"
 }
 
-# apt_install PACKAGE...
-apt_install() {
+apt_as_root() {
     local as_root=(env DEBIAN_FRONTEND=noninteractive)
     [[ $EUID == 0 ]] || as_root=(sudo "${as_root[@]}")
-    has apt-get && "${as_root[@]}" apt-get update -qq && "${as_root[@]}" apt-get install -qq --yes "$@"
+    has apt-get && "${as_root[@]}" apt-get -qq "$@"
+}
+
+# apt_install PACKAGE...
+apt_install() {
+    apt_as_root update && apt_as_root install --yes "$@"
+}
+
+# apt_unpack PACKAGE, for a server: installing it would start it, on every address.
+apt_unpack() {
+    mkdir -p "$HEADSTALL_TOOLS/debian"
+    apt_as_root update && (
+        cd "$HEADSTALL_TOOLS/debian" && apt-get -qq download "$1" &&
+            dpkg-deb --extract "$1"_*.deb . && rm "$1"_*.deb
+    )
 }
 
 # pip_install REQUIREMENTS_FILE

@@ -15,7 +15,7 @@ impl Services {
     pub async fn end_lost_turn(
         &self,
         key: &SessionKey,
-        lease: &dyn Lease,
+        lease: &Lease,
         channel: &Arc<dyn Channel>,
     ) -> Result<Option<SessionSummary>> {
         let mut stored = self.storage.summary(key).await?;
@@ -37,7 +37,7 @@ impl Services {
     pub async fn end_session(
         &self,
         key: &SessionKey,
-        lease: &dyn Lease,
+        lease: &Lease,
         cause: EndCause,
         channel: &Arc<dyn Channel>,
     ) -> Result<()> {

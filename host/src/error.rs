@@ -49,6 +49,10 @@ pub enum ErrorCode {
 
     /// A plugin's file or manifest is wrong, or it does not fit this host's contract.
     PluginInvalid,
+    /// The tenant has no such plugin.
+    PluginNotFound,
+    /// What a plugin asks for has not been agreed to.
+    ConsentNeeded,
     /// A plugin panicked or trapped.
     PluginTrapped,
     /// A plugin returned an error with no usable code.

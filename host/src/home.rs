@@ -1,8 +1,8 @@
 //! The folder that holds Headstall's own files.
 
-use std::fs::DirBuilder;
-use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{DirBuilder, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::ids::{SessionKey, TenantId, file_name};
@@ -56,6 +56,16 @@ impl Home {
     /// Where the config is when no other is named.
     pub fn config_file(&self) -> PathBuf {
         self.path.join("headstall.json")
+    }
+
+    /// Pins each installed plugin.
+    pub fn lockfile(&self) -> PathBuf {
+        self.path.join("plugins.lock")
+    }
+
+    /// The key that signs plugins when no other is named.
+    pub fn signing_key(&self) -> PathBuf {
+        self.path.join("signing.key")
     }
 
     pub(crate) fn database(&self) -> PathBuf {
@@ -114,4 +124,14 @@ pub(crate) fn expand_tilde(path: &Path) -> PathBuf {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => path.to_owned(),
     }
+}
+
+/// Replaces a file in one step.
+pub(crate) fn replace_file(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+    let folder = path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
+    let mut draft =
+        tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
+    draft.write_all(content)?;
+    draft.as_file().sync_all()?;
+    Ok(draft.persist(path).map(drop)?)
 }

@@ -3,22 +3,19 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::jail::Jail;
+use crate::base::Base;
 use crate::net::Clients;
-use crate::plugins::Registry;
-use crate::programs::Programs;
+use crate::plugins::{Offer, Origin, Package, built_file};
+use crate::pool::Pool;
 use crate::sandbox::Sandbox;
-use crate::secret::Redactor;
-use crate::selection::Rule;
-use crate::services::Services;
-use crate::storage::Sqlite;
+use crate::storage::Storage;
 use crate::tools::Registered;
-use crate::{Config, Error, Home, Result, Tenant, TenantId, Tool, models, tools};
+use crate::{Config, Error, Home, Result, Tenant, TenantId, Tool};
 
 /// Runs turns for any number of tenants. Clones share everything.
 #[derive(Clone)]
 pub struct Host {
-    services: Arc<Services>,
+    pub(crate) base: Arc<Base>,
 }
 
 /// Sets up a [`Host`].
@@ -26,9 +23,13 @@ pub struct Host {
 pub struct HostBuilder {
     home: Home,
     config: Config,
-    tools: Vec<Registered>,
+    pub(crate) tools: Vec<Arc<Registered>>,
     plugins: Vec<Vec<u8>>,
+    plugin_files: Vec<PathBuf>,
+    pub(crate) offers: Vec<Offer>,
     helper: Option<PathBuf>,
+    /// Another host's, whose compiled code this one is to share.
+    pub(crate) sandbox: Option<Arc<Sandbox>>,
 }
 
 impl Host {
@@ -39,20 +40,16 @@ impl Host {
             config: Config::default(),
             tools: Vec::new(),
             plugins: Vec::new(),
+            plugin_files: Vec::new(),
+            offers: Vec::new(),
             helper: None,
+            sandbox: None,
         }
     }
 
     /// A handle for this tenant.
     pub fn tenant(&self, id: TenantId) -> Tenant {
-        Tenant { id, services: self.services.clone() }
-    }
-
-    /// What the config holds that has no effect. Show these to the user once.
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
-        let Services { config, plugins, .. } = &*self.services;
-        let own = config.warning().into_iter().chain(config.default_agent_warning());
-        own.chain(plugins.warnings.iter().cloned())
+        Tenant { id, base: self.base.clone() }
     }
 }
 
@@ -64,52 +61,71 @@ impl HostBuilder {
 
     /// Offers one more tool, behind the same hooks as the others.
     pub fn tool(mut self, tool: impl Tool) -> Self {
-        self.tools.push(Registered::new(tool));
+        self.tools.push(Registered::new(tool).into());
         self
     }
 
-    /// Adds a built plugin, with the grants that its manifest asks for.
+    /// Adds a built plugin, with the grants that its manifest asks for, in place of any installed
+    /// one of its id.
     pub fn plugin(mut self, component: impl Into<Vec<u8>>) -> Self {
         self.plugins.push(component.into());
         self
     }
 
-    /// Where the `headstall` program is, which starts a harness's programs in their jails. By
-    /// default it is looked for on `PATH`.
+    /// Like [`Self::plugin`], for its file or the folder that it was built in.
+    pub fn plugin_at(mut self, path: impl Into<PathBuf>) -> Self {
+        self.plugin_files.push(path.into());
+        self
+    }
+
+    /// Where the `headstall` program is, which compiles plugins within limits and starts
+    /// harnesses' programs in their jails. Without it no plugin can be installed, and for a
+    /// program it is looked for on `PATH`.
     pub fn helper(self, path: impl Into<PathBuf>) -> Self {
         Self { helper: Some(path.into()), ..self }
     }
 
     /// Reads the plugins' manifests and opens the storage. Plugins are compiled when first used.
     pub async fn build(self) -> Result<Host> {
-        let services = tokio::task::spawn_blocking(|| self.into_services()).await??;
-        Ok(Host { services: Arc::new(services) })
+        let host = self.open().await?;
+        host.base.services(&TenantId::local()).await?;
+        Ok(host)
     }
 
-    fn into_services(self) -> Result<Services> {
-        let Self { home, config, tools, plugins, helper } = self;
+    /// Like [`Self::build`], but a config that does not suit the plugins fails only what needs
+    /// them. So plugins can be installed or removed to mend it.
+    pub async fn open(self) -> Result<Host> {
+        Ok(Host { base: Arc::new(tokio::task::spawn_blocking(|| self.into_base()).await??) })
+    }
+
+    fn into_base(self) -> Result<Base> {
+        let Self { home, config, tools, plugins, plugin_files, offers, helper, sandbox } = self;
         let limits = &config.sections.limits;
-        let sandbox = Arc::new(Sandbox::new(home.code_cache(), limits).map_err(Error::internal)?);
-        let http = Arc::new(Clients::new(limits.model_connect_ms.duration()));
-        let jail = Arc::new(Jail::new(&config));
-        let plugins = Registry::load(&config, plugins, &sandbox, &http)?;
-        let servers = tools::mcp::Servers::new(&config, jail.clone(), http.clone(), home.clone());
-        let mut redactor = Redactor::default();
-        config.other_secrets().for_each(|secret| redactor.add(&secret));
-        let models = models::Catalog::new(&config, &mut redactor);
-        Ok(Services {
-            tools: tools::Catalog::new(&config, &plugins, servers, tools)?,
-            plugins: plugins.into(),
-            storage: Arc::new(Sqlite::open(&home)?),
-            client: models::Client { http, redactor: redactor.clone(), limits: limits.clone() },
-            programs: Programs::new(&config, jail.clone(), home.clone(), helper),
+        let given = plugins.into_iter().map(|component| {
+            let package = Package::read(component).map_err(|error| {
+                error.map_message(|cause| format!("cannot load a plugin: {cause}"))
+            })?;
+            Ok(Offer::new(package, Origin::Loaded))
+        });
+        let files = plugin_files.iter().map(|path| Offer::of_file(&built_file(path)?, &config));
+        let sandbox = match sandbox {
+            Some(shared) => shared,
+            None => Sandbox::new(home.code_cache(), helper.clone(), limits)
+                .map_err(Error::internal)?
+                .into(),
+        };
+        Ok(Base {
+            plugins: given.chain(files).chain(offers.into_iter().map(Ok)).collect::<Result<_>>()?,
+            bundled: Offer::bundled()?,
+            storage: Storage::open(&home)?,
+            http: Clients::new(limits.model_connect_ms.duration()).into(),
+            made: Pool::new(limits.program_idle_ms.duration()),
             private_lines: Arc::default(),
-            redactor,
-            runtime_from_env: Rule::from_env(),
-            models,
-            jail,
             home,
             config,
+            sandbox,
+            helper,
+            tools,
         })
     }
 }

@@ -64,6 +64,10 @@ impl TenantId {
     pub fn local() -> Self {
         Self("local".into())
     }
+
+    pub(crate) fn is_local(&self) -> bool {
+        self.0 == "local"
+    }
 }
 
 impl SessionId {
@@ -93,6 +97,12 @@ fn checked(text: &str, what: &str) -> Result<String> {
 /// Twelve random hex digits: the part of a version 4 UUID before its version.
 pub(crate) fn random_hex() -> String {
     hex::encode(&uuid::Uuid::new_v4().as_bytes()[..6])
+}
+
+/// A positive number that no other will have.
+pub(crate) fn random_number() -> i64 {
+    let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+    ((high ^ low) >> 1).cast_signed()
 }
 
 /// A session's full name.

@@ -23,15 +23,18 @@
 #![warn(missing_docs)]
 
 // Each group uses only itself and the groups below it.
+pub mod authoring;
 mod host;
 mod tenant;
 
 mod commands;
 mod doctor;
+mod installs;
 mod sessions;
 mod status;
 mod turn;
 
+mod base;
 mod endings;
 mod programs;
 mod queue;
@@ -80,6 +83,7 @@ pub use event::{Channel, Event, HookDecision, Unattended};
 pub use home::Home;
 pub use host::{Host, HostBuilder};
 pub use ids::{SessionId, TenantId};
+pub use installs::{PluginInfo, Plugins, Proposal};
 pub use message::{
     Block, Compaction, CompactionTrigger, Content, Entry, Image, Message, Reply, ReplyPart,
     ToolCall, ToolResult, Usage,

@@ -25,8 +25,14 @@ macro_rules! limits {
 }
 
 limits! {
-    /// A plugin's file. One written in Python takes 18 MiB.
+    /// A plugin's file. One written in Python takes 21 MiB.
     plugin_file_mib: Mib = 64,
+    /// The wall time of fetching it, to install it.
+    download_timeout_ms: Millis = 600_000,
+    /// The wall time of compiling a plugin. One written in Python takes some ten seconds.
+    compile_timeout_ms: Millis = 300_000,
+    /// The memory of the process that compiles it.
+    compile_memory_mib: Mib = 4_096,
     /// All the linear memories of one call together, with room for a long history.
     plugin_memory_mib: Mib = 256,
     /// The processor time of one call. pi uses milliseconds a turn.
@@ -49,6 +55,8 @@ limits! {
     plugin_http_ms: Millis = 60_000,
     /// The body of a response to a plugin.
     plugin_http_mib: Mib = 16,
+    /// The streamed responses that a harness has open at once.
+    plugin_http_streams: Count = 8,
 
     /// The wall time of a turn, without its waits for the user: long enough for unattended work.
     turn_timeout_ms: Millis = 4 * 60 * 60 * 1_000,

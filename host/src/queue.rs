@@ -26,7 +26,7 @@ pub struct Queue {
 
 pub enum Admission {
     /// The sender has the session.
-    Turn(Box<dyn Lease>, Place),
+    Turn(Lease, Place),
     /// Another sender's turn dealt with the message.
     Answered(TurnResult),
 }
@@ -34,7 +34,7 @@ pub enum Admission {
 /// Where a sender's own message stands among those that its turn starts with.
 #[derive(Default)]
 pub struct Place {
-    pub ticket: Option<Box<dyn Ticket>>,
+    pub ticket: Option<Ticket>,
     /// These were left by processes that died.
     pub before: Vec<i64>,
     pub after: Vec<i64>,
@@ -70,17 +70,18 @@ impl Queue {
             })?;
         channel.send(Event::Waiting { session: key.session.clone() });
 
+        let mut watch = storage.watch(key);
         while ticket.progress().await? == Progress::Waiting {
-            if let Some((before, after)) = self.batch_led_by(ticket.id(), mode).await?
+            if let Some((before, after)) = self.batch_led_by(ticket.id, mode).await?
                 && let Some(lease) = storage.try_lease(key).await?
                 // The last holder may have taken some of them just before it left.
-                && self.batch_led_by(ticket.id(), mode).await? == Some((before.clone(), after.clone()))
+                && self.batch_led_by(ticket.id, mode).await? == Some((before.clone(), after.clone()))
             {
                 return Ok(Admission::Turn(lease, Place { ticket: Some(ticket), before, after }));
             }
-            storage.changed(key).await;
+            watch.changed_or_soon().await;
         }
-        self.await_ending(&*ticket, channel).await.map(Admission::Answered)
+        self.await_ending(&ticket, channel).await.map(Admission::Answered)
     }
 
     /// The messages before and after `id` that its turn would take, if it is time for that turn.
@@ -95,8 +96,9 @@ impl Queue {
         Ok(is_due.then(|| (ids(&waiting[..own]), ids(&batch[1..]))))
     }
 
-    async fn await_ending(&self, ticket: &dyn Ticket, channel: &dyn Channel) -> Result<TurnResult> {
+    async fn await_ending(&self, ticket: &Ticket, channel: &dyn Channel) -> Result<TurnResult> {
         channel.send(Event::Joined { session: self.key.session.clone() });
+        let mut watch = self.services.storage.watch(&self.key);
         loop {
             match ticket.progress().await? {
                 Progress::Ended(json) => {
@@ -110,19 +112,20 @@ impl Queue {
                 // Taking the lease is how a dead holder is found out.
                 _ => drop(self.services.storage.try_lease(&self.key).await?),
             }
-            self.services.storage.changed(&self.key).await;
+            watch.changed_or_soon().await;
         }
     }
 
     /// The messages that would steer this sender's turn, once they have been quiet.
     pub async fn steering(&self, wait: bool) -> Result<Vec<i64>> {
+        let mut watch = self.services.storage.watch(&self.key);
         loop {
             let waiting = self.messages().await?;
-            let batch = self.leading(&waiting, |mode| mode == QueueMode::Steer);
-            if if batch.is_empty() { !wait } else { self.is_quiet(batch) } {
-                return Ok(ids(batch));
+            match self.leading(&waiting, |mode| mode == QueueMode::Steer) {
+                [] if wait => watch.changed().await,
+                batch if self.is_quiet(batch) => return Ok(ids(batch)),
+                _ => watch.changed_or_soon().await,
             }
-            self.services.storage.changed(&self.key).await;
         }
     }
 
@@ -148,8 +151,9 @@ impl Queue {
     /// Returns once someone wants the running turn stopped.
     pub async fn interruption(&self) -> Result<()> {
         let storage = &self.services.storage;
+        let mut watch = storage.watch(&self.key);
+        watch.changed_or_soon().await;
         loop {
-            storage.changed(&self.key).await;
             for Waiting { id, envelope, is_orphan, .. } in storage.waiting(&self.key).await? {
                 match envelope {
                     Envelope::Stop => return storage.dismiss(id, String::new()).await,
@@ -159,6 +163,7 @@ impl Queue {
                     Envelope::Message { .. } => {}
                 }
             }
+            watch.changed().await;
         }
     }
 
@@ -226,11 +231,12 @@ impl Services {
         let Some(ticket) = self.storage.enqueue(key, &Envelope::Stop, &[], u32::MAX).await? else {
             return Ok(false);
         };
+        let mut watch = self.storage.watch(key);
         loop {
             let is_free = self.storage.try_lease(key).await?.is_some();
             match ticket.progress().await? {
                 Progress::Waiting if is_free => return Ok(false),
-                Progress::Waiting => self.storage.changed(key).await,
+                Progress::Waiting => watch.changed_or_soon().await,
                 _ => return Ok(true),
             }
         }

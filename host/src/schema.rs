@@ -8,8 +8,13 @@ use serde_json::Value;
 /// The values in a schema with its references written out: more than 64 KiB can hold without any.
 const MAX_EXPANDED_VALUES: usize = 40_000;
 
-/// Refuses a schema that could take exponential time to apply.
 pub fn validator(schema: &Value) -> Result<jsonschema::Validator, String> {
+    check(schema)?;
+    jsonschema::validator_for(schema).map_err(|cause| cause.to_string())
+}
+
+/// Refuses a schema that could take exponential time to apply.
+pub fn check(schema: &Value) -> Result<(), String> {
     let (mut pending, mut seen) = (vec![schema], 0);
     while let Some(value) = pending.pop() {
         pending.extend(value.as_array().into_iter().flatten());
@@ -37,7 +42,7 @@ pub fn validator(schema: &Value) -> Result<jsonschema::Validator, String> {
             return Err("its references are recursive, or expand too far".into());
         }
     }
-    jsonschema::validator_for(schema).map_err(|cause| cause.to_string())
+    Ok(())
 }
 
 /// The schema of `T`, without the references and annotations that some providers refuse.

@@ -1,8 +1,9 @@
-//! What all the turns of a host share.
+//! What a tenant's turns share, until its plugins change.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::base::Base;
 use crate::config::{Agent, VisibleReplies};
 use crate::contract::imports::types::Scope;
 use crate::history::Trajectory;
@@ -11,7 +12,7 @@ use crate::ids::SessionKey;
 use crate::jail::Jail;
 use crate::message::History;
 use crate::outlet::Outlet;
-use crate::plugins::{Hook, Registry};
+use crate::plugins::{Hook, Offer, Registry};
 use crate::programs::Programs;
 use crate::questions::PrivateLines;
 use crate::sandbox::Site;
@@ -24,7 +25,7 @@ use crate::{Channel, Config, Event, Home, Result, models, tools};
 pub struct Services {
     pub home: Home,
     pub config: Config,
-    pub storage: Arc<dyn Storage>,
+    pub storage: Storage,
     pub plugins: Arc<Registry>,
     pub models: models::Catalog,
     pub client: models::Client,
@@ -38,17 +39,49 @@ pub struct Services {
 }
 
 impl Services {
+    pub fn new(base: &Base, offers: Vec<Offer>) -> Result<Self> {
+        let Base { home, config, storage, sandbox, http, helper, .. } = base;
+        let jail = Arc::new(Jail::new(config));
+        let plugins = Registry::load(config, offers, sandbox, http)?;
+        let servers = tools::mcp::Servers::new(config, jail.clone(), http.clone(), home.clone());
+        let mut redactor = Redactor::default();
+        config.other_secrets().for_each(|secret| redactor.add(&secret));
+        let mut models = models::Catalog::new(config, &mut redactor);
+        for harness in plugins.harnesses() {
+            let own = harness.manifest().harness.iter().flat_map(|settings| &settings.providers);
+            own.for_each(|provider| models.add_own(provider, harness.id()));
+        }
+        let limits = config.sections.limits.clone();
+        Ok(Self {
+            tools: tools::Catalog::new(config, &plugins, servers, &base.tools)?,
+            plugins: plugins.into(),
+            client: models::Client { http: http.clone(), redactor: redactor.clone(), limits },
+            programs: Programs::new(config, jail.clone(), home.clone(), helper.clone()),
+            private_lines: base.private_lines.clone(),
+            runtime_from_env: Rule::from_env(),
+            storage: storage.clone(),
+            home: home.clone(),
+            config: config.clone(),
+            redactor,
+            models,
+            jail,
+        })
+    }
+
+    /// What the config holds that has no effect.
+    pub fn warnings(&self) -> Vec<String> {
+        let own = self.config.warning().into_iter().chain(self.config.default_agent_warning());
+        own.chain(self.plugins.warnings.iter().cloned()).collect()
+    }
+
     pub fn selector(&self) -> Selector<'_> {
         let Self { config, plugins, models, runtime_from_env, .. } = self;
         Selector { config, plugins, models, from_env: runtime_from_env.as_ref() }
     }
 
-    pub async fn wait_for_session(
-        &self,
-        key: &SessionKey,
-        channel: &dyn Channel,
-    ) -> Result<Box<dyn Lease>> {
+    pub async fn wait_for_session(&self, key: &SessionKey, channel: &dyn Channel) -> Result<Lease> {
         let mut notice = Some(Event::Waiting { session: key.session.clone() });
+        let mut watch = self.storage.watch(key);
         loop {
             if let Some(lease) = self.storage.try_lease(key).await? {
                 return Ok(lease);
@@ -56,7 +89,7 @@ impl Services {
             if let Some(notice) = notice.take() {
                 channel.send(notice);
             }
-            self.storage.changed(key).await;
+            watch.changed_or_soon().await;
         }
     }
 

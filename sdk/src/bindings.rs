@@ -11,6 +11,7 @@ wit_bindgen::generate!({
             include headstall:agent/services@1.0.0;
             import headstall:agent/clock@1.0.0;
             import headstall:agent/compatibility@1.0.0;
+            import headstall:agent/http-streams@1.0.0;
             import headstall:agent/model@1.0.0;
             import headstall:agent/native@1.0.0;
             import headstall:agent/program@1.0.0;
@@ -53,6 +54,7 @@ worlds! {
     harness: "harness-plugin", "export_harness",
         "headstall:agent/clock@1.0.0" => clock,
         "headstall:agent/compatibility@1.0.0" => compatibility,
+        "headstall:agent/http-streams@1.0.0" => http_streams,
         "headstall:agent/model@1.0.0" => model,
         "headstall:agent/native@1.0.0" => native,
         "headstall:agent/program@1.0.0" => program,
@@ -68,4 +70,5 @@ worlds! {
     context_engine: "context-engine-plugin", "export_context_engine";
     tool_provider: "tool-plugin", "export_tool_provider";
     doctor: "doctor-plugin", "export_doctor";
+    config_schema: "config-schema-plugin", "export_config_schema";
 }

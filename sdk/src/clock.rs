@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use crate::wit::clock;
+use crate::{host, wit};
 
 /// The time since 1970 began in UTC.
 pub fn since_epoch() -> Duration {
-    Duration::from_millis(clock::now_ms())
+    Duration::from_millis(host::clock::now_ms())
 }
 
 /// Waits. Only a harness may: a hook is not async.
 pub async fn sleep(duration: Duration) {
-    clock::sleep(duration.as_millis().try_into().unwrap_or(u64::MAX)).await;
+    wit::clock::sleep(duration.as_millis().try_into().unwrap_or(u64::MAX)).await;
 }

@@ -3,7 +3,7 @@ use std::pin::pin;
 use futures_util::future::{Either, select};
 
 use crate::bindings::harness::api::{Answer, Guest};
-use crate::{Compatibility, Error, ModelInfo, Result, Support, Turn, code, log};
+use crate::{Compatibility, Error, ModelInfo, Result, Support, Turn, Usage, code, log};
 
 /// A plugin that owns a model loop.
 ///
@@ -62,6 +62,13 @@ impl Turn {
             Either::Left((result, _)) => result,
             Either::Right(_) => Err(Error::new(code::CANCELLED, "the turn was cancelled")),
         }
+    }
+}
+
+impl Usage {
+    /// With nothing read from a cache or written to one.
+    pub fn new(input: u64, output: u64) -> Self {
+        Self { input, output, cache_read: 0, cache_write: 0, extra: None }
     }
 }
 

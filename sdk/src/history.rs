@@ -1,3 +1,3 @@
 //! The session's history. Needs `conversation = true` under `[grants]`.
 
-pub use crate::wit::history::read;
+pub use crate::host::history::read;

@@ -1,11 +1,14 @@
 //! HTTPS to the `hosts` under `[grants]`. The host adds the secrets that are bound to them.
 
+use std::collections::VecDeque;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::wit::http::fetch;
+use crate::host::http::fetch;
 pub use crate::wit::http::{Request, Response};
-use crate::{Error, Result};
+pub use crate::wit::http_streams::ResponseStream;
+use crate::{Error, Result, wit};
 
 impl Request {
     /// A GET.
@@ -36,15 +39,60 @@ impl Request {
     pub fn send(&self) -> Result<Response> {
         fetch(self)
     }
+
+    /// Sends it, and returns once the response starts. Only a harness may.
+    pub async fn open(self) -> Result<ResponseStream> {
+        wit::http_streams::open(self).await
+    }
+}
+
+impl ResponseStream {
+    /// The body line by line, or an error that quotes it if the status is not a success.
+    pub async fn lines(self) -> Result<Lines> {
+        if !is_success(self.status()) {
+            return Err(refusal(self.status(), &self.next().await?.unwrap_or_default()));
+        }
+        Ok(Lines { stream: self, unread: VecDeque::new() })
+    }
+}
+
+/// The lines of a response, as they arrive. Dropping this closes the connection.
+pub struct Lines {
+    stream: ResponseStream,
+    unread: VecDeque<u8>,
+}
+
+impl Lines {
+    /// The next line without its ending, or `None` after the last.
+    pub async fn next(&mut self) -> Result<Option<String>> {
+        let mut line = Vec::new();
+        while !line.ends_with(b"\n") {
+            if self.unread.is_empty() {
+                let Some(more) = self.stream.next().await? else { break };
+                self.unread = more.into();
+            }
+            let end = self.unread.iter().position(|byte| *byte == b'\n');
+            line.extend(self.unread.drain(..end.map_or(self.unread.len(), |end| end + 1)));
+        }
+        let text = String::from_utf8_lossy(&line);
+        Ok((!line.is_empty()).then(|| text.trim_end_matches(['\r', '\n']).into()))
+    }
 }
 
 impl Response {
     /// The body as a `T`, or an error that quotes it if the status is not a success.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        if !(200..300).contains(&self.status) {
-            let body = String::from_utf8_lossy(&self.body);
-            return Err(Error::new("http_status", format!("status {}: {body:.500}", self.status)));
+        if !is_success(self.status) {
+            return Err(refusal(self.status, &self.body));
         }
         Ok(serde_json::from_slice(&self.body)?)
     }
+}
+
+fn is_success(status: u16) -> bool {
+    (200..300).contains(&status)
+}
+
+fn refusal(status: u16, body: &[u8]) -> Error {
+    Error::new("http_status", format!("status {status}: {:.500}", String::from_utf8_lossy(body)))
 }

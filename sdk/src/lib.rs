@@ -12,6 +12,7 @@
 //! | [`CompactionHooks`] | hears of compaction, or vetoes it |
 //! | [`ContextEngine`] | decides what the model reads of the past |
 //! | [`Tool`] | adds a tool |
+//! | [`Config`] | has settings, whose schema is derived from their type |
 //! | [`Doctor`] | checks its own settings |
 //!
 //! ```
@@ -31,7 +32,9 @@
 //! headstall_sdk::export!(NoShell: ToolHooks);
 //! ```
 //!
-//! Every call from the host gets a fresh instance, so what must last goes into [`state`].
+//! Every call from the host gets a fresh instance, so what must last goes into [`state`]. Outside
+//! WebAssembly, the module `testing` stands in for the host, so that `cargo test` can call a hook or
+//! a tool.
 
 #![warn(missing_docs)]
 
@@ -39,6 +42,7 @@
 pub mod bindings;
 pub mod clock;
 pub mod compatibility;
+mod config;
 mod doctor;
 mod engine;
 mod error;
@@ -51,10 +55,16 @@ pub mod model;
 pub mod native;
 pub mod program;
 pub mod state;
+#[cfg(not(target_family = "wasm"))]
+pub mod testing;
 mod tool;
 pub mod tools;
 
 use bindings::headstall::agent as wit;
+#[cfg(not(target_family = "wasm"))]
+use testing::host;
+#[cfg(target_family = "wasm")]
+use wit as host;
 
 pub use bindings::answer_hooks::api::{Draft, Outgoing, Review, Sending};
 pub use bindings::compaction_hooks::api::CompactionStart;
@@ -68,6 +78,7 @@ pub use bindings::result_hooks::api::AnsweredCall;
 pub use bindings::tool_hooks::api::{Decision, FinishedCall};
 pub use bindings::tool_provider::api::ToolOutput;
 pub use compatibility::Compatibility;
+pub use config::{Config, config};
 pub use doctor::Doctor;
 pub use engine::ContextEngine;
 pub use error::{Result, code};
@@ -84,13 +95,6 @@ pub use wit::types::{
     EndedTurn, Entry, EntryBody, EntryId, EntryRange, Error, Image, Message, ModelInfo, Outcome,
     Part, Scope, ToolCall, ToolResult, ToolSpec, Usage,
 };
-
-/// Reads this plugin's settings, which users put under `plugins.entries.<id>.config`.
-pub fn config<T: serde::de::DeserializeOwned>() -> Result<T> {
-    serde_json::from_str(&wit::config::get()).map_err(|cause| {
-        Error::new(code::INVALID_CONFIG, format!("the plugin's config is wrong: {cause}"))
-    })
-}
 
 /// Exports a type to the host as one or more kinds of plugin, such as
 /// `export!(Audit: ToolHooks, CompactionHooks)`. Tools go in a list: `export!(tools = [Add, Sub])`.
@@ -128,6 +132,7 @@ macro_rules! export {
     (@CompactionHooks $plugin:ident) => { $crate::export!(@compaction_hooks::export_compaction_hooks $plugin); };
     (@ContextEngine $plugin:ident) => { $crate::export!(@context_engine::export_context_engine $plugin); };
     (@Toolset $plugin:ident) => { $crate::export!(@tool_provider::export_tool_provider $plugin); };
+    (@Config $plugin:ident) => { $crate::export!(@config_schema::export_config_schema $plugin); };
     (@Doctor $plugin:ident) => { $crate::export!(@doctor::export_doctor $plugin); };
     (@$world:ident::$macro:ident $plugin:ident) => {
         $crate::bindings::$world::$macro!($plugin with_types_in $crate::bindings::$world);

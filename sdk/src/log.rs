@@ -1,25 +1,28 @@
 //! Lines for the host's log, which `HEADSTALL_LOG=info` shows.
 
-use crate::wit::log::{Level, panicking, write};
+use std::fmt::Display;
+
+use crate::host::log::write;
+use crate::wit::log::{Level, panicking};
 
 /// Logs something that went wrong.
-pub fn error(message: &str) {
-    write(Level::Error, message);
+pub fn error(message: impl Display) {
+    write(Level::Error, &message.to_string());
 }
 
 /// Logs something that may be wrong.
-pub fn warn(message: &str) {
-    write(Level::Warn, message);
+pub fn warn(message: impl Display) {
+    write(Level::Warn, &message.to_string());
 }
 
 /// Logs something that happened.
-pub fn info(message: &str) {
-    write(Level::Info, message);
+pub fn info(message: impl Display) {
+    write(Level::Info, &message.to_string());
 }
 
 /// Logs a detail.
-pub fn debug(message: &str) {
-    write(Level::Debug, message);
+pub fn debug(message: impl Display) {
+    write(Level::Debug, &message.to_string());
 }
 
 /// Without this a panic reaches the host as a bare `unreachable` trap.

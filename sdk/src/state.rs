@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::Result;
-use crate::wit::state;
+use crate::host::state;
 pub use crate::wit::state::Lifetime::{self, Plugin, Session};
 
 impl Lifetime {

@@ -48,6 +48,13 @@ impl From<String> for ToolOutput {
     }
 }
 
+impl ToolOutput {
+    /// Its text, without its images.
+    pub fn text(&self) -> String {
+        Part::join_text(&self.content)
+    }
+}
+
 impl Attachment {
     /// A file called `name`.
     pub fn new(name: impl Into<String>, data: impl Into<Vec<u8>>) -> Self {
@@ -75,16 +82,20 @@ impl AnyTool {
     }
 }
 
-fn spec<T: Tool>() -> ToolSpec {
-    // Some providers refuse references.
+/// Without references, which some providers refuse.
+pub fn schema_of<T: JsonSchema>() -> String {
     let settings = SchemaSettings::draft2020_12().with(|settings| {
         settings.inline_subschemas = true;
         settings.meta_schema = None;
     });
+    settings.into_generator().into_root_schema_for::<T>().to_value().to_string()
+}
+
+fn spec<T: Tool>() -> ToolSpec {
     ToolSpec {
         name: T::NAME.into(),
         description: T::DESCRIPTION.into(),
-        parameters: settings.into_generator().into_root_schema_for::<T>().to_value().to_string(),
+        parameters: schema_of::<T>(),
         catalog_mode: T::CATALOG_MODE,
         extra: None,
     }

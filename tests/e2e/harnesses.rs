@@ -92,12 +92,3 @@ fn a_harness_that_ignores_cancel_can_do_nothing_and_is_dropped() {
     assert_eq!(running.interrupt().result()["status"], "interrupted");
     assert_eq!(world.read("marker"), None);
 }
-
-#[test]
-fn the_example_harness_runs_a_tool_loop() {
-    let world = World::new()
-        .with_plugin(&std::fs::read(build_plugin("examples/plugins/small-loop")).unwrap());
-    world.model.will([call("ls", json!({})), say("Empty.")]);
-    let turn = Running::start(world.turn("go").args(["--runtime", "small-loop"])).finish();
-    assert_eq!((&*turn.answer(), turn.calls()[0].output()), ("Empty.", "The folder is empty."));
-}

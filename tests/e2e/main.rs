@@ -5,12 +5,14 @@
 mod support;
 
 mod approvals;
+mod authoring;
 mod chat;
 mod cli;
 mod codex;
 mod commands;
 mod compaction;
 mod config;
+mod conformance;
 mod crashes;
 mod delivery;
 mod docs;
@@ -22,6 +24,7 @@ mod files;
 mod harnesses;
 mod hooks;
 mod import;
+mod installs;
 mod keys;
 mod library;
 mod limits;

@@ -138,7 +138,7 @@ fn building_with_no_wasm_target_gives_the_command_that_adds_it() {
         ),
     );
     world.exec("chmod +x rustc").output();
-    let plugin = checkout().join("examples/plugins/small-loop");
+    let plugin = checkout().join("examples/plugins/short-leash");
     let mut build = world.command(&["plugin", "build", plugin.to_str().unwrap()]);
     let built = Running::start(build.env("RUSTC", world.workspace().join("rustc"))).finish();
     assert_eq!(built.status, Some(1));

@@ -57,7 +57,7 @@ impl Session<'_> {
             session.runtime = Some(selection.harness.id().into());
         }
         let queue_mode = self.services.chosen_queue_mode(self.key).await?;
-        self.services.end_session(self.key, &*lease, EndCause::Reset, self.channel).await?;
+        self.services.end_session(self.key, &lease, EndCause::Reset, self.channel).await?;
         self.services.choose_queue_mode(self.key, queue_mode).await?;
         if !carry && let count @ 1.. = self.services.dismiss_orphans(self.key).await? {
             let message = format!("dropping waiting messages whose senders were killed: {count}");
@@ -68,10 +68,7 @@ impl Session<'_> {
         } else if self.services.storage.entries(self.key).await?.is_empty() {
             "This is a new session.".into()
         } else {
-            format!(
-                "This is a new session; the last is kept as {}.",
-                self.set_aside(&*lease).await?
-            )
+            format!("This is a new session; the last is kept as {}.", self.set_aside(&lease).await?)
         };
         lease.configure(session).await?;
         Ok(match selection {
@@ -108,7 +105,7 @@ impl Session<'_> {
     }
 
     /// Moves the history, and the session's folders, to an id of their own.
-    async fn set_aside(&self, lease: &dyn Lease) -> Result<SessionId> {
+    async fn set_aside(&self, lease: &Lease) -> Result<SessionId> {
         let kept = SessionKey { session: self.key.session.sibling(), ..self.key.clone() };
         let home = &self.services.home;
         for (old, new) in home.folders_of(self.key).into_iter().zip(home.folders_of(&kept)) {
@@ -123,7 +120,7 @@ impl Session<'_> {
         Ok(kept.session)
     }
 
-    async fn lease(&self) -> Result<Box<dyn Lease>> {
+    async fn lease(&self) -> Result<Lease> {
         let lease = self.services.wait_for_session(self.key, &**self.channel);
         self.request.unless_interrupted(lease).await
     }

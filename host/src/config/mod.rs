@@ -138,6 +138,20 @@ impl Config {
         Self::from_source(self.source.with(edits)?)
     }
 
+    /// Writes one setting to the config's file, or to a new one in `home`, and leaves the rest of
+    /// the text as it is.
+    pub(crate) fn save_setting(&self, home: &Home, path: &[&str], value: Value) -> Result<()> {
+        let changed = self.with(&[self
+            .source
+            .set(&Vec::from_iter(path.iter().map(ToString::to_string)), value)])?;
+        match self.files().next() {
+            Some(_) => changed.source.save_over(&self.source).map(drop),
+            None => {
+                source::save::write(&home.config_file(), &changed.source.files[0].text).map(drop)
+            }
+        }
+    }
+
     /// Its file, and those that it includes.
     pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
         self.source.files.iter().filter_map(|file| file.path.as_deref())

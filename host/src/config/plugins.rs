@@ -10,7 +10,7 @@ use super::{CatalogMode, Secret};
 use crate::limits::Millis;
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, expecting = "an object")]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct PluginsSection {
     /// `false` switches off every plugin but pi.
     enabled: Option<bool>,
@@ -18,6 +18,10 @@ pub struct PluginsSection {
     allow: Vec<String>,
     /// These are off.
     deny: Vec<String>,
+    /// Public minisign keys, each under a name for its owner.
+    pub trusted_keys: BTreeMap<String, String>,
+    /// Only plugins that one of `trustedKeys` has signed may be installed or run.
+    pub signed_only: bool,
     pub load: Load,
     pub slots: Slots,
     /// Settings, by the plugin's id.
@@ -48,7 +52,7 @@ pub struct PluginEntry {
     pub config: Map<String, Value>,
     /// Values for the secrets that its manifest names. The plugin never sees them.
     pub secrets: BTreeMap<String, Secret>,
-    /// Where to send the requests for a host that it is granted. This may be a private address.
+    /// Where to send the requests for a host that it is granted, or a glob of them. This may be a private address.
     pub origins: BTreeMap<String, String>,
     pub hooks: HookOverrides,
     /// For all of its tools.
@@ -86,6 +90,7 @@ pub struct Program {
 /// The setting that switches a plugin off.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Switch {
+    Command,
     Entry,
     Deny,
     Allow,
@@ -113,6 +118,7 @@ impl Switch {
     /// How to switch the plugin on again.
     pub fn undoing(self, id: &str) -> String {
         match self {
+            Self::Command => format!("run `headstall plugin enable {id}`"),
             Self::Entry => format!("set plugins.entries.{id}.enabled to true"),
             Self::Deny => "take it out of plugins.deny".into(),
             Self::Allow => "add it to plugins.allow".into(),

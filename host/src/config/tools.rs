@@ -11,7 +11,7 @@ use super::{Agent, Config, KeyPath, is_near_miss};
 use crate::Result;
 
 /// OpenClaw's groups, with those of their tools that exist here.
-const GROUPS: [(&str, &[&str]); 12] = [
+static GROUPS: [(&str, &[&str]); 12] = [
     ("agents", &["ask_user"]),
     ("automation", &["heartbeat_respond"]),
     ("fs", &["read", "write", "edit", "apply_patch", "grep", "find", "ls"]),
@@ -75,7 +75,7 @@ enum Profile {
 #[schemars(with = "String")]
 pub enum ToolPattern {
     Glob(WildMatch),
-    Group(&'static [&'static str]),
+    Group(&'static (&'static str, &'static [&'static str])),
     /// Every tool that is not built in.
     Added,
 }
@@ -184,7 +184,7 @@ impl ToolPattern {
     pub fn matches(&self, tool: &str) -> bool {
         match self {
             Self::Glob(glob) => glob.matches(tool),
-            Self::Group(tools) => tools.contains(&tool),
+            Self::Group((_, tools)) => tools.contains(&tool),
             Self::Added => !GROUPS.iter().any(|(_, tools)| tools.contains(&tool)),
         }
     }
@@ -197,6 +197,16 @@ impl ToolPattern {
     }
 }
 
+impl std::fmt::Display for ToolPattern {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Glob(glob) => write!(formatter, "`{glob}`"),
+            Self::Group((name, _)) => write!(formatter, "the tools in `group:{name}`"),
+            Self::Added => formatter.write_str("the tools of plugins and MCP servers"),
+        }
+    }
+}
+
 impl TryFrom<String> for ToolPattern {
     type Error = String;
 
@@ -205,7 +215,7 @@ impl TryFrom<String> for ToolPattern {
         match (pattern.as_str(), pattern.strip_prefix("group:")) {
             ("group:plugins" | "bundle-mcp", _) => Ok(Self::Added),
             (_, Some(group)) => match GROUPS.iter().find(|(name, _)| *name == group) {
-                Some((_, tools)) => Ok(Self::Group(tools)),
+                Some(group) => Ok(Self::Group(group)),
                 None => Err(format!(
                     "there is no group `{group}`; choose plugins, {}",
                     crate::text::list(GROUPS.map(|(name, _)| name))

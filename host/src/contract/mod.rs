@@ -24,6 +24,7 @@ mod generated {
         },
         exports: { default: async },
         with: {
+            "headstall:agent/http-streams.response-stream": crate::sandbox::ResponseStream,
             "headstall:agent/model.reply-stream": super::ReplyStream,
             "headstall:agent/program.child": crate::sandbox::ChildHandle,
             "headstall:agent/program.relayed-call": crate::sandbox::RelayedCall,

@@ -65,7 +65,7 @@ impl Doctor<'_> {
             for (model, place) in selection.models.iter().zip(0..) {
                 let severity = if place == 0 { Severity::Error } else { Severity::Warning };
                 match self.services.payer(self.tenant, &agent.id, &selection.harness, model) {
-                    Ok(Payer::Key) => self.check_key(model),
+                    Ok(Payer::Key | Payer::Harness) => self.check_key(model),
                     Ok(Payer::Login(_)) => self.report(
                         Severity::Ok,
                         Area::Keys,
@@ -152,8 +152,7 @@ impl Doctor<'_> {
     pub(super) async fn check_plugins(&mut self, tools: Vec<String>) {
         let services = self.services;
         for warning in &services.plugins.warnings {
-            let message = format!("{warning}; remove it, or add its file to plugins.load.paths");
-            self.report(Severity::Warning, Area::Plugins, message);
+            self.report(Severity::Warning, Area::Plugins, warning);
         }
         for plugin in services.plugins.enabled() {
             match plugin.check(tools.clone()).await {
@@ -178,9 +177,7 @@ impl Doctor<'_> {
         let storage = &self.services.storage;
         match storage.check().await.and(storage.list(self.tenant).await) {
             Ok(sessions) => {
-                let database = self.services.home.database();
-                let message =
-                    format!("{} is whole; sessions: {}", database.display(), sessions.len());
+                let message = format!("{} is whole; sessions: {}", storage.name(), sessions.len());
                 self.report(Severity::Ok, Area::Storage, message);
                 self.check_pins(sessions).await;
             }

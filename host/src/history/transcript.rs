@@ -15,7 +15,7 @@ use crate::{Entry, Error, Message, Result, ToolCall, ToolResult, text};
 
 /// No future of this type may be dropped halfway, or memory would fall behind storage.
 pub struct Transcript {
-    lease: Box<dyn Lease>,
+    lease: Lease,
     stored: History,
     trajectory: Arc<Trajectory>,
     /// Held from choosing an entry's id until it is in `state`.
@@ -57,7 +57,7 @@ impl Draft {
 }
 
 impl Transcript {
-    pub fn new(lease: Box<dyn Lease>, stored: History, trajectory: Arc<Trajectory>) -> Self {
+    pub fn new(lease: Lease, stored: History, trajectory: Arc<Trajectory>) -> Self {
         let mut state = State::default();
         stored.read(|entries| entries.iter().cloned().for_each(|entry| state.record(entry)));
         Self { lease, stored, trajectory, writing: Default::default(), state: state.into() }

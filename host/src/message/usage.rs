@@ -19,6 +19,16 @@ pub struct Usage {
     pub cache_write: u64,
 }
 
+impl Usage {
+    /// Holds one request's counts to what no provider reaches, so that no sum can overflow.
+    pub(crate) fn within_reason(self) -> Self {
+        let [input, output, cache_read, cache_write] =
+            [self.input, self.output, self.cache_read, self.cache_write]
+                .map(|tokens| tokens.min(1 << 30));
+        Self { input, output, cache_read, cache_write }
+    }
+}
+
 fn is_zero(tokens: &u64) -> bool {
     *tokens == 0
 }

@@ -19,6 +19,8 @@ pub struct Provider {
     route: Arc<Route>,
     models: Vec<(ModelRow, Arc<Route>)>,
     is_built_in: bool,
+    /// The harness whose own provider this is.
+    pub owner: Option<String>,
 }
 
 #[derive(Clone)]
@@ -49,9 +51,21 @@ impl Catalog {
                 (row.clone(), if is_apart { route_of(Some((index, row))) } else { route.clone() })
             });
             let (models, is_built_in) = (models.collect(), built_in.is_some());
-            (id.clone(), Arc::new(Provider { id, route, models, is_built_in }))
+            (id.clone(), Arc::new(Provider { id, route, models, is_built_in, owner: None }))
         });
         Self { providers: providers.collect(), config_name: config.name().into() }
+    }
+
+    /// Adds a harness's own provider, unless that name is taken.
+    pub fn add_own(&mut self, id: &str, harness: &str) {
+        let message =
+            format!("only runtime `{harness}` can ask the models of `{id}`, and by itself");
+        let route = Route { api: None, endpoint: Err(Error::new(ErrorCode::Unsupported, message)) };
+        self.providers.entry(id.into()).or_insert_with(|| {
+            let (id, owner) = (id.into(), Some(harness.into()));
+            Provider { id, route: route.into(), models: Vec::new(), is_built_in: false, owner }
+                .into()
+        });
     }
 
     /// Whether the provider has an address and a protocol that Headstall can use.
@@ -114,6 +128,11 @@ impl Model {
         Self { id: format!("{}/{name}", self.provider.id), ..self.clone() }
     }
 
+    /// Whether it is `harness`'s own; `None` for a model that the host can ask.
+    pub fn belongs_to(&self, harness: &str) -> Option<bool> {
+        self.provider.owner.as_ref().map(|owner| owner == harness)
+    }
+
     pub fn endpoint(&self) -> Result<&Endpoint> {
         self.route.endpoint.as_ref().map_err(Clone::clone)
     }
@@ -127,7 +146,7 @@ impl Model {
             id: self.id.clone(),
             provider: self.provider.id.clone(),
             name: self.name().into(),
-            api: self.route.api.to_string(),
+            api: self.route.api.map_or("harness".into(), |api| api.to_string()),
             context_window: self.row.context_window(),
             max_output_tokens: self.row.max_tokens.map(Into::into),
             thinking: super::wire::thinking(self).map(|level| level.to_string()),

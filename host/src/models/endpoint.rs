@@ -36,7 +36,8 @@ const SECRET_HEADER_WORDS: [&str; 5] = ["auth", "cookie", "key", "secret", "toke
 
 /// How a model is reached. One that is set up wrongly fails only the turns that use it.
 pub struct Route {
-    pub api: ApiName,
+    /// Absent for a harness's own provider.
+    pub api: Option<ApiName>,
     pub endpoint: Result<Endpoint>,
 }
 
@@ -72,7 +73,7 @@ impl Setup<'_> {
         let api = (self.row.and_then(|(_, row)| row.api).or(self.section.api)).unwrap_or(
             ApiName::Spoken(self.built_in.map_or(Api::OpenaiCompletions, |own| own.api)),
         );
-        Route { api, endpoint: self.endpoint(api, redactor) }
+        Route { api: Some(api), endpoint: self.endpoint(api, redactor) }
     }
 
     fn endpoint(&self, api: ApiName, redactor: &mut Redactor) -> Result<Endpoint> {

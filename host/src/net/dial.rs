@@ -29,7 +29,7 @@ impl Web {
             return Err(Error::new(ErrorCode::Denied, message));
         }
         let connect = async {
-            let found: Vec<_> = match self.origins.get(&name) {
+            let found: Vec<_> = match self.origin_of(&name) {
                 Some(origin) => {
                     let port = origin.port_or_known_default().unwrap_or(port);
                     lookup_host(format!("{}:{port}", origin.host_str().unwrap_or_default()))

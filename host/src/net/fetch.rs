@@ -11,10 +11,10 @@ use serde::Deserialize;
 use url::{Host, Position, Url};
 use wildmatch::WildMatch;
 
+use super::body::{Body, Secrets};
 use super::{Clients, address};
 use crate::contract::imports::http as wit;
 use crate::limits::Limits;
-use crate::secret::MARK;
 use crate::{Error, ErrorCode, Result, text};
 
 const MAX_REDIRECTS: usize = 5;
@@ -34,11 +34,11 @@ const RESERVED_HEADERS: [&str; 7] = [
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SecretBinding {
-    hosts: Vec<String>,
-    header: String,
+    pub hosts: Vec<String>,
+    pub header: String,
     /// Goes before the secret, as `Bearer ` does.
     #[serde(default)]
-    prefix: String,
+    pub prefix: String,
 }
 
 /// The web, as one plugin may use it.
@@ -55,6 +55,22 @@ pub struct Web {
 
 impl Web {
     pub async fn fetch(&self, request: wit::Request, limits: &Limits) -> Result<wit::Response> {
+        in_time(limits, async {
+            let (mut response, mut body) = self.open(request, limits).await?;
+            while let Some(more) = body.next().await? {
+                response.body.extend(more);
+            }
+            Ok(response)
+        })
+        .await
+    }
+
+    /// The response, with its body apart.
+    pub async fn open(
+        &self,
+        request: wit::Request,
+        limits: &Limits,
+    ) -> Result<(wit::Response, Body)> {
         let method = Method::from_bytes(request.method.as_bytes()).map_err(malformed)?;
         if matches!(method, Method::CONNECT | Method::TRACE) {
             return Err(malformed(format_args!("{method} is not allowed")));
@@ -70,15 +86,12 @@ impl Web {
                     .filter(|_| method == Method::GET && response.status().is_redirection())
                 {
                     Some(location) => url = url.join(location).map_err(failed)?,
-                    None => return self.read(response, limits).await,
+                    None => return Ok(self.split(response, limits)),
                 }
             }
             Err(failed(format_args!("it was redirected over {MAX_REDIRECTS} times")))
         };
-        let limit = limits.plugin_http_ms;
-        let response = tokio::time::timeout(limit.duration(), exchange).await;
-        response
-            .map_err(|_| Error::limit(format!("the request took over {limit}"), "pluginHttpMs"))?
+        in_time(limits, exchange).await
     }
 
     async fn send(
@@ -94,7 +107,7 @@ impl Web {
                 && globs.iter().any(|glob| WildMatch::new_case_insensitive(glob).matches(host))
         };
         if url.scheme() != "https" || !is_among(&self.hosts) {
-            let host = self.withhold_in(text::clip(host, 300).as_bytes());
+            let host = self.secrets().withhold(text::clip(host, 300).as_bytes());
             let message = format!(
                 "plugin `{}` may only use HTTPS to its hosts; add `hosts = [\"{}\"]` under [grants] \
                  in its plugin.toml, and build it again",
@@ -109,7 +122,7 @@ impl Web {
             let name = HeaderName::try_from(&binding.header).map_err(malformed)?;
             headers.insert(name, HeaderValue::try_from(value).map_err(malformed)?);
         }
-        let (client, url) = match self.origins.get(host) {
+        let (client, url) = match self.origin_of(host) {
             Some(origin) => (self.clients.trusting(origin).await, self.moved(url.clone())),
             None if is_private_literal(url) => {
                 let message =
@@ -124,7 +137,7 @@ impl Web {
 
     /// `url`, at any origin that the operator has given for its host.
     pub fn moved(&self, url: Url) -> Url {
-        let Some(origin) = self.origins.get(&url[Position::BeforeUsername..Position::AfterPort])
+        let Some(origin) = self.origin_of(&url[Position::BeforeUsername..Position::AfterPort])
         else {
             return url;
         };
@@ -134,26 +147,31 @@ impl Web {
         moved
     }
 
-    async fn read(&self, mut response: Response, limits: &Limits) -> Result<wit::Response> {
-        let (limit, mut body) = (limits.plugin_http_mib, Vec::new());
-        while let Some(chunk) = response.chunk().await.map_err(transport)? {
-            body.extend_from_slice(&chunk);
-            if body.len() > limit.bytes() {
-                return Err(Error::limit(format!("the response is over {limit}"), "pluginHttpMib"));
-            }
-        }
-        let headers = response.headers().iter().map(|(name, value)| {
-            (name.to_string(), self.withhold_in(value.as_bytes()).as_bstr().to_string())
-        });
-        let (status, body) = (response.status().as_u16(), self.withhold_in(&body));
-        Ok(wit::Response { status, headers: headers.collect(), body, extra: None })
+    pub(super) fn origin_of(&self, host: &str) -> Option<&Url> {
+        let matching = || self.origins.iter().find(|(glob, _)| WildMatch::new(glob).matches(host));
+        self.origins.get(host).or_else(|| Some(matching()?.1))
     }
 
-    fn withhold_in(&self, bytes: &[u8]) -> Vec<u8> {
-        let secrets =
-            self.secrets.iter().flat_map(|(_, secret)| secret).filter(|one| !one.is_empty());
-        secrets.fold(bytes.to_vec(), |bytes, secret| bytes.replace(secret, MARK))
+    fn split(&self, response: Response, limits: &Limits) -> (wit::Response, Body) {
+        let (status, secrets) = (response.status().as_u16(), self.secrets());
+        let headers = response.headers().iter().map(|(name, value)| {
+            (name.to_string(), secrets.withhold(value.as_bytes()).as_bstr().to_string())
+        });
+        let head =
+            wit::Response { status, headers: headers.collect(), body: Vec::new(), extra: None };
+        (head, Body::new(response, secrets, limits))
     }
+
+    fn secrets(&self) -> Secrets {
+        let values = self.secrets.iter().flat_map(|(_, secret)| secret);
+        Secrets(values.filter(|value| !value.is_empty()).cloned().collect())
+    }
+}
+
+async fn in_time<T>(limits: &Limits, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let limit = limits.plugin_http_ms;
+    let late = |_| Error::limit(format!("the request took over {limit}"), "pluginHttpMs");
+    tokio::time::timeout(limit.duration(), work).await.map_err(late)?
 }
 
 fn is_private_literal(url: &Url) -> bool {
@@ -180,7 +198,7 @@ fn malformed(cause: impl Display) -> Error {
     Error::invalid_request(format!("cannot send the request: {cause}"))
 }
 
-fn transport(cause: reqwest::Error) -> Error {
+pub(super) fn transport(cause: reqwest::Error) -> Error {
     failed(anyhow::Error::from(cause.without_url()))
 }
 

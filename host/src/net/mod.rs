@@ -1,6 +1,7 @@
 //! HTTP clients. None follows a redirect by itself, since a key would go along.
 
 mod address;
+mod body;
 mod dial;
 mod fetch;
 
@@ -11,6 +12,7 @@ use reqwest::{Client, ClientBuilder};
 use tokio::sync::OnceCell;
 use url::{Host, Url};
 
+pub use self::body::Body;
 pub use self::fetch::{SecretBinding, Web};
 
 pub struct Clients {
@@ -30,14 +32,7 @@ impl Clients {
 
     /// For an address that the operator chose.
     pub async fn trusting(&self, url: &Url) -> anyhow::Result<&Client> {
-        let is_local = url.scheme() == "http"
-            && match url.host() {
-                Some(Host::Domain(name)) => name == "localhost",
-                Some(Host::Ipv4(address)) => address.is_loopback(),
-                Some(Host::Ipv6(address)) => address.is_loopback(),
-                None => false,
-            };
-        match is_local {
+        match url.scheme() == "http" && is_loopback(url) {
             true => self.get(&self.local, |client| client.no_proxy().tls_certs_only([])).await,
             false => self.get(&self.remote, |client| client).await,
         }
@@ -57,9 +52,7 @@ impl Clients {
         adjust: fn(ClientBuilder) -> ClientBuilder,
     ) -> anyhow::Result<&'a Client> {
         let build = async || {
-            // Fails only if the embedding program has chosen a provider, which then serves.
-            #[expect(deprecated, reason = "ring builds in seconds, where aws-lc takes minutes")]
-            let _ = rustls::crypto::ring::default_provider().install_default();
+            prepare_tls();
             let builder = Client::builder()
                 .user_agent(concat!("headstall/", env!("CARGO_PKG_VERSION")))
                 .redirect(reqwest::redirect::Policy::none())
@@ -67,5 +60,21 @@ impl Clients {
             adjust(builder).build()
         };
         Ok(cell.get_or_try_init(build).await?)
+    }
+}
+
+/// Call this before any library makes a client.
+pub fn prepare_tls() {
+    // Fails only if the embedding program has chosen a provider, which then serves.
+    #[expect(deprecated, reason = "ring builds in seconds, where aws-lc takes minutes")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
     }
 }

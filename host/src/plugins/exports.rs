@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::{Hook, Plugin};
 use crate::contract::TurnHandle;
 use crate::contract::exports::{
-    answer_hooks, compaction_hooks, context_engine, doctor, harness, lifecycle_hooks, model_hooks,
-    prompt_hooks, result_hooks, tool_hooks, tool_provider,
+    answer_hooks, compaction_hooks, config_schema, context_engine, doctor, harness,
+    lifecycle_hooks, model_hooks, prompt_hooks, result_hooks, tool_hooks, tool_provider,
 };
 use crate::contract::imports::types::{self, Part};
 use crate::sandbox::{Call, Site, TurnServices};
@@ -81,10 +81,29 @@ impl Plugin {
     /// Loads the plugin, and asks it what is wrong with its settings if it can tell.
     pub async fn check(&self, tools: Vec<String>) -> Result<Vec<doctor::Finding>> {
         let call = self.prepare_question().await?;
-        if !self.package.checks_itself {
+        if !self.package.exports("doctor") {
             return Ok(Vec::new());
         }
         call_export!(self, call, doctor, |export, store| export.call_check(store, &tools).await)
+    }
+
+    /// Starts the plugin, to see that each of its exports is as this host's contract has it.
+    pub async fn try_out(&self) -> Result<()> {
+        macro_rules! load {
+            ($($interface:ident)*) => {$(
+                if self.package.exports(&stringify!($interface).replace('_', "-")) {
+                    call_export!(self, self.prepare_question().await?, $interface, |_export, store| Ok(()))?;
+                }
+            )*};
+        }
+        load!(harness tool_provider context_engine doctor tool_hooks result_hooks prompt_hooks);
+        load!(model_hooks answer_hooks lifecycle_hooks compaction_hooks);
+        Ok(())
+    }
+
+    pub async fn config_schema(&self) -> Result<String> {
+        let call = self.prepare_question().await?;
+        call_export!(self, call, config_schema, |export, store| export.call_schema(store).await)
     }
 
     pub async fn contract(&self) -> Result<harness::Compatibility> {

@@ -58,6 +58,10 @@ impl Hook {
         }
     }
 
+    pub fn is_about_a_tool(self) -> bool {
+        matches!(self.interface(), "tool-hooks" | "result-hooks")
+    }
+
     /// The grants without which it could do nothing.
     pub fn needs(self) -> &'static [Grant] {
         match self {
@@ -76,7 +80,7 @@ impl Hook {
 
 impl HookSettings {
     pub fn check(&self, hook: Hook) -> Result<(), String> {
-        if self.tools.is_some() && !matches!(hook.interface(), "tool-hooks" | "result-hooks") {
+        if self.tools.is_some() && !hook.is_about_a_tool() {
             return Err(format!("[hooks.{hook}] is not about a tool; remove its `tools`"));
         }
         if self.gate && hook != Hook::BeforeCompaction {

@@ -50,6 +50,7 @@ pub fn identity(
         origins: origins.collect::<Result<_>>()?,
         secrets: secrets.collect::<Result<_>>()?,
     };
-    let config = Value::Object(entry.config.clone()).to_string();
-    Ok(Identity { id: manifest.id.clone(), grants, config, web })
+    let (limits, config) =
+        (config.sections.limits.clone(), Value::Object(entry.config.clone()).to_string());
+    Ok(Identity { id: manifest.id.clone(), grants, config, web, limits })
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use wildmatch::WildMatch;
 
@@ -16,9 +16,12 @@ const MAX_ID_BYTES: usize = 64;
 /// These have a meaning of their own where a runtime is named.
 const RESERVED_IDS: [&str; 2] = ["auto", "openclaw"];
 /// Far above any real manifest, even with a config schema.
-const MAX_BYTES: usize = 256 << 10;
+pub const MAX_BYTES: usize = 256 << 10;
 /// The most that a plugin may give itself, as in OpenClaw.
 const MAX_HOOK_TIMEOUT_MS: u32 = 600_000;
+/// More could push what matters off the screen.
+const MAX_PERMISSIONS: usize = 100;
+const MAX_PERMISSION_BYTES: usize = 400;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -41,7 +44,10 @@ pub struct Manifest {
     #[serde(default)]
     pub secrets: BTreeMap<String, SecretBinding>,
     /// The JSON Schema of the plugin's config.
+    #[serde(default, deserialize_with = "table_or_json")]
     pub config: Option<Value>,
+    #[serde(skip)]
+    pub text: String,
 }
 
 #[derive(Debug, Deserialize)]
@@ -50,9 +56,12 @@ pub struct HarnessSettings {
     /// Globs of the `provider/model` pairs that it may claim.
     #[serde(default)]
     pub claims: Vec<String>,
+    /// Providers of its own, whose models only it can run.
+    #[serde(default)]
+    pub providers: Vec<String>,
     /// Providers' old names that also choose this harness, each with the provider that it means.
     #[serde(default)]
-    old_providers: BTreeMap<String, String>,
+    pub(super) old_providers: BTreeMap<String, String>,
 }
 
 /// A section that only has to be there.
@@ -65,7 +74,7 @@ impl Manifest {
         let wrong =
             |cause: &dyn std::fmt::Display| invalid(format!("plugin.toml is wrong: {cause}"));
         if bytes.len() > MAX_BYTES {
-            return Err(wrong(&format_args!("it is over {} KiB", MAX_BYTES >> 10)));
+            return Err(Self::too_large());
         }
         let text = text::decode(bytes);
         let manifest: Self = toml::from_str(&text).map_err(|cause| {
@@ -74,20 +83,18 @@ impl Manifest {
             wrong(&format_args!("line {line}: {}", text::clip_message(cause.message())))
         })?;
         manifest.check().map_err(|cause| wrong(&cause))?;
-        Ok(manifest)
+        Ok(Self { text: text.into(), ..manifest })
+    }
+
+    pub fn too_large() -> crate::Error {
+        invalid(format!("plugin.toml is wrong: it is over {} KiB", MAX_BYTES >> 10))
     }
 
     fn check(&self) -> Result<(), String> {
-        let id = &self.id;
-        if !text::is_plain_name(id, MAX_ID_BYTES)
-            || *id != id.to_lowercase()
-            || RESERVED_IDS.contains(&&**id)
-        {
-            return Err(format!(
-                "`id` must be 1 to {MAX_ID_BYTES} small letters, digits, `_` and `-`, \
-                 and not `auto` or `openclaw`"
-            ));
-        }
+        Self::check_id(&self.id).map_err(|rule| format!("`id` {rule}"))?;
+        let mut providers = self.harness.iter().flat_map(|harness| &harness.providers);
+        providers
+            .try_for_each(|id| Self::check_id(id).map_err(|rule| format!("a provider {rule}")))?;
         if self.interfaces().next().is_none() {
             return Err(
                 "it declares nothing; add [harness], [tools], [context_engine], or a hook such as \
@@ -95,8 +102,23 @@ impl Manifest {
                     .into(),
             );
         }
-        if !self.programs.keys().all(|name| text::is_plain_name(name, MAX_ID_BYTES)) {
-            return Err("a name under [programs] may hold letters, digits, `_` and `-`".into());
+        let mut names = self.programs.keys().chain(self.secrets.keys());
+        if !names.all(|name| text::is_plain_name(name, MAX_ID_BYTES)) {
+            return Err(
+                "a program's or a secret's name may hold letters, digits, `_` and `-`".into()
+            );
+        }
+        let permissions = self.permissions();
+        if permissions.len() > MAX_PERMISSIONS
+            || permissions.iter().any(|line| line.len() > MAX_PERMISSION_BYTES)
+        {
+            return Err(format!(
+                "it asks for more than a person can review: over {MAX_PERMISSIONS} things, or one \
+                 that takes over {MAX_PERMISSION_BYTES} bytes to say"
+            ));
+        }
+        if let Some(Err(cause)) = self.config.as_ref().map(crate::schema::check) {
+            return Err(format!("the [config] schema: {cause}"));
         }
         if let Some((section, grant)) = self.ungranted(&self.grants) {
             return Err(format!("[{section}] needs `{grant} = true` under [grants]"));
@@ -108,6 +130,17 @@ impl Manifest {
             return Err(format!("`timeout_ms` may be {MAX_HOOK_TIMEOUT_MS} at most"));
         }
         Ok(())
+    }
+
+    pub fn check_id(id: &str) -> Result<(), String> {
+        let is_plain = text::is_plain_name(id, MAX_ID_BYTES) && id == id.to_lowercase();
+        if is_plain && !id.starts_with(['-', '_']) && !RESERVED_IDS.contains(&id) {
+            return Ok(());
+        }
+        Err(format!(
+            "must be 1 to {MAX_ID_BYTES} small letters, digits, `_` and `-`, start with a letter or \
+             a digit, and not be `auto` or `openclaw`"
+        ))
     }
 
     pub fn may_claim(&self, model: &str) -> bool {
@@ -153,5 +186,13 @@ impl Manifest {
     /// Whether it guards anything, so that leaving it off would allow more.
     pub fn is_gate(&self) -> bool {
         self.hooks.iter().any(|(hook, settings)| hook.is_gate() || settings.gate)
+    }
+}
+
+/// TOML has no null, so a derived schema is kept as JSON text.
+fn table_or_json<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Value>, D::Error> {
+    match Value::deserialize(source)? {
+        Value::String(json) => serde_json::from_str(&json).map_err(serde::de::Error::custom),
+        table => Ok(Some(table)),
     }
 }

@@ -1,19 +1,26 @@
 //! A plugin's file: one component, with its manifest in a custom section.
 
 use std::borrow::Cow;
+use std::fs::File;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
+use sha2::{Digest, Sha256};
+use tokio::sync::OnceCell;
 use wasm_encoder::{ComponentSection, CustomSection};
-use wasmparser::{Chunk, Parser, Payload};
+use wasmparser::Parser;
 
 use super::invalid;
 use super::manifest::Manifest;
-use crate::Result;
+use super::outline::{MANIFEST_SECTION, Outline};
 use crate::contract::{PACKAGE, VERSION};
-
-const MANIFEST_SECTION: &str = "headstall-manifest";
+use crate::limits::Mib;
+use crate::sandbox::Code;
+use crate::storage::{Release, Storage};
+use crate::{Error, Result, TenantId, text};
 
 /// Makes a plugin's file from the text of its `plugin.toml` and from its code, which is a
-/// component or a module built with wit-bindgen.
+/// component or a module built with wit-bindgen. Any manifest that it had is replaced.
 pub fn pack(wasm: &[u8], manifest: &[u8]) -> Result<Vec<u8>> {
     let mut component = if Parser::is_core_wasm(wasm) {
         wit_component::ComponentEncoder::default()
@@ -24,84 +31,110 @@ pub fn pack(wasm: &[u8], manifest: &[u8]) -> Result<Vec<u8>> {
     } else {
         wasm.to_vec()
     };
+    if let Some(old) = Outline::of(&component)?.manifests.pop().map(|(_, section)| section) {
+        component.drain(old);
+    }
     CustomSection { name: MANIFEST_SECTION.into(), data: manifest.into() }
         .append_to_component(&mut component);
-    Package::read(&component[..])?;
+    Package::read(component.clone())?;
     Ok(component)
 }
 
-/// A plugin whose manifest has been read. None of its code has been compiled or run.
-pub struct Package<'a> {
+/// A plugin whose manifest has been read.
+pub struct Package {
     pub manifest: Manifest,
-    pub component: Cow<'a, [u8]>,
-    /// It exports `doctor`.
-    pub checks_itself: bool,
+    /// The contract's interfaces that it exports.
+    pub exports: Vec<String>,
+    digest: OnceLock<String>,
+    place: Place,
+    /// Compiled on first use, so that a plugin that no turn needs costs nothing and fails none.
+    pub(super) code: OnceCell<Result<Code>>,
 }
 
-impl<'a> Package<'a> {
-    pub fn read(component: impl Into<Cow<'a, [u8]>>) -> Result<Self> {
+enum Place {
+    Memory(Arc<Cow<'static, [u8]>>),
+    /// It is read only if its compiled code is not in the cache.
+    Stored(Storage, TenantId),
+}
+
+impl Package {
+    pub fn read(component: impl Into<Cow<'static, [u8]>>) -> Result<Self> {
         let component = component.into();
-        if !Parser::is_component(&component) {
-            return Err(invalid(
-                "it is not a WebAssembly component; make one with `headstall plugin build`",
-            ));
-        }
-        let outline = Outline::of(&component).map_err(|cause| {
-            invalid(format!("it is damaged or cut short ({cause}); get it again"))
-        })?;
+        let outline = Outline::of(&component)?;
         let manifest = match outline.manifests[..] {
-            [manifest] => Manifest::parse(manifest)?,
+            [(manifest, _)] => Manifest::parse(manifest)?,
             [] => {
                 return Err(invalid("it has no manifest; build it with `headstall plugin build`"));
             }
             _ => return Err(invalid("it has more than one manifest; build it afresh")),
         };
-        let exported = |interface: &&str| {
-            let name = format!("{PACKAGE}/{interface}@");
-            outline.exports.iter().any(|export| export.starts_with(&name))
-        };
-        if let Some(missing) = manifest.interfaces().find(|interface| !exported(interface)) {
+        let exports = outline.interfaces();
+        let is_missing = |interface: &&str| !exports.iter().any(|export| export == interface);
+        if let Some(missing) = manifest.interfaces().find(is_missing) {
             return Err(invalid(format!(
                 "its manifest needs the export {PACKAGE}/{missing}@{VERSION}, which its code \
                  lacks; export that, or remove its section from plugin.toml"
             )));
         }
-        let checks_itself = exported(&"doctor");
-        Ok(Self { manifest, component, checks_itself })
+        let place = Place::Memory(component.into());
+        Ok(Self { manifest, exports, digest: OnceLock::new(), place, code: OnceCell::new() })
     }
-}
 
-/// The outermost component's own sections.
-#[derive(Default)]
-struct Outline<'a> {
-    manifests: Vec<&'a [u8]>,
-    exports: Vec<&'a str>,
-}
+    pub fn stored(release: &Release, storage: &Storage, tenant: &TenantId) -> Result<Self> {
+        Ok(Self {
+            manifest: release.parsed_manifest()?,
+            exports: release.exports.clone(),
+            digest: release.digest.clone().into(),
+            place: Place::Stored(storage.clone(), tenant.clone()),
+            code: OnceCell::new(),
+        })
+    }
 
-impl<'a> Outline<'a> {
-    fn of(mut rest: &'a [u8]) -> anyhow::Result<Self> {
-        let mut outline = Self::default();
-        let mut parser = Parser::new(0);
-        while let Chunk::Parsed { consumed, payload } = parser.parse(rest, true)? {
-            rest = &rest[consumed..];
-            match payload {
-                Payload::CustomSection(section) if section.name() == MANIFEST_SECTION => {
-                    outline.manifests.push(section.data());
-                }
-                Payload::ComponentExportSection(exports) => {
-                    for export in exports {
-                        outline.exports.push(export?.name.name);
-                    }
-                }
-                Payload::ModuleSection { unchecked_range, .. }
-                | Payload::ComponentSection { unchecked_range, .. } => {
-                    let after = rest.get(unchecked_range.len()..);
-                    rest = after.ok_or_else(|| anyhow::anyhow!("a section ends early"))?;
-                }
-                Payload::End(_) => break,
-                _ => {}
+    /// Of the whole file.
+    pub fn digest(&self) -> &str {
+        self.digest.get_or_init(|| match &self.place {
+            Place::Memory(component) => digest_of(component),
+            Place::Stored(..) => unreachable!("a stored one comes with its digest"),
+        })
+    }
+
+    pub fn exports(&self, interface: &str) -> bool {
+        self.exports.iter().any(|export| export == interface)
+    }
+
+    pub async fn component(&self) -> Result<Arc<Cow<'static, [u8]>>> {
+        let stored = match &self.place {
+            Place::Memory(component) => return Ok(component.clone()),
+            Place::Stored(storage, tenant) => {
+                storage.component(tenant, &self.manifest.id, self.digest()).await?
             }
-        }
-        Ok(outline)
+        };
+        let whole = stored.filter(|code| digest_of(code) == self.digest());
+        whole.map(|code| Arc::new(code.into())).ok_or_else(|| {
+            invalid(format!(
+                "its stored code is gone, or is not {}; install it again",
+                self.digest()
+            ))
+        })
     }
+}
+
+impl Release {
+    pub fn parsed_manifest(&self) -> Result<Manifest> {
+        Manifest::parse(self.manifest.as_bytes())
+    }
+}
+
+pub fn digest_of(bytes: &[u8]) -> String {
+    format!("sha256:{}", hex::encode(Sha256::digest(bytes)))
+}
+
+/// The bytes of a plugin's file.
+pub fn read_file(file: &Path, limit: Mib) -> Result<Vec<u8>> {
+    let bytes = File::open(file).and_then(|file| text::read_at_most(file, limit.bytes()));
+    bytes.map_err(invalid)?.ok_or_else(|| too_large(limit))
+}
+
+pub fn too_large(limit: Mib) -> Error {
+    Error::limit(format!("it is over {limit}"), "pluginFileMib")
 }

@@ -2,28 +2,25 @@
 
 use std::sync::Arc;
 
-use tokio::sync::OnceCell;
-use wasmtime::component::InstancePre;
-
 use super::manifest::Manifest;
 use super::package::Package;
-use super::{Hook, HookSettings, invalid};
+use super::{Hook, HookSettings, Origin, invalid};
 use crate::config::{PluginEntry, Switch};
 use crate::contract::{PACKAGE, VERSION};
 use crate::limits::{Limits, Millis};
-use crate::sandbox::{Call, Deadline, Grants, Guest, Identity, Sandbox, Site};
+use crate::sandbox::{Call, Code, Deadline, Grants, Identity, Sandbox, Site};
 use crate::{Error, ErrorCode, Result, text};
 
 pub struct Plugin {
-    pub(super) package: Arc<Package<'static>>,
+    pub(super) package: Arc<Package>,
     pub(super) identity: Arc<Identity>,
     pub(super) sandbox: Arc<Sandbox>,
-    pub(super) is_bundled: bool,
+    pub origin: Origin,
     pub(super) switched_off: Option<Switch>,
     /// What the operator says about it.
     pub entry: PluginEntry,
-    /// Compiled on first use, so that a plugin that no turn needs costs nothing and fails none.
-    pub(super) code: OnceCell<Result<InstancePre<Guest>>>,
+    /// Why it may not run, though it is enabled. So a gate with a fault blocks.
+    pub fault: Option<Error>,
 }
 
 impl Plugin {
@@ -40,7 +37,11 @@ impl Plugin {
     }
 
     pub fn limits(&self) -> &Limits {
-        &self.sandbox.limits
+        &self.identity.limits
+    }
+
+    pub fn digest(&self) -> &str {
+        self.package.digest()
     }
 
     pub fn manifest(&self) -> &Manifest {
@@ -67,14 +68,14 @@ impl Plugin {
             (None, Some((limit, hook))) => {
                 (limit, format!("the `timeout_ms` under [hooks.{hook}] in its plugin.toml"))
             }
-            (None, None) => return deadline(self.sandbox.limits.hook_timeout_ms, "hookTimeoutMs"),
+            (None, None) => return deadline(self.limits().hook_timeout_ms, "hookTimeoutMs"),
         };
         let error = Error::new(ErrorCode::LimitExceeded, format!("took over {limit}, {place}"));
         Some(Deadline { after: limit.duration(), error })
     }
 
     pub(super) fn tool_deadline(&self) -> Option<Deadline> {
-        deadline(self.sandbox.limits.tool_timeout_ms, "toolTimeoutMs")
+        deadline(self.limits().tool_timeout_ms, "toolTimeoutMs")
     }
 
     /// Compiling happens here, so it never counts against a deadline.
@@ -83,17 +84,33 @@ impl Plugin {
         site: Option<&Arc<Site>>,
         deadline: Option<Deadline>,
     ) -> Result<Call> {
-        let code = self.code.get_or_init(|| self.load()).await.clone()?;
+        let code = self.code().await?;
         Ok(Call { code, plugin: self.identity.clone(), turn: None, site: site.cloned(), deadline })
     }
 
-    async fn load(&self) -> Result<InstancePre<Guest>> {
-        let (sandbox, package) = (self.sandbox.clone(), self.package.clone());
-        let loaded = tokio::task::spawn_blocking(move || sandbox.load(&package.component)).await?;
-        loaded.map_err(|cause| self.unloadable(&cause))
+    pub async fn code(&self) -> Result<Code> {
+        self.fault.clone().map_or(Ok(()), Err)?;
+        let load = async || {
+            let (digest, is_own) = (self.package.digest(), self.origin == Origin::Bundled);
+            match self.sandbox.load(digest, self.package.component(), is_own, self.limits()).await {
+                // The machine's faults may pass, and the plugin's will not.
+                Err(error)
+                    if matches!(error.code(), ErrorCode::StorageFailed | ErrorCode::Internal) =>
+                {
+                    Err(error)
+                }
+                loaded => Ok(loaded),
+            }
+        };
+        self.package.code.get_or_try_init(load).await?.clone().map_err(|error| match error.code() {
+            ErrorCode::PluginInvalid => self.unloadable(&error),
+            _ => {
+                error.map_message(|cause| format!("plugin `{}` will not load: {cause}", self.id()))
+            }
+        })
     }
 
-    pub(super) fn unloadable(&self, cause: &wasmtime::Error) -> Error {
+    pub(super) fn unloadable(&self, cause: &dyn std::fmt::Display) -> Error {
         let cause = text::clip_message(&format!("{cause:#}"));
         invalid(format!(
             "plugin `{}` will not load: {cause}; build it again against {PACKAGE}@{VERSION}, this \

@@ -3,10 +3,9 @@
 use std::path::{Component, PathBuf};
 
 use serde::Deserialize;
-use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::Plugin;
+use super::{Origin, Plugin};
 use crate::config::DEFAULT_RUNTIME;
 use crate::{Config, Error, ErrorCode, Result, text};
 
@@ -17,7 +16,7 @@ pub struct ProgramSettings {
     /// The oldest release that the harness works with.
     pub min_version: Option<semver::Version>,
     /// A command for the user to run. The host never runs it.
-    install: Option<String>,
+    pub(super) install: Option<String>,
     /// What it keeps beside its `bin` folder, each named after the program.
     #[serde(default)]
     pub install_parts: Vec<String>,
@@ -39,7 +38,7 @@ pub struct LoginSettings {
     /// Where it then keeps the login, from its home.
     pub file: PathBuf,
     /// Where the proxy sends its model requests.
-    base_url: String,
+    pub(super) base_url: String,
     /// Those that it may reach itself, to renew the login.
     pub hosts: Vec<String>,
 }
@@ -78,10 +77,10 @@ impl ProgramSettings {
 impl Plugin {
     /// For what rests on the plugin's word, `because` the host cannot hold it to that.
     pub fn require_trust(&self, because: &str) -> Result<()> {
-        if self.is_bundled {
+        if self.origin == Origin::Bundled {
             return Ok(());
         }
-        let digest = format!("sha256:{}", hex::encode(Sha256::digest(&self.package.component)));
+        let digest = self.digest();
         if self.entry.accept_digest.as_deref().is_some_and(|own| own.trim() == digest) {
             return Ok(());
         }

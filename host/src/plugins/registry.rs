@@ -1,31 +1,16 @@
 //! The plugins that a host has, and which of them are enabled.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde_json::Value;
+use futures_util::future::join_all;
 
-use super::identity::identity;
-use super::package::Package;
-use super::{Plugin, invalid};
-use crate::config::{PluginEntry, Switch, is_near_miss};
-use crate::limits::Mib;
+use super::{Offer, Origin, Plugin};
+use crate::config::is_near_miss;
 use crate::net::Clients;
 use crate::sandbox::Sandbox;
 use crate::{Config, Error, Result, text};
-
-const BUNDLED: [&[u8]; 3] = [
-    include_bytes!("../../bundled/codex.wasm"),
-    include_bytes!("../../bundled/pi.wasm"),
-    include_bytes!("../../bundled/tool-policy.wasm"),
-];
-
-enum Source {
-    Bundled,
-    Added,
-}
 
 #[derive(Default)]
 pub struct Registry {
@@ -38,38 +23,38 @@ pub struct Registry {
 }
 
 impl Registry {
-    /// Takes the bundled plugins, those in `plugins.load.paths`, and an embedder's `extra` ones.
     pub fn load(
         config: &Config,
-        extra: Vec<Vec<u8>>,
+        offers: Vec<Offer>,
+        sandbox: &Arc<Sandbox>,
+        clients: &Arc<Clients>,
+    ) -> Result<Self> {
+        let mut registry = Self::of(config, offers, sandbox, clients)?;
+        registry.check_entries(config)?;
+        Ok(registry)
+    }
+
+    /// Takes no notice of the config's entries for other plugins.
+    pub fn of(
+        config: &Config,
+        offers: Vec<Offer>,
         sandbox: &Arc<Sandbox>,
         clients: &Arc<Clients>,
     ) -> Result<Self> {
         let mut registry = Self::default();
-        for component in BUNDLED {
-            registry.add(Package::read(component)?, Source::Bundled, config, sandbox, clients)?;
+        for offer in offers {
+            if registry.plugins.contains_key(offer.id()) {
+                let message = format!(
+                    "two plugins have the id `{}`; remove one, or change its id",
+                    offer.id()
+                );
+                return Err(config.error_at(&["plugins", "load", "paths"], message));
+            }
+            let plugin = Plugin::new(&offer, config, sandbox, clients)?;
+            registry.warnings.extend(plugin.fault.iter().map(Error::to_string));
+            registry.files.extend(offer.file);
+            registry.plugins.insert(plugin.id().into(), plugin.into());
         }
-        for (index, path) in config.sections.plugins.load.paths.iter().enumerate() {
-            let file = config.resolve_path(path);
-            // Without its manifest there is no telling what the plugin was meant to guard.
-            let package = read(&file, config.sections.limits.plugin_file_mib).map_err(|cause| {
-                let mut message = format!("cannot load the plugin {}: {cause}", file.display());
-                if file.extension().is_none_or(|extension| extension != "wasm") {
-                    message +=
-                        ". OpenClaw's JavaScript plugins cannot run here; if it is one, remove it";
-                }
-                config.error_at(&["plugins", "load", "paths", &index.to_string()], message)
-            })?;
-            registry.add(package, Source::Added, config, sandbox, clients)?;
-            registry.files.push(file);
-        }
-        for component in extra {
-            let package = Package::read(component).map_err(|error| {
-                error.map_message(|cause| format!("cannot load a plugin: {cause}"))
-            })?;
-            registry.add(package, Source::Added, config, sandbox, clients)?;
-        }
-        registry.check_entries(config)?;
         registry.choose_context_engine(config)?;
         Ok(registry)
     }
@@ -83,52 +68,21 @@ impl Registry {
         self.plugins.values().filter(|plugin| plugin.manifest().harness.is_some())
     }
 
-    fn add(
-        &mut self,
-        package: Package<'static>,
-        source: Source,
-        config: &Config,
-        sandbox: &Arc<Sandbox>,
-        clients: &Arc<Clients>,
-    ) -> Result<()> {
-        let id = package.manifest.id.clone();
-        if self.plugins.contains_key(&id) {
-            let message = format!("two plugins have the id `{id}`; remove one, or change its id");
-            return Err(config.error_at(&["plugins", "load", "paths"], message));
-        }
-        let plugins = &config.sections.plugins;
-        let entry = plugins.entries.get(&id).cloned().unwrap_or_default();
-        let is_bundled = matches!(source, Source::Bundled);
-        // A bundled hook has nothing to do until it is configured.
-        let is_wanted =
-            !is_bundled || package.manifest.harness.is_some() || plugins.entries.contains_key(&id);
-        let switched_off = if is_wanted { plugins.switched_off(&id) } else { Some(Switch::Entry) };
-        match switched_off {
-            None => check_settings(&package, &entry.config.clone().into(), config)?,
-            // A gate is switched off by name or not at all.
-            Some(switch @ (Switch::Allow | Switch::All)) if package.manifest.is_gate() => {
-                let message = format!(
-                    "this leaves the gate `{id}` off; {}, or set plugins.entries.{id}.enabled to \
-                     false",
-                    switch.undoing(&id)
-                );
-                let key = if switch == Switch::Allow { "allow" } else { "enabled" };
-                return Err(config.error_at(&["plugins", key], message));
-            }
-            Some(_) => {}
-        }
-        let entry = if switched_off.is_some() { PluginEntry::default() } else { entry };
-        let plugin = Plugin {
-            identity: identity(&package.manifest, &entry, config, clients)?.into(),
-            package: package.into(),
-            sandbox: sandbox.clone(),
-            code: Default::default(),
-            is_bundled,
-            switched_off,
-            entry,
-        };
-        self.plugins.insert(id, Arc::new(plugin));
-        Ok(())
+    pub fn get(&self, id: &str) -> Option<&Arc<Plugin>> {
+        self.plugins.get(id)
+    }
+
+    /// Loads the installed plugins that a turn may call at any point, which an update could
+    /// otherwise take away under it. Their failures are for those calls to report.
+    pub async fn hold_installed(&self) {
+        let is_installed =
+            |plugin: &&Arc<Plugin>| matches!(plugin.origin, Origin::Installed | Origin::Tenant);
+        let is_callable =
+            |plugin: &&Arc<Plugin>| plugin.manifest().interfaces().any(|one| one != "harness");
+        join_all(Vec::from_iter(
+            self.enabled().filter(is_installed).filter(is_callable).map(|plugin| plugin.code()),
+        ))
+        .await;
     }
 
     fn choose_context_engine(&mut self, config: &Config) -> Result<()> {
@@ -166,38 +120,13 @@ impl Registry {
             }
             if entry.required {
                 return Err(error(
-                    "this required plugin is missing; add its file to plugins.load.paths",
+                    "this required plugin is missing; run `headstall plugin install`, or add its file to \
+ plugins.load.paths",
                 ));
             }
             self.warnings
-                .push(error("ignoring this entry, since there is no such plugin").to_string());
+                .push(error("ignoring this entry, since there is no such plugin; remove it, or install that").to_string());
         }
         Ok(())
     }
-}
-
-fn read(file: &Path, limit: Mib) -> Result<Package<'static>> {
-    let bytes = File::open(file)
-        .and_then(|file| text::read_at_most(file, limit.bytes()))
-        .map_err(invalid)?;
-    Package::read(
-        bytes.ok_or_else(|| Error::limit(format!("it is over {limit}"), "pluginFileMib"))?,
-    )
-}
-
-fn check_settings(package: &Package, settings: &Value, config: &Config) -> Result<()> {
-    let id = package.manifest.id.as_str();
-    let Some(schema) = &package.manifest.config else { return Ok(()) };
-    let validator = crate::schema::validator(schema).map_err(|cause| {
-        invalid(format!("plugin `{id}` has a wrong [config] schema in its plugin.toml: {cause}"))
-    })?;
-    // A slip in a key's name also leaves a required key missing, and is the more useful news.
-    let is_not_about_a_stray_key =
-        |fault: &jsonschema::ValidationError| fault.kind().keyword() != "additionalProperties";
-    let Some(fault) = validator.iter_errors(settings).min_by_key(is_not_about_a_stray_key) else {
-        return Ok(());
-    };
-    let place = fault.instance_path().as_str().split('/').skip(1);
-    let path: Vec<_> = ["plugins", "entries", id, "config"].into_iter().chain(place).collect();
-    Err(config.error_at(&path, text::clip_message(&fault.to_string())))
 }

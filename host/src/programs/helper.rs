@@ -1,4 +1,4 @@
-//! What `headstall helper` does inside a jail. It knows no program's protocol.
+//! What `headstall helper` does, mostly inside a jail. It knows no program's protocol.
 
 use std::convert::Infallible;
 use std::ffi::OsString;
@@ -20,6 +20,7 @@ use tokio::io::Interest;
 use tokio::net::UnixStream;
 
 use crate::net::Clients;
+use crate::sandbox::compiler;
 
 pub(super) const TOKEN_VARIABLE: &str = "HEADSTALL_TOKEN";
 pub(super) const TOKEN_HEADER: &str = "x-headstall-token";
@@ -34,6 +35,10 @@ pub fn run(words: &[OsString]) -> anyhow::Result<()> {
         [task, program, arguments @ ..] if task == "launch" => match launch(program, arguments)? {},
         [task] if task == "relay" => {
             tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(relay())
+        }
+        [task, memory, seconds] if task == "compile" => {
+            let number = |word: &OsString| word.to_string_lossy().parse();
+            compiler::serve(number(memory)?, number(seconds)?)
         }
         _ => bail!("only Headstall itself has a use for this command"),
     }

@@ -5,12 +5,13 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::config::provider_id;
 use crate::home::create_private_dir;
 use crate::plugins::{LoginSettings, Plugin, find_program};
 use crate::services::Services;
-use crate::{Error, ErrorCode, Result, TenantId, text};
+use crate::{Error, ErrorCode, Home, Result, TenantId, text};
 
 /// What a sign-in needs of the user's environment to find its interpreter, a browser and the web.
 const SIGN_IN_VARIABLES: [&str; 9] = [
@@ -34,25 +35,46 @@ pub struct Credentials {
     inode: u64,
 }
 
+impl Credentials {
+    pub(super) fn find(
+        home: &Home,
+        tenant: &TenantId,
+        agent: &str,
+        plugin: &Plugin,
+        provider: &str,
+    ) -> Option<Self> {
+        let settings = plugin.manifest().login(provider)?.1.clone();
+        let file = home.login(tenant, [agent, plugin.id(), provider]).canonicalize().ok()?;
+        Some(Self { settings, inode: file.metadata().ok()?.ino(), file })
+    }
+}
+
 /// One agent's login to one provider.
-pub struct Login<'a> {
-    services: &'a Services,
-    plugin: &'a Plugin,
-    program: &'a str,
-    settings: &'a LoginSettings,
+pub struct Login {
+    services: Arc<Services>,
+    plugin: Arc<Plugin>,
+    program: String,
+    settings: LoginSettings,
     file: PathBuf,
 }
 
-impl<'a> Login<'a> {
+impl Login {
     pub(crate) fn find(
-        services: &'a Services,
+        services: &Arc<Services>,
         tenant: &TenantId,
         provider: &str,
         agent: Option<&str>,
     ) -> Result<Self> {
         let (agent, provider) = (&services.config.agent(agent)?.id, provider_id(provider));
-        let of = |plugin: &'a std::sync::Arc<Plugin>| {
-            Self::of(services, tenant, agent, plugin, &provider)
+        let of = |plugin: &Arc<Plugin>| {
+            let (program, settings) = plugin.manifest().login(&provider)?;
+            Some(Self {
+                services: services.clone(),
+                plugin: plugin.clone(),
+                program: program.into(),
+                settings: settings.clone(),
+                file: services.home.login(tenant, [agent, plugin.id(), &provider]),
+            })
         };
         services.plugins.enabled().find_map(of).ok_or_else(|| {
             let programs =
@@ -63,18 +85,6 @@ impl<'a> Login<'a> {
                 text::list(known)
             ))
         })
-    }
-
-    pub(super) fn of(
-        services: &'a Services,
-        tenant: &TenantId,
-        agent: &str,
-        plugin: &'a Plugin,
-        provider: &str,
-    ) -> Option<Self> {
-        let (program, settings) = plugin.manifest().login(provider)?;
-        let file = services.home.login(tenant, [agent, plugin.id(), provider]);
-        Some(Self { services, plugin, program, settings, file })
     }
 
     /// Runs the program's own sign-in on this terminal, outside the jail, with `more` arguments.
@@ -120,15 +130,6 @@ impl<'a> Login<'a> {
             Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(false),
             removed => removed.map(|()| true).map_err(unsaved),
         }
-    }
-
-    pub(super) fn current(&self) -> Option<Credentials> {
-        let file = self.file.canonicalize().ok()?;
-        Some(Credentials {
-            settings: self.settings.clone(),
-            inode: file.metadata().ok()?.ino(),
-            file,
-        })
     }
 
     fn folder(&self) -> io::Result<&Path> {

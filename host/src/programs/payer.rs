@@ -1,6 +1,6 @@
 //! Whether a key or a login pays for a turn.
 
-use super::{Credentials, Login};
+use super::Credentials;
 use crate::config::Auth;
 use crate::models::Model;
 use crate::plugins::Plugin;
@@ -11,6 +11,8 @@ pub enum Payer {
     /// The provider's key, if it takes one.
     Key,
     Login(Credentials),
+    /// The model is the harness's own.
+    Harness,
 }
 
 impl Payer {
@@ -28,8 +30,11 @@ impl Services {
         harness: &Plugin,
         model: &Model,
     ) -> Result<Payer> {
+        if model.provider.owner.is_some() {
+            return Ok(Payer::Harness);
+        }
         let provider = &model.provider.id;
-        let signed_in = |plugin| Login::of(self, tenant, agent, plugin, provider)?.current();
+        let signed_in = |plugin| Credentials::find(&self.home, tenant, agent, plugin, provider);
         let auth = self.config.provider(provider).and_then(|(_, section)| section.auth);
         match (auth, signed_in(harness)) {
             (Some(Auth::Oauth) | None, Some(login)) => return Ok(Payer::Login(login)),

@@ -83,16 +83,10 @@ impl Asker {
 
         let posted = site.storage.post(&site.key.tenant, &id, json!(question).to_string()).await?;
         outlet.send(Event::Question(question.clone()));
-        let answered_elsewhere = async {
-            while !posted.is_answered().await? {
-                site.storage.changed(&site.key).await;
-            }
-            Ok::<_, Error>(())
-        };
         let heard = tokio::select! {
             answer = outlet.channel.ask(&question) => answer.ok_or("there is nobody to ask"),
             Ok(answer) = private => Ok(answer),
-            outcome = answered_elsewhere => outcome.map(|()| Err("the answer was lost"))?,
+            outcome = posted.answered() => outcome.map(|()| Err("the answer was lost"))?,
             () = tokio::time::sleep(patience.duration()) => Err("the user did not answer in time"),
         };
         let stored = posted.close().await?.map(|json| serde_json::from_str(&json));

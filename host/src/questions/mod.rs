@@ -89,7 +89,7 @@ pub(crate) struct PrivateLines(Mutex<HashMap<String, oneshot::Sender<Answer>>>);
 
 /// One tenant's open questions.
 pub struct Questions<'a> {
-    pub(crate) storage: &'a dyn Storage,
+    pub(crate) storage: &'a Storage,
     pub(crate) lines: &'a PrivateLines,
     pub(crate) tenant: &'a TenantId,
 }

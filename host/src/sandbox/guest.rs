@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
+use tokio::sync::Semaphore;
 use wasmtime::component::{ResourceTable, ResourceTableError};
 use wasmtime::{Engine, Store, Trap, UpdateDeadline};
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
@@ -44,13 +45,14 @@ pub struct Identity {
     /// The operator's settings, as JSON.
     pub config: String,
     pub web: Web,
+    pub limits: Limits,
 }
 
 pub struct Guest {
     pub(super) plugin: Arc<Identity>,
     pub(super) turn: Option<Arc<dyn TurnServices>>,
     pub(super) site: Option<Arc<Site>>,
-    pub(super) limits: Arc<Limits>,
+    pub(super) http_slots: Arc<Semaphore>,
     pub(super) log_bytes_left: usize,
     pub(super) last_words: LastWords,
     pub table: ResourceTable,
@@ -64,8 +66,8 @@ impl Guest {
         turn: Option<Arc<dyn TurnServices>>,
         site: Option<Arc<Site>>,
         last_words: LastWords,
-        limits: Arc<Limits>,
     ) -> Self {
+        let limits = &plugin.limits;
         let wasi = WasiCtx::builder()
             .allow_tcp(false)
             .allow_udp(false)
@@ -75,17 +77,19 @@ impl Guest {
             .build();
         let mut table = ResourceTable::new();
         table.set_max_capacity(limits.plugin_handles.get());
-        let (log_bytes_left, memory) = (limits.plugin_log_kib.bytes(), MemoryLimiter::new(&limits));
-        Self { plugin, turn, site, limits, log_bytes_left, last_words, table, wasi, memory }
+        let (log_bytes_left, memory) = (limits.plugin_log_kib.bytes(), MemoryLimiter::new(limits));
+        let http_slots = Semaphore::new(limits.plugin_http_streams.get()).into();
+        Self { plugin, turn, site, http_slots, log_bytes_left, last_words, table, wasi, memory }
     }
 
-    pub(super) fn into_store(self, engine: &Engine, limits: &Limits) -> Store<Self> {
+    pub(super) fn into_store(self, engine: &Engine) -> Store<Self> {
+        let Limits { plugin_transfer_mib, plugin_handles, .. } = self.plugin.limits;
         let mut store = Store::new(engine, self);
         store.limiter(|guest| &mut guest.memory);
-        store.set_hostcall_fuel(limits.plugin_transfer_mib.bytes());
-        store.set_max_component_handles(limits.plugin_handles.get());
+        store.set_hostcall_fuel(plugin_transfer_mib.bytes());
+        store.set_max_component_handles(plugin_handles.get());
         if let Some(tasks) = store.concurrent_resource_table() {
-            tasks.set_max_capacity(limits.plugin_handles.get());
+            tasks.set_max_capacity(plugin_handles.get());
         }
         store.set_epoch_deadline(1);
         // Tokio's own yield also lets its timers and sockets run, which a plain wake-up does not.

@@ -1,15 +1,19 @@
 //! Runs one call into a plugin on a fresh instance, within its grants and limits.
 
 mod cache;
+pub mod compiler;
 mod cpu;
 mod guest;
 mod imports;
 mod memory;
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use wasmtime::component::{HasSelf, Instance, InstancePre, Linker};
@@ -20,25 +24,34 @@ use self::cpu::Ticker;
 use self::guest::LastWords;
 pub use self::guest::{Grants, Guest, Identity};
 pub use self::imports::{
-    ChildHandle, ChildServices, NativeServices, Pending, RelayedCall, Site, TurnServices,
+    ChildHandle, ChildServices, NativeServices, Pending, RelayedCall, ResponseStream, Site,
+    TurnServices,
 };
 use crate::contract::World;
 use crate::limits::Limits;
-use crate::{Error, Result};
+use crate::{Error, ErrorCode, Result};
 
 /// The stack that host functions get on top of the guest's, as in wasmtime's defaults.
 const HOST_STACK_BYTES: usize = 1536 << 10;
+
+/// Each takes every core, and may take `limits.compileMemoryMib`.
+const PARALLEL_COMPILES: usize = 2;
+
+/// A plugin, compiled and linked.
+pub type Code = InstancePre<Guest>;
 
 pub struct Sandbox {
     linker: Linker<Guest>,
     cache: CodeCache,
     ticker: Ticker,
-    pub limits: Arc<Limits>,
+    /// The `headstall` program, which compiles strangers' plugins.
+    helper: Option<PathBuf>,
+    compiles: Semaphore,
 }
 
 /// One call into a plugin.
 pub struct Call {
-    pub code: InstancePre<Guest>,
+    pub code: Code,
     pub plugin: Arc<Identity>,
     /// Only a harness that runs a turn has one.
     pub turn: Option<Arc<dyn TurnServices>>,
@@ -55,13 +68,13 @@ pub struct Deadline {
 }
 
 impl Sandbox {
-    pub fn new(cache_folder: PathBuf, limits: &Limits) -> anyhow::Result<Self> {
-        let mut config = wasmtime::Config::new();
+    pub fn new(
+        cache_folder: PathBuf,
+        helper: Option<PathBuf>,
+        limits: &Limits,
+    ) -> anyhow::Result<Self> {
+        let mut config = engine_config();
         config
-            .wasm_component_model_async(true)
-            .wasm_memory64(false)
-            .epoch_interruption(true)
-            .wasm_backtrace_max_frames(None)
             .max_wasm_stack(limits.plugin_stack_kib.bytes())
             .async_stack_size(limits.plugin_stack_kib.bytes() + HOST_STACK_BYTES);
         let engine = Engine::new(&config)?;
@@ -74,13 +87,46 @@ impl Sandbox {
             linker,
             cache: CodeCache::new(engine.clone(), cache_folder),
             ticker: Ticker::start(engine)?,
-            limits: limits.clone().into(),
+            compiles: Semaphore::new(PARALLEL_COMPILES),
+            helper,
         })
     }
 
-    /// Blocks for seconds on a large component that is not in the cache.
-    pub fn load(&self, component: &[u8]) -> wasmtime::Result<InstancePre<Guest>> {
-        self.linker.instantiate_pre(&self.cache.load(component)?)
+    /// The code of the plugin with this `digest`. If it is not in the cache, `component` is read
+    /// and compiled: by the helper, unless it `is_own` or there is none.
+    pub async fn load(
+        self: &Arc<Self>,
+        digest: &str,
+        component: impl Future<Output = Result<Arc<Cow<'static, [u8]>>>>,
+        is_own: bool,
+        limits: &Limits,
+    ) -> Result<Code> {
+        let invalid = |cause| Error::new(ErrorCode::PluginInvalid, format!("{cause:#}"));
+        if let Some(cached) = self.cache.get(digest) {
+            return self.linker.instantiate_pre(&cached).map_err(invalid);
+        }
+        // Headstall's own never wait behind a stranger's.
+        let _slot = if is_own { None } else { self.compiles.acquire().await.ok() };
+        let (component, engine) = (component.await?, self.cache.engine.clone());
+        tracing::info!("compiling a plugin of {} KiB", component.len() >> 10);
+        let code = match self.helper.as_ref().filter(|_| !is_own) {
+            Some(helper) => compiler::compile(helper, &component, limits).await?,
+            None => spawn_blocking(move || engine.precompile_component(&component))
+                .await?
+                .map_err(invalid)?,
+        };
+        let (sandbox, digest) = (self.clone(), digest.to_owned());
+        let link = move || sandbox.linker.instantiate_pre(&sandbox.cache.put(&digest, &code)?);
+        spawn_blocking(link).await?.map_err(invalid)
+    }
+
+    pub fn has_helper(&self) -> bool {
+        self.helper.is_some()
+    }
+
+    /// Drops compiled code from the disk. Whoever has loaded it keeps it.
+    pub fn forget(&self, digest: &str) {
+        self.cache.remove(digest);
     }
 
     /// Instantiates the plugin and hands it to `export`.
@@ -98,16 +144,16 @@ impl Sandbox {
     {
         let Call { code, plugin, turn, site, deadline } = call;
         let last_words = LastWords::default();
-        let guest = Guest::new(plugin.clone(), turn, site, last_words.clone(), self.limits.clone());
-        let sandbox = self.clone();
+        let guest = Guest::new(plugin.clone(), turn, site, last_words.clone());
+        let (sandbox, identity) = (self.clone(), plugin.clone());
         let task = AbortOnDropHandle::new(tokio::spawn(async move {
             let run = async {
-                let mut store = guest.into_store(code.engine(), &sandbox.limits);
+                let mut store = guest.into_store(code.engine());
                 let instance = code.instantiate_async(&mut store).await?;
                 export(store, instance).await
             };
-            let result = sandbox.ticker.meter(run, sandbox.limits.plugin_cpu_ms).await;
-            result.map_err(|trap| last_words.explain(trap, &sandbox.limits))
+            let result = sandbox.ticker.meter(run, identity.limits.plugin_cpu_ms).await;
+            result.map_err(|trap| last_words.explain(trap, &identity.limits))
         }));
         let result = match deadline {
             Some(Deadline { after, error }) => {
@@ -117,4 +163,15 @@ impl Sandbox {
         };
         result.map_err(|error| error.map_message(|what| format!("plugin `{}` {what}", plugin.id)))
     }
+}
+
+/// All that compiled code depends on.
+fn engine_config() -> wasmtime::Config {
+    let mut config = wasmtime::Config::new();
+    config
+        .wasm_component_model_async(true)
+        .wasm_memory64(false)
+        .epoch_interruption(true)
+        .wasm_backtrace_max_frames(None);
+    config
 }

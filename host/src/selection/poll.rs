@@ -45,7 +45,15 @@ impl<'a> Poll<'a> {
         }
         let answer = match harness.switched_off() {
             Some(switch) => Stance::Disabled { fix: switch.undoing(harness.id()) },
+            None if self.model.belongs_to(harness.id()) == Some(false) => {
+                Stance::Declines { reason: "it is another runtime's own".into() }
+            }
             None => match harness.claim(self.model.info()).await {
+                Ok(Support::Claims(_) | Support::Accepts)
+                    if self.model.provider.owner.is_some() =>
+                {
+                    Stance::Claims { priority: i32::MAX }
+                }
                 Ok(Support::Claims(priority)) if harness.manifest().may_claim(&self.model.id) => {
                     Stance::Claims { priority }
                 }
@@ -64,8 +72,8 @@ impl<'a> Poll<'a> {
     pub async fn require(&mut self, id: &str) -> Result<Arc<Plugin>, String> {
         let Some(harness) = self.plugins.harnesses().find(|harness| harness.id() == id) else {
             return Err(format!(
-                "there is no runtime `{id}`; choose one of {}, or add its file to \
-                 plugins.load.paths",
+                "there is no runtime `{id}`; choose one of {}, or install it with \
+                 `headstall plugin install`",
                 text::list(self.plugins.harnesses().map(|harness| harness.id()))
             ));
         };
@@ -82,9 +90,14 @@ impl<'a> Poll<'a> {
 
     /// Fails if a harness that may claim the model cannot say, since it might have won.
     pub async fn highest_claim(&mut self) -> Result<Option<(Arc<Plugin>, i32)>> {
-        let (plugins, model) = (self.plugins, &self.model.id);
+        let (plugins, model) = (self.plugins, self.model);
+        let may_claim = |harness: &&Arc<Plugin>| {
+            model
+                .belongs_to(harness.id())
+                .unwrap_or_else(|| harness.manifest().may_claim(&model.id))
+        };
         let mut best = None;
-        for harness in plugins.harnesses().filter(|harness| harness.manifest().may_claim(model)) {
+        for harness in plugins.harnesses().filter(may_claim) {
             match self.ask(harness).await {
                 Stance::Claims { priority } if best.is_none_or(|(_, top)| priority > top) => {
                     best = Some((harness, priority));

@@ -1,144 +1,121 @@
-//! Where sessions are kept: the seam that each database fills.
+//! All that Headstall keeps in its database, with a file for each kind of thing.
 
+mod inbox;
+mod lease;
+mod plugins;
+mod questions;
+mod sessions;
+mod signals;
+mod sql;
 mod sqlite;
 mod state;
-mod waiting;
 
-use async_trait::async_trait;
-use jiff::Timestamp;
-use serde::Serialize;
-use serde_json::Value;
+use std::collections::HashSet;
+use std::sync::Arc;
 
-pub use self::sqlite::Sqlite;
-pub use self::state::{State, StateSpace};
-pub use self::waiting::{Envelope, Inbox, Posted, Progress, Questions, Terms, Ticket, Waiting};
+use anyhow::Context;
+use parking_lot::Mutex;
+
+pub use self::inbox::{Envelope, Progress, Terms, Ticket, Waiting};
+pub use self::lease::{Closing, Commit, Lease, TurnHeader};
+pub use self::plugins::{Installation, Release};
+pub use self::sessions::{Phase, SessionSummary};
+use self::signals::Signals;
+use self::sql::{Batch, Care, Column, Database, Row};
+use self::sqlite::Sqlite;
+pub use self::state::StateSpace;
 use crate::ids::SessionKey;
-use crate::{Entry, Result, SessionId, TenantId, Usage};
+use crate::{Error, ErrorCode, Home, Result};
 
-/// A session, without its history.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct SessionSummary {
-    /// Its id within its tenant.
-    pub id: String,
-    /// The agent of its last turn.
-    pub agent: String,
-    /// The harness that runs its turns. Absent until a turn has chosen one.
-    pub runtime: Option<String>,
-    /// The model that its last turn started on.
-    pub model: Option<String>,
-    /// The model that `/model` chose for it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub chosen_model: Option<String>,
-    /// The tokens of all the turns that have ended.
-    pub usage: Usage,
-    /// When it was made.
-    pub created: Timestamp,
-    /// When a turn last started or ended.
-    pub updated: Timestamp,
-    #[serde(skip)]
-    pub(crate) phase: Phase,
+/// Once released, a step never changes.
+const MIGRATIONS: &[&str] = &[include_str!("001.sql")];
+
+/// Clones share everything.
+#[derive(Clone)]
+pub struct Storage {
+    database: Arc<dyn Database>,
+    signals: Arc<Signals>,
+    /// The sessions that this process holds.
+    held: Arc<Mutex<HashSet<SessionKey>>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString)]
-#[strum(serialize_all = "snake_case")]
-pub enum Phase {
-    /// It has had no turn since it was made or renewed.
-    New,
-    /// Seen by the holder of its lease, this means that the last turn's process died.
-    InTurn,
-    Idle,
-}
+impl Storage {
+    /// Blocks while it opens the database and brings its schema up to date.
+    pub fn open(home: &Home) -> Result<Self> {
+        let (file, signals) = (home.database(), Arc::<Signals>::default());
+        let database = Sqlite::open(&file, home.locks(), signals.clone())
+            .map_err(|cause| failure(&file.display().to_string(), &cause))?;
+        Ok(Self { database: Arc::new(database), signals, held: Arc::default() })
+    }
 
-impl SessionSummary {
-    pub(crate) fn new(id: &SessionId) -> Self {
-        Self {
-            id: id.to_string(),
-            agent: String::new(),
-            runtime: None,
-            model: None,
-            chosen_model: None,
-            usage: Usage::default(),
-            created: Timestamp::now(),
-            updated: Timestamp::now(),
-            phase: Phase::New,
+    pub fn name(&self) -> String {
+        self.database.name()
+    }
+
+    pub async fn check(&self) -> Result<()> {
+        self.database.check().await.map_err(|cause| self.failure(cause))
+    }
+
+    /// The rows of the batch's last statement, each as `read` makes it.
+    async fn rows<T>(
+        &self,
+        batch: impl Into<Batch>,
+        read: impl Fn(&mut Row) -> anyhow::Result<T>,
+    ) -> Result<Vec<T>> {
+        let rows = self.database.run(batch.into()).await;
+        rows.and_then(|rows| rows.into_iter().map(|mut row| read(&mut row)).collect())
+            .map_err(|cause| self.failure(cause))
+    }
+
+    async fn value<T: Column>(&self, batch: impl Into<Batch>) -> Result<Option<T>> {
+        Ok(self.rows(batch, Row::take).await?.pop())
+    }
+
+    /// Says whether the last statement gave a row.
+    async fn run(&self, batch: impl Into<Batch>) -> Result<bool> {
+        Ok(!self.rows(batch, |_| Ok(())).await?.is_empty())
+    }
+
+    /// For a destructor, which cannot wait.
+    fn tidy(&self, batch: impl Into<Batch>) {
+        drop(self.database.run(batch.into().with(Care::Insistent)));
+    }
+
+    async fn is_running(&self, holder: i64) -> Result<bool> {
+        if holder == self.database.process() {
+            return Ok(true);
         }
+        self.database.is_running(holder).await.map_err(|cause| self.failure(cause))
+    }
+
+    fn failure(&self, cause: anyhow::Error) -> Error {
+        failure(&self.name(), &cause)
     }
 }
 
-/// What a session records about the turn that is starting.
-#[derive(Clone, Debug)]
-pub struct TurnHeader {
-    pub agent: String,
-    pub runtime: String,
-    pub model: String,
+fn failure(name: &str, cause: &anyhow::Error) -> Error {
+    Error::new(ErrorCode::StorageFailed, format!("cannot use the database {name}: {cause:#}"))
 }
 
-/// What is written in one step.
-#[derive(Default)]
-pub struct Commit {
-    /// Starts a turn, and makes the session if it is new.
-    pub header: Option<TurnHeader>,
-    pub entries: Vec<Entry>,
-    /// Steps of the turn's trajectory, as JSON.
-    pub steps: Vec<String>,
-    /// The messages in the inbox that these entries stand for.
-    pub taken: Vec<i64>,
+/// For work that makes a row and then the value whose drop removes it: if its caller left in
+/// between, the row would stay.
+async fn to_the_end<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    tokio::spawn(work).await?
 }
 
-/// What is written as a turn ends.
-pub struct Closing {
-    pub spent: Usage,
-    pub steps: Vec<String>,
-    /// How many turns keep their trajectory.
-    pub kept_turns: u32,
-    /// For those whose messages the turn took, as JSON.
-    pub ending: String,
-}
-
-#[async_trait]
-pub trait Storage: Inbox + Questions + State + Send + Sync {
-    /// The right to write to a session, which need not exist yet; `None` while another has it.
-    async fn try_lease(&self, key: &SessionKey) -> Result<Option<Box<dyn Lease>>>;
-
-    async fn summary(&self, key: &SessionKey) -> Result<Option<SessionSummary>>;
-
-    /// In the order written.
-    async fn entries(&self, key: &SessionKey) -> Result<Vec<Entry>>;
-
-    /// In the order written, each step with its `turn`.
-    async fn trajectory(&self, key: &SessionKey) -> Result<Vec<Value>>;
-
-    /// Returns when a lease, an inbox or a question of this session may have changed.
-    async fn changed(&self, key: &SessionKey);
-
-    /// The most recently used first.
-    async fn list(&self, tenant: &TenantId) -> Result<Vec<SessionSummary>>;
-
-    /// Reads everything, to see that it is whole.
-    async fn check(&self) -> Result<()>;
-}
-
-/// Ends when it is dropped or its process dies.
-///
-/// Each write carries the lease's fencing token, and fails if a later lease has been given out.
-#[async_trait]
-pub trait Lease: Send + Sync {
-    /// Writes all of it or none, in a way that outlasts the process.
-    async fn commit(&self, commit: Commit) -> Result<()>;
-
-    /// Ends a turn, and makes every commit so far outlast a power cut.
-    async fn close(&self, closing: Closing) -> Result<()>;
-
-    /// Stores the agent, runtime, models and phase of `session`, which is made if it is new.
-    async fn configure(&self, session: SessionSummary) -> Result<()>;
-
-    /// Drops all that the host and plugins keep for the session beside its history.
-    async fn clear_state(&self) -> Result<()>;
-
-    /// Gives the session and its history another id, which leaves this one free.
-    async fn rename(&self, id: SessionId) -> Result<()>;
-
-    /// Deletes the session, and says whether there was one.
-    async fn delete(&self) -> Result<bool>;
+/// The steps that a database at the `stored` version lacks, each with the version that it makes.
+fn pending<'a>(
+    migrations: &[&'a str],
+    stored: i64,
+) -> anyhow::Result<impl Iterator<Item = (&'a str, i64)>> {
+    let steps = usize::try_from(stored).ok().and_then(|done| migrations.get(done..));
+    let steps = steps.with_context(|| {
+        format!(
+            "a newer Headstall wrote it (schema {stored}, where this one knows {}); upgrade this one",
+            migrations.len()
+        )
+    })?;
+    Ok(steps.iter().copied().zip(stored + 1..))
 }

@@ -37,14 +37,18 @@ impl Catalog {
         config: &Config,
         plugins: &Registry,
         servers: mcp::Servers,
-        extra: Vec<Registered>,
+        extra: &[Arc<Registered>],
     ) -> Result<Self> {
         let mut own = Tools::new();
-        for tool in built_in(config, servers.jail.clone()).into_iter().chain(extra) {
+        for tool in built_in(config, servers.jail.clone())
+            .map(Arc::new)
+            .into_iter()
+            .chain(extra.iter().cloned())
+        {
             let name = tool.spec.name.clone();
             if !text::is_plain_name(&name, ToolCall::MAX_NAME_BYTES)
                 || name == search::Search::NAME
-                || own.insert(name.clone(), tool.into()).is_some()
+                || own.insert(name.clone(), tool).is_some()
             {
                 return Err(Error::invalid_input(format!(
                     "`{name}` cannot name a tool: it must be unique, and 1 to 64 letters, \
@@ -58,6 +62,11 @@ impl Catalog {
         let providers = plugins.enabled().filter(|plugin| plugin.manifest().tools.is_some());
         let provided = providers.cloned().map(Provided::new).collect();
         Ok(Self { own, search: Registered::new(search::Search).into(), provided, slips, servers })
+    }
+
+    /// The host's own, and an embedder's.
+    pub fn own(&self) -> impl Iterator<Item = &Arc<Registered>> {
+        self.own.values()
     }
 
     /// Those that `agent` may have, and what is left out by mistake. Of two with one name, the

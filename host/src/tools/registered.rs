@@ -86,6 +86,14 @@ impl Registered {
         }
     }
 
+    /// A model never has to search for it.
+    pub fn always_shown(self, source: &str) -> Self {
+        Self {
+            origin: Some(Origin { source: source.into(), mode: CatalogMode::DirectOnly }),
+            ..self
+        }
+    }
+
     /// Refuses a tool that would make a provider refuse the whole request.
     pub fn foreign(
         spec: ToolSpec,

@@ -99,6 +99,10 @@ impl TurnServices for Turn {
         Ok(())
     }
 
+    fn report_usage(self: Arc<Self>, usage: types::Usage) -> Result<Pending<()>> {
+        Ok(Box::pin(async move { self.count_reported(usage) }))
+    }
+
     fn cancelled(&self) -> BoxFuture<'static, ()> {
         self.stop.clone().cancelled_owned().boxed()
     }

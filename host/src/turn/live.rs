@@ -66,7 +66,7 @@ impl Turn {
     pub async fn begin(
         plan: Plan,
         opening: Opening,
-        lease: Box<dyn Lease>,
+        lease: Lease,
         interrupt: CancellationToken,
     ) -> Result<Arc<Self>> {
         let Plan { queue, hooks, selection, workspace, backend, is_first_turn, .. } = plan;

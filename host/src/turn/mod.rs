@@ -39,7 +39,7 @@ pub async fn run(
             Admission::Turn(lease, place) => (lease, place),
             Admission::Answered(result) => return Ok(result),
         };
-    let plan = request.unless_interrupted(Plan::make(queue, &*lease, &request, channel)).await?;
+    let plan = request.unless_interrupted(Plan::make(queue, &lease, &request, channel)).await?;
 
     let (hooks, start) = (plan.hooks.clone(), Instant::now());
     let begun = async {
@@ -75,7 +75,7 @@ pub async fn compact(
 ) -> Result<String> {
     let lease = request.unless_interrupted(services.wait_for_session(&key, &*channel)).await?;
     let queue = Queue { terms: request.terms(&services), services, key };
-    let plan = request.unless_interrupted(Plan::make(queue, &*lease, request, channel)).await?;
+    let plan = request.unless_interrupted(Plan::make(queue, &lease, request, channel)).await?;
     if plan.hooks.site.history.next_id() == 1 {
         return Ok(compaction::NOTHING_TO_DO.into());
     }

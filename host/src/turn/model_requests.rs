@@ -8,7 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc};
 
 use super::live::Turn;
 use crate::contract::imports::model::{self as wit, ReplyEvent, StopReason};
-use crate::contract::imports::types::ContextItem;
+use crate::contract::imports::types::{self, ContextItem};
 use crate::contract::{ReplyEvents, millis};
 use crate::history::context;
 use crate::models::{Delta, Finished, Model, Request, Sampling, Stop};
@@ -41,6 +41,7 @@ impl Turn {
                 finished = client.ask(&model, &request, &events, &mut usage) => finished,
             };
             let took = start.elapsed();
+            let usage = usage.within_reason();
             self.spent.lock().1 += usage;
             drop(slot);
             self.hooks.outlet.trajectory.record(json!({
@@ -65,6 +66,13 @@ impl Turn {
             );
         });
         Ok(receiver)
+    }
+
+    pub(super) fn count_reported(&self, usage: types::Usage) -> Result<()> {
+        let types::Usage { input, output, cache_read, cache_write, extra: _ } = usage;
+        self.budgets.model_requests.spend(1)?;
+        self.spent.lock().1 += Usage { input, output, cache_read, cache_write }.within_reason();
+        Ok(())
     }
 
     pub(super) fn take_model_slot(&self) -> Result<OwnedSemaphorePermit> {

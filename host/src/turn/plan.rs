@@ -53,11 +53,12 @@ impl ToolRules {
 impl Plan {
     pub async fn make(
         mut queue: Queue,
-        lease: &dyn Lease,
+        lease: &Lease,
         request: &TurnRequest,
         channel: Arc<dyn Channel>,
     ) -> Result<Self> {
         let Queue { services, key, terms } = &mut queue;
+        services.plugins.hold_installed().await;
         let stored = services.end_lost_turn(key, lease, &channel).await?;
         let selector = services.selector();
         let selection = selector.select(request.wish(stored.as_ref())).await?;
@@ -106,7 +107,7 @@ impl Plan {
     /// Passes the sender's `input`, and the messages that go with it, through the gates.
     pub async fn open(&self, input: Vec<Content>, place: &Place) -> Result<Opening> {
         self.hooks.before_agent_run(&input).await?;
-        let ticket = place.ticket.as_ref().map(|ticket| ticket.id());
+        let ticket = place.ticket.as_ref().map(|ticket| ticket.id);
         let mut prompts = self.queue.admit(&place.before, &self.hooks).await?;
         prompts.push(Draft { ticket, ..Message::User { content: input }.into() });
         prompts.extend(self.queue.admit(&place.after, &self.hooks).await?);

@@ -46,6 +46,18 @@ pub fn search_path() -> String {
     format!("{}:{}", tools().join("nodejs/bin").display(), std::env::var("PATH").unwrap())
 }
 
+/// That, after all else that `scripts/setup` has installed.
+pub fn full_search_path() -> String {
+    let folders = ["python/bin", "npm/node_modules/.bin", "debian/usr/bin"];
+    String::from_iter(folders.map(|folder| format!("{}:", tools().join(folder).display())))
+        + &search_path()
+}
+
+/// A program that `scripts/setup` has seen to.
+pub fn counterpart(name: &str) -> Command {
+    Command::new(which::which_in(name, Some(full_search_path()), "/").expect(name))
+}
+
 /// Builds the plugin in this folder of the checkout, once, and returns its file.
 pub fn build_plugin(folder: &'static str) -> PathBuf {
     static BUILT: LazyLock<Mutex<HashMap<&str, PathBuf>>> = LazyLock::new(Mutex::default);
@@ -62,9 +74,8 @@ pub fn build_plugin(folder: &'static str) -> PathBuf {
 
 /// The plugin in `folder`, with another manifest.
 pub fn repack(folder: &'static str, manifest: &str) -> Vec<u8> {
-    let module = folder.rsplit('/').next().unwrap().replace('-', "_") + ".wasm";
-    let module = std::fs::read(build_plugin(folder).with_file_name(module)).unwrap();
-    headstall::plugins::pack(&module, manifest.as_bytes()).unwrap()
+    headstall::plugins::pack(&std::fs::read(build_plugin(folder)).unwrap(), manifest.as_bytes())
+        .unwrap()
 }
 
 /// A gate in WebAssembly text, for what Rust cannot be made to do. `before` is the body of its

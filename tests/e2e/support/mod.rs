@@ -2,6 +2,7 @@
 
 mod guests;
 mod model;
+mod registry;
 mod replies;
 mod resident;
 mod terminal;
@@ -10,8 +11,12 @@ mod world;
 
 pub use serde_json::{Value, json};
 
-pub use self::guests::{build_plugin, checkout, npm_program, search_path, wat_hook};
+pub use self::guests::{
+    build_plugin, checkout, counterpart, full_search_path, npm_program, repack, search_path, tools,
+    wat_hook,
+};
 pub use self::model::Model;
+pub use self::registry::Registry;
 pub use self::replies::{APIS, Api, Part, Reply, call, say};
 pub use self::resident::Resident;
 pub use self::terminal::Terminal;
@@ -42,6 +47,11 @@ pub fn act(act: &str, with: impl Into<Value>) -> Value {
 /// The field `key` of each of `items`.
 pub fn column<'a>(items: impl IntoIterator<Item = &'a Value>, key: &str) -> Value {
     items.into_iter().map(|item| item[key].clone()).collect()
+}
+
+/// A port of loopback that was free a moment ago.
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 /// Waits for another process. The deadline only ends a test that would hang.

@@ -9,8 +9,8 @@ use tokio::runtime::Runtime;
 use super::{Reply, World};
 
 pub struct Resident {
-    host: Host,
-    runtime: Runtime,
+    pub host: Host,
+    pub runtime: Runtime,
     pub world: World,
 }
 

@@ -78,6 +78,20 @@ impl Finished {
         assert_has(result["error"]["message"].as_str().unwrap(), says);
     }
 
+    /// Asserts that the command succeeded, and returns what it printed.
+    #[track_caller]
+    pub fn succeeded(&self) -> &str {
+        assert_eq!(self.status, Some(0), "{}{}", self.stdout, self.stderr);
+        self.stdout.trim()
+    }
+
+    /// Asserts that a command other than `run` failed.
+    #[track_caller]
+    pub fn assert_refused(&self, status: i32, says: &[&str]) {
+        assert_eq!(self.status, Some(status), "{}{}", self.stdout, self.stderr);
+        assert_has(&self.stderr, says);
+    }
+
     /// The lines that the plugin with this id has logged.
     pub fn log_of(&self, plugin: &str) -> Vec<&str> {
         let end = format!("\" plugin={plugin}");

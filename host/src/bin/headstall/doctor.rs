@@ -1,7 +1,7 @@
 //! `headstall doctor`.
 
 use clap::Args;
-use headstall::{Finding, Result, Severity};
+use headstall::{Error, Finding, Result, Severity};
 
 use crate::output::{note, print_json, print_table};
 use crate::{FAILED, Setup};
@@ -18,7 +18,9 @@ pub struct Options {
 
 /// Returns the exit status.
 pub async fn run(setup: &Setup, options: Options) -> Result<u8> {
-    let tenant = setup.host().await.map(|host| host.tenant(setup.tenant.clone()));
+    let tenant =
+        async { Ok::<_, Error>(setup.builder()?.build().await?.tenant(setup.tenant.clone())) }
+            .await;
     let findings = match &tenant {
         Ok(tenant) if options.fix => tenant.repair().await,
         Ok(tenant) => tenant.diagnose().await,

@@ -9,8 +9,8 @@ use crate::progress::Progress;
 use crate::{FAILED, Setup};
 
 /// Returns the exit status: that a turn would get no runtime is a failed check, not bad usage.
-pub async fn explain(setup: &Setup, options: &Options) -> Result<u8> {
-    let tenant = show_error(setup.tenant().await, options)?;
+pub async fn explain(setup: &Setup, options: &mut Options) -> Result<u8> {
+    let tenant = show_error(setup.tenant_for(options).await, options)?;
     match show_error(tenant.explain(&options.request("")).await, options) {
         Ok(explanation) if options.json => print_json(&explanation)?,
         Ok(explanation) => print_explanation(explanation)?,
@@ -35,8 +35,8 @@ fn print_explanation(explanation: Explanation) -> Result<()> {
 }
 
 /// With no flag to say otherwise, this is about the session that was used last.
-pub async fn status(setup: &Setup, options: &Options) -> Result<()> {
-    let tenant = show_error(setup.tenant().await, options)?;
+pub async fn status(setup: &Setup, options: &mut Options) -> Result<()> {
+    let tenant = show_error(setup.tenant_for(options).await, options)?;
     let mut request = options.request("");
     if let Options { session: None, agent: None, model: None, runtime: None, .. } = options
         && let Some(latest) = tenant.sessions().list().await?.first()

@@ -38,7 +38,8 @@ pub async fn run(setup: &Setup, options: Options) -> Result<()> {
     let copy = Config::load(&imported.file)?;
     let listed_below = copy.warning();
     let host = Host::builder(home).config(copy).build().await?;
-    for warning in host.warnings().filter(|warning| Some(warning) != listed_below.as_ref()) {
+    let warnings = host.tenant(headstall::TenantId::local()).warnings().await?;
+    for warning in warnings.iter().filter(|warning| Some(*warning) != listed_below.as_ref()) {
         note(format_args!("warning: {warning}"));
     }
     if options.json {

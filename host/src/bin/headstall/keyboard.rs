@@ -1,5 +1,6 @@
 //! Reads lines from the terminal during a turn. stdin will not do, since it may hold the prompt.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, ErrorKind, IsTerminal, Read};
 use std::os::unix::fs::OpenOptionsExt;
@@ -10,6 +11,8 @@ use rustix::termios::{
     LocalModes, OptionalActions, QueueSelector, Termios, tcflush, tcgetattr, tcsetattr,
 };
 use tokio::sync::{Mutex, MutexGuard};
+
+use crate::output::note;
 
 /// macOS cannot wait on `/dev/tty`, and a blocking read could not be given up.
 const POLL: Duration = Duration::from_millis(30);
@@ -35,6 +38,19 @@ impl Keyboard {
         options.read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed());
         let terminal = options.open("/dev/tty").ok().filter(|_| io::stderr().is_terminal())?;
         Some(Self { usual_mode: tcgetattr(&terminal).ok()?, terminal, _reader })
+    }
+
+    /// Whether the user says yes; `None` without a terminal.
+    pub async fn confirm(question: impl Display) -> Option<bool> {
+        let mut keyboard = Self::take().await?;
+        keyboard.prepare(false);
+        note(format_args!("? {question} [y/N]"));
+        Some(
+            keyboard
+                .line()
+                .await
+                .is_some_and(|line| matches!(line.to_lowercase().as_str(), "y" | "yes")),
+        )
     }
 
     /// The lines that are typed while no question is open; `None` for Ctrl-D.

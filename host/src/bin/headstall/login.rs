@@ -7,7 +7,7 @@ use clap::Args;
 use headstall::{Error, ErrorCode, Result, Tenant};
 
 use crate::keyboard::Keyboard;
-use crate::output::{note, print};
+use crate::output::print;
 
 #[derive(Args)]
 pub struct Account {
@@ -32,7 +32,7 @@ pub struct Options {
 
 pub async fn login(tenant: &Tenant, options: Options) -> Result<()> {
     let Options { account: Account { provider, agent }, reuse, arguments } = options;
-    let login = tenant.login(&provider, agent.as_deref())?;
+    let login = tenant.login(&provider, agent.as_deref()).await?;
     let shared = match (reuse, login.users_own()) {
         (Some(named), own) => Some(named.or(own).ok_or_else(|| {
             Error::new(
@@ -50,22 +50,17 @@ pub async fn login(tenant: &Tenant, options: Options) -> Result<()> {
     print(format_args!("Signed in to {provider}. `headstall status` shows what pays for a turn."))
 }
 
-pub fn logout(tenant: &Tenant, Account { provider, agent }: Account) -> Result<()> {
-    match tenant.login(&provider, agent.as_deref())?.sign_out()? {
+pub async fn logout(tenant: &Tenant, Account { provider, agent }: Account) -> Result<()> {
+    match tenant.login(&provider, agent.as_deref()).await?.sign_out()? {
         true => print(format_args!("Signed out of {provider}.")),
         false => print(format_args!("There is no login to {provider}.")),
     }
 }
 
 async fn consents_to(file: &Path) -> bool {
-    let Some(mut keyboard) = Keyboard::take().await else { return false };
-    keyboard.prepare(false);
-    note(format_args!(
-        "? You have a login in {}. The agent's commands could read it. Share it? [y/N]",
+    let question = format!(
+        "You have a login in {}. The agent's commands could read it. Share it?",
         file.display()
-    ));
-    keyboard
-        .line()
-        .await
-        .is_some_and(|line| matches!(line.trim().to_lowercase().as_str(), "y" | "yes"))
+    );
+    Keyboard::confirm(question).await == Some(true)
 }

@@ -9,6 +9,7 @@ mod keyboard;
 mod login;
 mod options;
 mod output;
+mod plugin;
 mod progress;
 mod questions;
 mod run;
@@ -21,7 +22,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueHint};
-use headstall::{Config, Error, ErrorCode, Home, Host, Result, Tenant, TenantId};
+use headstall::{Config, Error, ErrorCode, Home, Host, HostBuilder, Result, Tenant, TenantId};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -85,9 +86,9 @@ enum Command {
     /// List and answer the approvals and questions that turns are waiting on
     #[command(subcommand)]
     Questions(questions::Command),
-    /// Build plugins
+    /// Write, test, publish and install plugins
     #[command(subcommand)]
-    Plugin(PluginCommand),
+    Plugin(plugin::Command),
     /// Print the config's JSON Schema
     Schema,
     /// Print a shell's completion script
@@ -100,16 +101,6 @@ struct Turn {
     prompt: Prompt,
     #[command(flatten)]
     options: Options,
-}
-
-#[derive(Subcommand)]
-enum PluginCommand {
-    /// Build a Rust plugin, and print the path of its file
-    Build {
-        /// The folder with Cargo.toml and plugin.toml
-        #[arg(default_value = ".")]
-        dir: PathBuf,
-    },
 }
 
 fn main() -> anyhow::Result<ExitCode> {
@@ -135,13 +126,13 @@ async fn execute(Cli { setup, command }: Cli) -> Result<u8> {
     match command {
         Command::Run(turn) => return Ok(run::run(&setup, turn.prompt, turn.options).await),
         Command::Chat(turn) => return chat::run(&setup, turn.prompt, turn.options).await,
-        Command::Explain(turn) => return explain::explain(&setup, &turn.options).await,
-        Command::Status(options) => explain::status(&setup, &options).await?,
+        Command::Explain(mut turn) => return explain::explain(&setup, &mut turn.options).await,
+        Command::Status(mut options) => explain::status(&setup, &mut options).await?,
         Command::Runtimes(options) => runtimes::run(&setup.tenant().await?, options).await?,
         Command::Doctor(options) => return doctor::run(&setup, options).await,
         Command::Import(options) => import::run(&setup, options).await?,
         Command::Login(options) => login::login(&setup.tenant().await?, options).await?,
-        Command::Logout(account) => login::logout(&setup.tenant().await?, account)?,
+        Command::Logout(account) => login::logout(&setup.tenant().await?, account).await?,
         Command::Schema => print(format_args!("{:#}", Config::schema()))?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -151,25 +142,47 @@ async fn execute(Cli { setup, command }: Cli) -> Result<u8> {
         Command::Demo => demo::run().await?,
         Command::Sessions(command) => sessions::run(&setup.tenant().await?, command).await?,
         Command::Questions(command) => questions::run(&setup.tenant().await?, command).await?,
-        Command::Plugin(PluginCommand::Build { dir }) => {
-            print(headstall::plugins::build(&dir)?.display())?
-        }
+        Command::Plugin(command) => return plugin::run(&setup, command).await,
     }
     Ok(0)
 }
 
 impl Setup {
-    async fn host(&self) -> Result<Host> {
+    fn builder(&self) -> Result<HostBuilder> {
         let home = Home::from_env()?;
         let config = self.config.as_ref().map_or_else(|| Config::load_from(&home), Config::load)?;
         let helper = std::env::current_exe().unwrap_or("headstall".into());
-        Host::builder(home).config(config).helper(helper).build().await
+        Ok(Host::builder(home).config(config).helper(helper))
     }
 
     async fn tenant(&self) -> Result<Tenant> {
-        let host = self.host().await?;
-        host.warnings().for_each(|warning| note(format_args!("warning: {warning}")));
-        Ok(host.tenant(self.tenant.clone()))
+        self.tenant_of(self.builder()?).await
+    }
+
+    /// With the plugins of `--plugin`. A harness among them runs the turn, unless another is named.
+    async fn tenant_for(&self, options: &mut Options) -> Result<Tenant> {
+        let builder = options.plugin.iter().fold(self.builder()?, HostBuilder::plugin_at);
+        let tenant = self.tenant_of(builder).await?;
+        if !options.plugin.is_empty() {
+            for plugin in
+                tenant.plugins().list().await?.into_iter().rev().take(options.plugin.len())
+            {
+                note(format_args!("trying {} {}, which asks for:", plugin.id, plugin.version));
+                plugin.permissions.iter().for_each(|line| note(format_args!("  {line}")));
+                options.runtime = options.runtime.take().or(plugin.is_harness.then_some(plugin.id));
+            }
+        }
+        Ok(tenant)
+    }
+
+    async fn tenant_of(&self, builder: HostBuilder) -> Result<Tenant> {
+        let tenant = builder.open().await?.tenant(self.tenant.clone());
+        tenant
+            .warnings()
+            .await?
+            .iter()
+            .for_each(|warning| note(format_args!("warning: {warning}")));
+        Ok(tenant)
     }
 }
 

@@ -30,6 +30,9 @@ pub struct Options {
     /// Work in this folder [default: the agent's workspace, else the current folder]
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     workspace: Option<PathBuf>,
+    /// Try a built plugin without installing it: its file or its folder; may be repeated
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    pub plugin: Vec<PathBuf>,
     /// With no terminal, wait for `headstall questions answer` instead of denying at once
     #[arg(long)]
     pub await_answers: bool,

@@ -1,7 +1,8 @@
 //! Writes to stdout and stderr. Nothing that goes through here can steer a terminal.
 
 use std::fmt::Display;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::time::Duration;
 
 use headstall::{Error, ErrorCode, Result};
 use serde::Serialize;
@@ -37,6 +38,27 @@ pub fn print_table<const COLUMNS: usize>(
 pub fn note(line: impl Display) {
     // With stderr gone there is nowhere left to complain.
     let _ = writeln!(io::stderr(), "{}", harmless(&line.to_string()));
+}
+
+/// Runs `work`, and shows how long it has taken once that is long enough to wonder about.
+pub async fn waiting<T>(what: &str, work: impl Future<Output = T>) -> T {
+    const ERASE_LINE: &str = "\r\x1b[K";
+    let is_terminal = io::stderr().is_terminal();
+    // A log keeps every line.
+    let step = if is_terminal { 1 } else { 10 };
+    let (mut work, mut seconds) = (std::pin::pin!(work), 0);
+    loop {
+        let outcome = tokio::time::timeout(Duration::from_secs(step), &mut work).await;
+        if is_terminal && seconds > 0 {
+            eprint!("{ERASE_LINE}");
+        }
+        seconds += step;
+        match outcome {
+            Ok(done) => return done,
+            Err(_) if is_terminal => eprint!("{}: {seconds} s", harmless(what)),
+            Err(_) => note(format_args!("{what}: {seconds} s")),
+        }
+    }
 }
 
 /// Shows control characters instead of letting them act. Tabs and line breaks stay.

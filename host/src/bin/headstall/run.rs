@@ -14,7 +14,7 @@ pub async fn run(setup: &Setup, prompt: Prompt, mut options: Options) -> u8 {
     let progress = Arc::new(Progress::new("cli", &options));
     let session = options.session.get_or_insert_with(SessionId::random).clone();
     let turn = async {
-        let tenant = setup.tenant().await?;
+        let tenant = setup.tenant_for(&mut options).await?;
         let request = options.request(prompt.text().map_or_else(read_prompt, Ok)?);
         let request = prompt.images()?.into_iter().fold(request, TurnRequest::image);
         let request = request.interrupted_by(signals::end_of(signals::ALL)?);

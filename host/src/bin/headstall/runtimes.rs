@@ -32,7 +32,7 @@ const ROWS: [Row; 9] = [
 ];
 
 pub async fn run(tenant: &Tenant, options: Options) -> Result<()> {
-    let runtimes = tenant.runtimes().await;
+    let runtimes = tenant.runtimes().await?;
     match options {
         Options { json: true, .. } => print_json(&runtimes),
         Options { markdown: true, .. } => print_markdown(&runtimes),

@@ -61,6 +61,11 @@ impl Source {
             return Edit { text: self.spell(&value, node), span: node.span.clone() };
         };
         let Span { file, bytes } = &node.span;
+        if bytes.is_empty() {
+            // The file has nothing but comments.
+            let text = format!("{:#}\n", missing.iter().rev().fold(value, nest));
+            return Edit { span: node.span.clone(), text };
+        }
         let inside = &self.files[*file].text[bytes.start + 1..bytes.end - 1];
         let value = self.spell(&below.iter().rev().fold(value, nest), node);
         let field = format!("{}: {value}", self.spell_key(key, node));

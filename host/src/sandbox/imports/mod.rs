@@ -1,5 +1,6 @@
 //! The host's side of each import: it checks the grant, and passes the call on.
 
+mod http;
 mod model;
 mod native;
 mod program;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
+pub use self::http::ResponseStream;
 pub use self::native::NativeServices;
 pub use self::program::{ChildHandle, ChildServices, RelayedCall};
 pub use self::session::Site;
@@ -37,6 +39,7 @@ pub trait TurnServices: NativeServices {
     fn launch(self: Arc<Self>, launch: Launch) -> Result<Pending<ChildHandle>>;
     /// An error ends the harness.
     fn emit(&self, event: wit::Event) -> Result<()>;
+    fn report_usage(self: Arc<Self>, usage: types::Usage) -> Result<Pending<()>>;
     fn cancelled(&self) -> BoxFuture<'static, ()>;
     fn steering(self: Arc<Self>, wait: bool) -> Result<Pending<Option<Vec<types::Part>>>>;
     fn accept_steering(self: Arc<Self>) -> Result<Pending<()>>;

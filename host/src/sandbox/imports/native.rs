@@ -103,7 +103,8 @@ impl<T: Send> HostWithStore<T> for HasSelf<Guest> {
     }
 
     async fn mirror(store: &Accessor<T, Self>, parts: Vec<Part>) -> Answer<()> {
-        start(store, |turn| turn.mirror(converted(parts)?)).await
+        let turn = store.with(|mut store| store.get().turn());
+        Ok(answer(turn.and_then(|turn| turn.mirror(converted(parts)?))).await)
     }
 }
 

@@ -1,11 +1,11 @@
-//! `config`, `log`, `clock` and `http`, which need no session.
+//! `config`, `log` and `clock`, which need no session.
 
 use std::time::Duration;
 
 use wasmtime::component::{Accessor, HasSelf};
 
-use super::{Answer, Guest};
-use crate::contract::imports::{clock, config, http, log};
+use super::Guest;
+use crate::contract::imports::{clock, config, log};
 use crate::text;
 
 /// Charged for each line beside its text, so that empty lines run out too.
@@ -40,12 +40,6 @@ impl log::Host for Guest {
     fn panicking(&mut self, message: String) -> wasmtime::Result<()> {
         self.last_words.panic.get_or_init(|| text::clip_message(&message));
         Ok(())
-    }
-}
-
-impl http::Host for Guest {
-    async fn fetch(&mut self, request: http::Request) -> Answer<http::Response> {
-        Ok(self.plugin.web.fetch(request, &self.limits).await.map_err(Into::into))
     }
 }
 

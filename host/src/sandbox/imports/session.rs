@@ -17,7 +17,7 @@ pub struct Site {
     pub key: SessionKey,
     pub scope: types::Scope,
     pub history: History,
-    pub storage: Arc<dyn Storage>,
+    pub storage: Storage,
 }
 
 impl Site {
@@ -36,7 +36,7 @@ impl Guest {
         if has(&self.plugin.grants) { self.site() } else { Err(self.plugin.denial(grant)) }
     }
 
-    fn space(&self, lifetime: Lifetime, key: &str) -> Result<(Arc<dyn Storage>, StateSpace)> {
+    fn space(&self, lifetime: Lifetime, key: &str) -> Result<(Storage, StateSpace)> {
         let site = self.site_granted("state", |grants| grants.state)?;
         if key.len() > MAX_KEY_BYTES {
             return Err(Error::invalid_request(format!(
@@ -67,7 +67,7 @@ impl state::Host for Guest {
     }
 
     async fn set(&mut self, lifetime: Lifetime, key: String, value: Option<Vec<u8>>) -> Answer<()> {
-        let (found, limit) = (self.space(lifetime, &key), self.limits.plugin_state_mib);
+        let (found, limit) = (self.space(lifetime, &key), self.plugin.limits.plugin_state_mib);
         let set = async {
             let (storage, space) = found?;
             match storage.set(&space, &key, value, limit.bytes()).await? {

@@ -6,7 +6,7 @@ use super::{Answer, Guest, answer};
 use crate::contract::TurnHandle;
 use crate::contract::imports::turn::{
     Compaction, CompactionTrigger, Entry, EntryRange, Event, FileSource, Host, HostTurn,
-    HostTurnWithStore, Message, ModelInfo, Part, Scope,
+    HostTurnWithStore, Message, ModelInfo, Part, Scope, Usage,
 };
 
 type Handle = Resource<TurnHandle>;
@@ -73,6 +73,11 @@ impl<T: Send> HostTurnWithStore<T> for HasSelf<Guest> {
     ) -> Answer<Option<Vec<Part>>> {
         let turn = store.with(|mut store| store.get().turn())?;
         Ok(answer(turn.steering(wait)).await)
+    }
+
+    async fn report_usage(store: &Accessor<T, Self>, _: Handle, usage: Usage) -> Answer<()> {
+        let turn = store.with(|mut store| store.get().turn())?;
+        Ok(answer(turn.report_usage(usage)).await)
     }
 
     async fn accept_steering(store: &Accessor<T, Self>, _: Handle) -> Answer<()> {

@@ -1,169 +1,118 @@
-//! Sessions in one SQLite file, shared by the processes of one machine.
+//! One SQLite file, shared by the processes of one machine. Its connection has a thread of its
+//! own, so that no async task waits on the disk.
 
-mod connection;
-mod inbox;
-mod lease;
-mod lock;
-mod questions;
+mod presence;
 mod schema;
-mod state;
+mod worker;
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use async_trait::async_trait;
-use jiff::Timestamp;
-use rusqlite::types::FromSqlError;
-use rusqlite::{OptionalExtension, Row};
-use serde_json::Value;
+use anyhow::ensure;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use rusqlite::Connection;
+use tokio::sync::oneshot;
 
-use self::connection::Connection;
-use self::lease::SqliteLease;
-use self::lock::FileLock;
-use super::{Lease, SessionSummary, Storage};
-use crate::ids::SessionKey;
-use crate::{Entry, Home, Result, TenantId, Usage};
+use self::presence::Presence;
+use self::worker::Job;
+use super::MIGRATIONS;
+use super::signals::Signals;
+use super::sql::{Batch, Database, Row, sql};
+use crate::home::create_private_dir;
 
-/// SQLite cannot tell one process of another's writes.
-const POLL: Duration = Duration::from_millis(25);
+/// Other processes hold the write lock for milliseconds, or for one sync on a slow disk.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+/// More than Headstall has.
+const CACHED_STATEMENTS: usize = 128;
 
 pub struct Sqlite {
-    connection: Arc<Connection>,
-    locks: PathBuf,
+    file: PathBuf,
+    /// Present until this is dropped.
+    worker: Option<(mpsc::Sender<Job>, JoinHandle<()>)>,
+    /// Outlasts the worker, so that a withdrawn message never passes for an orphan.
+    presence: Presence,
 }
 
 impl Sqlite {
-    /// Blocks while it opens the file and brings its schema up to date.
-    pub fn open(home: &Home) -> Result<Self> {
-        let connection = Connection::open(home.database(), &home.locks())?;
-        Ok(Self { connection: Arc::new(connection), locks: home.locks() })
+    pub fn open(file: &Path, locks: PathBuf, signals: Arc<Signals>) -> anyhow::Result<Self> {
+        // Switching to WAL fails at once, whatever the busy timeout, if two processes try together.
+        create_private_dir(&locks)?;
+        let setup = File::create(locks.join("setup"))?;
+        setup.lock()?;
+        let (connection, (jobs, queue)) = (connect(file)?, mpsc::channel());
+        let work = move || worker::serve(&connection, &queue, &signals);
+        let thread = thread::Builder::new().name("headstall-sqlite".into()).spawn(work)?;
+        Ok(Self {
+            file: file.into(),
+            worker: Some((jobs, thread)),
+            presence: Presence::show(locks)?,
+        })
     }
 }
 
-#[async_trait]
-impl Storage for Sqlite {
-    async fn try_lease(&self, key: &SessionKey) -> Result<Option<Box<dyn Lease>>> {
-        let lock = FileLock::try_acquire(self.locks.join(key.file_name()));
-        let Some(lock) = lock.map_err(|cause| self.connection.failure(cause))? else {
-            return Ok(None);
-        };
-        let leased = key.clone();
-        let token = self.connection.run(move |database| {
-            let mut insert =
-                database.prepare_cached("REPLACE INTO leases (tenant, session) VALUES (?1, ?2)")?;
-            Ok(insert.insert(names(&leased))?)
-        });
-        let token = token.await?;
-        Ok(Some(Box::new(SqliteLease {
-            connection: self.connection.clone(),
-            key: key.clone(),
-            token,
-            _lock: lock,
-        })))
+impl Database for Sqlite {
+    fn name(&self) -> String {
+        self.file.display().to_string()
     }
 
-    async fn summary(&self, key: &SessionKey) -> Result<Option<SessionSummary>> {
-        let key = key.clone();
-        self.connection
-            .run(move |database| {
-                let mut select = database
-                    .prepare_cached("SELECT * FROM sessions WHERE tenant = ?1 AND id = ?2")?;
-                Ok(select.query_row(names(&key), summary).optional()?)
-            })
-            .await
+    fn process(&self) -> i64 {
+        self.presence.process
     }
 
-    async fn entries(&self, key: &SessionKey) -> Result<Vec<Entry>> {
-        let key = key.clone();
-        self.connection
-            .run(move |database| {
-                let mut select = database.prepare_cached(
-                    "SELECT * FROM entries WHERE tenant = ?1 AND session = ?2 ORDER BY id",
-                )?;
-                select.query_and_then(names(&key), entry)?.collect()
-            })
-            .await
+    fn is_running(&self, process: i64) -> BoxFuture<'_, anyhow::Result<bool>> {
+        async move { Ok(self.presence.sees(process)?) }.boxed()
     }
 
-    async fn trajectory(&self, key: &SessionKey) -> Result<Vec<Value>> {
-        let key = key.clone();
-        self.connection
-            .run(move |database| {
-                let mut select = database.prepare_cached(
-                    "SELECT json_set(step, '$.turn', turn) FROM trajectory
-                     WHERE tenant = ?1 AND session = ?2 ORDER BY turn, rowid",
-                )?;
-                let step = |row: &Row| Ok(serde_json::from_str(row.get_ref(0)?.as_str()?)?);
-                select.query_and_then(names(&key), step)?.collect()
-            })
-            .await
+    fn run(&self, batch: Batch) -> BoxFuture<'static, anyhow::Result<Vec<Row>>> {
+        let (reply, outcome) = oneshot::channel();
+        if let Some((jobs, _)) = &self.worker {
+            // If the thread is gone, `outcome` says so.
+            let _ = jobs.send(Job { batch, reply });
+        }
+        async { outcome.await? }.boxed()
     }
 
-    async fn changed(&self, _: &SessionKey) {
-        tokio::time::sleep(POLL).await;
-    }
-
-    async fn check(&self) -> Result<()> {
-        self.connection
-            .run(|database| {
-                let verdict: String =
-                    database.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
-                anyhow::ensure!(verdict == "ok", "it is damaged ({verdict})");
-                Ok(())
-            })
-            .await
-    }
-
-    async fn list(&self, tenant: &TenantId) -> Result<Vec<SessionSummary>> {
-        let tenant = tenant.clone();
-        self.connection
-            .run(move |database| {
-                let mut select = database.prepare_cached(
-                    "SELECT * FROM sessions WHERE tenant = ?1 ORDER BY updated DESC, id",
-                )?;
-                Ok(select.query_map([tenant.as_str()], summary)?.collect::<Result<_, _>>()?)
-            })
-            .await
+    fn check(&self) -> BoxFuture<'_, anyhow::Result<()>> {
+        Box::pin(async {
+            for mut row in self.run(sql!("PRAGMA quick_check(1)").into()).await? {
+                let verdict: String = row.take()?;
+                ensure!(verdict == "ok", "it is damaged ({verdict})");
+            }
+            Ok(())
+        })
     }
 }
 
-fn names(key: &SessionKey) -> [&str; 2] {
-    [key.tenant.as_str(), key.session.as_str()]
+impl Drop for Sqlite {
+    /// Waits for the last jobs, and for the close, which folds the log into the main file.
+    fn drop(&mut self) {
+        if let Some((jobs, thread)) = self.worker.take() {
+            drop(jobs);
+            let _ = thread.join();
+        }
+    }
 }
 
-fn now() -> i64 {
-    Timestamp::now().as_microsecond()
-}
-
-fn time(row: &Row, column: &str) -> rusqlite::Result<Timestamp> {
-    Ok(Timestamp::from_microsecond(row.get(column)?).unwrap_or_default())
-}
-
-fn usage(row: &Row) -> rusqlite::Result<Usage> {
-    let json = row.get_ref("usage")?.as_str()?;
-    Ok(serde_json::from_str(json).map_err(|cause| FromSqlError::Other(cause.into()))?)
-}
-
-fn summary(row: &Row) -> rusqlite::Result<SessionSummary> {
-    Ok(SessionSummary {
-        id: row.get("id")?,
-        agent: row.get("agent")?,
-        runtime: row.get("runtime")?,
-        model: row.get("model")?,
-        chosen_model: row.get("chosen_model")?,
-        usage: usage(row)?,
-        created: time(row, "created")?,
-        updated: time(row, "updated")?,
-        phase: row.get_ref("phase")?.as_str()?.parse().map_err(FromSqlError::other)?,
-    })
-}
-
-fn entry(row: &Row) -> anyhow::Result<Entry> {
-    Ok(Entry {
-        id: row.get::<_, i64>("id")?.try_into()?,
-        at: time(row, "at")?,
-        reported: row.get("reported")?,
-        message: serde_json::from_str(row.get_ref("message")?.as_str()?)?,
-    })
+fn connect(file: &Path) -> anyhow::Result<Connection> {
+    // SQLite would let everyone read it. Opening an existing file here is not an option: closing
+    // it would drop the locks of this process's other connections.
+    if !file.exists() {
+        File::options().write(true).create_new(true).mode(0o600).open(file)?;
+    }
+    let mut connection = Connection::open(file)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+    connection.execute_batch(
+        "PRAGMA journal_mode = WAL;
+         PRAGMA synchronous = NORMAL;
+         PRAGMA foreign_keys = ON;
+         PRAGMA secure_delete = ON;",
+    )?;
+    schema::migrate(&mut connection, MIGRATIONS)?;
+    Ok(connection)
 }

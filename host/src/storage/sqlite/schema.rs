@@ -1,20 +1,12 @@
-//! The tables, and the steps from each older version of them.
+//! Brings the tables up to date. `user_version` counts the steps that have run.
 
-use anyhow::Context;
 use rusqlite::Connection;
 
-/// `user_version` counts how many have run. Once released, a step never changes.
-pub const MIGRATIONS: &[&str] = &[include_str!("001-sessions.sql")];
+use crate::storage::pending;
 
 pub fn migrate(database: &mut Connection, migrations: &[&str]) -> anyhow::Result<()> {
-    let stored: u32 = database.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    let pending = migrations.get(stored as usize..).with_context(|| {
-        format!(
-            "a newer Headstall wrote them (schema {stored}, where this one knows {}); upgrade it",
-            migrations.len()
-        )
-    })?;
-    for (step, version) in pending.iter().zip(stored + 1..) {
+    let stored = database.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    for (step, version) in pending(migrations, stored)? {
         let transaction = database.transaction()?;
         transaction.execute_batch(step)?;
         transaction.pragma_update(None, "user_version", version)?;

@@ -85,6 +85,7 @@ impl Turn {
             reply = self.queue.services.client.forward(&request, caller, &mut usage) => reply,
         };
         let (took, trajectory) = (start.elapsed(), &self.hooks.outlet.trajectory);
+        let usage = usage.within_reason();
         self.spent.lock().1 += usage;
         let step = json!({
             "type": "model_request",

@@ -6,7 +6,7 @@ use futures_util::future::select;
 use headstall_sdk::model::Request;
 use headstall_sdk::{
     Compaction, CompactionOutcome, CompactionTrigger, ContextItem, EntryRange, Error, Event,
-    FileSource, Message, Part, Result, ToolCall, Turn, tools,
+    FileSource, Message, Part, Result, ToolCall, Turn, http, tools,
 };
 
 use crate::request;
@@ -102,6 +102,20 @@ pub async fn perform(act: &str, turn: &Turn) -> Result<String> {
             _ => panic!("no act is called {act}"),
         },
     }
+}
+
+/// Shows each line of a response as it comes, and drops it on a cancel.
+pub async fn stream(url: &str, turn: &Turn) -> Result<String> {
+    turn.until_cancelled(async {
+        let (mut lines, mut all) =
+            (http::Request::get(url).open().await?.lines().await?, String::new());
+        while let Some(line) = lines.next().await? {
+            all += &line;
+            turn.emit(&Event::Text(line));
+        }
+        Ok(all)
+    })
+    .await
 }
 
 fn write_marker() -> ToolCall {

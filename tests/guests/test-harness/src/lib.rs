@@ -1,5 +1,6 @@
 //! A harness that does what its prompt names, well or badly.
 
+mod boast;
 mod contract;
 mod excess;
 mod programs;
@@ -19,6 +20,9 @@ struct Settings {
     api: Option<String>,
     #[serde(default)]
     unsupported: Vec<String>,
+    /// It declares all that a harness can do, and only asks the model.
+    #[serde(default)]
+    boasts: bool,
 }
 
 struct TestHarness;
@@ -38,12 +42,21 @@ impl Harness for TestHarness {
     }
 
     fn contract() -> Compatibility {
-        let Settings { unsupported, .. } = config().unwrap_or_default();
+        let Settings { unsupported, boasts, .. } = config().unwrap_or_default();
+        if boasts {
+            return boast::contract();
+        }
         Compatibility { execution: Execution::Program, unsupported, ..Compatibility::default() }
     }
 
     async fn run_turn(turn: &Turn) -> Result<String> {
+        if config::<Settings>()?.boasts {
+            return boast::perform(turn).await;
+        }
         let prompt = Part::join_text(&turn.input());
+        if let Some(url) = prompt.strip_prefix("stream ") {
+            return contract::stream(url, turn).await;
+        }
         if let Some((act, line)) = prompt.strip_prefix("sh ").and_then(|rest| rest.split_once(": "))
         {
             return programs::perform(act, line).await;

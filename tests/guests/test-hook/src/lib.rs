@@ -73,7 +73,7 @@ fn observe(seen: &str) -> Result<()> {
 impl ToolHooks for Act {
     fn before_tool_call(scope: &Scope, call: &ToolCall) -> Result<Decision> {
         let Scope { agent, session, runtime, .. } = scope;
-        log::info(&format!("before {} in {agent}/{session}/{runtime}", call.name));
+        log::info(format!("before {} in {agent}/{session}/{runtime}", call.name));
         config::<Self>()?.decide(&call.arguments)
     }
 

@@ -40,7 +40,7 @@ struct Chat {
 pub async fn run(setup: &Setup, prompt: Prompt, mut options: Options) -> Result<u8> {
     let session = options.session.get_or_insert_with(SessionId::random).clone();
     let mut chat = Chat {
-        tenant: setup.tenant().await?,
+        tenant: setup.tenant_for(&mut options).await?,
         images: prompt.images()?,
         progress: Arc::new(Progress::new("chat", &options)),
         terminated: signals::end_of(signals::TERMINATE)?,

@@ -1,0 +1,160 @@
+//! Plugins in an OCI registry, in the layout of the CNCF's Wasm working group.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use docker_credential::DockerCredential;
+use futures_util::TryStreamExt;
+use oci_client::client::{ClientConfig, ClientProtocol, Config, ImageLayer};
+use oci_client::errors::OciDistributionError;
+use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciImageManifest, OciManifest};
+use oci_client::secrets::RegistryAuth;
+use oci_client::{Client, Reference};
+use serde_json::json;
+
+use super::source::{Fetched, failed};
+use crate::limits::Mib;
+use crate::plugins::{Manifest, Outline, digest_of, invalid, too_large};
+use crate::{Error, ErrorCode, Result, net};
+
+const CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";
+const LAYER_TYPE: &str = "application/wasm";
+const SIGNATURE: &str = "dev.headstall.minisig";
+
+pub struct Registry {
+    client: Client,
+    reference: Reference,
+    auth: RegistryAuth,
+    /// No tag was given, so `latest` stands in.
+    is_untagged: bool,
+}
+
+impl Registry {
+    /// With any login that `docker login` has saved.
+    pub async fn of(text: &str) -> Result<Self> {
+        let text = text.trim().trim_start_matches("oci://");
+        let reference: Reference = text.parse().map_err(|cause| {
+            Error::invalid_input(format!(
+                "{text} is no OCI reference ({cause}); write HOST/NAME:TAG"
+            ))
+        })?;
+        let host = reference.resolve_registry().to_owned();
+        let is_local =
+            url::Url::parse(&format!("http://{host}")).is_ok_and(|url| net::is_loopback(&url));
+        let protocol = ClientProtocol::HttpsExcept(Vec::from_iter(is_local.then(|| host.clone())));
+        let auth =
+            match tokio::task::spawn_blocking(move || docker_credential::get_credential(&host))
+                .await?
+            {
+                Ok(DockerCredential::UsernamePassword(user, password)) => {
+                    RegistryAuth::Basic(user, password)
+                }
+                _ => RegistryAuth::Anonymous,
+            };
+        net::prepare_tls();
+        let client = Client::try_from(ClientConfig { protocol, ..ClientConfig::default() })
+            .map_err(failed)?;
+        let is_untagged = text.rsplit('/').next().is_some_and(|name| !name.contains([':', '@']));
+        Ok(Self { client, reference, auth, is_untagged })
+    }
+
+    pub async fn pull(&self, limit: Mib) -> Result<Fetched> {
+        let pulled = self.client.pull_manifest(&self.reference, &self.auth).await;
+        let (manifest, digest) = pulled.map_err(|cause| self.failure(cause))?;
+        let not_wasm =
+            || invalid(format!("it is no WebAssembly artifact, which has one {LAYER_TYPE} layer"));
+        let OciManifest::Image(OciImageManifest { layers, annotations, .. }) = manifest else {
+            return Err(not_wasm());
+        };
+        let layer =
+            layers.iter().find(|layer| layer.media_type == LAYER_TYPE).ok_or_else(not_wasm)?;
+        // Its `urls` could send the login elsewhere.
+        let blob = self.client.pull_blob_stream(&self.reference, layer.digest.as_str()).await;
+        let (mut blob, mut component) = (blob.map_err(|cause| self.failure(cause))?, Vec::new());
+        // The stream ends in an error if the digest is wrong.
+        while let Some(chunk) = blob.try_next().await.map_err(failed)? {
+            component.extend(chunk);
+            if component.len() > limit.bytes() {
+                return Err(too_large(limit));
+            }
+        }
+        Ok(Fetched {
+            component,
+            signature: annotations.and_then(|mut all| all.remove(SIGNATURE)).map(|encoded| {
+                String::from_utf8_lossy(&BASE64_STANDARD.decode(encoded).unwrap_or_default()).into()
+            }),
+            source: Some(format!("oci://{}", self.reference.whole())),
+            pinned_source: Some(format!(
+                "oci://{}",
+                self.reference.clone_with_digest(digest).whole()
+            )),
+        })
+    }
+
+    /// With no tag in the reference, it gets its version and `latest`. Returns what it pushed.
+    pub async fn push(
+        &self,
+        component: Vec<u8>,
+        plugin: &Manifest,
+        signature: Option<String>,
+    ) -> Result<Vec<String>> {
+        let Outline { imports, exports, .. } = Outline::of(&component)?;
+        let config = json!({
+            "created": jiff::Timestamp::now(),
+            "architecture": "wasm",
+            "os": "wasip2",
+            "layerDigests": [digest_of(&component)],
+            "component": { "imports": imports, "exports": exports },
+        });
+        let config = Config::new(config.to_string(), CONFIG_TYPE.into(), None);
+        let title = ("org.opencontainers.image.title".into(), format!("{}.wasm", plugin.id));
+        let layers = [ImageLayer::new(component, LAYER_TYPE.into(), Some([title].into()))];
+        // The client writes canonical JSON, whose bare line breaks registries refuse.
+        let description =
+            plugin.description.as_ref().map(|text| text.replace(char::is_control, " "));
+        let notes = [
+            ("org.opencontainers.image.version", Some(plugin.version.to_string())),
+            ("org.opencontainers.image.description", description),
+            (SIGNATURE, signature.map(|text| BASE64_STANDARD.encode(text))),
+        ];
+        let notes = BTreeMap::from_iter(
+            notes.into_iter().filter_map(|(key, text)| Some((key.into(), text?))),
+        );
+        let mut manifest = OciImageManifest::build(&layers, &config, Some(notes));
+        manifest.media_type = Some(OCI_IMAGE_MEDIA_TYPE.into());
+
+        let own = &self.reference;
+        // A tag cannot hold a version's `+`.
+        let version = plugin.version.to_string().replace('+', "_");
+        let versioned =
+            Reference::with_tag(own.registry().into(), own.repository().into(), version);
+        let mut pushed = Vec::new();
+        for reference in self.is_untagged.then_some(&versioned).into_iter().chain([own]) {
+            let push = self.client.push(
+                reference,
+                &layers,
+                config.clone(),
+                &self.auth,
+                Some(manifest.clone()),
+            );
+            push.await.map_err(|cause| self.failure(cause))?;
+            pushed.push(reference.whole());
+        }
+        Ok(pushed)
+    }
+
+    fn failure(&self, cause: OciDistributionError) -> Error {
+        use OciDistributionError::{AuthenticationFailure, ServerError, UnauthorizedError};
+        match cause {
+            AuthenticationFailure(_)
+            | UnauthorizedError { .. }
+            | ServerError { code: 401 | 403, .. } => {
+                let host = self.reference.registry();
+                let message =
+                    format!("{host} refused access; check the name, or run `docker login {host}`");
+                Error::new(ErrorCode::AuthFailed, message)
+            }
+            cause => failed(cause),
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! A plugin between its arrival and the consent to install it.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::source::Fetched;
+use super::{PluginInfo, Plugins, not_own};
+use crate::base::Base;
+use crate::plugins::signature::Signer;
+use crate::plugins::{Offer, Origin, Outline, Package, Plugin, invalid, too_large};
+use crate::storage::{Installation, Release};
+use crate::{Config, Error, Result, TenantId};
+
+/// A plugin that has passed every check that needs none of its code. Nothing is compiled, run or
+/// stored before [`Self::accept`].
+#[non_exhaustive]
+#[must_use]
+pub struct Proposal {
+    /// What would be installed.
+    pub plugin: PluginInfo,
+    /// The build that it would replace.
+    pub replaces: Option<PluginInfo>,
+    /// What it asks for that the installed build does not.
+    pub gained: Vec<String>,
+    /// What it no longer asks for.
+    pub lost: Vec<String>,
+    /// What to know before agreeing.
+    pub warnings: Vec<String>,
+    base: Arc<Base>,
+    tenant: TenantId,
+    offer: Offer,
+    next: Installation,
+    now: Option<Installation>,
+}
+
+impl Plugins<'_> {
+    pub(super) async fn propose(&self, fetched: Fetched) -> Result<Proposal> {
+        let (base, tenant) = (self.base.clone(), self.tenant.clone());
+        let examined = tokio::task::spawn_blocking(move || examine(fetched, &base.config));
+        let (package, current, stranger) = examined.await??;
+        let (config, id) = (&self.base.config, package.manifest.id.clone());
+
+        let origin = Origin::of_installs_by(&tenant);
+        let old = self.base.offers(&tenant).await?.into_iter().find(|other| other.id() == id);
+        if let Some(other) = old.as_ref().filter(|other| other.origin != origin) {
+            return Err(invalid(format!("its id is taken: {}", not_own(other, &tenant))));
+        }
+        let now = old.as_ref().and_then(|old| old.installation.as_deref().cloned());
+        let previous = now.as_ref().and_then(|now| match now.current.digest == current.digest {
+            true => now.previous.clone(),
+            false => Some(now.current.clone()),
+        });
+        let enabled = now.as_ref().is_none_or(|now| now.enabled);
+        let next = Installation { id, enabled, current, previous };
+        let offer =
+            Offer { installation: Some(next.clone().into()), ..Offer::new(package, origin) };
+
+        let mut warnings = self.rehearse(&offer).await?;
+        warnings.extend(stranger.map(|key| {
+            format!("it is signed by the key {key}, which is not in plugins.trustedKeys")
+        }));
+        warnings.extend(
+            offer
+                .switched_off(config)
+                .map(|switch| format!("it will be switched off; {}", switch.undoing(offer.id()))),
+        );
+        let (plugin, replaces) =
+            (PluginInfo::of(&offer, config), old.map(|old| PluginInfo::of(&old, config)));
+        let before = replaces.as_ref().map_or(&[][..], |old| &old.permissions);
+        let (gained, lost) =
+            (beyond(&plugin.permissions, before), beyond(before, &plugin.permissions));
+        let base = self.base.clone();
+        Ok(Proposal { plugin, replaces, gained, lost, warnings, base, tenant, offer, next, now })
+    }
+}
+
+impl Proposal {
+    /// False only for an update from the same source, and any same signer, that asks for no more.
+    pub fn needs_consent(&self) -> bool {
+        self.now.as_ref().is_none_or(|Installation { current: old, .. }| {
+            let new = &self.next.current;
+            !self.gained.is_empty()
+                || old.digest != new.digest && old.source != new.source
+                || old.signer.is_some() && old.signer != new.signer
+        })
+    }
+
+    /// Whether this very build is installed.
+    pub fn is_installed(&self) -> bool {
+        self.replaces.as_ref().is_some_and(|old| old.digest == self.plugin.digest)
+    }
+
+    /// Compiles the plugin, sees that it starts, and installs it in one step.
+    pub async fn accept(self) -> Result<PluginInfo> {
+        let (is_installed, Self { plugin, base, tenant, offer, next, now, .. }) =
+            (self.is_installed(), self);
+        if !base.sandbox.has_helper() {
+            return Err(Error::internal("installing a plugin needs HostBuilder::helper"));
+        }
+        let install = async {
+            Plugin::alone(&offer, &base.config, &base.sandbox, &base.http)?.try_out().await?;
+            let code = offer.package.component().await?.to_vec();
+            Plugins { base: &base, tenant: &tenant }.store(&next, now.as_ref(), Some(code)).await
+        };
+        let outcome = install.await;
+        let unwanted = match &outcome {
+            Ok(()) if is_installed => None,
+            Ok(()) => now
+                .as_ref()
+                .and_then(|now| now.previous.as_ref())
+                .filter(|old| old.digest != plugin.digest),
+            Err(_) => Some(&next.current).filter(|_| !is_installed),
+        };
+        unwanted.inspect(|release| base.sandbox.forget(&release.digest));
+        outcome.map(|()| plugin)
+    }
+}
+
+/// Also returns the id of a key that signed it and is not trusted.
+fn examine(fetched: Fetched, config: &Config) -> Result<(Package, Release, Option<String>)> {
+    let Fetched { component, signature, source, pinned_source } = fetched;
+    let limit = config.sections.limits.plugin_file_mib;
+    if component.len() > limit.bytes() {
+        return Err(too_large(limit));
+    }
+    Outline::of(&component)?.check_contract()?;
+    let (signer, stranger) = match Signer::of(&component, signature.as_deref(), config)? {
+        Signer::Nobody => (None, None),
+        Signer::Stranger(id) => (None, Some(id)),
+        Signer::Trusted(key) => (Some(key), None),
+    };
+    let package = Package::read(component)?;
+    let release = Release {
+        digest: package.digest().into(),
+        manifest: package.manifest.text.clone(),
+        exports: package.exports.clone(),
+        installed: Timestamp::now(),
+        source,
+        pinned_source,
+        signer,
+    };
+    Ok((package, release, stranger))
+}
+
+fn beyond(these: &[String], those: &[String]) -> Vec<String> {
+    these.iter().filter(|line| !those.contains(line)).cloned().collect()
+}

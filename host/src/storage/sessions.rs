@@ -1,0 +1,146 @@
+//! Reading sessions. Writing to one takes its lease.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Storage;
+use super::sql::{Row, sql};
+use crate::ids::SessionKey;
+use crate::{Entry, Result, SessionId, TenantId, Usage};
+
+/// A session, without its history.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct SessionSummary {
+    /// Its id within its tenant.
+    pub id: String,
+    /// The agent of its last turn.
+    pub agent: String,
+    /// The harness that runs its turns. Absent until a turn has chosen one.
+    pub runtime: Option<String>,
+    /// The model that its last turn started on.
+    pub model: Option<String>,
+    /// The model that `/model` chose for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chosen_model: Option<String>,
+    /// The tokens of all the turns that have ended.
+    pub usage: Usage,
+    /// When it was made.
+    pub created: Timestamp,
+    /// When a turn last started or ended.
+    pub updated: Timestamp,
+    #[serde(skip)]
+    pub(crate) phase: Phase,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Phase {
+    /// It has had no turn since it was made or renewed.
+    New,
+    /// Seen by the holder of its lease, this means that the last turn's process died.
+    InTurn,
+    Idle,
+}
+
+impl SessionSummary {
+    pub(crate) fn new(id: &SessionId) -> Self {
+        Self {
+            id: id.to_string(),
+            agent: String::new(),
+            runtime: None,
+            model: None,
+            chosen_model: None,
+            usage: Usage::default(),
+            created: Timestamp::now(),
+            updated: Timestamp::now(),
+            phase: Phase::New,
+        }
+    }
+}
+
+macro_rules! summaries {
+    ($rest:literal) => {
+        concat!(
+            "SELECT id, agent, runtime, model, chosen_model, input, output, cache_read, cache_write,
+                 created, updated, phase FROM sessions ",
+            $rest
+        )
+    };
+}
+
+impl Storage {
+    pub async fn summary(&self, key: &SessionKey) -> Result<Option<SessionSummary>> {
+        let select = sql!(summaries!("WHERE tenant = ?1 AND id = ?2"), &key.tenant, &key.session);
+        Ok(self.rows(select, summary).await?.pop())
+    }
+
+    /// The most recently used first.
+    pub async fn list(&self, tenant: &TenantId) -> Result<Vec<SessionSummary>> {
+        self.rows(sql!(summaries!("WHERE tenant = ?1 ORDER BY updated DESC, id"), tenant), summary)
+            .await
+    }
+
+    /// In the order written.
+    pub async fn entries(&self, key: &SessionKey) -> Result<Vec<Entry>> {
+        let select = sql!(
+            "SELECT id, at, reported, message FROM entries
+             WHERE tenant = ?1 AND session = ?2 ORDER BY id",
+            &key.tenant,
+            &key.session,
+        );
+        let entry = |row: &mut Row| {
+            Ok(Entry {
+                id: row.take()?,
+                at: row.take()?,
+                reported: row.take()?,
+                message: row.json()?,
+            })
+        };
+        self.rows(select, entry).await
+    }
+
+    /// In the order written, each step with its `turn`.
+    pub async fn trajectory(&self, key: &SessionKey) -> Result<Vec<Value>> {
+        let select = sql!(
+            "SELECT turn, steps FROM trajectory
+             WHERE tenant = ?1 AND session = ?2 ORDER BY turn, part",
+            &key.tenant,
+            &key.session,
+        );
+        let steps = |row: &mut Row| {
+            let (turn, lines): (i64, String) = (row.take()?, row.take()?);
+            let step = |line| {
+                let mut step: serde_json::Map<_, _> = serde_json::from_str(line)?;
+                step.insert("turn".into(), turn.into());
+                Ok(Value::Object(step))
+            };
+            lines.lines().map(step).collect::<anyhow::Result<Vec<_>>>()
+        };
+        Ok(self.rows(select, steps).await?.into_iter().flatten().collect())
+    }
+}
+
+fn summary(row: &mut Row) -> anyhow::Result<SessionSummary> {
+    Ok(SessionSummary {
+        id: row.take()?,
+        agent: row.take()?,
+        runtime: row.take()?,
+        model: row.take()?,
+        chosen_model: row.take()?,
+        usage: usage(row)?,
+        created: row.take()?,
+        updated: row.take()?,
+        phase: row.take::<String>()?.parse()?,
+    })
+}
+
+pub(super) fn usage(row: &mut Row) -> anyhow::Result<Usage> {
+    Ok(Usage {
+        input: row.take()?,
+        output: row.take()?,
+        cache_read: row.take()?,
+        cache_write: row.take()?,
+    })
+}
