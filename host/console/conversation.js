@@ -131,6 +131,10 @@ export class Conversation {
       [this.session, this.steps, this.questions] = [undefined, [], []];
     }
     if (history) {
+      // `/new` has taken away the entries that these came after.
+      this.commands = this.commands.filter(
+        ({ after }) => after <= (this.session?.messages.length ?? 0),
+      );
       this.outbox = this.outbox.filter((sent) => !taken.includes(sent));
       if (live)
         live.prompt = this.session?.messages.findLast(({ role }) => role === "user")?.id ?? 0;

@@ -38,7 +38,7 @@ function card(plugin) {
     description && h("p", "", description),
     problem && h("p", "note bad", sentence(problem)),
     ...(plugin.permissions.length
-      ? grants("It may", plugin.permissions)
+      ? grants("Grants", plugin.permissions)
       : [h("p", "quiet", "It has no grants.")]),
     provenance(plugin),
     plugin.origin === "tenant" && controls(plugin),
@@ -56,9 +56,10 @@ function provenance({ digest, signer }) {
 
 /** Each permission reads `grant: what it allows`. @param {string} title @param {string[]} permissions */
 function grants(title, permissions) {
-  const rows = permissions.map((permission) => {
+  const rows = permissions.map((permission, index) => {
     const [, grant, words = permission] = permission.match(/^([\w -]+): (.*)$/s) ?? [];
-    return h("li", "", h("strong", "", grant), " ", h("span", "", words));
+    const isRepeat = permissions[index - 1]?.startsWith(`${grant}: `);
+    return h("li", "", h("strong", "", !isRepeat && grant), " ", h("span", "", words));
   });
   return rows.length ? [h("h3", "", title), h("ul", "grants", ...rows)] : [];
 }

@@ -24,7 +24,9 @@ export function transcript({ session, steps, live, outbox, commands }) {
     all.flatMap((entry) => (entry.role === "tool" ? [[entry.call_id, entry]] : [])),
   );
   const end = prompt === undefined ? Infinity : Date.parse(entries.at(-1)?.at ?? "");
-  const remarks = steps.filter((step) => Date.parse(step.at) <= end && remark(step, "").length);
+  const remarks = withFilesOnce(steps).filter(
+    (step) => Date.parse(step.at) <= end && remark(step, "").length,
+  );
   const remarksBefore = (/** @type {number} */ time) => {
     const count = remarks.findLastIndex((step) => Date.parse(step.at) < time) + 1;
     return remarks.splice(0, count).flatMap((step) => remark(step, step.at));
@@ -53,6 +55,13 @@ export function transcript({ session, steps, live, outbox, commands }) {
       make: () => said([{ type: "text", text }], "pending"),
     })),
   ];
+}
+
+/** A result lists all of its turn's files, and some came with a message. @param {Step[]} steps @returns {Step[]} */
+function withFilesOnce(steps) {
+  const seen = new Set();
+  const isNew = (/** @type {Delivered} */ { id }) => !seen.has(id) && seen.add(id);
+  return steps.map((step) => (step.files ? { ...step, files: step.files.filter(isNew) } : step));
 }
 
 /** @param {Entry} entry @param {Map<string, Outcome>} outcomes @returns {Item[]} */

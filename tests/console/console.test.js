@@ -308,7 +308,7 @@ describe("the console", () => {
     assert.equal(await page.locator(".injected, body script, #talk a").count(), 0);
 
     const download = page.waitForEvent("download");
-    await page.getByRole("button", { name: "Download page.html" }).first().click();
+    await page.getByRole("button", { name: "Download page.html" }).click();
     assert.equal(await text(await (await download).createReadStream()), HOSTILE);
   });
 
