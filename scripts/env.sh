@@ -49,3 +49,11 @@ pip_install() {
     [[ -x $python/bin/pip ]] || python3 -m venv "$python" || fail "install Python 3.11 or later, with venv"
     "$python/bin/pip" install --quiet --disable-pip-version-check --requirement "$1"
 }
+
+# The folder of PostgreSQL's server, which Debian keeps off the PATH.
+postgres_programs() {
+    local file
+    for file in "$HEADSTALL_TOOLS"/postgresql/bin/pg_ctl /usr/lib/postgresql/*/bin/pg_ctl "$(command -v pg_ctl)"; do
+        [[ -x $file ]] && dirname "$file" && return
+    done
+}

@@ -4,6 +4,7 @@ use std::mem::take;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::config::VisibleReplies;
@@ -20,7 +21,7 @@ const MAX_NAME_BYTES: usize = 200;
 const FILE_OVERHEAD_BYTES: usize = 64 << 10;
 
 /// A file that a turn has delivered. It is a copy, which lasts as long as the session.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct File {
     /// Unique to it.
@@ -31,8 +32,13 @@ pub struct File {
     pub media_type: String,
     /// In bytes.
     pub size: u64,
-    /// Where it is.
+    /// Where it is. This is empty for the gateway's tenants, who get it by its id.
+    #[serde(default, skip_serializing_if = "is_unnamed")]
     pub path: PathBuf,
+}
+
+fn is_unnamed(path: &Path) -> bool {
+    path.as_os_str().is_empty()
 }
 
 /// A file on its way to the user.
@@ -59,9 +65,13 @@ struct Outbox {
 
 impl Attachment {
     pub fn new(name: &str, data: Vec<u8>) -> Self {
+        Self { name: Self::safe_name(name), data }
+    }
+
+    pub fn safe_name(name: &str) -> String {
         let name = Path::new(name).file_name().unwrap_or("file".as_ref()).to_string_lossy();
         let end = &name[name.ceil_char_boundary(name.len().saturating_sub(MAX_NAME_BYTES))..];
-        Self { name: end.replace(char::is_control, "_"), data }
+        end.replace(char::is_control, "_")
     }
 
     pub fn of_image(image: &Image) -> Self {
@@ -73,8 +83,26 @@ impl Attachment {
         let path = folder.join(&id).join(&name);
         create_private_dir(&folder.join(&id))?;
         std::fs::write(&path, &data)?;
-        let media_type = mime_guess::from_path(&name).first_or_octet_stream().to_string();
-        Ok(File { id, name, media_type, size: data.len() as u64, path })
+        File::at(id, path)
+    }
+}
+
+impl File {
+    /// Looks through the folder of each session in `folder`. This blocks.
+    pub(crate) fn find(folder: &Path, id: String) -> Option<Self> {
+        let mut sessions = std::fs::read_dir(folder)
+            .ok()
+            .filter(|_| crate::text::is_plain_name(&id, 64))?
+            .flatten();
+        let file = sessions
+            .find_map(|session| std::fs::read_dir(session.path().join(&id)).ok()?.next()?.ok())?;
+        Self::at(id, file.path()).ok()
+    }
+
+    fn at(id: String, path: PathBuf) -> std::io::Result<Self> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into();
+        let media_type = mime_guess::from_path(&path).first_or_octet_stream().to_string();
+        Ok(Self { id, name, media_type, size: path.metadata()?.len(), path })
     }
 }
 
@@ -157,6 +185,12 @@ impl Delivery {
                 let message = format!("cannot save a file in {}: {cause}", self.folder.display());
                 Error::new(ErrorCode::StorageFailed, message)
             })?);
+        }
+        if let Some(account) = &self.hooks.site.account {
+            for file in &mut saved {
+                account.count_stored(file.size as usize);
+                file.path.clear();
+            }
         }
         self.outbox.lock().files.extend(saved.clone());
         Ok((text, saved))

@@ -57,6 +57,6 @@ impl Services {
         channel: &Arc<dyn Channel>,
     ) -> Result<Hooks> {
         let runtime = session.runtime.as_deref().unwrap_or_default();
-        self.hooks(key, &session.agent, runtime, channel.clone()).await
+        self.hooks(key, &session.agent, runtime, channel.clone(), None).await
     }
 }

@@ -9,9 +9,12 @@ use serde::{Deserialize, Serialize, Serializer};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A code to branch on, and a message that gives the cause and the fix.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[derive(
+    Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema, thiserror::Error,
+)]
 #[error("{message}")]
 pub struct Error {
+    #[schemars(with = "String")]
     code: ErrorCode,
     message: String,
     #[serde(skip)]
@@ -46,6 +49,19 @@ pub enum ErrorCode {
     Unsupported,
     /// The tenant has no such open question.
     QuestionNotFound,
+
+    /// The tenant has no such file or secret, or the gateway no such tenant or route.
+    NotFound,
+    /// The token is missing or unknown.
+    Unauthorized,
+    /// The token's tenant is suspended, or the route is not for it.
+    Forbidden,
+    /// The name or the idempotency key is taken.
+    Conflict,
+    /// One of the tenant's quotas was reached.
+    QuotaExceeded,
+    /// The gateway is stopping.
+    Unavailable,
 
     /// A plugin's file or manifest is wrong, or it does not fit this host's contract.
     PluginInvalid,
@@ -138,13 +154,24 @@ impl Error {
         )
     }
 
-    /// How long the provider asked callers to wait.
+    /// How long the provider asked callers to wait, or until a quota has room.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
     }
 
     pub(crate) fn with_retry_after(self, retry_after: Option<Duration>) -> Self {
         Self { retry_after, ..self }
+    }
+
+    /// What is wrong with the machine is for the operator's log, since it names paths and hosts.
+    pub(crate) fn for_a_tenant(self) -> Self {
+        if !matches!(self.code(), ErrorCode::StorageFailed | ErrorCode::Internal) {
+            return self;
+        }
+        tracing::error!(code = %self.code(), "{self}");
+        self.map_message(|_| {
+            "the gateway failed, and its log says why; try again, or tell the operator".into()
+        })
     }
 
     pub(crate) fn map_message(self, change: impl FnOnce(String) -> String) -> Self {

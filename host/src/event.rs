@@ -12,6 +12,13 @@ pub trait Channel: Send + Sync {
     /// Takes one event. The turn waits for this, so it should be quick.
     fn send(&self, event: Event);
 
+    /// Like [`Self::send`], for an event that [followers](crate::Sessions::follow) get too, under
+    /// this `id`.
+    fn send_numbered(&self, id: i64, event: Event) {
+        let _ = id;
+        self.send(event);
+    }
+
     /// What `/status` calls this channel.
     fn name(&self) -> &str {
         "library"

@@ -14,11 +14,19 @@ const EXEC_STATE: &str = "exec";
 const PROGRAM_STATE: &str = "programs";
 const LOGINS: &str = "logins";
 const FILES: &str = "files";
+const WORKSPACES: &str = "workspaces";
+const SECRET_KEYS: &str = "secret.key";
+
+/// All that is on the volume.
+pub(crate) const ON_THE_VOLUME: [&str; 5] =
+    [EXEC_STATE, PROGRAM_STATE, FILES, WORKSPACES, SECRET_KEYS];
 
 /// Where the config, the sessions and compiled plugins live. No agent can reach it.
 #[derive(Clone, Debug)]
 pub struct Home {
     path: PathBuf,
+    /// For what replicas share. By default, the home itself.
+    pub(crate) volume: PathBuf,
 }
 
 impl Home {
@@ -26,7 +34,7 @@ impl Home {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let absolute = create_private_dir(path).and_then(|()| std::path::absolute(path));
-        absolute.map(|path| Self { path }).map_err(|cause| {
+        absolute.map(|path| Self { volume: path.clone(), path }).map_err(|cause| {
             let message = format!(
                 "cannot use {} as Headstall's home: {cause}; set HEADSTALL_HOME to a folder that \
                  you can write",
@@ -46,6 +54,18 @@ impl Home {
                 "this user has no home folder; set HEADSTALL_HOME",
             )),
         }
+    }
+
+    pub(crate) fn with_volume(self, volume: Option<PathBuf>) -> Result<Self> {
+        let Some(volume) = volume else { return Ok(self) };
+        let made = create_private_dir(&volume).and_then(|()| std::path::absolute(&volume));
+        let unusable = |cause| {
+            Error::new(
+                ErrorCode::InvalidConfig,
+                format!("cannot use storage.volume, {}: {cause}", volume.display()),
+            )
+        };
+        Ok(Self { volume: made.map_err(unusable)?, ..self })
     }
 
     /// The folder itself.
@@ -72,6 +92,28 @@ impl Home {
         self.path.join("headstall.db")
     }
 
+    pub(crate) fn secret_keys(&self) -> PathBuf {
+        self.volume.join(SECRET_KEYS)
+    }
+
+    /// The workspace of one of the gateway's tenants.
+    pub(crate) fn workspace(&self, tenant: &TenantId) -> PathBuf {
+        self.of_tenant(WORKSPACES, tenant)
+    }
+
+    /// Holds a folder of delivered files for each of the tenant's sessions.
+    pub(crate) fn files_of_tenant(&self, tenant: &TenantId) -> PathBuf {
+        self.of_tenant(FILES, tenant)
+    }
+
+    pub(crate) fn folders_of_tenant(&self, tenant: &TenantId) -> [PathBuf; 4] {
+        [EXEC_STATE, PROGRAM_STATE, FILES, WORKSPACES].map(|kind| self.of_tenant(kind, tenant))
+    }
+
+    fn of_tenant(&self, kind: &str, tenant: &TenantId) -> PathBuf {
+        self.volume.join(kind).join(file_name(&[tenant.as_str()]))
+    }
+
     pub(crate) fn locks(&self) -> PathBuf {
         self.path.join(LOCKS)
     }
@@ -91,12 +133,12 @@ impl Home {
 
     /// The `$HOME` of a session's commands.
     pub(crate) fn exec_state(&self, key: &SessionKey) -> PathBuf {
-        self.path.join(EXEC_STATE).join(key.file_name())
+        self.of_tenant(EXEC_STATE, &key.tenant).join(key.file_name())
     }
 
     /// Holds the `$HOME` of each of a session's programs.
     pub(crate) fn program_state(&self, key: &SessionKey) -> PathBuf {
-        self.path.join(PROGRAM_STATE).join(key.file_name())
+        self.of_tenant(PROGRAM_STATE, &key.tenant).join(key.file_name())
     }
 
     /// The login of an agent, for a plugin and a provider.
@@ -106,7 +148,7 @@ impl Home {
 
     /// Holds the files that a session has delivered.
     pub(crate) fn files(&self, key: &SessionKey) -> PathBuf {
-        self.path.join(FILES).join(key.file_name())
+        self.of_tenant(FILES, &key.tenant).join(key.file_name())
     }
 
     /// The folders that go wherever the session does.
@@ -117,6 +159,17 @@ impl Home {
 
 pub(crate) fn create_private_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// One that is missing is no failure.
+pub(crate) async fn remove_folder(folder: PathBuf) -> Result<()> {
+    let remove = move || {
+        crate::folders::remove(&folder).map_err(|cause| {
+            let message = format!("cannot remove {}: {cause}; remove it by hand", folder.display());
+            Error::new(ErrorCode::StorageFailed, message)
+        })
+    };
+    tokio::task::spawn_blocking(remove).await?
 }
 
 pub(crate) fn expand_tilde(path: &Path) -> PathBuf {

@@ -3,14 +3,18 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde_json::json;
+
 use crate::base::Base;
 use crate::net::Clients;
 use crate::plugins::{Offer, Origin, Package, built_file};
 use crate::pool::Pool;
+use crate::programs::Programs;
 use crate::sandbox::Sandbox;
 use crate::storage::Storage;
 use crate::tools::Registered;
-use crate::{Config, Error, Home, Result, Tenant, TenantId, Tool};
+use crate::workspace::Workspace;
+use crate::{Config, Error, Home, Result, Tenant, TenantId, Tenants, Tool};
 
 /// Runs turns for any number of tenants. Clones share everything.
 #[derive(Clone)]
@@ -49,7 +53,48 @@ impl Host {
 
     /// A handle for this tenant.
     pub fn tenant(&self, id: TenantId) -> Tenant {
-        Tenant { id, base: self.base.clone() }
+        Tenant { id, base: self.base.clone(), is_hosted: false }
+    }
+
+    /// The gateway's tenants.
+    pub fn tenants(&self) -> Tenants<'_> {
+        Tenants { base: &self.base }
+    }
+
+    /// Has each session's next turn use `config`, unless that does not suit the plugins. Returns
+    /// its warnings.
+    pub async fn reload(&self, config: Config) -> Result<Vec<String>> {
+        let (config, old) = (Arc::new(config), self.base.config());
+        let mut warnings = self
+            .base
+            .make(self.base.shared_setup(config.clone(), false).await?, None)
+            .await?
+            .warnings();
+        if config.sections.storage != old.sections.storage {
+            warnings.push("a change to `storage` takes a restart".into());
+        }
+        let revision = self.base.config.read().1 + 1;
+        *self.base.config.write() = (config, revision);
+        self.base.storage.audit(&TenantId::local(), "config.reload", json!({})).await;
+        Ok(warnings)
+    }
+
+    /// Loads the plugins that tenants share, and warns of what they will lack.
+    pub(crate) async fn warm_up(&self) -> Result<()> {
+        let services =
+            self.base.make(self.base.shared_setup(self.base.config(), true).await?, None).await?;
+        for plugin in services.plugins.enabled() {
+            if let Err(error) = plugin.code().await {
+                tracing::error!("{error}");
+            }
+        }
+        let (scratch, home) = (tempfile::tempdir().map_err(Error::internal)?, &self.base.home);
+        if let Err(why) = services.jail.bwrap(&Workspace::open(scratch.path(), home, &[])?).await {
+            tracing::warn!(
+                "tenants get no `exec`, programs or MCP servers on stdio, because {why}"
+            );
+        }
+        Ok(())
     }
 }
 
@@ -88,7 +133,7 @@ impl HostBuilder {
     /// Reads the plugins' manifests and opens the storage. Plugins are compiled when first used.
     pub async fn build(self) -> Result<Host> {
         let host = self.open().await?;
-        host.base.services(&TenantId::local()).await?;
+        host.tenant(TenantId::local()).services().await?;
         Ok(host)
     }
 
@@ -100,7 +145,8 @@ impl HostBuilder {
 
     fn into_base(self) -> Result<Base> {
         let Self { home, config, tools, plugins, plugin_files, offers, helper, sandbox } = self;
-        let limits = &config.sections.limits;
+        let (limits, home) = (&config.sections.limits, home.with_volume(config.volume())?);
+        let storage = Storage::open(&home, config.storage_url()?.as_deref())?;
         let given = plugins.into_iter().map(|component| {
             let package = Package::read(component).map_err(|error| {
                 error.map_message(|cause| format!("cannot load a plugin: {cause}"))
@@ -117,12 +163,14 @@ impl HostBuilder {
         Ok(Base {
             plugins: given.chain(files).chain(offers.into_iter().map(Ok)).collect::<Result<_>>()?,
             bundled: Offer::bundled()?,
-            storage: Storage::open(&home)?,
+            programs: Programs::new(&config, storage.clone(), home.clone(), helper.clone()).into(),
+            accounts: Arc::default(),
             http: Clients::new(limits.model_connect_ms.duration()).into(),
             made: Pool::new(limits.program_idle_ms.duration()),
             private_lines: Arc::default(),
             home,
-            config,
+            config: (config.into(), 0).into(),
+            storage,
             sandbox,
             helper,
             tools,

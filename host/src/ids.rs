@@ -14,7 +14,7 @@ const MAX_ID_BYTES: usize = 256;
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident, $what:literal) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
         #[serde(try_from = "String")]
         pub struct $name(String);
 
@@ -94,15 +94,21 @@ fn checked(text: &str, what: &str) -> Result<String> {
     Ok(text.to_owned())
 }
 
-/// Twelve random hex digits: the part of a version 4 UUID before its version.
+/// Twelve random hex digits.
 pub(crate) fn random_hex() -> String {
-    hex::encode(&uuid::Uuid::new_v4().as_bytes()[..6])
+    hex::encode(random_bytes::<6>())
+}
+
+pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut bytes)
+        .expect("the system gives random bytes");
+    bytes
 }
 
 /// A positive number that no other will have.
 pub(crate) fn random_number() -> i64 {
-    let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
-    ((high ^ low) >> 1).cast_signed()
+    i64::from_le_bytes(random_bytes()) & i64::MAX
 }
 
 /// A session's full name.

@@ -23,8 +23,13 @@
 #![warn(missing_docs)]
 
 // Each group uses only itself and the groups below it.
+pub mod gateway;
+
 pub mod authoring;
+mod backup;
+mod dispatch;
 mod host;
+mod tenancy;
 mod tenant;
 
 mod commands;
@@ -65,15 +70,18 @@ mod config;
 mod contract;
 mod error;
 mod event;
+mod folders;
 mod home;
 mod ids;
 mod limits;
 mod message;
 mod pool;
+mod quota;
 mod schema;
 mod secret;
 mod text;
 
+pub use backup::{move_to_postgres, restore};
 pub use commands::{Command, CommandHelp};
 pub use config::{Config, ConfigLine, Imported, QueueMode};
 pub use delivery::File;
@@ -88,13 +96,16 @@ pub use message::{
     Block, Compaction, CompactionTrigger, Content, Entry, Image, Message, Reply, ReplyPart,
     ToolCall, ToolResult, Usage,
 };
+pub use net::prepare_tls;
 pub use programs::{Login, helper};
 pub use questions::{Answer, Field, Question, Questions, Topic};
+pub use quota::Quotas;
 pub use runtimes::{Contract, Runtime};
 pub use selection::{Candidate, Explanation, RuntimeSource, Stance};
 pub use sessions::{Session, Sessions};
 pub use status::Status;
-pub use storage::SessionSummary;
+pub use storage::{Audited, Charge, SessionSummary, Total};
+pub use tenancy::{Bearer, Period, Records, SecretInfo, Settings, TenantInfo, Tenants};
 pub use tenant::Tenant;
 pub use tokio_util::sync::CancellationToken;
 pub use tools::{Tool, ToolContext, ToolError};

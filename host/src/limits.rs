@@ -62,6 +62,8 @@ limits! {
     turn_timeout_ms: Millis = 4 * 60 * 60 * 1_000,
     /// How long a cancelled harness has to wind down.
     cancel_grace_ms: Millis = 2_000,
+    /// How long a gateway that is told to stop lets its turns go on: within Kubernetes' 30 s.
+    drain_ms: Millis = 25_000,
     /// How long an approval waits for its answer.
     approval_timeout_ms: Millis = 120_000,
     /// How long "allow always" holds: about one sitting.

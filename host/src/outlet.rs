@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use crate::history::Trajectory;
+use crate::history::{Journal, Trajectory};
 use crate::{Channel, Event, HookDecision};
 
 // The arguments of these tools are words for the user that have yet to pass the hooks.
@@ -16,10 +16,17 @@ pub struct Outlet {
     pub trajectory: Arc<Trajectory>,
     /// Keeps the model's words from the channel, since not all of them will be delivered.
     pub withholds_text: bool,
+    /// Present in the turns of the gateway's tenants.
+    pub journal: Option<Journal>,
 }
 
 impl Outlet {
-    pub fn send(&self, mut event: Event) {
+    pub fn send(&self, event: Event) {
+        self.send_storing(event, None);
+    }
+
+    /// Followers get a result's `stored` text, since a hook may keep the real one out of storage.
+    pub fn send_storing(&self, mut event: Event, stored: Option<String>) {
         match &event {
             // The history has these, as hooks want them kept.
             Event::Text { .. } | Event::Reasoning { .. } | Event::ToolResult { .. } => {}
@@ -42,7 +49,19 @@ impl Outlet {
             Event::ToolResult { text, .. } => self.trajectory.mask(text),
             _ => {}
         }
-        self.channel.send(event);
+        let Some(journal) = &self.journal else { return self.channel.send(event) };
+        let json = match stored {
+            None => serde_json::to_string(&event).unwrap_or_default(),
+            Some(mut text) => {
+                let mut json = json!(event);
+                self.trajectory.mask(&mut text);
+                json["text"] = text.into();
+                json.to_string()
+            }
+        };
+        journal.add(json, matches!(event, Event::Question(_)), |id| {
+            self.channel.send_numbered(id, event)
+        });
     }
 
     pub fn warn(&self, message: impl ToString) {

@@ -38,6 +38,13 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + Sync + 'static> Pool<K, V>
         value
     }
 
+    /// Leaves those that are in use.
+    pub fn remove_idle_where(&self, is_unwanted: impl Fn(&K) -> bool) {
+        self.slots
+            .lock()
+            .retain(|key, slot| !is_unwanted(key) || Arc::strong_count(&slot.value) > 1);
+    }
+
     pub fn remove_where(&self, is_over: impl Fn(&K) -> bool) {
         self.slots.lock().retain(|key, _| !is_over(key));
     }

@@ -10,7 +10,7 @@ use crate::history::Draft;
 use crate::hooks::Hooks;
 use crate::ids::SessionKey;
 use crate::services::Services;
-use crate::storage::{Envelope, Lease, Progress, Terms, Ticket, Waiting};
+use crate::storage::{Envelope, Lease, Progress, Storage, Terms, Ticket, Waiting};
 use crate::{
     Channel, Content, Error, ErrorCode, Event, Message, Outcome, QueueMode, Result, TurnResult,
 };
@@ -22,6 +22,8 @@ pub struct Queue {
     pub services: Arc<Services>,
     pub key: SessionKey,
     pub terms: Terms,
+    /// The idempotency key of its message.
+    pub receipt: Option<String>,
 }
 
 pub enum Admission {
@@ -59,8 +61,10 @@ impl Queue {
         let mode = self.services.queue_mode(key, channel.name()).await?;
         let cap = self.services.config.sections.messages.queue.cap;
         let envelope = Envelope::Message { mode, terms: self.terms.clone() };
-        let ticket =
-            storage.enqueue(key, &envelope, content, cap.get()).await?.ok_or_else(|| {
+        let ticket = storage
+            .enqueue(key, &envelope, content, cap.get(), self.receipt.as_deref())
+            .await?
+            .ok_or_else(|| {
                 let message = format!(
                     "{cap} messages are waiting for session `{}`; send this one later, or raise \
                  messages.queue.cap",
@@ -225,15 +229,17 @@ impl Services {
         }
         Ok(orphans.len())
     }
+}
 
+impl Storage {
     /// Stops the session's turn, and says whether there was one.
     pub async fn stop_turn(&self, key: &SessionKey) -> Result<bool> {
-        let Some(ticket) = self.storage.enqueue(key, &Envelope::Stop, &[], u32::MAX).await? else {
+        let Some(ticket) = self.enqueue(key, &Envelope::Stop, &[], u32::MAX, None).await? else {
             return Ok(false);
         };
-        let mut watch = self.storage.watch(key);
+        let mut watch = self.watch(key);
         loop {
-            let is_free = self.storage.try_lease(key).await?.is_some();
+            let is_free = self.try_lease(key).await?.is_some();
             match ticket.progress().await? {
                 Progress::Waiting if is_free => return Ok(false),
                 Progress::Waiting => watch.changed_or_soon().await,

@@ -15,9 +15,16 @@ const MIN_PIECE_BYTES: usize = 20;
 #[derive(Clone, Default)]
 pub struct Redactor {
     keys: Vec<String>,
+    ignores_pieces: bool,
 }
 
 impl Redactor {
+    /// For text that a stranger sends and reads back, who could otherwise lengthen a guess a
+    /// letter at a time.
+    pub fn of_whole_keys() -> Self {
+        Self { keys: Vec::new(), ignores_pieces: true }
+    }
+
     pub fn add(&mut self, key: &str) {
         if key.len() >= MIN_KEY_BYTES {
             self.keys.push(key.to_owned());
@@ -29,7 +36,8 @@ impl Redactor {
     pub fn redact(&self, text: &mut String) {
         for key in &self.keys {
             // A tool that clips its output may leave only the start or the end of a key.
-            let shortest = MIN_PIECE_BYTES.min(key.len());
+            let shortest =
+                if self.ignores_pieces { key.len() } else { MIN_PIECE_BYTES.min(key.len()) };
             let starts = (shortest..=key.len()).filter_map(|length| key.get(..length));
             let ends = (shortest..=key.len()).filter_map(|length| key.get(key.len() - length..));
             withhold(text, starts);

@@ -1,36 +1,40 @@
-//! What a tenant's turns share, until its plugins change.
+//! What a tenant's turns share, until its set-up or the operator's changes.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::base::Base;
+use crate::base::{Base, Setup};
 use crate::config::{Agent, VisibleReplies};
 use crate::contract::imports::types::Scope;
-use crate::history::Trajectory;
+use crate::history::{Journal, Trajectory};
+use crate::home::create_private_dir;
 use crate::hooks::Hooks;
 use crate::ids::SessionKey;
 use crate::jail::Jail;
 use crate::message::History;
 use crate::outlet::Outlet;
-use crate::plugins::{Hook, Offer, Registry};
+use crate::plugins::{Hook, Registry};
 use crate::programs::Programs;
 use crate::questions::PrivateLines;
+use crate::quota::{Account, Accounts};
 use crate::sandbox::Site;
 use crate::secret::Redactor;
 use crate::selection::{Rule, Selector};
 use crate::storage::{Lease, Storage};
 use crate::workspace::Workspace;
-use crate::{Channel, Config, Event, Home, Result, models, tools};
+use crate::{Channel, Config, Error, Event, Home, Result, TenantId, models, tools};
 
 pub struct Services {
     pub home: Home,
-    pub config: Config,
+    pub config: Arc<Config>,
+    pub setup: Setup,
+    accounts: Arc<Accounts>,
     pub storage: Storage,
     pub plugins: Arc<Registry>,
     pub models: models::Catalog,
     pub client: models::Client,
     pub tools: tools::Catalog,
-    pub programs: Programs,
+    pub programs: Arc<Programs>,
     pub jail: Arc<Jail>,
     /// Knows every key and secret in the config.
     pub redactor: Redactor,
@@ -39,13 +43,25 @@ pub struct Services {
 }
 
 impl Services {
-    pub fn new(base: &Base, offers: Vec<Offer>) -> Result<Self> {
-        let Base { home, config, storage, sandbox, http, helper, .. } = base;
-        let jail = Arc::new(Jail::new(config));
-        let plugins = Registry::load(config, offers, sandbox, http)?;
-        let servers = tools::mcp::Servers::new(config, jail.clone(), http.clone(), home.clone());
-        let mut redactor = Redactor::default();
-        config.other_secrets().for_each(|secret| redactor.add(&secret));
+    /// `shared` has all that does not depend on the tenant.
+    pub fn new(base: &Base, setup: Setup, shared: Option<&Self>) -> Result<Self> {
+        let (Base { home, storage, sandbox, http, .. }, config) = (base, &setup.config);
+        let jail = shared.map_or_else(|| Arc::new(Jail::new(config)), |shared| shared.jail.clone());
+        let plugins = Registry::load(config, setup.offers.clone(), sandbox, http)?;
+        let tools = match shared {
+            Some(shared) => shared.tools.with_plugins(config.own(), &plugins)?,
+            None => {
+                let servers =
+                    tools::mcp::Servers::new(config, jail.clone(), http.clone(), home.clone());
+                tools::Catalog::new(config, &plugins, servers, &base.tools)?
+            }
+        };
+        let mut redactor =
+            if config.is_hosted() { Redactor::of_whole_keys() } else { Redactor::default() };
+        config
+            .other_secrets()
+            .chain(config.own().other_secrets())
+            .for_each(|secret| redactor.add(&secret));
         let mut models = models::Catalog::new(config, &mut redactor);
         for harness in plugins.harnesses() {
             let own = harness.manifest().harness.iter().flat_map(|settings| &settings.providers);
@@ -53,15 +69,17 @@ impl Services {
         }
         let limits = config.sections.limits.clone();
         Ok(Self {
-            tools: tools::Catalog::new(config, &plugins, servers, &base.tools)?,
             plugins: plugins.into(),
             client: models::Client { http: http.clone(), redactor: redactor.clone(), limits },
-            programs: Programs::new(config, jail.clone(), home.clone(), helper.clone()),
+            programs: base.programs.clone(),
+            accounts: base.accounts.clone(),
             private_lines: base.private_lines.clone(),
             runtime_from_env: Rule::from_env(),
             storage: storage.clone(),
             home: home.clone(),
             config: config.clone(),
+            setup,
+            tools,
             redactor,
             models,
             jail,
@@ -71,7 +89,7 @@ impl Services {
     /// What the config holds that has no effect.
     pub fn warnings(&self) -> Vec<String> {
         let own = self.config.warning().into_iter().chain(self.config.default_agent_warning());
-        own.chain(self.plugins.warnings.iter().cloned()).collect()
+        own.chain(self.plugins.warnings.iter().chain(&self.plugins.own_warnings).cloned()).collect()
     }
 
     pub fn selector(&self) -> Selector<'_> {
@@ -100,6 +118,7 @@ impl Services {
         agent: &str,
         runtime: &str,
         channel: Arc<dyn Channel>,
+        turn: Option<&Lease>,
     ) -> Result<Hooks> {
         let sections = &self.config.sections;
         let scope = Scope {
@@ -109,25 +128,52 @@ impl Services {
             extra: None,
         };
         let history = History::new(self.storage.entries(key).await?);
-        let site = Site { key: key.clone(), scope, history, storage: self.storage.clone() };
+        let (storage, account) = (self.storage.clone(), self.account(&key.tenant));
+        let journal = turn.filter(|_| account.is_some()).map(|lease| Journal::new(lease.token));
+        let site = Site { key: key.clone(), scope, history, storage, account, denials: 0.into() };
         let trajectory =
             Trajectory::new(self.redactor.clone(), sections.limits.turn_trajectory_kib);
         let withholds_text = sections.messages.visible_replies == VisibleReplies::MessageTool
             || self.plugins.enabled().any(|plugin| plugin.hook(Hook::MessageSending).is_some());
-        let outlet = Outlet { channel, trajectory: trajectory.into(), withholds_text };
+        let outlet = Outlet { channel, trajectory: trajectory.into(), withholds_text, journal };
         Ok(Hooks { plugins: self.plugins.clone(), site: site.into(), outlet: outlet.into() })
     }
 
-    /// The `chosen` folder, else the agent's, else the current one.
-    pub async fn workspace(&self, agent: &Agent, chosen: Option<PathBuf>) -> Result<Workspace> {
-        let folder = match chosen {
-            Some(folder) => folder,
-            None => self.config.workspace_of(agent)?.unwrap_or(".".into()),
+    /// A gateway tenant's own folder. For another, the `chosen` one, else the agent's, else the
+    /// current one.
+    pub async fn workspace(
+        &self,
+        tenant: &TenantId,
+        agent: &Agent,
+        chosen: Option<PathBuf>,
+    ) -> Result<Workspace> {
+        let account = self.account(tenant);
+        let folder = match (&account, chosen) {
+            (Some(_), None) => self.home.workspace(tenant),
+            (Some(_), Some(_)) => {
+                return Err(Error::invalid_input(format!(
+                    "tenant `{tenant}` has a workspace of its own; choose none"
+                )));
+            }
+            (None, Some(folder)) => folder,
+            (None, None) => self.config.workspace_of(agent)?.unwrap_or(".".into()),
         };
         let mut own_files = self.plugins.files.clone();
         own_files.extend(self.config.files().map(PathBuf::from));
         own_files.extend(std::env::current_exe());
         let home = self.home.clone();
-        tokio::task::spawn_blocking(move || Workspace::open(&folder, &home, &own_files)).await?
+        let open = move || {
+            if account.is_some() {
+                create_private_dir(&folder).map_err(Error::internal)?;
+            }
+            let mut workspace = Workspace::open(&folder, &home, &own_files)?;
+            workspace.account = account;
+            Ok(workspace)
+        };
+        tokio::task::spawn_blocking(open).await?
+    }
+
+    fn account(&self, tenant: &TenantId) -> Option<Arc<Account>> {
+        self.config.is_hosted().then(|| self.accounts.of(tenant))
     }
 }

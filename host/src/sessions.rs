@@ -1,27 +1,25 @@
 //! Looking after a tenant's sessions.
 
-use std::io::ErrorKind;
 use std::sync::Arc;
 
+use futures_util::{Stream, TryStreamExt, stream};
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::base::Base;
 use crate::contract::exports::lifecycle_hooks::EndCause;
 use crate::history::context;
-use crate::ids::SessionKey;
+use crate::home::remove_folder;
+use crate::storage::Storage;
 use crate::{
-    Channel, Entry, Error, ErrorCode, Result, SessionId, SessionSummary, TenantId, Unattended,
+    Channel, Entry, Error, ErrorCode, File, Result, SessionId, SessionSummary, Tenant, Unattended,
 };
 
 /// One tenant's sessions.
-pub struct Sessions<'a> {
-    pub(crate) base: &'a Arc<Base>,
-    pub(crate) tenant: &'a TenantId,
-}
+pub struct Sessions<'a>(pub(crate) &'a Tenant);
 
 /// A session with its history.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Session {
     /// Its id, runtime and times.
@@ -34,14 +32,13 @@ pub struct Session {
 impl Sessions<'_> {
     /// All of them, the most recently used first.
     pub async fn list(&self) -> Result<Vec<SessionSummary>> {
-        self.base.storage.list(self.tenant).await
+        self.storage().list(&self.0.id).await
     }
 
     /// One session as it stands, even during a turn.
     pub async fn get(&self, id: &SessionId) -> Result<Session> {
-        let key = self.key(id);
-        let summary = self.base.storage.summary(&key).await?.ok_or_else(|| not_found(id))?;
-        let entries = self.base.storage.entries(&key).await?;
+        let summary = self.summary(id).await?;
+        let entries = self.storage().entries(&self.0.key(id)).await?;
         Ok(Session {
             summary,
             messages: context::pair_up(entries, |entry| &entry.message, |_| None),
@@ -50,44 +47,86 @@ impl Sessions<'_> {
 
     /// The steps of its latest turns, each a JSON object with a `type`, a `turn` and an `at`.
     pub async fn trajectory(&self, id: &SessionId) -> Result<Vec<Value>> {
-        self.base.storage.trajectory(&self.key(id)).await
+        self.summary(id).await?;
+        self.storage().trajectory(&self.0.key(id)).await
+    }
+
+    /// The events `after` this id, or from the start of the latest turn, and then each new one: as
+    /// JSON, with its id. Only the sessions of the gateway's tenants have any.
+    pub async fn follow(
+        &self,
+        id: &SessionId,
+        after: Option<i64>,
+    ) -> Result<impl Stream<Item = Result<(i64, String)>> + Send + use<>> {
+        self.summary(id).await?;
+        let (storage, key) = (self.storage().clone(), self.0.key(id));
+        let after = match after {
+            Some(after) => after,
+            None => storage.before_latest_turn(&key).await?,
+        };
+        let pages =
+            stream::try_unfold((storage.watch_events(&key), after), move |(mut watch, after)| {
+                let (storage, key) = (storage.clone(), key.clone());
+                async move {
+                    loop {
+                        let events = storage.events(&key, after).await?;
+                        if let Some(&(last, _)) = events.last() {
+                            return Ok::<_, Error>(Some((
+                                stream::iter(events.into_iter().map(Ok)),
+                                (watch, last),
+                            )));
+                        }
+                        watch.changed().await;
+                    }
+                }
+            });
+        Ok(pages.try_flatten())
+    }
+
+    /// Stops its turn, in whichever process, and says whether there was one.
+    pub async fn interrupt(&self, id: &SessionId) -> Result<bool> {
+        self.summary(id).await?;
+        self.storage().stop_turn(&self.0.key(id)).await
+    }
+
+    /// A file that one of them has delivered.
+    pub async fn file(&self, id: &str) -> Result<File> {
+        let (folder, id) = (self.0.base.home.files_of_tenant(&self.0.id), id.to_owned());
+        let found = tokio::task::spawn_blocking(move || File::find(&folder, id)).await?;
+        found.ok_or_else(|| {
+            Error::new(
+                ErrorCode::NotFound,
+                "there is no such file; it goes when its session is deleted",
+            )
+        })
     }
 
     /// Deletes a session, with its state and the files that it delivered.
     pub async fn delete(&self, id: &SessionId) -> Result<()> {
-        let key = self.key(id);
-        let lease = self.base.storage.try_lease(&key).await?.ok_or_else(|| {
+        let (base, key) = (&self.0.base, self.0.key(id));
+        let lease = base.storage.try_lease(&key).await?.ok_or_else(|| {
             Error::new(
                 ErrorCode::SessionBusy,
                 format!("session `{id}` is in a turn; stop that, or wait for it"),
             )
         })?;
         let nobody: Arc<dyn Channel> = Arc::new(Unattended);
-        self.base
-            .services(self.tenant)
-            .await?
-            .end_session(&key, &lease, EndCause::Deleted, &nobody)
-            .await?;
-        let stored = self.base.storage.summary(&key).await?;
+        self.0.services().await?.end_session(&key, &lease, EndCause::Deleted, &nobody).await?;
+        let stored = self.summary(id).await;
         lease.delete().await?;
-        stored.ok_or_else(|| not_found(id))?;
-        for folder in self.base.home.folders_of(&key) {
-            match tokio::fs::remove_dir_all(&folder).await {
-                Err(cause) if cause.kind() != ErrorKind::NotFound => {
-                    let folder = folder.display();
-                    let message = format!(
-                        "the session is deleted, but not {folder}: {cause}; remove it by hand"
-                    );
-                    return Err(Error::new(ErrorCode::StorageFailed, message));
-                }
-                _ => {}
-            }
+        for folder in base.home.folders_of(&key) {
+            remove_folder(folder).await?;
         }
-        Ok(())
+        base.accounts.of(&key.tenant).doubt_stored();
+        stored.map(drop)
     }
 
-    fn key(&self, id: &SessionId) -> SessionKey {
-        SessionKey { tenant: self.tenant.clone(), session: id.clone() }
+    async fn summary(&self, id: &SessionId) -> Result<SessionSummary> {
+        self.storage().summary(&self.0.key(id)).await?.ok_or_else(|| not_found(id))
+    }
+
+    fn storage(&self) -> &Storage {
+        &self.0.base.storage
     }
 }
 

@@ -22,7 +22,7 @@ pub struct Status {
     pub model: String,
     /// The model's thinking level.
     pub thinking: String,
-    /// What the provider bills: `key`, `login` or `nothing`.
+    /// What the provider bills: `key`, a tenant's `own key`, `login` or `nothing`.
     pub pays: String,
     /// The harness's id.
     pub runtime: String,
@@ -69,6 +69,7 @@ impl Status {
         let payer = services.payer(tenant, &selection.agent.id, harness, model);
         let pays = match &payer {
             Ok(Payer::Login(_)) => "login",
+            Ok(Payer::Key) if model.provider.is_tenants => "own key",
             Ok(Payer::Key) if model.endpoint()?.has_key => "key",
             _ => "nothing",
         };
@@ -77,7 +78,8 @@ impl Status {
         if let (Some(key), None) = (key, &stored) {
             selection.notices.push(format!("there is no session `{}` yet", key.session));
         }
-        let workspace = services.workspace(&selection.agent, request.workspace.clone()).await?;
+        let workspace =
+            services.workspace(tenant, &selection.agent, request.workspace.clone()).await?;
         let unjailed_because = services.jail.bwrap(&workspace).await.err();
         Ok(Self {
             session: key.map(|key| key.session.to_string()),

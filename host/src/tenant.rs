@@ -2,31 +2,46 @@
 
 use std::sync::Arc;
 
+use tracing::{Instrument, debug_span};
+
 use crate::base::Base;
 use crate::ids::SessionKey;
 use crate::services::Services;
+use crate::storage::Standing;
 use crate::{
-    Channel, Command, Explanation, Finding, Login, Outcome, Plugins, Questions, Result, Runtime,
-    SessionId, Sessions, Status, TenantId, TurnRequest, TurnResult, commands, doctor, turn,
+    Channel, Explanation, Finding, Login, Outcome, Plugins, Questions, Records, Result, Runtime,
+    SessionId, Sessions, Settings, Status, TenantId, TurnRequest, TurnResult, dispatch, doctor,
+    tenancy,
 };
 
 /// What one tenant can do on a [`Host`](crate::Host).
+///
+/// One that [has been added](crate::Tenants::add) is confined: it has its own workspace, config
+/// and quotas. Any other is only a name for some of the local user's sessions.
 #[derive(Clone)]
 pub struct Tenant {
     pub(crate) id: TenantId,
     pub(crate) base: Arc<Base>,
+    /// It came by a token, so once it is erased it can do nothing.
+    pub(crate) is_hosted: bool,
 }
 
 impl Tenant {
-    /// Runs one turn, or answers a [`Command`]. If the session is in a turn, its
+    /// Its name.
+    pub fn id(&self) -> &TenantId {
+        &self.id
+    }
+
+    /// Runs one turn, or answers a [`Command`](crate::Command). If the session is in a turn, its
     /// [`QueueMode`](crate::QueueMode) says what becomes of the message. Dropping the future
     /// interrupts the turn, which then winds down by itself.
     pub async fn run(&self, mut request: TurnRequest, channel: Arc<dyn Channel>) -> TurnResult {
         let session = request.session.clone().unwrap_or_else(SessionId::random);
         request.interrupt = request.interrupt.child_token();
         let _interrupt_on_drop = request.interrupt.clone().drop_guard();
-        let work = tokio::spawn(answer(self.base.clone(), self.key(&session), request, channel));
-        work.await.unwrap_or_else(|crash| {
+        let span = debug_span!("turn", tenant = %self.id, %session);
+        let work = dispatch::answer(self.clone(), self.key(&session), request, channel);
+        tokio::spawn(work.instrument(span)).await.unwrap_or_else(|crash| {
             TurnResult::unstarted(session, Outcome::Failed { error: crash.into() })
         })
     }
@@ -55,6 +70,11 @@ impl Tenant {
         Ok(futures_util::future::join_all(Vec::from_iter(harnesses)).await)
     }
 
+    /// The ids of its agents, the default one first.
+    pub async fn agents(&self) -> Result<Vec<String>> {
+        Ok(self.services().await?.config.agents().map(|agent| agent.id.clone()).collect())
+    }
+
     /// What the config holds that has no effect. Show these to the user once.
     pub async fn warnings(&self) -> Result<Vec<String>> {
         Ok(self.services().await?.warnings())
@@ -73,12 +93,23 @@ impl Tenant {
 
     /// This tenant's sessions.
     pub fn sessions(&self) -> Sessions<'_> {
-        Sessions { base: &self.base, tenant: &self.id }
+        Sessions(self)
     }
 
     /// The plugins that this tenant has. Those that `local` installs are every tenant's.
     pub fn plugins(&self) -> Plugins<'_> {
         Plugins { base: &self.base, tenant: &self.id }
+    }
+
+    /// This tenant's own config and secrets.
+    pub fn settings(&self) -> Settings<'_> {
+        Settings(self)
+    }
+
+    /// This tenant's part of the usage ledger and of the audit log.
+    pub async fn records(&self) -> Result<Records> {
+        let since = self.standing().await?.row.map(|row| row.created).unwrap_or_default();
+        Ok(Records { storage: self.base.storage.clone(), tenant: Some(self.id.clone()), since })
     }
 
     /// The approvals and questions that this tenant's turns are waiting on.
@@ -92,8 +123,20 @@ impl Tenant {
         Login::find(&self.services().await?, &self.id, provider, agent)
     }
 
+    pub(crate) async fn standing(&self) -> Result<Standing> {
+        let standing = self.base.storage.standing(&self.id).await?;
+        if self.is_hosted && standing.row.is_none() {
+            return Err(tenancy::not_found(&self.id));
+        }
+        Ok(standing)
+    }
+
     pub(crate) async fn services(&self) -> Result<Arc<Services>> {
-        self.base.services(&self.id).await
+        self.base.services(&self.id, &self.standing().await?).await
+    }
+
+    pub(crate) fn key(&self, session: &SessionId) -> SessionKey {
+        SessionKey { tenant: self.id.clone(), session: session.clone() }
     }
 
     async fn examine(&self, may_fix: bool) -> Vec<Finding> {
@@ -102,28 +145,4 @@ impl Tenant {
             Err(error) => vec![error.into()],
         }
     }
-
-    fn key(&self, session: &SessionId) -> SessionKey {
-        SessionKey { tenant: self.id.clone(), session: session.clone() }
-    }
-}
-
-async fn answer(
-    base: Arc<Base>,
-    key: SessionKey,
-    mut request: TurnRequest,
-    channel: Arc<dyn Channel>,
-) -> TurnResult {
-    let (session, interrupt) = (key.session.clone(), request.interrupt.clone());
-    let unstarted =
-        |answer| TurnResult::unstarted(session.clone(), Outcome::of(answer, &interrupt));
-    let attempt = async {
-        let services = base.services(&key.tenant).await?;
-        if let Some(command) = Command::parse(&request.text)? {
-            return Ok(unstarted(command.run(services, key, &request, channel).await));
-        }
-        commands::unescape(&mut request.text);
-        turn::run(services, key, request, channel).await
-    };
-    attempt.await.unwrap_or_else(|error| unstarted(Err(error)))
 }

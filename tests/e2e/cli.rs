@@ -135,9 +135,14 @@ fn with_no_config_the_error_says_how_to_choose_a_model() {
 
 #[test]
 fn bash_completes_commands_and_flags() {
-    let script = World::new().headstall(&["completions", "bash"]).stdout;
+    let world = World::new();
+    world.write("script", world.headstall(&["completions", "bash"]).stdout);
     let tab = "COMP_WORDS=(headstall doctor --f); COMP_CWORD=2; _headstall headstall --f doctor";
     let mut bash = std::process::Command::new("bash");
-    let output = bash.args(["-c", &format!("{script}\n{tab}; echo $COMPREPLY")]).output().unwrap();
+    let output = bash
+        .current_dir(world.workspace())
+        .args(["-c", &format!(". ./script; {tab}; echo $COMPREPLY")])
+        .output()
+        .unwrap();
     assert_eq!(Finished::from(output).stdout, "--fix\n");
 }

@@ -21,6 +21,7 @@ mod engines;
 mod examples;
 mod exec;
 mod files;
+mod gateway;
 mod harnesses;
 mod hooks;
 mod import;

@@ -25,9 +25,9 @@ pub struct Expectation {
     calls: Option<Vec<Map<String, Value>>>,
     requests: Option<Vec<Map<String, Value>>>,
     files: Option<Map<String, Value>>,
-    /// Matches the text of the last model request.
+    /// Is somewhere in the text of the last model request.
     model_read: Option<String>,
-    /// Does not match that.
+    /// Is nowhere in it.
     model_missed: Option<String>,
     usage: Option<Map<String, Value>>,
     answer: Option<String>,
@@ -86,14 +86,15 @@ impl Expectation {
             }
         }
         let paths = self.files.iter().flat_map(Map::keys);
-        let files = paths.map(|path| {
-            (
-                path.clone(),
-                std::fs::read_to_string(workspace.join(path)).map_or(json!(false), Value::from),
-            )
-        });
+        let content = |path: &String| match std::fs::read(workspace.join(path)) {
+            Ok(bytes) => json!(String::from_utf8_lossy(&bytes)),
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => json!(false),
+            Err(cause) => json!({ "unreadable": cause.to_string() }),
+        };
+        let files = paths.map(|path| (path.clone(), content(path)));
         let read = played.model_requests.last().map(said_in).unwrap_or_default();
-        let missed = self.model_missed.as_ref().filter(|glob| !Glob::new(glob).matches(&read));
+        let missed = self.model_missed.as_ref().filter(|glob| !is_in(glob, &read));
+        let read = self.model_read.clone().filter(|glob| is_in(glob, &read)).unwrap_or(read);
         let (answer, error) = match &played.result.outcome {
             Outcome::Completed { text } => (Some(text), None),
             Outcome::Failed { error } => (None, Some(error)),
@@ -112,6 +113,10 @@ impl Expectation {
             "error": error,
         })
     }
+}
+
+fn is_in(glob: &str, text: &str) -> bool {
+    Glob::new(&format!("*{glob}*")).matches(text)
 }
 
 /// The texts in a model request, but for those of its tools.

@@ -32,7 +32,8 @@ pub fn sign(
     let (file, component, package) = read(plugin)?;
     let sign = || {
         let key = load_key(key_file, password)?;
-        let comment = format!("{} {}", package.manifest.id, package.manifest.version);
+        let comment =
+            format!("{} {} {}", package.manifest.id, package.manifest.version, package.digest());
         let signature = minisign::sign(None, &key, &component[..], Some(&comment), None)?;
         let file = signature::file_for(&file);
         replace_file(&file, signature.into_string().as_bytes(), 0o644)?;
@@ -63,9 +64,9 @@ fn load_key(
 ) -> anyhow::Result<SecretKey> {
     let text = text::decode(&std::fs::read(file)?).into_owned();
     // minisign 0.11 writes no checksum for a key with no password, which a box would demand.
-    let key = SecretKey::from_bytes(
-        &BASE64_STANDARD.decode(text.lines().nth(1).unwrap_or_default().trim())?,
-    )?;
+    let bytes = BASE64_STANDARD.decode(text.lines().nth(1).unwrap_or_default().trim());
+    let key = SecretKey::from_bytes(&bytes.unwrap_or_default())
+        .map_err(|_| anyhow::anyhow!("it is no secret key of minisign's; give the .key file"))?;
     if !key.is_encrypted() {
         return Ok(key);
     }
@@ -77,6 +78,16 @@ fn load_key(
 pub async fn publish(plugin: &Path, reference: &str) -> Result<Vec<String>> {
     let (file, component, package) = read(plugin)?;
     let (signature, registry) = (signature::beside(&file)?, Registry::of(reference).await?);
+    // With no public key here, only the comment that `sign` writes can tell.
+    if signature
+        .as_ref()
+        .is_some_and(|text| text.contains(" sha256:") && !text.contains(package.digest()))
+    {
+        return Err(Error::invalid_input(format!(
+            "{} is for an earlier build; run `headstall plugin sign` again, or remove it",
+            signature::file_for(&file).display()
+        )));
+    }
     let pushed = registry.push(component, &package.manifest, signature).await;
     pushed.map_err(|error| error.map_message(|why| format!("cannot publish to {reference}: {why}")))
 }

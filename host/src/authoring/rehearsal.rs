@@ -78,7 +78,7 @@ impl Rehearsal {
         let scratch = tempfile::tempdir().map_err(Error::internal)?;
         std::fs::create_dir(scratch.path().join("work")).map_err(Error::internal)?;
 
-        let (own, manifest) = (&host.base.config, &offer.package.manifest);
+        let (own, manifest) = (&host.base.config(), &offer.package.manifest);
         entry.insert("origins".into(), site.origins(responses.iter()).into());
         // It is jailed in a scratch folder, with no key to lose.
         entry.insert("acceptDigest".into(), offer.package.digest().into());

@@ -73,13 +73,14 @@ impl Language {
 
 /// Makes a plugin in `folder`, whose name becomes its id.
 pub fn create(folder: &Path, kind: Kind, language: Language) -> Result<()> {
-    let id = folder.file_name().unwrap_or_default().to_string_lossy();
+    let whole = std::path::absolute(folder).unwrap_or_default();
+    let id = whole.file_name().unwrap_or_default().to_string_lossy();
     Manifest::check_id(&id).map_err(|rule| {
         let plain = text::plain_name(&id).to_lowercase();
-        Error::invalid_input(format!(
-            "a plugin's name {rule}; for `{id}`, try `{}`",
-            plain.trim_matches(['-', '_'])
-        ))
+        let plain =
+            Some(plain.trim_matches(['-', '_'])).filter(|name| Manifest::check_id(name).is_ok());
+        let other = plain.unwrap_or(NAME_IN_TEMPLATES);
+        Error::invalid_input(format!("a plugin's name {rule}; for `{id}`, try `{other}`"))
     })?;
     if crate::plugins::Offer::bundled()?.iter().any(|bundled| bundled.id() == id) {
         return Err(Error::invalid_input(format!(

@@ -93,7 +93,7 @@ impl Host {
             |error: Error| error.map_message(|why| format!("{}: {why}", scenario.display()));
         let Scenario { model, config, secrets, files, turn: turns } =
             Scenario::read(scenario).map_err(named)?;
-        let offer = Offer::unchecked(&built_file(plugin)?, &self.base.config)?;
+        let offer = Offer::unchecked(&built_file(plugin)?, &self.base.config())?;
         let setup = Setup {
             entry: Map::from_iter([
                 ("config".into(), config.into()),
@@ -115,7 +115,10 @@ impl Host {
             let played = rehearsal
                 .play("scenario", &prompt, Box::new(move |_| steps.next()), approve)
                 .await?;
-            if let Some(diff) = expect.compare(&played, &rehearsal.workspace(), scripted) {
+            let unused = rehearsal.site.traffic.lock().responses.pop();
+            let unused = unused.map(|response| format!("nothing asked for {}\n", response.url));
+            if let Some(diff) = expect.compare(&played, &rehearsal.workspace(), scripted).or(unused)
+            {
                 return Ok(Some(format!("turn {number}, {:?}:\n{diff}", text::clip(&prompt, 60))));
             }
         }
@@ -134,6 +137,11 @@ impl Scenario {
             .map_err(Error::invalid_input)?;
         if scenario.turn.iter().all(|turn| turn.expect.is_empty()) {
             return Err(Error::invalid_input("it expects nothing; add [turn.expect] to a turn"));
+        }
+        let mut statuses =
+            scenario.turn.iter().flat_map(|turn| &turn.http).filter_map(|one| one.status);
+        if let Some(status) = statuses.find(|status| !(200..600).contains(status)) {
+            return Err(Error::invalid_input(format!("{status} is no status; use 200 to 599")));
         }
         let mut steps = scenario.files.keys().flat_map(|path| path.components());
         if !steps.all(|step| matches!(step, Component::Normal(_) | Component::CurDir)) {

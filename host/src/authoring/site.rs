@@ -24,8 +24,8 @@ const UNSCRIPTED: &str = "unscripted-host";
 #[serde(deny_unknown_fields)]
 pub struct Exchange {
     /// A glob after its host.
-    url: String,
-    status: Option<u16>,
+    pub url: String,
+    pub status: Option<u16>,
     #[serde(default)]
     headers: IndexMap<String, String>,
     /// Anything but text is sent as JSON.

@@ -1,11 +1,13 @@
 //! Runs each language's own compiler.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, bail, ensure};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 use tokio::process::Command;
 
 use super::scaffold::{Language, SUPPLIED, write};
@@ -68,11 +70,12 @@ async fn python(folder: &Path, manifest: &Manifest) -> anyhow::Result<PathBuf> {
         anyhow::Ok(command)
     };
     let (types, output) = supply_world(Language::Python, folder, manifest)?;
-    if !is_current(&output, folder) {
+    if let Some(stamp) = Stamp::if_stale(&output, folder)? {
         // It will not write over the last ones.
         let _ = fs::remove_dir_all(&types);
         run(componentize()?.arg("bindings").arg(types)).await?;
         run(componentize()?.args(["componentize", "app", "--output"]).arg(&output)).await?;
+        stamp.save()?;
     }
     Ok(output)
 }
@@ -89,7 +92,7 @@ async fn javascript(folder: &Path, script: &str, manifest: &Manifest) -> anyhow:
     let (types, output) = supply_world(Language::Js, folder, manifest)?;
     let (wit, bundling) = (format!("{SUPPLIED}/wit"), folder.join(SUPPLIED).join("bundle.mjs"));
     write(&bundling, "export default { external: [/^(headstall|wasi):/] };\n")?;
-    if !is_current(&output, folder) {
+    if let Some(stamp) = Stamp::if_stale(&output, folder)? {
         run(jco()?
             .args(["guest-types", &wit, "--world-name", "plugin", "--quiet", "--out-dir"])
             .arg(types))
@@ -112,6 +115,7 @@ async fn javascript(folder: &Path, script: &str, manifest: &Manifest) -> anyhow:
             .arg("--out")
             .arg(&output))
         .await?;
+        stamp.save()?;
     }
     Ok(output)
 }
@@ -140,20 +144,45 @@ fn supply_world(
     Ok((supplied.join("types"), supplied.join("component.wasm")))
 }
 
-/// These compilers take seconds, and never make the same bytes twice.
-fn is_current(output: &Path, folder: &Path) -> bool {
-    let changed = |path: &Path| path.metadata().and_then(|found| found.modified()).ok();
-    let is_input = |entry: &ignore::DirEntry| match entry.file_name().to_str() {
-        Some("dist" | "tests" | ".git") => entry.depth() > 1,
-        name => name != Some("__pycache__"),
-    };
-    let mut files =
-        ignore::WalkBuilder::new(folder).standard_filters(false).filter_entry(is_input).build();
-    changed(output).is_some_and(|built| {
-        files.all(|file| {
-            file.is_ok_and(|file| file.path().is_dir() || changed(file.path()) <= Some(built))
-        })
-    })
+/// These compilers take seconds, and never make the same bytes twice, so an output is kept for as
+/// long as its inputs are the same.
+struct Stamp {
+    file: PathBuf,
+    inputs: String,
+}
+
+impl Stamp {
+    /// Absent if `output` is current.
+    fn if_stale(output: &Path, folder: &Path) -> anyhow::Result<Option<Self>> {
+        let file = output.with_extension("inputs");
+        let is_input = |entry: &ignore::DirEntry| match entry.file_name().to_str() {
+            Some("dist" | "tests" | ".git") => entry.depth() > 1,
+            Some(name)
+                if entry.path().parent().is_some_and(|parent| parent.ends_with(SUPPLIED)) =>
+            {
+                name == "wit"
+            }
+            name => name != Some("__pycache__"),
+        };
+        let (mut walk, mut hash) = (ignore::WalkBuilder::new(folder), Sha256::new());
+        walk.standard_filters(false).filter_entry(is_input).sort_by_file_name(Ord::cmp);
+        for entry in walk.build() {
+            let path = entry?.into_path();
+            let Some(found) = path.metadata().ok().filter(fs::Metadata::is_file) else { continue };
+            // A file that is moved or put back keeps an old time, but not this one.
+            let facts =
+                (path.strip_prefix(folder)?, found.len(), found.ctime(), found.ctime_nsec());
+            hash.update(format!("{facts:?}"));
+        }
+        let inputs = hex::encode(hash.finalize());
+        let is_current =
+            output.exists() && fs::read_to_string(&file).is_ok_and(|old| old == inputs);
+        Ok((!is_current).then_some(Self { file, inputs }))
+    }
+
+    fn save(self) -> std::io::Result<()> {
+        fs::write(self.file, self.inputs)
+    }
 }
 
 /// A compiler: the one that its variable names, such as `$CARGO`, else the plugin's own in

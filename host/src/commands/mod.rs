@@ -144,7 +144,8 @@ impl Command {
                 session.describe_queue().await
             }
             Self::Stop => {
-                let was_running = request.unless_interrupted(services.stop_turn(&key)).await?;
+                let was_running =
+                    request.unless_interrupted(services.storage.stop_turn(&key)).await?;
                 Ok(if was_running { "Stopped the turn." } else { "No turn is running." }.into())
             }
         }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::runtime::{AgentRuntime, EmbeddedHarness, RuntimeKind};
 use super::tools::ToolsSection;
-use super::{Config, KeyPath, Thinking};
+use super::{Config, KeyPath, TENANTS_OWN, Thinking};
 use crate::{Error, Result, text};
 
 /// The agent that exists without being listed.
@@ -133,7 +133,7 @@ impl Agent {
 
 impl Scope {
     pub fn is_defaults(&self) -> bool {
-        self.path.len() == 2
+        self.path.ends_with(&["agents".into(), "defaults".into()])
     }
 
     pub fn primary_model(&self) -> Option<(KeyPath, &str)> {
@@ -194,6 +194,45 @@ impl Config {
         main.or_insert_with(|| Arc::new(Agent { id: MAIN.into(), scopes: vec![defaults] }));
         agents.move_index(first, 0);
         Ok(agents)
+    }
+
+    /// These agents, with a tenant's `own` settings over them. One that only the tenant has starts
+    /// from the default agent, whose limits it so keeps.
+    pub(super) fn agents_with(&self, own: &Self) -> IndexMap<String, Arc<Agent>> {
+        let tenants = |path: &[String], settings: AgentSection| {
+            let path =
+                path.iter().fold(KeyPath::from([TENANTS_OWN]), |path, step| path.join([step]));
+            Arc::new(Scope { path, settings })
+        };
+        let marked = |scope: &Arc<Scope>| tenants(&scope.path, scope.settings.clone());
+        let tools = tenants(
+            &[],
+            AgentSection { tools: own.sections.tools.clone(), ..AgentSection::default() },
+        );
+        let defaults =
+            Vec::from_iter(own.agents[0].scopes.last().map(marked).into_iter().chain([tools]));
+
+        let chosen = own.agents.values().filter(|agent| agent.scopes[0].settings.default);
+        let ids = chosen.chain(self.agents()).chain(own.agents()).map(|agent| &agent.id);
+        let agents = ids.map(|id| {
+            let (theirs, shared): (Vec<_>, Vec<_>) = self
+                .agents
+                .get(id)
+                .unwrap_or(&self.agents[0])
+                .scopes
+                .iter()
+                .cloned()
+                .partition(|scope| !scope.is_defaults());
+            let ours = own
+                .agents
+                .get(id)
+                .map(|agent| &agent.scopes[0])
+                .filter(|scope| !scope.is_defaults());
+            let scopes =
+                ours.map(marked).into_iter().chain(theirs).chain(defaults.clone()).chain(shared);
+            (id.clone(), Arc::new(Agent { id: id.clone(), scopes: scopes.collect() }))
+        });
+        agents.collect()
     }
 
     /// With no agent marked and none called `main`, OpenClaw would run the first that is listed.

@@ -11,6 +11,11 @@ impl KeyPath {
         Self(self.iter().cloned().chain(steps.map(String::from)).collect())
     }
 
+    /// Whether it leads into a tenant's own config.
+    pub fn is_tenants(&self) -> bool {
+        self.first().is_some_and(|step| step == super::TENANTS_OWN)
+    }
+
     /// Each item of the list that this path leads to, with its own path.
     pub fn items(self, list: &[String]) -> impl Iterator<Item = (Self, &str)> {
         list.iter().enumerate().map(move |(index, item)| (self.join([&index.to_string()]), &**item))

@@ -11,6 +11,7 @@ mod plugins;
 mod restrictions;
 mod runtime;
 mod source;
+mod tenants;
 mod thinking;
 mod tools;
 mod variables;
@@ -36,7 +37,8 @@ pub(crate) use self::models::{Api, ApiName, Auth, ModelRow, ProviderSection, pro
 pub(crate) use self::plugins::{PluginEntry, Switch};
 pub(crate) use self::runtime::{AgentRuntime, DEFAULT_RUNTIME, Fallback, RuntimeName};
 pub use self::source::ConfigLine;
-pub(crate) use self::source::{Edit, File, Source};
+pub(crate) use self::source::{Edit, File, Source, TENANTS_OWN};
+pub(crate) use self::tenants::{MAX_TENANT_CONFIG_BYTES, StoredSecrets};
 pub(crate) use self::thinking::Thinking;
 pub(crate) use self::tools::{CatalogMode, ToolPattern, Unjailed, implying, tool_glob};
 pub(crate) use self::variables::{Secret, Unresolved, is_variable_name};
@@ -51,6 +53,11 @@ pub struct Config {
     pub(crate) source: Arc<Source>,
     keys: keys::Keys,
     agents: IndexMap<String, Arc<Agent>>,
+    secrets: Arc<StoredSecrets>,
+    /// False for a tenant's own, whose variables are only its secrets.
+    reads_environment: bool,
+    /// Present for one of the gateway's tenants.
+    own: Option<Arc<Self>>,
 }
 
 /// Headstall's config. Keys of OpenClaw's that are not listed here are ignored, or refused if
@@ -67,6 +74,8 @@ pub(crate) struct Sections {
     pub mcp: mcp::McpSection,
     pub messages: messages::MessagesSection,
     pub env: variables::EnvSection,
+    pub storage: tenants::StorageSection,
+    pub tenants: tenants::TenantsSection,
     pub limits: Limits,
 }
 
@@ -124,7 +133,15 @@ impl Config {
         let value = source.value();
         let keys = keys::check(&value, &source)?;
         let sections = source.deserialize(value)?;
-        let mut config = Self { sections, source: source.into(), keys, agents: IndexMap::new() };
+        let mut config = Self {
+            sections,
+            source: source.into(),
+            keys,
+            agents: IndexMap::new(),
+            secrets: Arc::default(),
+            reads_environment: true,
+            own: None,
+        };
         config.agents = config.gather_agents()?;
         config.check_model_keys()?;
         config.check_mcp_servers()?;
@@ -136,6 +153,14 @@ impl Config {
     /// As it would be after `edits`. No file is read or written.
     pub(crate) fn with(&self, edits: &[Edit]) -> Result<Self> {
         Self::from_source(self.source.with(edits)?)
+    }
+
+    /// With these beside those that it has.
+    pub(crate) fn with_secrets(&self, mut secrets: StoredSecrets) -> Self {
+        for (name, value) in &*self.secrets {
+            secrets.entry(name.clone()).or_insert_with(|| value.clone());
+        }
+        Self { secrets: secrets.into(), ..self.clone() }
     }
 
     /// Writes one setting to the config's file, or to a new one in `home`, and leaves the rest of
@@ -153,7 +178,7 @@ impl Config {
     }
 
     /// Its file, and those that it includes.
-    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
         self.source.files.iter().filter_map(|file| file.path.as_deref())
     }
 

@@ -17,7 +17,7 @@ pub struct EnvSection {
 }
 
 /// A value that is better kept out of the file.
-#[derive(Clone, Deserialize, JsonSchema)]
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a string, or { source: \"env\", id: \"NAME\" }")]
 pub enum Secret {
     /// The value itself, or `${NAME}`.
@@ -38,6 +38,10 @@ pub enum Secret {
 pub enum Unresolved {
     #[error("{0} is not set; run `export {0}=…`")]
     Unset(String),
+    #[error("there is no secret {0}; set it with `PUT /v1/secrets/{0}`")]
+    NoSecret(String),
+    #[error("the secret {0} cannot be opened, since {1}")]
+    Sealed(String, String),
     #[error("Headstall reads no `{0}` secrets; put it in a variable, and write \"${{NAME}}\"")]
     Source(String),
 }
@@ -84,9 +88,21 @@ impl Config {
 
     fn variable(&self, name: &str) -> Result<String, Unresolved> {
         let name = name.trim();
-        let values = [std::env::var(name).ok(), self.sections.env.vars.get(name).cloned()];
-        let mut values = values.into_iter().flatten().map(|value| value.trim().to_owned());
-        values.find(|value| !value.is_empty()).ok_or_else(|| Unresolved::Unset(name.into()))
+        let set = self.reads_environment.then(|| std::env::var(name).ok()).flatten();
+        let mut values =
+            set.iter().chain(self.sections.env.vars.get(name)).map(|value| value.trim());
+        match (values.find(|value| !value.is_empty()), self.secrets.get(name)) {
+            (Some(value), _) => Ok(value.into()),
+            (None, Some(stored)) => {
+                stored.clone().map_err(|why| Unresolved::Sealed(name.into(), why))
+            }
+            (None, None) if self.reads_environment => Err(Unresolved::Unset(name.into())),
+            (None, None) => Err(Unresolved::NoSecret(name.into())),
+        }
+    }
+
+    pub(crate) fn has_secret(&self, name: &str) -> bool {
+        self.secrets.contains_key(name)
     }
 }
 

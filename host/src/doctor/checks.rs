@@ -99,7 +99,7 @@ impl Doctor<'_> {
     }
 
     async fn check_workspace(&mut self, agent: &Agent) {
-        let workspace = match self.services.workspace(agent, None).await {
+        let workspace = match self.services.workspace(self.tenant, agent, None).await {
             Ok(workspace) => workspace,
             Err(error) => {
                 return self.report(
@@ -129,7 +129,9 @@ impl Doctor<'_> {
         let (services, mut names) = (self.services, BTreeSet::new());
         let key = SessionKey { tenant: self.tenant.clone(), session: SessionId::random() };
         for agent in services.config.agents() {
-            let Ok(workspace) = services.workspace(agent, None).await else { continue };
+            let Ok(workspace) = services.workspace(self.tenant, agent, None).await else {
+                continue;
+            };
             let (tools, warnings) =
                 services.tools.gather(&services.config, agent, &key, &workspace).await;
             for mut warning in warnings {

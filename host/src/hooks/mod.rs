@@ -10,10 +10,12 @@ mod rewrites;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use serde_json::json;
+
 pub use self::observers::Ended;
 pub use self::prompt::PromptChanges;
 use crate::outlet::Outlet;
-use crate::plugins::{Hook, Plugin, Registry};
+use crate::plugins::{Hook, Origin, Plugin, Registry};
 use crate::sandbox::Site;
 use crate::{Error, ErrorCode, Event, HookDecision, ToolCall, text};
 
@@ -46,7 +48,7 @@ impl Hooks {
 }
 
 impl<'a> Firing<'a> {
-    /// By priority, then by id.
+    /// The operator's before the tenant's, then by priority, then by id.
     fn plugins(self) -> Vec<&'a Arc<Plugin>> {
         let covers = |plugin: &&Arc<Plugin>| {
             let settings = plugin.hook(self.hook);
@@ -54,11 +56,22 @@ impl<'a> Firing<'a> {
                 .is_some_and(|settings| self.call.is_none_or(|call| settings.covers(&call.name)))
         };
         let mut plugins: Vec<_> = self.hooks.plugins.enabled().filter(covers).collect();
-        plugins.sort_by_key(|plugin| Reverse(plugin.hook(self.hook).map(|own| own.priority)));
+        plugins.sort_by_key(|plugin| {
+            (
+                plugin.origin == Origin::Tenant,
+                Reverse(plugin.hook(self.hook).map(|own| own.priority)),
+            )
+        });
         plugins
     }
 
     fn report(self, plugin: &Plugin, decision: HookDecision, detail: &str) {
+        if matches!(decision, HookDecision::Block | HookDecision::Failed) {
+            let (hook, tool) = (self.hook.to_string(), self.call.map(|call| &call.name));
+            let detail =
+                json!({ "plugin": plugin.id(), "hook": hook, "tool": tool, "decision": decision });
+            self.hooks.site.audit("hook.block", detail);
+        }
         self.hooks.outlet.send(Event::Hook {
             hook: self.hook.to_string(),
             call_id: self.call.map(|call| call.id.clone()),

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::source::Source;
-use super::{Plugins, Proposal};
+use super::{Plugins, Proposal, oci};
 use crate::home::replace_file;
 use crate::{Error, ErrorCode, Result, text};
 
@@ -15,12 +15,14 @@ const HEADER: &str = "# `headstall plugin install THIS_FILE` installs these very
 const MAX_BYTES: usize = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Lockfile {
     #[serde(default)]
     plugin: Vec<Pin>,
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Pin {
     id: String,
     version: String,
@@ -41,6 +43,9 @@ impl Plugins<'_> {
             .ok_or_else(|| unusable(&"it is over 1 MiB"))?;
         let Lockfile { plugin } =
             toml::from_str(&text::decode(&bytes)).map_err(|cause| unusable(&cause))?;
+        if plugin.is_empty() {
+            return Err(unusable(&"it lists no plugin"));
+        }
         let mut proposals = Vec::new();
         for Pin { id, digest, source, pinned_source, .. } in plugin {
             let place = pinned_source.as_ref().or(source.as_ref());
@@ -49,8 +54,16 @@ impl Plugins<'_> {
             let proposal = async {
                 let mut fetched =
                     Source::parse(place)?.fetch(self.base).await?.expecting(Some(&digest))?;
-                fetched.source.clone_from(&source);
-                self.propose(fetched).await
+                // The source that is shown, and later updated from, must be the one that was used.
+                if source.as_deref().and_then(oci::repository) == oci::repository(place)
+                    && oci::repository(place).is_some()
+                {
+                    fetched.source.clone_from(&source);
+                }
+                match self.propose(fetched).await? {
+                    proposal if proposal.plugin.id == id => Ok(proposal),
+                    other => Err(unusable(&format_args!("that is `{}`", other.plugin.id))),
+                }
             };
             let named = |error: Error| {
                 error.map_message(|why| format!("cannot install `{id}` from {place}: {why}"))

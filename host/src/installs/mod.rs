@@ -10,12 +10,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
+use serde_json::json;
 
 pub use self::proposal::Proposal;
 use self::source::{Fetched, Source};
-use crate::base::Base;
+use crate::base::{Base, Setup};
 use crate::config::Switch;
-use crate::plugins::{Offer, Origin};
+use crate::plugins::{Offer, Origin, Registry};
 use crate::storage::Installation;
 use crate::{Config, Error, ErrorCode, Result, TenantId, text};
 
@@ -39,6 +40,8 @@ pub struct PluginInfo {
     pub origin: Origin,
     /// Whether turns use it.
     pub enabled: bool,
+    /// Why it cannot run, though it is enabled.
+    pub problem: Option<String>,
     /// It owns a model loop.
     pub is_harness: bool,
     /// Of its file, which holds its code and its manifest.
@@ -72,6 +75,10 @@ impl PluginInfo {
                 .map(|own| text::one_line(&text::clip(own, 200))),
             origin: offer.origin,
             enabled: offer.switched_off(config).is_none(),
+            problem: offer
+                .fault(config)
+                .filter(|_| offer.switched_off(config).is_none())
+                .map(|fault| fault.to_string()),
             is_harness: manifest.harness.is_some(),
             digest: offer.package.digest().into(),
             source: release.and_then(|own| own.source.clone()),
@@ -89,8 +96,8 @@ impl PluginInfo {
 impl Plugins<'_> {
     /// All of them, disabled ones too. Those given to the host's builder come last.
     pub async fn list(&self) -> Result<Vec<PluginInfo>> {
-        let offers = self.base.offers(self.tenant).await?;
-        Ok(offers.iter().map(|offer| PluginInfo::of(offer, &self.base.config)).collect())
+        let Setup { config, offers } = self.setup().await?;
+        Ok(offers.iter().map(|offer| PluginInfo::of(offer, &config)).collect())
     }
 
     /// The origin of those that this tenant installs.
@@ -100,7 +107,8 @@ impl Plugins<'_> {
 
     /// One of them.
     pub async fn get(&self, id: &str) -> Result<PluginInfo> {
-        Ok(PluginInfo::of(&self.offer(id).await?, &self.base.config))
+        let Setup { config, offers } = self.setup().await?;
+        Ok(PluginInfo::of(find(&offers, id)?, &config))
     }
 
     /// Gets a plugin from a file, the folder that it was built in, an HTTPS URL or an OCI
@@ -108,9 +116,7 @@ impl Plugins<'_> {
     pub async fn fetch(&self, source: &str, digest: Option<&str>) -> Result<Proposal> {
         let fetched = Source::parse(source)?.fetch(self.base).await;
         let proposal = async { self.propose(fetched?.expecting(digest)?).await };
-        proposal
-            .await
-            .map_err(|error| error.map_message(|why| format!("cannot install {source}: {why}")))
+        proposal.await.map_err(|error| error.map_message(|why| format!("{source}: {why}")))
     }
 
     /// Like [`Self::fetch`], for a plugin's bytes and its signature.
@@ -143,68 +149,90 @@ impl Plugins<'_> {
     /// Returns to the version before the last update. A second rollback undoes the first.
     pub async fn rollback(&self, id: &str) -> Result<PluginInfo> {
         let now = self.installation(id).await?;
-        let mut earlier = now.previous.clone().ok_or_else(|| {
+        let earlier = now.previous.clone().ok_or_else(|| {
             Error::invalid_input(format!(
                 "`{}` has had no update, so there is nothing to roll back",
                 now.id
             ))
         })?;
-        earlier.source.clone_from(&now.current.source);
         let next =
             Installation { current: earlier, previous: Some(now.current.clone()), ..now.clone() };
-        self.change(&now, next).await
+        self.change(&now, next, "plugin.rollback").await
     }
 
     /// For one that is not installed, such as a bundled one, this edits the config's file.
     pub async fn set_enabled(&self, id: &str, enabled: bool) -> Result<()> {
-        let (offer, Base { config, home, .. }) = (self.offer(id).await?, &**self.base);
-        let switch = config.sections.plugins.switched_off(offer.id());
+        let Setup { config, offers } = self.setup().await?;
+        let offer = find(&offers, id)?;
+        let switch = offer.governed_by(&config).sections.plugins.switched_off(offer.id());
         let is_for_the_config =
             offer.installation.is_none() || enabled && switch == Some(Switch::Entry);
-        if let Some(switch) = switch.filter(|switch| enabled && *switch != Switch::Entry) {
+        let can_be_undone = |switch: &Switch| *switch == Switch::Entry && self.tenant.is_local();
+        if let Some(switch) = switch.filter(|switch| enabled && !can_be_undone(switch)) {
             let message = format!("the config switches `{id}` off; {}", switch.undoing(offer.id()));
             return Err(Error::invalid_input(message));
         }
         if offer.installation.is_some() || !self.tenant.is_local() {
             let now = self.installation(id).await?;
-            self.change(&now, Installation { enabled, ..now.clone() }).await?;
+            let action = if enabled { "plugin.enable" } else { "plugin.disable" };
+            self.change(&now, Installation { enabled, ..now.clone() }, action).await?;
         }
         if is_for_the_config && self.tenant.is_local() {
-            config.save_setting(
-                home,
-                &["plugins", "entries", offer.id(), "enabled"],
-                enabled.into(),
-            )?;
+            let path = ["plugins", "entries", offer.id(), "enabled"];
+            config.save_setting(&self.base.home, &path, enabled.into())?;
         }
         Ok(())
     }
 
-    /// Removes a plugin, with its earlier version and its state.
-    pub async fn remove(&self, id: &str) -> Result<()> {
+    /// Removes a plugin, with its earlier version and its state. Returns whether the config still
+    /// has an entry for it.
+    pub async fn remove(&self, id: &str) -> Result<bool> {
         let Installation { id, current, previous, .. } = self.installation(id).await?;
         self.base.storage.uninstall(self.tenant, &id).await?;
+        self.base.storage.audit(self.tenant, "plugin.remove", json!({ "plugin": id })).await;
+        self.base.accounts.of(self.tenant).doubt_stored();
         [current]
             .iter()
             .chain(&previous)
             .for_each(|release| self.base.sandbox.forget(&release.digest));
-        self.write_lockfile().await
+        self.write_lockfile().await?;
+        Ok(self.base.config().sections.plugins.entries.contains_key(&id))
     }
 
-    async fn change(&self, now: &Installation, next: Installation) -> Result<PluginInfo> {
+    /// A tenant whose config has stopped making sense can still look after its plugins.
+    async fn setup(&self) -> Result<Setup> {
+        match self.base.setup(self.tenant, None).await {
+            Err(error) if *error.code() == ErrorCode::InvalidConfig => {
+                self.base.setup(self.tenant, Some("")).await
+            }
+            setup => setup,
+        }
+    }
+
+    async fn change(
+        &self,
+        now: &Installation,
+        next: Installation,
+        action: &str,
+    ) -> Result<PluginInfo> {
         let offer = Offer::installed(next.clone(), &self.base.storage, self.tenant)?;
+        let setup = self.setup().await?;
+        let plugin = PluginInfo::of(&offer, &setup.config);
         if next.enabled {
-            self.rehearse(&offer).await?;
+            self.rehearse(&offer, setup).await?;
         }
         self.store(&next, Some(now), None).await?;
-        Ok(PluginInfo::of(&offer, &self.base.config))
+        self.audit(action, &plugin).await;
+        Ok(plugin)
     }
 
-    /// The warnings that the tenant would get with `offer` in place, or the error.
-    async fn rehearse(&self, offer: &Offer) -> Result<Vec<String>> {
-        let mut offers = self.base.offers(self.tenant).await?;
+    /// Fails if the tenant's plugins would not load with `offer` among them.
+    async fn rehearse(&self, offer: &Offer, Setup { config, mut offers }: Setup) -> Result<()> {
         offers.retain(|other| other.id() != offer.id());
         offers.push(offer.clone());
-        self.base.rehearse(offers, offer.id()).await
+        let base = self.base.clone();
+        let load = move || Registry::of(&config, offers, &base.sandbox, &base.http).map(drop);
+        tokio::task::spawn_blocking(load).await?
     }
 
     async fn store(
@@ -217,19 +245,16 @@ impl Plugins<'_> {
         if !self.base.storage.install(self.tenant, next, replaces, code).await? {
             let message =
                 format!("`{}` has just been changed by another command; try again", next.id);
-            return Err(Error::invalid_input(message));
+            return Err(Error::new(ErrorCode::Conflict, message));
         }
         self.write_lockfile().await
     }
 
-    async fn offer(&self, id: &str) -> Result<Offer> {
-        let (offers, id) = (self.base.offers(self.tenant).await?, id.trim());
-        let known = text::list(offers.iter().map(Offer::id));
-        offers.into_iter().find(|offer| offer.id().eq_ignore_ascii_case(id)).ok_or_else(|| {
-            let message =
-                format!("there is no plugin `{}`; there are {known}", text::clip(id, 100));
-            Error::new(ErrorCode::PluginNotFound, message)
-        })
+    async fn audit(&self, action: &str, plugin: &PluginInfo) {
+        let PluginInfo { id, version, digest, permissions, .. } = plugin;
+        let detail =
+            json!({ "plugin": id, "version": version, "digest": digest, "grants": permissions });
+        self.base.storage.audit(self.tenant, action, detail).await;
     }
 
     /// One that this tenant has installed itself.
@@ -237,9 +262,17 @@ impl Plugins<'_> {
         let mut own = self.base.storage.installations(self.tenant).await?.into_iter();
         match own.find(|own| own.id.eq_ignore_ascii_case(id.trim())) {
             Some(own) => Ok(own),
-            None => Err(not_own(&self.offer(id).await?, self.tenant)),
+            None => Err(not_own(find(&self.setup().await?.offers, id)?, self.tenant)),
         }
     }
+}
+
+fn find<'a>(offers: &'a [Offer], id: &str) -> Result<&'a Offer> {
+    offers.iter().find(|offer| offer.id().eq_ignore_ascii_case(id.trim())).ok_or_else(|| {
+        let (id, known) = (text::clip(id.trim(), 100), text::list(offers.iter().map(Offer::id)));
+        let message = format!("there is no plugin `{id}`; there are {known}");
+        Error::new(ErrorCode::PluginNotFound, message)
+    })
 }
 
 fn not_own(offer: &Offer, tenant: &TenantId) -> Error {

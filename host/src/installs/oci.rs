@@ -21,6 +21,12 @@ const CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";
 const LAYER_TYPE: &str = "application/wasm";
 const SIGNATURE: &str = "dev.headstall.minisig";
 
+/// An `oci://` source without its tag or digest.
+pub fn repository(source: &str) -> Option<String> {
+    let reference: Reference = source.strip_prefix("oci://")?.parse().ok()?;
+    Some(format!("{}/{}", reference.registry(), reference.repository()))
+}
+
 pub struct Registry {
     client: Client,
     reference: Reference,
@@ -153,6 +159,11 @@ impl Registry {
                 let message =
                     format!("{host} refused access; check the name, or run `docker login {host}`");
                 Error::new(ErrorCode::AuthFailed, message)
+            }
+            OciDistributionError::RegistryError { envelope, .. } => {
+                let said = crate::text::list(envelope.errors.iter().map(|error| &error.message));
+                let host = self.reference.registry();
+                failed(anyhow::anyhow!("{host} says {said}; check the name and the tag"))
             }
             cause => failed(cause),
         }

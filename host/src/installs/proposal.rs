@@ -1,6 +1,7 @@
 //! A plugin between its arrival and the consent to install it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -9,8 +10,9 @@ use super::{PluginInfo, Plugins, not_own};
 use crate::base::Base;
 use crate::plugins::signature::Signer;
 use crate::plugins::{Offer, Origin, Outline, Package, Plugin, invalid, too_large};
+use crate::quota::{self, Resource, Share};
 use crate::storage::{Installation, Release};
-use crate::{Config, Error, Result, TenantId};
+use crate::{Config, Error, ErrorCode, Result, TenantId};
 
 /// A plugin that has passed every check that needs none of its code. Nothing is compiled, run or
 /// stored before [`Self::accept`].
@@ -27,6 +29,7 @@ pub struct Proposal {
     pub lost: Vec<String>,
     /// What to know before agreeing.
     pub warnings: Vec<String>,
+    is_older: bool,
     base: Arc<Base>,
     tenant: TenantId,
     offer: Offer,
@@ -36,13 +39,18 @@ pub struct Proposal {
 
 impl Plugins<'_> {
     pub(super) async fn propose(&self, fetched: Fetched) -> Result<Proposal> {
-        let (base, tenant) = (self.base.clone(), self.tenant.clone());
-        let examined = tokio::task::spawn_blocking(move || examine(fetched, &base.config));
+        let (setup, tenant) = (self.setup().await?, self.tenant.clone());
+        let (config, rules) = (&setup.config.clone(), setup.config.clone());
+        let examined = tokio::task::spawn_blocking(move || examine(fetched, &rules));
         let (package, current, stranger) = examined.await??;
-        let (config, id) = (&self.base.config, package.manifest.id.clone());
+        let id = package.manifest.id.clone();
+        if config.is_hosted() && !package.manifest.programs.is_empty() {
+            let message = "it asks for programs, which only the operator's plugins may run";
+            return Err(Error::new(ErrorCode::Denied, message));
+        }
 
         let origin = Origin::of_installs_by(&tenant);
-        let old = self.base.offers(&tenant).await?.into_iter().find(|other| other.id() == id);
+        let old = setup.offers.iter().find(|other| other.id() == id).cloned();
         if let Some(other) = old.as_ref().filter(|other| other.origin != origin) {
             return Err(invalid(format!("its id is taken: {}", not_own(other, &tenant))));
         }
@@ -53,10 +61,18 @@ impl Plugins<'_> {
         });
         let enabled = now.as_ref().is_none_or(|now| now.enabled);
         let next = Installation { id, enabled, current, previous };
-        let offer =
-            Offer { installation: Some(next.clone().into()), ..Offer::new(package, origin) };
+        let offer = Offer {
+            installation: Some(next.clone().into()),
+            account: config.is_hosted().then(|| self.base.accounts.of(&tenant)),
+            ..Offer::new(package, origin)
+        };
+        self.rehearse(&offer, setup).await?;
 
-        let mut warnings = self.rehearse(&offer).await?;
+        let version_of = |offer: &Offer| offer.package.manifest.version.clone();
+        let is_older = old.as_ref().is_some_and(|old| version_of(&offer) < version_of(old));
+        let plugin = PluginInfo::of(&offer, config);
+        let mut warnings = Vec::from_iter(plugin.problem.clone());
+        warnings.extend(is_older.then(|| "it is older than the one that is installed".into()));
         warnings.extend(stranger.map(|key| {
             format!("it is signed by the key {key}, which is not in plugins.trustedKeys")
         }));
@@ -65,43 +81,79 @@ impl Plugins<'_> {
                 .switched_off(config)
                 .map(|switch| format!("it will be switched off; {}", switch.undoing(offer.id()))),
         );
-        let (plugin, replaces) =
-            (PluginInfo::of(&offer, config), old.map(|old| PluginInfo::of(&old, config)));
+        let replaces = old.map(|old| PluginInfo::of(&old, config));
         let before = replaces.as_ref().map_or(&[][..], |old| &old.permissions);
         let (gained, lost) =
             (beyond(&plugin.permissions, before), beyond(before, &plugin.permissions));
         let base = self.base.clone();
-        Ok(Proposal { plugin, replaces, gained, lost, warnings, base, tenant, offer, next, now })
+        Ok(Proposal {
+            plugin,
+            replaces,
+            gained,
+            lost,
+            warnings,
+            is_older,
+            base,
+            tenant,
+            offer,
+            next,
+            now,
+        })
     }
 }
 
 impl Proposal {
-    /// False only for an update from the same source, and any same signer, that asks for no more.
+    /// False only for an update from the same source, and any same signer, that is no older and
+    /// asks for no more.
     pub fn needs_consent(&self) -> bool {
         self.now.as_ref().is_none_or(|Installation { current: old, .. }| {
             let new = &self.next.current;
             !self.gained.is_empty()
+                || self.is_older
                 || old.digest != new.digest && old.source != new.source
                 || old.signer.is_some() && old.signer != new.signer
         })
     }
 
-    /// Whether this very build is installed.
+    /// Whether this very build is installed, with the same signer.
     pub fn is_installed(&self) -> bool {
+        self.has_same_code()
+            && self.now.as_ref().is_some_and(|now| now.current.signer == self.next.current.signer)
+    }
+
+    fn has_same_code(&self) -> bool {
         self.replaces.as_ref().is_some_and(|old| old.digest == self.plugin.digest)
+    }
+
+    /// Holds a gateway's tenant to its quotas. The share is to be kept until the plugin is stored.
+    async fn admit(&self, bytes: usize) -> Result<Option<Share>> {
+        let Some(account) = &self.offer.account else { return Ok(None) };
+        let (share, most) = (account.take(Resource::Installs, 1)?, account.quotas().plugins);
+        let count = self.base.storage.installations(&self.tenant).await?.len();
+        if self.now.is_none() && count as u64 >= most {
+            return Err(quota::exceeded("plugins", most, Duration::from_secs(60)));
+        }
+        account.check_cpu()?;
+        self.base.require_room(&self.tenant, account, bytes).await?;
+        Ok(Some(share))
     }
 
     /// Compiles the plugin, sees that it starts, and installs it in one step.
     pub async fn accept(self) -> Result<PluginInfo> {
+        let code = self.offer.package.component().await?.to_vec();
+        let (bytes, _share) = (code.len(), self.admit(code.len()).await?);
         let (is_installed, Self { plugin, base, tenant, offer, next, now, .. }) =
-            (self.is_installed(), self);
+            (self.has_same_code(), self);
         if !base.sandbox.has_helper() {
             return Err(Error::internal("installing a plugin needs HostBuilder::helper"));
         }
         let install = async {
-            Plugin::alone(&offer, &base.config, &base.sandbox, &base.http)?.try_out().await?;
-            let code = offer.package.component().await?.to_vec();
-            Plugins { base: &base, tenant: &tenant }.store(&next, now.as_ref(), Some(code)).await
+            Plugin::alone(&offer, &base.config(), &base.sandbox, &base.http)?.try_out().await?;
+            let plugins = Plugins { base: &base, tenant: &tenant };
+            plugins.store(&next, now.as_ref(), Some(code)).await?;
+            offer.account.iter().for_each(|account| account.count_stored(bytes));
+            plugins.audit("plugin.install", &plugin).await;
+            Ok(())
         };
         let outcome = install.await;
         let unwanted = match &outcome {

@@ -51,7 +51,7 @@ impl Source {
     }
 
     pub async fn fetch(self, base: &Base) -> Result<Fetched> {
-        let limits = &base.config.sections.limits;
+        let limits = base.config().sections.limits.clone();
         let (limit, patience) = (limits.plugin_file_mib, limits.download_timeout_ms);
         let fetch = async {
             match self {

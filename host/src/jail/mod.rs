@@ -20,6 +20,7 @@ pub use self::install::Install;
 use self::mounts::Mounts;
 pub use self::pipes::Complaints;
 use crate::limits::Limits;
+use crate::quota::{Resource, Share};
 use crate::workspace::Workspace;
 use crate::{Config, text};
 
@@ -74,6 +75,7 @@ pub struct Running {
     child: Child,
     group: Option<Pid>,
     _cgroup: Option<Cgroup>,
+    _share: Option<Share>,
 }
 
 impl Jail {
@@ -89,6 +91,9 @@ impl Jail {
     }
 
     pub fn start(&self, job: Job) -> io::Result<Running> {
+        let share =
+            job.workspace.account.as_ref().map(|account| account.take(Resource::Processes, 1));
+        let _share = share.transpose().map_err(io::Error::other)?;
         let cgroup = Cgroup::create(self.cgroup_parent.as_deref(), &self.limits)?;
 
         // A shell sets the caps on itself and then becomes the command, so nothing runs uncapped.
@@ -134,7 +139,7 @@ impl Jail {
             .process_group(0)
             .spawn()?;
         let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        Ok(Running { child, group, _cgroup: cgroup })
+        Ok(Running { child, group, _cgroup: cgroup, _share })
     }
 
     /// `ulimit` fails where the limit is already lower, which will do.

@@ -4,6 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use image::ImageFormat::{self, Gif, Jpeg, Png, WebP};
 use image::{DynamicImage, ImageDecoder, ImageReader, ImageResult};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
@@ -18,7 +19,7 @@ const MAX_DECODED_BYTES: u64 = 256 << 20;
 /// A picture that every provider takes.
 ///
 /// One that a provider refused would stay in the history and fail every later turn.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Image {
     pub(crate) media_type: String,
     /// In base64, as it is stored and sent.

@@ -11,6 +11,7 @@ mod usage;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::compaction::{Compaction, CompactionTrigger};
@@ -30,12 +31,13 @@ pub const BYTES_IN_A_TOKEN: usize = 4;
 const IMAGE_TOKENS: usize = 1_600;
 
 /// One item of a session's history.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Entry {
     /// The order of writing, from 1.
     pub id: u64,
     /// When it was written.
+    #[schemars(with = "String")]
     pub at: Timestamp,
     /// A harness said so; the host did not see it happen.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -46,7 +48,7 @@ pub struct Entry {
 }
 
 /// What an [`Entry`] says.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "role", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Message {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::endpoint::{BUILT_IN, Endpoint, Route, Setup};
-use crate::config::{ModelRow, ProviderSection, Thinking, provider_id};
+use super::endpoint::{BUILT_IN, BuiltIn, Endpoint, Route, Setup, Tenancy};
+use crate::config::{ModelRow, ProviderSection, Secret, Thinking, provider_id};
 use crate::contract::imports::types::ModelInfo;
 use crate::secret::Redactor;
 use crate::{Config, Error, ErrorCode, Result, text};
@@ -19,6 +19,8 @@ pub struct Provider {
     route: Arc<Route>,
     models: Vec<(ModelRow, Arc<Route>)>,
     is_built_in: bool,
+    /// It is asked with a tenant's own key.
+    pub is_tenants: bool,
     /// The harness whose own provider this is.
     pub owner: Option<String>,
 }
@@ -40,20 +42,40 @@ impl Catalog {
         let built_in = BUILT_IN.iter().map(|provider| (provider.id, &unset));
         let configured =
             config.sections.models.providers.iter().map(|(id, section)| (id.as_str(), section));
-        let providers = built_in.chain(configured).map(|(name, section)| {
-            let id = provider_id(name);
-            let built_in = BUILT_IN.iter().find(|provider| provider.id == id);
-            let mut route_of =
-                |row| Arc::new(Setup { config, name, section, built_in, row }.route(redactor));
-            let route = route_of(None);
-            let models = section.models.iter().enumerate().map(|(index, row)| {
-                let is_apart = row.api.is_some() || row.base_url.is_some();
-                (row.clone(), if is_apart { route_of(Some((index, row))) } else { route.clone() })
-            });
-            let (models, is_built_in) = (models.collect(), built_in.is_some());
-            (id.clone(), Arc::new(Provider { id, route, models, is_built_in, owner: None }))
-        });
-        Self { providers: providers.collect(), config_name: config.name().into() }
+        let operators = BTreeMap::from_iter(
+            built_in.chain(configured).map(|(name, section)| (provider_id(name), (name, section))),
+        );
+        let mut providers = BTreeMap::new();
+        let mut add = |config, (name, section), tenancy| {
+            let provider = Provider::new(
+                Setup { config, name, section, tenancy, built_in: None, row: None },
+                redactor,
+            );
+            providers.insert(provider.id.clone(), Arc::new(provider));
+        };
+        operators.values().for_each(|provider| add(config, *provider, Tenancy::Operators));
+
+        if config.is_hosted() {
+            let own = config.own();
+            for BuiltIn { id, key_variable, .. } in
+                BUILT_IN.iter().filter(|provider| own.has_secret(provider.key_variable))
+            {
+                add(
+                    config,
+                    operators[*id],
+                    Tenancy::Key(own, Secret::Text(format!("${{{key_variable}}}"))),
+                );
+            }
+            for (name, section) in &own.sections.models.providers {
+                match (&section.base_url, &section.api_key, operators.get(&provider_id(name))) {
+                    (None, Some(key), Some(theirs)) => {
+                        add(config, *theirs, Tenancy::Key(own, key.clone()))
+                    }
+                    _ => add(own, (name, section), Tenancy::Whole),
+                }
+            }
+        }
+        Self { providers, config_name: config.name().into() }
     }
 
     /// Adds a harness's own provider, unless that name is taken.
@@ -63,8 +85,15 @@ impl Catalog {
         let route = Route { api: None, endpoint: Err(Error::new(ErrorCode::Unsupported, message)) };
         self.providers.entry(id.into()).or_insert_with(|| {
             let (id, owner) = (id.into(), Some(harness.into()));
-            Provider { id, route: route.into(), models: Vec::new(), is_built_in: false, owner }
-                .into()
+            Provider {
+                id,
+                route: route.into(),
+                models: Vec::new(),
+                is_built_in: false,
+                is_tenants: false,
+                owner,
+            }
+            .into()
         });
     }
 
@@ -97,6 +126,9 @@ impl Catalog {
                 self.config_name
             )));
         };
+        if name.contains(char::is_control) {
+            return Err(unknown("a model's name cannot hold a control character".into()));
+        }
         let (row, route) = match provider.models.iter().find(|(row, _)| row.id.trim() == name) {
             Some(listed) => listed.clone(),
             None if provider.is_built_in || provider.models.is_empty() => {
@@ -156,6 +188,20 @@ impl Model {
 }
 
 impl Provider {
+    fn new(mut setup: Setup, redactor: &mut Redactor) -> Self {
+        let id = provider_id(setup.name);
+        setup.built_in = BUILT_IN.iter().find(|provider| provider.id == id);
+        let mut route_of = |row| Arc::new(Setup { row, ..setup.clone() }.route(redactor));
+        let route = route_of(None);
+        let models = setup.section.models.iter().enumerate().map(|(index, row)| {
+            let is_apart = row.api.is_some() || row.base_url.is_some();
+            (row.clone(), if is_apart { route_of(Some((index, row))) } else { route.clone() })
+        });
+        let (models, is_built_in) = (models.collect(), setup.built_in.is_some());
+        let is_tenants = !matches!(setup.tenancy, Tenancy::Operators);
+        Self { id, route, models, is_built_in, is_tenants, owner: None }
+    }
+
     /// Where the user sets this provider's key.
     pub fn key_setting(&self) -> String {
         let setting = format!("models.providers.{}.apiKey", self.id);
@@ -164,4 +210,8 @@ impl Provider {
             false => setting,
         }
     }
+}
+
+pub fn is_built_in(provider: &str) -> bool {
+    BUILT_IN.iter().any(|own| own.id == provider_id(provider))
 }

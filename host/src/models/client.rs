@@ -12,12 +12,13 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 use url::Url;
 
+use super::Tally;
 use super::draft::Draft;
 use super::{Delta, Finished, Model, Request, failure, wire};
 use crate::limits::{Budget, Limits};
 use crate::net::Clients;
 use crate::secret::Redactor;
-use crate::{Error, ErrorCode, Result, Usage, text};
+use crate::{Error, ErrorCode, Result, text};
 
 /// Far more than any provider says about an error.
 const MAX_ERROR_BYTES: usize = 64 << 10;
@@ -39,7 +40,7 @@ impl Client {
         model: &Model,
         request: &Request,
         deltas: &mpsc::Sender<Result<E>>,
-        usage: &mut Usage,
+        tally: &mut Tally,
     ) -> Result<Finished> {
         let endpoint = model.endpoint()?;
         let exchange = async {
@@ -49,12 +50,12 @@ impl Client {
             ]);
             headers.extend(endpoint.headers.clone());
             let body = wire::encode(endpoint.api, model, request).to_string();
-            let response = self.post(&endpoint.url, headers, body.into()).await?;
+            let response = self.post(model, &endpoint.url, headers, body.into(), tally).await?;
             if !response.status().is_success() {
                 let (status, headers) = (response.status(), response.headers().clone());
                 return Err(failure::from_response(status, &headers, &self.excuse(response).await));
             }
-            self.read(model, response, deltas, usage).await
+            self.read(model, response, deltas, tally).await
         };
         let explain =
             |error| self.explain(error, model, model.sees_images() && request.has_images());
@@ -63,15 +64,25 @@ impl Client {
 
     pub(super) async fn post(
         &self,
+        model: &Model,
         url: &Url,
         headers: HeaderMap,
         body: Bytes,
+        tally: &mut Tally,
     ) -> Result<Response> {
-        let http = self.http.trusting(url).await.map_err(|cause| {
+        let http = match model.endpoint().is_ok_and(|endpoint| endpoint.is_foreign) {
+            true => self.http.public().await,
+            false => self.http.trusting(url).await,
+        };
+        let http = http.map_err(|cause| {
             Error::new(ErrorCode::ProviderUnreachable, format!("cannot be reached: {cause:#}"))
         })?;
         let post = http.post(url.clone()).headers(headers).body(body);
-        self.unless_idle(post.send()).await?.map_err(failure::from_transport)
+        // It stays so if this is dropped while it waits.
+        tally.is_underway = true;
+        let sent = self.unless_idle(post.send()).await;
+        tally.is_underway = matches!(&sent, Ok(Ok(response)) if response.status().is_success());
+        sent?.map_err(failure::from_transport)
     }
 
     pub(super) fn explain(&self, error: Error, model: &Model, sent_images: bool) -> Error {
@@ -87,7 +98,7 @@ impl Client {
         model: &Model,
         response: Response,
         deltas: &mpsc::Sender<Result<E>>,
-        usage: &mut Usage,
+        tally: &mut Tally,
     ) -> Result<Finished> {
         let content_type = response.headers().get(CONTENT_TYPE).map(|value| value.as_bytes());
         let mut is_stream =
@@ -106,7 +117,7 @@ impl Client {
             let Some(data) = event else { break };
             is_stream = true;
             let decoded = wire::decode(decoder.as_mut(), &data, &mut draft);
-            *usage = draft.usage;
+            tally.follow(&draft);
             decoded?;
             for delta in draft.deltas.drain(..) {
                 deltas.send(Ok(delta.into())).await.map_err(|_| Error::cancelled())?;

@@ -13,7 +13,7 @@ pub struct BuiltIn {
     pub id: &'static str,
     base_url: &'static str,
     api: Api,
-    api_key: &'static str,
+    pub key_variable: &'static str,
 }
 
 pub const BUILT_IN: [BuiltIn; 2] = [
@@ -21,13 +21,13 @@ pub const BUILT_IN: [BuiltIn; 2] = [
         id: "anthropic",
         base_url: "https://api.anthropic.com",
         api: Api::AnthropicMessages,
-        api_key: "${ANTHROPIC_API_KEY}",
+        key_variable: "ANTHROPIC_API_KEY",
     },
     BuiltIn {
         id: "openai",
         base_url: "https://api.openai.com/v1",
         api: Api::OpenaiResponses,
-        api_key: "${OPENAI_API_KEY}",
+        key_variable: "OPENAI_API_KEY",
     },
 ];
 
@@ -46,6 +46,8 @@ pub struct Endpoint {
     pub url: Url,
     pub headers: HeaderMap,
     pub has_key: bool,
+    /// A tenant chose its address, which must then be a public one.
+    pub is_foreign: bool,
 }
 
 impl Endpoint {
@@ -59,13 +61,24 @@ impl Endpoint {
 }
 
 /// One provider's config, on its way to a [`Route`].
+#[derive(Clone)]
 pub struct Setup<'a> {
     pub config: &'a Config,
     pub name: &'a str,
     pub section: &'a ProviderSection,
+    pub tenancy: Tenancy<'a>,
     pub built_in: Option<&'a BuiltIn>,
     /// A model's row that changes the protocol or the address, and its index.
     pub row: Option<(usize, &'a ModelRow)>,
+}
+
+/// How much of a provider is a tenant's.
+#[derive(Clone)]
+pub enum Tenancy<'a> {
+    Operators,
+    /// The key, from the tenant's config. None of the operator's headers is sent, as one may be a key.
+    Key(&'a Config, Secret),
+    Whole,
 }
 
 impl Setup<'_> {
@@ -103,12 +116,20 @@ impl Setup<'_> {
             };
             headers.entry(name).or_insert(self.header_value("apiKey", &value)?);
         }
-        Ok(Endpoint { api, url, headers, has_key })
+        Ok(Endpoint {
+            api,
+            url,
+            headers,
+            has_key,
+            is_foreign: matches!(self.tenancy, Tenancy::Whole),
+        })
     }
 
     fn own_headers(&self, redactor: &mut Redactor) -> Result<HeaderMap> {
         let mut headers = HeaderMap::new();
-        for (name, value) in &self.section.headers {
+        for (name, value) in
+            self.section.headers.iter().filter(|_| !matches!(self.tenancy, Tenancy::Key(..)))
+        {
             let name: HeaderName = name
                 .trim()
                 .parse()
@@ -123,11 +144,19 @@ impl Setup<'_> {
     }
 
     fn key(&self) -> Result<Option<String>> {
-        let usual = self.built_in.map(|provider| Secret::Text(provider.api_key.into()));
+        let usual =
+            self.built_in.map(|provider| Secret::Text(format!("${{{}}}", provider.key_variable)));
         let secret = self.section.api_key.as_ref().or(usual.as_ref());
-        let key = secret.map(|secret| self.config.reveal(secret)).transpose();
+        let key = match &self.tenancy {
+            Tenancy::Key(own, secret) => own.reveal(secret).map(Some),
+            _ => secret.map(|secret| self.config.reveal(secret)).transpose(),
+        };
         let key = key.map_err(|why| match why {
-            Unresolved::Unset(_) => Error::new(
+            Unresolved::Unset(_) if self.config.is_hosted() => Error::new(
+                ErrorCode::MissingKey,
+                format!("provider `{}` has no key; ask the operator, or bring your own", self.name),
+            ),
+            Unresolved::Unset(_) | Unresolved::NoSecret(_) | Unresolved::Sealed(..) => Error::new(
                 ErrorCode::MissingKey,
                 format!("provider `{}` needs a key, and {why}", self.name),
             ),

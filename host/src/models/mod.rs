@@ -6,6 +6,7 @@ mod draft;
 mod endpoint;
 mod failure;
 mod proxy;
+mod tally;
 pub mod vetting;
 mod wire;
 
@@ -13,10 +14,11 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-pub use self::catalog::{Catalog, Model};
+pub use self::catalog::{Catalog, Model, is_built_in};
 pub use self::client::Client;
 pub use self::draft::{Delta, Finished, Stop};
 pub use self::proxy::{Caller, Proxied};
+pub use self::tally::Tally;
 pub use self::wire::outline::Outline;
 use crate::message::BYTES_IN_A_TOKEN;
 use crate::{Content, Message, ToolResult};

@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use url::Url;
 
+use super::Tally;
 use super::draft::Draft;
 use super::{Client, Model, failure, wire};
 use crate::config::Api;
-use crate::{Block, Error, ErrorCode, Result, Usage};
+use crate::{Block, Error, ErrorCode, Result};
 
 /// These are about one connection, or choose an account.
 const WITHHELD_HEADERS: [&str; 13] = [
@@ -51,6 +52,13 @@ pub struct Caller {
 }
 
 impl Proxied {
+    /// An estimate, which leaves out pictures.
+    pub fn tokens(&self) -> usize {
+        let pieces = self.body.split(|byte| *byte == b'"');
+        let text = pieces.filter(|piece| !piece.starts_with(b"data:image/"));
+        text.map(<[u8]>::len).sum::<usize>() / crate::message::BYTES_IN_A_TOKEN
+    }
+
     /// Those of a program's headers that the provider gets.
     pub fn headers_from(given: &HeaderMap, is_on_login: bool) -> HeaderMap {
         let passes = |name: &HeaderName| {
@@ -90,11 +98,18 @@ impl Client {
         &self,
         request: &Proxied,
         caller: &mut Caller,
-        usage: &mut Usage,
+        tally: &mut Tally,
     ) -> Result<Vec<Block>> {
         let exchange = async {
-            let response =
-                self.post(&request.url, request.headers.clone(), request.body.clone()).await?;
+            let response = self
+                .post(
+                    &request.model,
+                    &request.url,
+                    request.headers.clone(),
+                    request.body.clone(),
+                    tally,
+                )
+                .await?;
             let (status, mut headers) = (response.status(), response.headers().clone());
             headers = only(&headers, |name| {
                 name.as_str().starts_with("x-") || name == "content-type" || name == "retry-after"
@@ -116,8 +131,8 @@ impl Client {
             }
             caller.start(status, headers);
             match request.is_streamed {
-                true => self.pass_events(response, caller, usage).await,
-                false => self.pass_whole(response, caller, usage).await.map(|()| Vec::new()),
+                true => self.pass_events(response, caller, tally).await,
+                false => self.pass_whole(response, caller, tally).await.map(|()| Vec::new()),
             }
         };
         exchange.await.map_err(|error| match error.code() {
@@ -135,14 +150,14 @@ impl Client {
         &self,
         response: reqwest::Response,
         caller: &mut Caller,
-        usage: &mut Usage,
+        tally: &mut Tally,
     ) -> Result<Vec<Block>> {
         let mut events = Box::pin(self.events(response, Arc::default()));
         let (mut decoder, mut draft) = (wire::decoder(Api::OpenaiResponses), Draft::default());
         while let Some(mut data) = self.unless_idle(events.next()).await?.transpose()? {
             self.redactor.redact(&mut data);
             let decoded = wire::decode(decoder.as_mut(), &data, &mut draft);
-            *usage = draft.usage;
+            tally.follow(&draft);
             draft.deltas.clear();
             let event = format!("data: {}\n\n", data.replace('\n', "\ndata: "));
             if draft.is_closed || decoded.is_err() {
@@ -159,14 +174,14 @@ impl Client {
         &self,
         response: reqwest::Response,
         caller: &mut Caller,
-        usage: &mut Usage,
+        tally: &mut Tally,
     ) -> Result<()> {
         let (mut chunks, mut body) = (Box::pin(self.chunks(response)), Vec::new());
         while let Some(chunk) = self.unless_idle(chunks.next()).await? {
             body.extend(chunk?);
         }
         let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
-        *usage = wire::openai_usage(&reply["usage"], "input_tokens", "output_tokens");
+        tally.usage = wire::openai_usage(&reply["usage"], "input_tokens", "output_tokens");
         caller.last_piece = String::from_utf8_lossy(&body).into();
         Ok(())
     }

@@ -45,8 +45,7 @@ impl Resolve for PublicOnly {
             let public: Vec<SocketAddr> = found.filter(|found| is_public(found.ip())).collect();
             if public.is_empty() {
                 return Err(
-                    "it has a private address, which only `origins` in the plugin's entry \
-                            can allow"
+                    "it has a private address, which only the operator can allow, for a plugin with `origins`"
                         .into(),
                 );
             }

@@ -174,7 +174,7 @@ async fn in_time<T>(limits: &Limits, work: impl Future<Output = Result<T>>) -> R
     tokio::time::timeout(limit.duration(), work).await.map_err(late)?
 }
 
-fn is_private_literal(url: &Url) -> bool {
+pub(super) fn is_private_literal(url: &Url) -> bool {
     match url.host() {
         Some(Host::Ipv4(literal)) => !address::is_public(literal.into()),
         Some(Host::Ipv6(literal)) => !address::is_public(literal.into()),

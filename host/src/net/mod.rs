@@ -39,7 +39,7 @@ impl Clients {
     }
 
     /// Reaches only public addresses. It takes no proxy, which would do the resolving.
-    async fn public(&self) -> anyhow::Result<&Client> {
+    pub async fn public(&self) -> anyhow::Result<&Client> {
         self.get(&self.public, |client| {
             client.no_proxy().dns_resolver(Arc::new(address::PublicOnly))
         })
@@ -63,11 +63,17 @@ impl Clients {
     }
 }
 
-/// Call this before any library makes a client.
+/// Chooses the cryptography of TLS, unless that is done. Call it before another library makes an
+/// HTTP client.
 pub fn prepare_tls() {
     // Fails only if the embedding program has chosen a provider, which then serves.
     #[expect(deprecated, reason = "ring builds in seconds, where aws-lc takes minutes")]
     let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// Whether it is HTTPS, to a public address or to a name, which is checked when it is looked up.
+pub fn may_be_public(url: &Url) -> bool {
+    url.scheme() == "https" && !is_loopback(url) && !fetch::is_private_literal(url)
 }
 
 pub fn is_loopback(url: &Url) -> bool {

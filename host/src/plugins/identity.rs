@@ -5,18 +5,19 @@ use std::sync::Arc;
 use serde_json::Value;
 use url::Url;
 
-use super::manifest::Manifest;
+use super::Offer;
 use crate::config::{KeyPath, PluginEntry};
 use crate::net::{Clients, Web};
 use crate::sandbox::Identity;
 use crate::{Config, Result, text};
 
 pub fn identity(
-    manifest: &Manifest,
+    offer: &Offer,
     entry: &PluginEntry,
     config: &Config,
     clients: &Arc<Clients>,
 ) -> Result<Identity> {
+    let manifest = &offer.package.manifest;
     let path = KeyPath::from(["plugins", "entries", &manifest.id]);
     let mut grants = manifest.grants.clone();
     grants.conversation &= entry.hooks.allow_conversation_access != Some(false);
@@ -52,5 +53,12 @@ pub fn identity(
     };
     let (limits, config) =
         (config.sections.limits.clone(), Value::Object(entry.config.clone()).to_string());
-    Ok(Identity { id: manifest.id.clone(), grants, config, web, limits })
+    Ok(Identity {
+        id: manifest.id.clone(),
+        grants,
+        config,
+        web,
+        limits,
+        account: offer.account.clone(),
+    })
 }

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::package::{Package, read_file};
 use super::signature::{self, Signer};
 use crate::config::Switch;
+use crate::quota::Account;
 use crate::storage::{Installation, Storage};
 use crate::{Config, Result, TenantId};
 
@@ -46,11 +47,13 @@ pub struct Offer {
     /// Its file, which agents must not change.
     pub file: Option<PathBuf>,
     pub installation: Option<Arc<Installation>>,
+    /// The tenant that pays for its every call.
+    pub account: Option<Arc<Account>>,
 }
 
 impl Offer {
     pub fn new(package: Package, origin: Origin) -> Self {
-        Self { package: package.into(), origin, file: None, installation: None }
+        Self { package: package.into(), origin, file: None, installation: None, account: None }
     }
 
     pub fn bundled() -> Result<Vec<Self>> {
@@ -109,8 +112,13 @@ impl Offer {
         &self.package.manifest.id
     }
 
+    /// The operator's config has no say in a tenant's plugins, and gives them nothing.
+    pub fn governed_by<'a>(&self, config: &'a Config) -> &'a Config {
+        if self.origin == Origin::Tenant { config.own() } else { config }
+    }
+
     pub fn switched_off(&self, config: &Config) -> Option<Switch> {
-        let plugins = &config.sections.plugins;
+        let plugins = &self.governed_by(config).sections.plugins;
         if self.installation.as_ref().is_some_and(|own| !own.enabled) {
             return Some(Switch::Command);
         }

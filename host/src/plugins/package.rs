@@ -98,6 +98,11 @@ impl Package {
         })
     }
 
+    /// Whether its code is part of this binary.
+    pub fn is_bundled(&self) -> bool {
+        matches!(&self.place, Place::Memory(component) if matches!(**component, Cow::Borrowed(_)))
+    }
+
     pub fn exports(&self, interface: &str) -> bool {
         self.exports.iter().any(|export| export == interface)
     }

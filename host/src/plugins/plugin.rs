@@ -91,8 +91,9 @@ impl Plugin {
     pub async fn code(&self) -> Result<Code> {
         self.fault.clone().map_or(Ok(()), Err)?;
         let load = async || {
-            let (digest, is_own) = (self.package.digest(), self.origin == Origin::Bundled);
-            match self.sandbox.load(digest, self.package.component(), is_own, self.limits()).await {
+            let (digest, is_own) = (self.package.digest(), self.package.is_bundled());
+            let (component, account) = (self.package.component(), self.identity.account.as_ref());
+            match self.sandbox.load(digest, component, is_own, account, self.limits()).await {
                 // The machine's faults may pass, and the plugin's will not.
                 Err(error)
                     if matches!(error.code(), ErrorCode::StorageFailed | ErrorCode::Internal) =>

@@ -20,6 +20,8 @@ pub struct Registry {
     pub files: Vec<PathBuf>,
     pub context_engine: Option<Arc<Plugin>>,
     pub warnings: Vec<String>,
+    /// Those that are a tenant's to mend.
+    pub own_warnings: Vec<String>,
 }
 
 impl Registry {
@@ -31,6 +33,9 @@ impl Registry {
     ) -> Result<Self> {
         let mut registry = Self::of(config, offers, sandbox, clients)?;
         registry.check_entries(config)?;
+        if config.is_hosted() {
+            registry.check_tenants_entries(config.own())?;
+        }
         Ok(registry)
     }
 
@@ -43,6 +48,13 @@ impl Registry {
     ) -> Result<Self> {
         let mut registry = Self::default();
         for offer in offers {
+            if registry.plugins.contains_key(offer.id()) && offer.account.is_some() {
+                let id = offer.id();
+                let message = format!(
+                    "the operator now has a plugin `{id}` too; DELETE /v1/plugins/{id} removes yours"
+                );
+                return Err(Error::new(crate::ErrorCode::Conflict, message));
+            }
             if registry.plugins.contains_key(offer.id()) {
                 let message = format!(
                     "two plugins have the id `{}`; remove one, or change its id",
@@ -51,7 +63,21 @@ impl Registry {
                 return Err(config.error_at(&["plugins", "load", "paths"], message));
             }
             let plugin = Plugin::new(&offer, config, sandbox, clients)?;
-            registry.warnings.extend(plugin.fault.iter().map(Error::to_string));
+            let warnings = if offer.account.is_some() {
+                &mut registry.own_warnings
+            } else {
+                &mut registry.warnings
+            };
+            warnings.extend(plugin.fault.iter().map(Error::to_string));
+            let is_bundled_hook =
+                offer.origin == Origin::Bundled && plugin.manifest().harness.is_none();
+            if is_bundled_hook
+                && config.is_hosted()
+                && config.own().sections.plugins.entries.contains_key(offer.id())
+            {
+                let second = Plugin::second(&offer, config, sandbox, clients)?;
+                registry.plugins.insert(second.id().into(), second.into());
+            }
             registry.files.extend(offer.file);
             registry.plugins.insert(plugin.id().into(), plugin.into());
         }
@@ -68,10 +94,6 @@ impl Registry {
         self.plugins.values().filter(|plugin| plugin.manifest().harness.is_some())
     }
 
-    pub fn get(&self, id: &str) -> Option<&Arc<Plugin>> {
-        self.plugins.get(id)
-    }
-
     /// Loads the installed plugins that a turn may call at any point, which an update could
     /// otherwise take away under it. Their failures are for those calls to report.
     pub async fn hold_installed(&self) {
@@ -86,6 +108,11 @@ impl Registry {
     }
 
     fn choose_context_engine(&mut self, config: &Config) -> Result<()> {
+        let has_chosen = config.own().sections.plugins.slots.context_engine.is_some();
+        let has_own = self.enabled().any(|plugin| {
+            plugin.origin == Origin::Tenant && plugin.manifest().context_engine.is_some()
+        });
+        let config = if has_chosen || has_own { config.own() } else { config };
         let error =
             |message: &str| config.error_at(&["plugins", "slots", "contextEngine"], message);
         let engines = self.enabled().filter(|plugin| plugin.manifest().context_engine.is_some());
@@ -109,19 +136,42 @@ impl Registry {
         Ok(())
     }
 
+    fn check_tenants_entries(&mut self, own: &Config) -> Result<()> {
+        for id in own.sections.plugins.entries.keys() {
+            let error = |message| own.error_at(&["plugins", "entries", id], message);
+            match self.plugins.get(&format!("{id}:tenant")).or(self.plugins.get(id)) {
+                Some(plugin) if plugin.origin == Origin::Tenant && !id.contains(':') => {}
+                Some(_) => {
+                    return Err(error(
+                        "this is the operator's plugin, whose settings a tenant cannot change",
+                    ));
+                }
+                None => self.own_warnings.push(error("there is no such plugin yet").to_string()),
+            }
+        }
+        Ok(())
+    }
+
     fn check_entries(&mut self, config: &Config) -> Result<()> {
         for (id, entry) in &config.sections.plugins.entries {
-            if self.plugins.contains_key(id) {
+            let governed = self
+                .plugins
+                .values()
+                .filter(|plugin| plugin.origin != Origin::Tenant || !config.is_hosted());
+            let mut known = governed.map(|plugin| plugin.id());
+            if known.clone().any(|known| known == id) {
                 continue;
             }
             let error = |message: &str| config.error_at(&["plugins", "entries", id], message);
-            if let Some(meant) = self.plugins.keys().find(|known| is_near_miss(id, known)) {
-                return Err(error(&format!("there is no such plugin; did you mean `{meant}`?")));
+            if let Some(meant) = known.find(|known| is_near_miss(id, known)) {
+                return Err(error(&format!(
+                    "there is no such plugin; did you mean `{meant}`? If not, remove this entry"
+                )));
             }
             if entry.required {
                 return Err(error(
                     "this required plugin is missing; run `headstall plugin install`, or add its file to \
- plugins.load.paths",
+                     plugins.load.paths",
                 ));
             }
             self.warnings

@@ -6,10 +6,11 @@ use serde_json::Value;
 
 use super::identity::identity;
 use super::package::Package;
-use super::{Offer, Plugin, invalid};
+use super::{Offer, Origin, Plugin, invalid};
 use crate::config::{PluginEntry, Switch};
 use crate::net::Clients;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Identity, Sandbox};
+use crate::storage::Installation;
 use crate::{Config, Error, Result, text};
 
 impl Plugin {
@@ -19,11 +20,17 @@ impl Plugin {
         sandbox: &Arc<Sandbox>,
         clients: &Arc<Clients>,
     ) -> Result<Self> {
-        let (id, switched_off) = (offer.id(), offer.switched_off(config));
+        let (id, switched_off, config) =
+            (offer.id(), offer.switched_off(config), offer.governed_by(config));
         let entry = config.sections.plugins.entries.get(id).filter(|_| switched_off.is_none());
         let entry = entry.cloned().unwrap_or_default();
         let fault = match switched_off {
-            None => fault_of(offer, &entry, config)?,
+            // An installed plugin that cannot run yet holds up no other.
+            None if offer.installation.is_some() && entry.config.is_empty() => offer.fault(config),
+            None => {
+                check_settings(&offer.package, &entry.config.clone().into(), config)?;
+                offer.fault(config)
+            }
             // A gate is switched off by name or not at all.
             Some(switch @ (Switch::Allow | Switch::All)) if offer.package.manifest.is_gate() => {
                 let message = format!(
@@ -37,13 +44,29 @@ impl Plugin {
             Some(_) => None,
         };
         Ok(Self {
-            identity: identity(&offer.package.manifest, &entry, config, clients)?.into(),
+            identity: identity(offer, &entry, config, clients)?.into(),
             package: offer.package.clone(),
             sandbox: sandbox.clone(),
             origin: offer.origin,
             switched_off,
             entry,
             fault,
+        })
+    }
+
+    /// A tenant's own use of a bundled hook, under another id beside the operator's.
+    pub(super) fn second(
+        offer: &Offer,
+        config: &Config,
+        sandbox: &Arc<Sandbox>,
+        clients: &Arc<Clients>,
+    ) -> Result<Self> {
+        let offer = Offer { origin: Origin::Tenant, ..offer.clone() };
+        let plugin = Self::new(&offer, config, sandbox, clients)?;
+        let identity = identity(&offer, &plugin.entry, config.own(), clients)?;
+        Ok(Self {
+            identity: Identity { id: format!("{}:tenant", offer.id()), ..identity }.into(),
+            ..plugin
         })
     }
 
@@ -55,7 +78,7 @@ impl Plugin {
         clients: &Arc<Clients>,
     ) -> Result<Self> {
         let entry = PluginEntry::default();
-        let mut identity = identity(&offer.package.manifest, &entry, config, clients)?;
+        let mut identity = identity(offer, &entry, config, clients)?;
         identity.web.hosts.clear();
         let (package, sandbox) = (offer.package.clone(), sandbox.clone());
         Ok(Self {
@@ -70,22 +93,24 @@ impl Plugin {
     }
 }
 
-/// What keeps an installed plugin from running, and no other.
-fn fault_of(offer: &Offer, entry: &PluginEntry, config: &Config) -> Result<Option<Error>> {
-    let settings = check_settings(&offer.package, &entry.config.clone().into(), config);
-    let Some(installed) = &offer.installation else { return settings.map(|()| None) };
-    let (id, signer) = (offer.id(), installed.current.signer.as_deref());
-    if config.sections.plugins.signed_only && config.signer_name(signer).is_none() {
-        return Ok(Some(invalid(format!(
-            "plugin `{id}` was not signed by one of plugins.trustedKeys, and plugins.signedOnly is \
-             set; install a signed build, or remove it"
-        ))));
-    }
-    match settings {
-        Err(error) if entry.config.is_empty() => {
-            Ok(Some(error.map_message(|cause| format!("plugin `{id}` needs settings: {cause}"))))
+impl Offer {
+    /// What keeps it from running under `config`.
+    pub fn fault(&self, config: &Config) -> Option<Error> {
+        let (id, config) = (self.id(), self.governed_by(config));
+        let is_unsigned =
+            |own: &Arc<Installation>| config.signer_name(own.current.signer.as_deref()).is_none();
+        if config.sections.plugins.signed_only
+            && self.installation.as_ref().is_some_and(is_unsigned)
+        {
+            return Some(invalid(format!(
+                "plugin `{id}` was not signed by one of plugins.trustedKeys, and plugins.signedOnly \
+                 is set; install a signed build, or remove it"
+            )));
         }
-        settings => settings.map(|()| None),
+        let settings = config.sections.plugins.entries.get(id).map(|entry| entry.config.clone());
+        let fault =
+            check_settings(&self.package, &settings.unwrap_or_default().into(), config).err();
+        Some(fault?.map_message(|cause| format!("plugin `{id}` needs settings: {cause}")))
     }
 }
 

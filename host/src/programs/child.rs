@@ -3,7 +3,7 @@
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
@@ -17,10 +17,10 @@ use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::bridge::Bridge;
-use super::{Berth, Credentials, ProgramHome, Programs, helper};
+use super::{Berth, Credentials, ProgramHome, Programs, Tenure, helper};
 use crate::config::Unjailed;
 use crate::ids::random_hex;
-use crate::jail::{Complaints, Install, JAILED_HOME, Job, Loan, Running};
+use crate::jail::{Complaints, Install, JAILED_HOME, Jail, Job, Loan, Running};
 use crate::limits::Mib;
 use crate::plugins::find_program;
 use crate::{Error, ErrorCode, Result};
@@ -53,6 +53,10 @@ pub struct Child {
     pub helper: PathBuf,
     pub unjailed_because: Option<String>,
     running: Mutex<Option<Running>>,
+    tenure: Tenure,
+    /// A new jail comes with each change of the operator's config or plugins.
+    jail: Weak<Jail>,
+    pub(super) watcher: OnceLock<AbortOnDropHandle<Option<()>>>,
     input: mpsc::UnboundedSender<(String, OwnedSemaphorePermit)>,
     /// In bytes, for lines that it has not read yet.
     room: Arc<Semaphore>,
@@ -69,12 +73,17 @@ impl Programs {
         berth: &Berth<'_>,
         launch: Launch,
         home: ProgramHome,
+        tenure: Tenure,
     ) -> anyhow::Result<Child> {
-        let Berth { config, plugin, workspace, .. } = *berth;
+        let Berth { config, jail, plugin, workspace, .. } = *berth;
         let settings = plugin.manifest().programs.get(&launch.name).context("it is not granted")?;
-        let bwrap = self.jail.bwrap(workspace).await;
+        let bwrap = jail.bwrap(workspace).await;
         if let Err(why) = &bwrap {
             let exec = &config.sections.tools.exec;
+            ensure!(
+                !config.is_hosted(),
+                "this gateway has no jail for programs; choose runtime `pi`"
+            );
             ensure!(exec.unjailed != Unjailed::Deny, "{why}, and tools.exec.unjailed is \"deny\"");
             plugin.require_trust(why)?;
         }
@@ -106,7 +115,7 @@ impl Programs {
         theirs.set_nonblocking(false)?;
         let words =
             [helper.clone().into(), "helper".into(), "launch".into(), install.program.into()];
-        let mut running = self.jail.start(Job {
+        let mut running = jail.start(Job {
             words: words.into_iter().chain(launch.arguments.iter().map(Into::into)).collect(),
             environment,
             read_only: install.read_only,
@@ -143,6 +152,9 @@ impl Programs {
             room: Semaphore::new(2 * line_limit.bytes()).into(),
             output: FramedRead::new(output, lines).into(),
             _writer: AbortOnDropHandle::new(writer),
+            jail: Arc::downgrade(jail),
+            watcher: OnceLock::new(),
+            tenure,
             launch,
             helper,
             input,
@@ -153,6 +165,10 @@ impl Programs {
 }
 
 impl Child {
+    pub(super) fn suits(&self, berth: &Berth) -> bool {
+        self.jail.as_ptr() == Arc::as_ptr(berth.jail) && self.tenure.holds()
+    }
+
     pub fn is_running(&self) -> bool {
         self.running.lock().as_mut().is_some_and(Running::is_alive)
     }
@@ -186,5 +202,6 @@ impl Child {
         drop(self.running.lock().take());
         // Its stderr closes once the last of its processes is gone.
         self.complaints.last_words().await;
+        self.tenure.give_up();
     }
 }

@@ -65,6 +65,12 @@ impl Login {
         provider: &str,
         agent: Option<&str>,
     ) -> Result<Self> {
+        if services.config.is_hosted() {
+            return Err(Error::new(
+                ErrorCode::Denied,
+                "a gateway's tenant cannot sign in; give it a key of its own",
+            ));
+        }
         let (agent, provider) = (&services.config.agent(agent)?.id, provider_id(provider));
         let of = |plugin: &Arc<Plugin>| {
             let (program, settings) = plugin.manifest().login(&provider)?;

@@ -6,27 +6,31 @@ pub mod helper;
 mod home;
 mod login;
 mod payer;
+mod tenure;
 mod tunnel;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
+use tokio_util::task::AbortOnDropHandle;
 
 pub use self::bridge::{Backstage, Sponsor};
 pub use self::child::{Child, Launch};
 use self::home::ProgramHome;
 pub use self::login::{Credentials, Login};
 pub use self::payer::Payer;
+use self::tenure::Tenure;
 use crate::ids::SessionKey;
 use crate::jail::Jail;
 use crate::plugins::{Plugin, find_program};
 use crate::pool::Pool;
+use crate::storage::Storage;
 use crate::workspace::Workspace;
-use crate::{Config, Error, ErrorCode, Home, Result};
+use crate::{Config, Error, ErrorCode, Home, Result, TenantId};
 
 pub struct Programs {
-    jail: Arc<Jail>,
+    storage: Storage,
     home: Home,
     /// The `headstall` program, if the embedder has said where it is.
     helper: Option<PathBuf>,
@@ -37,15 +41,16 @@ pub struct Programs {
 /// Whose program it is, and where it runs.
 pub struct Berth<'a> {
     pub config: &'a Config,
+    pub jail: &'a Arc<Jail>,
     pub key: &'a SessionKey,
     pub plugin: &'a Arc<Plugin>,
     pub workspace: &'a Workspace,
 }
 
 impl Programs {
-    pub fn new(config: &Config, jail: Arc<Jail>, home: Home, helper: Option<PathBuf>) -> Self {
+    pub fn new(config: &Config, storage: Storage, home: Home, helper: Option<PathBuf>) -> Self {
         let kept = Pool::new(config.sections.limits.program_idle_ms.duration());
-        Self { jail, home, helper, kept }
+        Self { storage, home, helper, kept }
     }
 
     /// The child, and whether it is new.
@@ -67,13 +72,27 @@ impl Programs {
             .map_err(unavailable)?;
 
         if let Some(kept) = self.kept.get(&slot) {
-            if kept.launch == launch && kept.is_running() {
+            if kept.launch == launch && kept.suits(berth) && kept.is_running() {
                 return Ok((kept, false));
             }
             kept.stop().await;
         }
-        let child = self.start(berth, launch, home).await.map_err(unavailable)?;
-        Ok((self.kept.put(slot, child), true))
+        let tenure =
+            Tenure::claim(&home, &self.storage, berth.key).await.map_err(Error::internal)?;
+        let child = self.start(berth, launch, home, tenure).await.map_err(unavailable)?;
+        let child = self.kept.put(slot, child);
+        let watch = tenure::yield_to_others(
+            Arc::downgrade(&child),
+            self.storage.clone(),
+            berth.key.clone(),
+        );
+        child.watcher.get_or_init(|| AbortOnDropHandle::new(tokio::spawn(watch)));
+        Ok((child, true))
+    }
+
+    /// Ends a tenant's programs that no turn is using.
+    pub fn release_idle(&self, tenant: &TenantId) {
+        self.kept.remove_idle_where(|(session, ..)| session.tenant == *tenant);
     }
 
     /// Ends a session's programs.

@@ -35,6 +35,9 @@ impl Services {
         }
         let provider = &model.provider.id;
         let signed_in = |plugin| Credentials::find(&self.home, tenant, agent, plugin, provider);
+        if self.config.is_hosted() {
+            return model.endpoint().map(|_| Payer::Key);
+        }
         let auth = self.config.provider(provider).and_then(|(_, section)| section.auth);
         match (auth, signed_in(harness)) {
             (Some(Auth::Oauth) | None, Some(login)) => return Ok(Payer::Login(login)),

@@ -45,6 +45,11 @@ impl Asker {
                 .insert(fingerprint, Timestamp::now() + self.limits.approval_memory_ms.duration());
             site.storage.note(&site.key, REMEMBERED, &remembered).await?;
         }
+        let (answer, missing) = (heard.as_ref().ok(), heard.as_ref().err());
+        site.audit(
+            "approval",
+            json!({ "tool": call.name, "call": call.id, "answer": answer, "missing": missing }),
+        );
         let heard = heard.map(|answer| matches!(answer, Answer::AllowOnce | Answer::AllowAlways));
         outlet.send(Event::Approval { call_id: call.id.clone(), approved: heard == Ok(true) });
         Ok(heard)

@@ -89,7 +89,12 @@ impl Asker {
             outcome = posted.answered() => outcome.map(|()| Err("the answer was lost"))?,
             () = tokio::time::sleep(patience.duration()) => Err("the user did not answer in time"),
         };
-        let stored = posted.close().await?.map(|json| serde_json::from_str(&json));
+        let opened = |stored: String| match hex::decode(&stored) {
+            Ok(sealed) => site.storage.unseal(&site.key.tenant, &id, &sealed),
+            Err(_) => Ok(stored),
+        };
+        let stored =
+            posted.close().await?.map(opened).transpose()?.map(|json| serde_json::from_str(&json));
         let heard = stored.transpose().map_err(Error::internal)?.map_or(heard, Ok);
         let heard = heard.and_then(|answer| {
             question.topic.check(&answer).map(|()| answer).or(Err("the answer did not fit"))

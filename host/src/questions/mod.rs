@@ -19,7 +19,7 @@ use crate::{Error, ErrorCode, Result, SessionId, TenantId, ToolCall};
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 
 /// Something that a turn is waiting to hear from its user.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Question {
     /// Unique to it.
@@ -27,6 +27,7 @@ pub struct Question {
     /// The turn's session.
     pub session: SessionId,
     /// When the turn stops waiting.
+    #[schemars(with = "String")]
     pub expires: Timestamp,
     /// What is asked.
     #[serde(flatten)]
@@ -34,7 +35,7 @@ pub struct Question {
 }
 
 /// What a [`Question`] asks.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Topic {
@@ -69,7 +70,7 @@ pub struct Field {
 }
 
 /// What a user says to a [`Question`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Answer {
@@ -106,21 +107,26 @@ impl Questions<'_> {
         self.list().await?.into_iter().find(|open| open.id == id.trim()).ok_or_else(not_open)
     }
 
-    /// The first answer counts. A secret one reaches only a turn of this [`Host`](crate::Host).
+    /// The first answer counts. A secret one reaches only a turn of this [`Host`](crate::Host), but for
+    /// replicas on PostgreSQL, between which it passes sealed.
     pub async fn answer(&self, id: &str, answer: Answer) -> Result<()> {
         let Question { id, topic, .. } = self.get(id).await?;
         topic.check(&answer)?;
         let is_secret = matches!((&topic, &answer), (Topic::Input { fields }, Answer::Values(_)) if fields.iter().any(|field| field.secret));
-        let is_taken = if is_secret {
-            let line = self.lines.0.lock().remove(&id).ok_or_else(|| {
-                Error::invalid_input(
+        let json = serde_json::to_string(&answer).map_err(Error::internal)?;
+        let line = is_secret.then(|| self.lines.0.lock().remove(&id));
+        let is_taken = match line {
+            None => self.storage.answer(self.tenant, &id, json).await?,
+            Some(Some(line)) => line.send(answer).is_ok(),
+            Some(None) if self.storage.is_distributed => {
+                let sealed = hex::encode(self.storage.seal(self.tenant, &id, &json)?);
+                self.storage.answer(self.tenant, &id, sealed).await?
+            }
+            Some(None) => {
+                return Err(Error::invalid_input(
                     "a secret is never stored, so give it where the turn is running",
-                )
-            })?;
-            line.send(answer).is_ok()
-        } else {
-            let json = serde_json::to_string(&answer).map_err(Error::internal)?;
-            self.storage.answer(self.tenant, &id, json).await?
+                ));
+            }
         };
         is_taken.then_some(()).ok_or_else(not_open)
     }

@@ -13,9 +13,13 @@ use wasmtime::Engine;
 
 use crate::Error;
 use crate::limits::Millis;
+use crate::quota::Account;
 
 /// How long a guest may hold a thread before other tasks get their turn.
 const TICK: Duration = Duration::from_millis(1);
+
+/// A call that has used less is no cause of its tenant's being over its quota, and may end.
+const SHORT_CALL: Duration = Duration::from_millis(100);
 
 /// Advances the engine's epoch, but only while a guest runs, so that an idle host sleeps.
 pub struct Ticker {
@@ -52,6 +56,7 @@ impl Ticker {
         &self,
         guest: impl Future<Output = wasmtime::Result<T>>,
         limit: Millis,
+        account: Option<&Account>,
     ) -> wasmtime::Result<T> {
         let mut guest = pin!(guest);
         let mut used = Duration::ZERO;
@@ -60,13 +65,19 @@ impl Ticker {
             self.thread.unpark();
             let start = thread_cpu_time();
             let poll = guest.as_mut().poll(context);
-            used += thread_cpu_time().saturating_sub(start);
+            let spent = thread_cpu_time().saturating_sub(start);
+            used += spent;
+            account.inspect(|account| account.count_cpu(spent));
             self.state.running_guests.fetch_sub(1, Ordering::SeqCst);
             if poll.is_pending() && used > limit.duration() {
                 let error = Error::limit(format!("used over {limit} of CPU time"), "pluginCpuMs");
                 return Poll::Ready(Err(error.into()));
             }
-            poll
+            match account.filter(|_| poll.is_pending() && used > SHORT_CALL).map(Account::check_cpu)
+            {
+                Some(Err(error)) => Poll::Ready(Err(error.into())),
+                _ => poll,
+            }
         })
         .await
     }

@@ -13,6 +13,7 @@ use super::memory::MemoryLimiter;
 use super::{Site, TurnServices};
 use crate::limits::Limits;
 use crate::net::Web;
+use crate::quota::Account;
 use crate::{Error, ErrorCode, text};
 
 /// Enough for a panic message or a traceback, which is all that stderr is read for.
@@ -46,6 +47,8 @@ pub struct Identity {
     pub config: String,
     pub web: Web,
     pub limits: Limits,
+    /// Present for a tenant's own plugin.
+    pub account: Option<Arc<Account>>,
 }
 
 pub struct Guest {
@@ -66,6 +69,7 @@ impl Guest {
         turn: Option<Arc<dyn TurnServices>>,
         site: Option<Arc<Site>>,
         last_words: LastWords,
+        account: Option<&Arc<Account>>,
     ) -> Self {
         let limits = &plugin.limits;
         let wasi = WasiCtx::builder()
@@ -77,7 +81,8 @@ impl Guest {
             .build();
         let mut table = ResourceTable::new();
         table.set_max_capacity(limits.plugin_handles.get());
-        let (log_bytes_left, memory) = (limits.plugin_log_kib.bytes(), MemoryLimiter::new(limits));
+        let (log_bytes_left, memory) =
+            (limits.plugin_log_kib.bytes(), MemoryLimiter::new(limits, account));
         let http_slots = Semaphore::new(limits.plugin_http_streams.get()).into();
         Self { plugin, turn, site, http_slots, log_bytes_left, last_words, table, wasi, memory }
     }

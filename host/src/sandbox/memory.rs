@@ -1,8 +1,11 @@
 //! Caps a guest's memories and tables in sum; wasmtime's own limiter caps each alone.
 
+use std::sync::Arc;
+
 use wasmtime::ResourceLimiter;
 
 use crate::limits::{Budget, Limits};
+use crate::quota::{Account, Resource, Share};
 
 /// A component made by componentize-py, the largest known, has some dozens of core instances.
 const MAX_INSTANCES: usize = 500;
@@ -12,12 +15,14 @@ const MAX_MEMORIES: usize = 16;
 pub struct MemoryLimiter {
     bytes: Budget,
     table_elements: Budget,
+    share: Option<Share>,
 }
 
 impl MemoryLimiter {
-    pub fn new(limits: &Limits) -> Self {
+    pub fn new(limits: &Limits, account: Option<&Arc<Account>>) -> Self {
         let (memory, tables) = (limits.plugin_memory_mib, limits.plugin_table_elements);
         Self {
+            share: account.map(|account| account.share(Resource::MemoryBytes)),
             bytes: Budget::new(
                 memory.bytes(),
                 format!("wanted over {memory} of memory"),
@@ -40,7 +45,9 @@ impl ResourceLimiter for MemoryLimiter {
         wanted: usize,
         _: Option<usize>,
     ) -> wasmtime::Result<bool> {
-        self.bytes.spend(wanted.saturating_sub(now))?;
+        let more = wanted.saturating_sub(now);
+        self.bytes.spend(more)?;
+        self.share.iter_mut().try_for_each(|share| share.grow(more as u64))?;
         Ok(true)
     }
 

@@ -6,6 +6,7 @@ mod cpu;
 mod guest;
 mod imports;
 mod memory;
+mod slow_lane;
 
 use std::borrow::Cow;
 use std::path::PathBuf;
@@ -16,6 +17,7 @@ use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
+use tracing::{Instrument, debug_span};
 use wasmtime::component::{HasSelf, Instance, InstancePre, Linker};
 use wasmtime::{Engine, Store};
 
@@ -27,6 +29,7 @@ pub use self::imports::{
     ChildHandle, ChildServices, NativeServices, Pending, RelayedCall, ResponseStream, Site,
     TurnServices,
 };
+use self::slow_lane::SlowLane;
 use crate::contract::World;
 use crate::limits::Limits;
 use crate::{Error, ErrorCode, Result};
@@ -44,6 +47,7 @@ pub struct Sandbox {
     linker: Linker<Guest>,
     cache: CodeCache,
     ticker: Ticker,
+    slow_lane: SlowLane,
     /// The `headstall` program, which compiles strangers' plugins.
     helper: Option<PathBuf>,
     compiles: Semaphore,
@@ -87,6 +91,7 @@ impl Sandbox {
             linker,
             cache: CodeCache::new(engine.clone(), cache_folder),
             ticker: Ticker::start(engine)?,
+            slow_lane: SlowLane::default(),
             compiles: Semaphore::new(PARALLEL_COMPILES),
             helper,
         })
@@ -99,6 +104,7 @@ impl Sandbox {
         digest: &str,
         component: impl Future<Output = Result<Arc<Cow<'static, [u8]>>>>,
         is_own: bool,
+        account: Option<&Arc<crate::quota::Account>>,
         limits: &Limits,
     ) -> Result<Code> {
         let invalid = |cause| Error::new(ErrorCode::PluginInvalid, format!("{cause:#}"));
@@ -107,6 +113,7 @@ impl Sandbox {
         }
         // Headstall's own never wait behind a stranger's.
         let _slot = if is_own { None } else { self.compiles.acquire().await.ok() };
+        let _stopwatch = account.map(|account| account.stopwatch());
         let (component, engine) = (component.await?, self.cache.engine.clone());
         tracing::info!("compiling a plugin of {} KiB", component.len() >> 10);
         let code = match self.helper.as_ref().filter(|_| !is_own) {
@@ -143,18 +150,31 @@ impl Sandbox {
         F: Future<Output = wasmtime::Result<T>> + Send,
     {
         let Call { code, plugin, turn, site, deadline } = call;
+        let account =
+            site.as_ref().and_then(|site| site.account.clone()).or(plugin.account.clone());
         let last_words = LastWords::default();
-        let guest = Guest::new(plugin.clone(), turn, site, last_words.clone());
-        let (sandbox, identity) = (self.clone(), plugin.clone());
-        let task = AbortOnDropHandle::new(tokio::spawn(async move {
+        let guest = Guest::new(plugin.clone(), turn, site, last_words.clone(), account.as_ref());
+        let (sandbox, identity, payer) = (self.clone(), plugin.clone(), account.clone());
+        let run = Box::pin(async move {
             let run = async {
                 let mut store = guest.into_store(code.engine());
                 let instance = code.instantiate_async(&mut store).await?;
                 export(store, instance).await
             };
-            let result = sandbox.ticker.meter(run, identity.limits.plugin_cpu_ms).await;
+            let result =
+                sandbox.ticker.meter(run, identity.limits.plugin_cpu_ms, payer.as_deref()).await;
             result.map_err(|trap| last_words.explain(trap, &identity.limits))
-        }));
+        });
+        let sandbox = self.clone();
+        let fairly = async move {
+            match account {
+                Some(account) => sandbox.slow_lane.run(&account, run).await,
+                None => run.await,
+            }
+        };
+        let task = AbortOnDropHandle::new(tokio::spawn(
+            fairly.instrument(debug_span!("plugin", id = plugin.id)),
+        ));
         let result = match deadline {
             Some(Deadline { after, error }) => {
                 timeout(after, task).await.unwrap_or(Ok(Err(error)))?

@@ -83,6 +83,8 @@ impl Selector<'_> {
         let mut models = vec![choice.model.clone()];
         for fallback in fallbacks {
             match self.admit_fallback(&agent, &fallback, wish, rule.as_ref(), &harness).await {
+                // A tenant whose own key fails must not slide to the operator's.
+                Ok(model) if choice.model.provider.is_tenants && !model.provider.is_tenants => {}
                 Ok(model) => models.push(model),
                 Err(cause) => notices.push(format!("{} is no fallback: {cause}", fallback.text)),
             }

@@ -64,7 +64,36 @@ impl Selector<'_> {
 
     /// Resolves a user's own choice, which `modelPolicy` may forbid.
     pub fn resolve_chosen(&self, agent: &Agent, text: &str) -> Result<Choice> {
-        let choice = self.resolve(agent, &Reference::typed(text))?;
+        self.within_policy(agent, self.resolve_freely(agent, &Reference::typed(text))?)
+    }
+
+    /// What a tenant's config names counts as a user's own choice.
+    pub fn resolve(&self, agent: &Agent, reference: &Reference) -> Result<Choice> {
+        let choice = self.resolve_freely(agent, reference)?;
+        match reference.path.as_ref().is_some_and(KeyPath::is_tenants) {
+            true => self.within_policy(agent, choice),
+            false => Ok(choice),
+        }
+    }
+
+    /// Fails if a tenant's config names a model that it cannot have.
+    pub fn check_tenants_models(&self) -> Result<()> {
+        for agent in self.config.agents() {
+            let named = agent.scopes.iter().flat_map(|scope| scope.named_models());
+            for reference in named.filter(|(path, _)| path.is_tenants()) {
+                self.resolve(agent, &Reference::configured(reference))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn within_policy(&self, agent: &Agent, choice: Choice) -> Result<Choice> {
+        // The policy is about the operator's keys.
+        if choice.model.provider.is_tenants
+            || self.config.is_hosted() && choice.model.provider.owner.is_some()
+        {
+            return Ok(choice);
+        }
         let allows = |pattern: &String| {
             let pattern = self.expand(agent, pattern).and_then(|full| self.current_name(&full));
             pattern.is_some_and(|pattern| WildMatch::new(&pattern).matches(&choice.model.id))
@@ -84,7 +113,7 @@ impl Selector<'_> {
         }
     }
 
-    pub fn resolve(&self, agent: &Agent, reference: &Reference) -> Result<Choice> {
+    fn resolve_freely(&self, agent: &Agent, reference: &Reference) -> Result<Choice> {
         let placed = |error: Error| match &reference.path {
             Some(path) => error
                 .map_message(|message| format!("{}: {message}", self.config.source.locate(path))),
@@ -148,7 +177,10 @@ impl Selector<'_> {
 
     /// The provider and runtime that an old provider means, unless the config makes it a real one.
     fn successor(&self, provider: &str) -> Option<(&str, &str)> {
-        let mut harnesses = self.plugins.harnesses().filter(|_| !self.models.is_usable(provider));
+        // The operator's `modelPolicy` is read through this, so a tenant's harness has no say.
+        let mut harnesses = self.plugins.harnesses().filter(|harness| {
+            harness.origin != crate::plugins::Origin::Tenant && !self.models.is_usable(provider)
+        });
         harnesses.find_map(|harness| Some((harness.manifest().successor(provider)?, harness.id())))
     }
 

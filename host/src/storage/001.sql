@@ -104,3 +104,81 @@ CREATE TABLE components (
     PRIMARY KEY (tenant, plugin, digest),
     FOREIGN KEY (tenant, plugin) REFERENCES plugins ON DELETE CASCADE
 ) STRICT;
+
+-- The gateway's tenants, and `local` for the operator's token.
+CREATE TABLE tenants (
+    id        TEXT PRIMARY KEY,
+    token     TEXT UNIQUE, -- its SHA-256; NULL once revoked
+    suspended INTEGER NOT NULL DEFAULT 0,
+    quotas    TEXT NOT NULL DEFAULT '{}', -- JSON: those that differ from the config's
+    config    TEXT NOT NULL DEFAULT '', -- JSON5
+    created   INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE secrets (
+    tenant  TEXT NOT NULL,
+    name    TEXT NOT NULL,
+    sealed  BLOB NOT NULL,
+    updated INTEGER NOT NULL,
+    PRIMARY KEY (tenant, name)
+) STRICT;
+
+-- This and `audit` outlast sessions and tenants.
+CREATE TABLE ledger (
+    at          INTEGER NOT NULL,
+    id          TEXT NOT NULL,
+    tenant      TEXT NOT NULL,
+    session     TEXT NOT NULL,
+    model       TEXT NOT NULL,
+    payer       TEXT NOT NULL,
+    purpose     TEXT NOT NULL,
+    error       TEXT,
+    input       INTEGER NOT NULL,
+    output      INTEGER NOT NULL,
+    cache_read  INTEGER NOT NULL,
+    cache_write INTEGER NOT NULL,
+    PRIMARY KEY (at, id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX ledger_by_tenant ON ledger (tenant, at, id);
+
+-- Each tenant's tokens on the latest day that it used any.
+CREATE TABLE spending (
+    tenant TEXT PRIMARY KEY,
+    day    INTEGER NOT NULL,
+    tokens INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE audit (
+    at     INTEGER NOT NULL,
+    id     TEXT NOT NULL,
+    tenant TEXT NOT NULL,
+    action TEXT NOT NULL,
+    detail TEXT NOT NULL, -- JSON
+    PRIMARY KEY (at, id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX audit_by_tenant ON audit (tenant, at, id);
+
+-- The latest turns' events, for those who follow a session.
+CREATE TABLE events (
+    tenant  TEXT NOT NULL,
+    session TEXT NOT NULL,
+    last    INTEGER NOT NULL, -- the id of the last of its lines
+    turn    INTEGER NOT NULL,
+    lines   TEXT NOT NULL, -- JSON lines
+    PRIMARY KEY (tenant, session, last),
+    FOREIGN KEY (tenant, session) REFERENCES sessions ON DELETE CASCADE ON UPDATE CASCADE
+) STRICT;
+
+-- Messages that came with an idempotency key.
+CREATE TABLE receipts (
+    tenant      TEXT NOT NULL,
+    key         TEXT NOT NULL,
+    session     TEXT NOT NULL,
+    fingerprint TEXT NOT NULL,
+    at          INTEGER NOT NULL,
+    holder      INTEGER NOT NULL,
+    stored      INTEGER NOT NULL DEFAULT 0, -- the message is in the session
+    result      TEXT, -- JSON
+    PRIMARY KEY (tenant, key)
+) STRICT;
+CREATE INDEX receipts_by_age ON receipts (tenant, at);

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Batch, Care, Json, Row, Statement, sql};
-use super::{Storage, to_the_end};
+use super::{Storage, receipts, to_the_end};
 use crate::ids::SessionKey;
 use crate::{Content, QueueMode, Result};
 
@@ -72,6 +72,7 @@ impl Storage {
         envelope: &Envelope,
         content: &[Content],
         cap: u32,
+        receipt: Option<&str>,
     ) -> Result<Option<Ticket>> {
         let insert = sql!(
             "INSERT INTO inbox (tenant, session, at, holder, envelope, content)
@@ -87,9 +88,11 @@ impl Storage {
             Json(content),
             i64::from(cap),
         );
+        let acknowledge = receipt.map(|receipt| receipts::acknowledgement(&key.tenant, receipt));
+        let batch = Batch::of(acknowledge.into_iter().chain([insert.guard()]));
         let (storage, topic) = (self.clone(), key.file_name());
         to_the_end(async move {
-            let id = storage.value(Batch::from(insert).with(Care::Synced).waking(topic.clone()));
+            let id = storage.value(batch.with(Care::Synced).waking(topic.clone()));
             Ok(id.await?.map(|id| Ticket { id, storage, topic }))
         })
         .await

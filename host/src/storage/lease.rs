@@ -4,8 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::Timestamp;
 
+use super::signals::Watch;
 use super::sql::{Batch, Care, Json, Statement, sql};
-use super::{SessionSummary, Storage, to_the_end};
+use super::{Events, SessionSummary, Storage, events, receipts, to_the_end};
 use crate::ids::SessionKey;
 use crate::{Entry, Error, ErrorCode, Result, SessionId, Usage};
 
@@ -15,6 +16,8 @@ pub struct TurnHeader {
     pub agent: String,
     pub runtime: String,
     pub model: String,
+    /// The idempotency key of its message.
+    pub receipt: Option<String>,
 }
 
 /// What is written in one step.
@@ -37,6 +40,7 @@ pub struct Closing {
     pub kept_turns: u32,
     /// For those whose messages the turn took, as JSON.
     pub ending: String,
+    pub events: Events,
 }
 
 /// Ends when it is closed or dropped, or its process dies.
@@ -45,7 +49,7 @@ pub struct Closing {
 pub struct Lease {
     storage: Storage,
     key: SessionKey,
-    token: i64,
+    pub token: i64,
     is_over: AtomicBool,
 }
 
@@ -66,6 +70,21 @@ impl Storage {
             }
         })
         .await
+    }
+
+    /// Whether another process has the session.
+    pub async fn is_leased_elsewhere(&self, key: &SessionKey) -> Result<bool> {
+        let select = "SELECT 1 FROM leases WHERE tenant = ?1 AND session = ?2 AND holder <> ?3";
+        self.run(sql!(select, &key.tenant, &key.session, self.database.process())).await
+    }
+
+    /// Tells other processes that the session's programs are wanted.
+    pub fn nudge(&self, key: &SessionKey) {
+        self.tidy(Batch::default().waking(programs_topic(key)));
+    }
+
+    pub fn watch_programs(&self, key: &SessionKey) -> Watch {
+        self.signals.watch(programs_topic(key))
     }
 
     async fn take_token(&self, SessionKey { tenant, session }: &SessionKey) -> Result<Option<i64>> {
@@ -101,7 +120,10 @@ impl Lease {
     /// Writes all of it or none, in a way that outlasts the process.
     pub async fn commit(&self, Commit { header, entries, steps, taken }: Commit) -> Result<()> {
         let SessionKey { tenant, session } = &self.key;
-        let header = header.map(|TurnHeader { agent, runtime, model }| {
+        let receipt = header
+            .as_ref()
+            .and_then(|header| Some(receipts::acknowledgement(tenant, header.receipt.as_ref()?)));
+        let header = header.map(|TurnHeader { agent, runtime, model, .. }| {
             sql!(
                 "INSERT INTO sessions (tenant, id, agent, runtime, model, created, updated, turns, phase)
                  VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, 1, 'in_turn')
@@ -114,16 +136,28 @@ impl Lease {
             let insert = "INSERT INTO entries VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
             sql!(insert, tenant, session, id, at, reported, Json(message))
         });
-        let topic = (!taken.is_empty()).then(|| self.key.file_name());
+        let topics = Vec::from_iter((!taken.is_empty()).then(|| self.key.file_name()));
         let taken = taken.into_iter().map(|id| {
             sql!("UPDATE inbox SET taken_by = ?2, content = '[]' WHERE id = ?1", id, self.token)
         });
-        let changes = header.into_iter().chain(entries).chain(taken).chain(self.record(&steps));
-        self.write(Batch { topic, ..Batch::of(changes) }).await
+        let changes = header
+            .into_iter()
+            .chain(receipt)
+            .chain(entries)
+            .chain(taken)
+            .chain(self.record(&steps));
+        self.write(Batch { topics, ..Batch::of(changes) }).await
+    }
+
+    pub async fn publish(&self, events: Events) -> Result<()> {
+        self.write(Batch::of(events.insertion(&self.key)).waking(events::topic(&self.key))).await
     }
 
     /// Ends a turn and the lease, and makes every commit so far outlast a power cut.
-    pub async fn close(&self, Closing { spent, steps, kept_turns, ending }: Closing) -> Result<()> {
+    pub async fn close(
+        &self,
+        Closing { spent, steps, kept_turns, ending, events }: Closing,
+    ) -> Result<()> {
         let SessionKey { tenant, session } = &self.key;
         let Usage { input, output, cache_read, cache_write } = spent;
         let changes = [
@@ -156,7 +190,9 @@ impl Lease {
             ),
             release(self.token),
         ];
-        let batch = Batch::of(self.record(&steps).into_iter().chain(changes));
+        let added = [self.record(&steps), events.insertion(&self.key), events.pruning(&self.key)];
+        let batch =
+            Batch::of(added.into_iter().flatten().chain(changes)).waking(events::topic(&self.key));
         self.write(batch.with(Care::Synced).waking(self.key.file_name())).await?;
         self.end();
         Ok(())
@@ -190,7 +226,7 @@ impl Lease {
 
     pub async fn delete(&self) -> Result<()> {
         let SessionKey { tenant, session } = &self.key;
-        let mut batch = self.delete_from(&["state", "inbox"]).with(Care::Synced);
+        let mut batch = self.delete_from(&["state", "inbox", "receipts"]).with(Care::Synced);
         batch.statements.push(sql!(
             "DELETE FROM sessions WHERE tenant = ?1 AND id = ?2",
             tenant,
@@ -241,6 +277,10 @@ impl Drop for Lease {
             self.storage.tidy(Batch::from(release(self.token)).waking(self.key.file_name()));
         }
     }
+}
+
+fn programs_topic(key: &SessionKey) -> String {
+    format!("programs {}", key.file_name())
 }
 
 fn release(token: i64) -> Statement {

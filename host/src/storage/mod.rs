@@ -1,14 +1,22 @@
 //! All that Headstall keeps in its database, with a file for each kind of thing.
 
+mod copy;
+mod events;
 mod inbox;
 mod lease;
+mod ledger;
 mod plugins;
+mod postgres;
 mod questions;
+mod receipts;
+mod secrets;
 mod sessions;
 mod signals;
 mod sql;
 mod sqlite;
 mod state;
+mod tenants;
+mod vault;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -16,14 +24,21 @@ use std::sync::Arc;
 use anyhow::Context;
 use parking_lot::Mutex;
 
+pub use self::events::Events;
 pub use self::inbox::{Envelope, Progress, Terms, Ticket, Waiting};
 pub use self::lease::{Closing, Commit, Lease, TurnHeader};
+pub use self::ledger::{Audited, Charge, Span, Total};
 pub use self::plugins::{Installation, Release};
+use self::postgres::Postgres;
+pub use self::receipts::Claim;
 pub use self::sessions::{Phase, SessionSummary};
 use self::signals::Signals;
 use self::sql::{Batch, Care, Column, Database, Row};
 use self::sqlite::Sqlite;
+pub use self::sqlite::count_running;
 pub use self::state::StateSpace;
+pub use self::tenants::{Standing, TenantRow};
+pub use self::vault::Vault;
 use crate::ids::SessionKey;
 use crate::{Error, ErrorCode, Home, Result};
 
@@ -35,17 +50,35 @@ const MIGRATIONS: &[&str] = &[include_str!("001.sql")];
 pub struct Storage {
     database: Arc<dyn Database>,
     signals: Arc<Signals>,
+    vault: Arc<Vault>,
+    /// Its processes may be on several machines.
+    pub is_distributed: bool,
     /// The sessions that this process holds.
     held: Arc<Mutex<HashSet<SessionKey>>>,
 }
 
 impl Storage {
-    /// Blocks while it opens the database and brings its schema up to date.
-    pub fn open(home: &Home) -> Result<Self> {
+    /// Opens PostgreSQL at any `url`, and else SQLite in `home`. Blocks while it brings the schema
+    /// up to date.
+    pub fn open(home: &Home, url: Option<&str>) -> Result<Self> {
         let (file, signals) = (home.database(), Arc::<Signals>::default());
-        let database = Sqlite::open(&file, home.locks(), signals.clone())
-            .map_err(|cause| failure(&file.display().to_string(), &cause))?;
-        Ok(Self { database: Arc::new(database), signals, held: Arc::default() })
+        let database: Arc<dyn Database> = match url {
+            Some(url) => Arc::new(
+                Postgres::open(url, signals.clone())
+                    .map_err(|cause| failure(&Postgres::describe(url), &cause))?,
+            ),
+            None => Arc::new(
+                Sqlite::open(&file, home.locks(), signals.clone())
+                    .map_err(|cause| failure(&file.display().to_string(), &cause))?,
+            ),
+        };
+        let vault = Vault { file: home.secret_keys() }.into();
+        Ok(Self { database, signals, vault, is_distributed: url.is_some(), held: Arc::default() })
+    }
+
+    /// Fails if the database does not answer.
+    pub async fn ping(&self) -> Result<()> {
+        self.run(sql::sql!("SELECT 1")).await.map(drop)
     }
 
     pub fn name(&self) -> String {

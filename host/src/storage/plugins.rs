@@ -33,18 +33,6 @@ pub struct Release {
 }
 
 impl Storage {
-    /// A number that changes with the set-up of `tenant`, and the operator's.
-    pub async fn revisions(&self, tenant: &TenantId) -> Result<[Option<i64>; 2]> {
-        let select = sql!(
-            "SELECT (SELECT revision FROM revisions WHERE tenant = ?1),
-                 (SELECT revision FROM revisions WHERE tenant = ?2)",
-            tenant,
-            &TenantId::local(),
-        );
-        let both = self.rows(select, |row| Ok([row.take()?, row.take()?])).await?;
-        Ok(both.first().copied().unwrap_or_default())
-    }
-
     /// By id.
     pub async fn installations(&self, tenant: &TenantId) -> Result<Vec<Installation>> {
         let select =

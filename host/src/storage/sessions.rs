@@ -1,6 +1,7 @@
 //! Reading sessions. Writing to one takes its lease.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -10,7 +11,7 @@ use crate::ids::SessionKey;
 use crate::{Entry, Result, SessionId, TenantId, Usage};
 
 /// A session, without its history.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SessionSummary {
     /// Its id within its tenant.
@@ -27,8 +28,10 @@ pub struct SessionSummary {
     /// The tokens of all the turns that have ended.
     pub usage: Usage,
     /// When it was made.
+    #[schemars(with = "String")]
     pub created: Timestamp,
     /// When a turn last started or ended.
+    #[schemars(with = "String")]
     pub updated: Timestamp,
     #[serde(skip)]
     pub(crate) phase: Phase,

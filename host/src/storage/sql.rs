@@ -6,6 +6,7 @@ use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::sync::mpsc;
 
 use crate::{SessionId, TenantId};
 
@@ -31,9 +32,21 @@ pub trait Database: Send + Sync {
 
     fn is_running(&self, process: i64) -> BoxFuture<'_, anyhow::Result<bool>>;
 
+    /// Gives whether a process of any home has it open, where there can be several homes.
+    fn others(&self) -> Option<Statement> {
+        None
+    }
+
     /// Starts the batch at once, and sees it through even if the future is dropped. Gives the rows
     /// of its last statement, or none if a guard undid it.
     fn run(&self, batch: Batch) -> BoxFuture<'static, anyhow::Result<Vec<Row>>>;
+
+    /// Sends the rows of these queries, as they all stand at one moment. No batch waits for it.
+    fn export(
+        &self,
+        queries: Vec<String>,
+        rows: mpsc::Sender<Export>,
+    ) -> BoxFuture<'static, anyhow::Result<()>>;
 
     /// Reads everything, to see that it is whole.
     fn check(&self) -> BoxFuture<'_, anyhow::Result<()>>;
@@ -52,7 +65,7 @@ pub struct Batch {
     pub statements: Vec<Statement>,
     pub care: Care,
     /// Whose watchers to wake afterwards.
-    pub topic: Option<String>,
+    pub topics: Vec<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -66,13 +79,17 @@ pub enum Care {
     Insistent,
 }
 
-/// A null has a type, since PostgreSQL wants to know it.
 #[derive(Clone, Debug)]
 pub enum Value {
-    Integer(Option<i64>),
-    Text(Option<String>),
-    Blob(Option<Vec<u8>>),
+    /// PostgreSQL takes it for text.
+    Null,
+    Integer(i64),
+    Text(String),
+    Blob(Vec<u8>),
 }
+
+/// A row of an export, with the index of its query.
+pub type Export = (usize, Row);
 
 /// Its columns are taken in order.
 pub struct Row(pub std::vec::IntoIter<Value>);
@@ -99,8 +116,9 @@ impl Batch {
         Self { care, ..self }
     }
 
-    pub fn waking(self, topic: String) -> Self {
-        Self { topic: Some(topic), ..self }
+    pub fn waking(mut self, topic: String) -> Self {
+        self.topics.push(topic);
+        self
     }
 }
 
@@ -131,25 +149,39 @@ macro_rules! values {
 }
 
 values! {
-    i64 => Integer(Some),
-    Option<i64> => Integer(|number| number),
-    u64 => Integer(|number| Some(i64::try_from(number).unwrap_or(i64::MAX))),
-    usize => Integer(|number| Some(i64::try_from(number).unwrap_or(i64::MAX))),
-    bool => Integer(|flag| Some(i64::from(flag))),
-    Timestamp => Integer(|at: Timestamp| Some(at.as_microsecond())),
-    String => Text(Some),
-    Option<String> => Text(|text| text),
-    &str => Text(|text: &str| Some(text.into())),
-    &String => Text(|text: &String| Some(text.clone())),
-    &TenantId => Text(|id: &TenantId| Some(id.to_string())),
-    &SessionId => Text(|id: &SessionId| Some(id.to_string())),
-    Vec<u8> => Blob(Some),
-    &[u8] => Blob(|bytes: &[u8]| Some(bytes.into())),
+    i64 => Integer(|number| number),
+    u64 => Integer(|number| i64::try_from(number).unwrap_or(i64::MAX)),
+    usize => Integer(|number| i64::try_from(number).unwrap_or(i64::MAX)),
+    bool => Integer(i64::from),
+    Timestamp => Integer(Timestamp::as_microsecond),
+    String => Text(|text| text),
+    &str => Text(String::from),
+    &String => Text(String::from),
+    &TenantId => Text(TenantId::to_string),
+    &SessionId => Text(SessionId::to_string),
+    Vec<u8> => Blob(|bytes| bytes),
+    &[u8] => Blob(Vec::from),
+}
+
+impl From<Option<String>> for Value {
+    fn from(text: Option<String>) -> Self {
+        text.map_or(Self::Null, Self::Text)
+    }
+}
+
+impl Value {
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Null | Self::Integer(_) => 0,
+            Self::Text(text) => text.len(),
+            Self::Blob(bytes) => bytes.len(),
+        }
+    }
 }
 
 impl<T: Serialize> From<Json<T>> for Value {
     fn from(Json(value): Json<T>) -> Self {
-        Self::Text(serde_json::to_string(&value).ok().filter(|json| json != "null"))
+        serde_json::to_string(&value).ok().filter(|json| json != "null").into()
     }
 }
 
@@ -157,7 +189,7 @@ macro_rules! columns {
     ($($kind:ident($value:ident) => $type:ty = $convert:expr,)*) => {$(
         impl Column for $type {
             fn read(value: Value) -> anyhow::Result<Self> {
-                let Value::$kind(Some($value)) = value else { bail!("a column has the wrong type") };
+                let Value::$kind($value) = value else { bail!("a column has the wrong type") };
                 Ok($convert)
             }
         }
@@ -184,7 +216,7 @@ impl<T: DeserializeOwned> Column for Json<T> {
 impl<T: Column> Column for Option<T> {
     fn read(value: Value) -> anyhow::Result<Self> {
         match value {
-            Value::Integer(None) | Value::Text(None) | Value::Blob(None) => Ok(None),
+            Value::Null => Ok(None),
             value => T::read(value).map(Some),
         }
     }

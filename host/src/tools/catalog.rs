@@ -25,7 +25,7 @@ pub struct Catalog {
     pub(super) search: Arc<Registered>,
     provided: Vec<Provided>,
     slips: Vec<String>,
-    pub servers: mcp::Servers,
+    pub servers: Arc<mcp::Servers>,
 }
 
 /// What one plugin or server has: each tool, or why something is left out.
@@ -56,12 +56,25 @@ impl Catalog {
                 )));
             }
         }
-        let names = Vec::from_iter(own.keys().map(String::as_str));
+        let search = Registered::new(search::Search).into();
+        Self { own, search, provided: Vec::new(), slips: Vec::new(), servers: servers.into() }
+            .with_plugins(config, plugins)
+    }
+
+    /// Shares all with this one but its plugins' tools.
+    pub fn with_plugins(&self, config: &Config, plugins: &Registry) -> Result<Self> {
+        let names = Vec::from_iter(self.own.keys().map(String::as_str));
         config.check_tool_names(&names)?;
         let slips = plugins.enabled().flat_map(|plugin| slips_in(plugin, &names)).collect();
         let providers = plugins.enabled().filter(|plugin| plugin.manifest().tools.is_some());
         let provided = providers.cloned().map(Provided::new).collect();
-        Ok(Self { own, search: Registered::new(search::Search).into(), provided, slips, servers })
+        Ok(Self {
+            own: self.own.clone(),
+            search: self.search.clone(),
+            provided,
+            slips,
+            servers: self.servers.clone(),
+        })
     }
 
     /// The host's own, and an embedder's.
@@ -82,7 +95,16 @@ impl Catalog {
         let (provided, served) = join(provided, self.servers.list(config, key, workspace)).await;
         let (mut tools, mut warnings) = (Tools::new(), self.slips.clone());
         let own = self.own.values().chain([&self.search]).cloned().map(Ok);
-        for listed in own.chain(provided.into_iter().chain(served).flatten()) {
+        // A tenant's tool never takes the name of one of the operator's.
+        let (tenants, operators): (Vec<_>, Vec<_>) =
+            self.provided.iter().zip(provided).partition(|(source, _)| source.is_tenants());
+        let listing = |(_, listing)| listing;
+        let listings = operators
+            .into_iter()
+            .map(listing)
+            .chain(served)
+            .chain(tenants.into_iter().map(listing));
+        for listed in own.chain(listings.flatten()) {
             match listed {
                 Ok(tool) if let Some(first) = tools.get(&tool.spec.name) => warnings.push(format!(
                     "leaving out the tool `{}` of {}, since {} has one of that name",

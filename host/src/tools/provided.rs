@@ -29,6 +29,10 @@ impl Provided {
         Self { plugin, listing: OnceCell::new() }
     }
 
+    pub fn is_tenants(&self) -> bool {
+        self.plugin.origin == crate::plugins::Origin::Tenant
+    }
+
     pub async fn list(&self) -> Listing {
         let ask = async || {
             let (specs, limit) =

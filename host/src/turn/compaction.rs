@@ -1,6 +1,7 @@
 //! A harness's compactions, on their way to the history, the hooks and the context engine.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use serde_json::json;
 
@@ -16,6 +17,7 @@ pub const NOTHING_TO_DO: &str = "There is nothing to compact.";
 impl Turn {
     /// For `/compact`. Returns what to tell the user.
     pub(super) async fn compact(self: Arc<Self>, focus: Option<String>) -> Result<String> {
+        self.is_compacting.store(true, Ordering::Relaxed);
         let outcome =
             self.supervise(self.harness.compact(&self.hooks.site, self.clone(), focus)).await;
         self.close(json!({ "type": "compacted", "error": outcome.as_ref().err() }), String::new())
@@ -49,6 +51,7 @@ impl Turn {
                 self.hooks.before_compaction(trigger, tokens).await
             };
             let verdict = self.observe(consult).await.ok_or_else(Error::cancelled)?;
+            self.is_compacting.fetch_or(verdict.is_ok(), Ordering::Relaxed);
             // Whatever made a gate refuse, the harness should hear a veto.
             verdict.map_err(|cause| Error::new(ErrorCode::Blocked, cause))
         }))
@@ -89,6 +92,7 @@ impl Turn {
                 Ok(())
             })?;
         }
+        self.is_compacting.store(false, Ordering::Relaxed);
         let entry = Message::Compaction(report.clone());
         self.budgets.compaction_steps.spend(1)?;
         self.budgets.history_bytes.spend(entry.size())?;

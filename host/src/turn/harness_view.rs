@@ -100,7 +100,8 @@ impl TurnServices for Turn {
     }
 
     fn report_usage(self: Arc<Self>, usage: types::Usage) -> Result<Pending<()>> {
-        Ok(Box::pin(async move { self.count_reported(usage) }))
+        self.budgets.model_requests.spend(1)?;
+        Ok(self.clone().spawn(async move { self.meter_reported(usage).await }))
     }
 
     fn cancelled(&self) -> BoxFuture<'static, ()> {

@@ -4,6 +4,7 @@
 //! aborted. So every commit finishes, whatever the harness does.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use futures_util::FutureExt;
@@ -21,7 +22,7 @@ use super::passes::Reviews;
 use super::plan::{Opening, Plan, ToolRules, said_in};
 use crate::contract::exports::lifecycle_hooks::StartCause;
 use crate::delivery::Delivery;
-use crate::history::{Draft, Transcript};
+use crate::history::{Draft, Journal, Transcript};
 use crate::hooks::{Ended, Hooks};
 use crate::ids::random_hex;
 use crate::limits::Limits;
@@ -53,6 +54,7 @@ pub struct Turn {
     pub spent: Mutex<(String, Usage)>,
     /// Closes when the latest tool call has been admitted or refused.
     pub last_admission: Mutex<Option<oneshot::Receiver<()>>>,
+    pub is_compacting: AtomicBool,
     pub tasks: TaskTracker,
     pub interrupt: CancellationToken,
     /// Stops model requests and tools.
@@ -79,8 +81,12 @@ impl Turn {
         let mut first_entry = past;
         if !prompts.is_empty() {
             let (agent, runtime) = (site.scope.agent.clone(), site.scope.runtime.clone());
-            let header =
-                TurnHeader { agent: agent.clone(), runtime: runtime.clone(), model: model.clone() };
+            let header = TurnHeader {
+                agent: agent.clone(),
+                runtime: runtime.clone(),
+                model: model.clone(),
+                receipt: queue.receipt.clone(),
+            };
             first_entry = transcript.begin(header, prompts).await?;
             outlet.send(Event::Started {
                 session: key.session.clone(),
@@ -120,6 +126,7 @@ impl Turn {
             offered: Default::default(),
             spent: Mutex::new((model, Usage::default())),
             last_admission: Mutex::default(),
+            is_compacting: false.into(),
             tasks: TaskTracker::new(),
             stop: interrupt.child_token(),
             stop_hooks: CancellationToken::new(),
@@ -145,8 +152,11 @@ impl Turn {
                 .await
                 .map(|_| Err(error)),
         };
-        let outcome =
-            Outcome::of(delivered.unwrap_or_else(|| Err(Error::cancelled())), &self.interrupt);
+        let mut delivered = delivered.unwrap_or_else(|| Err(Error::cancelled()));
+        if self.hooks.site.account.is_some() {
+            delivered = delivered.map_err(Error::for_a_tenant);
+        }
+        let outcome = Outcome::of(delivered, &self.interrupt);
         let (model, usage) = self.spent.lock().clone();
         let ended = Ended { outcome: &outcome, usage, took: start.elapsed() };
         if let Some(engine) = self.hooks.engine() {
@@ -163,6 +173,9 @@ impl Turn {
         };
         let for_those_who_joined = json!(result).to_string();
         result.usage = usage;
+        if let Some(journal) = &self.hooks.outlet.journal {
+            journal.add(json!(result).to_string(), false, |id| result.event_id = Some(id));
+        }
         if let Err(error) = self.close(json!(result), for_those_who_joined).await {
             result.outcome = Outcome::Failed { error };
         }
@@ -172,7 +185,21 @@ impl Turn {
     pub async fn close(&self, last_step: serde_json::Value, ending: String) -> Result<()> {
         let (spent, kept_turns) = (self.spent.lock().1, self.limits().trajectory_turns.0.get());
         let steps = self.hooks.outlet.trajectory.finish(last_step);
-        self.transcript.close(Closing { spent, steps, kept_turns, ending }).await
+        let events = self.hooks.outlet.journal.as_ref().map(Journal::take).unwrap_or_default();
+        if let Some(account) = &self.hooks.site.account {
+            let added = self.hooks.site.history.page(self.context.first_entry, usize::MAX);
+            account.count_stored(added.iter().map(|entry| entry.message.size()).sum());
+        }
+        self.transcript.close(Closing { spent, steps, kept_turns, ending, events }).await
+    }
+
+    /// Stores the turn's events for its followers, until it stops.
+    pub(super) async fn publish_events(self: Arc<Self>) -> Option<()> {
+        let journal = self.hooks.outlet.journal.as_ref()?;
+        loop {
+            self.stop.run_until_cancelled(journal.due()).await?;
+            self.transcript.publish(journal.take()).await.ok()?;
+        }
     }
 
     /// Stops what the harness left running.

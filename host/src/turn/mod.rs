@@ -6,6 +6,7 @@ mod compaction;
 mod context;
 mod harness_view;
 mod live;
+mod metering;
 mod model_requests;
 mod passes;
 mod plan;
@@ -32,8 +33,10 @@ pub async fn run(
     mut request: TurnRequest,
     channel: Arc<dyn Channel>,
 ) -> Result<TurnResult> {
+    request.save_files(&services, &key.tenant).await?;
     let input = request.take_input(&services)?;
-    let queue = Queue { terms: request.terms(&services), services, key };
+    let queue =
+        Queue { terms: request.terms(&services), receipt: request.receipt.clone(), services, key };
     let (lease, place) =
         match request.unless_interrupted(queue.wait_for_turn(&input, &*channel)).await? {
             Admission::Turn(lease, place) => (lease, place),
@@ -74,7 +77,7 @@ pub async fn compact(
     focus: Option<String>,
 ) -> Result<String> {
     let lease = request.unless_interrupted(services.wait_for_session(&key, &*channel)).await?;
-    let queue = Queue { terms: request.terms(&services), services, key };
+    let queue = Queue { terms: request.terms(&services), receipt: None, services, key };
     let plan = request.unless_interrupted(Plan::make(queue, &lease, request, channel)).await?;
     if plan.hooks.site.history.next_id() == 1 {
         return Ok(compaction::NOTHING_TO_DO.into());

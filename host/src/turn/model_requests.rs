@@ -5,13 +5,15 @@ use std::time::Instant;
 
 use serde_json::json;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tracing::{Instrument, debug_span};
 
 use super::live::Turn;
+use super::metering::Witness;
 use crate::contract::imports::model::{self as wit, ReplyEvent, StopReason};
-use crate::contract::imports::types::{self, ContextItem};
+use crate::contract::imports::types::ContextItem;
 use crate::contract::{ReplyEvents, millis};
 use crate::history::context;
-use crate::models::{Delta, Finished, Model, Request, Sampling, Stop};
+use crate::models::{Delta, Finished, Model, Request, Sampling, Stop, Tally};
 use crate::{Error, ErrorCode, Message, Reply, ReplyPart, Result, Usage, text};
 
 /// Deltas that wait for a harness, after which the provider's stream does.
@@ -26,53 +28,58 @@ impl Turn {
         let slot = self.take_model_slot()?;
         let (model, is_aside) = (self.model(&request.model)?.clone(), request.aside);
         let request = self.fill_in(request)?;
-        self.budgets.model_requests.spend(1)?;
+        self.admit_request()?;
         self.spent.lock().0.clone_from(&model.id);
 
         let (events, receiver) = mpsc::channel(BUFFERED_EVENTS);
-        self.tasks.clone().spawn(async move {
-            self.observe(self.hooks.llm_input(&model.id, &request)).await;
-            let (mut usage, start) = (Usage::default(), Instant::now());
-            let client = &self.queue.services.client;
-            let finished = tokio::select! {
-                biased;
-                () = self.stop.cancelled() => Err(Error::cancelled()),
-                () = events.closed() => Err(Error::cancelled()),
-                finished = client.ask(&model, &request, &events, &mut usage) => finished,
-            };
-            let took = start.elapsed();
-            let usage = usage.within_reason();
-            self.spent.lock().1 += usage;
-            drop(slot);
-            self.hooks.outlet.trajectory.record(json!({
-                "type": "model_request",
-                "model": model.id,
-                "aside": is_aside,
-                "messages": request.messages.len(),
-                "tools": request.tools.len(),
-                "usage": usage,
-                "duration_ms": millis(took),
-                "error": finished.as_ref().err(),
-            }));
-            let reply = self.settle(finished.clone(), &model.id, usage, is_aside).await;
-            let answer = async {
-                // The harness may have stopped listening.
-                let _ = events.send(reply.map(ReplyEvent::Done)).await;
-            };
-            let content = finished.as_ref().map(|finished| &finished.content[..]);
-            tokio::join!(
-                self.observe(self.hooks.llm_output(&model.id, content, usage, took)),
-                answer
-            );
-        });
+        let span = debug_span!("model_request", model = model.id);
+        self.tasks.clone().spawn(
+            async move {
+                self.observe(self.hooks.llm_input(&model.id, &request)).await;
+                let (mut tally, start) = (Tally::default(), Instant::now());
+                let client = &self.queue.services.client;
+                let finished = tokio::select! {
+                    biased;
+                    () = self.stop.cancelled() => Err(Error::cancelled()),
+                    () = events.closed() => Err(Error::cancelled()),
+                    finished = client.ask(&model, &request, &events, &mut tally) => finished,
+                };
+                let took = start.elapsed();
+                let witness = if is_aside { Witness::HostAside } else { Witness::Host };
+                let failure = finished
+                    .as_ref()
+                    .err()
+                    .map(|error| (error, tally.estimate(|| request.tokens())));
+                let (usage, finished) =
+                    match self.meter(&model, tally.usage, failure, witness).await {
+                        Ok(counted) => (counted, finished),
+                        Err(error) => (tally.usage, Err(error)),
+                    };
+                drop(slot);
+                self.hooks.outlet.trajectory.record(json!({
+                    "type": "model_request",
+                    "model": model.id,
+                    "aside": is_aside,
+                    "messages": request.messages.len(),
+                    "tools": request.tools.len(),
+                    "usage": usage,
+                    "duration_ms": millis(took),
+                    "error": finished.as_ref().err(),
+                }));
+                let reply = self.settle(finished.clone(), &model.id, usage, is_aside).await;
+                let answer = async {
+                    // The harness may have stopped listening.
+                    let _ = events.send(reply.map(ReplyEvent::Done)).await;
+                };
+                let content = finished.as_ref().map(|finished| &finished.content[..]);
+                tokio::join!(
+                    self.observe(self.hooks.llm_output(&model.id, content, usage, took)),
+                    answer
+                );
+            }
+            .instrument(span),
+        );
         Ok(receiver)
-    }
-
-    pub(super) fn count_reported(&self, usage: types::Usage) -> Result<()> {
-        let types::Usage { input, output, cache_read, cache_write, extra: _ } = usage;
-        self.budgets.model_requests.spend(1)?;
-        self.spent.lock().1 += Usage { input, output, cache_read, cache_write }.within_reason();
-        Ok(())
     }
 
     pub(super) fn take_model_slot(&self) -> Result<OwnedSemaphorePermit> {

@@ -24,7 +24,13 @@ pub struct Reviews {
 
 impl Turn {
     /// Runs `work` until it ends, is interrupted or is out of time, and then winds down.
-    pub async fn supervise<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    pub async fn supervise<T>(
+        self: &Arc<Self>,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        if self.hooks.outlet.journal.is_some() {
+            self.tasks.spawn(self.clone().publish_events());
+        }
         let interruption = async {
             tokio::select! {
                 () = self.interrupt.cancelled() => {}

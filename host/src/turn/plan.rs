@@ -57,7 +57,7 @@ impl Plan {
         request: &TurnRequest,
         channel: Arc<dyn Channel>,
     ) -> Result<Self> {
-        let Queue { services, key, terms } = &mut queue;
+        let Queue { services, key, terms, .. } = &mut queue;
         services.plugins.hold_installed().await;
         let stored = services.end_lost_turn(key, lease, &channel).await?;
         let selector = services.selector();
@@ -74,7 +74,8 @@ impl Plan {
         terms.model.get_or_insert_with(|| selection.models[0].id.clone());
         terms.runtime.get_or_insert_with(|| selection.harness.id().into());
 
-        let workspace = services.workspace(&selection.agent, request.workspace.clone()).await?;
+        let workspace =
+            services.workspace(&key.tenant, &selection.agent, request.workspace.clone()).await?;
         let (agent, limits) = (selection.agent.clone(), services.config.sections.limits.clone());
         let prepared = tokio::task::spawn_blocking(move || {
             (prompt::prepare(&workspace, &agent, &limits), workspace)
@@ -82,8 +83,9 @@ impl Plan {
         let (mut prompt, workspace) = prepared.await?;
         services.redactor.redact(&mut prompt.text);
 
-        let hooks =
-            services.hooks(key, &selection.agent.id, selection.harness.id(), channel).await?;
+        let hooks = services
+            .hooks(key, &selection.agent.id, selection.harness.id(), channel, Some(lease))
+            .await?;
         hooks.outlet.trajectory.record(json!({
             "type": "selection",
             "runtime": selection.harness.id(),
@@ -121,6 +123,18 @@ impl Plan {
         let (config, agent) = (&services.config, &selection.agent);
         let (mut tools, mut warnings) = services.tools.gather(config, agent, key, workspace).await;
         warnings.iter_mut().for_each(|warning| services.redactor.redact(warning));
+        if config.is_hosted()
+            && tools.contains_key("exec")
+            && services.jail.bwrap(workspace).await.is_err()
+        {
+            tools.shift_remove("exec");
+            warnings.extend(
+                self.is_first_turn
+                    .then(|| "`exec` is withheld, since this gateway has no jail".into()),
+            );
+        }
+        warnings
+            .extend(services.plugins.own_warnings.iter().filter(|_| self.is_first_turn).cloned());
         warnings.splice(..0, selection.notices.iter().chain(&prompt.warnings).cloned());
 
         let (mut system, mut changes) = (prompt.text.clone(), PromptChanges::default());

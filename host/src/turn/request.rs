@@ -3,13 +3,20 @@
 use std::mem::take;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
+use crate::delivery::Attachment;
+use crate::ids::random_hex;
 use crate::selection::Wish;
 use crate::services::Services;
 use crate::storage::Terms;
-use crate::{Content, Error, ErrorCode, File, Image, Result, SessionId, SessionSummary, Usage};
+use crate::{
+    Content, Error, ErrorCode, File, Image, Result, SessionId, SessionSummary, TenantId, Usage,
+};
 
 /// A message for an agent. What is not set here comes from the config.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +24,8 @@ use crate::{Content, Error, ErrorCode, File, Image, Result, SessionId, SessionSu
 pub struct TurnRequest {
     pub(crate) text: String,
     pub(crate) images: Vec<Image>,
+    pub(crate) files: Vec<(String, Vec<u8>)>,
+    pub(crate) receipt: Option<String>,
     pub(crate) session: Option<SessionId>,
     pub(crate) agent: Option<String>,
     pub(crate) model: Option<String>,
@@ -35,6 +44,18 @@ impl TurnRequest {
     pub fn image(mut self, image: Image) -> Self {
         self.images.push(image);
         self
+    }
+
+    /// Adds a file to the message. It is saved in the workspace, under `uploads/`.
+    pub fn file(mut self, name: impl Into<String>, data: Vec<u8>) -> Self {
+        self.files.push((name.into(), data));
+        self
+    }
+
+    /// The message runs once, however often it is sent with this key within a day. Each sender gets
+    /// the same result.
+    pub fn idempotency_key(self, key: impl Into<String>) -> Self {
+        Self { receipt: Some(key.into()), ..self }
     }
 
     /// Goes on with this session, or starts one with this id.
@@ -67,6 +88,56 @@ impl TurnRequest {
         Self { interrupt: token, ..self }
     }
 
+    /// What tells this message from another with its idempotency key.
+    pub(crate) fn fingerprint(&self) -> String {
+        let mut hash = Sha256::new();
+        let names = Vec::from_iter(self.files.iter().map(|(name, data)| (name, data.len())));
+        hash.update(
+            json!([
+                self.text,
+                self.images,
+                names,
+                self.session,
+                self.agent,
+                self.model,
+                self.runtime
+            ])
+            .to_string(),
+        );
+        self.files.iter().for_each(|(_, data)| hash.update(data));
+        hex::encode(hash.finalize())
+    }
+
+    /// Moves its files to the workspace, and says in its text where they are.
+    pub(super) async fn save_files(
+        &mut self,
+        services: &Services,
+        tenant: &TenantId,
+    ) -> Result<()> {
+        if self.files.is_empty() {
+            return Ok(());
+        }
+        let agent = services.config.agent(self.agent.as_deref())?;
+        let (workspace, files) = (
+            services.workspace(tenant, agent, self.workspace.clone()).await?,
+            take(&mut self.files),
+        );
+        let save = move || {
+            let saved = files.into_iter().map(|(name, data)| {
+                let path = format!("uploads/{}/{}", random_hex(), Attachment::safe_name(&name));
+                workspace.account.iter().for_each(|account| account.count_stored(data.len()));
+                let written = workspace.resolve(&path).and_then(|place| place.write(&data));
+                written.map_err(|cause| {
+                    Error::invalid_input(format!("cannot save {path}: {cause}"))
+                })?;
+                Ok(format!("\n[Attached file: {path}]"))
+            });
+            saved.collect::<Result<String>>()
+        };
+        self.text += &tokio::task::spawn_blocking(save).await??;
+        Ok(())
+    }
+
     pub(super) fn take_input(&mut self, services: &Services) -> Result<Vec<Content>> {
         let mut text = take(&mut self.text);
         services.redactor.redact(&mut text);
@@ -87,6 +158,10 @@ impl TurnRequest {
         let (agent, model, runtime) =
             (self.agent.clone(), self.model.clone(), self.runtime.clone());
         let config = &services.config;
+        if config.is_hosted() {
+            // It has only one.
+            return Terms { agent, model, runtime, workspace: String::new() };
+        }
         let agents = || config.workspace_of(config.agent(agent.as_deref()).ok()?).ok()?;
         let folder = self.workspace.clone().or_else(agents).unwrap_or(".".into());
         let workspace = folder.canonicalize().unwrap_or(folder).to_string_lossy().into();
@@ -111,7 +186,7 @@ impl TurnRequest {
 }
 
 /// How a turn ended. By the time that it is returned, the session is on disk.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename = "result")]
 #[non_exhaustive]
 #[must_use]
@@ -136,10 +211,13 @@ pub struct TurnResult {
     /// The files that it delivered.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<File>,
+    /// Its id among the session's events, if followers get it too.
+    #[serde(skip)]
+    pub(crate) event_id: Option<i64>,
 }
 
 /// The answer of a turn, or why there is none.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "status", rename_all = "snake_case")]
 pub enum Outcome {
     /// The harness answered.
@@ -179,6 +257,7 @@ impl TurnResult {
             model: None,
             usage: Usage::default(),
             files: Vec::new(),
+            event_id: None,
         }
     }
 }

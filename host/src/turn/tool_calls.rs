@@ -7,6 +7,7 @@ use futures_util::FutureExt;
 use serde_json::{Value, json};
 use tokio::sync::{SemaphorePermit, oneshot};
 use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, debug_span};
 
 use super::live::Turn;
 use crate::contract::millis;
@@ -16,7 +17,7 @@ use crate::questions::Heard;
 use crate::sandbox::Pending;
 use crate::tools::{Output, Registered};
 use crate::{
-    Content, Error, ErrorCode, Event, Message, Reply, ReplyPart, Result, ToolCall, ToolResult,
+    Content, Error, ErrorCode, Event, Message, Reply, ReplyPart, Result, ToolCall, ToolResult, text,
 };
 
 /// A call on its way, which keeps its place in line by waiting for the one before it.
@@ -61,20 +62,26 @@ impl Turn {
         let abandoned = self.stop.child_token();
         let abandon_on_drop = abandoned.clone().drop_guard();
         let (reply, result) = oneshot::channel();
-        self.tasks.clone().spawn(async move {
-            // The harness may have stopped listening.
-            let answer = |result| drop(reply.send(result));
-            match self.see_through(Queued { call, uncommitted, ahead, place, abandoned }).await {
-                Err(error) => answer(Err(error)),
-                Ok((result, Record { call, took, .. })) => {
-                    let observed = async {
-                        answer(Ok(result.clone()));
-                        self.hooks.after_tool_call(&call, &result, took).await;
-                    };
-                    self.observe(observed).await;
+        let span =
+            debug_span!("tool_call", tool = %text::clip(&call.name, ToolCall::MAX_NAME_BYTES));
+        self.tasks.clone().spawn(
+            async move {
+                // The harness may have stopped listening.
+                let answer = |result| drop(reply.send(result));
+                match self.see_through(Queued { call, uncommitted, ahead, place, abandoned }).await
+                {
+                    Err(error) => answer(Err(error)),
+                    Ok((result, Record { call, took, .. })) => {
+                        let observed = async {
+                            answer(Ok(result.clone()));
+                            self.hooks.after_tool_call(&call, &result, took).await;
+                        };
+                        self.observe(observed).await;
+                    }
                 }
             }
-        });
+            .instrument(span),
+        );
         Ok(result
             .map(move |result| {
                 drop(abandon_on_drop);
@@ -214,17 +221,14 @@ impl Turn {
             "is_error": is_error,
             "duration_ms": took.map(millis),
         }));
+        let stored_text = stored.as_ref().map(|stored| Content::describe(&stored.content));
         let (message, stored) = (Message::Tool(result.clone()), stored.map(Message::Tool));
         let draft = Draft { stored, reported: *is_native, ..message.into() };
         let size = draft.message.size() + draft.stored.as_ref().map_or(0, Message::size);
         self.budgets.history_bytes.spend(size)?;
         self.transcript.append(draft).await?;
-        outlet.send(Event::ToolResult {
-            call_id,
-            name,
-            is_error,
-            text: Content::describe(&result.content),
-        });
+        let text = Content::describe(&result.content);
+        outlet.send_storing(Event::ToolResult { call_id, name, is_error, text }, stored_text);
         Ok(result)
     }
 }

@@ -10,12 +10,14 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 
 pub use self::place::Place;
 pub use self::walk::Walk;
+use crate::quota::Account;
 use crate::{Error, Home, Result};
 
 pub struct Workspace {
@@ -25,6 +27,8 @@ pub struct Workspace {
     /// As the user gave it, which may be how the model writes it too.
     given_path: PathBuf,
     own_files: Vec<OwnFile>,
+    /// The tenant whose quota its processes count against.
+    pub account: Option<Arc<Account>>,
 }
 
 /// One of Headstall's own files or folders. These hold grants and native code, so an agent must
@@ -76,7 +80,7 @@ impl Workspace {
                 folder.display()
             ))
         };
-        let own_files = own_files.iter().map(PathBuf::as_path).chain([home.path()]);
+        let own_files = own_files.iter().map(PathBuf::as_path).chain([home.path(), &home.volume]);
         let workspace = Self::try_open(folder, own_files).map_err(|cause| unusable(&cause))?;
         let home_path = fs::canonicalize(home.path()).map_err(|cause| unusable(&cause))?;
         if workspace.path.strip_prefix(home_path).is_ok_and(Home::is_reserved) {
@@ -99,6 +103,7 @@ impl Workspace {
             path,
             given_path: std::path::absolute(folder)?,
             own_files: own_files.collect(),
+            account: None,
         })
     }
 

@@ -1,6 +1,6 @@
 // A gate on shell commands.
 
-const RECURSIVE_DELETE = /\brm(\s+-\S+)*\s+(-[a-z]*r|--recursive)/i;
+const RECURSIVE_DELETE = /\brm\b[^;&|\n]*\s(-[a-z]*r|--recursive)/i;
 
 /** @type {typeof import("headstall:agent/tool-hooks@1.0.0")} */
 export const toolHooks = {

@@ -19,4 +19,4 @@ class ToolHooks(exports.ToolHooks):
 
 
 def deletes_recursively(command: str) -> bool:
-    return re.search(r"\brm(\s+-\S+)*\s+(-[a-z]*r|--recursive)", command, re.IGNORECASE) is not None
+    return re.search(r"\brm\b[^;&|\n]*\s(-[a-z]*r|--recursive)", command, re.IGNORECASE) is not None

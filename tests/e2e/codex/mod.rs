@@ -5,6 +5,7 @@ mod compaction;
 mod control;
 mod faults;
 mod gates;
+mod hosted;
 mod login;
 mod proxy;
 mod threads;

@@ -1,7 +1,10 @@
 //! What the tests share.
 
+mod client;
+mod gateway;
 mod guests;
 mod model;
+mod postgres;
 mod registry;
 mod replies;
 mod resident;
@@ -11,11 +14,14 @@ mod world;
 
 pub use serde_json::{Value, json};
 
+pub use self::client::Client;
+pub use self::gateway::Gateway;
 pub use self::guests::{
     build_plugin, checkout, counterpart, full_search_path, npm_program, repack, search_path, tools,
     wat_hook,
 };
 pub use self::model::Model;
+pub use self::postgres::Postgres;
 pub use self::registry::Registry;
 pub use self::replies::{APIS, Api, Part, Reply, call, say};
 pub use self::resident::Resident;

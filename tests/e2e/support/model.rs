@@ -33,7 +33,7 @@ struct Script {
     /// Answers once `replies` has run out.
     rule: Option<Rule>,
     requests: Vec<(HeaderMap, Value)>,
-    last_body: Bytes,
+    bodies: Vec<Bytes>,
 }
 
 impl Model {
@@ -79,7 +79,11 @@ impl Model {
     }
 
     pub fn last_body(&self) -> String {
-        String::from_utf8_lossy(&self.script.lock().last_body).into()
+        String::from_utf8_lossy(self.script.lock().bodies.last().unwrap()).into()
+    }
+
+    pub fn all_bodies(&self) -> String {
+        String::from_utf8_lossy(&self.script.lock().bodies.concat()).into()
     }
 
     pub fn last_header(&self, name: &str) -> Option<String> {
@@ -98,7 +102,7 @@ async fn answer(
         let bytes = body.clone();
         let body: Value = serde_json::from_slice(&body).unwrap_or_else(|_| uri.to_string().into());
         let reply = script.replies.pop_front().or_else(|| Some(script.rule.as_mut()?(&body)));
-        script.last_body = bytes;
+        script.bodies.push(bytes);
         script.requests.push((headers, body));
         reply
     };

@@ -73,14 +73,14 @@ impl Host {
     /// `plugin` is its file, the folder that it was built in, or the id of one that the host has.
     pub async fn check_plugin(&self, plugin: &str, model: Option<String>) -> Result<Vec<Check>> {
         let (base, path) = (&self.base, Path::new(plugin));
-        let known =
-            base.offers(&TenantId::local()).await?.into_iter().find(|offer| offer.id() == plugin);
+        let crate::base::Setup { config, offers } = base.setup(&TenantId::local(), None).await?;
+        let known = offers.into_iter().find(|offer| offer.id() == plugin);
         let offer = match known.filter(|_| !path.is_file() && !path.join("plugin.toml").exists()) {
             Some(known) => known,
-            None => Offer::unchecked(&built_file(path)?, &base.config)?,
+            None => Offer::unchecked(&built_file(path)?, &config)?,
         };
         Outline::of(&offer.package.component().await?)?.check_contract()?;
-        Plugin::alone(&offer, &base.config, &base.sandbox, &base.http)?.try_out().await?;
+        Plugin::alone(&offer, &config, &base.sandbox, &base.http)?.try_out().await?;
         let exports = crate::text::list(&offer.package.exports);
         let loads = Check::new("exports", exports, verdict(true, "it compiles, links and starts"));
         if offer.package.manifest.harness.is_none() {
@@ -115,8 +115,14 @@ async fn rehearsal(
     // An id that no plugin under test is likely to have.
     let manifest =
         Package::read(PROBE)?.manifest.text.replacen("\"probe\"", "\"plugin-check-probe\"", 1);
-    let settings =
-        host.base.config.sections.plugins.entries.get(offer.id()).map(|entry| entry.config.clone());
+    let settings = host
+        .base
+        .config()
+        .sections
+        .plugins
+        .entries
+        .get(offer.id())
+        .map(|entry| entry.config.clone());
     let secrets = offer
         .package
         .manifest

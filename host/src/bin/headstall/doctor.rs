@@ -19,8 +19,7 @@ pub struct Options {
 /// Returns the exit status.
 pub async fn run(setup: &Setup, options: Options) -> Result<u8> {
     let tenant =
-        async { Ok::<_, Error>(setup.builder()?.build().await?.tenant(setup.tenant.clone())) }
-            .await;
+        async { Ok::<_, Error>(setup.builder()?.build().await?.tenant(setup.tenant_id())) }.await;
     let findings = match &tenant {
         Ok(tenant) if options.fix => tenant.repair().await,
         Ok(tenant) => tenant.diagnose().await,

@@ -6,29 +6,33 @@ mod doctor;
 mod explain;
 mod import;
 mod keyboard;
+mod logging;
 mod login;
 mod options;
 mod output;
 mod plugin;
 mod progress;
 mod questions;
+mod records;
 mod run;
 mod runtimes;
+mod secrets;
+mod serve;
 mod sessions;
+mod setup;
 mod signals;
+mod tenants;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Args, CommandFactory, Parser, Subcommand, ValueHint};
-use headstall::{Config, Error, ErrorCode, Home, Host, HostBuilder, Result, Tenant, TenantId};
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use headstall::{Config, Error, ErrorCode, Home, Result};
 
 use crate::options::{Options, Prompt};
-use crate::output::{note, print};
+use crate::output::{note, print, waiting};
+use crate::setup::Setup;
 
 const FAILED: u8 = 1;
 const BAD_USAGE: u8 = 2;
@@ -45,17 +49,6 @@ struct Cli {
     setup: Setup,
     #[command(subcommand)]
     command: Command,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Common options")]
-struct Setup {
-    /// The config file [default: headstall.json in Headstall's home]
-    #[arg(long, global = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
-    config: Option<PathBuf>,
-    /// Whose sessions to use
-    #[arg(long, global = true, value_name = "NAME", default_value = "local")]
-    tenant: TenantId,
 }
 
 #[derive(Subcommand)]
@@ -89,6 +82,32 @@ enum Command {
     /// Write, test, publish and install plugins
     #[command(subcommand)]
     Plugin(plugin::Command),
+    /// Store, list and remove secrets
+    #[command(subcommand)]
+    Secret(secrets::Command),
+    /// Show the tokens that models have used [default: of every tenant]
+    Usage(records::UsageOptions),
+    /// Show the audit log [default: of every tenant]
+    Audit(records::Range),
+    /// Run the gateway
+    Serve(serve::Options),
+    /// Look after the gateway's tenants
+    #[command(subcommand)]
+    Tenant(tenants::Command),
+    /// Write all that Headstall keeps to one file, even while it runs
+    Backup { file: PathBuf },
+    /// Restore a backup
+    Restore {
+        file: PathBuf,
+        /// Replace the sessions, tenants and files that are there
+        #[arg(long)]
+        force: bool,
+    },
+    /// Move the home's SQLite database to PostgreSQL
+    Migrate {
+        /// An empty database [default: storage.url in the config]
+        url: Option<String>,
+    },
     /// Print the config's JSON Schema
     Schema,
     /// Print a shell's completion script
@@ -111,7 +130,13 @@ fn main() -> anyhow::Result<ExitCode> {
         return headstall::helper::run(rest).map(|()| ExitCode::SUCCESS);
     }
     let cli = Cli::parse();
-    start_logging();
+    let traces = match cli.command {
+        Command::Serve(_) => logging::start_for_a_gateway()?,
+        _ => {
+            logging::start();
+            None
+        }
+    };
     let runtime = tokio::runtime::Runtime::new()?;
     let status = runtime.block_on(execute(cli)).unwrap_or_else(|error| {
         note(format_args!("error: {error}"));
@@ -119,6 +144,9 @@ fn main() -> anyhow::Result<ExitCode> {
     });
     // An interrupt may leave a plugin compiling, which cannot be stopped.
     runtime.shutdown_timeout(Duration::from_secs(1));
+    if let Some(Err(cause)) = traces.map(|provider| provider.shutdown()) {
+        tracing::warn!("the last traces are lost: {cause}");
+    }
     Ok(status.into())
 }
 
@@ -142,48 +170,41 @@ async fn execute(Cli { setup, command }: Cli) -> Result<u8> {
         Command::Demo => demo::run().await?,
         Command::Sessions(command) => sessions::run(&setup.tenant().await?, command).await?,
         Command::Questions(command) => questions::run(&setup.tenant().await?, command).await?,
+        Command::Secret(command) => {
+            secrets::run(&setup.host().await?, setup.tenant_id(), command).await?
+        }
+        Command::Usage(options) => {
+            records::usage(setup.host().await?.tenants().records(setup.tenant), options).await?
+        }
+        Command::Audit(range) => {
+            records::audit(setup.host().await?.tenants().records(setup.tenant), range).await?
+        }
+        Command::Serve(options) => serve::run(&setup, options).await?,
+        Command::Tenant(command) => tenants::run(&setup.host().await?, command).await?,
+        Command::Backup { file } => {
+            waiting("backing up", setup.host().await?.backup(&file)).await?;
+            note(format_args!(
+                "wrote {}. It holds keys and conversations, so keep it private.",
+                file.display()
+            ));
+        }
+        Command::Restore { file, force } => {
+            let config =
+                Some(setup.load_config()?).filter(|config| config.files().next().is_some());
+            waiting("restoring", headstall::restore(&file, &Home::from_env()?, config, force))
+                .await?;
+            note(format_args!("restored {}", file.display()));
+        }
+        Command::Migrate { url } => {
+            let (home, config) = (Home::from_env()?, setup.load_config()?);
+            let rows = waiting("moving", headstall::move_to_postgres(&home, &config, url)).await?;
+            note(format_args!(
+                "copied {rows} rows. With storage.url in the config, headstall.db is no longer used."
+            ));
+        }
         Command::Plugin(command) => return plugin::run(&setup, command).await,
     }
     Ok(0)
-}
-
-impl Setup {
-    fn builder(&self) -> Result<HostBuilder> {
-        let home = Home::from_env()?;
-        let config = self.config.as_ref().map_or_else(|| Config::load_from(&home), Config::load)?;
-        let helper = std::env::current_exe().unwrap_or("headstall".into());
-        Ok(Host::builder(home).config(config).helper(helper))
-    }
-
-    async fn tenant(&self) -> Result<Tenant> {
-        self.tenant_of(self.builder()?).await
-    }
-
-    /// With the plugins of `--plugin`. A harness among them runs the turn, unless another is named.
-    async fn tenant_for(&self, options: &mut Options) -> Result<Tenant> {
-        let builder = options.plugin.iter().fold(self.builder()?, HostBuilder::plugin_at);
-        let tenant = self.tenant_of(builder).await?;
-        if !options.plugin.is_empty() {
-            for plugin in
-                tenant.plugins().list().await?.into_iter().rev().take(options.plugin.len())
-            {
-                note(format_args!("trying {} {}, which asks for:", plugin.id, plugin.version));
-                plugin.permissions.iter().for_each(|line| note(format_args!("  {line}")));
-                options.runtime = options.runtime.take().or(plugin.is_harness.then_some(plugin.id));
-            }
-        }
-        Ok(tenant)
-    }
-
-    async fn tenant_of(&self, builder: HostBuilder) -> Result<Tenant> {
-        let tenant = builder.open().await?.tenant(self.tenant.clone());
-        tenant
-            .warnings()
-            .await?
-            .iter()
-            .for_each(|warning| note(format_args!("warning: {warning}")));
-        Ok(tenant)
-    }
 }
 
 /// The exit status for an error that kept a command from starting.
@@ -193,15 +214,4 @@ fn status_of(error: &Error) -> u8 {
         InvalidConfig | InvalidInput | MissingKey | UnknownModel => BAD_USAGE,
         _ => FAILED,
     }
-}
-
-/// Only Headstall's own lines, since a library's could hold a request's headers.
-fn start_logging() {
-    let level = std::env::var("HEADSTALL_LOG").ok().and_then(|level| level.parse().ok());
-    let filter = Targets::new().with_target("headstall", level.unwrap_or(LevelFilter::WARN));
-    let lines = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .without_time()
-        .with_target(false);
-    tracing_subscriber::registry().with(lines).with(filter).init();
 }

@@ -73,13 +73,17 @@ impl Prompt {
 }
 
 pub fn read_prompt() -> Result<String> {
-    let unreadable = |cause: &dyn Display| {
-        Error::new(ErrorCode::InvalidInput, format!("cannot read the prompt from stdin: {cause}"))
-    };
     if io::stdin().is_terminal() {
         note("Type the prompt, and end it with Ctrl-D on a line of its own.");
     }
-    let bytes = read_past(io::stdin(), MAX_STDIN_BYTES).map_err(|cause| unreadable(&cause))?;
+    read_text(io::stdin(), "the prompt from stdin")
+}
+
+pub fn read_text(source: impl Read, what: &str) -> Result<String> {
+    let unreadable = |cause: &dyn Display| {
+        Error::new(ErrorCode::InvalidInput, format!("cannot read {what}: {cause}"))
+    };
+    let bytes = read_past(source, MAX_STDIN_BYTES).map_err(|cause| unreadable(&cause))?;
     if bytes.len() > MAX_STDIN_BYTES {
         return Err(unreadable(&format_args!("it is over {} MiB", MAX_STDIN_BYTES >> 20)));
     }

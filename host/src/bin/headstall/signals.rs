@@ -8,6 +8,7 @@ use crate::INTERRUPTED;
 
 pub const CTRL_C: &[SignalKind] = &[SignalKind::interrupt()];
 pub const TERMINATE: &[SignalKind] = &[SignalKind::terminate()];
+pub const HANG_UP: &[SignalKind] = &[SignalKind::hangup()];
 pub const ALL: &[SignalKind] = &[SignalKind::interrupt(), SignalKind::terminate()];
 
 /// One item for each signal from now on. Those signals no longer end the program.

@@ -27,7 +27,7 @@ type Reader<'a> = &'a dyn Fn(&Path) -> io::Result<File>;
 pub fn load(root: File, read: Reader) -> Result<Source> {
     let mut loader = Loader { read, source: Source::default(), open: Vec::new(), bytes: 0 };
     loader.source.files.clear();
-    loader.source.root = loader.file(root, 0)?;
+    loader.source.root = loader.file(root, 0)?.into();
     Ok(loader.source)
 }
 

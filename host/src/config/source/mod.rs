@@ -25,8 +25,13 @@ pub struct Source {
     /// The config itself, then those that it includes.
     pub files: Vec<File>,
     pub includes: Vec<Include>,
-    root: Node,
+    root: Arc<Node>,
+    /// A tenant's own, which has the paths that start with [`TENANTS_OWN`].
+    own: Option<Arc<Self>>,
 }
+
+/// No key of a config, since it has a space.
+pub const TENANTS_OWN: &str = "the tenant's";
 
 #[derive(Clone)]
 pub struct File {
@@ -76,7 +81,8 @@ impl Default for Source {
         Self {
             files: vec![File::unsaved("the config", "")],
             includes: Vec::new(),
-            root: Node::empty_object(Span { file: 0, bytes: 0..0 }),
+            root: Node::empty_object(Span { file: 0, bytes: 0..0 }).into(),
+            own: None,
         }
     }
 }
@@ -84,6 +90,12 @@ impl Default for Source {
 impl Source {
     pub fn load(root: File) -> Result<Self> {
         load::load(root, &File::read)
+    }
+
+    /// For a tenant, who learns nothing of the operator's files.
+    pub fn under(&self, own: Arc<Self>) -> Self {
+        let unnamed = |file: &File| File { name: "the operator's config".into(), ..file.clone() };
+        Self { files: self.files.iter().map(unnamed).collect(), own: Some(own), ..self.clone() }
     }
 
     pub fn name(&self) -> &str {
@@ -107,6 +119,11 @@ impl Source {
 
     /// The line of the deepest part of `path` that the text has.
     pub fn locate(&self, path: &[impl AsRef<str>]) -> ConfigLine {
+        if let (Some(own), [first, rest @ ..]) = (&self.own, path)
+            && first.as_ref() == TENANTS_OWN
+        {
+            return own.locate(rest);
+        }
         let (node, _) = self.root.descend(path);
         let key = path.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(".");
         ConfigLine { key, ..self.line_of(node.key.as_ref().unwrap_or(&node.span)) }

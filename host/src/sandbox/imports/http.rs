@@ -23,7 +23,8 @@ pub struct ResponseStream {
 
 impl http::Host for Guest {
     async fn fetch(&mut self, request: Request) -> Answer<http::Response> {
-        Ok(self.plugin.web.fetch(request, &self.plugin.limits).await.map_err(Into::into))
+        let response = self.plugin.web.fetch(request, &self.plugin.limits).await;
+        Ok(response.map_err(|error| self.noting(error).into()))
     }
 }
 
@@ -52,7 +53,7 @@ impl<T: Send> HostWithStore<T> for HasSelf<Guest> {
         };
         Ok(match open.await {
             Ok(stream) => Ok(store.with(|mut store| store.get().table.push(stream))?),
-            Err(error) => Err(error.into()),
+            Err(error) => Err(store.with(|mut store| store.get().noting(error)).into()),
         })
     }
 }

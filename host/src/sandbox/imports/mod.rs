@@ -81,7 +81,11 @@ impl Guest {
 
     fn turn_granted(&self, grant: &str, has: fn(&Grants) -> bool) -> Result<Arc<dyn TurnServices>> {
         let turn = self.turn()?;
-        if has(&self.plugin.grants) { Ok(turn) } else { Err(self.plugin.denial(grant)) }
+        if has(&self.plugin.grants) {
+            Ok(turn)
+        } else {
+            Err(self.noting(self.plugin.denial(grant)))
+        }
     }
 }
 

@@ -19,7 +19,7 @@ impl Host for Guest {
 
     fn stream(&mut self, request: Request) -> Answer<Resource<ReplyStream>> {
         let turn = self.turn_granted("model", |grants| grants.model);
-        Ok(match turn.and_then(|turn| turn.stream(request)) {
+        Ok(match turn.and_then(|turn| turn.stream(request).map_err(|error| self.noting(error))) {
             Ok(events) => Ok(self.table.push(Arc::new(events.into()))?),
             Err(error) => Err(error.into()),
         })

@@ -37,10 +37,15 @@ impl Host for Guest {}
 impl<T: Send> HostWithStore<T> for HasSelf<Guest> {
     async fn attach(store: &Accessor<T, Self>, launch: Launch) -> Answer<Resource<ChildHandle>> {
         let turn = store.with(|mut store| store.get().turn());
-        Ok(match answer(turn.and_then(|turn| turn.launch(launch))).await {
-            Ok(child) => Ok(store.with(|mut store| store.get().table.push(child))?),
-            Err(error) => Err(error),
-        })
+        let started = turn.and_then(|turn| turn.launch(launch));
+        Ok(
+            match answer(started.map_err(|error| store.with(|mut store| store.get().noting(error))))
+                .await
+            {
+                Ok(child) => Ok(store.with(|mut store| store.get().table.push(child))?),
+                Err(error) => Err(error),
+            },
+        )
     }
 }
 

@@ -1,16 +1,22 @@
 //! `history` and `state`: what any plugin can reach of the session that it is called for.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use serde_json::{Value, json};
 
 use super::{Answer, Grants, Guest};
 use crate::contract::imports::state::Lifetime;
 use crate::contract::imports::{history, state, types};
 use crate::ids::SessionKey;
 use crate::message::History;
+use crate::quota::Account;
 use crate::storage::{StateSpace, Storage};
 use crate::{Error, ErrorCode, Result};
 
 const MAX_KEY_BYTES: usize = 512;
+/// Far more denials and approvals than a turn has that is not out to fill the log.
+const MAX_AUDITED_DENIALS: usize = 200;
 
 /// The session that a plugin is called for.
 pub struct Site {
@@ -18,9 +24,32 @@ pub struct Site {
     pub scope: types::Scope,
     pub history: History,
     pub storage: Storage,
+    /// Present for one of the gateway's tenants.
+    pub account: Option<Arc<Account>>,
+    pub denials: AtomicUsize,
 }
 
 impl Site {
+    /// `detail` is an object.
+    pub fn audit(&self, action: &str, mut detail: Value) {
+        detail["session"] = self.key.session.as_str().into();
+        drop(self.storage.audit(&self.key.tenant, action, detail));
+    }
+
+    /// Passes `error` on, and notes it if it is a denial.
+    pub fn noting(&self, plugin: &str, error: Error) -> Error {
+        if *error.code() == ErrorCode::Denied {
+            let detail = json!({ "plugin": plugin, "reason": error.to_string() });
+            // A plugin can be denied without end.
+            match self.denials.fetch_add(1, Ordering::Relaxed) {
+                ..MAX_AUDITED_DENIALS => self.audit("grant.deny", detail),
+                MAX_AUDITED_DENIALS => self.audit("audit.truncated", detail),
+                _ => {}
+            }
+        }
+        error
+    }
+
     pub fn entries(&self, first: u64, limit: u32) -> Vec<types::Entry> {
         self.history.page(first, limit as usize).into_iter().map(Into::into).collect()
     }
@@ -32,8 +61,16 @@ impl Guest {
         self.site.clone().ok_or_else(outside)
     }
 
+    pub(super) fn noting(&self, error: Error) -> Error {
+        self.site.iter().fold(error, |error, site| site.noting(&self.plugin.id, error))
+    }
+
     fn site_granted(&self, grant: &str, has: fn(&Grants) -> bool) -> Result<Arc<Site>> {
-        if has(&self.plugin.grants) { self.site() } else { Err(self.plugin.denial(grant)) }
+        if has(&self.plugin.grants) {
+            self.site()
+        } else {
+            Err(self.noting(self.plugin.denial(grant)))
+        }
     }
 
     fn space(&self, lifetime: Lifetime, key: &str) -> Result<(Storage, StateSpace)> {

@@ -12,17 +12,18 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{anyhow, ensure};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use rusqlite::Connection;
+use rusqlite::{Connection, OpenFlags};
 use tokio::sync::oneshot;
 
 use self::presence::Presence;
+pub use self::presence::count_running;
 use self::worker::Job;
 use super::MIGRATIONS;
 use super::signals::Signals;
-use super::sql::{Batch, Database, Row, sql};
+use super::sql::{Batch, Database, Export, Row, sql};
 use crate::home::create_private_dir;
 
 /// Other processes hold the write lock for milliseconds, or for one sync on a slow disk.
@@ -75,6 +76,28 @@ impl Database for Sqlite {
             let _ = jobs.send(Job { batch, reply });
         }
         async { outcome.await? }.boxed()
+    }
+
+    fn export(
+        &self,
+        queries: Vec<String>,
+        rows: tokio::sync::mpsc::Sender<Export>,
+    ) -> BoxFuture<'static, anyhow::Result<()>> {
+        let file = self.file.clone();
+        let read = move || {
+            let mut connection =
+                Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+            connection.busy_timeout(BUSY_TIMEOUT)?;
+            let snapshot = connection.transaction()?;
+            for (index, query) in queries.iter().enumerate() {
+                for row in snapshot.prepare(query)?.query_and_then([], worker::read)? {
+                    rows.blocking_send((index, row?))
+                        .map_err(|_| anyhow!("the copy was given up"))?;
+                }
+            }
+            Ok(())
+        };
+        tokio::task::spawn_blocking(read).map(|joined| joined?).boxed()
     }
 
     fn check(&self) -> BoxFuture<'_, anyhow::Result<()>> {

@@ -40,6 +40,12 @@ impl Drop for Presence {
     }
 }
 
+/// The processes that have the database open, this one included.
+pub fn count_running(folder: &Path) -> usize {
+    let files = fs::read_dir(folder).into_iter().flatten().flatten();
+    files.filter(|file| is_held(&file.path()).unwrap_or(false)).count()
+}
+
 fn file_of(folder: &Path, process: i64) -> PathBuf {
     folder.join(format!("{process:x}.process"))
 }

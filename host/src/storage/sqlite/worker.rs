@@ -27,7 +27,7 @@ pub fn serve(connection: &Connection, jobs: &Receiver<Job>, signals: &Signals) {
             Ok(Job { batch, reply }) => {
                 // Whoever asked may have stopped waiting.
                 let _ = reply.send(run(connection, &batch));
-                batch.topic.inspect(|topic| signals.wake(topic));
+                batch.topics.iter().for_each(|topic| signals.wake(topic));
             }
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,
@@ -91,7 +91,7 @@ fn query(connection: &Connection, statement: &Statement) -> anyhow::Result<Vec<R
 pub fn read(row: &rusqlite::Row) -> anyhow::Result<Row> {
     let values = (0..row.as_ref().column_count()).map(|index| {
         Ok(match row.get_ref(index)? {
-            ValueRef::Null => Value::Text(None),
+            ValueRef::Null => Value::Null,
             ValueRef::Blob(bytes) => bytes.into(),
             text @ ValueRef::Text(_) => text.as_str()?.into(),
             number => number.as_i64()?.into(),
@@ -103,6 +103,7 @@ pub fn read(row: &rusqlite::Row) -> anyhow::Result<Row> {
 impl ToSql for Value {
     fn to_sql(&self, slot: Assign) -> rusqlite::Result<()> {
         match self {
+            Self::Null => rusqlite::types::Null.to_sql(slot),
             Self::Integer(number) => number.to_sql(slot),
             Self::Text(text) => text.to_sql(slot),
             Self::Blob(bytes) => bytes.to_sql(slot),

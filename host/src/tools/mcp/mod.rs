@@ -19,7 +19,7 @@ use crate::jail::Jail;
 use crate::net::Clients;
 use crate::pool::Pool;
 use crate::workspace::Workspace;
-use crate::{Config, Home, text};
+use crate::{Config, Home, TenantId, text};
 
 /// A server may start a JavaScript engine from a cold disk.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -43,6 +43,11 @@ impl Servers {
     /// Ends a session's connections.
     pub fn forget(&self, key: &SessionKey) {
         self.connections.remove_where(|(session, ..)| session == key);
+    }
+
+    /// Ends a tenant's connections that no turn is using.
+    pub fn release_idle(&self, tenant: &TenantId) {
+        self.connections.remove_idle_where(|(session, ..)| session.tenant == *tenant);
     }
 
     pub(super) async fn list(

@@ -59,6 +59,7 @@ impl Turn {
             let (services, key) = (&self.queue.services, &self.queue.key);
             let berth = Berth {
                 config: &services.config,
+                jail: &services.jail,
                 key,
                 plugin: &self.harness,
                 workspace: &self.tooling.workspace,

@@ -15,7 +15,7 @@ use crate::programs::Payer;
 use crate::{Error, Usage};
 
 pub struct Backend {
-    payer: Payer,
+    pub payer: Payer,
     /// The model of the session's last turn, on which a backend may compact before it moves on.
     last_model: Option<String>,
     programs: tokio::sync::Mutex<Vec<Arc<Attached>>>,

@@ -17,9 +17,10 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::config::Api;
 use crate::contract::millis;
-use crate::models::{Caller, Model, Proxied, vetting};
+use crate::models::{Caller, Model, Proxied, Tally, vetting};
 use crate::programs::Sponsor;
 use crate::turn::live::Turn;
+use crate::turn::metering::Witness;
 use crate::{Block, Error, ErrorCode, Message, Result, Usage, text};
 
 /// Events that wait for a program, after which the provider's stream does.
@@ -33,7 +34,10 @@ impl Sponsor for Turn {
         let (route, mut caller) = (route.to_owned(), Caller::new(head, body));
         self.tasks.clone().spawn(async move {
             let outcome = self.serve_request(&route, request, &mut caller).await;
-            let failure = outcome.as_ref().err().cloned();
+            let failure = outcome
+                .as_ref()
+                .err()
+                .map(|error| self.hooks.site.noting(self.harness.id(), error.clone()));
             *self.backend.latest_request.lock() = Some(outcome);
             self.stop.run_until_cancelled(caller.finish(failure.as_ref())).await;
         });
@@ -69,7 +73,7 @@ impl Turn {
             return Err(self.harness.identity().denial("model"));
         }
         let _slot = self.take_model_slot()?;
-        self.budgets.model_requests.spend(1)?;
+        self.admit_request()?;
         let (request, left_out) = self.unless_stopped(self.vet_request(route, request)).await?;
         let model = request.model.id.clone();
         if self.models.iter().any(|own| own.id == model) {
@@ -77,16 +81,17 @@ impl Turn {
         }
         self.observe(self.hooks.proxied_input(&model, &request.body)).await;
 
-        let (mut usage, start, listener) = (Usage::default(), Instant::now(), caller.body.clone());
+        let (mut tally, start, listener) = (Tally::default(), Instant::now(), caller.body.clone());
         let reply = tokio::select! {
             biased;
             () = self.stop.cancelled() => Err(Error::cancelled()),
             () = listener.closed() => Err(Error::cancelled()),
-            reply = self.queue.services.client.forward(&request, caller, &mut usage) => reply,
+            reply = self.queue.services.client.forward(&request, caller, &mut tally) => reply,
         };
         let (took, trajectory) = (start.elapsed(), &self.hooks.outlet.trajectory);
-        let usage = usage.within_reason();
-        self.spent.lock().1 += usage;
+        let failure =
+            reply.as_ref().err().map(|error| (error, tally.estimate(|| request.tokens())));
+        let usage = self.meter(&request.model, tally.usage, failure, Witness::Host).await?;
         let step = json!({
             "type": "model_request",
             "model": model,

@@ -31,7 +31,7 @@ pub async fn test(setup: &Setup, folder: &Path, only: Option<String>) -> Result<
             "no scenario has such a name; leave out --only",
         ));
     }
-    let (host, mut failed) = (setup.builder()?.open().await?, 0);
+    let (host, mut failed) = (setup.host().await?, 0);
     for scenario in &scenarios {
         let outcome = waiting(&name(scenario), host.test_plugin(&plugin, scenario)).await;
         match outcome.unwrap_or_else(|error| Some(error.to_string())) {
@@ -48,7 +48,10 @@ pub async fn test(setup: &Setup, folder: &Path, only: Option<String>) -> Result<
 }
 
 pub async fn check(setup: &Setup, plugin: &str, model: Option<String>, json: bool) -> Result<u8> {
-    let host = setup.builder()?.open().await?;
+    if Path::new(plugin).join("plugin.toml").exists() {
+        authoring::build(Path::new(plugin)).await?;
+    }
+    let host = setup.host().await?;
     let checks = waiting("checking", host.check_plugin(plugin, model)).await?;
     if json {
         print_json(&checks)?;

@@ -16,6 +16,10 @@ pub async fn install(
     yes: bool,
 ) -> Result<()> {
     let proposals = match source.ends_with(".lock") {
+        true if digest.is_some() => {
+            let message = "a lockfile has its own digests; leave out --digest";
+            return Err(Error::new(ErrorCode::InvalidInput, message));
+        }
         true => waiting("fetching", plugins.fetch_locked(Path::new(source))).await?,
         false => vec![waiting("fetching", plugins.fetch(source, digest)).await?],
     };
@@ -60,7 +64,7 @@ async fn settle(proposal: Proposal, yes: bool) -> Result<()> {
     let old = proposal
         .replaces
         .as_ref()
-        .filter(|_| !proposal.is_installed())
+        .filter(|old| old.digest != proposal.plugin.digest)
         .map(|old| old.version.clone());
     note(format_args!("compiling {}", proposal.plugin.id));
     let plugin = waiting("compiling", proposal.accept()).await?;

@@ -11,7 +11,7 @@ use headstall::Result;
 use headstall::authoring::{Kind, Language};
 
 use crate::Setup;
-use crate::output::print;
+use crate::output::{note, print};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -114,9 +114,7 @@ pub enum Command {
 
 /// Returns the exit status.
 pub async fn run(setup: &Setup, command: Command) -> Result<u8> {
-    let tenant = async || {
-        Ok::<_, headstall::Error>(setup.builder()?.open().await?.tenant(setup.tenant.clone()))
-    };
+    let tenant = async || Ok::<_, headstall::Error>(setup.host().await?.tenant(setup.tenant_id()));
     match command {
         Command::New { name, kind, lang } => author::new(&name, kind, lang)?,
         Command::Build { dir } => print(headstall::authoring::build(&dir).await?.display())?,
@@ -151,7 +149,11 @@ pub async fn run(setup: &Setup, command: Command) -> Result<u8> {
             print(format_args!("disabled {id}"))?;
         }
         Command::Remove { id } => {
-            tenant().await?.plugins().remove(&id).await?;
+            if tenant().await?.plugins().remove(&id).await? {
+                note(format_args!(
+                    "warning: the config still has plugins.entries.{id}; remove that"
+                ));
+            }
             print(format_args!("removed {id}"))?;
         }
     }

@@ -10,7 +10,11 @@ pub fn list(plugins: &[PluginInfo], json: bool) -> Result<()> {
     }
     let header = ["PLUGIN", "VERSION", "STATE", "ORIGIN", "DESCRIPTION"].map(String::from);
     print_table(std::iter::once(header).chain(plugins.iter().cloned().map(|plugin| {
-        let state = if plugin.enabled { "enabled" } else { "disabled" };
+        let state = match (plugin.enabled, &plugin.problem) {
+            (false, _) => "disabled",
+            (true, Some(_)) => "cannot run",
+            (true, None) => "enabled",
+        };
         [
             plugin.id,
             plugin.version,
@@ -23,7 +27,10 @@ pub fn list(plugins: &[PluginInfo], json: bool) -> Result<()> {
 
 pub async fn inspect(plugins: &Plugins<'_>, name: &str, json: bool) -> Result<()> {
     let plugin = match plugins.get(name).await {
-        Err(error) if *error.code() == ErrorCode::PluginNotFound && name.contains(['.', '/']) => {
+        Err(error)
+            if *error.code() == ErrorCode::PluginNotFound
+                && (name.contains(['.', '/']) || std::path::Path::new(name).is_dir()) =>
+        {
             plugins.fetch(name, None).await?.plugin
         }
         known => known?,
@@ -36,6 +43,10 @@ pub async fn inspect(plugins: &Plugins<'_>, name: &str, json: bool) -> Result<()
         .previous
         .iter()
         .try_for_each(|version| print(format_args!("  a rollback returns to {version}")))?;
+    plugin
+        .problem
+        .iter()
+        .try_for_each(|problem| print(format_args!("It cannot run: {problem}")))?;
     print(if plugin.enabled { "It asks for:" } else { "It is disabled. It asks for:" })?;
     plugin.permissions.iter().try_for_each(|line| print(format_args!("  {line}")))
 }

@@ -1,0 +1,115 @@
+//! `headstall serve`.
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use clap::Args;
+use futures_util::StreamExt;
+use headstall::gateway::Gateway;
+use headstall::{Config, Error, ErrorCode, Host, Result, TenantId};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::TcpListener;
+
+use crate::output::print;
+use crate::{Setup, signals};
+
+/// How often the config's files are looked at.
+const WATCH: Duration = Duration::from_secs(1);
+
+#[derive(Args)]
+pub struct Options {
+    /// An address and a port, or only a port of loopback. Port 0 is any that is free
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:18790")]
+    listen: String,
+}
+
+pub async fn run(setup: &Setup, options: Options) -> Result<()> {
+    let (stop, hang_ups) = (signals::end_of(signals::ALL)?, signals::listen(signals::HANG_UP)?);
+    // Each turn holds a few files, and the usual soft limit is 1,024.
+    let most = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+
+    let listener = listen(options.listen.trim()).await?;
+    let config = setup.load_config()?;
+    let seen = stamps(&config);
+    let host = setup.builder_with(config)?.build().await?;
+    for warning in host.tenant(TenantId::local()).warnings().await? {
+        tracing::warn!("{warning}");
+    }
+    let gateway = Gateway::new(host.clone()).await?;
+    if host.tenants().list().await?.is_empty() {
+        tracing::info!(
+            "there is no tenant yet; `headstall tenant add NAME` prints the token of a new one"
+        );
+    }
+    let address = listener.local_addr().map_err(|cause| Error::new(ErrorCode::Internal, cause))?;
+    if !address.ip().is_loopback() {
+        tracing::warn!("tokens cross the network in the clear; put a proxy with TLS in front");
+    }
+    print(format_args!("listening on http://{address}"))?;
+    tokio::select! {
+        () = gateway.serve(listener, stop) => {}
+        () = keep_reloading(setup, &host, seen, hang_ups) => {}
+    }
+    Ok(())
+}
+
+async fn listen(address: &str) -> Result<TcpListener> {
+    let port = address.trim_start_matches(':').parse::<u16>();
+    let address = port.map_or(address.into(), |port| format!("127.0.0.1:{port}"));
+    let bind = async {
+        let listener = TcpListener::bind(&address).await?;
+        // Rust asks for a queue of 128, which a burst of clients overflows. The system caps this.
+        rustix::net::listen(&listener, i32::MAX)?;
+        std::io::Result::Ok(listener)
+    };
+    bind.await.map_err(|cause| {
+        Error::new(
+            ErrorCode::InvalidInput,
+            format!("cannot listen on {address}: {cause}; choose another with --listen HOST:PORT"),
+        )
+    })
+}
+
+type Stamps = Vec<(PathBuf, Option<SystemTime>)>;
+
+async fn keep_reloading(
+    setup: &Setup,
+    host: &Host,
+    mut seen: Stamps,
+    mut hang_ups: impl futures_util::Stream + Unpin,
+) {
+    loop {
+        let is_told = tokio::time::timeout(WATCH, hang_ups.next()).await.is_ok();
+        let now = Vec::from_iter(seen.iter().map(|(file, _)| stamp(file.clone())));
+        if !is_told && now == seen {
+            continue;
+        }
+        seen = now;
+        let reload = async {
+            let config = setup.load_config()?;
+            seen = stamps(&config);
+            host.reload(config).await
+        };
+        match reload.await {
+            Ok(warnings) => tracing::info!(?warnings, "reloaded the config"),
+            Err(error) => tracing::error!("keeping the config as it was: {error}"),
+        }
+    }
+}
+
+/// Of the config's files, or of the one that it would have.
+fn stamps(config: &Config) -> Stamps {
+    let usual = headstall::Home::from_env().ok().map(|home| home.config_file());
+    config
+        .files()
+        .map(PathBuf::from)
+        .chain(usual.filter(|_| config.files().next().is_none()))
+        .map(stamp)
+        .collect()
+}
+
+fn stamp(file: PathBuf) -> (PathBuf, Option<SystemTime>) {
+    let changed = file.metadata().and_then(|found| found.modified()).ok();
+    (file, changed)
+}

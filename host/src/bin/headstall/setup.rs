@@ -1,0 +1,74 @@
+//! The options that go with every command, and the host that they lead to.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueHint};
+use headstall::{Config, Home, Host, HostBuilder, Result, Tenant, TenantId};
+
+use crate::options::Options;
+use crate::output::note;
+
+#[derive(Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Setup {
+    /// The config file [default: headstall.json in Headstall's home]
+    #[arg(long, global = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub config: Option<PathBuf>,
+    /// Whose sessions, plugins and secrets to use [default: local]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub tenant: Option<TenantId>,
+}
+
+impl Setup {
+    pub fn tenant_id(&self) -> TenantId {
+        self.tenant.clone().unwrap_or_else(TenantId::local)
+    }
+
+    pub fn load_config(&self) -> Result<Config> {
+        self.config.as_ref().map_or_else(|| Config::load_from(&Home::from_env()?), Config::load)
+    }
+
+    pub fn builder(&self) -> Result<HostBuilder> {
+        self.builder_with(self.load_config()?)
+    }
+
+    pub fn builder_with(&self, config: Config) -> Result<HostBuilder> {
+        let helper = std::env::current_exe().unwrap_or("headstall".into());
+        Ok(Host::builder(Home::from_env()?).config(config).helper(helper))
+    }
+
+    /// For the commands that must work while the config does not suit the plugins.
+    pub async fn host(&self) -> Result<Host> {
+        self.builder()?.open().await
+    }
+
+    pub async fn tenant(&self) -> Result<Tenant> {
+        self.tenant_of(self.builder()?).await
+    }
+
+    /// With the plugins of `--plugin`. A harness among them runs the turn, unless another is named.
+    pub async fn tenant_for(&self, options: &mut Options) -> Result<Tenant> {
+        let builder = options.plugin.iter().fold(self.builder()?, HostBuilder::plugin_at);
+        let tenant = self.tenant_of(builder).await?;
+        if !options.plugin.is_empty() {
+            for plugin in
+                tenant.plugins().list().await?.into_iter().rev().take(options.plugin.len())
+            {
+                note(format_args!("trying {} {}, which asks for:", plugin.id, plugin.version));
+                plugin.permissions.iter().for_each(|line| note(format_args!("  {line}")));
+                options.runtime = options.runtime.take().or(plugin.is_harness.then_some(plugin.id));
+            }
+        }
+        Ok(tenant)
+    }
+
+    async fn tenant_of(&self, builder: HostBuilder) -> Result<Tenant> {
+        let tenant = builder.open().await?.tenant(self.tenant_id());
+        tenant
+            .warnings()
+            .await?
+            .iter()
+            .for_each(|warning| note(format_args!("warning: {warning}")));
+        Ok(tenant)
+    }
+}

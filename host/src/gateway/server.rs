@@ -1,0 +1,52 @@
+//! Accepts connections, and ends those that only hold on.
+
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpStream};
+use tokio_util::sync::CancellationToken;
+
+/// For a request's head, and so for an idle connection: above load balancers' usual 60 s, which
+/// must be the first to close.
+const IDLE: Duration = Duration::from_secs(75);
+/// For a client that has stopped reading.
+#[cfg(target_os = "linux")]
+const STALL_MS: u32 = 60_000;
+/// Far above real requests' heads, and it is also all that a connection buffers.
+const BUFFER_BYTES: usize = 64 << 10;
+/// For when the process has run out of file handles.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// For the last responses to be sent.
+const FAREWELL: Duration = Duration::from_secs(2);
+
+pub async fn serve(listener: TcpListener, routes: Router, closing: &CancellationToken) {
+    let (connections, mut http) = (GracefulShutdown::new(), http1::Builder::new());
+    http.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(BUFFER_BYTES);
+    while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
+        match accepted {
+            Ok((stream, _)) => {
+                tune(&stream);
+                let service = TowerToHyperService::new(routes.clone());
+                tokio::spawn(
+                    connections.watch(http.serve_connection(TokioIo::new(stream), service)),
+                );
+            }
+            Err(cause) => {
+                tracing::warn!("cannot accept a connection: {cause}");
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
+    drop(listener);
+    let _ = tokio::time::timeout(FAREWELL, connections.shutdown()).await;
+}
+
+fn tune(stream: &TcpStream) {
+    let _ = stream.set_nodelay(true);
+    #[cfg(target_os = "linux")]
+    let _ = rustix::net::sockopt::set_tcp_user_timeout(stream, STALL_MS);
+}

@@ -1,0 +1,252 @@
+//! What one tenant is using in this process, against its quotas.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use super::Quotas;
+use super::bucket::{Bucket, Rate};
+use crate::{Error, ErrorCode, Result};
+
+const MINUTE: Duration = Duration::from_secs(60);
+const SECONDS_IN_A_DAY: u64 = 24 * 60 * 60;
+/// When something that is in use may well be free again.
+const SOON: Duration = Duration::from_secs(1);
+
+/// Past this, a tenant's guests wait for everyone else's: 5% of a core, which is some hundred
+/// ordinary turns a second.
+const FAIR_CPU_MS: Rate = Rate { size: 100.0, period: Duration::from_secs(2) };
+
+/// What is taken and given back.
+#[derive(Clone, Copy)]
+pub enum Resource {
+    Turns,
+    Requests,
+    Processes,
+    MemoryBytes,
+    /// One at a time, so that no tenant can fill the compilers.
+    Installs,
+}
+
+#[derive(Default)]
+pub struct Account {
+    state: Mutex<State>,
+    labouring: Arc<tokio::sync::Mutex<()>>,
+}
+
+/// Charges the time until it is dropped, for work that the host does outside any guest.
+pub struct Stopwatch(Arc<Account>, Instant);
+
+#[derive(Default)]
+struct State {
+    quotas: Quotas,
+    in_use: [u64; 5],
+    requests: Bucket,
+    cpu_ms: Bucket,
+    recent_cpu_ms: Bucket,
+    /// With the day that they are for.
+    tokens: (u64, u64),
+    stored_bytes: u64,
+    measured: Option<Instant>,
+}
+
+/// Part of a resource, which is given back when this is dropped.
+pub struct Share {
+    account: Arc<Account>,
+    resource: Resource,
+    amount: u64,
+}
+
+impl Account {
+    pub fn update(&self, quotas: Quotas, tokens_today: u64) {
+        let mut state = self.state.lock();
+        (state.quotas, state.tokens) = (quotas, (seconds() / SECONDS_IN_A_DAY, tokens_today));
+    }
+
+    pub fn quotas(&self) -> Quotas {
+        self.state.lock().quotas
+    }
+
+    /// One that is empty so far.
+    pub fn share(self: &Arc<Self>, resource: Resource) -> Share {
+        Share { account: self.clone(), resource, amount: 0 }
+    }
+
+    pub fn take(self: &Arc<Self>, resource: Resource, amount: u64) -> Result<Share> {
+        let mut share = self.share(resource);
+        share.grow(amount).map(|()| share)
+    }
+
+    pub fn has_room(self: &Arc<Self>, resource: Resource) -> Result<()> {
+        self.state.lock().fits(resource, 1)
+    }
+
+    pub fn count_request(&self) -> Result<()> {
+        let (mut state, now) = (self.state.lock(), Instant::now());
+        let limit = state.quotas.requests_per_minute;
+        if let Some(wait) = state.requests.wait_for(1.0, per_minute(limit), now) {
+            return Err(exceeded("requestsPerMinute", limit, wait));
+        }
+        state.requests.add(1.0, per_minute(limit), now);
+        Ok(())
+    }
+
+    pub fn count_cpu(&self, time: Duration) {
+        self.count_work(time);
+        self.state.lock().recent_cpu_ms.add(time.as_secs_f64() * 1e3, FAIR_CPU_MS, Instant::now());
+    }
+
+    pub fn stopwatch(self: &Arc<Self>) -> Stopwatch {
+        Stopwatch(self.clone(), Instant::now())
+    }
+
+    /// Runs what takes much time or memory, such as decoding pictures, one job after another.
+    pub async fn labour<T: Send + 'static>(
+        self: &Arc<Self>,
+        job: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let place = self.labouring.clone().lock_owned().await;
+        self.check_cpu()?;
+        let stopwatch = self.stopwatch();
+        // A thread works on after its client has gone, so a task keeps the place for it.
+        let job = async move {
+            let _held = (place, stopwatch);
+            job.await
+        };
+        tokio::spawn(job).await?
+    }
+
+    fn count_work(&self, time: Duration) {
+        let mut state = self.state.lock();
+        let rate = per_minute(state.quotas.guest_cpu_ms_per_minute);
+        state.cpu_ms.add(time.as_secs_f64() * 1e3, rate, Instant::now());
+    }
+
+    pub fn check_cpu(&self) -> Result<()> {
+        let state = self.state.lock();
+        let limit = state.quotas.guest_cpu_ms_per_minute;
+        let wait = state
+            .cpu_ms
+            .wait_for(0.0, per_minute(limit), Instant::now())
+            .or((limit == 0).then_some(MINUTE));
+        wait.map_or(Ok(()), |wait| Err(exceeded("guestCpuMsPerMinute", limit, wait)))
+    }
+
+    /// Whether its guests have lately had more than their share of the processor.
+    pub fn is_greedy(&self) -> bool {
+        self.state.lock().recent_cpu_ms.wait_for(0.0, FAIR_CPU_MS, Instant::now()).is_some()
+    }
+
+    pub fn count_tokens(&self, today: u64) {
+        self.state.lock().tokens = (seconds() / SECONDS_IN_A_DAY, today);
+    }
+
+    pub fn check_tokens(&self) -> Result<()> {
+        let (state, now) = (self.state.lock(), seconds());
+        let (limit, (day, tokens)) = (state.quotas.tokens_per_day, state.tokens);
+        let until_midnight = Duration::from_secs(SECONDS_IN_A_DAY - now % SECONDS_IN_A_DAY);
+        match day == now / SECONDS_IN_A_DAY && tokens >= limit {
+            true => Err(exceeded("tokensPerDay", limit, until_midnight)),
+            false => Ok(()),
+        }
+    }
+
+    /// Until it is next measured.
+    pub fn count_stored(&self, more: usize) {
+        self.state.lock().stored_bytes += more as u64;
+    }
+
+    pub fn set_stored(&self, bytes: u64) {
+        let mut state = self.state.lock();
+        (state.stored_bytes, state.measured) = (bytes, Some(Instant::now()));
+    }
+
+    /// Whether the caller should measure, since the last time is over `age` ago.
+    pub fn claim_measuring(&self, age: Duration) -> bool {
+        let measured = &mut self.state.lock().measured;
+        let is_due = measured.is_none_or(|at| at.elapsed() >= age);
+        if is_due {
+            *measured = Some(Instant::now());
+        }
+        is_due
+    }
+
+    pub fn stored_bytes(&self) -> u64 {
+        self.state.lock().stored_bytes
+    }
+
+    /// After a deletion, which may have made room.
+    pub fn doubt_stored(&self) {
+        self.state.lock().measured = None;
+    }
+
+    pub fn is_measured(&self) -> bool {
+        self.state.lock().measured.is_some()
+    }
+
+    pub fn check_stored(&self, more: usize) -> Result<()> {
+        let state = self.state.lock();
+        let limit = state.quotas.stored_mib;
+        match state.stored_bytes.saturating_add(more as u64) >= limit.saturating_mul(1 << 20) {
+            true => Err(exceeded("storedMib", limit, MINUTE).map_message(|why| {
+                format!("{why}, or delete sessions, or files with DELETE /v1/workspace")
+            })),
+            false => Ok(()),
+        }
+    }
+}
+
+impl State {
+    fn fits(&self, resource: Resource, more: u64) -> Result<()> {
+        let (name, limit, unit) = match resource {
+            Resource::Turns => ("concurrentTurns", self.quotas.concurrent_turns, 1),
+            Resource::Requests => ("openRequests", self.quotas.open_requests, 1),
+            Resource::Processes => ("processes", self.quotas.processes, 1),
+            Resource::MemoryBytes => ("guestMemoryMib", self.quotas.guest_memory_mib, 1 << 20),
+            Resource::Installs => ("installs at once", 1, 1),
+        };
+        match self.in_use[resource as usize].saturating_add(more) <= limit.saturating_mul(unit) {
+            true => Ok(()),
+            false => Err(exceeded(name, limit, SOON)),
+        }
+    }
+}
+
+impl Share {
+    pub fn grow(&mut self, more: u64) -> Result<()> {
+        let mut state = self.account.state.lock();
+        state.fits(self.resource, more)?;
+        state.in_use[self.resource as usize] += more;
+        self.amount += more;
+        Ok(())
+    }
+}
+
+impl Drop for Stopwatch {
+    fn drop(&mut self) {
+        self.0.count_work(self.1.elapsed());
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.account.state.lock().in_use[self.resource as usize] -= self.amount;
+    }
+}
+
+fn per_minute(limit: u64) -> Rate {
+    Rate { size: limit as f64, period: MINUTE }
+}
+
+fn seconds() -> u64 {
+    Timestamp::now().as_second().unsigned_abs()
+}
+
+pub fn exceeded(quota: &str, limit: u64, wait: Duration) -> Error {
+    let message = format!(
+        "reached the tenant's quota of {limit} for {quota}; try later, or ask the operator for more"
+    );
+    Error::new(ErrorCode::QuotaExceeded, message).with_retry_after(Some(wait))
+}

@@ -1,0 +1,90 @@
+//! Whether a tenant may start a turn now, and how it makes room for one.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use cap_std::fs::Dir;
+
+use crate::base::Base;
+use crate::folders::{remove_in, size_of};
+use crate::quota::{Account, Resource, Share};
+use crate::services::Services;
+use crate::{Error, ErrorCode, Result, Tenant, TenantId};
+
+/// How stale the measure of a tenant's storage may get while it is in use.
+const MEASURE_EVERY: Duration = Duration::from_secs(30);
+
+impl Base {
+    /// The turn holds the share while it lasts.
+    pub async fn admit(
+        self: &Arc<Self>,
+        tenant: &TenantId,
+        account: &Arc<Account>,
+        services: &Services,
+    ) -> Result<Share> {
+        let share = account.take(Resource::Turns, 1)?;
+        account.check_tokens()?;
+        account.check_cpu()?;
+        account.has_room(Resource::MemoryBytes)?;
+        if account.has_room(Resource::Processes).is_err() {
+            self.programs.release_idle(tenant);
+            services.tools.servers.release_idle(tenant);
+            account.has_room(Resource::Processes)?;
+        }
+        self.require_room(tenant, account, 0).await.map(|()| share)
+    }
+
+    /// Fails unless the tenant can store `more` bytes.
+    pub async fn require_room(
+        self: &Arc<Self>,
+        tenant: &TenantId,
+        account: &Arc<Account>,
+        more: usize,
+    ) -> Result<()> {
+        let is_first = !account.is_measured();
+        if account.claim_measuring(MEASURE_EVERY) {
+            let measuring = tokio::spawn(measure(self.clone(), tenant.clone(), account.clone()));
+            // Only a verdict that may be wrong is worth the wait.
+            if is_first || account.check_stored(more).is_err() {
+                measuring.await??;
+            }
+        }
+        account.check_stored(more)
+    }
+}
+
+impl Tenant {
+    /// Removes a file or a folder from the workspace that the gateway keeps for it, or all that it
+    /// holds for `.`. One that is over its quota can start no turn to do so.
+    pub async fn remove_files(&self, path: PathBuf) -> Result<()> {
+        let workspace = self.base.home.workspace(&self.id);
+        let remove = move || {
+            let workspace = Dir::open_ambient_dir(workspace, cap_std::ambient_authority())?;
+            if path != Path::new(".") {
+                return remove_in(&workspace, &path);
+            }
+            let mut entries = workspace.entries()?;
+            entries.try_for_each(|entry| remove_in(&workspace, entry?.file_name().as_ref()))
+        };
+        let removed = tokio::task::spawn_blocking(remove).await?;
+        self.base.accounts.of(&self.id).doubt_stored();
+        removed.map_err(|cause| match cause.kind() {
+            ErrorKind::NotFound => {
+                Error::new(ErrorCode::NotFound, "the workspace has no such file")
+            }
+            _ => Error::invalid_input(format!("cannot remove that from the workspace: {cause}")),
+        })
+    }
+}
+
+async fn measure(base: Arc<Base>, tenant: TenantId, account: Arc<Account>) -> Result<()> {
+    let (folders, quota) =
+        (base.home.folders_of_tenant(&tenant), account.quotas().stored_mib.saturating_mul(1 << 20));
+    let files =
+        tokio::task::spawn_blocking(move || folders.map(|one| size_of(&one, quota))).await?;
+    let rows = base.storage.stored_bytes(&tenant).await?;
+    account.set_stored(files.into_iter().fold(rows, u64::saturating_add));
+    Ok(())
+}

@@ -1,0 +1,95 @@
+//! Draining, reloading, and what an operator can watch.
+
+use rustix::process::Signal;
+
+use super::*;
+
+#[test]
+fn sigterm_lets_turns_finish_and_takes_no_more() {
+    let world = asking_about_writes(World::new());
+    let (mut gateway, [acme]) = serve(&world, ["acme"]);
+    world.model.will([writing(), say("done")]);
+    let mut turn = acme.start("go");
+    let approval = id_of(&acme.first_of("/v1/approvals"));
+    gateway.signal(Signal::TERM);
+    wait_until(|| acme.call("GET /readyz").status == 503);
+    acme.message("t", "go").assert_error(503, "unavailable", &["stopping"]);
+    acme.send(&format!("POST /v1/approvals/{approval}"), json!({ "decision": "allow-once" })).ok();
+    assert_eq!(turn.wait_for("result")["text"], "done");
+    assert_eq!(gateway.exit_status(), Some(0));
+}
+
+#[test]
+fn a_turn_that_outlasts_the_drain_is_interrupted_and_billed() {
+    let world = World::new().with_limit("drainMs", 1);
+    let (mut gateway, [acme]) = serve(&world, ["acme"]);
+    world.model.will([stalled()]);
+    let mut turn = acme.start("go");
+    turn.wait_for("text");
+    let mut queued = acme.start("next");
+    queued.wait_for("waiting");
+    gateway.signal(Signal::TERM);
+    assert_eq!(turn.wait_for("result")["status"], "interrupted");
+    assert_eq!(queued.wait_for("result")["error"]["code"], "unavailable");
+    assert_eq!(gateway.exit_status(), Some(0));
+    let row = &world.serve().client(&acme.token).get("/v1/usage")["requests"][0];
+    assert_eq!((&row["error"], &row["output"]), (&json!("cancelled"), &json!(2)));
+    assert!(row["input"].as_u64().unwrap() > 100, "{row}");
+}
+
+#[test]
+fn the_config_and_plugins_reload_and_a_broken_config_changes_nothing() {
+    let world = echoing(World::new());
+    let (gateway, [acme]) = serve(&world, ["acme"]);
+    acme.say("go");
+    let world = world.with_hooks("guard", "before_tool_call", "", act("block", "thistle"));
+    wait_until(|| gateway.log().contains("reloaded the config"));
+    let read = || tool(&world, &acme, "read", json!({ "path": "thistle" }));
+    assert_has(&read(), &["saw thistle"]);
+    std::fs::write(world.config_file(), "{ broken").unwrap();
+    gateway.signal(Signal::HUP);
+    wait_until(|| gateway.log().contains("keeping the config as it was"));
+    assert_has(&read(), &["saw thistle"]);
+}
+
+#[test]
+fn metrics_logs_and_traces_tell_of_a_turn_and_hold_none_of_its_words() {
+    let world = World::new();
+    world.site.answers(|_| Reply::status(200, ""));
+    let collector = format!("http://{}", world.site.address());
+    let mut gateway =
+        world.serve_with(|command| command.env("OTEL_EXPORTER_OTLP_ENDPOINT", collector));
+    let acme = gateway.client(&world.add_tenant("acme"));
+    tool(&world, &acme, "write", json!({ "path": "note", "content": "thistle" }));
+    assert_has(
+        &acme.call("GET /metrics").text,
+        &[
+            "headstall_turns_total{status=\"completed\",code=\"\"} 1\n",
+            "headstall_tokens_total{kind=\"output\"} 14\n",
+            "headstall_tool_calls_total{outcome=\"ok\"} 1\n",
+        ],
+    );
+    gateway.signal(Signal::TERM);
+    gateway.exit_status();
+    let lines = Vec::from_iter(
+        gateway.log().lines().map(|line| serde_json::from_str::<Value>(line).unwrap()),
+    );
+    assert!(
+        lines.iter().any(|line| line["message"] == "turn" && line.to_string().contains("acme"))
+    );
+    assert_eq!(world.site.last_request(), "/v1/traces");
+    let traces = world.site.all_bodies();
+    assert_has(&traces, &["request", "turn", "model", "tool", "acme"]);
+    for private in ["thistle", &acme.token] {
+        assert_lacks(&(gateway.log() + &traces), private);
+    }
+}
+
+#[test]
+fn a_newer_schema_is_refused_on_postgres() {
+    let database = Postgres::new();
+    let world = World::new().on(&database);
+    world.add_tenant("acme");
+    database.run("UPDATE headstall_schema SET version = version + 1");
+    world.headstall(&["serve", "--listen", "0"]).assert_refused(1, &["newer"]);
+}

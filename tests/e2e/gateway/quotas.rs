@@ -1,0 +1,120 @@
+//! Each quota stops its tenant, and no other.
+
+use super::*;
+
+/// Only the first has the quota.
+fn limited(world: &World, quota: &str) -> (Gateway, [Client; 2]) {
+    let served = serve(world, ["acme", "other"]);
+    world.headstall(&["tenant", "quota", "acme", quota]).succeeded();
+    served
+}
+
+#[test]
+fn concurrent_turns() {
+    let world = echoing(World::new());
+    let (_gateway, [acme, other]) = limited(&world, "concurrentTurns=1");
+    world.model.will([stalled()]);
+    let mut turn = acme.start("go");
+    turn.wait_for("text");
+    acme.message("t", "go").assert_error(429, "quota_exceeded", &["concurrentTurns"]);
+    other.say("go");
+    acme.say("/stop");
+    turn.wait_for("result");
+    acme.say("go");
+}
+
+#[test]
+fn requests() {
+    let world = echoing(World::new());
+    let (_gateway, [acme, other]) = limited(&world, "requestsPerMinute=1");
+    acme.get("/v1/sessions");
+    acme.call("GET /v1/sessions").assert_error(429, "quota_exceeded", &["requestsPerMinute"]);
+
+    other.say("go");
+    let stream = other.follow();
+    world.headstall(&["tenant", "quota", "other", "openRequests=1"]).succeeded();
+    other.call("GET /v1/sessions").assert_error(429, "quota_exceeded", &["openRequests"]);
+    drop(stream);
+    wait_until(|| other.call("GET /v1/sessions").status == 200);
+}
+
+#[test]
+fn tokens_a_day_stop_a_turn_midway_and_outlast_a_restart() {
+    let world = World::new();
+    let (gateway, [acme, other]) = limited(&world, "tokensPerDay=200");
+    world.model.answers(|_| writing());
+    assert_eq!(acme.message("s", "go").json()["error"]["code"], "quota_exceeded");
+    assert_eq!(world.model.requests().len(), 2);
+    world.model.will([say("fine")]);
+    other.say("go");
+    drop(gateway);
+    let gateway = world.serve();
+    gateway.client(&acme.token).message("s", "go").assert_error(
+        429,
+        "quota_exceeded",
+        &["tokensPerDay"],
+    );
+}
+
+#[test]
+fn stored_bytes_count_the_workspace() {
+    let world = echoing(World::new());
+    let (gateway, [acme, other]) = limited(&world, "storedMib=1");
+    tool(
+        &world,
+        &acme,
+        "exec",
+        json!({ "command": "mkdir a; head -c 2000000 /dev/urandom > a/big; chmod 0 a" }),
+    );
+    other.say("go");
+    drop(gateway);
+    let gateway = world.serve();
+    let acme = gateway.client(&acme.token);
+    acme.message("s", "go").assert_error(429, "quota_exceeded", &["storedMib", "/v1/workspace"]);
+    acme.call("DELETE /v1/workspace?path=..").assert_error(400, "invalid_input", &[]);
+    acme.call("DELETE /v1/workspace?path=.").ok();
+    acme.say("go");
+}
+
+#[test]
+fn processes_memory_and_plugins() {
+    let world = echoing(World::new());
+    let (_gateway, [acme, other]) = limited(&world, "processes=0");
+    assert_has(&tool(&world, &acme, "exec", json!({ "command": "true" })), &["quota", "processes"]);
+    assert_has(&tool(&world, &other, "exec", json!({ "command": "echo ran" })), &["ran"]);
+    world.headstall(&["tenant", "quota", "acme", "plugins=0"]).succeeded();
+    acme.upload("POST /v1/plugins?yes=true", gate("1.0.0")).assert_error(
+        429,
+        "quota_exceeded",
+        &["plugins"],
+    );
+    world.headstall(&["tenant", "quota", "acme", "guestMemoryMib=1"]).succeeded();
+    assert_has(&acme.message("s", "go").text, &["quota_exceeded", "guestMemoryMib"]);
+    world.headstall(&["tenant", "quota", "acme", "tokens=1"]).assert_refused(2, &["tokensPerDay"]);
+}
+
+#[test]
+fn a_tenant_whose_plugin_spins_is_stopped_and_holds_up_no_other() {
+    let world = World::new().with_limit("hookTimeoutMs", 600_000);
+    let (_gateway, [acme, other]) = serve(&world, ["acme", "other"]);
+    install_gate(&acme, act("spin", ()));
+    world.headstall(&["tenant", "quota", "acme", "guestCpuMsPerMinute=600000"]).succeeded();
+    world.model.answers(|request| match request["messages"].as_array().unwrap().last().unwrap() {
+        last if last["content"] == "spin" => writing(),
+        _ => say("fine"),
+    });
+    std::thread::scope(|threads| {
+        let spin = |index: usize| {
+            let acme = &acme;
+            threads.spawn(move || acme.message(&format!("s{index}"), "spin"))
+        };
+        let spinning = Vec::from_iter((0..8).map(spin));
+        wait_until(|| world.model.requests().len() == spinning.len());
+        for _ in 0..5 {
+            assert_eq!(other.say("go"), "fine");
+        }
+        assert!(!spinning.iter().any(|turn| turn.is_finished()));
+        world.headstall(&["tenant", "quota", "acme", "guestCpuMsPerMinute=0"]).succeeded();
+        acme.message("s", "go").assert_error(429, "quota_exceeded", &["guestCpuMsPerMinute"]);
+    });
+}

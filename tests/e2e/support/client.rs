@@ -1,0 +1,164 @@
+//! A client of the gateway. A route is written as `GET /v1/sessions`.
+
+use std::io::{BufRead, BufReader, Lines};
+use std::time::Duration;
+
+use reqwest::blocking::{RequestBuilder, Response};
+use reqwest::header::HeaderMap;
+
+use super::{Value, assert_has, json, wait_until};
+
+#[derive(Clone)]
+pub struct Client {
+    pub token: String,
+    url: String,
+    http: reqwest::blocking::Client,
+    headers: Vec<(&'static str, String)>,
+}
+
+#[derive(Debug)]
+pub struct Answered {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub text: String,
+}
+
+pub struct Events {
+    lines: Lines<BufReader<Response>>,
+    pub last_id: Option<String>,
+}
+
+impl Client {
+    pub fn new(url: &str, token: &str) -> Self {
+        #[expect(deprecated, reason = "it is the provider that the host has")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let http = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]);
+        // The deadline only ends a test that would hang.
+        let http = http.timeout(Duration::from_secs(90)).build().unwrap();
+        Self { token: token.into(), url: url.into(), http, headers: Vec::new() }
+    }
+
+    pub fn with_header(&self, name: &'static str, value: &str) -> Self {
+        let mut client = self.clone();
+        client.headers.push((name, value.into()));
+        client
+    }
+
+    fn request(&self, route: &str) -> RequestBuilder {
+        let (method, path) = route.split_once(' ').unwrap();
+        let request = self.http.request(method.parse().unwrap(), format!("{}{path}", self.url));
+        let request = request.bearer_auth(&self.token);
+        self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value))
+    }
+
+    pub fn upload(&self, route: &str, body: impl Into<Vec<u8>>) -> Answered {
+        let response = self.request(route).body(body.into()).send().unwrap();
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        Answered { status, headers, text: response.text().unwrap() }
+    }
+
+    pub fn send(&self, route: &str, body: Value) -> Answered {
+        self.upload(route, body.to_string())
+    }
+
+    pub fn call(&self, route: &str) -> Answered {
+        self.upload(route, [])
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Value {
+        self.call(&format!("GET {path}")).ok()
+    }
+
+    pub fn message(&self, session: &str, text: &str) -> Answered {
+        self.send(&format!("POST /v1/sessions/{session}/messages"), json!({ "text": text }))
+    }
+
+    /// Runs a turn in session `s`, and returns its answer.
+    #[track_caller]
+    pub fn say(&self, text: &str) -> String {
+        let result = self.message("s", text).ok();
+        assert_eq!(result["status"], "completed", "{result:#}");
+        result["text"].as_str().unwrap().into()
+    }
+
+    /// Starts a turn in session `s`.
+    pub fn start(&self, text: &str) -> Events {
+        let request =
+            self.request("POST /v1/sessions/s/messages").header("accept", "text/event-stream");
+        Events::of(request.body(json!({ "text": text }).to_string()))
+    }
+
+    pub fn follow(&self) -> Events {
+        Events::of(self.request("GET /v1/sessions/s/events"))
+    }
+
+    /// Waits until the list at `path` holds something, and returns the first.
+    pub fn first_of(&self, path: &str) -> Value {
+        wait_until(|| !self.get(path)[0].is_null());
+        self.get(path)[0].clone()
+    }
+
+    /// The text of each entry of session `s` that has this role.
+    pub fn said_by(&self, role: &str) -> Vec<String> {
+        let session = self.get("/v1/sessions/s");
+        let entries =
+            session["messages"].as_array().unwrap().iter().filter(|entry| entry["role"] == role);
+        entries.filter_map(|entry| Some(entry["content"][0]["text"].as_str()?.into())).collect()
+    }
+
+    /// The field `key` of each row of its ledger.
+    pub fn billed(&self, key: &str) -> Value {
+        super::column(self.get("/v1/usage")["requests"].as_array().unwrap(), key)
+    }
+}
+
+impl Answered {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.text).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn ok(&self) -> Value {
+        assert!(self.status < 300, "{self:#?}");
+        self.json()
+    }
+
+    #[track_caller]
+    pub fn assert_error(&self, status: u16, code: &str, says: &[&str]) {
+        let error = &self.json()["error"];
+        assert_eq!((self.status, &error["code"]), (status, &json!(code)), "{}", self.text);
+        assert_has(error["message"].as_str().unwrap(), says);
+        assert_eq!(self.headers.contains_key("retry-after"), matches!(status, 429 | 503));
+    }
+}
+
+impl Events {
+    fn of(request: RequestBuilder) -> Self {
+        let response = request.send().unwrap();
+        assert!(response.status() == 200, "{}", response.text().unwrap());
+        Self { lines: BufReader::new(response).lines(), last_id: None }
+    }
+
+    #[track_caller]
+    pub fn wait_for(&mut self, kind: &str) -> Value {
+        let mut passed = Vec::new();
+        let found =
+            self.inspect(|event| passed.push(event.clone())).find(|event| event["type"] == kind);
+        found.unwrap_or_else(|| panic!("no {kind} came after {passed:#?}"))
+    }
+}
+
+impl Iterator for Events {
+    type Item = Value;
+
+    fn next(&mut self) -> Option<Value> {
+        loop {
+            match self.lines.next()?.unwrap().split_once(": ") {
+                Some(("id", id)) => self.last_id = Some(id.into()),
+                Some(("data", data)) => return Some(serde_json::from_str(data).unwrap()),
+                _ => {}
+            }
+        }
+    }
+}
