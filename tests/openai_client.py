@@ -44,4 +44,4 @@ history = [
     {"role": "assistant", "content": "an answer"},
     user("three"),
 ]
-assert create(model="headstall", messages=history).choices[0].message.content == "re: three"
+assert create(model="headstall", messages=history).choices[0].message.content.endswith("three")

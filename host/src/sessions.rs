@@ -133,6 +133,6 @@ impl Sessions<'_> {
 fn not_found(id: &SessionId) -> Error {
     Error::new(
         ErrorCode::SessionNotFound,
-        format!("there is no session `{id}`; `headstall sessions list` shows them all"),
+        format!("there is no session `{id}`; list the sessions to see which there are"),
     )
 }

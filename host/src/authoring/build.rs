@@ -10,7 +10,7 @@ use anyhow::{Context, ensure};
 use super::toolchains;
 use crate::home::replace_file;
 use crate::net::Clients;
-use crate::plugins::{Manifest, Offer, Origin, Package, Plugin, invalid, pack, signature};
+use crate::plugins::{Manifest, Offer, Origin, Outline, Package, Plugin, invalid, pack, signature};
 use crate::sandbox::Sandbox;
 use crate::{Config, Result};
 
@@ -26,6 +26,7 @@ async fn try_build(folder: &Path, manifest: &Manifest) -> anyhow::Result<PathBuf
     let folder = folder.canonicalize()?;
     let mut component =
         pack(&toolchains::compile(&folder, manifest).await?, manifest.text.as_bytes())?;
+    Outline::of(&component)?.check_contract()?;
     let package = Package::read(component.clone())?;
     if package.exports("config-schema") {
         ensure!(

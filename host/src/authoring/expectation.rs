@@ -50,13 +50,15 @@ impl Expectation {
         }
         let [wanted, found] =
             [&wanted, &seen_through(&wanted, &found)].map(|value| lines("", value).concat());
-        let mut notes = String::new();
+        let (mut notes, mut has_hook_failed) = (String::new(), false);
         for event in &played.events {
             if let Event::Notice { message } = event {
                 notes += &format!("notice: {message}\n");
+                // An observer's failure changes nothing else that a scenario could see.
+                has_hook_failed |= message.starts_with("in ") && message.contains(", plugin `");
             }
         }
-        (wanted != found).then(|| {
+        (wanted != found || has_hook_failed).then(|| {
             let diff = TextDiff::from_lines(&wanted, &found);
             format!(
                 "{}{notes}",

@@ -80,6 +80,11 @@ impl Hook {
 
 impl HookSettings {
     pub fn check(&self, hook: Hook) -> Result<(), String> {
+        if self.tools.as_ref().is_some_and(Vec::is_empty) {
+            return Err(format!(
+                "[hooks.{hook}] is for no tool; name some, or remove `tools` for all"
+            ));
+        }
         if self.tools.is_some() && !hook.is_about_a_tool() {
             return Err(format!("[hooks.{hook}] is not about a tool; remove its `tools`"));
         }

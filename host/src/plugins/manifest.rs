@@ -108,6 +108,14 @@ impl Manifest {
                 "a program's or a secret's name may hold letters, digits, `_` and `-`".into()
             );
         }
+        let bound = self.secrets.values().flat_map(|secret| &secret.hosts);
+        let is_no_host = |host: &&String| host.is_empty() || host.contains(['/', ' ', '@']);
+        if let Some(host) = self.grants.hosts.iter().chain(bound).find(is_no_host) {
+            let host = text::clip(host, 100);
+            return Err(format!(
+                "`{host}` is no host; write a name alone, such as api.example.com"
+            ));
+        }
         let permissions = self.permissions();
         if permissions.len() > MAX_PERMISSIONS
             || permissions.iter().any(|line| line.len() > MAX_PERMISSION_BYTES)

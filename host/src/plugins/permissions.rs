@@ -115,7 +115,10 @@ fn of_grants(grants: &Grants) -> impl Iterator<Item = String> {
         (state, "storage: keeps data between calls"),
     ];
     let granted = switches.into_iter().filter(|(is_on, _)| **is_on).map(|(_, line)| line.into());
-    granted.chain(hosts.iter().map(|host| format!("hosts: can send all that it reads to {host}")))
+    granted.chain(hosts.iter().map(|host| {
+        let host = if host == "*" { "any host on the internet" } else { host };
+        format!("hosts: can send all that it reads to {host}")
+    }))
 }
 
 fn of_secret(name: &str, binding: &SecretBinding) -> Vec<String> {

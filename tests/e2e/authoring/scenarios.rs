@@ -85,3 +85,26 @@ fn a_request_with_no_scripted_response_never_leaves_the_machine() {
         expect.calls = [{ result = "*the script has no response*/repos/a/b/issues/1" }]"#;
     assert_eq!(outcome("examples/plugins/github-issues", scenario), "passed");
 }
+
+#[test]
+fn an_expectation_cannot_hold_for_the_wrong_reason() {
+    for (expected, says) in [
+        ("model_missed = 'hay'", "the model read it"),
+        ("files = { '.' = false }", "files"),
+        ("answer = 'done'\n[[turn.http]]\nurl = 'https://barn.test/'", "nothing asked for"),
+        ("answer = 'done'\n[[turn.http]]\nurl = 'https://barn.test/'\nstatus = 42", "no status"),
+    ] {
+        assert_has(&on_the_leash(format!("{LEASHED}{expected}")), &[says]);
+    }
+}
+
+#[test]
+fn an_observer_that_fails_fails_the_scenario() {
+    let host = Resident::new(World::new());
+    let manifest = "id = 'watcher'\nversion = '0.1.0'\n[hooks.after_tool_call]";
+    host.world.write("p.wasm", repack("tests/guests/test-hook", manifest));
+    host.world.write("s.toml", format!("config = {{ act = 'panic' }}{LEASHED}answer = 'done'"));
+    let [plugin, scenario] = ["p.wasm", "s.toml"].map(|name| host.world.workspace().join(name));
+    let diff = host.runtime.block_on(host.host.test_plugin(&plugin, &scenario)).unwrap();
+    assert_has(&diff.unwrap(), &["the hook fell over"]);
+}

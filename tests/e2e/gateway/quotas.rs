@@ -79,9 +79,16 @@ fn stored_bytes_count_the_workspace() {
 #[test]
 fn processes_memory_and_plugins() {
     let world = echoing(World::new());
-    let (_gateway, [acme, other]) = limited(&world, "processes=0");
-    assert_has(&tool(&world, &acme, "exec", json!({ "command": "true" })), &["quota", "processes"]);
+    let (_gateway, [acme, other]) = limited(&world, "processes=1");
+    let hold = "touch held; until [ -e go ]; do sleep 0.01; done";
+    world.model.will([call("exec", json!({ "command": hold }))]);
+    let mut turn = acme.start("go");
+    turn.wait_for("tool_call");
+    wait_until(|| acme.call("DELETE /v1/workspace?path=held").status == 204);
+    acme.message("t", "go").assert_error(429, "quota_exceeded", &["processes"]);
     assert_has(&tool(&world, &other, "exec", json!({ "command": "echo ran" })), &["ran"]);
+    acme.call("POST /v1/sessions/s/interrupt").ok();
+    turn.wait_for("result");
     world.headstall(&["tenant", "quota", "acme", "plugins=0"]).succeeded();
     acme.upload("POST /v1/plugins?yes=true", gate("1.0.0")).assert_error(
         429,

@@ -90,18 +90,19 @@ fn one_that_has_lost_its_lease_writes_no_more() {
     use rustix::process::Signal;
 
     let database = Postgres::new();
-    let world = asking_about_writes(echoing(World::new())).on(&database);
+    let world = echoing(World::new()).on(&database);
     let [(frozen, first), (_two, second)] = pair(&world);
-    world.model.will([writing()]);
+    let hold = "touch held; until [ -e note ]; do sleep 0.01; done";
+    world.model.will([call("exec", json!({ "command": hold })), writing(), say("taken over")]);
     let mut stale = first.start("stale");
-    first.first_of("/v1/approvals");
+    wait_until(|| first.call("DELETE /v1/workspace?path=held").status == 204);
     frozen.signal(Signal::STOP);
     // To the database this is what a replica's silence comes to.
     database.run(
         "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity \
          WHERE datname = current_database() AND pid <> pg_backend_pid()",
     );
-    assert_eq!(second.say("fresh"), "re: fresh");
+    assert_eq!(second.say("fresh"), "taken over");
     let history = second.get("/v1/sessions/s")["messages"].clone();
     frozen.signal(Signal::CONT);
     assert_ne!(stale.wait_for("result")["status"], "completed");

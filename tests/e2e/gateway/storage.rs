@@ -42,7 +42,7 @@ fn a_session_outlasts_the_process_with_any_text(world: World) {
 }
 
 fn the_ledger_has_each_request_once_and_outlives_the_session(world: World) {
-    let world = world.with_settings("pi", json!({ "compaction": { "keepRecentTokens": 1 } }));
+    let world = world.with_settings("pi", json!({ "keepRecentTokens": 1 }));
     let (gateway, [acme, other]) = serve(&world, ["acme", "other"]);
     world.model.will([Reply::status(500, "oops"), writing(), say("one"), say("two")]);
     world.model.answers(|_| say("a summary"));
@@ -145,7 +145,7 @@ fn a_plugin_is_installed_updated_rolled_back_and_removed(world: World) {
     let (_gateway, [acme]) = serve(&world, ["acme"]);
     let asked = acme.upload("POST /v1/plugins", gate("1.0.0"));
     asked.assert_error(409, "consent_needed", &["?yes=true"]);
-    assert_has(&asked.json()["gained"].to_string(), &["tool call"]);
+    assert_has(&asked.json()["gained"].to_string(), &["can block the calls"]);
     install_gate(&acme, act("block", "oats"));
     let write = || tool(&world, &acme, "write", json!({ "path": "note", "content": "oats" }));
     assert_has(&write(), &["saw oats"]);

@@ -22,7 +22,7 @@ impl Suite<'_> {
 
         let answers = match (&played.result.outcome, played.failure()) {
             (_, Some(_)) if is_remote => {
-                verdict(true, "its service fails here, and so does the turn")
+                untried("its service fails here, and so does the turn; try it with scenarios")
             }
             (Outcome::Completed { text }, _) if !is_remote => verdict(
                 text.contains(ANSWER),
@@ -31,7 +31,7 @@ impl Suite<'_> {
             (_, Some(error)) => verdict(false, format_args!("a plain turn fails: {error}")),
             _ => verdict(false, "it answers though its service has failed"),
         };
-        let goes_on = answers.0 == super::Verdict::Holds;
+        let goes_on = answers.0 != super::Verdict::False;
         self.report("run-turn", "it answers", answers);
         if !goes_on {
             return Ok(false);
@@ -63,6 +63,7 @@ impl Suite<'_> {
         self.report("loop-owner", &owner, found);
         if is_remote {
             self.check_grants();
+            self.pass_over_context();
         }
         Ok(!is_remote)
     }
@@ -94,6 +95,15 @@ impl Suite<'_> {
         };
         self.report("history-owner", &owner, found);
         Ok(())
+    }
+
+    fn pass_over_context(&mut self) {
+        let stages =
+            self.contract.context_engine.clone().into_iter().map(|one| ("context-engine", one));
+        let facts = self.contract.compaction.clone().into_iter().map(|one| ("compaction", one));
+        for (line, declared) in stages.chain(facts) {
+            self.report(line, declared, untried("that takes turns that its service answers"));
+        }
     }
 
     /// What a service does is out of sight, but its harness cannot do what it has no grant for.
