@@ -1,16 +1,18 @@
 """The official client, against a gateway whose model repeats what it is told."""
 
+from collections.abc import Callable
+
 import openai
 
 client = openai.OpenAI(max_retries=0)
 create = client.chat.completions.create
 
 
-def user(text):
+def user(text: object) -> dict[str, object]:
     return {"role": "user", "content": text}
 
 
-def refusal(request):
+def refusal(request: Callable[[], object]) -> type | None:
     try:
         request()
     except openai.APIStatusError as error:

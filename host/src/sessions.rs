@@ -52,7 +52,7 @@ impl Sessions<'_> {
     }
 
     /// The events `after` this id, or from the start of the latest turn, and then each new one: as
-    /// JSON, with its id. Only the sessions of the gateway's tenants have any.
+    /// JSON, with its id, until it is deleted. Only the sessions of the gateway's tenants have any.
     pub async fn follow(
         &self,
         id: &SessionId,
@@ -61,8 +61,8 @@ impl Sessions<'_> {
         self.summary(id).await?;
         let (storage, key) = (self.storage().clone(), self.0.key(id));
         let after = match after {
-            Some(after) => after,
-            None => storage.before_latest_turn(&key).await?,
+            Some(after) if storage.has_reached(&key, after).await? => after,
+            _ => storage.before_latest_turn(&key).await?,
         };
         let pages =
             stream::try_unfold((storage.watch_events(&key), after), move |(mut watch, after)| {
@@ -75,6 +75,9 @@ impl Sessions<'_> {
                                 stream::iter(events.into_iter().map(Ok)),
                                 (watch, last),
                             )));
+                        }
+                        if storage.summary(&key).await?.is_none() {
+                            return Ok(None);
                         }
                         watch.changed().await;
                     }
@@ -133,6 +136,6 @@ impl Sessions<'_> {
 fn not_found(id: &SessionId) -> Error {
     Error::new(
         ErrorCode::SessionNotFound,
-        format!("there is no session `{id}`; list the sessions to see which there are"),
+        format!("there is no session `{id}`; see `headstall sessions list`, or GET /v1/sessions"),
     )
 }

@@ -15,7 +15,10 @@ fn keys_in_tables(page: &str) -> impl Iterator<Item = &str> {
 
 fn config_examples() -> Vec<String> {
     let docs = fs::read_dir(checkout().join("docs")).unwrap();
-    let docs = docs.map(|file| fs::read_to_string(file.unwrap().path()).unwrap());
+    let pages = docs
+        .map(|file| file.unwrap().path())
+        .filter(|file| file.extension() == Some("md".as_ref()));
+    let docs = pages.map(|file| fs::read_to_string(file).unwrap());
     let manual: String = docs.chain([page("README.md")]).collect();
     let examples = manual.split("```json5").skip(1);
     let examples = Vec::from_iter(examples.map(|rest| rest.split_once("```").unwrap().0.into()));

@@ -29,7 +29,7 @@ pub enum Item {
 
 pub enum Start {
     /// The message started no turn.
-    Refused(Error, TurnResult),
+    Refused(Error, Box<TurnResult>),
     Running(BoxStream<'static, Item>),
 }
 
@@ -85,7 +85,7 @@ impl Caller {
             result @ TurnResult { outcome: Outcome::Failed { error }, runtime: None, .. },
         ) = &first
         {
-            return Ok(Start::Refused(error.clone(), result.clone()));
+            return Ok(Start::Refused(error.clone(), result.clone().into()));
         }
         let until_the_result = stream::unfold(Some((Some(first), receiver)), async |state| {
             let (first, mut receiver) = state?;

@@ -7,8 +7,6 @@ use tokio::sync::Notify;
 
 use crate::storage::Events;
 
-/// More events than `limits.turnEventsMib` lets a turn have at its default.
-const IDS_OF_A_TURN: i64 = 1 << 24;
 /// Streamed text is gathered for this long, since each write costs as much as a whole short turn.
 const GATHERING: Duration = Duration::from_millis(500);
 
@@ -21,7 +19,7 @@ pub struct Journal {
 impl Journal {
     /// Leases' tokens only grow, and so the ids of a session's events do.
     pub fn new(lease_token: i64) -> Self {
-        let unwritten = Events { last: lease_token * IDS_OF_A_TURN, lines: Vec::new() };
+        let unwritten = Events { last: lease_token * Events::IDS_OF_A_TURN, lines: Vec::new() };
         Self { unwritten: unwritten.into(), arrived: Notify::new(), is_urgent: Notify::new() }
     }
 

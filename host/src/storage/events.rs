@@ -19,6 +19,9 @@ pub struct Events {
 }
 
 impl Events {
+    /// More events than `limits.turnEventsMib` lets a turn have at its default.
+    pub const IDS_OF_A_TURN: i64 = 1 << 24;
+
     pub(super) fn insertion(
         &self,
         SessionKey { tenant, session }: &SessionKey,
@@ -57,6 +60,15 @@ impl Storage {
         let select = "SELECT coalesce(max(last), 0) FROM events WHERE tenant = ?1 AND session = ?2
                       AND turn < (SELECT turns FROM sessions WHERE tenant = ?1 AND id = ?2)";
         Ok(self.value(sql!(select, &key.tenant, &key.session)).await?.unwrap_or(0))
+    }
+
+    /// False for an id from before a restore, after which ids start again.
+    pub async fn has_reached(&self, key: &SessionKey, id: i64) -> Result<bool> {
+        let select = "SELECT EXISTS (SELECT 1 FROM events WHERE tenant = ?1 AND session = ?2 AND last >= ?3)
+                      OR EXISTS (SELECT 1 FROM leases WHERE tenant = ?1 AND session = ?2 AND token >= ?4)";
+        let token = id / Events::IDS_OF_A_TURN;
+        let select = sql!(select, &key.tenant, &key.session, token * Events::IDS_OF_A_TURN, token);
+        Ok(self.value(select).await? == Some(true))
     }
 
     pub fn watch_events(&self, key: &SessionKey) -> Watch {

@@ -232,7 +232,7 @@ impl Lease {
             tenant,
             session
         ));
-        self.write(batch).await
+        self.write(batch.waking(super::events::topic(&self.key))).await
     }
 
     fn delete_from(&self, tables: &[&str]) -> Batch {

@@ -20,6 +20,7 @@ on_both! {
     the_ledger_has_each_request_once_and_outlives_the_session,
     a_message_with_one_key_runs_once,
     a_client_that_vanishes_loses_no_turn_and_can_resume,
+    a_follower_is_never_left_in_silence,
     messages_at_once_each_get_one_turn,
     an_approval_is_answered_once_and_audited,
     a_plugin_is_installed_updated_rolled_back_and_removed,
@@ -102,6 +103,16 @@ fn a_client_that_vanishes_loses_no_turn_and_can_resume(world: World) {
     let kinds = column(&rest, "type").to_string();
     assert_has(&kinds, &["\"tool_result\""]);
     assert_lacks(&kinds, "\"tool_call\"");
+}
+
+fn a_follower_is_never_left_in_silence(world: World) {
+    let world = echoing(world);
+    let (_gateway, [acme]) = serve(&world, ["acme"]);
+    acme.say("go");
+    let mut from_before_a_restore = acme.with_header("last-event-id", "999999999999").follow();
+    assert_eq!(from_before_a_restore.wait_for("result")["text"], "re: go");
+    acme.call("DELETE /v1/sessions/s").ok();
+    assert_eq!(from_before_a_restore.next(), None);
 }
 
 fn messages_at_once_each_get_one_turn(world: World) {

@@ -102,3 +102,36 @@ fn stored_code_that_has_been_changed_does_not_run() {
     fs::remove_file(world.home().join("cache")).unwrap();
     world.exec("true").assert_refused(&["its stored code", "install it again"]);
 }
+
+#[test]
+fn an_import_of_nodes() {
+    let component = wat::parse_str(r#"(component (import "jco:node/console" (instance)))"#);
+    assert_refused(World::new(), &component.unwrap(), &["jco:node/console", "`log`"]);
+}
+
+#[test]
+fn a_manifest_that_could_never_work() {
+    for (rest, says) in [
+        ("tools = []", "for no tool"),
+        ("[grants]\nhosts = ['https://barn.test']", "no host"),
+        ("[secrets.a]\nhosts = ['barn.test/v1']\nheader = 'x'", "no host"),
+    ] {
+        let manifest = format!("id = 'a'\nversion = '1.0.0'\n{GATE}\n{rest}");
+        assert_refused(World::new(), &forged(&manifest), &[says]);
+    }
+}
+
+#[test]
+fn a_lockfile_that_is_empty_or_names_another_plugin() {
+    let world = World::new();
+    world.install(&leash("1.0.0", "")).succeeded();
+    let lockfile = fs::read_to_string(world.home().join("plugins.lock")).unwrap();
+    for (text, says) in [
+        (String::new(), "lists no plugin"),
+        (lockfile.replace("[[plugin]]", "[[plugins]]"), "unknown field"),
+        (lockfile.replace("\"leash\"", "\"halter\""), "that is `leash`"),
+    ] {
+        world.write("a.lock", text);
+        world.plugin(&["install", "a.lock", "--yes"]).assert_refused(2, &[says]);
+    }
+}

@@ -74,3 +74,13 @@ fn an_update_that_loses_its_signature_needs_consent() {
     fs::remove_file(world.workspace().join("p.wasm.minisig")).unwrap();
     world.plugin(&["update"]).assert_refused(1, &["its signer was barn", "--yes"]);
 }
+
+#[test]
+fn the_signature_of_an_earlier_build_is_not_published() {
+    let (world, registry) = (World::new(), Registry::start(false));
+    world.write("p.wasm", leash("1.0.0", ""));
+    world.plugin(&["sign", "p.wasm"]).succeeded();
+    world.write("p.wasm", leash("1.0.1", ""));
+    let published = world.plugin(&["publish", "p.wasm", &format!("{}/leash", registry.address)]);
+    published.assert_refused(2, &["earlier build", "plugin sign"]);
+}
