@@ -15,7 +15,7 @@ use crate::folders::{self, MAX_DEPTH};
 /// Unpacking goes by paths, which the system holds to 4,096 bytes with the target's own.
 const MAX_PATH_BYTES: usize = 3_000;
 /// Holes are written out in full, so a file that is little else could fill the disk.
-const MAX_SPARSE_BYTES: u64 = 1 << 20;
+const MAX_SPARSE_BYTES: u64 = 64 << 10;
 /// The last entry, without which the file has been cut short.
 const END: &str = "end";
 
@@ -67,11 +67,8 @@ impl<'a> Archive<'a> {
             let Some(inner) = unless_gone(folder.open_dir_nofollow(name), at)? else {
                 return Ok(());
             };
-            let names = inner
-                .entries()?
-                .map(|entry| Ok(entry?.file_name()))
-                .collect::<io::Result<Vec<_>>>()?;
-            names.iter().try_for_each(|name| self.add_entry(&inner, name.as_ref(), &at.join(name)))
+            let names = unless_gone(folders::names_in(&inner), at)?.unwrap_or_default();
+            names.iter().try_for_each(|name| self.add_entry(&inner, name, &at.join(name)))
         } else if found.is_file() {
             let opened = folder.open_with(
                 name,

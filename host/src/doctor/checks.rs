@@ -147,7 +147,7 @@ impl Doctor<'_> {
         }
         services.tools.servers.forget(&key);
         // Absent unless a server was started.
-        let _ = tokio::fs::remove_dir_all(services.home.program_state(&key)).await;
+        let _ = crate::home::remove_folder(services.home.program_state(&key)).await;
         names.into_iter().collect()
     }
 

@@ -37,6 +37,8 @@ pub struct Draft {
     pub is_closed: bool,
     /// Not yet shown.
     pub deltas: Vec<Delta>,
+    /// Of all the text, reasoning and arguments so far.
+    pub streamed_bytes: usize,
 }
 
 impl Draft {
@@ -54,6 +56,7 @@ impl Draft {
 
     /// Adds to the text, reasoning or arguments of the block at `position`.
     pub fn extend(&mut self, position: usize, more: &str) {
+        self.streamed_bytes += more.len();
         match &mut self.blocks[position].part {
             _ if more.is_empty() => {}
             ReplyPart::Text { text } => {

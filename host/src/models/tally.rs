@@ -1,6 +1,6 @@
 //! What a request has cost so far.
 
-use super::draft::{Delta, Draft};
+use super::draft::Draft;
 use crate::Usage;
 use crate::message::BYTES_IN_A_TOKEN;
 
@@ -14,21 +14,20 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// After each event, before its deltas are taken.
     pub(super) fn follow(&mut self, draft: &Draft) {
-        self.usage = draft.usage;
-        let bytes = |(Delta::Text(text) | Delta::Reasoning(text)): &Delta| text.len();
-        self.streamed_bytes += draft.deltas.iter().map(bytes).sum::<usize>();
+        (self.usage, self.streamed_bytes) = (draft.usage, draft.streamed_bytes);
     }
 
-    /// For a request that failed. The provider charges for one that was cut short, so what it did
-    /// not get to report is estimated.
-    pub fn estimate(&self, prompt_tokens: impl FnOnce() -> usize) -> Usage {
+    /// What to bill. A provider charges for a request that was cut short, and some never report,
+    /// so in those cases what is missing is estimated.
+    pub fn billed(&self, is_whole: bool, prompt_tokens: impl FnOnce() -> usize) -> Usage {
         let mut usage = self.usage;
         if self.is_underway && usage.input == 0 {
             usage.input = prompt_tokens() as u64;
         }
-        usage.output = usage.output.max(self.streamed_bytes.div_ceil(BYTES_IN_A_TOKEN) as u64);
+        if !is_whole || usage.output == 0 {
+            usage.output = usage.output.max(self.streamed_bytes.div_ceil(BYTES_IN_A_TOKEN) as u64);
+        }
         usage
     }
 }

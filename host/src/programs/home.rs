@@ -19,9 +19,9 @@ impl ProgramHome {
         self.wipe_if_marked()?;
         create_private_dir(&self.0)?;
         let home = self.open()?;
-        disposable.iter().try_for_each(|path| {
-            unless_missing(home.remove_file(path).or_else(|_| home.remove_dir_all(path)))
-        })
+        disposable
+            .iter()
+            .try_for_each(|path| unless_missing(crate::folders::remove_in(&home, path.as_ref())))
     }
 
     /// Leaves a link to any `target` at `path`.
@@ -46,7 +46,7 @@ impl ProgramHome {
 
     pub fn wipe_if_marked(&self) -> io::Result<()> {
         if self.marker().exists() {
-            unless_missing(std::fs::remove_dir_all(&self.0))?;
+            crate::folders::remove(&self.0)?;
             std::fs::remove_file(self.marker())?;
         }
         Ok(())

@@ -19,6 +19,9 @@ const SOON: Duration = Duration::from_secs(1);
 /// ordinary turns a second.
 const FAIR_CPU_MS: Rate = Rate { size: 100.0, period: Duration::from_secs(2) };
 
+/// For all tenants together, since the largest picture takes some 300 MB to decode.
+static LABOURERS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2);
+
 /// What is taken and given back.
 #[derive(Clone, Copy)]
 pub enum Resource {
@@ -109,6 +112,7 @@ impl Account {
     ) -> Result<T> {
         let place = self.labouring.clone().lock_owned().await;
         self.check_cpu()?;
+        let place = (place, LABOURERS.acquire().await);
         let stopwatch = self.stopwatch();
         // A thread works on after its client has gone, so a task keeps the place for it.
         let job = async move {

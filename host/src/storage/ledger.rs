@@ -13,7 +13,7 @@ const SECONDS_IN_A_DAY: i64 = 24 * 60 * 60;
 /// Rows are read this many at a time.
 const PAGE: i64 = 1_000;
 
-/// One model request.
+/// One model request. Tokens that the provider did not report are estimated.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Charge {
@@ -32,7 +32,7 @@ pub struct Charge {
     pub payer: String,
     /// `turn`, `compaction`, or `aside` for another request that is not kept in the history.
     pub purpose: String,
-    /// The code of its error, if it failed. Tokens that it did not get to report are estimated.
+    /// The code of its error, if it failed.
     pub error: Option<String>,
     /// The whole prompt, including what was read from or written to a cache.
     pub input: u64,

@@ -1,14 +1,12 @@
 //! Whether a tenant may start a turn now, and how it makes room for one.
 
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use cap_std::fs::Dir;
-
 use crate::base::Base;
-use crate::folders::{remove_in, size_of};
+use crate::folders::{remove_below, size_of};
 use crate::quota::{Account, Resource, Share};
 use crate::services::Services;
 use crate::{Error, ErrorCode, Result, Tenant, TenantId};
@@ -59,14 +57,14 @@ impl Tenant {
     /// Removes a file or a folder from the workspace that the gateway keeps for it, or all that it
     /// holds for `.`. One that is over its quota can start no turn to do so.
     pub async fn remove_files(&self, path: PathBuf) -> Result<()> {
+        let is_plain = |step| matches!(step, Component::Normal(_) | Component::CurDir);
+        if path == Path::new("") || !path.components().all(is_plain) {
+            return Err(Error::invalid_input("give a path from the workspace, with no `..`"));
+        }
         let workspace = self.base.home.workspace(&self.id);
         let remove = move || {
-            let workspace = Dir::open_ambient_dir(workspace, cap_std::ambient_authority())?;
-            if path != Path::new(".") {
-                return remove_in(&workspace, &path);
-            }
-            let mut entries = workspace.entries()?;
-            entries.try_for_each(|entry| remove_in(&workspace, entry?.file_name().as_ref()))
+            let steps = path.iter().filter(|step| *step != ".").map(Path::new);
+            remove_below(&workspace, &Vec::from_iter(steps))
         };
         let removed = tokio::task::spawn_blocking(remove).await?;
         self.base.accounts.of(&self.id).doubt_stored();

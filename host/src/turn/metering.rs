@@ -29,13 +29,13 @@ impl Turn {
         self.budgets.model_requests.spend(1)
     }
 
-    /// After it, however it ended. Returns the usage as it is counted. A `failure` has the
-    /// estimate that the ledger gets.
+    /// After it, however it ended. Returns the usage as it is counted. The ledger gets `billed`.
     pub(super) async fn meter(
         &self,
         model: &Model,
         usage: Usage,
-        failure: Option<(&Error, Usage)>,
+        billed: Usage,
+        error: Option<&Error>,
         witness: Witness,
     ) -> Result<Usage> {
         let (site, usage) = (&self.hooks.site, usage.within_reason());
@@ -51,7 +51,7 @@ impl Turn {
             Witness::HostAside => "aside",
             Witness::Host | Witness::Harness => "turn",
         };
-        let billed = failure.map_or(usage, |(_, estimate)| estimate.within_reason());
+        let billed = billed.within_reason();
         let charge = Charge {
             at: Timestamp::now(),
             id: random_hex(),
@@ -60,7 +60,7 @@ impl Turn {
             model: model.id.clone(),
             payer: payer.into(),
             purpose: purpose.into(),
-            error: failure.map(|(error, _)| error.code().to_string()),
+            error: error.map(|error| error.code().to_string()),
             input: billed.input,
             output: billed.output,
             cache_read: billed.cache_read,
@@ -78,6 +78,6 @@ impl Turn {
     pub(super) async fn meter_reported(&self, usage: types::Usage) -> Result<()> {
         let types::Usage { input, output, cache_read, cache_write, extra: _ } = usage;
         let usage = Usage { input, output, cache_read, cache_write };
-        self.meter(&self.models[0], usage, None, Witness::Harness).await.map(drop)
+        self.meter(&self.models[0], usage, usage, None, Witness::Harness).await.map(drop)
     }
 }

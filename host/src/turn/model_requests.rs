@@ -46,15 +46,14 @@ impl Turn {
                 };
                 let took = start.elapsed();
                 let witness = if is_aside { Witness::HostAside } else { Witness::Host };
-                let failure = finished
-                    .as_ref()
-                    .err()
-                    .map(|error| (error, tally.estimate(|| request.tokens())));
-                let (usage, finished) =
-                    match self.meter(&model, tally.usage, failure, witness).await {
-                        Ok(counted) => (counted, finished),
-                        Err(error) => (tally.usage, Err(error)),
-                    };
+                let billed = tally.billed(finished.is_ok(), || request.tokens());
+                let (usage, finished) = match self
+                    .meter(&model, tally.usage, billed, finished.as_ref().err(), witness)
+                    .await
+                {
+                    Ok(counted) => (counted, finished),
+                    Err(error) => (tally.usage, Err(error)),
+                };
                 drop(slot);
                 self.hooks.outlet.trajectory.record(json!({
                     "type": "model_request",

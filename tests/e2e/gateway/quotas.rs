@@ -71,8 +71,8 @@ fn stored_bytes_count_the_workspace() {
     let gateway = world.serve();
     let acme = gateway.client(&acme.token);
     acme.message("s", "go").assert_error(429, "quota_exceeded", &["storedMib", "/v1/workspace"]);
-    acme.call("DELETE /v1/workspace?path=..").assert_error(400, "invalid_input", &[]);
-    acme.call("DELETE /v1/workspace?path=.").ok();
+    acme.call("DELETE /v1/workspace?path=a/..").assert_error(400, "invalid_input", &[]);
+    acme.call("DELETE /v1/workspace?path=a/big/").ok();
     acme.say("go");
 }
 
@@ -124,4 +124,27 @@ fn a_tenant_whose_plugin_spins_is_stopped_and_holds_up_no_other() {
         world.headstall(&["tenant", "quota", "acme", "guestCpuMsPerMinute=0"]).succeeded();
         acme.message("s", "go").assert_error(429, "quota_exceeded", &["guestCpuMsPerMinute"]);
     });
+}
+
+#[test]
+fn a_tree_of_any_depth_can_be_removed() {
+    let world = World::new();
+    let (_gateway, [acme]) = serve(&world, ["acme"]);
+    let dig = "for top in . ~; do (cd $top; for i in $(seq 12); do mkdir -p $(printf 'd/%.0s' $(seq 500)) \
+               && cd -P $(printf 'd/%.0s' $(seq 500)); done; chmod 555 . && echo dug); done";
+    assert_has(&tool(&world, &acme, "exec", json!({ "command": dig })), &["dug\ndug"]);
+    acme.call("DELETE /v1/sessions/s").ok();
+    acme.call("DELETE /v1/workspace?path=.").ok();
+    acme.call("DELETE /v1/workspace?path=d").assert_error(404, "not_found", &[]);
+}
+
+#[test]
+fn tokens_that_are_not_reported_are_estimated() {
+    let world = World::new();
+    let (_gateway, [acme]) = serve(&world, ["acme"]);
+    let choice = json!({ "delta": { "content": "x".repeat(40) }, "finish_reason": "stop" });
+    let cut = Reply::Cut(vec![Part::call("read", json!({ "path": "x".repeat(389) }))]);
+    world.model.will([cut, Reply::events([json!({ "choices": [choice] }), json!("[DONE]")])]);
+    acme.say("go");
+    assert_eq!(acme.billed("output"), json!([100, 10]));
 }

@@ -21,6 +21,7 @@ use crate::gateway::api::Api;
 use crate::gateway::auth::Caller;
 use crate::gateway::exchange::{Id, Params, accepts};
 use crate::gateway::feed::{Item, Start, result_of};
+use crate::quota::Resource;
 use crate::{Error, Image, Result, Session, SessionId, SessionSummary, TurnRequest, TurnResult};
 
 pub const EVENT_STREAM: &str = "text/event-stream";
@@ -168,16 +169,13 @@ async fn file(caller: Caller, Id(id): Id<String>) -> Result<Response> {
 
 pub async fn attach(
     caller: &Caller,
-    request: TurnRequest,
+    mut request: TurnRequest,
     attachments: Vec<Attachment>,
 ) -> Result<TurnRequest> {
     if attachments.len() > MAX_ATTACHMENTS {
         return Err(Error::invalid_input(format!(
             "a message may have {MAX_ATTACHMENTS} attachments"
         )));
-    }
-    if attachments.is_empty() {
-        return Ok(request);
     }
     let add = |request: TurnRequest, Attachment { name, data }| {
         let encoded = data
@@ -193,8 +191,13 @@ pub async fn attach(
             false => request.file(name.unwrap_or_default(), bytes),
         })
     };
-    let add_all = move || attachments.into_iter().try_fold(request, add);
-    caller.account.labour(async { tokio::task::spawn_blocking(add_all).await? }).await
+    for attachment in attachments {
+        caller.account.has_room(Resource::Turns)?;
+        let decode = move || add(request, attachment);
+        request =
+            caller.account.labour(async { tokio::task::spawn_blocking(decode).await? }).await?;
+    }
+    Ok(request)
 }
 
 pub fn with_key(request: TurnRequest, headers: &HeaderMap) -> TurnRequest {

@@ -89,9 +89,9 @@ impl Turn {
             reply = self.queue.services.client.forward(&request, caller, &mut tally) => reply,
         };
         let (took, trajectory) = (start.elapsed(), &self.hooks.outlet.trajectory);
-        let failure =
-            reply.as_ref().err().map(|error| (error, tally.estimate(|| request.tokens())));
-        let usage = self.meter(&request.model, tally.usage, failure, Witness::Host).await?;
+        let (billed, error) =
+            (tally.billed(reply.is_ok(), || request.tokens()), reply.as_ref().err());
+        let usage = self.meter(&request.model, tally.usage, billed, error, Witness::Host).await?;
         let step = json!({
             "type": "model_request",
             "model": model,
