@@ -55,9 +55,8 @@ impl Plugins<'_> {
                 let mut fetched =
                     Source::parse(place)?.fetch(self.base).await?.expecting(Some(&digest))?;
                 // The source that is shown, and later updated from, must be the one that was used.
-                if source.as_deref().and_then(oci::repository) == oci::repository(place)
-                    && oci::repository(place).is_some()
-                {
+                let used = oci::repository(place);
+                if used.is_some() && used == source.as_deref().and_then(oci::repository) {
                     fetched.source.clone_from(&source);
                 }
                 match self.propose(fetched).await? {

@@ -64,6 +64,7 @@ pub struct PluginInfo {
 impl PluginInfo {
     fn of(offer: &Offer, config: &Config) -> Self {
         let (manifest, installed) = (&offer.package.manifest, offer.installation.as_deref());
+        let enabled = offer.switched_off(config).is_none();
         let release = installed.map(|own| &own.current);
         let previous = installed.and_then(|own| own.previous.as_ref()?.parsed_manifest().ok());
         Self {
@@ -74,11 +75,8 @@ impl PluginInfo {
                 .as_ref()
                 .map(|own| text::one_line(&text::clip(own, 200))),
             origin: offer.origin,
-            enabled: offer.switched_off(config).is_none(),
-            problem: offer
-                .fault(config)
-                .filter(|_| offer.switched_off(config).is_none())
-                .map(|fault| fault.to_string()),
+            enabled,
+            problem: enabled.then(|| offer.fault(config)).flatten().map(|fault| fault.to_string()),
             is_harness: manifest.harness.is_some(),
             digest: offer.package.digest().into(),
             source: release.and_then(|own| own.source.clone()),
@@ -187,16 +185,14 @@ impl Plugins<'_> {
     /// Removes a plugin, with its earlier version and its state. Returns whether the config still
     /// has an entry for it.
     pub async fn remove(&self, id: &str) -> Result<bool> {
-        let Installation { id, current, previous, .. } = self.installation(id).await?;
-        self.base.storage.uninstall(self.tenant, &id).await?;
+        let plugin = self.installation(id).await?;
+        let id = &plugin.id;
+        self.base.storage.uninstall(self.tenant, id).await?;
         self.base.storage.audit(self.tenant, "plugin.remove", json!({ "plugin": id })).await;
         self.base.accounts.of(self.tenant).doubt_stored();
-        [current]
-            .iter()
-            .chain(&previous)
-            .for_each(|release| self.base.sandbox.forget(&release.digest));
+        plugin.digests().for_each(|digest| self.base.sandbox.forget(digest));
         self.write_lockfile().await?;
-        Ok(self.base.config().sections.plugins.entries.contains_key(&id))
+        Ok(self.base.config().sections.plugins.entries.contains_key(id))
     }
 
     /// A tenant whose config has stopped making sense can still look after its plugins.

@@ -10,7 +10,6 @@ use super::{Offer, Origin, Plugin, invalid};
 use crate::config::{PluginEntry, Switch};
 use crate::net::Clients;
 use crate::sandbox::{Identity, Sandbox};
-use crate::storage::Installation;
 use crate::{Config, Error, Result, text};
 
 impl Plugin {
@@ -29,7 +28,7 @@ impl Plugin {
             None if offer.installation.is_some() && entry.config.is_empty() => offer.fault(config),
             None => {
                 check_settings(&offer.package, &entry.config.clone().into(), config)?;
-                offer.fault(config)
+                offer.signature_fault(config)
             }
             // A gate is switched off by name or not at all.
             Some(switch @ (Switch::Allow | Switch::All)) if offer.package.manifest.is_gate() => {
@@ -97,20 +96,24 @@ impl Offer {
     /// What keeps it from running under `config`.
     pub fn fault(&self, config: &Config) -> Option<Error> {
         let (id, config) = (self.id(), self.governed_by(config));
-        let is_unsigned =
-            |own: &Arc<Installation>| config.signer_name(own.current.signer.as_deref()).is_none();
-        if config.sections.plugins.signed_only
-            && self.installation.as_ref().is_some_and(is_unsigned)
-        {
-            return Some(invalid(format!(
-                "plugin `{id}` was not signed by one of plugins.trustedKeys, and plugins.signedOnly \
-                 is set; install a signed build, or remove it"
-            )));
-        }
-        let settings = config.sections.plugins.entries.get(id).map(|entry| entry.config.clone());
-        let fault =
-            check_settings(&self.package, &settings.unwrap_or_default().into(), config).err();
-        Some(fault?.map_message(|cause| format!("plugin `{id}` needs settings: {cause}")))
+        self.signature_fault(config).or_else(|| {
+            let settings =
+                config.sections.plugins.entries.get(id).map(|entry| entry.config.clone());
+            let fault = check_settings(&self.package, &settings.unwrap_or_default().into(), config)
+                .err()?;
+            Some(fault.map_message(|cause| format!("plugin `{id}` needs settings: {cause}")))
+        })
+    }
+
+    fn signature_fault(&self, config: &Config) -> Option<Error> {
+        let signer = self.installation.as_ref()?.current.signer.as_deref();
+        (config.sections.plugins.signed_only && config.signer_name(signer).is_none()).then(|| {
+            invalid(format!(
+                "plugin `{}` was not signed by one of plugins.trustedKeys, and plugins.signedOnly \
+                 is set; install a signed build, or remove it",
+                self.id()
+            ))
+        })
     }
 }
 

@@ -32,6 +32,13 @@ pub struct Release {
     pub installed: Timestamp,
 }
 
+impl Installation {
+    /// Of each build that is kept.
+    pub fn digests(&self) -> impl Iterator<Item = &str> {
+        [&self.current].into_iter().chain(&self.previous).map(|release| &*release.digest)
+    }
+}
+
 impl Storage {
     /// By id.
     pub async fn installations(&self, tenant: &TenantId) -> Result<Vec<Installation>> {

@@ -155,7 +155,7 @@ impl Tenants<'_> {
 
     /// Stops its turns, and deletes all that it has but its ledger and its audit log.
     pub async fn erase(&self, id: &TenantId) -> Result<()> {
-        let (Base { storage, programs, home, accounts, .. }, start) =
+        let (Base { storage, programs, home, accounts, sandbox, .. }, start) =
             (&**self.base, Instant::now());
         self.row(id).await?;
         storage.set_suspended(id, true).await?;
@@ -168,10 +168,7 @@ impl Tenants<'_> {
             crate::home::remove_folder(folder).await?;
         }
         for plugin in storage.installations(id).await? {
-            [plugin.current]
-                .iter()
-                .chain(&plugin.previous)
-                .for_each(|release| self.base.sandbox.forget(&release.digest));
+            plugin.digests().for_each(|digest| sandbox.forget(digest));
         }
         storage.erase_tenant(id).await?;
         accounts.forget(id);
