@@ -11,7 +11,7 @@ const RECONNECT_MS = [500, 2000, 5000, 15_000];
 /** After each of these, the history ends with a new prompt. */
 export const PROMPTS = new Set(["started", "steered", "revision"]);
 /** The last step of a turn, and of `/compact`. */
-export const ENDS = new Set(["result", "compacted"]);
+export const ENDS = new Set(["result", "compacted", "command", "heartbeat"]);
 /** After each of these, the trajectory or the open questions have changed. */
 const CHANGES = new Set(["question", "approval", "tool_result", "compaction"]);
 

@@ -83,6 +83,13 @@ const ROWS = {
   }),
 };
 
+/** What is not a turn, by the type of its last step. */
+const ERRANDS = new Map([
+  ["compacted", "/compact"],
+  ["command", "Command"],
+  ["heartbeat", "Heartbeat"],
+]);
+
 /** The latest turn first. @param {Conversation} conversation @returns {Item[]} */
 export function timeline({ steps, live }) {
   return runs(steps)
@@ -91,8 +98,8 @@ export function timeline({ steps, live }) {
       const isLive = index === 0 && live?.prompt !== undefined;
       const all = isLive ? [...stored, ...unstored(live.events, stored)] : stored;
       const { type, status, error, turn } = stored[stored.length - 1];
-      const isCompaction = type === "compacted";
-      const ending = isCompaction ? (error ? "failed" : "completed") : (status ?? "unfinished");
+      const errand = ERRANDS.get(type);
+      const ending = errand ? (error ? "failed" : "completed") : (status ?? "unfinished");
       const state = isLive ? "running" : ending;
       const took = Date.parse(stored[stored.length - 1].at) - Date.parse(stored[0].at);
       const make = () =>
@@ -102,7 +109,7 @@ export function timeline({ steps, live }) {
           h(
             "summary",
             "",
-            h("strong", "", isCompaction ? "/compact" : `Turn ${turn}`),
+            h("strong", "", errand ?? `Turn ${turn}`),
             h("span", "gist", facts(when(stored[0].at), !isLive && duration(took))),
             badge(state, TONES[state]),
           ),
@@ -119,7 +126,7 @@ export function timeline({ steps, live }) {
     });
 }
 
-/** The steps of `/compact` have the number of the turn before, and are set apart. @param {Step[]} steps */
+/** The steps of an errand have the number of the turn before, and are set apart. @param {Step[]} steps */
 function runs(steps) {
   let ends = 0;
   const runOf = (/** @type {Step} */ { turn, type }) => `${turn} ${ENDS.has(type) ? ends++ : ends}`;

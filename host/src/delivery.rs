@@ -78,7 +78,8 @@ impl Attachment {
         Self::new(&image.media_type.replace('/', "."), image.bytes())
     }
 
-    fn save_in(self, folder: &Path) -> std::io::Result<File> {
+    /// This blocks.
+    pub fn save_in(self, folder: &Path) -> std::io::Result<File> {
         let (Self { name, data }, id) = (self, random_hex());
         let path = folder.join(&id).join(&name);
         create_private_dir(&folder.join(&id))?;
@@ -136,6 +137,11 @@ impl Delivery {
         self.outbox.lock().messages.push(text.clone());
         self.hooks.outlet.send(Event::Message { text, files });
         Ok(())
+    }
+
+    /// Has the turn count as answered, with nothing to say.
+    pub fn stay_silent(&self) {
+        self.outbox.lock().messages.push(String::new());
     }
 
     /// Whether the user gets something even if there is no answer.

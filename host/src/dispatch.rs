@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use crate::commands::Order;
 use crate::ids::SessionKey;
-use crate::storage::Claim;
-use crate::{
-    Channel, Command, Error, ErrorCode, Outcome, Result, Tenant, TurnRequest, TurnResult, commands,
-    turn,
-};
+use crate::storage::{Claim, TenantRow};
+use crate::turn::Errand;
+use crate::{Channel, Error, ErrorCode, Outcome, Result, Tenant, TurnRequest, TurnResult, turn};
 
 /// As in Stripe's API, where the header comes from.
 const MAX_KEY_BYTES: usize = 255;
@@ -64,24 +63,24 @@ async fn admitted(
     channel: Arc<dyn Channel>,
 ) -> Result<TurnResult> {
     let (Tenant { id, base, .. }, standing) = (tenant, tenant.standing().await?);
-    let (services, command) = (base.services(id, &standing).await?, Command::parse(&request.text)?);
+    standing.row.iter().try_for_each(TenantRow::require_active)?;
+    let services = base.services(id, &standing).await?;
+    let order = Order::of(&services, &key, &mut request, &channel).await?;
     let mut _share = None;
-    if let Some(row) = &standing.row {
-        row.require_active()?;
-        // A tenant that is at its quotas must be able to see that, and to stop a turn.
-        if !matches!(command, Some(Command::Help | Command::Status | Command::Stop)) {
-            _share = Some(base.admit(id, &base.account(row)?, &services).await?);
-        }
+    if let Some(row) = standing.row.as_ref().filter(|_| !order.as_ref().is_some_and(Order::is_free))
+    {
+        _share = Some(base.admit(id, &base.account(row)?, &services).await?);
     }
     let interrupt = request.interrupt.clone();
     let work = async {
-        let Some(command) = command else {
-            commands::unescape(&mut request.text);
-            return turn::run(services, key, request, channel).await;
-        };
-        let (session, text) =
-            (key.session.clone(), command.run(services, key, &request, channel).await?);
-        Ok(TurnResult::unstarted(session, Outcome::Completed { text }))
+        let Some(order) = order else { return turn::run(services, key, request, channel).await };
+        let session = key.session.clone();
+        let (text, file) =
+            Box::pin(order.carry_out(Errand { services, key, request: &request, channel })).await?;
+        Ok(TurnResult {
+            files: Vec::from_iter(file),
+            ..TurnResult::unstarted(session, Outcome::Completed { text })
+        })
     };
     let stop_if_suspended = async {
         until_suspended(tenant).await;

@@ -78,6 +78,8 @@ pub enum Event {
     ToolResult { call_id: String, name: String, is_error: bool, text: String },
     /// The `message` tool has sent this.
     Message { text: String, files: Vec<File> },
+    /// A heartbeat has told the user this. Only a session's followers get it.
+    Heartbeat { text: String },
     /// A hook has sent the answer back to the model. Text from that answer is void.
     Revision { instruction: String },
     /// A model request failed and will be sent again. Text from it is void.

@@ -28,6 +28,7 @@ pub mod gateway;
 pub mod authoring;
 mod backup;
 mod dispatch;
+mod heartbeat;
 mod host;
 mod tenancy;
 mod tenant;

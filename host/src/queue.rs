@@ -46,6 +46,7 @@ impl Queue {
     pub async fn wait_for_turn(
         &self,
         content: &[Content],
+        mode: Option<QueueMode>,
         channel: &dyn Channel,
     ) -> Result<Admission> {
         let (storage, key) = (&self.services.storage, &self.key);
@@ -58,7 +59,7 @@ impl Queue {
                 ));
             }
         }
-        let mode = self.services.queue_mode(key, channel.name()).await?;
+        let mode = mode.unwrap_or(self.services.queue_mode(key, channel.name()).await?);
         let cap = self.services.config.sections.messages.queue.cap;
         let envelope = Envelope::Message { mode, terms: self.terms.clone() };
         let ticket = storage

@@ -5,6 +5,8 @@ use std::io::{self, Read};
 
 /// The most that is kept of a reason or an error message from a plugin or a provider.
 const MAX_MESSAGE_BYTES: usize = 2_000;
+/// Many screens.
+const MAX_ANSWER_BYTES: usize = 256 << 10;
 
 /// Text from a file as people save it: UTF-8, or whatever its byte-order mark says.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
@@ -28,6 +30,11 @@ pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
 
 pub fn clip_message(text: &str) -> String {
     clip(text.trim(), MAX_MESSAGE_BYTES).into_owned()
+}
+
+/// For what a plugin answers to a command.
+pub fn clip_answer(text: &str) -> String {
+    clip(text, MAX_ANSWER_BYTES).into_owned()
 }
 
 /// `a, b, c`, or `none`.

@@ -9,12 +9,12 @@ wit_bindgen::generate!({
         package headstall:sdk;
         world imports {
             include headstall:agent/services@1.0.0;
-            import headstall:agent/clock@1.0.0;
             import headstall:agent/compatibility@1.0.0;
             import headstall:agent/http-streams@1.0.0;
             import headstall:agent/model@1.0.0;
             import headstall:agent/native@1.0.0;
             import headstall:agent/program@1.0.0;
+            import headstall:agent/timers@1.0.0;
             import headstall:agent/tools@1.0.0;
             import headstall:agent/turn@1.0.0;
         }
@@ -35,10 +35,12 @@ macro_rules! worlds {
                 export_macro_name: $macro,
                 additional_derives: [PartialEq],
                 with: {
+                    "headstall:agent/clock@1.0.0": crate::wit::clock,
                     "headstall:agent/config@1.0.0": crate::wit::config,
                     "headstall:agent/history@1.0.0": crate::wit::history,
                     "headstall:agent/http@1.0.0": crate::wit::http,
                     "headstall:agent/log@1.0.0": crate::wit::log,
+                    "headstall:agent/random@1.0.0": crate::wit::random,
                     "headstall:agent/state@1.0.0": crate::wit::state,
                     "headstall:agent/types@1.0.0": crate::wit::types,
                     $($import: crate::wit::$shared,)*
@@ -52,12 +54,12 @@ macro_rules! worlds {
 
 worlds! {
     harness: "harness-plugin", "export_harness",
-        "headstall:agent/clock@1.0.0" => clock,
         "headstall:agent/compatibility@1.0.0" => compatibility,
         "headstall:agent/http-streams@1.0.0" => http_streams,
         "headstall:agent/model@1.0.0" => model,
         "headstall:agent/native@1.0.0" => native,
         "headstall:agent/program@1.0.0" => program,
+        "headstall:agent/timers@1.0.0" => timers,
         "headstall:agent/tools@1.0.0" => tools,
         "headstall:agent/turn@1.0.0" => turn;
     tool_hooks: "tool-hook-plugin", "export_tool_hooks";
@@ -69,6 +71,29 @@ worlds! {
     compaction_hooks: "compaction-hook-plugin", "export_compaction_hooks";
     context_engine: "context-engine-plugin", "export_context_engine";
     tool_provider: "tool-plugin", "export_tool_provider";
+    commands: "command-plugin", "export_commands";
     doctor: "doctor-plugin", "export_doctor";
     config_schema: "config-schema-plugin", "export_config_schema";
+}
+
+/// The contract's world for these has `harness` and `commands` too, which `export!` keeps apart.
+pub mod controls {
+    wit_bindgen::generate!({
+        inline: "
+            package headstall:sdk;
+
+            world controls {
+                export headstall:agent/controls@1.0.0;
+            }
+        ",
+        path: "wit",
+        pub_export_macro: true,
+        export_macro_name: "export_controls",
+        with: {
+            "headstall:agent/turn@1.0.0": crate::wit::turn,
+            "headstall:agent/types@1.0.0": crate::wit::types,
+            "headstall:agent/controls@1.0.0": generate,
+        },
+    });
+    pub use self::exports::headstall::agent::controls as api;
 }

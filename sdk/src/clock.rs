@@ -11,5 +11,5 @@ pub fn since_epoch() -> Duration {
 
 /// Waits. Only a harness may: a hook is not async.
 pub async fn sleep(duration: Duration) {
-    wit::clock::sleep(duration.as_millis().try_into().unwrap_or(u64::MAX)).await;
+    wit::timers::sleep(duration.as_millis().try_into().unwrap_or(u64::MAX)).await;
 }

@@ -15,6 +15,8 @@ pub mod code {
     pub const DENIED: &str = "denied";
     /// Settings are wrong.
     pub const INVALID_CONFIG: &str = "invalid_config";
+    /// What the user typed is wrong.
+    pub const INVALID_INPUT: &str = "invalid_input";
     /// The plugin passed something that the host cannot accept.
     pub const INVALID_REQUEST: &str = "invalid_request";
     /// The turn used up one of its limits.

@@ -3,7 +3,10 @@ use std::pin::pin;
 use futures_util::future::{Either, select};
 
 use crate::bindings::harness::api::{Answer, Guest};
-use crate::{Compatibility, Error, ModelInfo, Result, Support, Turn, Usage, code, log};
+use crate::{
+    Compaction, CompactionOutcome, CompactionTrigger, Compatibility, Error, ModelInfo, Result,
+    Support, Turn, Usage, code, log,
+};
 
 /// A plugin that owns a model loop.
 ///
@@ -61,6 +64,24 @@ impl Turn {
         match select(pin!(work), pin!(self.cancelled())).await {
             Either::Left((result, _)) => result,
             Either::Right(_) => Err(Error::new(code::CANCELLED, "the turn was cancelled")),
+        }
+    }
+}
+
+impl Compaction {
+    /// A report that says no more than this.
+    pub fn new(trigger: CompactionTrigger, outcome: CompactionOutcome) -> Self {
+        let (summary, first_kept, first_dropped, tokens_before, tokens_after, extra) =
+            Default::default();
+        Self {
+            trigger,
+            outcome,
+            summary,
+            first_kept,
+            first_dropped,
+            tokens_before,
+            tokens_after,
+            extra,
         }
     }
 }

@@ -12,6 +12,8 @@
 //! | [`CompactionHooks`] | hears of compaction, or vetoes it |
 //! | [`ContextEngine`] | decides what the model reads of the past |
 //! | [`Tool`] | adds a tool |
+//! | [`Commands`] | adds a command, such as `/review` |
+//! | [`Controls`] | is a harness with commands that need its backend |
 //! | [`Config`] | has settings, whose schema is derived from their type |
 //! | [`Doctor`] | checks its own settings |
 //!
@@ -41,6 +43,7 @@
 #[doc(hidden)]
 pub mod bindings;
 pub mod clock;
+mod commands;
 pub mod compatibility;
 mod config;
 mod doctor;
@@ -54,6 +57,7 @@ pub mod log;
 pub mod model;
 pub mod native;
 pub mod program;
+pub mod random;
 pub mod state;
 #[cfg(not(target_family = "wasm"))]
 pub mod testing;
@@ -67,6 +71,7 @@ use testing::host;
 use wit as host;
 
 pub use bindings::answer_hooks::api::{Draft, Outgoing, Review, Sending};
+pub use bindings::commands::api::Action;
 pub use bindings::compaction_hooks::api::CompactionStart;
 pub use bindings::context_engine::api::{Assembly, AssemblyRequest, SummaryRequest};
 pub use bindings::doctor::api::Finding;
@@ -77,6 +82,7 @@ pub use bindings::prompt_hooks::api::{Prompt, PromptChanges, RunDecision};
 pub use bindings::result_hooks::api::AnsweredCall;
 pub use bindings::tool_hooks::api::{Decision, FinishedCall};
 pub use bindings::tool_provider::api::ToolOutput;
+pub use commands::{Commands, Controls};
 pub use compatibility::Compatibility;
 pub use config::{Config, config};
 pub use doctor::Doctor;
@@ -89,11 +95,11 @@ pub use hooks::{
 pub use tool::Tool;
 #[doc(hidden)]
 pub use tool::{AnyTool, Toolset};
-pub use wit::turn::{Event, Fallback, FileSource, Retry, Turn};
+pub use wit::turn::{Event, Fallback, FileSource, Retry, Takeover, Turn};
 pub use wit::types::{
     Attachment, CatalogMode, Compaction, CompactionOutcome, CompactionTrigger, ContextItem,
-    EndedTurn, Entry, EntryBody, EntryId, EntryRange, Error, Image, Message, ModelInfo, Outcome,
-    Part, Scope, ToolCall, ToolResult, ToolSpec, Usage,
+    EndedTurn, Entry, EntryBody, EntryId, EntryRange, Error, Image, Invocation, Message, ModelInfo,
+    Outcome, Part, Scope, ToolCall, ToolResult, ToolSpec, Usage,
 };
 
 /// Exports a type to the host as one or more kinds of plugin, such as
@@ -132,6 +138,8 @@ macro_rules! export {
     (@CompactionHooks $plugin:ident) => { $crate::export!(@compaction_hooks::export_compaction_hooks $plugin); };
     (@ContextEngine $plugin:ident) => { $crate::export!(@context_engine::export_context_engine $plugin); };
     (@Toolset $plugin:ident) => { $crate::export!(@tool_provider::export_tool_provider $plugin); };
+    (@Commands $plugin:ident) => { $crate::export!(@commands::export_commands $plugin); };
+    (@Controls $plugin:ident) => { $crate::export!(@controls::export_controls $plugin); };
     (@Config $plugin:ident) => { $crate::export!(@config_schema::export_config_schema $plugin); };
     (@Doctor $plugin:ident) => { $crate::export!(@doctor::export_doctor $plugin); };
     (@$world:ident::$macro:ident $plugin:ident) => {

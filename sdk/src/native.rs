@@ -2,5 +2,5 @@
 //! `[grants]`.
 
 pub use crate::wit::native::{
-    Consent, Field, Standing, admit, approve, ask, finish, mirror, screen, standing_of,
+    Consent, Field, Standing, admit, approve, ask, finish, is_guarded, mirror, screen, standing_of,
 };

@@ -124,6 +124,15 @@ pub(crate) mod host {
         }
     }
 
+    pub mod random {
+        use std::hash::{BuildHasher, RandomState};
+
+        /// A random number.
+        pub fn next_u64() -> u64 {
+            RandomState::new().hash_one(())
+        }
+    }
+
     pub mod state {
         use crate::Result;
         use crate::state::Lifetime;

@@ -21,6 +21,11 @@ impl ToolCall {
         Self { id: id.into(), name: name.into(), arguments: arguments.into(), extra: None }
     }
 
+    /// A call of the harness's own, under a random id.
+    pub fn fresh(name: impl Into<String>, arguments: impl ToString) -> Self {
+        Self::new(format!("own_{:016x}", crate::random::next_u64()), name, arguments.to_string())
+    }
+
     /// Reads the arguments as a `T`.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         Ok(serde_json::from_str(&self.arguments)?)

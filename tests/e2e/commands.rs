@@ -113,3 +113,22 @@ fn a_runtime_that_is_named_with_new_holds_for_the_next_turn() {
     Running::start(world.turn("/new --carry").args(["--runtime", "pi"])).finish().answer();
     assert_eq!(world.play([say("hi")]).result()["runtime"], "pi");
 }
+
+#[test]
+fn a_plugin_adds_a_command_but_cannot_take_one_of_the_hosts() {
+    let section = "[commands.review]\narguments = 'FILE'\npurpose = 'find faults'";
+    let world = World::new().with_hook("a", section, act("append", ", and be brief"));
+    assert_has(&world.run("/help").answer(), &["/review FILE", "find faults"]);
+    world.model.will([say("fine")]);
+    assert_eq!(world.run(" /Review  a.rs").answer(), "fine");
+    assert_eq!(world.prompts(), ["a.rs, and be brief"]);
+    let world = world.with_settings("a", json!({ "act": "fail", "with": null }));
+    world.run("/review").assert_failed(2, "invalid_input", &["the hook is tired"]);
+
+    let manifest = b"id = 'a'\nversion = '0.1.0'\n[commands.stop]\npurpose = ''";
+    let code = std::fs::read(build_plugin("tests/guests/test-hook")).unwrap();
+    assert_has(
+        &headstall::plugins::pack(&code, manifest).unwrap_err().to_string(),
+        &["/stop is Headstall's own"],
+    );
+}

@@ -11,15 +11,31 @@ fn lines(checked: &Finished, verdict: &str) -> Vec<String> {
         .collect()
 }
 
+fn assert_holds(harness: &str, native: &str) {
+    let checked = World::new().with_vendor_harnesses().plugin(&["check", harness, "--json"]);
+    checked.succeeded();
+    assert_eq!(lines(&checked, "untried"), [""; 0], "{}", checked.stdout);
+    assert!(lines(&checked, "holds").contains(&format!("native-tool-hooks {native}")));
+}
+
 #[test]
-fn every_line_of_each_bundled_harness_holds() {
-    let world = World::new().with_codex_at(npm_program("codex"));
-    for (harness, native) in [("pi", "no-native-tools"), ("codex", "gate")] {
-        let checked = world.plugin(&["check", harness, "--json"]);
-        checked.succeeded();
-        assert_eq!(lines(&checked, "untried"), [""; 0], "{}", checked.stdout);
-        assert!(lines(&checked, "holds").contains(&format!("native-tool-hooks {native}")));
-    }
+fn every_line_holds_on_pi() {
+    assert_holds("pi", "no-native-tools");
+}
+
+#[test]
+fn every_line_holds_on_codex() {
+    assert_holds("codex", "gate");
+}
+
+#[test]
+fn every_line_holds_on_claude_code() {
+    assert_holds("claude-cli", "gate");
+}
+
+#[test]
+fn every_line_holds_on_opencode() {
+    assert_holds("acp", "unseen");
 }
 
 #[test]

@@ -4,9 +4,11 @@
 
 mod support;
 
+mod acp;
 mod approvals;
 mod authoring;
 mod chat;
+mod claude;
 mod cli;
 mod codex;
 mod commands;
@@ -15,6 +17,7 @@ mod config;
 mod conformance;
 mod crashes;
 mod delivery;
+mod diagnostics;
 mod docs;
 mod doctor;
 mod engines;

@@ -239,7 +239,7 @@ fn explain_gives_the_line_and_each_answer_and_starts_nothing() {
     let says = [
         "runtime  pi\n",
         "headstall.json, line 4",
-        "claude-cli  declines it: it runs only anthropic models\n",
+        "claude-cli  declines it: Claude Code speaks only anthropic-messages\n",
         "codex       claims it, at priority 100\n",
     ];
     assert_has(&world.headstall(&["explain", "--session", "s", "hello"]).stdout, &says);

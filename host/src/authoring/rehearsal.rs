@@ -107,12 +107,14 @@ impl Rehearsal {
         let runtime = if manifest.harness.is_some() { &manifest.id } else { "pi" };
         let request = TurnRequest::new("").runtime(runtime).workspace(scratch.path().join("work"));
         let providers = manifest.harness.iter().flat_map(|harness| &harness.providers);
-        let models =
-            providers.map(|provider| format!("{provider}/model")).chain(MODELS.map(Into::into));
+        let own = Vec::from_iter(providers.map(|provider| format!("{provider}/model")));
+        let mut models = [own, MODELS.map(Into::into).into()];
+        // More can be seen of a harness whose model is scripted.
+        models.rotate_left(manifest.grants.model.into());
         let request = with_model(
             &tenant,
             request,
-            model.map_or_else(|| models.collect(), |model| vec![model]),
+            model.map_or_else(|| models.concat(), |model| vec![model]),
         )
         .await?;
         Ok(Self { tenant, site, request, script, _model: scripted, scratch })

@@ -1,13 +1,13 @@
-//! Messages that the host answers itself, such as `/status`.
+//! Messages that the host or a plugin answers, such as `/status`.
 
+mod diagnostics;
+mod provided;
 mod session;
 
-use std::sync::Arc;
-
+pub use self::provided::Order;
 use crate::config::is_near_miss;
-use crate::ids::SessionKey;
-use crate::services::Services;
-use crate::{Channel, Error, QueueMode, Result, Status, TurnRequest, turn};
+use crate::turn::Errand;
+use crate::{Error, File, QueueMode, Result, Status};
 
 /// A command, as `/help` lists it.
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +42,8 @@ pub enum Command {
     Queue { mode: Option<QueueMode> },
     /// `/stop`.
     Stop,
+    /// `/diagnostics`, perhaps with a note on what went wrong.
+    Diagnostics { note: String },
 }
 
 const fn help(name: &'static str, arguments: &'static str, purpose: &'static str) -> CommandHelp {
@@ -58,6 +60,7 @@ impl Command {
         help("/compact", "[FOCUS]", "summarize the older part of the conversation"),
         help("/queue", "[MODE|default]", "show or choose: steer, followup, collect or interrupt"),
         help("/stop", "", "stop the running turn"),
+        help("/diagnostics", "[NOTE]", "write a report for a bug, with no secrets in it"),
         help("/help", "", "show this"),
     ];
 
@@ -79,9 +82,13 @@ impl Command {
                 None => Ok(None),
             };
         };
-        if known.name == "/compact" {
-            let focus = text.trim_start()[name.len()..].trim();
-            return Ok(Some(Self::Compact { focus: (!focus.is_empty()).then(|| focus.into()) }));
+        let rest = text.trim_start()[name.len()..].trim();
+        match known.name {
+            "/compact" => {
+                return Ok(Some(Self::Compact { focus: (!rest.is_empty()).then(|| rest.into()) }));
+            }
+            "/diagnostics" => return Ok(Some(Self::Diagnostics { note: rest.into() })),
+            _ => {}
         }
         let (flags, models): (Vec<_>, Vec<_>) =
             arguments.iter().copied().partition(|word| word.starts_with('-'));
@@ -111,44 +118,38 @@ impl Command {
         }))
     }
 
-    /// Returns the answer.
-    pub(crate) async fn run(
-        self,
-        services: Arc<Services>,
-        key: SessionKey,
-        request: &TurnRequest,
-        channel: Arc<dyn Channel>,
-    ) -> Result<String> {
-        if !request.images.is_empty() {
-            return Err(Error::invalid_input("a command takes no image; send that with a message"));
-        }
-        let session =
-            session::Session { services: &services, key: &key, request, channel: &channel };
-        match self {
+    /// Returns the answer, and any file that goes with it.
+    pub(crate) async fn run(self, errand: Errand<'_>) -> Result<(String, Option<File>)> {
+        let Errand { services, key, request, channel } = &errand;
+        let session = session::Session { services, key, request, channel };
+        let answer = match self {
             Self::Help => {
-                let line = |known: &CommandHelp| format!("{:26}{}", known.usage(), known.purpose);
-                Ok(Vec::from_iter(Self::ALL.iter().map(line)).join("\n"))
+                let own = Self::ALL.iter().map(|known| (known.usage(), known.purpose.to_owned()));
+                let lines = own
+                    .chain(provided::help(services))
+                    .map(|(usage, purpose)| format!("{usage:25} {purpose}"));
+                Vec::from_iter(lines).join("\n")
             }
-            Self::Status => {
-                Ok(Status::of(&services, &key.tenant, Some(&key), request, channel.name())
-                    .await?
-                    .to_string())
-            }
-            Self::Model { model: None } => session.list_models().await,
-            Self::Model { model: Some(model) } => session.choose_model(&model).await,
-            Self::New { carry, model } => session.renew(carry, model.as_deref()).await,
-            Self::Compact { focus } => turn::compact(services, key, request, channel, focus).await,
-            Self::ShowQueue => session.describe_queue().await,
+            Self::Status => Status::of(services, &key.tenant, Some(key), request, channel.name())
+                .await?
+                .to_string(),
+            Self::Model { model: None } => session.list_models().await?,
+            Self::Model { model: Some(model) } => session.choose_model(&model).await?,
+            Self::New { carry, model } => session.renew(carry, model.as_deref()).await?,
+            Self::Compact { focus } => errand.compact(focus).await?,
+            Self::ShowQueue => session.describe_queue().await?,
             Self::Queue { mode } => {
-                services.choose_queue_mode(&key, mode).await?;
-                session.describe_queue().await
+                services.choose_queue_mode(key, mode).await?;
+                session.describe_queue().await?
             }
             Self::Stop => {
                 let was_running =
-                    request.unless_interrupted(services.storage.stop_turn(&key)).await?;
-                Ok(if was_running { "Stopped the turn." } else { "No turn is running." }.into())
+                    request.unless_interrupted(services.storage.stop_turn(key)).await?;
+                if was_running { "Stopped the turn." } else { "No turn is running." }.into()
             }
-        }
+            Self::Diagnostics { note } => return diagnostics::report(errand, note).await,
+        };
+        Ok((answer, None))
     }
 }
 
@@ -158,14 +159,18 @@ impl CommandHelp {
     }
 }
 
-/// Takes one slash from `//status` and its like, which are messages to the model.
-pub fn unescape(text: &mut String) {
-    let first = text.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
-    if first.and_then(find).is_some() {
-        text.remove(text.len() - text.trim_start().len());
-    }
-}
-
 fn find(name: &str) -> Option<&'static CommandHelp> {
     Command::ALL.iter().find(|known| known.name.eq_ignore_ascii_case(name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_plugin_can_have_one_of_these_names() {
+        for known in Command::ALL {
+            assert!(crate::plugins::HOSTS_COMMANDS.contains(&&known.name[1..]), "{}", known.name);
+        }
+    }
 }

@@ -48,6 +48,9 @@ impl Session<'_> {
         let lease = self.lease().await?;
         let mut session =
             SessionSummary { runtime: None, phase: Phase::New, ..self.stored().await? };
+        if std::mem::take(&mut session.is_model_locked) {
+            session.chosen_model = None;
+        }
         let selection = match model {
             Some(model) => Ok(self.switch(&mut session, model).await?),
             None => self.services.selector().select(self.request.wish(Some(&session))).await,
@@ -84,6 +87,7 @@ impl Session<'_> {
 
     /// Puts `model` in `session`, unless its next turn could not run on that.
     async fn switch(&self, session: &mut SessionSummary, model: &str) -> Result<Selection> {
+        session.require_free_model()?;
         let selector = self.services.selector();
         let agent = self.services.config.agent(Some(&session.agent))?;
         session.chosen_model = match model.eq_ignore_ascii_case(DEFAULT) {

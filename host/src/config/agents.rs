@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::heartbeat::HeartbeatSection;
 use super::runtime::{AgentRuntime, EmbeddedHarness, RuntimeKind};
 use super::tools::ToolsSection;
 use super::{Config, KeyPath, TENANTS_OWN, Thinking};
@@ -41,6 +42,9 @@ pub struct AgentSection {
     pub agent_runtime: Option<AgentRuntime>,
     pub embedded_harness: Option<EmbeddedHarness>,
     pub runtime: Option<RuntimeKind>,
+    /// Which backend a harness with several should use, such as an ACP agent.
+    pub agent_id: Option<String>,
+    pub heartbeat: Option<HeartbeatSection>,
     pub thinking_default: Option<Thinking>,
     pub tools: ToolsSection,
     /// The only skills that its prompt lists.
@@ -118,6 +122,13 @@ impl Agent {
         pick: impl Fn(&'a Scope) -> Option<T>,
     ) -> Option<(T, &'a Scope)> {
         self.scopes.iter().find_map(|scope| Some((pick(scope)?, &**scope)))
+    }
+
+    pub fn backend(&self) -> Option<String> {
+        self.scopes.iter().find_map(|scope| {
+            let AgentSection { agent_id, runtime, .. } = &scope.settings;
+            agent_id.as_deref().or(runtime.as_ref().and_then(RuntimeKind::agent)).map(normalise)
+        })
     }
 
     pub fn primary_model(&self) -> Option<(KeyPath, &str)> {

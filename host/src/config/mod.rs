@@ -1,6 +1,7 @@
 //! The config file: JSON5, in OpenClaw's shape.
 
 mod agents;
+mod heartbeat;
 mod import;
 mod key_path;
 mod keys;
@@ -27,6 +28,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub(crate) use self::agents::{Agent, ModelEntry, Scope};
+pub(crate) use self::heartbeat::Heartbeat;
 pub use self::import::Imported;
 pub(crate) use self::key_path::KeyPath;
 pub(crate) use self::keys::is_near_miss;

@@ -109,6 +109,20 @@ pub struct ModelRow {
     pub agent_runtime: Option<AgentRuntime>,
 }
 
+impl Api {
+    pub const ALL: [Self; 3] =
+        [Self::OpenaiCompletions, Self::OpenaiResponses, Self::AnthropicMessages];
+
+    /// What follows a provider's base URL.
+    pub fn route(self) -> &'static str {
+        match self {
+            Self::OpenaiCompletions => "/chat/completions",
+            Self::OpenaiResponses => "/responses",
+            Self::AnthropicMessages => "/v1/messages",
+        }
+    }
+}
+
 impl ModelRow {
     pub fn context_window(&self) -> Option<u32> {
         self.context_window.into_iter().chain(self.context_tokens).min().map(Into::into)

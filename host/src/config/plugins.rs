@@ -65,6 +65,17 @@ pub struct PluginEntry {
     pub extra_models: Vec<String>,
     /// Keeps the whole body of each of its program's model requests in the trajectory.
     pub capture_requests: bool,
+    /// Programs that it may run beside those in its manifest, and what any of them is given.
+    pub programs: BTreeMap<String, ProgramGrant>,
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, expecting = "an object")]
+pub struct ProgramGrant {
+    /// Variables, such as a key of its own. Its commands can read them.
+    pub env: BTreeMap<String, Secret>,
+    /// Globs of the hosts that it may reach by HTTPS.
+    pub hosts: Vec<String>,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]

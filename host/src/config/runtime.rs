@@ -31,7 +31,13 @@ pub struct EmbeddedHarness {
 )]
 pub enum RuntimeKind {
     Bare(Kind),
-    Typed { r#type: Kind },
+    Typed { r#type: Kind, acp: Option<AcpSection> },
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+pub struct AcpSection {
+    /// The same as the agent's `agentId`.
+    agent: Option<String>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -66,8 +72,12 @@ impl From<&EmbeddedHarness> for AgentRuntime {
 }
 
 impl RuntimeKind {
+    pub fn agent(&self) -> Option<&str> {
+        if let Self::Typed { acp: Some(acp), .. } = self { acp.agent.as_deref() } else { None }
+    }
+
     pub fn runtime(&self) -> Option<RuntimeName> {
-        let (Self::Bare(kind) | Self::Typed { r#type: kind }) = self;
+        let (Self::Bare(kind) | Self::Typed { r#type: kind, .. }) = self;
         matches!(kind, Kind::Acp).then(|| RuntimeName::Id("acp".into()))
     }
 }

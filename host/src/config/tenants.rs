@@ -40,9 +40,10 @@ const ALLOWED: [&str; 20] = [
     "tools.deny",
 ];
 
-const ALLOWED_FOR_AN_AGENT: [&str; 8] = [
+const ALLOWED_FOR_AN_AGENT: [&str; 9] = [
     "agentRuntime",
     "default",
+    "heartbeat",
     "id",
     "model",
     "skills",

@@ -66,7 +66,10 @@ impl Config {
         let servers =
             self.mcp_servers().flat_map(|(_, server)| server.env.iter().chain(&server.headers));
         let plugins = self.sections.plugins.entries.values().flat_map(|entry| &entry.secrets);
-        let values = servers.filter(move |(name, _)| is_secret(name)).chain(plugins);
+        let programs =
+            self.sections.plugins.entries.values().flat_map(|entry| entry.programs.values());
+        let variables = servers.chain(programs.flat_map(|grant| &grant.env));
+        let values = variables.filter(move |(name, _)| is_secret(name)).chain(plugins);
         let values = values.filter_map(|(_, secret)| self.reveal(secret).ok());
         values.map(|value| value.strip_prefix("Bearer ").unwrap_or(&value).into())
     }

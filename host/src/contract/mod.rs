@@ -20,6 +20,7 @@ mod generated {
             "headstall:agent/http": async | trappable,
             "headstall:agent/state": async | trappable,
             "headstall:agent/native.standing-of": async | trappable,
+            "headstall:agent/native.is-guarded": async | trappable,
             default: trappable,
         },
         exports: { default: async },

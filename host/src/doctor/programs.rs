@@ -27,7 +27,7 @@ impl Doctor<'_> {
             }
             for (name, settings) in &plugin.manifest().programs {
                 let Ok(program) = find_program(&services.config, name) else {
-                    if !is_in_use {
+                    if !is_in_use && !settings.optional {
                         let message = format!("`{name}` is not installed, and no agent needs it");
                         self.report(Severity::Ok, Area::Programs, message);
                     }

@@ -6,6 +6,7 @@ mod console;
 mod exchange;
 mod failure;
 mod feed;
+mod heartbeats;
 mod metrics;
 mod routes;
 mod server;
@@ -49,7 +50,7 @@ impl Gateway {
     pub async fn serve(self, listener: TcpListener, stop: CancellationToken) {
         let Shared { host, turns, draining, interrupting, closing, .. } = &*self.0;
         let drain = async {
-            stop.cancelled().await;
+            stop.run_until_cancelled(self.keep_heartbeats()).await;
             draining.cancel();
             turns.close();
             tracing::info!(turns = turns.len(), "draining");

@@ -5,6 +5,16 @@ use std::sync::Arc;
 
 use crate::{Compaction, Entry, Message, Reply, ToolCall, ToolResult};
 
+/// Stands for the user before what a heartbeat has told them, since some providers demand turns.
+pub const HEARTBEAT: &str = "[Heartbeat]";
+
+/// What heartbeats have added at the end of `entries`.
+pub fn latest_notifications(entries: &[Entry]) -> Vec<Arc<Message>> {
+    let mark = Message::User { content: vec![HEARTBEAT.into()] };
+    let pairs = entries.rchunks_exact(2).take_while(|pair| *pair[0].message == mark).count();
+    entries[entries.len() - 2 * pairs..].iter().map(|entry| entry.message.clone()).collect()
+}
+
 /// The compaction whose summary opens the conversation.
 pub fn last_compaction(entries: &[Entry]) -> Option<&Compaction> {
     entries.iter().rev().find_map(|entry| match &*entry.message {

@@ -11,7 +11,7 @@ use super::Trajectory;
 use crate::ids::random_hex;
 use crate::message::History;
 use crate::storage::{Closing, Commit, Events, Lease, TurnHeader};
-use crate::{Entry, Error, Message, Result, ToolCall, ToolResult, text};
+use crate::{Entry, Error, Message, Result, SessionSummary, ToolCall, ToolResult, text};
 
 /// No future of this type may be dropped halfway, or memory would fall behind storage.
 pub struct Transcript {
@@ -75,6 +75,10 @@ impl Transcript {
     pub async fn close_open_calls(&self) -> Result<()> {
         let results = self.state.lock().results_for_open_calls();
         self.append_all(results).await.map(drop)
+    }
+
+    pub async fn configure(&self, session: SessionSummary) -> Result<()> {
+        self.lease.configure(session).await
     }
 
     pub async fn publish(&self, events: Events) -> Result<()> {

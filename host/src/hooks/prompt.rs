@@ -95,6 +95,10 @@ impl PromptChanges {
             .filter(|all| all.len() > input.len())
     }
 
+    pub fn narrows_tools(&self) -> bool {
+        self.0.iter().any(|changes| changes.tools_allow.is_some())
+    }
+
     pub fn allows(&self, tool: &str) -> bool {
         let mut lists = self.0.iter().filter_map(|one| one.tools_allow.as_ref());
         lists.all(|globs| {

@@ -63,10 +63,10 @@ pub struct Job<'a> {
     pub stdio: [Stdio; 3],
 }
 
-/// One of the host's files, shown at a path of the jail's own.
+/// One of the host's files or folders, and where the jail shows it.
 pub struct Loan {
     pub file: PathBuf,
-    pub at: &'static str,
+    pub at: PathBuf,
     pub is_writable: bool,
 }
 

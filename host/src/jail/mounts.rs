@@ -84,7 +84,7 @@ impl Mounts {
         mounts.guard_git(workspace)?;
         mounts.add("--bind", [job.state, JAILED_HOME.as_ref()]);
         for Loan { file, at, is_writable } in &job.loans {
-            mounts.add(if *is_writable { "--bind" } else { "--ro-bind" }, [file, Path::new(at)]);
+            mounts.add(if *is_writable { "--bind" } else { "--ro-bind" }, [file, at]);
         }
         mounts.add("--chdir", [workspace.path()]);
         Ok(mounts)

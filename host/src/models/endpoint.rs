@@ -51,10 +51,10 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// The address of another of the provider's routes, for an API whose own has one step.
+    /// The address of one of the provider's routes.
     pub fn beside(&self, route: &str) -> Url {
         let (mut url, base) =
-            (self.url.clone(), self.url.path().rsplit_once('/').unwrap_or_default().0);
+            (self.url.clone(), self.url.path().strip_suffix(self.api.route()).unwrap_or_default());
         url.set_path(&format!("{base}{route}"));
         url
     }
@@ -176,11 +176,7 @@ impl Setup<'_> {
             .filter(|url| matches!(url.scheme(), "http" | "https"))
             .ok_or_else(|| self.error("baseUrl", example))?;
 
-        let route = match api {
-            Api::OpenaiCompletions => "/chat/completions",
-            Api::OpenaiResponses => "/responses",
-            Api::AnthropicMessages => "/v1/messages",
-        };
+        let route = api.route();
         // People paste the whole route, or keep the `/v1` that the other protocols want.
         let base = url.path().trim_end_matches('/');
         let base = base.strip_suffix(route).unwrap_or(base);

@@ -40,7 +40,8 @@ pub struct Proxied {
     pub body: Bytes,
     /// Its credentials are the program's own, which it renews when it sees a 401.
     pub is_on_login: bool,
-    pub is_streamed: bool,
+    /// The API whose events the reply is, unless it comes whole.
+    pub streamed: Option<Api>,
 }
 
 /// The program's end of a request.
@@ -130,9 +131,9 @@ impl Client {
                 return Err(error);
             }
             caller.start(status, headers);
-            match request.is_streamed {
-                true => self.pass_events(response, caller, tally).await,
-                false => self.pass_whole(response, caller, tally).await.map(|()| Vec::new()),
+            match request.streamed {
+                Some(api) => self.pass_events(api, response, caller, tally).await,
+                None => self.pass_whole(response, caller, tally).await.map(|()| Vec::new()),
             }
         };
         exchange.await.map_err(|error| match error.code() {
@@ -148,18 +149,19 @@ impl Client {
 
     async fn pass_events(
         &self,
+        api: Api,
         response: reqwest::Response,
         caller: &mut Caller,
         tally: &mut Tally,
     ) -> Result<Vec<Block>> {
         let mut events = Box::pin(self.events(response, Arc::default()));
-        let (mut decoder, mut draft) = (wire::decoder(Api::OpenaiResponses), Draft::default());
+        let (mut decoder, mut draft) = (wire::decoder(api), Draft::default());
         while let Some(mut data) = self.unless_idle(events.next()).await?.transpose()? {
             self.redactor.redact(&mut data);
             let decoded = wire::decode(decoder.as_mut(), &data, &mut draft);
             tally.follow(&draft);
             draft.deltas.clear();
-            let event = format!("data: {}\n\n", data.replace('\n', "\ndata: "));
+            let event = frame(api, &data);
             if draft.is_closed || decoded.is_err() {
                 caller.last_piece = event;
                 self.drain(events);
@@ -167,7 +169,8 @@ impl Client {
             }
             caller.body.send(event).await.map_err(|_| Error::cancelled())?;
         }
-        Err(failure::unfinished())
+        // Some servers leave out the event that closes a whole reply.
+        draft.stop.map(|_| draft.blocks).ok_or_else(failure::unfinished)
     }
 
     async fn pass_whole(
@@ -185,6 +188,17 @@ impl Client {
         caller.last_piece = String::from_utf8_lossy(&body).into();
         Ok(())
     }
+}
+
+/// Anthropic's clients go by an event's name, which is also its `type`.
+fn frame(api: Api, data: &str) -> String {
+    #[derive(serde::Deserialize)]
+    struct Named<'a> {
+        r#type: &'a str,
+    }
+    let named = (api == Api::AnthropicMessages).then(|| serde_json::from_str::<Named>(data).ok());
+    let name = named.flatten().map(|named| format!("event: {}\n", named.r#type));
+    format!("{}data: {}\n\n", name.unwrap_or_default(), data.replace('\n', "\ndata: "))
 }
 
 fn only(headers: &HeaderMap, passes: impl Fn(&HeaderName) -> bool) -> HeaderMap {

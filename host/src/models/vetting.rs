@@ -1,40 +1,43 @@
 //! Holds a program's request to inference: no hosted tool, remote file or stored state.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
+use crate::config::Api;
 use crate::{Error, ErrorCode, Result, text};
 
-/// Any other is left out, so that a newer program still works and gains nothing.
-const KNOWN_FIELDS: [&str; 17] = [
-    "client_metadata",
-    "include",
-    "input",
-    "instructions",
-    "max_output_tokens",
-    "model",
-    "parallel_tool_calls",
-    "prompt_cache_key",
-    "reasoning",
-    "service_tier",
-    "store",
-    "stream",
-    "temperature",
-    "text",
-    "tool_choice",
-    "tools",
-    "top_p",
-];
-
-/// These name something that the provider has stored, or would fetch.
-const OUTSIDE_FIELDS: [&str; 5] =
-    ["conversation", "file_id", "file_url", "previous_response_id", "prompt"];
-
+/// Beside an API's own. Any other is left out, so that a newer program still works and gains nothing.
+const SHARED_FIELDS: &str = "model service_tier stream temperature tool_choice tools top_p";
+/// These name something that the provider has stored, or would fetch or run.
+const OUTSIDE_FIELDS: &str = "audio container conversation file_id file_url mcp_servers \
+    previous_response_id prompt web_search_options";
 /// What these hold is a tool's own, and means nothing to the provider.
-const OPAQUE_FIELDS: [&str; 5] =
-    ["arguments", "client_metadata", "output_schema", "parameters", "schema"];
+const OPAQUE_FIELDS: &str =
+    "arguments client_metadata input_schema output_schema parameters schema";
 
-/// For OpenAI's Responses. Returns the names of the fields that it has taken out.
-pub fn vet_response_request(
+fn own_fields(api: Api) -> &'static str {
+    match api {
+        Api::OpenaiCompletions => {
+            "frequency_penalty max_completion_tokens max_tokens messages parallel_tool_calls \
+             presence_penalty prompt_cache_key reasoning_effort response_format seed stop verbosity"
+        }
+        Api::OpenaiResponses => {
+            "client_metadata include input instructions max_output_tokens parallel_tool_calls \
+             prompt_cache_key reasoning store text"
+        }
+        Api::AnthropicMessages => {
+            "cache_control context_management max_tokens messages metadata output_config \
+             stop_sequences system thinking top_k"
+        }
+    }
+}
+
+fn is_among(fields: &str, key: &str) -> bool {
+    fields.split(' ').any(|field| field == key)
+}
+
+/// Returns the names of the fields that it has taken out.
+pub fn vet_request(
+    api: Api,
     body: &mut Map<String, Value>,
     hosted: &[String],
 ) -> Result<Vec<String>> {
@@ -50,10 +53,18 @@ pub fn vet_response_request(
     if items.into_iter().any(is_reference) {
         return Err(denial("an item that the provider has stored"));
     }
-    let unknown = body.keys().filter(|key| !KNOWN_FIELDS.contains(&key.as_str()));
-    let unknown: Vec<_> = unknown.map(|key| text::clip(key, 100).into()).collect();
-    body.retain(|key, _| KNOWN_FIELDS.contains(&key.as_str()));
-    body.insert("store".into(), false.into());
+    let is_known = |key: &str| is_among(SHARED_FIELDS, key) || is_among(own_fields(api), key);
+    let unknown = Vec::from_iter(
+        body.keys().filter(|key| !is_known(key)).map(|key| text::clip(key, 100).into()),
+    );
+    body.retain(|key, _| is_known(key));
+    match api {
+        Api::OpenaiCompletions => {
+            body.insert("stream_options".into(), json!({ "include_usage": true }))
+        }
+        Api::OpenaiResponses => body.insert("store".into(), false.into()),
+        Api::AnthropicMessages => None,
+    };
     Ok(unknown)
 }
 
@@ -72,27 +83,35 @@ fn vet(value: &Value, hosted: &[String]) -> Result<()> {
 }
 
 fn vet_fields(fields: &Map<String, Value>, hosted: &[String]) -> Result<()> {
+    let is_call =
+        fields.get("type").is_some_and(|kind| kind == "tool_use") && !fields.contains_key("model");
+    let is_address = |key: &str| key == "url" || key == "file_data" || key.ends_with("_url");
     fields.iter().filter(|(_, field)| !field.is_null()).try_for_each(|(key, field)| {
-        match key.as_str() {
-            key if OPAQUE_FIELDS.contains(&key) => Ok(()),
-            key if OUTSIDE_FIELDS.contains(&key) => Err(denial(&format!("`{key}`"))),
-            key if key.ends_with("_url")
-                && !field.as_str().is_some_and(|url| url.starts_with("data:")) =>
-            {
+        match (key.as_str(), field) {
+            (key, _) if is_among(OPAQUE_FIELDS, key) || is_call && key == "input" => Ok(()),
+            (key, _) if is_among(OUTSIDE_FIELDS, key) => Err(denial(&format!("`{key}`"))),
+            (key, Value::String(url)) if is_address(key) && !url.starts_with("data:") => {
                 Err(denial("an address for the provider to fetch"))
             }
-            "tools" => {
-                field.as_array().into_iter().flatten().try_for_each(|tool| {
-                    match tool["type"].as_str().unwrap_or_default() {
-                        "function" | "custom" | "namespace" => vet(tool, hosted),
-                        "tool_search" if tool["execution"] == "client" => Ok(()),
-                        kind => require_grant(kind, hosted),
-                    }
-                })
+            ("tools", Value::Array(tools)) => {
+                tools.iter().try_for_each(|tool| vet_tool(tool, hosted))
             }
             _ => vet(field, hosted),
         }
     })
+}
+
+fn vet_tool(tool: &Value, hosted: &[String]) -> Result<()> {
+    match tool["type"].as_str().unwrap_or_default() {
+        "function" | "custom" | "namespace" => vet(tool, hosted),
+        "" if tool["input_schema"].is_object() => vet(tool, hosted),
+        "tool_search" if tool["execution"] == "client" => Ok(()),
+        // Anthropic's end in the date of their version.
+        kind => require_grant(
+            kind.trim_end_matches(|last: char| last.is_ascii_digit() || last == '_'),
+            hosted,
+        ),
+    }
 }
 
 fn require_grant(tool: &str, hosted: &[String]) -> Result<()> {
@@ -108,13 +127,11 @@ fn denial(what: &str) -> Error {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
-    fn vetted(mut body: Value) -> Result<Value> {
+    fn vetted(api: Api, mut body: Value) -> Result<Value> {
         body["stream"] = true.into();
-        vet_response_request(body.as_object_mut().unwrap(), &["web_search".into()]).map(|_| body)
+        vet_request(api, body.as_object_mut().unwrap(), &["web_search".into()]).map(|_| body)
     }
 
     #[test]
@@ -124,6 +141,15 @@ mod tests {
         for body in [
             json!({ "previous_response_id": "r" }),
             json!({ "tools": mcp }),
+            json!({ "tools": [{ "type": "web_fetch_20250910", "input_schema": {} }] }),
+            json!({ "mcp_servers": [] }),
+            json!({ "container": "c" }),
+            json!({ "web_search_options": {} }),
+            json!({ "type": "tool_use", "model": "m", "input": [{ "role": "user", "file_id": "f" }] }),
+            says(
+                json!({ "type": "image", "source": { "type": "url", "url": "https://example.com/a" } }),
+            ),
+            says(json!({ "type": "image_url", "image_url": { "url": "https://example.com/a" } })),
             json!({ "tools": [{ "type": "tool_search" }] }),
             json!({ "tools": [{ "type": "namespace", "tools": mcp }] }),
             json!({ "input": [{ "type": "additional_tools", "tools": mcp }] }),
@@ -131,8 +157,23 @@ mod tests {
             says(json!({ "type": "input_image", "image_url": "https://example.com/a" })),
             says(json!({ "type": "input_file", "file_id": "f" })),
         ] {
-            assert_eq!(*vetted(body.clone()).unwrap_err().code(), ErrorCode::Denied, "{body}");
+            for api in Api::ALL {
+                assert_eq!(
+                    *vetted(api, body.clone()).unwrap_err().code(),
+                    ErrorCode::Denied,
+                    "{body}"
+                );
+            }
         }
+    }
+
+    #[test]
+    fn a_calls_own_arguments_are_not_the_providers() {
+        let call =
+            json!({ "type": "tool_use", "input": { "url": "https://example.com", "prompt": "p" } });
+        let tools = json!([{ "input_schema": { "url": "" } }, { "type": "web_search_20250305" }]);
+        let body = json!({ "messages": [{ "content": [call] }], "tools": tools, "stream": true });
+        assert_eq!(vetted(Api::AnthropicMessages, body.clone()).unwrap(), body);
     }
 
     #[test]
@@ -140,7 +181,11 @@ mod tests {
         let parameters = json!({ "properties": { "file_id": {}, "tools": [1] } });
         let tools =
             json!([{ "type": "function", "parameters": parameters }, { "type": "web_search" }]);
-        let body = vetted(json!({ "tools": tools, "store": true, "background": true })).unwrap();
+        let body = vetted(
+            Api::OpenaiResponses,
+            json!({ "tools": tools, "store": true, "background": true }),
+        )
+        .unwrap();
         assert_eq!(body, json!({ "tools": tools, "store": false, "stream": true }));
     }
 }

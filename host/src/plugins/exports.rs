@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::{Hook, Plugin};
 use crate::contract::TurnHandle;
 use crate::contract::exports::{
-    answer_hooks, compaction_hooks, config_schema, context_engine, doctor, harness,
-    lifecycle_hooks, model_hooks, prompt_hooks, result_hooks, tool_hooks, tool_provider,
+    answer_hooks, commands, compaction_hooks, config_schema, context_engine, controls, doctor,
+    harness, lifecycle_hooks, model_hooks, prompt_hooks, result_hooks, tool_hooks, tool_provider,
 };
 use crate::contract::imports::types::{self, Part};
 use crate::sandbox::{Call, Site, TurnServices};
@@ -25,6 +25,18 @@ macro_rules! call_export {
                 $body
             })
             .await
+    }};
+}
+
+/// Calls an async export with a handle of `$turn`, and perhaps one more value.
+macro_rules! call_in_turn {
+    ($plugin:expr, $site:expr, $turn:expr, $interface:ident::$call:ident($($given:expr)?)) => {{
+        let call = Call { turn: Some($turn), ..$plugin.prepare(Some($site), None).await? };
+        let outcome = call_export!($plugin, call, $interface, |export, store| {
+            let turn = store.data_mut().table.push(TurnHandle)?;
+            store.run_concurrent(async |store| export.$call(store, turn $(, $given)?).await).await?
+        });
+        outcome?.map_err(Error::from)
     }};
 }
 
@@ -97,7 +109,7 @@ impl Plugin {
             )*};
         }
         load!(harness tool_provider context_engine doctor tool_hooks result_hooks prompt_hooks);
-        load!(model_hooks answer_hooks lifecycle_hooks compaction_hooks);
+        load!(model_hooks answer_hooks lifecycle_hooks compaction_hooks commands controls);
         Ok(())
     }
 
@@ -117,12 +129,7 @@ impl Plugin {
     }
 
     pub async fn run_turn(&self, site: &Arc<Site>, turn: Arc<dyn TurnServices>) -> Result<String> {
-        let call = Call { turn: Some(turn), ..self.prepare(Some(site), None).await? };
-        let answer = call_export!(self, call, harness, |export, store| {
-            let turn = store.data_mut().table.push(TurnHandle)?;
-            store.run_concurrent(async |store| export.call_run_turn(store, turn).await).await?
-        });
-        Ok(answer??.text)
+        Ok(call_in_turn!(self, site, turn, harness::call_run_turn())?.text)
     }
 
     pub async fn compact(
@@ -131,14 +138,39 @@ impl Plugin {
         turn: Arc<dyn TurnServices>,
         focus: Option<String>,
     ) -> Result<()> {
-        let call = Call { turn: Some(turn), ..self.prepare(Some(site), None).await? };
-        let outcome = call_export!(self, call, harness, |export, store| {
-            let turn = store.data_mut().table.push(TurnHandle)?;
-            store
-                .run_concurrent(async |store| export.call_compact(store, turn, focus).await)
-                .await?
+        call_in_turn!(self, site, turn, harness::call_compact(focus))
+    }
+
+    pub async fn control(
+        &self,
+        site: &Arc<Site>,
+        turn: Arc<dyn TurnServices>,
+        invocation: types::Invocation,
+    ) -> Result<String> {
+        call_in_turn!(self, site, turn, controls::call_control(invocation))
+    }
+
+    pub async fn send_feedback(
+        &self,
+        site: &Arc<Site>,
+        turn: Arc<dyn TurnServices>,
+        note: String,
+    ) -> Result<String> {
+        call_in_turn!(self, site, turn, controls::call_send_feedback(note))
+    }
+
+    /// An error of the command's own is the user's to mend.
+    pub async fn run_command(
+        &self,
+        site: &Arc<Site>,
+        invocation: types::Invocation,
+    ) -> Result<commands::Action> {
+        let (call, scope) =
+            (self.prepare(Some(site), self.hook_deadline(None)).await?, site.scope.clone());
+        let action = call_export!(self, call, commands, |export, store| {
+            export.call_run_command(store, &scope, &invocation).await
         });
-        Ok(outcome??)
+        action?.map_err(|mistake| Error::invalid_input(text::clip_message(&mistake)))
     }
 
     pub async fn list_tools(&self) -> Result<Vec<types::ToolSpec>> {

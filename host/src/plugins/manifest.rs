@@ -15,6 +15,19 @@ use crate::{Result, text};
 const MAX_ID_BYTES: usize = 64;
 /// These have a meaning of their own where a runtime is named.
 const RESERVED_IDS: [&str; 2] = ["auto", "openclaw"];
+pub const HOSTS_COMMANDS: [&str; 11] = [
+    "compact",
+    "diagnostics",
+    "exit",
+    "help",
+    "model",
+    "new",
+    "queue",
+    "quit",
+    "reset",
+    "status",
+    "stop",
+];
 /// Far above any real manifest, even with a config schema.
 pub const MAX_BYTES: usize = 256 << 10;
 /// The most that a plugin may give itself, as in OpenClaw.
@@ -40,6 +53,8 @@ pub struct Manifest {
     #[serde(default)]
     pub programs: BTreeMap<String, ProgramSettings>,
     #[serde(default)]
+    pub commands: BTreeMap<String, CommandSettings>,
+    #[serde(default)]
     pub grants: Grants,
     #[serde(default)]
     pub secrets: BTreeMap<String, SecretBinding>,
@@ -62,6 +77,18 @@ pub struct HarnessSettings {
     /// Providers' old names that also choose this harness, each with the provider that it means.
     #[serde(default)]
     pub(super) old_providers: BTreeMap<String, String>,
+    /// Where its programs send feedback, once the user has agreed.
+    #[serde(default)]
+    pub feedback_hosts: Vec<String>,
+}
+
+/// A `[commands.NAME]`, as `/help` shows it.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CommandSettings {
+    #[serde(default)]
+    pub arguments: String,
+    pub purpose: String,
 }
 
 /// A section that only has to be there.
@@ -97,8 +124,8 @@ impl Manifest {
             .try_for_each(|id| Self::check_id(id).map_err(|rule| format!("a provider {rule}")))?;
         if self.interfaces().next().is_none() {
             return Err(
-                "it declares nothing; add [harness], [tools], [context_engine], or a hook such as \
-                 [hooks.before_tool_call]"
+                "it declares nothing; add [harness], [tools], [context_engine], [commands.NAME], or a \
+                 hook such as [hooks.before_tool_call]"
                     .into(),
             );
         }
@@ -108,7 +135,14 @@ impl Manifest {
                 "a program's or a secret's name may hold letters, digits, `_` and `-`".into()
             );
         }
-        let bound = self.secrets.values().flat_map(|secret| &secret.hosts);
+        for name in self.commands.keys() {
+            Self::check_id(name).map_err(|rule| format!("a command's name {rule}"))?;
+            if HOSTS_COMMANDS.contains(&&**name) {
+                return Err(format!("/{name} is Headstall's own; give the command another name"));
+            }
+        }
+        let bound =
+            self.secrets.values().flat_map(|secret| &secret.hosts).chain(self.feedback_hosts());
         let is_no_host = |host: &&String| host.is_empty() || host.contains(['/', ' ', '@']);
         if let Some(host) = self.grants.hosts.iter().chain(bound).find(is_no_host) {
             let host = text::clip(host, 100);
@@ -156,6 +190,10 @@ impl Manifest {
         globs.any(|glob| WildMatch::new_case_insensitive(glob.trim()).matches(model))
     }
 
+    pub fn feedback_hosts(&self) -> &[String] {
+        self.harness.as_ref().map_or(&[], |harness| &harness.feedback_hosts)
+    }
+
     /// The provider that an `old` one means.
     pub fn successor(&self, old: &str) -> Option<&str> {
         self.harness.as_ref()?.old_providers.get(old).map(String::as_str)
@@ -173,6 +211,8 @@ impl Manifest {
         let kinds = [
             (self.harness.is_some(), "harness"),
             (self.tools.is_some(), "tool-provider"),
+            (!self.commands.is_empty(), "commands"),
+            (!self.feedback_hosts().is_empty(), "controls"),
             (self.context_engine.is_some(), "context-engine"),
         ];
         let kinds = kinds.into_iter().filter_map(|(is_declared, name)| is_declared.then_some(name));

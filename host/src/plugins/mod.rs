@@ -17,6 +17,8 @@ pub(crate) mod signature;
 
 pub(crate) use self::folder::built_file;
 pub(crate) use self::hook::{Hook, HookSettings};
+#[cfg(test)]
+pub(crate) use self::manifest::HOSTS_COMMANDS;
 pub(crate) use self::manifest::Manifest;
 pub(crate) use self::offer::Offer;
 pub use self::offer::Origin;
@@ -24,7 +26,7 @@ pub(crate) use self::outline::Outline;
 pub use self::package::pack;
 pub(crate) use self::package::{Package, digest_of, read_file, too_large};
 pub(crate) use self::plugin::Plugin;
-pub(crate) use self::programs::{LoginSettings, ProgramSettings, find_program};
+pub(crate) use self::programs::{LoginSettings, OwnHome, ProgramSettings, find_program};
 pub(crate) use self::registry::Registry;
 use crate::{Error, ErrorCode};
 

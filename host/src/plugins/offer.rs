@@ -12,7 +12,9 @@ use crate::quota::Account;
 use crate::storage::{Installation, Storage};
 use crate::{Config, Result, TenantId};
 
-const BUNDLED: [&[u8]; 3] = [
+const BUNDLED: [&[u8]; 5] = [
+    include_bytes!("../../bundled/acp.wasm"),
+    include_bytes!("../../bundled/claude-cli.wasm"),
     include_bytes!("../../bundled/codex.wasm"),
     include_bytes!("../../bundled/pi.wasm"),
     include_bytes!("../../bundled/tool-policy.wasm"),

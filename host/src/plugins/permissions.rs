@@ -3,7 +3,7 @@
 //! Every struct is taken apart in full here, so that a new key cannot be left out of the review.
 
 use super::manifest::{HarnessSettings, Manifest};
-use super::{Hook, HookSettings, LoginSettings, ProgramSettings};
+use super::{Hook, HookSettings, LoginSettings, OwnHome, ProgramSettings};
 use crate::net::SecretBinding;
 use crate::sandbox::Grants;
 use crate::text;
@@ -17,6 +17,7 @@ impl Manifest {
             context_engine,
             hooks,
             programs,
+            commands,
             grants,
             secrets,
             id: _,
@@ -33,6 +34,9 @@ impl Manifest {
         );
         let engine = "context: decides what the model reads of the past";
         lines.extend(context_engine.as_ref().map(|_| engine.into()));
+        lines.extend(commands.keys().map(|name| {
+            format!("commands: answers /{name}, and can then send a message in your name")
+        }));
         lines.extend(of_grants(grants));
         lines.extend(secrets.iter().flat_map(|(name, binding)| of_secret(name, binding)));
         lines.iter().map(|line| text::one_line(line)).collect()
@@ -40,14 +44,17 @@ impl Manifest {
 }
 
 fn of_harness(
-    HarnessSettings { claims, providers, old_providers }: &HarnessSettings,
+    HarnessSettings { claims, providers, old_providers, feedback_hosts }: &HarnessSettings,
 ) -> Vec<String> {
     let runs = "conversation: reads and answers the whole of each session that it runs".into();
     let claims =
         claims.iter().map(|glob| format!("claims: takes turns on {glob} without being named"));
     let providers = providers.iter().map(|id| format!("claims: is the provider of {id}/*"));
     let old = old_providers.iter().map(|(old, new)| format!("claims: runs {old}/* as {new}/*"));
-    [runs].into_iter().chain(claims).chain(providers).chain(old).collect()
+    let feedback = feedback_hosts
+        .iter()
+        .map(|host| format!("hosts: can send a session to {host}, each time that you agree"));
+    [runs].into_iter().chain(claims).chain(providers).chain(old).chain(feedback).collect()
 }
 
 fn of_program(name: &str, settings: &ProgramSettings) -> Vec<String> {
@@ -55,6 +62,8 @@ fn of_program(name: &str, settings: &ProgramSettings) -> Vec<String> {
         install_parts,
         login,
         untraced,
+        own_home,
+        optional: _,
         min_version: _,
         install: _,
         disposable: _,
@@ -67,6 +76,12 @@ fn of_program(name: &str, settings: &ProgramSettings) -> Vec<String> {
     );
     if !untraced.is_empty() {
         lines.push(format!("programs: keeps some of what `{name}` says out of the trajectory"));
+    }
+    if let Some(OwnHome { folder, variable, enabled_by }) = own_home {
+        lines.push(format!(
+            "programs: lets `{name}` read and change your ~/{} or ${variable}, if you set {enabled_by}",
+            folder.display()
+        ));
     }
     if let Some(LoginSettings { provider, base_url, hosts, file, arguments: _ }) = login {
         let file = file.display();

@@ -1,18 +1,23 @@
 //! The programs that a harness needs on the machine.
 
 use std::path::{Component, PathBuf};
+use std::sync::LazyLock;
 
 use serde::Deserialize;
+use serde_json::Value;
 use url::Url;
 
 use super::{Origin, Plugin};
-use crate::config::DEFAULT_RUNTIME;
+use crate::config::{DEFAULT_RUNTIME, is_variable_name};
 use crate::{Config, Error, ErrorCode, Result, text};
 
 /// A manifest's `[programs.NAME]`.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ProgramSettings {
+    /// The harness can run without it.
+    #[serde(default)]
+    pub optional: bool,
     /// The oldest release that the harness works with.
     pub min_version: Option<semver::Version>,
     /// A command for the user to run. The host never runs it.
@@ -27,6 +32,19 @@ pub struct ProgramSettings {
     #[serde(default)]
     pub untraced: Vec<String>,
     pub login: Option<LoginSettings>,
+    pub own_home: Option<OwnHome>,
+}
+
+/// Where a program keeps what the user does with it outside Headstall.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OwnHome {
+    /// From the user's home.
+    pub folder: PathBuf,
+    /// Names another folder, to Headstall and to the program.
+    pub variable: String,
+    /// The plugin's setting, with dots, that must be `true`.
+    pub enabled_by: String,
 }
 
 /// How a program signs in to a subscription.
@@ -57,10 +75,19 @@ impl ProgramSettings {
                 "each of `install_parts` must be a name that starts with `{name}`"
             ));
         }
-        let mut steps = self.login.iter().flat_map(|login| login.file.components());
-        match steps.all(|step| matches!(step, Component::Normal(_))) {
-            true => Ok(()),
-            false => Err("a login's `file` must be inside the program's home".into()),
+        let is_inside = |path: &PathBuf| {
+            path.file_name().is_some()
+                && path.components().all(|step| matches!(step, Component::Normal(_)))
+        };
+        if self.login.as_ref().is_some_and(|login| !is_inside(&login.file)) {
+            return Err("a login's `file` must be inside the program's home".into());
+        }
+        match &self.own_home {
+            Some(home) if !is_inside(&home.folder) || !is_variable_name(&home.variable) => Err(
+                "`own_home` needs a `folder` inside the user's home, and a `variable` in capitals"
+                    .into(),
+            ),
+            _ => Ok(()),
         }
     }
 
@@ -92,19 +119,69 @@ impl Plugin {
         Err(Error::new(ErrorCode::RuntimeUnavailable, message))
     }
 
+    /// One that its manifest or the operator grants it.
+    pub fn program(&self, name: &str) -> Option<&ProgramSettings> {
+        static PLAIN: LazyLock<ProgramSettings> = LazyLock::new(ProgramSettings::default);
+        let operators = || self.entry.programs.contains_key(name).then(|| &*PLAIN);
+        self.manifest().programs.get(name).or_else(operators)
+    }
+
+    pub fn has_programs(&self) -> bool {
+        !(self.manifest().programs.is_empty() && self.entry.programs.is_empty())
+    }
+
     pub fn require_programs(&self, config: &Config) -> Result<()> {
-        self.manifest().programs.iter().try_for_each(|(name, settings)| {
-            find_program(config, name).map(drop).map_err(|cause| {
-                let message = format!(
-                    "runtime `{}` needs `{name}`, and {cause}; {} (or set programs.{name}.command), \
-                     or choose `{DEFAULT_RUNTIME}` with `--runtime {DEFAULT_RUNTIME}` or \
-                     agentRuntime.id",
-                    self.id(),
-                    settings.how_to_install()
-                );
-                Error::new(ErrorCode::RuntimeUnavailable, message)
-            })
+        let mut needed = self.manifest().programs.iter().filter(|(_, settings)| !settings.optional);
+        needed.try_for_each(|(name, settings)| self.locate(config, name, settings).map(drop))
+    }
+
+    pub fn locate(
+        &self,
+        config: &Config,
+        name: &str,
+        settings: &ProgramSettings,
+    ) -> Result<PathBuf> {
+        find_program(config, name).map_err(|cause| {
+            let message = format!(
+                "runtime `{}` needs `{name}`, and {cause}; {} (or set programs.{name}.command), \
+                 or choose `{DEFAULT_RUNTIME}` with `--runtime {DEFAULT_RUNTIME}` or \
+                 agentRuntime.id",
+                self.id(),
+                settings.how_to_install()
+            );
+            Error::new(ErrorCode::RuntimeUnavailable, message)
         })
+    }
+
+    /// The variable and the folder of the user's own work with a program, if they lend it.
+    pub fn own_home(&self, name: &str) -> Result<(String, PathBuf)> {
+        let (id, denial) = (self.id(), |why| Error::new(ErrorCode::Denied, why));
+        let OwnHome { folder, variable, enabled_by } = self
+            .program(name)
+            .and_then(|settings| settings.own_home.as_ref())
+            .ok_or_else(|| {
+                denial(format!(
+                    "plugin `{id}` has no [programs.{name}.own_home] in its plugin.toml"
+                ))
+            })?;
+        let settings = Value::from(self.entry.config.clone());
+        if enabled_by.split('.').fold(&settings, |section, key| &section[key]) != true {
+            return Err(denial(format!(
+                "this would let `{name}` read and change your own ~/{}; to allow that, set \
+                 plugins.entries.{id}.config.{enabled_by} to true",
+                folder.display()
+            )));
+        }
+        self.require_trust("it would get a folder of yours")?;
+        let chosen = std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
+        let folder = chosen.unwrap_or_else(|| dirs::home_dir().unwrap_or_default().join(folder));
+        let found = folder.canonicalize().map_err(|cause| {
+            Error::invalid_input(format!(
+                "cannot open {}: {cause}; if `{name}` keeps its files elsewhere, set {variable}",
+                folder.display()
+            ))
+        })?;
+        Ok((variable.clone(), found))
     }
 }
 

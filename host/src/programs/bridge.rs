@@ -49,7 +49,7 @@ pub struct Backstage {
 }
 
 pub struct Bridge {
-    pub model_url: String,
+    pub url: String,
     desk: Arc<Desk>,
     _server: AbortOnDropHandle<()>,
 }
@@ -67,12 +67,12 @@ impl Bridge {
         token: String,
         relay_limit: Mib,
     ) -> io::Result<Self> {
-        let model_url = format!("http://{}{MODEL_ROUTES}", listener.local_addr()?);
+        let url = format!("http://{}", listener.local_addr()?);
         listener.set_nonblocking(true)?;
         let desk = Desk { token, relay_limit, backstage: None.into(), tunnels: Tunnels::default() };
         let desk = Arc::new(desk);
         let server = tokio::spawn(desk.clone().accept(TcpListener::from_std(listener)?));
-        Ok(Self { model_url, desk, _server: AbortOnDropHandle::new(server) })
+        Ok(Self { url, desk, _server: AbortOnDropHandle::new(server) })
     }
 
     pub fn open(&self, backstage: Backstage) {
@@ -82,6 +82,10 @@ impl Bridge {
     pub fn close(&self) {
         *self.desk.backstage.lock() = None;
         self.desk.tunnels.close_all();
+    }
+
+    pub fn model_url(&self) -> String {
+        format!("{}{MODEL_ROUTES}", self.url)
     }
 
     pub fn token(&self) -> &str {
@@ -123,8 +127,13 @@ impl Desk {
                 .map_err(|why| refusal(&why.to_string()));
         }
         // Comparing hashes takes a time that says nothing about the token.
-        let given = request.headers_mut().remove(TOKEN_HEADER).map(Sha256::digest);
-        if given != Some(Sha256::digest(&self.token)) {
+        let given = [TOKEN_HEADER, "x-api-key", "authorization"]
+            .into_iter()
+            .find_map(|name| request.headers_mut().remove(name));
+        let given = given
+            .as_ref()
+            .map(|value| value.as_bytes().strip_prefix(b"Bearer ").unwrap_or(value.as_bytes()));
+        if given.map(Sha256::digest) != Some(Sha256::digest(&self.token)) {
             return Err(refusal("the token is wrong"));
         }
         let path = request.uri().path().to_owned();

@@ -1,12 +1,12 @@
 //! One running program, and the lines that go to and from it.
 
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use futures_util::StreamExt;
 use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
@@ -22,7 +22,6 @@ use crate::config::Unjailed;
 use crate::ids::random_hex;
 use crate::jail::{Complaints, Install, JAILED_HOME, Jail, Job, Loan, Running};
 use crate::limits::Mib;
-use crate::plugins::find_program;
 use crate::{Error, ErrorCode, Result};
 
 const JAILED_HELPER: &str = "/run/headstall";
@@ -41,6 +40,8 @@ pub struct Launch {
     pub environment: Vec<(String, String)>,
     pub workspace: PathBuf,
     pub login: Option<Credentials>,
+    /// The user's own folder for the program, and the variable that names it.
+    pub own_home: Option<(String, PathBuf)>,
 }
 
 pub struct Child {
@@ -71,12 +72,12 @@ impl Programs {
     pub(super) async fn start(
         &self,
         berth: &Berth<'_>,
+        found: &Path,
         launch: Launch,
         home: ProgramHome,
         tenure: Tenure,
     ) -> anyhow::Result<Child> {
-        let Berth { config, jail, plugin, workspace, .. } = *berth;
-        let settings = plugin.manifest().programs.get(&launch.name).context("it is not granted")?;
+        let Berth { config, jail, plugin, settings, workspace, .. } = *berth;
         let bwrap = jail.bwrap(workspace).await;
         if let Err(why) = &bwrap {
             let exec = &config.sections.tools.exec;
@@ -87,8 +88,7 @@ impl Programs {
             ensure!(exec.unjailed != Unjailed::Deny, "{why}, and tools.exec.unjailed is \"deny\"");
             plugin.require_trust(why)?;
         }
-        let found = find_program(config, &launch.name).map_err(anyhow::Error::msg)?;
-        let install = Install::of(&found, &[]).with_parts(&settings.install_parts);
+        let install = Install::of(found, &[]).with_parts(&settings.install_parts);
         let state = home.0.clone();
 
         let seen = |real: &PathBuf, jailed| {
@@ -96,19 +96,35 @@ impl Programs {
         };
         let real_helper = self.helper(config)?;
         let helper = seen(&real_helper, JAILED_HELPER);
-        let mut loans = vec![Loan { file: real_helper, at: JAILED_HELPER, is_writable: false }];
+        let mut loans =
+            vec![Loan { file: real_helper, at: JAILED_HELPER.into(), is_writable: false }];
         if let Some(login) = &settings.login {
             let target = launch.login.as_ref().map(|login| seen(&login.file, JAILED_LOGIN));
             home.link(&login.file, target).context("cannot lend it the login")?;
         }
         let logins = launch.login.iter().map(|login| login.file.clone());
-        loans.extend(logins.map(|file| Loan { file, at: JAILED_LOGIN, is_writable: true }));
+        loans.extend(logins.map(|file| Loan { file, at: JAILED_LOGIN.into(), is_writable: true }));
 
         let token = random_hex();
         let mut environment =
             Vec::from_iter(bwrap.is_ok().then(|| ("PATH".into(), install.search_path)));
         environment.extend(config.sections.tools.exec.env.clone());
         environment.extend(launch.environment.clone());
+        for (name, secret) in
+            plugin.entry.programs.get(&launch.name).iter().flat_map(|grant| &grant.env)
+        {
+            ensure!(
+                !config.is_hosted(),
+                "a tenant could read the `env` that the operator gives it"
+            );
+            let value = config.reveal(secret).map_err(|why| anyhow!("for its {name}, {why}"))?;
+            environment.push((name.clone(), value));
+        }
+        if let Some((variable, folder)) = &launch.own_home {
+            // At its real path, which the program may have stored.
+            loans.push(Loan { file: folder.clone(), at: folder.clone(), is_writable: true });
+            environment.push((variable.clone(), folder.to_string_lossy().into()));
+        }
         environment.push((helper::TOKEN_VARIABLE.into(), token.clone()));
         let (mut stdin, theirs) = UnixStream::pair()?;
         let theirs = theirs.into_std()?;

@@ -11,6 +11,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
+use futures_util::TryStreamExt;
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -18,14 +19,17 @@ use rustix::net::{
 };
 use tokio::io::Interest;
 use tokio::net::UnixStream;
+use tokio_util::codec::{FramedRead, LinesCodec};
 
 use crate::net::Clients;
 use crate::sandbox::compiler;
 
-pub(super) const TOKEN_VARIABLE: &str = "HEADSTALL_TOKEN";
+pub(crate) const TOKEN_VARIABLE: &str = "HEADSTALL_TOKEN";
 pub(super) const TOKEN_HEADER: &str = "x-headstall-token";
-const BRIDGE_VARIABLE: &str = "HEADSTALL_BRIDGE";
+pub(crate) const BRIDGE_VARIABLE: &str = "HEADSTALL_BRIDGE";
 
+/// Half of the bridge's connections, so that the model proxy can always be reached.
+const LINES_AT_ONCE: usize = 32;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Runs `headstall helper` on the words after it. A program that calls this for those same words
@@ -33,9 +37,11 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 pub fn run(words: &[OsString]) -> anyhow::Result<()> {
     match words {
         [task, program, arguments @ ..] if task == "launch" => match launch(program, arguments)? {},
-        [task] if task == "relay" => {
-            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(relay())
-        }
+        [task] if task == "relay" => runtime()?.block_on(async {
+            let answer = Relay::new().await?.pass(io::read_to_string(io::stdin())?).await?;
+            Ok(io::stdout().write_all(answer.as_bytes())?)
+        }),
+        [task] if task == "relay-lines" => runtime()?.block_on(relay_lines()),
         [task, memory, seconds] if task == "compile" => {
             let number = |word: &OsString| word.to_string_lossy().parse();
             compiler::serve(number(memory)?, number(seconds)?)
@@ -54,8 +60,13 @@ fn launch(program: &OsString, arguments: &[OsString]) -> anyhow::Result<Infallib
     sendmsg(io::stdin(), &[IoSlice::new(b".")], &mut parcel, SendFlags::empty())?;
 
     let bridge = format!("http://{}", listener.local_addr()?);
+    let token = std::env::var(TOKEN_VARIABLE)?;
+    let filled = std::env::vars_os().filter_map(|(name, value)| {
+        let value = value.to_str()?.replace(&format!("${{{BRIDGE_VARIABLE}}}"), &bridge);
+        Some((name, value.replace(&format!("${{{TOKEN_VARIABLE}}}"), &token)))
+    });
     let variables = [(BRIDGE_VARIABLE, &*bridge), ("HTTPS_PROXY", &bridge)];
-    let cause = Command::new(program).args(arguments).envs(variables).exec();
+    let cause = Command::new(program).args(arguments).envs(filled).envs(variables).exec();
     Err(cause).with_context(|| format!("cannot run {}", program.display()))
 }
 
@@ -80,13 +91,41 @@ pub(super) async fn listener_from(stdin: &UnixStream) -> io::Result<TcpListener>
     stdin.async_io(Interest::READABLE, receive).await
 }
 
-/// Nothing but the harness's answer ever goes to stdout.
-async fn relay() -> anyhow::Result<()> {
-    let url = format!("{}/relay", std::env::var(BRIDGE_VARIABLE)?).parse()?;
-    let post = Clients::new(CONNECT_TIMEOUT).trusting(&url).await?.post(url);
-    let post = post.header(TOKEN_HEADER, std::env::var(TOKEN_VARIABLE)?);
-    let response = post.body(io::read_to_string(io::stdin())?).send().await?;
-    let (status, answer) = (response.status(), response.text().await?);
-    ensure!(status.is_success(), "Headstall refused the call: {answer}");
-    Ok(io::stdout().write_all(answer.as_bytes())?)
+fn runtime() -> io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
+/// The way to the harness. Nothing but its answers ever goes to stdout.
+struct Relay {
+    client: reqwest::Client,
+    url: url::Url,
+    token: String,
+}
+
+impl Relay {
+    async fn new() -> anyhow::Result<Self> {
+        let url = format!("{}/relay", std::env::var(BRIDGE_VARIABLE)?).parse()?;
+        let client = Clients::new(CONNECT_TIMEOUT).trusting(&url).await?.clone();
+        Ok(Self { client, url, token: std::env::var(TOKEN_VARIABLE)? })
+    }
+
+    async fn pass(&self, input: String) -> anyhow::Result<String> {
+        let post = self.client.post(self.url.clone()).header(TOKEN_HEADER, &self.token);
+        let response = post.body(input).send().await?;
+        let (status, answer) = (response.status(), response.text().await?);
+        ensure!(status.is_success(), "Headstall refused the call: {answer}");
+        Ok(answer)
+    }
+}
+
+/// Outlasts turns, and so the refusals between them.
+async fn relay_lines() -> anyhow::Result<()> {
+    let relay = &Relay::new().await?;
+    let lines = FramedRead::new(tokio::io::stdin(), LinesCodec::new()).err_into();
+    let pass = async |line| match relay.pass(line).await {
+        Ok(answer) if answer.is_empty() => Ok(()),
+        Ok(answer) => Ok(writeln!(io::stdout(), "{answer}")?),
+        Err(refusal) => Ok(writeln!(io::stderr(), "{refusal}")?),
+    };
+    lines.try_for_each_concurrent(LINES_AT_ONCE, pass).await
 }

@@ -23,7 +23,7 @@ pub use self::payer::Payer;
 use self::tenure::Tenure;
 use crate::ids::SessionKey;
 use crate::jail::Jail;
-use crate::plugins::{Plugin, find_program};
+use crate::plugins::{Plugin, ProgramSettings, find_program};
 use crate::pool::Pool;
 use crate::storage::Storage;
 use crate::workspace::Workspace;
@@ -34,8 +34,8 @@ pub struct Programs {
     home: Home,
     /// The `headstall` program, if the embedder has said where it is.
     helper: Option<PathBuf>,
-    /// By session, plugin and program.
-    kept: Pool<(SessionKey, String, String), Child>,
+    /// By session, and the name of its home.
+    kept: Pool<(SessionKey, String), Child>,
 }
 
 /// Whose program it is, and where it runs.
@@ -44,6 +44,7 @@ pub struct Berth<'a> {
     pub jail: &'a Arc<Jail>,
     pub key: &'a SessionKey,
     pub plugin: &'a Arc<Plugin>,
+    pub settings: &'a ProgramSettings,
     pub workspace: &'a Workspace,
 }
 
@@ -55,31 +56,27 @@ impl Programs {
 
     /// The child, and whether it is new.
     pub async fn attach(&self, berth: &Berth<'_>, launch: Launch) -> Result<(Arc<Child>, bool)> {
-        let slot = (berth.key.clone(), berth.plugin.id().to_owned(), launch.name.clone());
+        let Berth { config, key, plugin, settings, .. } = *berth;
+        let (id, name) = (plugin.id(), launch.name.clone());
         let unavailable = |cause: anyhow::Error| {
-            let message = format!("runtime `{}` cannot start `{}`: {cause:#}", slot.1, slot.2);
+            let message = format!("runtime `{id}` cannot start `{name}`: {cause:#}");
             Error::new(ErrorCode::RuntimeUnavailable, message)
         };
-        let home =
-            ProgramHome(self.home.program_state(berth.key).join(format!("{}.{}", slot.1, slot.2)));
-        let settings = berth.plugin.manifest().programs.get(&launch.name);
-        let (prepared, disposable) = (home.clone(), settings.map(|own| own.disposable.clone()));
-        let prepared =
-            tokio::task::spawn_blocking(move || prepared.prepare(&disposable.unwrap_or_default()));
-        prepared
-            .await?
-            .context("its home cannot be cleared; start a new session")
-            .map_err(unavailable)?;
-
+        let suffix = if launch.own_home.is_some() { ".own" } else { "" };
+        let slot = (key.clone(), format!("{id}.{name}{suffix}"));
+        let home = ProgramHome(self.home.program_state(key).join(&slot.1));
+        let (prepared, disposable) = (home.clone(), settings.disposable.clone());
+        let prepared = tokio::task::spawn_blocking(move || prepared.prepare(&disposable)).await?;
+        prepared.context("its home cannot be cleared; start a new session").map_err(unavailable)?;
         if let Some(kept) = self.kept.get(&slot) {
             if kept.launch == launch && kept.suits(berth) && kept.is_running() {
                 return Ok((kept, false));
             }
             kept.stop().await;
         }
-        let tenure =
-            Tenure::claim(&home, &self.storage, berth.key).await.map_err(Error::internal)?;
-        let child = self.start(berth, launch, home, tenure).await.map_err(unavailable)?;
+        let found = plugin.locate(config, &name, settings)?;
+        let tenure = Tenure::claim(&home, &self.storage, key).await.map_err(Error::internal)?;
+        let child = self.start(berth, &found, launch, home, tenure).await.map_err(unavailable)?;
         let child = self.kept.put(slot, child);
         let watch = tenure::yield_to_others(
             Arc::downgrade(&child),

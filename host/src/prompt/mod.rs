@@ -18,7 +18,7 @@ pub struct Prompt {
 }
 
 /// Blocks. The text holds no clock, so that it stays in a provider's cache until a file changes.
-pub fn prepare(workspace: &Workspace, agent: &Agent, limits: &Limits) -> Prompt {
+pub fn prepare(workspace: &Workspace, agent: &Agent, limits: &Limits, with_files: bool) -> Prompt {
     let text = format!(
         "You are an assistant who works in the folder {}, the workspace. Paths start there, and \
          your tools reach nothing outside it.\n\
@@ -27,6 +27,9 @@ pub fn prepare(workspace: &Workspace, agent: &Agent, limits: &Limits) -> Prompt 
         workspace.path().display()
     );
     let mut prompt = Prompt { text, warnings: Vec::new() };
+    if !with_files {
+        return prompt;
+    }
     profile::add(&mut prompt, workspace, limits.profile_file_kib);
     let only = agent.setting(|scope| scope.settings.skills.as_deref()).map(|(names, _)| names);
     skills::add(&mut prompt, workspace, only, limits.skills);
@@ -34,7 +37,7 @@ pub fn prepare(workspace: &Workspace, agent: &Agent, limits: &Limits) -> Prompt 
 }
 
 /// The start of a text file, and whether there is more.
-fn read_start(
+pub fn read_start(
     workspace: &Workspace,
     path: &Path,
     limit: usize,

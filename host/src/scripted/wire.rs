@@ -98,7 +98,7 @@ fn responses(reply: &Reply) -> Vec<Value> {
     let (item, deltas) = match reply {
         Reply::Text(text) => (
             json!({ "type": "message", "id": id, "role": "assistant", "content": [{ "type": "output_text", "text": text }] }),
-            words(text).map(|word| json!({ "type": "response.output_text.delta", "item_id": id, "delta": word })).collect(),
+            words(text).map(|word| json!({ "type": "response.output_text.delta", "output_index": 0, "item_id": id, "delta": word })).collect(),
         ),
         Reply::Call { id: call_id, namespace, name, arguments } => (
             json!({
@@ -115,10 +115,10 @@ fn responses(reply: &Reply) -> Vec<Value> {
     });
     let opening = [
         json!({ "type": "response.created", "response": { "id": id } }),
-        json!({ "type": "response.output_item.added", "item": empty }),
+        json!({ "type": "response.output_item.added", "output_index": 0, "item": empty }),
     ];
     let closing = [
-        json!({ "type": "response.output_item.done", "item": item }),
+        json!({ "type": "response.output_item.done", "output_index": 0, "item": item }),
         json!({ "type": "response.completed", "response": { "id": id, "usage": usage } }),
     ];
     opening.into_iter().chain(deltas).chain(closing).collect()

@@ -55,8 +55,7 @@ pub enum Reason {
 
 impl Selector<'_> {
     pub async fn select(&self, wish: Wish<'_>) -> Result<Selection> {
-        let agent = wish.agent.or(wish.session.map(|session| &*session.agent));
-        let agent = self.config.agent(agent)?.clone();
+        let agent = self.agent(wish)?;
         let (choice, fallbacks) = self.choose_model(&agent, wish)?;
         let rule = self.rule(&agent, &choice, wish.runtime);
 
@@ -90,6 +89,18 @@ impl Selector<'_> {
             }
         }
         Ok(Selection { agent, harness, reason, models, notices })
+    }
+
+    /// For a call into `harness` that asks no model, so that it need not accept the session's.
+    pub fn impose(&self, harness: Arc<Plugin>, wish: Wish<'_>) -> Result<Selection> {
+        let agent = self.agent(wish)?;
+        let models = vec![self.choose_model(&agent, wish)?.0.model];
+        let reason = Reason::Named(Rule::new(harness.id(), Origin::Flag));
+        Ok(Selection { agent, harness, reason, models, notices: Vec::new() })
+    }
+
+    pub fn agent(&self, wish: Wish<'_>) -> Result<Arc<Agent>> {
+        self.config.agent(wish.agent.or(wish.session.map(|session| &*session.agent))).cloned()
     }
 
     /// The harness of a session that has none yet.

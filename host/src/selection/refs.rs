@@ -46,7 +46,13 @@ impl Selector<'_> {
         let chosen =
             wish.model.or(wish.session.and_then(|session| session.chosen_model.as_deref()));
         if let Some(chosen) = chosen {
-            return Ok((self.resolve_chosen(agent, chosen)?, Vec::new()));
+            let choice = self.resolve_chosen(agent, chosen)?;
+            if let Some(session) =
+                wish.session.filter(|own| own.chosen_model.as_ref() != Some(&choice.reference))
+            {
+                session.require_free_model()?;
+            }
+            return Ok((choice, Vec::new()));
         }
         let last = wish.session.and_then(|session| session.model.as_deref());
         let primary = agent.primary_model().map(Reference::configured);

@@ -8,6 +8,7 @@ CREATE TABLE sessions (
     runtime      TEXT, -- NULL: the next turn selects one
     model        TEXT,
     chosen_model TEXT,
+    model_locked INTEGER NOT NULL DEFAULT 0,
     created      INTEGER NOT NULL,
     updated      INTEGER NOT NULL,
     phase        TEXT NOT NULL, -- 'new', 'in_turn' or 'idle'
@@ -182,3 +183,11 @@ CREATE TABLE receipts (
     PRIMARY KEY (tenant, key)
 ) STRICT;
 CREATE INDEX receipts_by_age ON receipts (tenant, at);
+
+-- When each agent's heartbeat last fired, or was first seen.
+CREATE TABLE heartbeats (
+    tenant TEXT NOT NULL,
+    agent  TEXT NOT NULL,
+    at     INTEGER NOT NULL,
+    PRIMARY KEY (tenant, agent)
+) STRICT, WITHOUT ROWID;

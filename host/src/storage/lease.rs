@@ -200,13 +200,15 @@ impl Lease {
 
     /// Stores the agent, runtime, models and phase of `session`, which is made if it is new.
     pub async fn configure(&self, session: SessionSummary) -> Result<()> {
-        let SessionSummary { agent, runtime, model, chosen_model, phase, .. } = session;
+        let SessionSummary { agent, runtime, model, chosen_model, is_model_locked, phase, .. } =
+            session;
         let upsert = sql!(
-            "INSERT INTO sessions (tenant, id, agent, runtime, model, chosen_model, created, updated, phase)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, ?8) ON CONFLICT (tenant, id)
-             DO UPDATE SET agent = ?3, runtime = ?4, model = ?5, chosen_model = ?6, phase = ?8",
+            "INSERT INTO sessions (tenant, id, agent, runtime, model, chosen_model, created, updated, phase, model_locked)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, ?8, ?9) ON CONFLICT (tenant, id)
+             DO UPDATE SET agent = ?3, runtime = ?4, model = ?5, chosen_model = ?6, phase = ?8, model_locked = ?9",
             &self.key.tenant, &self.key.session, agent, runtime, model, chosen_model,
-            Timestamp::now(), phase.to_string(),
+            Timestamp::now(), phase.to_string(),            is_model_locked,
+
         );
         self.write(Batch::from(upsert).with(Care::Synced)).await
     }

@@ -2,6 +2,7 @@
 
 mod copy;
 mod events;
+mod heartbeats;
 mod inbox;
 mod lease;
 mod ledger;

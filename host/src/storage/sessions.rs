@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::Storage;
 use super::sql::{Row, sql};
 use crate::ids::SessionKey;
-use crate::{Entry, Result, SessionId, TenantId, Usage};
+use crate::{Entry, Error, Result, SessionId, TenantId, Usage};
 
 /// A session, without its history.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -25,6 +25,9 @@ pub struct SessionSummary {
     /// The model that `/model` chose for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chosen_model: Option<String>,
+    /// Its harness holds it to `chosen_model`, until `/new`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_model_locked: bool,
     /// The tokens of all the turns that have ended.
     pub usage: Usage,
     /// When it was made.
@@ -48,6 +51,15 @@ pub enum Phase {
 }
 
 impl SessionSummary {
+    pub(crate) fn require_free_model(&self) -> Result<()> {
+        match self.chosen_model.as_ref().filter(|_| self.is_model_locked) {
+            Some(model) => Err(Error::invalid_input(format!(
+                "this session is locked to {model}; `/new --carry` takes its history to another model"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     pub(crate) fn new(id: &SessionId) -> Self {
         Self {
             id: id.to_string(),
@@ -55,6 +67,7 @@ impl SessionSummary {
             runtime: None,
             model: None,
             chosen_model: None,
+            is_model_locked: false,
             usage: Usage::default(),
             created: Timestamp::now(),
             updated: Timestamp::now(),
@@ -66,7 +79,7 @@ impl SessionSummary {
 macro_rules! summaries {
     ($rest:literal) => {
         concat!(
-            "SELECT id, agent, runtime, model, chosen_model, input, output, cache_read, cache_write,
+            "SELECT id, agent, runtime, model, chosen_model, model_locked, input, output, cache_read, cache_write,
                  created, updated, phase FROM sessions ",
             $rest
         )
@@ -132,6 +145,7 @@ fn summary(row: &mut Row) -> anyhow::Result<SessionSummary> {
         runtime: row.take()?,
         model: row.take()?,
         chosen_model: row.take()?,
+        is_model_locked: row.take()?,
         usage: usage(row)?,
         created: row.take()?,
         updated: row.take()?,

@@ -9,7 +9,7 @@ use crate::quota::Overrides;
 use crate::{Result, TenantId};
 
 /// Those with a `tenant` column that go when it is erased, as do those that refer to them.
-const ERASED: [&str; 9] = [
+const ERASED: [&str; 10] = [
     "sessions",
     "leases",
     "state",
@@ -19,6 +19,7 @@ const ERASED: [&str; 9] = [
     "secrets",
     "receipts",
     "spending",
+    "heartbeats",
 ];
 
 #[derive(Clone)]

@@ -6,6 +6,7 @@ mod edit;
 mod exec;
 mod find;
 mod grep;
+mod heartbeat;
 mod listing;
 mod ls;
 pub mod mcp;
@@ -27,6 +28,7 @@ use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
 pub use self::catalog::Catalog;
+pub use self::heartbeat::fit_for_heartbeat;
 pub use self::registered::{Output, Registered};
 pub use self::toolbox::Toolbox;
 use crate::delivery::{Attachment, Delivery};

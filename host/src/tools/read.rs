@@ -8,6 +8,9 @@ use serde::Deserialize;
 use super::{MAX_OUTPUT_BYTES, MAX_OUTPUT_LINES, Tool, ToolContext, ToolError, cannot};
 use crate::{Content, Image, text};
 
+/// For a backend that reads a file to write it back, which an excerpt would ruin.
+const MAX_WHOLE_BYTES: usize = 1 << 20;
+
 pub struct Read {
     pub max_file_bytes: usize,
 }
@@ -21,6 +24,9 @@ pub struct Arguments {
     offset: Option<NonZeroUsize>,
     /// How many lines to show.
     limit: Option<NonZeroUsize>,
+    /// All of a text of up to 1 MiB, exactly as it is.
+    #[serde(default)]
+    whole: bool,
 }
 
 impl Tool for Read {
@@ -64,6 +70,10 @@ impl Tool for Read {
 }
 
 fn excerpt(text: &str, arguments: &Arguments) -> Result<String, String> {
+    if arguments.whole {
+        let too_long = || format!("it is over {} MiB; read it in parts", MAX_WHOLE_BYTES >> 20);
+        return (text.len() <= MAX_WHOLE_BYTES).then(|| text.into()).ok_or_else(too_long);
+    }
     let first = arguments.offset.map_or(1, NonZeroUsize::get);
     let wanted =
         arguments.limit.map_or(MAX_OUTPUT_LINES, |limit| limit.get().min(MAX_OUTPUT_LINES));

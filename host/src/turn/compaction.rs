@@ -12,11 +12,14 @@ use crate::history::{Draft, context};
 use crate::sandbox::Pending;
 use crate::{Compaction, CompactionTrigger, Error, ErrorCode, Event, Message, Result};
 
-pub const NOTHING_TO_DO: &str = "There is nothing to compact.";
+const NOTHING_TO_DO: &str = "There is nothing to compact.";
 
 impl Turn {
     /// For `/compact`. Returns what to tell the user.
     pub(super) async fn compact(self: Arc<Self>, focus: Option<String>) -> Result<String> {
+        if self.context.first_entry == 1 {
+            return Ok(NOTHING_TO_DO.into());
+        }
         self.is_compacting.store(true, Ordering::Relaxed);
         let outcome =
             self.supervise(self.harness.compact(&self.hooks.site, self.clone(), focus)).await;

@@ -31,6 +31,14 @@ impl TurnServices for Turn {
         self.models.iter().map(Model::info).collect()
     }
 
+    fn backend(&self) -> Option<String> {
+        self.tool_rules.agent.backend()
+    }
+
+    fn take_over(self: Arc<Self>, terms: wit::Takeover) -> Result<Pending<()>> {
+        self.start_takeover(terms)
+    }
+
     fn first_entry(&self) -> u64 {
         self.context.first_entry
     }
@@ -51,7 +59,14 @@ impl TurnServices for Turn {
     }
 
     fn recalled(&self) -> Vec<types::Message> {
-        self.context.recalled()
+        let told = self.transcript.read(|entries| {
+            messages(&context::latest_notifications(context::range(
+                entries,
+                1,
+                self.context.first_entry - 1,
+            )))
+        });
+        [self.context.recalled(), told].concat()
     }
 
     fn review(self: Arc<Self>, answer: String) -> Result<Pending<Option<String>>> {

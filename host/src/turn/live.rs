@@ -19,7 +19,8 @@ use super::backend::Backend;
 use super::budgets::Budgets;
 use super::context::Context;
 use super::passes::Reviews;
-use super::plan::{Opening, Plan, ToolRules, said_in};
+use super::plan::{Opening, Plan, Purpose, ToolRules, said_in};
+use crate::config::VisibleReplies;
 use crate::contract::exports::lifecycle_hooks::StartCause;
 use crate::delivery::Delivery;
 use crate::history::{Draft, Journal, Transcript};
@@ -35,6 +36,7 @@ use crate::storage::{Closing, Lease, TurnHeader};
 use crate::{Content, Error, Event, Outcome, Result, ToolContext, TurnResult, Usage};
 
 pub struct Turn {
+    pub purpose: Purpose,
     pub queue: Queue,
     pub hooks: Hooks,
     pub harness: Arc<Plugin>,
@@ -71,7 +73,7 @@ impl Turn {
         lease: Lease,
         interrupt: CancellationToken,
     ) -> Result<Arc<Self>> {
-        let Plan { queue, hooks, selection, workspace, backend, is_first_turn, .. } = plan;
+        let Plan { purpose, queue, hooks, selection, workspace, backend, is_first_turn, .. } = plan;
         let Opening { prompts, system, tools, tool_rules, warnings } = opening;
         let (Queue { services, key, .. }, Hooks { site, outlet, .. }) = (&queue, &hooks);
         let (sections, model) = (&services.config.sections, selection.models[0].id.clone());
@@ -102,7 +104,11 @@ impl Turn {
         }
         warnings.into_iter().for_each(|warning| outlet.warn(warning));
 
-        let (limits, visible) = (&sections.limits, sections.messages.visible_replies);
+        let visible = match purpose {
+            Purpose::Heartbeat => VisibleReplies::MessageTool,
+            _ => sections.messages.visible_replies,
+        };
+        let limits = &sections.limits;
         let tooling = ToolContext {
             site: site.clone(),
             workspace: workspace.into(),
@@ -131,6 +137,7 @@ impl Turn {
             stop: interrupt.child_token(),
             stop_hooks: CancellationToken::new(),
             interrupt,
+            purpose,
             queue,
             hooks,
             transcript,

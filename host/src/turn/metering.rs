@@ -10,7 +10,7 @@ use crate::ids::random_hex;
 use crate::models::Model;
 use crate::programs::Payer;
 use crate::storage::Charge;
-use crate::{Error, Result, Usage};
+use crate::{Error, ErrorCode, Result, Usage};
 
 /// Who knows what a request cost.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,6 +25,9 @@ pub enum Witness {
 impl Turn {
     /// Before each request.
     pub(super) fn admit_request(&self) -> Result<()> {
+        if !self.purpose.has_model() {
+            return Err(Error::new(ErrorCode::Denied, "a command may not ask a model"));
+        }
         self.hooks.site.account.as_ref().map_or(Ok(()), |account| account.check_tokens())?;
         self.budgets.model_requests.spend(1)
     }

@@ -4,6 +4,7 @@ mod backend;
 mod budgets;
 mod compaction;
 mod context;
+mod controls;
 mod harness_view;
 mod live;
 mod metering;
@@ -18,10 +19,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use self::live::Turn;
-use self::plan::Plan;
+use self::plan::{Plan, Purpose};
 pub use self::request::{Outcome, TurnRequest, TurnResult};
+use crate::contract::imports::types::Invocation;
 use crate::hooks::Ended;
 use crate::ids::SessionKey;
+use crate::plugins::Plugin;
 use crate::queue::{Admission, Queue};
 use crate::services::Services;
 use crate::{Channel, Result, Usage};
@@ -37,13 +40,15 @@ pub async fn run(
     let input = request.take_input(&services)?;
     let queue =
         Queue { terms: request.terms(&services), receipt: request.receipt.clone(), services, key };
-    let (lease, place) =
-        match request.unless_interrupted(queue.wait_for_turn(&input, &*channel)).await? {
-            Admission::Turn(lease, place) => (lease, place),
-            Admission::Answered(result) => return Ok(result),
-        };
-    let plan = request.unless_interrupted(Plan::make(queue, &lease, &request, channel)).await?;
-
+    let (lease, place) = match request
+        .unless_interrupted(queue.wait_for_turn(&input, request.queue_mode, &*channel))
+        .await?
+    {
+        Admission::Turn(lease, place) => (lease, place),
+        Admission::Answered(result) => return Ok(result),
+    };
+    let plan =
+        request.unless_interrupted(Plan::make(queue, &lease, &request, channel, None)).await?;
     let (hooks, start) = (plan.hooks.clone(), Instant::now());
     let begun = async {
         let opening = request.unless_interrupted(plan.open(input, &place)).await?;
@@ -68,20 +73,35 @@ pub async fn run(
     }
 }
 
-/// Has the session's harness compact it. Must be run to its end, like [`run`].
-pub async fn compact(
-    services: Arc<Services>,
-    key: SessionKey,
-    request: &TurnRequest,
-    channel: Arc<dyn Channel>,
-    focus: Option<String>,
-) -> Result<String> {
-    let lease = request.unless_interrupted(services.wait_for_session(&key, &*channel)).await?;
-    let queue = Queue { terms: request.terms(&services), receipt: None, services, key };
-    let plan = request.unless_interrupted(Plan::make(queue, &lease, request, channel)).await?;
-    if plan.hooks.site.history.next_id() == 1 {
-        return Ok(compaction::NOTHING_TO_DO.into());
+/// A command that needs a harness. Each of its methods must be run to its end, like [`run`], and
+/// returns what to tell the user.
+pub struct Errand<'a> {
+    pub services: Arc<Services>,
+    pub key: SessionKey,
+    pub request: &'a TurnRequest,
+    pub channel: Arc<dyn Channel>,
+}
+
+impl Errand<'_> {
+    pub async fn compact(self, focus: Option<String>) -> Result<String> {
+        self.begin(None).await?.compact(focus).await
     }
-    let opening = request.unless_interrupted(plan.open_with(Vec::new())).await?;
-    Turn::begin(plan, opening, lease, request.interrupt.clone()).await?.compact(focus).await
+
+    pub async fn control(self, harness: Arc<Plugin>, invocation: Invocation) -> Result<String> {
+        self.begin(Some((Purpose::Control, harness))).await?.control(invocation).await
+    }
+
+    pub async fn send_feedback(self, harness: Arc<Plugin>, note: String) -> Result<String> {
+        self.begin(Some((Purpose::Feedback, harness))).await?.send_feedback(note).await
+    }
+
+    async fn begin(self, errand: Option<(Purpose, Arc<Plugin>)>) -> Result<Arc<Turn>> {
+        let Self { services, key, request, channel } = self;
+        let lease = request.unless_interrupted(services.wait_for_session(&key, &*channel)).await?;
+        let queue = Queue { terms: request.terms(&services), receipt: None, services, key };
+        let plan =
+            request.unless_interrupted(Plan::make(queue, &lease, request, channel, errand)).await?;
+        let opening = request.unless_interrupted(plan.open_with(Vec::new())).await?;
+        Turn::begin(plan, opening, lease, request.interrupt.clone()).await
+    }
 }

@@ -10,16 +10,30 @@ use crate::config::{Agent, VisibleReplies, implying};
 use crate::history::Draft;
 use crate::hooks::{Hooks, PromptChanges};
 use crate::outlet::MESSAGE_TOOL;
-use crate::plugins::Hook;
+use crate::plugins::{Hook, Plugin};
+use crate::programs::Payer;
 use crate::prompt::{self, Prompt};
 use crate::queue::{Place, Queue};
 use crate::selection::Selection;
 use crate::storage::{Lease, Phase};
-use crate::tools::Toolbox;
+use crate::tools::{self, Toolbox};
 use crate::workspace::Workspace;
 use crate::{Channel, Config, Content, Message, Result};
 
+/// What a turn is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// A message, or `/compact`.
+    Conversation,
+    Heartbeat,
+    /// One of a harness's commands.
+    Control,
+    /// A report that the user has agreed to send.
+    Feedback,
+}
+
 pub struct Plan {
+    pub purpose: Purpose,
     pub queue: Queue,
     pub hooks: Hooks,
     pub selection: Selection,
@@ -40,36 +54,53 @@ pub struct Opening {
 
 /// Which tools the turn may use, whether they are the host's or a backend's.
 pub struct ToolRules {
-    agent: Arc<Agent>,
+    pub agent: Arc<Agent>,
     changes: PromptChanges,
 }
 
+impl Purpose {
+    pub fn has_model(self) -> bool {
+        matches!(self, Self::Conversation | Self::Heartbeat)
+    }
+}
+
 impl ToolRules {
+    pub fn restricts(&self, config: &Config) -> bool {
+        config.restricts_tools(&self.agent) || self.changes.narrows_tools()
+    }
+
     pub fn allow(&self, config: &Config, tool: &str) -> bool {
         config.allows_tool(&self.agent, tool) && implying(tool).any(|one| self.changes.allows(one))
     }
 }
 
 impl Plan {
+    /// An `errand` is for a harness that the session need not be on.
     pub async fn make(
         mut queue: Queue,
         lease: &Lease,
         request: &TurnRequest,
         channel: Arc<dyn Channel>,
+        errand: Option<(Purpose, Arc<Plugin>)>,
     ) -> Result<Self> {
         let Queue { services, key, terms, .. } = &mut queue;
         services.plugins.hold_installed().await;
         let stored = services.end_lost_turn(key, lease, &channel).await?;
-        let selector = services.selector();
-        let selection = selector.select(request.wish(stored.as_ref())).await?;
+        let (selector, wish) = (services.selector(), request.wish(stored.as_ref()));
+        let (purpose, selection) = match errand {
+            Some((purpose, harness)) => (purpose, selector.impose(harness, wish)?),
+            None if request.is_heartbeat => (Purpose::Heartbeat, selector.select(wish).await?),
+            None => (Purpose::Conversation, selector.select(wish).await?),
+        };
         selection.harness.require_programs(&services.config)?;
-        // A missing key is a mistake in the set-up, which a fallback would only hide.
         let payer = services.payer(
             &key.tenant,
             &selection.agent.id,
             &selection.harness,
             &selection.models[0],
-        )?;
+        );
+        // A missing key is a mistake in the set-up, which a fallback would only hide.
+        let payer = if purpose.has_model() { payer? } else { payer.unwrap_or(Payer::Harness) };
         terms.agent.get_or_insert_with(|| selection.agent.id.clone());
         terms.model.get_or_insert_with(|| selection.models[0].id.clone());
         terms.runtime.get_or_insert_with(|| selection.harness.id().into());
@@ -78,7 +109,10 @@ impl Plan {
             services.workspace(&key.tenant, &selection.agent, request.workspace.clone()).await?;
         let (agent, limits) = (selection.agent.clone(), services.config.sections.limits.clone());
         let prepared = tokio::task::spawn_blocking(move || {
-            (prompt::prepare(&workspace, &agent, &limits), workspace)
+            (
+                prompt::prepare(&workspace, &agent, &limits, purpose == Purpose::Conversation),
+                workspace,
+            )
         });
         let (mut prompt, workspace) = prepared.await?;
         services.redactor.redact(&mut prompt.text);
@@ -95,7 +129,7 @@ impl Plan {
         }));
         let is_guarded = hooks.has(Hook::BeforeToolCall, None)
             || services.config.restricts_tools(&selection.agent);
-        if is_guarded && !selection.harness.manifest().programs.is_empty() {
+        if is_guarded && selection.harness.has_programs() {
             selection
                 .harness
                 .require_trust("only a harness can hold its program to your rules on tools")?;
@@ -103,7 +137,7 @@ impl Plan {
         let backend =
             Backend::new(payer, stored.as_ref().and_then(|session| session.model.clone()));
         let is_first_turn = stored.is_none_or(|session| session.phase == Phase::New);
-        Ok(Self { queue, hooks, selection, workspace, backend, is_first_turn, prompt })
+        Ok(Self { purpose, queue, hooks, selection, workspace, backend, is_first_turn, prompt })
     }
 
     /// Passes the sender's `input`, and the messages that go with it, through the gates.
@@ -121,7 +155,10 @@ impl Plan {
             queue: Queue { services, key, .. }, hooks, selection, workspace, prompt, ..
         } = self;
         let (config, agent) = (&services.config, &selection.agent);
-        let (mut tools, mut warnings) = services.tools.gather(config, agent, key, workspace).await;
+        let (mut tools, mut warnings) = match self.purpose.has_model() {
+            true => services.tools.gather(config, agent, key, workspace).await,
+            false => Default::default(),
+        };
         warnings.iter_mut().for_each(|warning| services.redactor.redact(warning));
         if config.is_hosted()
             && tools.contains_key("exec")
@@ -151,7 +188,11 @@ impl Plan {
             }
         }
 
-        if config.sections.messages.visible_replies == VisibleReplies::MessageTool {
+        if self.purpose == Purpose::Heartbeat {
+            tools::fit_for_heartbeat(&mut tools);
+        } else if self.purpose.has_model()
+            && config.sections.messages.visible_replies == VisibleReplies::MessageTool
+        {
             system += &format!("\n\nThe user sees only what you send with `{MESSAGE_TOOL}`.");
             if !tools.contains_key(MESSAGE_TOOL) {
                 warnings.push(format!(

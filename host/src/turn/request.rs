@@ -15,7 +15,8 @@ use crate::selection::Wish;
 use crate::services::Services;
 use crate::storage::Terms;
 use crate::{
-    Content, Error, ErrorCode, File, Image, Result, SessionId, SessionSummary, TenantId, Usage,
+    Content, Error, ErrorCode, File, Image, QueueMode, Result, SessionId, SessionSummary, TenantId,
+    Usage,
 };
 
 /// A message for an agent. What is not set here comes from the config.
@@ -32,6 +33,9 @@ pub struct TurnRequest {
     pub(crate) runtime: Option<String>,
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) interrupt: CancellationToken,
+    /// In place of the session's.
+    pub(crate) queue_mode: Option<QueueMode>,
+    pub(crate) is_heartbeat: bool,
 }
 
 impl TurnRequest {

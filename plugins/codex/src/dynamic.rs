@@ -1,13 +1,9 @@
 //! The host's tools, as Codex's dynamic tools.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use backend::{Peer, items, text};
 use headstall_sdk::native::{self, Standing};
 use headstall_sdk::{CatalogMode, Image, Part, Result, ToolCall, ToolSpec, tools};
 use serde_json::{Value, json};
-
-use crate::server::Server;
-use crate::{items, text};
 
 pub const SEARCHABLE: &str = "headstall";
 pub const DIRECT: &str = "headstall_direct";
@@ -18,7 +14,7 @@ const FILE_TOOLS: [&str; 7] = ["edit", "exec", "find", "grep", "ls", "read", "wr
 const ALWAYS_SHOWN: [&str; 2] = ["ask_user", "message"];
 
 /// The `dynamicTools` of a thread on `model`.
-pub async fn namespaces(server: &Server, model: &str, excluded: &[String]) -> Result<Value> {
+pub async fn namespaces(server: &Peer, model: &str, excluded: &[String]) -> Result<Value> {
     let has_shell = native::standing_of("exec")? != Standing::Forbidden;
     let tools = tools::list()?.into_iter().filter(|tool| !excluded.contains(&tool.name));
     let (direct, searchable): (Vec<_>, _) =
@@ -44,7 +40,7 @@ pub async fn namespaces(server: &Server, model: &str, excluded: &[String]) -> Re
 }
 
 /// Codex gives a model that it does not know no way to search.
-async fn knows(server: &Server, model: &str) -> Result<bool> {
+async fn knows(server: &Peer, model: &str) -> Result<bool> {
     let listed = server.call("model/list", json!({ "includeHidden": true })).await?;
     Ok(items(&listed["data"]).iter().any(|known| known["model"] == model))
 }
@@ -60,8 +56,8 @@ fn describe(tool: &ToolSpec, is_deferred: bool) -> Result<Value> {
 }
 
 /// Answers `item/tool/call`.
-pub async fn call(id: String, params: &Value) -> Result<Value> {
-    let call = ToolCall::new(id, text(&params["tool"]), params["arguments"].to_string());
+pub async fn call(params: &Value) -> Result<Value> {
+    let call = ToolCall::fresh(text(&params["tool"]), &params["arguments"]);
     let result = tools::call(call).await?;
     let content = result.content.iter().filter_map(|part| match part {
         Part::Text(text) => Some(json!({ "type": "inputText", "text": text })),
@@ -72,5 +68,5 @@ pub async fn call(id: String, params: &Value) -> Result<Value> {
 }
 
 pub fn data_url(image: &Image) -> String {
-    format!("data:{};base64,{}", image.media_type, BASE64_STANDARD.encode(&image.data))
+    format!("data:{};base64,{}", image.media_type, backend::base64(image))
 }

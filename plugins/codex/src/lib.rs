@@ -1,6 +1,7 @@
 //! Runs turns on `codex app-server`, which owns the loop, the thread, its own tools and compaction.
 
 mod calls;
+mod commands;
 mod dynamic;
 mod failure;
 mod relay;
@@ -11,7 +12,7 @@ mod thread;
 
 use headstall_sdk::compatibility::{CompactionFact, ContextStage, Execution, NativeHooks, Owner};
 use headstall_sdk::{
-    Compatibility, Doctor, Event, Fallback, Finding, Harness, ModelInfo, Result, Support, Turn,
+    Compatibility, Doctor, Event, Finding, Harness, ModelInfo, Result, Support, Turn,
 };
 use serde_json::Value;
 
@@ -58,20 +59,12 @@ impl Harness for Codex {
 
     async fn run_turn(turn: &Turn) -> Result<String> {
         let settings: Settings = headstall_sdk::config()?;
-        thread::backlog::note_prompt(turn)?;
-        let models = turn.models();
-        let mut outcome = answer(turn, &settings, &models[0], run::input_of(&turn.input())).await;
-        for model in &models[1..] {
-            match outcome {
-                Err(cause) if failure::is_the_providers(&cause) => {
-                    turn.emit(&Event::Fallback(Fallback { model: model.id.clone(), cause }));
-                }
-                _ => break,
-            }
-            // The thread has the prompt, and all that was done about it.
-            outcome = answer(turn, &settings, model, Vec::new()).await;
-        }
-        outcome
+        commands::supervision::check_branch(&settings)?;
+        backend::with_fallbacks(turn, async |model, is_under_way| {
+            let input = if is_under_way { Vec::new() } else { run::input_of(&turn.input()) };
+            answer(turn, &settings, model, input).await
+        })
+        .await
     }
 
     async fn compact(turn: &Turn, focus: Option<&str>) -> Result<()> {
@@ -79,6 +72,7 @@ impl Harness for Codex {
             turn.emit(&Event::Notice("Codex's compaction takes no focus".into()));
         }
         let settings: Settings = headstall_sdk::config()?;
+        commands::supervision::check_branch(&settings)?;
         let thread =
             turn.until_cancelled(Thread::open(turn, &settings, &turn.models()[0], false)).await?;
         Run::new(turn, &thread, &settings).see_through(Task::Compact).await.map(drop)
@@ -97,7 +91,7 @@ async fn answer(
             turn.until_cancelled(Thread::open(turn, settings, model, input.is_empty())).await?;
         let task = Task::Answer { model, input: input.clone() };
         let outcome = Run::new(turn, &thread, settings).see_through(task).await;
-        let is_down = outcome.as_ref().is_err_and(failure::is_the_providers);
+        let is_down = outcome.as_ref().is_err_and(backend::is_the_providers);
         if !thread.abandon_if_stuck(model, is_down)? {
             return outcome;
         }
@@ -114,17 +108,7 @@ impl Doctor for Codex {
     }
 }
 
-headstall_sdk::export!(Codex: Harness, Doctor);
-
-/// The string at `value`, or an empty one. Codex's messages are read as loose JSON, since each
-/// release adds to them.
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
+headstall_sdk::export!(Codex: Harness, Doctor, Commands, Controls);
 
 /// SHA-256 of `value` as compact JSON with its keys in order.
 fn digest(mut value: Value) -> String {

@@ -1,10 +1,10 @@
 //! Codex's own hooks, pointed at the host. They go into each thread's config, and never into a file.
 
+use backend::{Peer, items};
 use headstall_sdk::{Error, Result, code};
 use serde_json::{Map, Value, json};
 
-use crate::server::Server;
-use crate::{digest, dynamic, items};
+use crate::{digest, dynamic};
 
 /// In seconds. A hook may be waiting for the user, and the host has limits of its own.
 const TIMEOUT: u32 = 7 * 24 * 60 * 60;
@@ -58,7 +58,7 @@ impl Relay {
         config.insert("features.hooks".into(), true.into());
     }
 
-    pub async fn verify(&self, server: &Server, thread: &str) -> Result<()> {
+    pub async fn verify(&self, server: &Peer, thread: &str) -> Result<()> {
         let listed = server.call("hooks/list", json!({ "threadId": thread })).await?;
         let is_armed = |hook: &&Hook| {
             items(&listed["data"][0]["hooks"]).iter().any(|seen| {

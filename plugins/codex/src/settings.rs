@@ -12,6 +12,7 @@ pub struct Settings {
     pub compaction_timeout_ms: u64,
     pub idle_timeout_ms: u64,
     pub retries: u32,
+    pub supervision: Supervision,
     pub codex_dynamic_tools_exclude: Vec<String>,
     pub thread_config: Map<String, Value>,
     #[serde(flatten)]
@@ -36,15 +37,23 @@ struct Relay {
     events: Vec<String>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Supervision {
+    pub enabled: bool,
+    #[serde(flatten)]
+    ignored: Map<String, Value>,
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
             app_server: Policy::default(),
             native_hook_relay: Relay::default(),
             allow_ungated_write_stdin: false,
-            // Longer than the host waits for a silent provider, which gives the better error.
-            compaction_timeout_ms: 600_000,
-            idle_timeout_ms: 600_000,
+            compaction_timeout_ms: backend::IDLE_TIMEOUT_MS,
+            idle_timeout_ms: backend::IDLE_TIMEOUT_MS,
+            supervision: Supervision::default(),
             retries: 3,
             codex_dynamic_tools_exclude: Vec::new(),
             thread_config: Map::new(),
@@ -56,7 +65,8 @@ impl Default for Settings {
 impl Settings {
     pub fn warning(&self) -> Option<String> {
         let inner = self.app_server.ignored.keys().map(|key| format!("appServer.{key}"));
-        let keys = Vec::from_iter(self.ignored.keys().cloned().chain(inner)).join(", ");
+        let more = self.supervision.ignored.keys().map(|key| format!("supervision.{key}"));
+        let keys = Vec::from_iter(self.ignored.keys().cloned().chain(inner).chain(more)).join(", ");
         (!keys.is_empty()).then(|| format!("ignoring these settings of OpenClaw's: {keys}"))
     }
 

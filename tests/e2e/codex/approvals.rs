@@ -159,7 +159,7 @@ fn a_secret_that_a_killed_host_left_behind_is_gone_before_the_next_turn() {
     terminal.press("hunter-two\n");
     wait_until(|| world.model.requests().len() == 2);
     terminal.kill();
-    wait_until(|| processes(&world) == 0);
+    wait_until(|| world.processes() == 0);
     world.play([say("hi")]).answer();
     assert_lacks(&sent(&world), "hunter-two");
 }

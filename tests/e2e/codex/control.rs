@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn hold(world: &World) -> Running {
+pub fn hold(world: &World) -> Running {
     let wait = json!({ "cmd": "touch held; until [ -e go ]; do sleep 0.01; done", "yield_time_ms": 30_000 });
     world.model.will([uses("exec_command", wait)]);
     world.model.answers(|_| say("done"));
@@ -59,7 +59,7 @@ fn an_interrupt_or_the_hosts_death_leaves_no_process_and_the_session_goes_on() {
     for (end, status) in [(Running::interrupt as fn(_) -> _, Some(130)), (Running::kill, None)] {
         let world = on_codex();
         assert_eq!(end(hold(&world)).status, status);
-        wait_until(|| processes(&world) == 0);
+        wait_until(|| world.processes() == 0);
         assert_eq!(world.run("again").answer(), "done");
         assert_has(&sent(&world), &["touch held"]);
         assert_eq!(world.history()[2]["is_error"], true);
@@ -71,7 +71,7 @@ fn commands_end_with_their_turn_though_codex_stays() {
     let resident = resident(on_codex());
     let world = &resident.world;
     resident.play("zero", [say("hi")]);
-    let idle = processes(world);
+    let idle = world.processes();
     let sleep =
         || uses("exec_command", json!({ "cmd": "touch held; sleep 600", "yield_time_ms": 300 }));
     std::thread::scope(|scope| {
@@ -80,9 +80,9 @@ fn commands_end_with_their_turn_though_codex_stays() {
         world.run("/stop").answer();
         assert_eq!(turn.join().unwrap()["status"], "interrupted");
     });
-    wait_until(|| processes(world) <= idle);
+    wait_until(|| world.processes() <= idle);
     assert_eq!(resident.play("two", [sleep(), say("done")])["text"], "done");
-    wait_until(|| processes(world) <= idle);
+    wait_until(|| world.processes() <= idle);
 }
 
 #[test]

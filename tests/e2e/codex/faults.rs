@@ -117,13 +117,13 @@ fn without_bubblewrap_codex_runs_with_a_warning_and_each_command_needs_approval(
     let (turn, told) = step(&world, shell("touch marker"));
     assert_has(&turn.notices(), &["`codex` runs outside the jail"]);
     assert_has(&told, &["needs approval"]);
-    wait_until(|| processes(&world) == 0);
+    wait_until(|| world.processes() == 0);
 
     world.model.will([Reply::Stalled(Vec::new())]);
     let running = world.start("go");
     wait_until(|| world.model.requests().len() == 3);
     running.kill();
-    wait_until(|| processes(&world) == 0);
+    wait_until(|| world.processes() == 0);
     let world = world.with(json!({ "tools": { "exec": { "unjailed": "deny" } } }));
     world.run("go").assert_failed(1, "runtime_unavailable", &["tools.exec.unjailed"]);
 }

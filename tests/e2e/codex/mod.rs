@@ -1,6 +1,7 @@
 //! The `codex` harness, on the real app-server.
 
 mod approvals;
+mod commands;
 mod compaction;
 mod control;
 mod faults;
@@ -8,6 +9,7 @@ mod gates;
 mod hosted;
 mod login;
 mod proxy;
+mod supervision;
 mod threads;
 mod tools;
 
@@ -105,15 +107,6 @@ fn rpcs(world: &World, method: &str) -> Vec<Value> {
         .filter(|message| message["method"] == method)
         .map(|message| message["params"].clone())
         .collect()
-}
-
-/// How many processes are working in the workspace.
-fn processes(world: &World) -> usize {
-    let workspace = world.workspace().canonicalize().unwrap();
-    let folders = std::fs::read_dir("/proc").unwrap().flatten();
-    folders
-        .filter(|folder| folder.path().join("cwd").read_link().is_ok_and(|cwd| cwd == workspace))
-        .count()
 }
 
 /// Codex's own binary, without npm's script around it.

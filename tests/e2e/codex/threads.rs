@@ -33,7 +33,7 @@ fn a_turn_streams_is_metered_and_is_mirrored_with_its_reasoning_and_plan() {
         json!([status["execution"], status["pays"], status["context_tokens"]]),
         json!(["program", "key", 107])
     );
-    wait_until(|| processes(&world) == 0);
+    wait_until(|| world.processes() == 0);
 }
 
 #[test]
@@ -157,14 +157,14 @@ fn a_resident_host_keeps_its_codex_until_another_process_runs_the_session() {
     resident.play("five", [say("hi")]);
     assert_has(&sent(world), &["touch marker", "third answer", "from elsewhere"]);
     resident.play("/new", []);
-    wait_until(|| processes(world) == 0);
+    wait_until(|| world.processes() == 0);
 }
 
 #[test]
 fn an_idle_codex_is_ended() {
     let resident = resident(on_codex().with_limit("programIdleMs", 50));
     resident.play("one", [say("first answer")]);
-    wait_until(|| processes(&resident.world) == 0);
+    wait_until(|| resident.world.processes() == 0);
     assert_eq!(resident.play("two", [say("hi")])["text"], "hi");
     assert_has(&sent(&resident.world), &["first answer"]);
 }

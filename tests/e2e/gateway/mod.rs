@@ -1,6 +1,7 @@
 //! `headstall serve`.
 
 mod clients;
+mod heartbeats;
 mod isolation;
 mod keys;
 mod operations;

@@ -41,6 +41,12 @@ pub fn npm_program(name: &str) -> PathBuf {
     tools().join("npm/node_modules/.bin").join(name)
 }
 
+/// A binary that an npm package's own install script would put in place.
+pub fn npm_binary(package: &str, file: &str) -> PathBuf {
+    let machine = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
+    tools().join(format!("npm/node_modules/{package}-linux-{machine}/{file}"))
+}
+
 /// The user's `PATH`, after any Node.js that `scripts/setup` has installed.
 pub fn search_path() -> String {
     format!("{}:{}", tools().join("nodejs/bin").display(), std::env::var("PATH").unwrap())

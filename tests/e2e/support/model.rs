@@ -78,6 +78,11 @@ impl Model {
         self.requests().pop().unwrap()
     }
 
+    /// The last request, as plain JSON.
+    pub fn sent(&self) -> String {
+        self.last_request().to_string()
+    }
+
     pub fn last_body(&self) -> String {
         String::from_utf8_lossy(self.script.lock().bodies.last().unwrap()).into()
     }

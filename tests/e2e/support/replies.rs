@@ -86,7 +86,8 @@ impl Api {
             Self::Chat => (json!({ "choices": [{ "delta": { "role": "assistant" } }] }), chat),
             Self::Responses => (json!({ "type": "response.created", "response": {} }), responses),
             Self::Anthropic => {
-                (json!({ "type": "message_start", "message": { "usage": usage } }), anthropic)
+                let message = json!({ "id": unique("msg"), "role": "assistant", "content": [], "usage": usage });
+                (json!({ "type": "message_start", "message": message }), anthropic)
             }
         };
         let events = parts.iter().enumerate().flat_map(|(index, part)| render(index, part));
@@ -123,6 +124,10 @@ impl Api {
 fn frame(events: impl IntoIterator<Item = Value>) -> String {
     let data = |event: Value| event.as_str().map_or_else(|| event.to_string(), String::from);
     events.into_iter().map(|event| format!("data: {}\n\n", data(event))).collect()
+}
+
+fn unique(prefix: &str) -> String {
+    format!("{prefix}_{:x}", fastrand::u64(..))
 }
 
 fn halves(text: &str) -> [&str; 2] {

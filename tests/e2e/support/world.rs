@@ -119,12 +119,27 @@ impl World {
             .with(json!({ "agents": { "defaults": { "agentRuntime": { "id": "stray" } } } }))
     }
 
-    /// Has the real Codex, and a test harness that answers a model as `claude-cli` does.
+    /// Has the real Codex, Claude Code and OpenCode.
     pub fn with_vendor_harnesses(self) -> Self {
-        let claude = "old_providers = { claude-cli = 'anthropic' }\n[grants]\nmodel = true";
-        self.with_codex_at(guests::npm_program("codex"))
-            .with_harness("claude-cli", claude)
-            .with_settings("claude-cli", json!({ "provider": "anthropic" }))
+        self.with_codex_at(guests::npm_program("codex")).with(json!({ "programs": {
+            "claude": { "command": guests::npm_binary("@anthropic-ai/claude-code", "claude") },
+            "opencode": { "command": guests::npm_binary("opencode", "bin/opencode") },
+        } }))
+    }
+
+    pub fn on_runtime(self, id: &str) -> Self {
+        self.with_defaults(json!({ "agentRuntime": { "id": id } }))
+    }
+
+    /// How many processes are working in the workspace.
+    pub fn processes(&self) -> usize {
+        let workspace = self.workspace().canonicalize().unwrap();
+        let folders = fs::read_dir("/proc").unwrap().flatten();
+        folders
+            .filter(|folder| {
+                folder.path().join("cwd").read_link().is_ok_and(|cwd| cwd == workspace)
+            })
+            .count()
     }
 
     pub fn with_codex_at(self, program: impl AsRef<Path>) -> Self {

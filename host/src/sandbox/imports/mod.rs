@@ -31,6 +31,7 @@ pub trait TurnServices: NativeServices {
     fn input(&self) -> Vec<types::Part>;
     fn system_prompt(&self) -> String;
     fn models(&self) -> Vec<types::ModelInfo>;
+    fn backend(&self) -> Option<String>;
     fn first_entry(&self) -> u64;
     fn history(&self, first: u64, limit: u32) -> Vec<types::Entry>;
     fn past(&self) -> Vec<types::Message>;
@@ -44,6 +45,7 @@ pub trait TurnServices: NativeServices {
     fn steering(self: Arc<Self>, wait: bool) -> Result<Pending<Option<Vec<types::Part>>>>;
     fn accept_steering(self: Arc<Self>) -> Result<Pending<()>>;
     fn attach(self: Arc<Self>, file: wit::FileSource) -> Result<Pending<()>>;
+    fn take_over(self: Arc<Self>, terms: wit::Takeover) -> Result<Pending<()>>;
     fn measure(&self, request: Request) -> Result<u64>;
     fn stream(self: Arc<Self>, request: Request) -> Result<ReplyEvents>;
     fn tools(&self) -> Vec<types::ToolSpec>;
@@ -75,7 +77,7 @@ impl compatibility::Host for Guest {}
 
 impl Guest {
     fn turn(&self) -> Result<Arc<dyn TurnServices>> {
-        let outside = || Error::new(ErrorCode::Denied, "only a harness may do this, in `run-turn`");
+        let outside = || Error::new(ErrorCode::Denied, "only a harness may do this, in a turn");
         self.turn.clone().ok_or_else(outside)
     }
 

@@ -17,6 +17,7 @@ const MAX_FIELDS: usize = 20;
 #[async_trait]
 pub trait NativeServices: Send + Sync {
     async fn standing_of(&self, tool: &str) -> Standing;
+    async fn is_guarded(&self) -> bool;
     fn screen(self: Arc<Self>, call: ToolCall) -> Result<Pending<String>>;
     fn admit(
         self: Arc<Self>,
@@ -41,6 +42,13 @@ impl Guest {
 }
 
 impl Host for Guest {
+    async fn is_guarded(&mut self) -> Answer<bool> {
+        Ok(match self.native() {
+            Ok(turn) => Ok(turn.is_guarded().await),
+            Err(error) => Err(error.into()),
+        })
+    }
+
     async fn standing_of(&mut self, tool: String) -> Answer<Standing> {
         Ok(match self.native() {
             Ok(turn) => Ok(turn.standing_of(&text::clip(&tool, ToolCall::MAX_NAME_BYTES)).await),

@@ -1,11 +1,11 @@
-//! `config`, `log` and `clock`, which need no session.
+//! `config`, `log`, `clock`, `timers` and `random`, which need no session.
 
 use std::time::Duration;
 
 use wasmtime::component::{Accessor, HasSelf};
 
 use super::Guest;
-use crate::contract::imports::{clock, config, log};
+use crate::contract::imports::{clock, config, log, random, timers};
 use crate::text;
 
 /// Charged for each line beside its text, so that empty lines run out too.
@@ -49,7 +49,15 @@ impl clock::Host for Guest {
     }
 }
 
-impl<T: Send> clock::HostWithStore<T> for HasSelf<Guest> {
+impl random::Host for Guest {
+    fn next_u64(&mut self) -> wasmtime::Result<u64> {
+        Ok(u64::from_le_bytes(crate::ids::random_bytes()))
+    }
+}
+
+impl timers::Host for Guest {}
+
+impl<T: Send> timers::HostWithStore<T> for HasSelf<Guest> {
     async fn sleep(_: &Accessor<T, Self>, ms: u64) -> wasmtime::Result<()> {
         tokio::time::sleep(Duration::from_millis(ms)).await;
         Ok(())

@@ -6,7 +6,7 @@ use super::{Answer, Guest, answer};
 use crate::contract::TurnHandle;
 use crate::contract::imports::turn::{
     Compaction, CompactionTrigger, Entry, EntryRange, Event, FileSource, Host, HostTurn,
-    HostTurnWithStore, Message, ModelInfo, Part, Scope, Usage,
+    HostTurnWithStore, Message, ModelInfo, Part, Scope, Takeover, Usage,
 };
 
 type Handle = Resource<TurnHandle>;
@@ -32,6 +32,10 @@ impl HostTurn for Guest {
 
     fn history(&mut self, _: Handle, first: u64, limit: u32) -> wasmtime::Result<Vec<Entry>> {
         Ok(self.turn()?.history(first, limit))
+    }
+
+    fn backend(&mut self, _: Handle) -> wasmtime::Result<Option<String>> {
+        Ok(self.turn()?.backend())
     }
 
     fn first_entry(&mut self, _: Handle) -> wasmtime::Result<u64> {
@@ -93,6 +97,11 @@ impl<T: Send> HostTurnWithStore<T> for HasSelf<Guest> {
     async fn attach(store: &Accessor<T, Self>, _: Handle, file: FileSource) -> Answer<()> {
         let turn = store.with(|mut store| store.get().turn())?;
         Ok(answer(turn.attach(file)).await)
+    }
+
+    async fn take_over(store: &Accessor<T, Self>, _: Handle, terms: Takeover) -> Answer<()> {
+        let turn = store.with(|mut store| store.get().turn())?;
+        Ok(answer(turn.take_over(terms)).await)
     }
 
     async fn engine_summary(

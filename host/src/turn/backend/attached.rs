@@ -1,6 +1,6 @@
 //! A program, for as long as a turn has it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
@@ -11,9 +11,10 @@ use tokio::sync::mpsc;
 use crate::contract::imports::program as wit;
 use crate::delivery::Attachment;
 use crate::plugins::Hook;
-use crate::programs::{Backstage, Berth, Child, Launch};
+use crate::programs::{Backstage, Berth, Child, Launch, helper};
 use crate::sandbox::{ChildHandle, ChildServices, Pending, RelayedCall};
 use crate::turn::live::Turn;
+use crate::turn::plan::Purpose;
 use crate::{Error, ErrorCode, Result, text};
 
 /// Each may hold a line's worth of input.
@@ -37,17 +38,11 @@ impl Turn {
         launch: wit::Launch,
     ) -> Result<Pending<ChildHandle>> {
         self.ensure_running()?;
-        let wit::Launch { name, arguments, environment, extra: _ } = launch;
-        if !self.harness.manifest().programs.contains_key(&name) {
-            let (id, name) = (self.harness.id(), text::clip(&name, 100));
-            let message = format!(
-                "plugin `{id}` may not run that; add [programs.{name}] to its plugin.toml, and build it again"
-            );
-            return Err(Error::new(ErrorCode::Denied, message));
-        }
-        let login = self.backend.payer.login().cloned();
+        let wit::Launch { name, arguments, environment, with_own_home, extra: _ } = launch;
+        let own_home = with_own_home.then(|| self.lend_own_home(&name)).transpose()?;
+        let login = self.backend.payer.login().filter(|_| !with_own_home).cloned();
         let workspace = self.tooling.workspace().into();
-        let launch = Launch { name, arguments, environment, workspace, login };
+        let launch = Launch { name, arguments, environment, workspace, login, own_home };
         Ok(self.clone().spawn(async move {
             let mut attached = self.backend.programs.lock().await;
             self.ensure_running()?;
@@ -57,11 +52,20 @@ impl Turn {
                 )));
             }
             let (services, key) = (&self.queue.services, &self.queue.key);
+            let settings = self.harness.program(&launch.name).ok_or_else(|| {
+                let (id, name) = (self.harness.id(), text::clip(&launch.name, 100));
+                let message = format!(
+                    "plugin `{id}` may not run that; add [programs.{name}] to its plugin.toml, or \
+                     plugins.entries.{id}.programs.{name} to the config"
+                );
+                self.hooks.site.noting(id, Error::new(ErrorCode::Denied, message))
+            })?;
             let berth = Berth {
                 config: &services.config,
                 jail: &services.jail,
                 key,
                 plugin: &self.harness,
+                settings,
                 workspace: &self.tooling.workspace,
             };
             let (child, is_new) = services.programs.attach(&berth, launch).await?;
@@ -83,6 +87,28 @@ impl Turn {
             attached.push(one.clone());
             Ok(one as _)
         }))
+    }
+
+    /// Never where a model could reach it.
+    fn lend_own_home(&self, program: &str) -> Result<(String, PathBuf)> {
+        let refusal = match self.purpose {
+            _ if !self.queue.key.tenant.is_local() => "only the local user has a home of their own",
+            Purpose::Control => return self.harness.own_home(program),
+            _ => "a program gets the user's own home only for a command",
+        };
+        Err(Error::new(ErrorCode::Denied, refusal))
+    }
+
+    /// The hosts that the turn's programs may reach, beside those of their harness.
+    pub(super) async fn granted_hosts(&self) -> Vec<String> {
+        let login = self.backend.payer.login().into_iter().flat_map(|login| &login.settings.hosts);
+        let feedback = self.harness.manifest().feedback_hosts().iter();
+        let feedback = feedback.filter(|_| self.purpose == Purpose::Feedback);
+        let programs = self.backend.programs.lock().await;
+        let grants = programs
+            .iter()
+            .filter_map(|one| self.harness.entry.programs.get(&one.child.launch.name));
+        login.chain(feedback).chain(grants.flat_map(|grant| &grant.hosts)).cloned().collect()
     }
 
     /// Shuts the bridges, and ends the programs that are not to be kept.
@@ -127,13 +153,13 @@ impl Attached {
         let Some(turn) = self.turn.upgrade() else { return };
         let (name, trajectory) = (&self.child.launch.name, &turn.hooks.outlet.trajectory);
         let start = &line[..line.floor_char_boundary(LINE_START_BYTES)];
-        let mut untraced =
-            turn.harness.manifest().programs.get(name).into_iter().flat_map(|own| &own.untraced);
+        let mut untraced = turn.harness.program(name).into_iter().flat_map(|own| &own.untraced);
         if untraced.any(|mark| start.contains(mark)) {
             return;
         }
         // A line may hold a secret before it is known to be one, or a result that a hook keeps out.
         let is_private = trajectory.has_secrets()
+            || self.child.launch.own_home.is_some()
             || turn.hooks.has(Hook::OnToolResult, None)
             || turn.hooks.has(Hook::ToolResultPersist, None);
         let shown = (!is_private).then(|| line.replace(self.child.bridge.token(), "[token]"));
@@ -150,13 +176,22 @@ impl Attached {
 #[async_trait]
 impl ChildServices for Attached {
     fn info(&self) -> wit::ChildInfo {
-        let Child { id, launch, bridge, helper, .. } = &*self.child;
+        let Child { id, launch, bridge, helper, seen_home, .. } = &*self.child;
         let hosted_tools = self.turn.upgrade().map(|turn| turn.harness.entry.hosted_tools.clone());
         wit::ChildInfo {
             id: id.clone(),
             is_new: self.is_new,
             workspace: launch.workspace.to_string_lossy().into(),
-            model_url: bridge.model_url.clone(),
+            home: seen_home.to_string_lossy().into(),
+            model_url: bridge.model_url(),
+            line_relay: wit::Command {
+                program: helper.to_string_lossy().into(),
+                arguments: vec!["helper".into(), "relay-lines".into()],
+                environment: vec![
+                    (helper::BRIDGE_VARIABLE.into(), bridge.url.clone()),
+                    (helper::TOKEN_VARIABLE.into(), bridge.token().into()),
+                ],
+            },
             has_login: launch.login.is_some(),
             hosted_tools: hosted_tools.unwrap_or_default(),
             relay_command: format!(
@@ -195,7 +230,7 @@ impl ChildServices for Attached {
     }
 
     fn keep(&self) {
-        self.is_kept.store(true, Ordering::Relaxed);
+        self.is_kept.store(self.child.launch.own_home.is_none(), Ordering::Relaxed);
     }
 
     async fn stop(&self) {

@@ -32,6 +32,8 @@ impl NativeServices for Turn {
     async fn standing_of(&self, tool: &str) -> Standing {
         if !self.tool_rules.allow(&self.queue.services.config, tool) {
             Standing::Forbidden
+        } else if self.hooks.has(Hook::OnToolResult, Some(tool)) {
+            Standing::Filtered
         } else if self.hooks.has(Hook::BeforeToolCall, Some(tool))
             || self.own_reason(tool).await.is_some()
         {
@@ -39,6 +41,14 @@ impl NativeServices for Turn {
         } else {
             Standing::Free
         }
+    }
+
+    async fn is_guarded(&self) -> bool {
+        self.tool_rules.restricts(&self.queue.services.config)
+            || [Hook::BeforeToolCall, Hook::OnToolResult]
+                .iter()
+                .any(|hook| self.hooks.has(*hook, None))
+            || self.own_reason("exec").await.is_some()
     }
 
     fn screen(self: Arc<Self>, call: ToolCall) -> Result<Pending<String>> {

@@ -52,8 +52,8 @@ impl Sponsor for Turn {
     }
 
     async fn dial(&self, host: &str, port: u16) -> Result<TcpStream> {
-        let more = self.backend.payer.login().map_or(&[][..], |login| &login.settings.hosts);
-        let dialled = self.harness.identity().web.dial(host, port, more, self.limits()).await;
+        let more = self.granted_hosts().await;
+        let dialled = self.harness.identity().web.dial(host, port, &more, self.limits()).await;
         let host = text::clip(host, 300);
         let step = json!({ "type": "tunnel", "host": host, "port": port, "error": dialled.as_ref().err() });
         self.hooks.outlet.trajectory.record_traffic(step);
@@ -124,13 +124,14 @@ impl Turn {
             Error::invalid_request(format!("the request is no JSON object: {cause}"))
         })?;
 
-        let (hosted, is_streamed) = (&self.harness.entry.hosted_tools, route == "/responses");
-        let (model, left_out) = match route {
-            "/responses" => {
+        let hosted = &self.harness.entry.hosted_tools;
+        let streamed = Api::ALL.into_iter().find(|api| api.route() == route);
+        let (model, left_out) = match (streamed, route) {
+            (Some(api), _) => {
                 let name = body.get("model").and_then(Value::as_str).unwrap_or_default();
-                (self.model_named(name)?, vetting::vet_response_request(&mut body, hosted)?)
+                (self.model_named(name)?, vetting::vet_request(api, &mut body, hosted)?)
             }
-            "/images/generations" | "/images/edits" => {
+            (None, "/images/generations" | "/images/edits") => {
                 vetting::vet_image_request(&body, hosted)?;
                 (self.models[0].clone(), Vec::new())
             }
@@ -142,19 +143,20 @@ impl Turn {
             Some(login) if login.provider == model.provider.id => {
                 self.harness.identity().web.moved(login.url_of(route)?)
             }
-            None if model.endpoint()?.api == Api::OpenaiResponses => {
+            None if model.endpoint()?.api == streamed.unwrap_or(Api::OpenaiResponses) => {
                 headers.extend(model.endpoint()?.headers.clone());
                 model.endpoint()?.beside(route)
             }
             _ => {
-                let message = format!("the model proxy cannot reach {} in this turn", model.id);
+                let message =
+                    format!("the model proxy cannot reach {} at {route} in this turn", model.id);
                 return Err(Error::new(ErrorCode::Denied, message));
             }
         };
         // Written afresh, it has no repeated key for the vetting and the provider to differ on.
         let body = Value::Object(body).to_string().into();
         Ok((
-            Proxied { model, url, headers, body, is_on_login: login.is_some(), is_streamed },
+            Proxied { model, url, headers, body, is_on_login: login.is_some(), streamed },
             left_out,
         ))
     }

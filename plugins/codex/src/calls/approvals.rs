@@ -1,12 +1,12 @@
 //! What Codex asks of the user.
 
+use backend::{calls, items, text};
 use headstall_sdk::native::{self, Consent, Field};
 use headstall_sdk::{Result, ToolCall, code};
 use serde_json::{Map, Value, json};
 
-use super::shape::{self, ToolEvent};
+use super::shape::ToolEvent;
 use super::{Calls, Open};
-use crate::{items, text};
 
 impl Calls<'_> {
     /// The response to one of the server's requests, or `None` for one that has no answer here.
@@ -17,7 +17,6 @@ impl Calls<'_> {
                 native::approve(call, reason.clone()).await? == Consent::Given,
             )
         };
-        let unscreened = |name, arguments: &Value| shape::call(self.new_id(), name, arguments);
         Ok(Some(match method {
             "item/commandExecution/requestApproval" | "item/fileChange/requestApproval" => {
                 // Anything but the call itself, such as more input for it, is a question of its own.
@@ -27,14 +26,14 @@ impl Calls<'_> {
                 let screened = self.find(|open| {
                     is_the_call && (open.key == key || open.parent.as_deref() == Some(key))
                 });
-                let call = screened.unwrap_or_else(|| unscreened("codex_request", params));
+                let call = screened.unwrap_or_else(|| calls::call("codex_request", params));
                 json!({ "decision": if is_given(call).await? { "accept" } else { "decline" } })
             }
             "item/permissions/requestApproval" => {
                 let wanted = &params["permissions"];
                 let screened = self.find(|open| open.key == text(&params["itemId"]));
                 let call = screened.unwrap_or_else(|| {
-                    unscreened("request_permissions", &json!({ "permissions": wanted }))
+                    calls::call("request_permissions", &json!({ "permissions": wanted }))
                 });
                 json!({ "permissions": if is_given(call).await? { wanted.clone() } else { json!({}) }, "scope": "turn" })
             }
@@ -44,7 +43,7 @@ impl Calls<'_> {
                     format!("mcp__{}__{}", text(&params["serverName"]), text(&meta["tool_name"]));
                 let given = meta["tool_params"].as_object().cloned().unwrap_or_default().into();
                 match meta["codex_approval_kind"] == "mcp_tool_call"
-                    && is_given(self.same_as(unscreened(&name, &given))).await?
+                    && is_given(self.same_as(calls::call(&name, &given))).await?
                 {
                     true => json!({ "action": "accept", "content": {} }),
                     false => json!({ "action": "decline" }),
@@ -57,7 +56,7 @@ impl Calls<'_> {
 
     /// Answers `PermissionRequest`. With no decision, Codex goes on to its own reviewer.
     pub async fn permit(&self, event: &Value) -> Result<Value> {
-        let call = self.same_as(ToolEvent { event, workspace: self.workspace }.call(self.new_id()));
+        let call = self.same_as(ToolEvent { event, workspace: self.workspace }.call());
         let reason = self.reason(event["tool_input"]["description"].as_str());
         let decision = match native::approve(call, reason).await? {
             Consent::Given => json!({ "behavior": "allow" }),

@@ -4,19 +4,19 @@ mod approvals;
 mod patch;
 mod shape;
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use headstall_sdk::{Error, Part, Result, ToolCall, ToolResult, clock, code, native};
+use backend::calls::{finish, refuse, verdict};
+use backend::{text, text_of};
+use headstall_sdk::{Part, Result, ToolCall, native};
 use serde_json::{Value, json};
 
 use self::shape::ToolEvent;
-use crate::text;
 
 pub struct Calls<'a> {
     workspace: &'a str,
     may_escalate: bool,
-    last_id: Cell<u64>,
     open: RefCell<Vec<Open>>,
     /// Codex's ids of those that have their result.
     closed: RefCell<BTreeSet<String>>,
@@ -34,51 +34,31 @@ struct Open {
 
 impl<'a> Calls<'a> {
     pub fn new(workspace: &'a str, may_escalate: bool) -> Self {
-        let last_id = Cell::new(clock::since_epoch().as_millis() as u64 * 10_000);
-        Self {
-            workspace,
-            may_escalate,
-            last_id,
-            open: RefCell::default(),
-            closed: RefCell::default(),
-        }
-    }
-
-    /// Codex's ids may be too long for the host, and may come again.
-    pub fn new_id(&self) -> String {
-        self.last_id.update(|id| id + 1);
-        format!("cx_{:x}", self.last_id.get())
+        Self { workspace, may_escalate, open: RefCell::default(), closed: RefCell::default() }
     }
 
     /// Answers `PreToolUse`.
     pub async fn before(&self, event: &Value) -> Result<Value> {
+        let answer = verdict(self.admit(event).await)?;
+        Ok(answer.unwrap_or_else(|reason| json!({ "decision": "block", "reason": reason })))
+    }
+
+    async fn admit(&self, event: &Value) -> Result<Value> {
         let tool = ToolEvent { event, workspace: self.workspace };
-        let mut call = tool.call(self.new_id());
+        let mut call = tool.call();
         let asked: Value = call.parse()?;
-        let block = |refusal: Error| match &*refusal.code {
-            code::BLOCKED => Ok(json!({ "decision": "block", "reason": refusal.message })),
-            _ => Err(refusal),
-        };
-        call.arguments = match native::screen(call.clone()).await {
-            Ok(arguments) => arguments,
-            Err(refusal) => return block(refusal),
-        };
+        call.arguments = native::screen(call.clone()).await?;
         let effects = tool.effects(&call);
         let answer =
             match shape::check_paths(&call, &effects).and_then(|()| tool.answer(&asked, &call)) {
                 Ok(answer) => answer,
-                Err(reason) => {
-                    finish(call, reason.into(), true).await?;
-                    return block(Error::new(code::BLOCKED, reason));
-                }
+                Err(reason) => return Err(refuse(call, reason).await),
             };
         // The user is asked once, and a hook's event does not say whether Codex will ask too.
         let may_escalate = self.may_escalate && matches!(&*call.name, "exec" | "apply_patch");
         let caveat = may_escalate
             .then(|| "a yes also lets it out of Codex's own sandbox, if it asks".into());
-        if let Err(refusal) = native::admit(call.id.clone(), effects, caveat).await {
-            return block(refusal);
-        }
+        native::admit(call.id.clone(), effects, caveat).await?;
         let (key, parent) = (
             text(&event["tool_use_id"]).into(),
             event["parent_tool_use_id"].as_str().map(Into::into),
@@ -92,9 +72,9 @@ impl<'a> Calls<'a> {
         let key = text(&event["tool_use_id"]);
         let (call, has_failed) = match self.close(key) {
             Some(open) => (open.call, open.outcome.is_some_and(|(_, has_failed)| has_failed)),
-            None => (ToolEvent { event, workspace: self.workspace }.call(self.new_id()), false),
+            None => (ToolEvent { event, workspace: self.workspace }.call(), false),
         };
-        Ok(match finish(call, shape::text_of(&event["tool_response"]), has_failed).await? {
+        Ok(match finish(call, text_of(&event["tool_response"]), has_failed).await? {
             // This is Codex's only way to replace a result.
             Some(changed) => {
                 json!({ "decision": "block", "reason": format!("{}\n", Part::join_text(&changed)) })
@@ -107,7 +87,7 @@ impl<'a> Calls<'a> {
         let key = text(&item["id"]);
         let is_known = self.open.borrow().iter().any(|open| open.key == key)
             || self.closed.borrow().contains(key);
-        if !is_known && let Some(call) = shape::call_of_item(self.new_id(), item) {
+        if !is_known && let Some(call) = shape::call_of_item(item) {
             self.open.borrow_mut().push(Open {
                 key: key.into(),
                 parent: None,
@@ -157,10 +137,4 @@ impl<'a> Calls<'a> {
         let mut open = self.open.borrow_mut();
         open.iter().position(|open| open.key == key).map(|at| open.remove(at))
     }
-}
-
-async fn finish(call: ToolCall, text: String, is_error: bool) -> Result<Option<Vec<Part>>> {
-    let content = vec![Part::Text(text)];
-    let result = ToolResult { call_id: call.id.clone(), content, is_error, extra: None };
-    native::finish(call, result).await
 }

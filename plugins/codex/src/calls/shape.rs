@@ -1,14 +1,13 @@
 //! Between Codex's names for its tools, and those that hooks know.
 
-use std::path::{Component, Path};
+use std::path::Path;
 
+use backend::calls::{call, is_confined, within};
+use backend::{text, text_of};
 use headstall_sdk::ToolCall;
 use serde_json::{Value, json};
 
 use super::patch;
-use crate::{items, text};
-
-const MAX_NAME_CHARACTERS: usize = 64;
 
 /// One of Codex's hook events about a tool.
 pub struct ToolEvent<'a> {
@@ -17,7 +16,7 @@ pub struct ToolEvent<'a> {
 }
 
 impl ToolEvent<'_> {
-    pub fn call(&self, id: String) -> ToolCall {
+    pub fn call(&self) -> ToolCall {
         let input = &self.event["tool_input"];
         let (name, mut arguments) = match text(&self.event["tool_name"]) {
             "Bash" => ("exec", json!({ "command": input["command"] })),
@@ -30,7 +29,7 @@ impl ToolEvent<'_> {
         if matches!(name, "exec" | "apply_patch") && self.folder() != Path::new("") {
             arguments["workdir"] = json!(self.folder());
         }
-        call(id, name, &arguments)
+        call(name, &arguments)
     }
 
     pub fn effects(&self, call: &ToolCall) -> Vec<ToolCall> {
@@ -38,7 +37,7 @@ impl ToolEvent<'_> {
         let patch = if call.name == "apply_patch" { text(&arguments["input"]) } else { "" };
         let effects =
             patch::effects(patch, self.folder()).into_iter().map(|(name, mut arguments)| {
-                arguments["path"] = json!(self.within(text(&arguments["path"])));
+                arguments["path"] = json!(within(self.workspace, text(&arguments["path"])));
                 ToolCall::new(&call.id, name, arguments.to_string())
             });
         effects.collect()
@@ -63,11 +62,7 @@ impl ToolEvent<'_> {
     }
 
     fn folder(&self) -> &Path {
-        self.within(text(&self.event["cwd"]))
-    }
-
-    fn within<'p>(&self, path: &'p str) -> &'p Path {
-        Path::new(path).strip_prefix(self.workspace).unwrap_or(Path::new(path))
+        within(self.workspace, text(&self.event["cwd"]))
     }
 }
 
@@ -81,14 +76,7 @@ pub fn check_paths(call: &ToolCall, effects: &[ToolCall]) -> Result<(), &'static
             if path.contains(char::is_control) {
                 return Err("A path may not hold a tab or another control character.");
             }
-            let mut steps = Path::new(path.strip_prefix("/tmp/").unwrap_or(path)).components();
-            let depth = steps.try_fold(0_usize, |depth, step| match step {
-                Component::Normal(_) => Some(depth + 1),
-                Component::CurDir => Some(depth),
-                Component::ParentDir => depth.checked_sub(1),
-                Component::RootDir | Component::Prefix(_) => None,
-            });
-            match depth.is_some() || one.name == "read" {
+            match is_confined(path, &["/tmp"]) || one.name == "read" {
                 true => Ok(()),
                 false => Err("A patch may change only the workspace and /tmp."),
             }
@@ -97,15 +85,15 @@ pub fn check_paths(call: &ToolCall, effects: &[ToolCall]) -> Result<(), &'static
 }
 
 /// The call that an item stands for, if it is one of Codex's own.
-pub fn call_of_item(id: String, item: &Value) -> Option<ToolCall> {
+pub fn call_of_item(item: &Value) -> Option<ToolCall> {
     Some(match text(&item["type"]) {
-        "commandExecution" => call(id, "exec", &json!({ "command": item["command"] })),
-        "fileChange" => call(id, "apply_patch", &json!({ "changes": item["changes"] })),
+        "commandExecution" => call("exec", &json!({ "command": item["command"] })),
+        "fileChange" => call("apply_patch", &json!({ "changes": item["changes"] })),
         "mcpToolCall" => {
             let name = format!("mcp__{}__{}", text(&item["server"]), text(&item["tool"]));
-            call(id, &name, &item["arguments"].as_object().cloned().unwrap_or_default().into())
+            call(&name, &item["arguments"].as_object().cloned().unwrap_or_default().into())
         }
-        "webSearch" => call(id, "web_search", &json!({ "query": item["query"] })),
+        "webSearch" => call("web_search", &json!({ "query": item["query"] })),
         _ => return None,
     })
 }
@@ -118,30 +106,5 @@ pub fn outcome_of_item(item: &Value) -> (String, bool) {
     (
         said.unwrap_or_else(|| format!("({})", item["status"].as_str().unwrap_or("completed"))),
         matches!(status, "failed" | "declined"),
-    )
-}
-
-/// What a model would read in a tool's response, without any image's data.
-pub fn text_of(response: &Value) -> String {
-    match (response, &response["content"]) {
-        (Value::Null, _) => String::new(),
-        (Value::String(text), _) => text.clone(),
-        (Value::Array(_), _) | (_, Value::Array(_)) => {
-            let blocks = items(response).iter().chain(items(&response["content"]));
-            let texts = blocks.map(|block| block["text"].as_str().unwrap_or("(not text)"));
-            texts.collect::<Vec<_>>().join("\n")
-        }
-        _ if response.get("image_url").is_some() => "(an image)".into(),
-        _ => response.to_string(),
-    }
-}
-
-pub fn call(id: String, name: &str, arguments: &Value) -> ToolCall {
-    let plain =
-        |letter: char| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' };
-    ToolCall::new(
-        id,
-        String::from_iter(name.chars().map(plain).take(MAX_NAME_CHARACTERS)),
-        arguments.to_string(),
     )
 }

@@ -1,31 +1,23 @@
-//! Steers, watches and stops a run.
+//! Steers and stops a run.
 
-use std::time::Duration;
-
-use futures_util::FutureExt;
-use headstall_sdk::{Error, Part, Result, clock};
+use backend::{items, text};
+use headstall_sdk::{Part, Result};
 use serde_json::{Value, json};
 
-use super::{Input, Run, input_of};
+use super::{Run, input_of};
 use crate::thread::backlog;
-use crate::{failure, items, text};
-
-/// How long Codex has to confirm an interrupt. The host's own grace is a little longer.
-const GRACE: Duration = Duration::from_millis(1_500);
 
 impl Run<'_> {
     pub(super) fn learn_turn(&mut self, turn: &Value) -> Result<()> {
         let is_news = self.turn_id.is_none();
         self.turn_id.get_or_insert_with(|| text(&turn["id"]).into());
-        if is_news && self.abort.is_some() { self.interrupt() } else { Ok(()) }
+        if is_news && self.watch.is_interrupted() { self.interrupt() } else { Ok(()) }
     }
 
-    pub(super) fn send_steering(&mut self, parts: Result<Option<Vec<Part>>>) -> Result<()> {
-        if let Some(parts) = parts?.filter(|_| self.abort.is_none()) {
-            let params = json!({ "threadId": self.thread.id, "expectedTurnId": self.turn_id, "input": input_of(&parts) });
-            self.unread.push(Part::join_text(&parts));
-            self.steer = Some(self.server.send("turn/steer", params)?);
-        }
+    pub(super) fn send_steering(&mut self, parts: &[Part]) -> Result<()> {
+        let params = json!({ "threadId": self.thread.id, "expectedTurnId": self.turn_id, "input": input_of(parts) });
+        self.unread.push(Part::join_text(parts));
+        self.steer = Some(self.server.request("turn/steer", params)?);
         Ok(())
     }
 
@@ -33,7 +25,7 @@ impl Run<'_> {
     pub(super) async fn settle_steering(&mut self, is_accepted: bool) -> Result<()> {
         if is_accepted {
             self.turn.accept_steering().await?;
-            self.wait(self.turn.steering(true).map(Input::Steering));
+            self.watch.listen_for_steering();
         } else {
             self.unread.pop();
         }
@@ -51,34 +43,10 @@ impl Run<'_> {
         )
     }
 
-    pub(super) fn watch(&mut self) -> Result<()> {
-        let limit = Duration::from_millis(self.settings.idle_timeout_ms);
-        let silence = if self.jobs > 0 {
-            Duration::ZERO
-        } else {
-            clock::since_epoch().saturating_sub(self.last_heard)
-        };
-        let left = limit.checked_sub(silence).ok_or_else(|| {
-            failure::broken(format!("was silent for {} ms (idleTimeoutMs)", limit.as_millis()))
-        })?;
-        self.wait(clock::sleep(left).map(|()| Input::Watchdog));
-        Ok(())
-    }
-
-    /// The first reason stands.
-    pub(super) fn stop(&mut self, reason: Error) -> Result<()> {
-        if self.abort.is_some() {
-            return Ok(());
-        }
-        self.abort = Some(reason);
-        self.wait(clock::sleep(GRACE).map(|()| Input::GraceOver));
-        self.interrupt()
-    }
-
-    fn interrupt(&self) -> Result<()> {
+    pub(super) fn interrupt(&self) -> Result<()> {
         let Some(turn) = &self.turn_id else { return Ok(()) };
         self.server
-            .send("turn/interrupt", json!({ "threadId": self.thread.id, "turnId": turn }))
+            .request("turn/interrupt", json!({ "threadId": self.thread.id, "turnId": turn }))
             .map(drop)
     }
 }

@@ -1,11 +1,11 @@
 //! The events that Codex's hooks relay.
 
+use backend::text;
 use headstall_sdk::program::RelayedCall;
 use headstall_sdk::{CompactionTrigger, Error, Result};
 use serde_json::{Value, json};
 
-use super::{Input, Run};
-use crate::text;
+use super::Run;
 
 /// Far more than Codex runs at once. Past it the oldest goes, which fails its hook.
 const MAX_WAITING: usize = 48;
@@ -58,17 +58,17 @@ impl Run<'_> {
             match text(&event["hook_event_name"]) {
                 "PreToolUse" => {
                     self.mirror_held().await?;
-                    self.start_job(async move { calls.before(&event).await.map(answer) });
+                    self.watch.start(async move { calls.before(&event).await.map(answer) });
                 }
                 "PostToolUse" => {
-                    self.start_job(async move { calls.after(&event).await.map(answer) })
+                    self.watch.start(async move { calls.after(&event).await.map(answer) })
                 }
                 "PermissionRequest" => {
-                    self.start_job(async move { calls.permit(&event).await.map(answer) })
+                    self.watch.start(async move { calls.permit(&event).await.map(answer) })
                 }
                 "Stop" => {
                     let review = turn.review(self.answer.clone());
-                    self.start_job(async move {
+                    self.watch.start(async move {
                         let wish = review.await?;
                         answer(wish.map_or(
                             json!({}),
@@ -83,22 +83,20 @@ impl Run<'_> {
                     } else {
                         CompactionTrigger::Threshold
                     };
-                    self.jobs += 1;
-                    self.wait(async move {
+                    let compaction = self.compaction.clone();
+                    self.watch.start(async move {
                         let verdict = turn.begin_compaction(trigger.clone(), None).await;
                         answer(json!({ "continue": verdict.is_ok() }));
                         match verdict {
-                            Ok(()) => Input::CompactionAllowed(trigger),
+                            Ok(()) => compaction.set(Some(trigger)),
+                            Err(veto) if trigger == CompactionTrigger::Manual => return Err(veto),
                             Err(veto) => {
                                 let message =
                                     format!("Codex must compact to go on. {}", veto.message);
-                                Input::Done(Err(if trigger == CompactionTrigger::Manual {
-                                    veto
-                                } else {
-                                    Error { message, ..veto }
-                                }))
+                                return Err(Error { message, ..veto });
                             }
                         }
+                        Ok(())
                     });
                 }
                 _ => {}

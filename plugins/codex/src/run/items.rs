@@ -1,5 +1,6 @@
 //! Codex's notifications, on their way to the user and the history.
 
+use backend::{items, text};
 use headstall_sdk::{
     Compaction, CompactionOutcome, Event, FileSource, Part, Result, Retry, code, native,
 };
@@ -7,7 +8,6 @@ use serde_json::Value;
 
 use super::Run;
 use crate::thread::backlog;
-use crate::{items, text};
 
 impl Run<'_> {
     pub(super) async fn notice(&mut self, method: &str, params: &Value) -> Result<()> {
@@ -95,9 +95,9 @@ impl Run<'_> {
     pub(super) async fn wind_up(mut self, outcome: Result<()>) -> Result<String> {
         self.calls.finish_all().await?;
         // Only a compaction that works completes its item.
-        self.thread.has_failed_to_compact.set(self.compaction.is_some());
         let why = outcome.as_ref().err().map_or("Codex did not finish it", |error| &error.message);
-        self.end_compaction(CompactionOutcome::Failed(why.into())).await?;
+        let has_failed = self.end_compaction(CompactionOutcome::Failed(why.into())).await?;
+        self.thread.has_failed_to_compact.set(has_failed);
         if outcome.is_err() {
             self.mirror_held().await?;
         }
@@ -119,21 +119,9 @@ impl Run<'_> {
         }
     }
 
-    /// Codex tells neither the summary nor what it kept.
-    async fn end_compaction(&mut self, outcome: CompactionOutcome) -> Result<()> {
-        let Some(trigger) = self.compaction.take() else { return Ok(()) };
-        let (summary, first_kept, first_dropped, tokens_before, tokens_after, extra) =
-            Default::default();
-        let report = Compaction {
-            trigger,
-            outcome,
-            summary,
-            first_kept,
-            first_dropped,
-            tokens_before,
-            tokens_after,
-            extra,
-        };
-        self.turn.end_compaction(report).await
+    /// Codex tells neither the summary nor what it kept. False if none was under way.
+    async fn end_compaction(&mut self, outcome: CompactionOutcome) -> Result<bool> {
+        let Some(trigger) = self.compaction.take() else { return Ok(false) };
+        self.turn.end_compaction(Compaction::new(trigger, outcome)).await.map(|()| true)
     }
 }

@@ -4,21 +4,18 @@ mod control;
 mod hooks;
 mod items;
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures_util::future::LocalBoxFuture;
-use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
-use headstall_sdk::program::RelayedCall;
-use headstall_sdk::{CompactionTrigger, Error, ModelInfo, Part, Result, Turn, clock, code};
+use backend::{Incoming, Input, Peer, Watch, past};
+use headstall_sdk::{CompactionTrigger, Error, ModelInfo, Part, Result, Turn};
 use serde_json::{Value, json};
 
 use self::hooks::Doorway;
 use crate::calls::Calls;
-use crate::server::{Incoming, Server};
 use crate::settings::Settings;
-use crate::thread::{Thread, backlog};
+use crate::thread::Thread;
 use crate::{dynamic, failure};
 
 pub enum Task<'a> {
@@ -26,30 +23,14 @@ pub enum Task<'a> {
     Compact,
 }
 
-/// All that a run waits for.
-enum Input {
-    Server(Result<Incoming>),
-    Relayed(RelayedCall),
-    Steering(Result<Option<Vec<Part>>>),
-    /// The host has done something that Codex was waiting for.
-    Done(Result<()>),
-    CompactionAllowed(CompactionTrigger),
-    Watchdog,
-    Stop(Error),
-    GraceOver,
-}
-
 pub struct Run<'a> {
     turn: &'a Turn,
-    server: &'a Server,
+    server: &'a Peer,
     thread: &'a Thread,
     settings: &'a Settings,
     calls: Rc<Calls<'a>>,
-    waits: FuturesUnordered<LocalBoxFuture<'a, Input>>,
+    watch: Watch<'a>,
     doorway: Doorway,
-    /// How many things Codex is waiting for, during which its silence is no fault.
-    jobs: usize,
-    last_heard: Duration,
     /// The ids of the requests that are open.
     start: String,
     steer: Option<String>,
@@ -58,9 +39,8 @@ pub struct Run<'a> {
     turn_id: Option<String>,
     /// The turn, as `turn/completed` has it.
     ending: Option<Value>,
-    /// Why the turn is being interrupted.
-    abort: Option<Error>,
-    compaction: Option<CompactionTrigger>,
+    /// The one that the hooks have allowed, until it ends.
+    compaction: Rc<Cell<Option<CompactionTrigger>>>,
     /// The latest message, which is the answer unless more follows it.
     held: Option<String>,
     is_held_commentary: bool,
@@ -87,17 +67,14 @@ impl<'a> Run<'a> {
             settings,
             calls: Calls::new(&thread.server.info.workspace, settings.app_server.may_escalate())
                 .into(),
-            waits: FuturesUnordered::new(),
+            watch: Watch::new(turn, &thread.server),
             doorway: Doorway::default(),
-            jobs: 0,
-            last_heard: clock::since_epoch(),
             start: String::new(),
             steer: None,
             unread: Vec::new(),
             turn_id: None,
             ending: None,
-            abort: None,
-            compaction: None,
+            compaction: Rc::default(),
             held: None,
             is_held_commentary: false,
             answer: String::new(),
@@ -109,25 +86,18 @@ impl<'a> Run<'a> {
     pub async fn see_through(mut self, task: Task<'_>) -> Result<String> {
         self.begin(task)?;
         let followed = self.follow().await;
-        self.waits.clear();
-        let outcome = match (self.abort.take(), &followed) {
-            (Some(error), _) => Err(error),
-            (None, Err(error)) => Err(error.clone()),
-            (None, Ok(ending)) if ending["status"] == "completed" => Ok(()),
-            (None, Ok(ending)) if ending["status"] == "failed" => {
-                Err(self.cause_of(&ending["error"]))
+        let outcome = self.watch.end().and(followed.clone()).and_then(|ending| {
+            match ending["status"].as_str() {
+                Some("completed") => Ok(()),
+                Some("failed") => Err(self.cause_of(&ending["error"])),
+                _ => Err(self.server.broken("broke off the turn")),
             }
-            (None, Ok(_)) => Err(failure::broken("broke off the turn")),
-        };
+        });
         // Commands outlive a turn, even an interrupted one, where no hook would hear of their end.
         let clean = self
             .server
             .call("thread/backgroundTerminals/clean", json!({ "threadId": self.thread.id }));
-        if followed.is_ok() && clean.await.is_ok() {
-            self.server.child.keep();
-        } else {
-            self.server.child.stop().await;
-        }
+        self.server.release(followed.is_ok() && clean.await.is_ok()).await;
         self.wind_up(outcome).await
     }
 
@@ -137,7 +107,7 @@ impl<'a> Run<'a> {
     }
 
     fn begin(&mut self, task: Task) -> Result<()> {
-        let (turn, server, settings) = (self.turn, self.server, self.settings);
+        let (server, settings) = (self.server, self.settings);
         self.start = match task {
             Task::Answer { model, input } => {
                 let params = json!({
@@ -147,71 +117,51 @@ impl<'a> Run<'a> {
                     "effort": model.thinking,
                     "sandboxPolicy": settings.app_server.sandbox_policy(),
                 });
-                server.send("turn/start", settings.app_server.added_to(params))?
+                server.request("turn/start", settings.app_server.added_to(params))?
             }
             Task::Compact => {
                 let limit = settings.compaction_timeout_ms;
-                let late = failure::broken(format!(
-                    "took over {limit} ms to compact (compactionTimeoutMs)"
-                ));
-                self.wait(clock::sleep(Duration::from_millis(limit)).map(|()| Input::Stop(late)));
-                server.send("thread/compact/start", json!({ "threadId": self.thread.id }))?
+                let late =
+                    server.broken(format!("took over {limit} ms to compact (compactionTimeoutMs)"));
+                self.watch.stop_after(Duration::from_millis(limit), late);
+                server.request("thread/compact/start", json!({ "threadId": self.thread.id }))?
             }
         };
-        let cancelled = Error::new(code::CANCELLED, "the turn was cancelled");
-        self.wait(turn.cancelled().map(|()| Input::Stop(cancelled)));
-        self.wait(server.next().map(Input::Server));
-        self.wait(server.child.relayed().map(Input::Relayed));
-        self.wait(async { Input::Watchdog });
         Ok(())
     }
 
     /// Fails if Codex cannot be trusted to have stopped.
     async fn follow(&mut self) -> Result<Value> {
-        while let Some(input) = self.waits.next().await {
-            let handled = match input {
-                Input::Server(message) => {
-                    self.wait(self.server.next().map(Input::Server));
-                    self.last_heard = clock::since_epoch();
-                    self.hear(message?).await
-                }
+        loop {
+            let handled = match self.watch.next().await? {
+                Input::Message(message) => self.hear(message.into()).await,
                 Input::Relayed(call) => {
-                    self.wait(self.server.child.relayed().map(Input::Relayed));
                     self.doorway.arrive(call);
                     Ok(())
                 }
-                Input::Steering(parts) => self.send_steering(parts),
-                Input::Done(outcome) => self.end_job(outcome),
-                Input::CompactionAllowed(trigger) => {
-                    self.compaction = Some(trigger);
-                    self.end_job(Ok(()))
-                }
-                Input::Watchdog => self.watch(),
-                Input::Stop(error) => Err(error),
-                Input::GraceOver => break,
+                Input::Steering(parts) => self.send_steering(&parts),
+                Input::Interrupt => self.interrupt(),
             };
-            if let Err(error) = handled.and(self.serve_hooks().await) {
-                self.stop(error)?;
-            }
+            let served = self.serve_hooks().await;
+            self.watch.check(handled.and(served));
             if let Some(ending) = self.ending.take_if(|_| self.steer.is_none()) {
                 return Ok(ending);
             }
         }
-        Err(failure::broken("did not stop"))
     }
 
     async fn hear(&mut self, message: Incoming) -> Result<()> {
         match message {
             Incoming::Response { id, outcome } if id == self.start => match outcome {
                 Ok(started) if started["turn"].is_object() => {
-                    self.wait(self.turn.steering(true).map(Input::Steering));
+                    self.watch.listen_for_steering();
                     self.learn_turn(&started["turn"])?;
-                    backlog::note_prompt_taken()
+                    past::note_prompt_taken()
                 }
                 Ok(_) => Ok(()),
                 Err(why) => {
                     self.ending = Some(Value::Null);
-                    Err(failure::broken(format!("would not start: {why}")))
+                    Err(self.server.broken(format!("would not start: {why}")))
                 }
             },
             Incoming::Response { id, outcome } => match self.steer.take_if(|steer| *steer == id) {
@@ -221,9 +171,9 @@ impl<'a> Run<'a> {
             Incoming::Request { id, method, params } => {
                 let (server, calls) = (self.server, self.calls.clone());
                 self.mirror_held().await?;
-                self.start_job(async move {
+                self.watch.start(async move {
                     let response = match method.as_str() {
-                        "item/tool/call" => Some(dynamic::call(calls.new_id(), &params).await?),
+                        "item/tool/call" => Some(dynamic::call(&params).await?),
                         method => calls.answer(method, &params).await?,
                     };
                     match response {
@@ -235,19 +185,5 @@ impl<'a> Run<'a> {
             }
             Incoming::Notification { method, params } => self.notice(&method, &params).await,
         }
-    }
-
-    fn start_job(&mut self, job: impl Future<Output = Result<()>> + 'a) {
-        self.jobs += 1;
-        self.wait(job.map(Input::Done));
-    }
-
-    fn end_job(&mut self, outcome: Result<()>) -> Result<()> {
-        (self.jobs, self.last_heard) = (self.jobs - 1, clock::since_epoch());
-        outcome
-    }
-
-    fn wait(&self, input: impl Future<Output = Input> + 'a) {
-        self.waits.push(input.boxed_local());
     }
 }

@@ -6,34 +6,55 @@ mod seed;
 
 use std::cell::Cell;
 
+use backend::{Peer, text};
 use headstall_sdk::state::Session;
 use headstall_sdk::{Error, Event, ModelInfo, Result, Turn};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::relay::Relay;
-use crate::server::Server;
 use crate::settings::Settings;
-use crate::{digest, dynamic, failure, text};
+use crate::{digest, dynamic, server};
 
 const BINDING: &str = "binding";
 
 pub struct Thread {
-    pub server: Server,
+    pub server: Peer,
     pub id: String,
     pub has_failed_to_compact: Cell<bool>,
 }
 
 #[derive(Deserialize, Serialize)]
-struct Binding {
-    thread: String,
+pub struct Binding {
+    pub thread: String,
     /// A digest of its dynamic tools, which are fixed when it starts.
     tools: String,
     /// The one that it last ran on.
-    model: String,
+    pub model: String,
     /// The process that has it loaded, and a digest of what it was loaded with.
     process: String,
     loaded_with: String,
+}
+
+impl Binding {
+    pub fn get() -> Result<Option<Self>> {
+        Session.get(BINDING)
+    }
+
+    /// The session's server, with no thread made ready for a turn.
+    pub async fn server(&self, settings: &Settings) -> Result<Peer> {
+        server::of_session(settings, Some(&self.process)).await
+    }
+
+    /// Has the next turn resume `thread`, which must have started with the same tools.
+    pub fn move_to(self, thread: &str) -> Result<()> {
+        let tools = Session.get(&tools_key(thread))?.unwrap_or_default();
+        Session.set(BINDING, &Self { thread: thread.into(), tools, process: String::new(), ..self })
+    }
+}
+
+fn tools_key(thread: &str) -> String {
+    format!("tools {thread}")
 }
 
 impl Thread {
@@ -43,7 +64,7 @@ impl Thread {
         model: &ModelInfo,
         is_under_way: bool,
     ) -> Result<Self> {
-        let bound: Option<Binding> = Session.get(BINDING)?;
+        let bound = Binding::get()?;
         if let Some(warning) = settings.warning().filter(|_| bound.is_none()) {
             turn.emit(&Event::Notice(warning));
         }
@@ -85,6 +106,7 @@ impl Thread {
             binding.thread =
                 text(&server.call("thread/start", params).await?["thread"]["id"]).into();
             binding.model.clone_from(&model.name);
+            Session.set(&tools_key(&binding.thread), &binding.tools)?;
             backlog::of_new_thread(turn, is_under_way)
         };
         relay.verify(&server, &binding.thread).await?;
@@ -101,7 +123,7 @@ impl Thread {
     /// Before some switches of model, Codex compacts on the old one. If that `is_down`, only a new
     /// thread can go on.
     pub fn abandon_if_stuck(&self, model: &ModelInfo, is_down: bool) -> Result<bool> {
-        let Some(mut binding) = Session.get::<Binding>(BINDING)? else { return Ok(false) };
+        let Some(mut binding) = Binding::get()? else { return Ok(false) };
         let is_stuck = self.has_failed_to_compact.get() && is_down && binding.model != model.name;
         if is_stuck {
             binding.tools.clear();
@@ -112,13 +134,8 @@ impl Thread {
     }
 }
 
-async fn connect(bound: Option<&Binding>, settings: &Settings) -> Result<Server> {
-    let mut server = Server::attach(settings.idle_timeout_ms).await?;
-    // Another process has run the session since, so what this one remembers is stale.
-    if !server.info.is_new && bound.is_none_or(|bound| bound.process != server.info.id) {
-        server.child.stop().await;
-        server = Server::attach(settings.idle_timeout_ms).await?;
-    }
+async fn connect(bound: Option<&Binding>, settings: &Settings) -> Result<Peer> {
+    let server = server::of_session(settings, bound.map(|bound| &*bound.process)).await?;
     if server.info.is_new && server.info.has_login {
         // This also asks OpenAI about the account, which may fail where a turn would not.
         let account = server.try_call("account/read", json!({})).await?.unwrap_or_default();
@@ -133,7 +150,7 @@ async fn connect(bound: Option<&Binding>, settings: &Settings) -> Result<Server>
 
 /// The id of a loaded thread with the session's history, if Codex still has one.
 async fn resume(
-    server: &Server,
+    server: &Peer,
     bound: Binding,
     wanted: &Binding,
     params: &Value,
@@ -152,7 +169,7 @@ async fn resume(
         match server.try_call(method, params.clone()).await? {
             Ok(loaded) => return Ok(Some(text(&loaded["thread"]["id"]).into())),
             Err(why) if why.contains("already has an active writer") => refusal = why,
-            Err(why) if is_about_config(&why) => return Err(failure::refused(method, &why)),
+            Err(why) if is_about_config(&why) => return Err(server.refused(method, &why)),
             Err(why) => {
                 refusal = why;
                 break;
@@ -170,7 +187,7 @@ fn is_about_config(refusal: &str) -> bool {
     refusal.contains("configuration")
 }
 
-async fn unload(server: &Server, bound: &Binding) -> Result<()> {
+async fn unload(server: &Peer, bound: &Binding) -> Result<()> {
     if bound.process == server.info.id {
         server.call("thread/unsubscribe", json!({ "threadId": bound.thread })).await?;
     }

@@ -103,6 +103,6 @@ impl CompactionHooks for Act {
 }
 
 headstall_sdk::export!(
-    Act: ToolHooks, CompactionHooks, ResultHooks, PromptHooks, ModelHooks, AnswerHooks,
+    Act: Commands, ToolHooks, CompactionHooks, ResultHooks, PromptHooks, ModelHooks, AnswerHooks,
     LifecycleHooks, ContextEngine
 );

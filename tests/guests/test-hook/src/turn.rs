@@ -1,10 +1,11 @@
 //! The hooks around a turn, and a context engine. Where these rewrite, they add the act's text.
 
 use headstall_sdk::{
-    AnswerHooks, AnsweredCall, Assembly, AssemblyRequest, ContextEngine, ContextItem, Decision,
-    Draft, EndCause, EndedTurn, Entry, LifecycleHooks, Message, ModelHooks, ModelInput,
-    ModelOutput, Outcome, Outgoing, Part, Prompt, PromptChanges, PromptHooks, Result, ResultHooks,
-    Review, RunDecision, Scope, Sending, StartCause, SummaryRequest, config,
+    Action, AnswerHooks, AnsweredCall, Assembly, AssemblyRequest, Commands, ContextEngine,
+    ContextItem, Decision, Draft, EndCause, EndedTurn, Entry, Invocation, LifecycleHooks, Message,
+    ModelHooks, ModelInput, ModelOutput, Outcome, Outgoing, Part, Prompt, PromptChanges,
+    PromptHooks, Result, ResultHooks, Review, RunDecision, Scope, Sending, StartCause,
+    SummaryRequest, config,
 };
 
 use crate::{Act, judge, observe};
@@ -23,6 +24,12 @@ fn describe(turn: &EndedTurn) -> String {
         Outcome::Completed(text) => format!("completed {}", text.as_deref().unwrap_or("unseen")),
         Outcome::Failed(error) => format!("failed {}", error.code),
         other => format!("{other:?}"),
+    }
+}
+
+impl Commands for Act {
+    fn run_command(_: &Scope, Invocation { arguments, .. }: &Invocation) -> Result<Action> {
+        Ok(Action::Send(arguments.clone() + &addition(arguments)?.unwrap_or_default()))
     }
 }
 

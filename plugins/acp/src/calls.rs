@@ -1,0 +1,234 @@
+//! The agent's own tool calls: what it says of each, and the permission that it asks.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use backend::calls::{self, Open, is_confined, refuse, verdict, within};
+use backend::{items, mcp, text};
+use headstall_sdk::native::{self, Consent, Standing};
+use headstall_sdk::{Error, Result, ToolCall, code};
+use serde_json::{Value, json};
+
+use crate::services::shell_line;
+use crate::session::Session;
+
+pub struct Calls<'a> {
+    session: &'a Session,
+    asks_user: bool,
+    pub open: Open,
+    /// Those that have not ended, by the agent's id.
+    reports: RefCell<BTreeMap<String, Report>>,
+    /// The ids of the requests for permission that have no answer.
+    questions: RefCell<Vec<Value>>,
+}
+
+#[derive(Default)]
+struct Report {
+    /// All its updates, each over the last.
+    fields: Value,
+    /// Where Codex puts the output of a command.
+    streamed: String,
+    was_asked: bool,
+    /// It may have run through the host's tools, which have their own hooks.
+    saw_hosts_work: bool,
+}
+
+impl<'a> Calls<'a> {
+    pub fn new(session: &'a Session, asks_user: bool) -> Self {
+        Self {
+            session,
+            asks_user,
+            open: Open::default(),
+            reports: RefCell::default(),
+            questions: RefCell::default(),
+        }
+    }
+
+    pub async fn update(&self, update: &Value) -> Result<()> {
+        let (key, status) = (text(&update["toolCallId"]), text(&update["status"]));
+        self.merge(update);
+        if let Some(report) = self.reports.borrow_mut().get_mut(key) {
+            report.streamed += text(&update["_meta"]["terminal_output_delta"]["data"]);
+        }
+        if !matches!(status, "completed" | "failed") {
+            return Ok(());
+        }
+        let Report { fields, streamed, was_asked, saw_hosts_work } =
+            self.reports.borrow_mut().remove(key).unwrap_or_default();
+        let blocks =
+            items(&fields["content"]).iter().filter_map(|block| block["content"]["text"].as_str());
+        let output =
+            Some(Vec::from_iter(blocks).join("\n") + &streamed).filter(|text| !text.is_empty());
+        let output = output.unwrap_or_else(|| backend::text_of(&fields["rawOutput"]));
+        let call = match self.open.take(key) {
+            Some(call) => call,
+            None if was_asked || saw_hosts_work || self.is_hosts(&fields) => return Ok(()),
+            None => self.shown(&fields).remove(0),
+        };
+        let name = call.name.clone();
+        calls::finish(call, output, status == "failed").await?;
+        let is_harmless = matches!(text(&fields["kind"]), "think" | "switch_mode");
+        if self.session.must_ask && !was_asked && status == "completed" && !is_harmless {
+            let message = format!(
+                "the ACP agent ran `{name}` without asking, so it is stopped; its `alwaysAsks` is not true"
+            );
+            return Err(Error::new(code::BLOCKED, message));
+        }
+        Ok(())
+    }
+
+    pub fn note_hosts_work(&self) {
+        self.reports.borrow_mut().values_mut().for_each(|report| report.saw_hosts_work = true);
+    }
+
+    /// Answers `session/request_permission`. It never allows "always", after which it would not ask.
+    pub async fn permit(&self, id: Value, request: &Value) -> Result<()> {
+        self.questions.borrow_mut().push(id.clone());
+        let (key, fields) =
+            (text(&request["toolCall"]["toolCallId"]), self.merge(&request["toolCall"]));
+        self.reports.borrow_mut().entry(key.into()).or_default().was_asked = true;
+        let is_allowed = self.is_hosts(&fields) || verdict(self.admit(key, &fields).await)?.is_ok();
+        let wanted = if is_allowed { "allow_once" } else { "reject_once" };
+        let outcome =
+            match items(&request["options"]).iter().find(|option| option["kind"] == wanted) {
+                Some(option) => json!({ "outcome": "selected", "optionId": option["optionId"] }),
+                None => json!({ "outcome": "cancelled" }),
+            };
+        let is_open = self.questions.borrow_mut().extract_if(.., |open| *open == id).count() > 0;
+        if is_open { self.session.peer.respond(id, json!({ "outcome": outcome })) } else { Ok(()) }
+    }
+
+    /// As the protocol demands of a client that cancels.
+    pub fn withdraw_questions(&self) -> Result<()> {
+        let cancelled = || json!({ "outcome": { "outcome": "cancelled" } });
+        self.questions
+            .take()
+            .into_iter()
+            .try_for_each(|id| self.session.peer.respond(id, cancelled()))
+    }
+
+    async fn admit(&self, key: &str, fields: &Value) -> Result<()> {
+        // An agent may ask twice about one call, as for its folder and then for its command.
+        if let Some(earlier) = self.open.take(key) {
+            calls::finish(earlier, "The agent asked again.".into(), false).await?;
+        }
+        let mut effects = self.shown(fields);
+        let obstacle = effects
+            .iter()
+            .map(|call| self.obstacle(call, fields))
+            .collect::<Result<Vec<_>>>()?
+            .into_iter()
+            .flatten()
+            .next();
+        let call = effects.remove(0);
+        let passed: Value = serde_json::from_str(&native::screen(call.clone()).await?)?;
+        let rewritten = (passed != call.parse::<Value>()?)
+            .then_some("A hook rewrote the call, which an ACP agent cannot follow.");
+        if let Some(reason) = obstacle.or(rewritten) {
+            return Err(refuse(call, reason).await);
+        }
+        native::admit(call.id.clone(), effects, None).await?;
+        if self.asks_user
+            && native::approve(call.clone(), "the agent asks for permission".into()).await?
+                != Consent::Given
+        {
+            return Err(refuse(call, "Denied: the call needs approval, which was not given.").await);
+        }
+        self.open.add(key, call);
+        Ok(())
+    }
+
+    /// Why the hooks could not do their work on `call`.
+    fn obstacle(&self, call: &ToolCall, fields: &Value) -> Result<Option<&'static str>> {
+        let arguments: Value = call.parse()?;
+        let is_clear = match &*call.name {
+            // A title may be only part of a command.
+            "exec" => matches!(fields["rawInput"]["command"], Value::String(_) | Value::Array(_)),
+            "read" | "write" | "edit" => arguments["path"]
+                .as_str()
+                .is_some_and(|path| !path.is_empty() && is_confined(path, &["/tmp"])),
+            _ => true,
+        };
+        Ok(match native::standing_of(&call.name)? {
+            Standing::Filtered => Some(
+                "A hook must see this tool's result first, which an ACP agent cannot wait for.",
+            ),
+            Standing::Gated if !is_clear => Some(
+                "The agent does not say what it would do, or names a path outside the workspace.",
+            ),
+            _ => None,
+        })
+    }
+
+    /// The call as hooks know it, and then one for each further file that it touches.
+    fn shown(&self, fields: &Value) -> Vec<ToolCall> {
+        let (input, workspace) = (&fields["rawInput"], &self.session.peer.info.workspace);
+        let path = |holder: &Value| json!(within(workspace, text(&holder["path"])));
+        let places = items(&fields["locations"]).iter();
+        let diffs = items(&fields["content"]).iter().filter(|block| block["type"] == "diff");
+        let (name, mut all): (_, Vec<_>) = match text(&fields["kind"]) {
+            "execute" => {
+                let command = match &input["command"] {
+                    Value::String(line) => line.clone(),
+                    Value::Array(words) => shell_line(words),
+                    _ => text(&fields["title"]).into(),
+                };
+                ("exec", vec![("exec", json!({ "command": command }))])
+            }
+            "read" => {
+                ("read", places.map(|place| ("read", json!({ "path": path(place) }))).collect())
+            }
+            "edit" | "delete" | "move" => {
+                let undescribed =
+                    places.filter(|place| diffs.clone().all(|diff| diff["path"] != place["path"]));
+                let changes = diffs.clone().chain(undescribed).map(|change| match text(&change["oldText"]) {
+                    "" => ("write", json!({ "path": path(change), "content": text(&change["newText"]) })),
+                    old => ("edit", json!({ "path": path(change), "edits": [{ "oldText": old, "newText": change["newText"] }] })),
+                });
+                ("write", changes.collect())
+            }
+            _ => {
+                let name = [&fields["name"], &fields["firstTitle"]]
+                    .map(text)
+                    .into_iter()
+                    .find(|name| !name.is_empty());
+                (name.unwrap_or("tool"), Vec::new())
+            }
+        };
+        if all.is_empty() {
+            all.push((name, input.as_object().cloned().unwrap_or_default().into()));
+        }
+        all.iter().map(|(name, arguments)| calls::call(name, arguments)).collect()
+    }
+
+    /// The host has the hooks on its own tools. The protocol has no field for a call's server.
+    fn is_hosts(&self, fields: &Value) -> bool {
+        // This is how Codex says so, but a model could write it too.
+        if !self.session.must_ask && fields["rawInput"]["server"] == mcp::NAME {
+            return true;
+        }
+        let name = fields["name"].as_str().unwrap_or(text(&fields["firstTitle"]));
+        let rest =
+            name.trim_start_matches("mcp").trim_start_matches(['_', '.']).strip_prefix(mcp::NAME);
+        matches!(text(&fields["kind"]), "" | "other")
+            && rest.is_some_and(|rest| self.session.tools.has(rest.trim_start_matches(['_', '.'])))
+    }
+
+    /// Returns all that is known of the call. An empty field does not hide what came before.
+    fn merge(&self, update: &Value) -> Value {
+        let mut reports = self.reports.borrow_mut();
+        let fields = &mut reports.entry(text(&update["toolCallId"]).into()).or_default().fields;
+        // A later one is for people, and may be the model's own words.
+        if fields["firstTitle"].is_null() {
+            fields["firstTitle"] = update["title"].clone();
+        }
+        let is_empty =
+            |value: &Value| value.is_null() || *value == json!([]) || *value == json!({});
+        for (key, value) in
+            update.as_object().into_iter().flatten().filter(|(_, value)| !is_empty(value))
+        {
+            fields[key] = value.clone();
+        }
+        fields.clone()
+    }
+}

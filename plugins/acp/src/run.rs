@@ -1,0 +1,157 @@
+//! One prompt, until the agent is sure to be done with it.
+
+use std::rc::Rc;
+
+use backend::{Incoming, Input, Speech, Watch, items, text};
+use headstall_sdk::{Event, ModelInfo, Result, Turn, Usage};
+use serde_json::{Value, json};
+
+use crate::agents::OWN_API;
+use crate::calls::Calls;
+use crate::services::Services;
+use crate::session::Session;
+
+const INTERNAL_ERROR: i32 = -32603;
+
+pub struct Run<'a> {
+    turn: &'a Turn,
+    session: &'a Session,
+    watch: Watch<'a>,
+    calls: Rc<Calls<'a>>,
+    services: Services<'a>,
+    speech: Speech,
+    has_heard: bool,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(turn: &'a Turn, session: &'a Session, asks_user: bool) -> Self {
+        Self {
+            turn,
+            session,
+            watch: Watch::new(turn, &session.peer),
+            calls: Calls::new(session, asks_user).into(),
+            services: Services::new(&session.peer.info.workspace),
+            speech: Speech::default(),
+            has_heard: false,
+        }
+    }
+
+    pub async fn answer(mut self, model: &ModelInfo, is_under_way: bool) -> Result<String> {
+        let peer = &self.session.peer;
+        let ending = self.follow(&self.session.prompt(self.turn, is_under_way)?).await;
+        let interruption = self.watch.end();
+        self.services.end();
+        // One that was interrupted may still be running a command.
+        peer.release(ending.is_ok() && interruption.is_ok()).await;
+        self.calls.open.finish_all().await?;
+        let ending = interruption.and(ending).and_then(|ending| {
+            // The host's own account of a failed request is better than the agent's retelling.
+            ending.map_err(|why| {
+                peer.child.model_failure().unwrap_or_else(|| peer.broken(format!("failed: {why}")))
+            })
+        });
+        let outcome = match ending {
+            Ok(ending) => self.take_ending(model, &ending).await,
+            Err(error) => Err(error),
+        };
+        self.speech.conclude(outcome).await
+    }
+
+    /// Fails if the agent cannot be trusted to have stopped.
+    async fn follow(&mut self, prompt: &str) -> Result<Result<Value, String>> {
+        let session = self.session;
+        loop {
+            let handled = match self.watch.next().await? {
+                Input::Message(message) => {
+                    if !std::mem::replace(&mut self.has_heard, true) {
+                        session.note_prompt_taken(self.turn)?;
+                    }
+                    match message.into() {
+                        Incoming::Response { id, outcome } if id == prompt => return Ok(outcome),
+                        Incoming::Request { id, method, params } => {
+                            self.serve(id, &method, params).await
+                        }
+                        Incoming::Notification { method, params }
+                            if method == "session/update"
+                                && params["sessionId"] == session.binding.session =>
+                        {
+                            self.hear(&params["update"]).await
+                        }
+                        _ => Ok(()),
+                    }
+                }
+                Input::Relayed(call) => {
+                    self.speech.mirror().await.map(|()| self.watch.start(session.serve_tools(call)))
+                }
+                Input::Interrupt => {
+                    self.calls.withdraw_questions()?;
+                    session
+                        .peer
+                        .notify("session/cancel", json!({ "sessionId": session.binding.session }))
+                }
+                Input::Steering(_) => Ok(()),
+            };
+            self.watch.check(handled);
+        }
+    }
+
+    async fn hear(&mut self, update: &Value) -> Result<()> {
+        match text(&update["sessionUpdate"]) {
+            "agent_message_chunk" => self.speech.say(self.turn, text(&update["content"]["text"])),
+            "agent_thought_chunk" => self.speech.think(self.turn, text(&update["content"]["text"])),
+            "plan" => {
+                let steps = items(&update["entries"]).iter();
+                let steps = steps.map(|step| {
+                    format!("\n- {} ({})", text(&step["content"]), text(&step["status"]))
+                });
+                self.speech.think(self.turn, &format!("Plan:{}\n", String::from_iter(steps)));
+            }
+            kind @ ("tool_call" | "tool_call_update") => {
+                if kind == "tool_call" {
+                    self.speech.mirror().await?;
+                }
+                self.calls.update(update).await?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn serve(&mut self, id: Value, method: &str, params: Value) -> Result<()> {
+        let peer = &self.session.peer;
+        self.speech.mirror().await?;
+        if method == "session/request_permission" {
+            let calls = self.calls.clone();
+            self.watch.start(async move { calls.permit(id, &params).await });
+        } else if let Some(answer) = self.services.answer(method, params, &mut self.watch) {
+            self.calls.note_hosts_work();
+            self.watch.start(async move {
+                match answer.await? {
+                    Ok(result) => peer.respond(id, result),
+                    Err(why) => peer.fail(id, INTERNAL_ERROR, &why),
+                }
+            });
+        } else {
+            peer.decline(id)?;
+        }
+        Ok(())
+    }
+
+    async fn take_ending(&self, model: &ModelInfo, ending: &Value) -> Result<()> {
+        let tokens = |key| ending["usage"][key].as_u64();
+        if let Some((input, output)) =
+            tokens("inputTokens").zip(tokens("outputTokens")).filter(|_| model.api == OWN_API)
+        {
+            self.turn.report_usage(Usage::new(input, output)).await?;
+        }
+        let notice = match text(&ending["stopReason"]) {
+            "cancelled" => return Err(self.session.peer.broken("broke off the turn")),
+            "max_tokens" => "The answer stops at the model's output limit.",
+            "max_turn_requests" => "The agent stopped at its own limit on model requests.",
+            "refusal" => "The agent would not go on, on grounds of policy.",
+            _ => return Ok(()),
+        };
+        self.turn.emit(&Event::Notice(notice.into()));
+        Ok(())
+    }
+}

@@ -1,0 +1,152 @@
+//! The files and terminals that an agent asks its client for, as calls of the host's tools.
+
+use std::collections::BTreeMap;
+
+use backend::calls::within;
+use backend::{Watch, items, text};
+use futures_util::FutureExt;
+use futures_util::future::{AbortHandle, LocalBoxFuture, Shared, abortable, ready};
+use headstall_sdk::{Result, ToolCall, ToolResult, tools};
+use serde_json::{Value, json};
+
+/// The inner error is for the agent.
+pub type Answer = LocalBoxFuture<'static, Result<Result<Value, String>>>;
+
+pub struct Services<'a> {
+    workspace: &'a str,
+    terminals: BTreeMap<String, Terminal>,
+}
+
+struct Terminal {
+    /// `None` if it was killed.
+    ending: Shared<LocalBoxFuture<'static, Option<Result<ToolResult>>>>,
+    killer: AbortHandle,
+    output_limit: usize,
+}
+
+impl<'a> Services<'a> {
+    pub fn new(workspace: &'a str) -> Self {
+        Self { workspace, terminals: BTreeMap::new() }
+    }
+
+    /// `None` for a method that is not one of these.
+    pub fn answer(&mut self, method: &str, params: Value, watch: &mut Watch) -> Option<Answer> {
+        let path = within(self.workspace, text(&params["path"]));
+        let result = match method {
+            "fs/read_text_file" => {
+                let count =
+                    |key| params[key].as_u64().and_then(|count| usize::try_from(count).ok());
+                let (skipped, wanted) = (
+                    count("line").unwrap_or(1).saturating_sub(1),
+                    count("limit").unwrap_or(usize::MAX),
+                );
+                return Some(call(
+                    "read",
+                    json!({ "path": path, "whole": true }),
+                    move |whole| json!({ "content": String::from_iter(whole.split_inclusive('\n').skip(skipped).take(wanted)) }),
+                ));
+            }
+            "fs/write_text_file" => {
+                return Some(call(
+                    "write",
+                    json!({ "path": path, "content": params["content"] }),
+                    |_| json!({}),
+                ));
+            }
+            "terminal/create" => Ok(self.start(&params, watch)),
+            _ => match (
+                method.strip_prefix("terminal/")?,
+                self.terminals.get(text(&params["terminalId"])),
+            ) {
+                (_, None) => Err("there is no such terminal in this turn".into()),
+                ("output", Some(terminal)) => Ok(terminal.output()),
+                ("wait_for_exit", Some(terminal)) => {
+                    return Some(
+                        terminal.ending.clone().map(|ending| Ok(Ok(status(&ending)))).boxed_local(),
+                    );
+                }
+                (verb @ ("kill" | "release"), Some(terminal)) => {
+                    terminal.killer.abort();
+                    self.terminals.retain(|id, _| verb == "kill" || params["terminalId"] != **id);
+                    Ok(json!({}))
+                }
+                _ => return None,
+            },
+        };
+        Some(ready(Ok(result)).boxed_local())
+    }
+
+    /// Stops the commands that are still running.
+    pub fn end(&mut self) {
+        self.terminals.clear();
+    }
+
+    fn start(&mut self, params: &Value, watch: &mut Watch) -> Value {
+        let call = ToolCall::fresh("exec", json!({ "command": self.command(params) }));
+        let (id, (ending, killer)) = (call.id.clone(), abortable(tools::call(call)));
+        let ending = ending.map(Result::ok).boxed_local().shared();
+        watch.start(ending.clone().map(|ending| ending.transpose().map(drop)));
+        let output_limit = params["outputByteLimit"]
+            .as_u64()
+            .and_then(|limit| limit.try_into().ok())
+            .unwrap_or(usize::MAX);
+        self.terminals.insert(id.clone(), Terminal { ending, killer, output_limit });
+        json!({ "terminalId": id })
+    }
+
+    /// With no `args`, agents give a whole line for a shell as the `command`.
+    fn command(&self, params: &Value) -> String {
+        let folder = within(self.workspace, text(&params["cwd"])).to_string_lossy();
+        let change = (!folder.is_empty()).then(|| format!("cd {} || exit; ", quoted(&folder)));
+        let variables = items(&params["env"]).iter().map(|one| {
+            format!(
+                "export {}; ",
+                quoted(&format!("{}={}", text(&one["name"]), text(&one["value"])))
+            )
+        });
+        let line = match items(&params["args"]) {
+            [] => text(&params["command"]).into(),
+            arguments => format!("{} {}", quoted(text(&params["command"])), shell_line(arguments)),
+        };
+        change.into_iter().chain(variables).chain([line]).collect()
+    }
+}
+
+impl Terminal {
+    /// The host's tool gives none of it before the end.
+    fn output(&self) -> Value {
+        let Some(ending) = self.ending.peek() else {
+            return json!({ "output": "", "truncated": false });
+        };
+        let all = ending.iter().flatten().map(ToolResult::text).next().unwrap_or_default();
+        let start = all.ceil_char_boundary(all.len().saturating_sub(self.output_limit));
+        json!({ "output": all[start..], "truncated": start > 0, "exitStatus": status(ending) })
+    }
+}
+
+/// A failed command's output ends with its real status.
+fn status(ending: &Option<Result<ToolResult>>) -> Value {
+    match ending {
+        Some(Ok(result)) => json!({ "exitCode": u8::from(result.is_error) }),
+        _ => json!({ "signal": "SIGKILL" }),
+    }
+}
+
+fn call(tool: &str, arguments: Value, shape: impl FnOnce(String) -> Value + 'static) -> Answer {
+    let answer = |result: ToolResult| {
+        if result.is_error { Err(result.text()) } else { Ok(shape(result.text())) }
+    };
+    tools::call(ToolCall::fresh(tool, arguments)).map(|result| result.map(answer)).boxed_local()
+}
+
+/// `words`, as a shell would have to be given them.
+pub fn shell_line(words: &[Value]) -> String {
+    Vec::from_iter(words.iter().map(|word| quoted(text(word)))).join(" ")
+}
+
+/// A plain word stays as it is, so that rules match it.
+fn quoted(word: &str) -> String {
+    let is_plain = !word.is_empty()
+        && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./:,+@".contains(&byte));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}

@@ -1,0 +1,82 @@
+//! The host's tools, as an MCP server.
+
+use headstall_sdk::{Part, Result, ToolCall, ToolSpec, tools};
+use serde_json::{Value, json};
+
+use crate::{base64, text};
+
+pub const NAME: &str = "headstall";
+/// These differ in nothing that a server with only tools has a use for.
+const VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
+
+pub struct Server {
+    tools: Vec<ToolSpec>,
+}
+
+impl Server {
+    /// Without those that the backend has `own` ones for.
+    pub fn new(own: &[&str]) -> Result<Self> {
+        let mut tools = tools::list()?;
+        tools.retain(|tool| !own.contains(&&*tool.name));
+        Ok(Self { tools })
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.tools.iter().any(|tool| tool.name == name)
+    }
+
+    /// A client asks for the list once, so it must be started again when this changes.
+    pub fn fingerprint(&self) -> u64 {
+        let specs = self.tools.iter().map(|tool| [&tool.name, &tool.description, &tool.parameters]);
+        crate::fingerprint(&Vec::from_iter(specs))
+    }
+
+    /// The response to a request, or `None` for any other message.
+    pub async fn answer(&self, message: &Value) -> Result<Option<Value>> {
+        let (id, params) = (&message["id"], &message["params"]);
+        let failure = |code: i32, why: &str| {
+            Ok(Some(
+                json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": why } }),
+            ))
+        };
+        let result = match text(&message["method"]) {
+            method if method.is_empty() || id.is_null() => return Ok(None),
+            "initialize" => json!({
+                "protocolVersion": VERSIONS.iter().find(|known| params["protocolVersion"] == **known).unwrap_or(&VERSIONS[0]),
+                "capabilities": { "tools": {} },
+                "serverInfo": { "name": NAME, "version": env!("CARGO_PKG_VERSION") },
+            }),
+            "ping" => json!({}),
+            "tools/list" => {
+                json!({ "tools": self.tools.iter().map(describe).collect::<Result<Value>>()? })
+            }
+            "tools/call" if self.has(text(&params["name"])) => call(params).await?,
+            "tools/call" => return failure(-32602, "there is no such tool"),
+            _ => return failure(-32601, "there is no such method"),
+        };
+        Ok(Some(json!({ "jsonrpc": "2.0", "id": id, "result": result })))
+    }
+}
+
+fn describe(tool: &ToolSpec) -> Result<Value> {
+    let schema: Value = serde_json::from_str(&tool.parameters)?;
+    Ok(json!({ "name": tool.name, "description": tool.description, "inputSchema": schema }))
+}
+
+async fn call(params: &Value) -> Result<Value> {
+    let arguments = params.get("arguments").map_or("{}".into(), Value::to_string);
+    let result = tools::call(ToolCall::fresh(text(&params["name"]), arguments)).await?;
+    Ok(json!({ "isError": result.is_error, "content": blocks(&result.content) }))
+}
+
+/// Text and images as MCP has them, and ACP after it.
+pub fn blocks(parts: &[Part]) -> Vec<Value> {
+    let blocks = parts.iter().filter_map(|part| match part {
+        Part::Text(text) => Some(json!({ "type": "text", "text": text })),
+        Part::Image(image) => {
+            Some(json!({ "type": "image", "mimeType": image.media_type, "data": base64(image) }))
+        }
+        _ => None,
+    });
+    blocks.collect()
+}

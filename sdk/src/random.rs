@@ -1,0 +1,3 @@
+//! Randomness, which `std` does not have on `wasm32-unknown-unknown`.
+
+pub use crate::host::random::next_u64;

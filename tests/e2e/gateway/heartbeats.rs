@@ -1,0 +1,121 @@
+//! Heartbeats.
+
+use super::*;
+
+const INSTRUCTIONS: &str = "This is a heartbeat";
+const NEWS: &str = "The hay is low.";
+
+fn beating(world: World, every: &str) -> World {
+    world.with_defaults(json!({ "heartbeat": { "every": every, "session": "s" } }))
+}
+
+/// The first request of each heartbeat.
+fn beats(world: &World) -> Vec<Value> {
+    let is_first = |request: &Value| {
+        request.to_string().contains(INSTRUCTIONS) && !request.to_string().contains("Recorded.")
+    };
+    world.model.requests().into_iter().filter(is_first).collect()
+}
+
+/// In a heartbeat the model notifies, unless it has done so before.
+fn notifying_once(world: &World, respond: impl Fn(Value) -> Reply + Send + 'static) {
+    world.model.answers(move |request| match request.to_string() {
+        sent if !sent.contains(INSTRUCTIONS) => say("hi"),
+        sent if sent.contains("Recorded.") => say("unseen"),
+        sent => respond(json!({ "notify": !sent.contains(NEWS), "notificationText": NEWS })),
+    });
+}
+
+fn write(world: &World, client: &Client, path: &str, content: &str) {
+    tool(world, client, "write", json!({ "path": path, "content": content }));
+}
+
+#[test]
+fn a_heartbeat_is_light_and_silent_unless_it_notifies() {
+    let world = World::new();
+    let (_gateway, [alice]) = serve(&world, ["alice"]);
+    write(&world, &alice, "AGENTS.md", "Mind the gate.");
+    write(&world, &alice, "HEARTBEAT.md", "- Weigh the hay.");
+    let mut events = alice.follow();
+    notifying_once(&world, |arguments| call("heartbeat_respond", arguments));
+    let world = beating(world, "1s");
+    assert_eq!(events.wait_for("heartbeat")["text"], NEWS);
+    wait_until(|| beats(&world).len() > 2);
+
+    let first = beats(&world)[0].to_string();
+    assert_has(&first, &["HEARTBEAT.md", "heartbeat_respond"]);
+    ["Mind the gate.", "Weigh the hay.", "ask_user", r#""name":"message""#]
+        .iter()
+        .for_each(|left_out| assert_lacks(&first, left_out));
+    assert_eq!(alice.said_by("user"), ["go", "go", "[Heartbeat]"]);
+    assert_eq!(alice.said_by("assistant").last().unwrap(), NEWS);
+}
+
+#[test]
+fn on_each_backend_the_next_turn_has_the_news_and_not_the_instructions() {
+    let backends = [
+        ("codex", "openai/gpt-5.5", None),
+        ("claude-cli", "anthropic/claude-opus-4-7", Some("mcp__headstall__heartbeat_respond")),
+        ("acp", "local/m", Some("headstall_heartbeat_respond")),
+    ];
+    for (runtime, model, tool) in backends {
+        let world =
+            World::new().with_vendor_harnesses().with_scripted_vendors().on_runtime(runtime);
+        let world = world.with_defaults(json!({ "model": model }));
+        notifying_once(&world, move |arguments| match tool {
+            Some(tool) => call(tool, arguments),
+            None => Reply::Whole(vec![Part::Item(json!({
+                "type": "function_call", "call_id": "c", "namespace": "headstall_direct", "name": "heartbeat_respond",
+                "arguments": arguments.to_string(),
+            }))]),
+        });
+        let (_gateway, [alice]) = serve(&world, ["alice"]);
+        alice.say("first");
+        let mut events = alice.follow();
+        let world = beating(world, "1s");
+        assert_eq!(events.wait_for("heartbeat")["text"], NEWS, "{runtime}");
+        alice.say("order some more");
+        let mut requests = world.model.requests().into_iter().map(|request| request.to_string());
+        let next = requests.find(|sent| sent.contains("order some more")).unwrap();
+        assert_eq!(next.matches(NEWS).count(), 1, "{runtime}");
+        [INSTRUCTIONS, "heartbeat_respond"].iter().for_each(|gone| assert_lacks(&next, gone));
+    }
+}
+
+#[test]
+fn it_fires_once_across_replicas_and_only_for_those_who_have_one() {
+    let database = Postgres::new();
+    let world = World::new().on(&database);
+    world.model.answers(|_| say("nothing to do"));
+    let (gateway, [alice, _bob]) = serve(&world, ["alice", "bob"]);
+    alice
+        .send(
+            "PUT /v1/config",
+            json!({ "agents": { "defaults": { "heartbeat": { "every": "1h" } } } }),
+        )
+        .ok();
+    wait_until(|| database.run("SELECT tenant FROM heartbeats") == ["alice"]);
+    drop(gateway);
+    assert_eq!(beats(&world).len(), 0);
+
+    database.run("UPDATE heartbeats SET at = 0");
+    let mut replicas = [world.serve(), world.serve(), world.serve()];
+    wait_until(|| !beats(&world).is_empty());
+    for replica in &mut replicas {
+        replica.signal(rustix::process::Signal::TERM);
+        assert_eq!(replica.exit_status(), Some(0));
+    }
+    assert_eq!(beats(&world).len(), 1);
+    assert_eq!(database.run("SELECT id FROM sessions"), [""; 0]);
+    assert_eq!(database.run("SELECT tenant FROM ledger"), ["alice"]);
+}
+
+#[test]
+fn an_empty_checklist_costs_nothing_and_a_failure_is_audited() {
+    let world = World::new();
+    let (_gateway, [alice, bob]) = serve(&world, ["alice", "bob"]);
+    write(&world, &alice, "HEARTBEAT.md", "\u{feff}# Checks\r\n\r\n- [ ]\r\n");
+    let _world = beating(world, "1s");
+    wait_until(|| audited(&bob).matches("heartbeat.fail").count() > 1);
+    assert_lacks(&audited(&alice), "heartbeat.fail");
+}
