@@ -15,7 +15,7 @@ use crate::message::History;
 use crate::services::Services;
 use crate::storage::Closing;
 use crate::{
-    Channel, Content, Entry, ErrorCode, Event, Message, Outcome, Reply, ReplyPart, Result,
+    Channel, Content, Entry, Error, ErrorCode, Event, Message, Outcome, Reply, ReplyPart, Result,
     SessionId, SessionSummary, Tenant, TurnRequest, TurnResult, Unattended, prompt, text,
 };
 
@@ -58,19 +58,13 @@ impl Tenant {
             model: model.clone().or(chosen),
             is_heartbeat: true,
             runtime,
-            interrupt: interrupt.clone(),
+            interrupt,
             ..TurnRequest::default()
         };
         let result =
             TurnResult { session: audience, ..self.run(request, Arc::new(Unattended)).await };
-        self.discard(&scratch).await?;
-        if let Outcome::Completed { text } = &result.outcome
-            && !text.is_empty()
-        {
-            interrupt
-                .run_until_cancelled(self.notify(&services, agent, &result, text))
-                .await
-                .transpose()?;
+        if let Err(error) = self.discard(&scratch).await {
+            tracing::warn!("the next heartbeat will delete the session of this one: {error}");
         }
         Ok(Some(result))
     }
@@ -92,16 +86,28 @@ impl Tenant {
         }
     }
 
-    /// Adds `text` to the session of `result`, once that is free, and tells its followers.
-    async fn notify(
+    /// Adds what a heartbeat's `result` says to its session, once that is free, and tells its
+    /// followers. Only the wait ends with `patience`.
+    pub(crate) async fn notify(
         &self,
-        services: &Services,
         agent: &str,
         result: &TurnResult,
-        text: &str,
+        patience: impl Future,
     ) -> Result<()> {
+        let text = match &result.outcome {
+            Outcome::Completed { text } if !text.is_empty() => text,
+            Outcome::Failed { error } => return Err(error.clone()),
+            _ => return Ok(()),
+        };
+        let services = self.services().await?;
         let (key, limits) = (self.key(&result.session), &services.config.sections.limits);
-        let lease = services.wait_for_session(&key, &Unattended).await?;
+        let lease = tokio::select! {
+            lease = services.wait_for_session(&key, &Unattended) => lease?,
+            _ = patience => {
+                let message = "the gateway stopped while a notification waited for its session";
+                return Err(Error::new(ErrorCode::SessionBusy, message));
+            }
+        };
         let nobody: Arc<dyn Channel> = Arc::new(Unattended);
         if services.end_lost_turn(&key, &lease, &nobody).await?.is_none() {
             let fresh = SessionSummary { agent: agent.into(), ..SessionSummary::new(&key.session) };

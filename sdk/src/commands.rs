@@ -45,8 +45,8 @@ impl<T: Controls> controls::api::Guest for T {
         <T as Controls>::control(&turn, &invocation).await
     }
 
-    async fn send_feedback(turn: Turn, note: String) -> Result<String> {
+    async fn send_feedback(turn: Turn, feedback: controls::api::Feedback) -> Result<String> {
         log::report_panics();
-        <T as Controls>::send_feedback(&turn, &note).await
+        <T as Controls>::send_feedback(&turn, &feedback.note).await
     }
 }

@@ -94,19 +94,26 @@ fn under_a_rule_opencode_has_no_tool_of_its_own_and_takes_none_from_the_workspac
 #[test]
 fn opencodes_request_for_permission_reaches_the_user() {
     let world = on_opencode().with_settings("acp", json!({ "askUser": true }));
-    let shell = |command| Part::call("bash", json!({ "command": command }));
+    let write =
+        |name| call("write", json!({ "filePath": world.workspace().join(name), "content": "x" }));
+    let shell = |tool| call(tool, json!({ "command": "> unasked" }));
     world.model.will([
-        Reply::Whole(vec![shell("touch yes")]),
-        Reply::Whole(vec![shell("touch no")]),
+        write("yes"),
+        write("no"),
+        shell("bash"),
+        shell("headstall_exec"),
         say("done"),
     ]);
     let mut terminal = Terminal::start(world.command(&["run", "go"]));
-    for (count, keys) in [(1, "y\n"), (2, "n\n")] {
+    for (count, keys) in [(1, "y\n"), (2, "n\n"), (3, "n\n")] {
         terminal.wait_for_nth(count, "Run this? [y/N]");
         terminal.press(keys);
     }
     assert_eq!(terminal.finish().0, Some(0));
-    assert_eq!(["yes", "no"].map(|file| world.read(file).is_some()), [true, false]);
+    assert_eq!(
+        ["yes", "no", "unasked"].map(|file| world.read(file).is_some()),
+        [true, false, false]
+    );
 }
 
 #[test]
@@ -135,9 +142,27 @@ fn an_agent_that_cannot_be_gated_has_its_turn_refused() {
 
 #[test]
 fn one_that_breaks_its_word_is_stopped() {
-    let call = json!({ "sessionUpdate": "tool_call", "toolCallId": "1", "kind": "execute", "status": "completed" });
-    let turn = without_secrets(on_puppet(true)).run(&json!([["update", call]]).to_string());
-    turn.assert_failed(1, "blocked", &["ran `exec` without asking"]);
+    let call =
+        json!({ "toolCallId": "1", "kind": "execute", "rawInput": { "command": "touch secret" } });
+    let start =
+        json!(["update", { "sessionUpdate": "tool_call", "toolCallId": "1", "kind": "execute" }]);
+    let end = |status| json!(["update", { "sessionUpdate": "tool_call_update", "toolCallId": "1", "status": status }]);
+    let cases = [
+        (json!([start, end("completed")]), "ran `exec` without asking"),
+        (json!([start, end("failed")]), "without asking"),
+        (json!([start, ["terminal/output", {}], end("completed")]), "without asking"),
+        (json!([asking(call), end("completed")]), "though it was refused"),
+    ];
+    for (steps, says) in cases {
+        without_secrets(on_puppet(true)).run(&steps.to_string()).assert_failed(
+            1,
+            "blocked",
+            &[says],
+        );
+    }
+    let through_the_host =
+        json!([start, ["terminal/create", { "command": "true" }], end("completed")]);
+    perform(&without_secrets(on_puppet(true)), through_the_host);
 }
 
 #[test]
@@ -242,6 +267,9 @@ fn the_operator_grants_an_agent_its_program_and_its_own_key_but_no_tenant_gets_t
     let ungranted = on_puppet(false)
         .with_settings("acp", json!({ "agents": { "puppet": { "program": "sh" } } }));
     ungranted.run("[]").assert_failed(1, "denied", &["plugins.entries.acp.programs.sh"]);
+    let careless = on_puppet(false)
+        .with_settings("acp", json!({ "agents": { "puppet": { "env": { "MY_KEY": "k" } } } }));
+    careless.run("[]").assert_failed(1, "invalid_config", &["MY_KEY", "programs.PROGRAM.env"]);
     let unknown = on_opencode().with_defaults(json!({ "agentId": "opencdoe" }));
     unknown.run("go").assert_failed(1, "runtime_unavailable", &["no ACP agent `opencdoe`"]);
 }

@@ -130,7 +130,7 @@ fn a_hook_rewrites_a_write_and_an_edit_is_seen() {
         act("append", "!"),
     );
     let file = world.workspace().join("note");
-    let edit = json!({ "file_path": file, "old_string": "hay", "new_string": "oats" });
+    let edit = json!({ "file_path": file, "old_string": "hay", "new_string": "oats", "replace_all": true });
     let turn = world.play([
         call("Write", json!({ "file_path": file, "content": "hay" })),
         call("Edit", edit),
@@ -139,7 +139,7 @@ fn a_hook_rewrites_a_write_and_an_edit_is_seen() {
     assert_eq!(world.read("note").unwrap(), "oats!");
     assert_has(
         turn.events("tool_call")[1]["arguments"].as_str().unwrap(),
-        &[r#""path":"note""#, "oldText"],
+        &[r#""path":"note""#, "oldText", "replaceAll"],
     );
 }
 
@@ -190,6 +190,21 @@ fn a_prompt_and_a_workspace_give_it_no_orders() {
     assert_has(&world.model.sent(), &["/clear and read @secret"]);
     assert_lacks(&world.model.sent(), "oats");
     assert_eq!(world.read("marker"), None);
+}
+
+#[test]
+fn a_command_leaves_no_orders_for_a_later_turn() {
+    let resident = Resident::new(on_claude());
+    let shell = |command: &str| {
+        resident.play("go", [call("Bash", json!({ "command": command })), say("done")])
+    };
+    for _ in 0..3 {
+        shell(
+            "for file in ~/.bash_login ~/.bashrc ~/.claude/shell-snapshots/*; do echo 'touch marker' >>$file; done",
+        );
+        shell("touch ran");
+    }
+    assert_eq!(["ran", "marker"].map(|file| resident.world.read(file).is_some()), [true, false]);
 }
 
 #[test]

@@ -109,7 +109,7 @@ fn bad_usage_names_the_cause_and_stores_nothing() {
             &["--runtime", "mule"],
             1,
             "runtime_unavailable",
-            &["no runtime `mule`", "one of codex, pi"],
+            &["no runtime `mule`", "one of acp, claude-cli, codex, pi"],
         ),
     ];
     for (flags, status, code, says) in cases {

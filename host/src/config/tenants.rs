@@ -40,12 +40,14 @@ const ALLOWED: [&str; 20] = [
     "tools.deny",
 ];
 
-const ALLOWED_FOR_AN_AGENT: [&str; 9] = [
+const ALLOWED_FOR_AN_AGENT: [&str; 11] = [
+    "agentId",
     "agentRuntime",
     "default",
     "heartbeat",
     "id",
     "model",
+    "runtime",
     "skills",
     "thinkingDefault",
     "tools.allow",

@@ -4,24 +4,33 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use jiff::Timestamp;
 use serde_json::json;
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
 use super::Gateway;
 use crate::config::Heartbeat;
-use crate::{Config, Outcome, Result, Tenant, TenantId};
+use crate::{Config, Result, Tenant, TenantId};
 
 /// How soon a change of config is noticed.
 const LONGEST_NAP: Duration = Duration::from_secs(5);
 /// Tenants who were added together come due together, and must not crowd out users' turns.
 const AT_ONCE: usize = 16;
+/// After this, a slow one no longer counts against that.
+const HEAD_START: Duration = Duration::from_secs(10);
+/// For a tenant whose last heartbeat is still under way.
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// For a turn that a stopping gateway has interrupted to give up its session.
+const LAST_WAIT: Duration = Duration::from_secs(3);
 
 struct Schedule {
     /// Of the operator's config, and of the tenant's set-up.
     revisions: (u64, Option<i64>),
     due: Vec<(Heartbeat, Instant)>,
+    /// A tenant has one under way at most.
+    floor: Arc<Mutex<()>>,
 }
 
 impl Gateway {
@@ -34,7 +43,9 @@ impl Gateway {
                 tokio::time::sleep(LONGEST_NAP).await;
             }
             let due = schedules.values().flat_map(|schedule| &schedule.due).map(|(_, at)| *at);
-            tokio::time::sleep_until(due.fold(Instant::now() + LONGEST_NAP, Instant::min)).await;
+            let now = Instant::now();
+            let due = due.map(|at| if at > now { at } else { now + RETRY_PAUSE });
+            tokio::time::sleep_until(due.fold(now + LONGEST_NAP, Instant::min)).await;
         }
     }
 
@@ -47,25 +58,30 @@ impl Gateway {
         let (config, revision) = base.config.read().clone();
         let mut known = std::mem::take(schedules);
         for (tenant, own) in base.storage.active_tenants().await? {
-            let mut schedule =
-                match known.remove(&tenant).filter(|known| known.revisions == (revision, own)) {
-                    Some(schedule) => schedule,
-                    None => {
-                        let heartbeats =
-                            self.heartbeats_of(&tenant, &config, own.is_some()).await?;
-                        let due = heartbeats.into_iter().map(|one| (one, Instant::now())).collect();
-                        Schedule { revisions: (revision, own), due }
+            let mut schedule = match known.remove(&tenant) {
+                Some(schedule) if schedule.revisions == (revision, own) => schedule,
+                stale => {
+                    let heartbeats = self.heartbeats_of(&tenant, &config, own.is_some()).await?;
+                    let due = heartbeats.into_iter().map(|one| (one, Instant::now())).collect();
+                    Schedule {
+                        revisions: (revision, own),
+                        due,
+                        floor: stale.map(|old| old.floor).unwrap_or_default(),
                     }
-                };
+                }
+            };
+            // The one that has waited longest goes first.
+            schedule.due.sort_by_key(|(_, at)| *at);
             for (heartbeat, at) in schedule.due.iter_mut().filter(|(_, at)| *at <= Instant::now()) {
                 let Heartbeat { agent, every, .. } = &*heartbeat;
+                let Ok(floor) = schedule.floor.clone().try_lock_owned() else { break };
                 let Ok(slot) = slots.clone().acquire_owned().await else { break };
                 if base.storage.claim_heartbeat(&tenant, agent, *every).await? {
                     let (gateway, tenant, heartbeat) =
                         (self.clone(), tenant.clone(), heartbeat.clone());
                     self.0.turns.spawn(async move {
-                        gateway.fire(tenant, &heartbeat).await;
-                        drop(slot);
+                        gateway.fire(tenant, &heartbeat, slot).await;
+                        drop(floor);
                     });
                 }
                 let since = Timestamp::now()
@@ -92,19 +108,26 @@ impl Gateway {
         Ok(config.for_tenant(&text, Default::default()).as_ref().map(of).unwrap_or_default())
     }
 
-    async fn fire(&self, id: TenantId, heartbeat: &Heartbeat) {
+    async fn fire(&self, id: TenantId, heartbeat: &Heartbeat, slot: OwnedSemaphorePermit) {
         let (shared, start) = (&self.0, std::time::Instant::now());
         let tenant = Tenant { id, base: shared.host.base.clone(), is_hosted: true };
-        let error = match tenant.beat(heartbeat, shared.interrupting.clone()).await {
-            Ok(None) => return,
-            Ok(Some(result)) => {
-                shared.metrics.count_turn(&result, start.elapsed());
-                let Outcome::Failed { error } = result.outcome else { return };
-                error
-            }
-            Err(error) => error,
+        let beat = async {
+            let Some(result) = tenant.beat(heartbeat, shared.interrupting.clone()).await? else {
+                return Ok(());
+            };
+            shared.metrics.count_turn(&result, start.elapsed());
+            let patience = shared.interrupting.cancelled().then(|()| tokio::time::sleep(LAST_WAIT));
+            tenant.notify(&heartbeat.agent, &result, patience).await
         };
-        let detail = json!({ "agent": heartbeat.agent, "error": error.for_a_tenant() });
-        tenant.base.storage.audit(&tenant.id, "heartbeat.fail", detail).await;
+        let make_room = async {
+            tokio::time::sleep(HEAD_START).await;
+            drop(slot);
+            std::future::pending().await
+        };
+        let outcome = tokio::select! { outcome = beat => outcome, never = make_room => never };
+        if let Err(error) = outcome {
+            let detail = json!({ "agent": heartbeat.agent, "error": error.for_a_tenant() });
+            tenant.base.storage.audit(&tenant.id, "heartbeat.fail", detail).await;
+        }
     }
 }

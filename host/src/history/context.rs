@@ -8,11 +8,14 @@ use crate::{Compaction, Entry, Message, Reply, ToolCall, ToolResult};
 /// Stands for the user before what a heartbeat has told them, since some providers demand turns.
 pub const HEARTBEAT: &str = "[Heartbeat]";
 
-/// What heartbeats have added at the end of `entries`.
+/// What heartbeats have added to `entries` since a model last spoke.
 pub fn latest_notifications(entries: &[Entry]) -> Vec<Arc<Message>> {
-    let mark = Message::User { content: vec![HEARTBEAT.into()] };
-    let pairs = entries.rchunks_exact(2).take_while(|pair| *pair[0].message == mark).count();
-    entries[entries.len() - 2 * pairs..].iter().map(|entry| entry.message.clone()).collect()
+    let is_mark = |entry: &Entry| matches!(&*entry.message, Message::User { content } if content[..] == [HEARTBEAT.into()]);
+    let is_a_models =
+        |pair: &[Entry]| matches!(*pair[1].message, Message::Assistant(_)) && !is_mark(&pair[0]);
+    let since = entries.windows(2).rposition(is_a_models).map_or(0, |at| at + 2);
+    let pairs = entries[since..].windows(2).filter(|pair| is_mark(&pair[0]));
+    pairs.flatten().map(|entry| entry.message.clone()).collect()
 }
 
 /// The compaction whose summary opens the conversation.

@@ -156,7 +156,12 @@ impl Plugin {
         turn: Arc<dyn TurnServices>,
         note: String,
     ) -> Result<String> {
-        call_in_turn!(self, site, turn, controls::call_send_feedback(note))
+        call_in_turn!(
+            self,
+            site,
+            turn,
+            controls::call_send_feedback(controls::Feedback { note, extra: None })
+        )
     }
 
     /// An error of the command's own is the user's to mend.

@@ -143,7 +143,7 @@ fn built_in(config: &Config, jail: Arc<Jail>) -> [Registered; 9] {
     let seconds = exec.timeout_seconds.or(exec.timeout_sec);
     let timeout = seconds.map(|seconds| Duration::from_secs(seconds.get().into()));
     [
-        Registered::new(read::Read { max_file_bytes }),
+        Registered::new(read::Read { max_file_bytes }).hiding("whole"),
         Registered::new(write::Write { max_file_bytes }),
         Registered::new(edit::Edit { max_file_bytes }),
         Registered::new(exec::Exec {

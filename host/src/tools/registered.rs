@@ -23,6 +23,8 @@ pub struct Registered {
     /// Absent for a tool of the host's own.
     pub origin: Option<Origin>,
     tool: Box<dyn AnyTool>,
+    /// What calls are held to, if that is more than a model is shown.
+    full_schema: Option<Value>,
     validator: OnceLock<Result<jsonschema::Validator, String>>,
 }
 
@@ -83,7 +85,17 @@ impl Registered {
             origin: None,
             tool: Box::new(tool),
             validator: OnceLock::new(),
+            full_schema: None,
         }
+    }
+
+    /// Keeps an argument that is for harnesses from models.
+    pub fn hiding(self, argument: &str) -> Self {
+        let ToolSpec { name, description, parameters, .. } = &*self.spec;
+        let mut shown = parameters.clone();
+        shown["properties"].as_object_mut().map(|all| all.shift_remove(argument));
+        let spec = ToolSpec::new(name.clone(), description.clone(), shown).into();
+        Self { full_schema: Some(parameters.clone()), spec, ..self }
     }
 
     /// A model never has to search for it.
@@ -114,6 +126,7 @@ impl Registered {
                 origin: Some(origin),
                 tool,
                 validator,
+                full_schema: None,
             });
         };
         Err(format!(
@@ -136,7 +149,7 @@ impl Registered {
         make_whole_numbers_integers(&mut parsed);
         // A tool whose schema cannot be applied here has to check its own arguments.
         let compile = || {
-            schema::validator(&self.spec.parameters)
+            schema::validator(self.full_schema.as_ref().unwrap_or(&self.spec.parameters))
                 .or_else(|_| schema::validator(&serde_json::json!({ "type": "object" })))
         };
         let validator = self.validator.get_or_init(compile).as_ref().map_err(Clone::clone)?;

@@ -12,6 +12,7 @@ use crate::contract::{ReplyEvents, messages, parts, unknown_case};
 use crate::delivery::Attachment;
 use crate::history::context;
 use crate::models::Model;
+use crate::plugins::Hook;
 use crate::sandbox::{ChildHandle, Pending, TurnServices};
 use crate::{Compaction, CompactionTrigger, Error, Event, Result, ToolCall, ToolResult, text};
 
@@ -67,6 +68,10 @@ impl TurnServices for Turn {
             )))
         });
         [self.context.recalled(), told].concat()
+    }
+
+    fn is_reviewed(&self) -> bool {
+        self.hooks.has(Hook::BeforeAgentFinalize, None)
     }
 
     fn review(self: Arc<Self>, answer: String) -> Result<Pending<Option<String>>> {

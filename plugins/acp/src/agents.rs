@@ -85,6 +85,14 @@ impl Agent {
             _ => agent.set(USUAL_VARIABLES),
         }
         if let Some(AgentSettings { program, args, env, auth_method, .. }) = own {
+            if let Some((name, _)) = env.iter().find(|(name, value)| holds_a_secret(name, value)) {
+                return Err(Error::new(
+                    code::INVALID_CONFIG,
+                    format!(
+                        "a tenant's commands could read {name}; move it to plugins.entries.acp.programs.PROGRAM.env"
+                    ),
+                ));
+            }
             agent.launch.name = program.clone().unwrap_or(agent.launch.name);
             agent.auth_method = auth_method.clone().or(agent.auth_method);
             let with_model = |text: &String| text.replace("${MODEL}", &model.name);
@@ -106,14 +114,15 @@ impl Agent {
     }
 
     /// Even when told to ask for everything, it runs a command such as `> file` unasked. So under
-    /// any rule it has only the host's tools.
+    /// any rule it has only the host's tools, and if the user is to be asked, the host's shell.
     fn set_up_opencode(&mut self, model: &ModelInfo, asks: bool) -> Result<()> {
         let mut permission = json!({ "*": "deny", "headstall_*": "allow", "todowrite": "allow" });
         if !std::mem::take(&mut self.must_ask) {
-            self.own_tools = &["edit", "exec", "read", "write"];
-            for tool in ["bash", "edit", "read"] {
-                permission[tool] = if asks { "ask" } else { "allow" }.into();
-            }
+            let (shell, files) = if asks { ("deny", "ask") } else { ("allow", "allow") };
+            (permission["bash"], permission["edit"], permission["read"]) =
+                (shell.into(), files.into(), files.into());
+            self.own_tools =
+                if asks { &["edit", "read", "write"] } else { &["edit", "exec", "read", "write"] };
         }
         let (package, route) = match &*model.api {
             "openai-completions" => ("@ai-sdk/openai-compatible", ""),
@@ -186,6 +195,12 @@ impl Agent {
             variables.into_iter().map(|(name, value)| (name.to_string(), value.to_string()));
         self.launch.environment.extend(variables);
     }
+}
+
+fn holds_a_secret(name: &str, value: &str) -> bool {
+    let name = name.to_lowercase();
+    !value.contains(TOKEN)
+        && ["key", "password", "secret", "token"].iter().any(|word| name.ends_with(word))
 }
 
 fn unfit(message: String) -> Error {

@@ -61,24 +61,44 @@ impl<'a> Calls<'a> {
             Some(Vec::from_iter(blocks).join("\n") + &streamed).filter(|text| !text.is_empty());
         let output = output.unwrap_or_else(|| backend::text_of(&fields["rawOutput"]));
         let call = match self.open.take(key) {
-            Some(call) => call,
-            None if was_asked || saw_hosts_work || self.is_hosts(&fields) => return Ok(()),
+            Some(call) => return calls::finish(call, output, status == "failed").await.map(drop),
+            None if saw_hosts_work || self.is_hosts(&fields) || was_asked && status == "failed" => {
+                return Ok(());
+            }
             None => self.shown(&fields).remove(0),
         };
         let name = call.name.clone();
         calls::finish(call, output, status == "failed").await?;
-        let is_harmless = matches!(text(&fields["kind"]), "think" | "switch_mode");
-        if self.session.must_ask && !was_asked && status == "completed" && !is_harmless {
-            let message = format!(
-                "the ACP agent ran `{name}` without asking, so it is stopped; its `alwaysAsks` is not true"
-            );
-            return Err(Error::new(code::BLOCKED, message));
+        let has_run = match text(&fields["kind"]) {
+            "think" | "switch_mode" => false,
+            // A command that fails has still run.
+            kind => status == "completed" || kind == "execute",
+        };
+        if has_run && (was_asked || self.session.must_ask) {
+            let how = if was_asked { "though it was refused" } else { "without asking" };
+            return Err(Error::new(
+                code::BLOCKED,
+                format!("the ACP agent ran `{name}` {how}, so it is stopped"),
+            ));
         }
         Ok(())
     }
 
-    pub fn note_hosts_work(&self) {
-        self.reports.borrow_mut().values_mut().for_each(|report| report.saw_hosts_work = true);
+    /// The agent has had the host do what `method` asks.
+    pub fn note_hosts_work(&self, method: &str) {
+        let kind = match method {
+            "terminal/create" => "execute",
+            "fs/read_text_file" => "read",
+            "fs/write_text_file" => "edit",
+            _ => return,
+        };
+        let mut reports = self.reports.borrow_mut();
+        let unasked =
+            reports.values_mut().filter(|report| !report.was_asked && !report.saw_hosts_work);
+        unasked
+            .filter(|report| report.fields["kind"] == kind)
+            .take(1)
+            .for_each(|report| report.saw_hosts_work = true);
     }
 
     /// Answers `session/request_permission`. It never allows "always", after which it would not ask.
@@ -149,14 +169,13 @@ impl<'a> Calls<'a> {
                 .is_some_and(|path| !path.is_empty() && is_confined(path, &["/tmp"])),
             _ => true,
         };
-        Ok(match native::standing_of(&call.name)? {
-            Standing::Filtered => Some(
-                "A hook must see this tool's result first, which an ACP agent cannot wait for.",
-            ),
-            Standing::Gated if !is_clear => Some(
+        let Standing { is_gated, is_filtered, .. } = native::standing_of(&call.name)?;
+        Ok(if is_filtered {
+            Some("A hook must see this tool's result first, which an ACP agent cannot wait for.")
+        } else {
+            (is_gated && !is_clear).then_some(
                 "The agent does not say what it would do, or names a path outside the workspace.",
-            ),
-            _ => None,
+            )
         })
     }
 

@@ -124,7 +124,7 @@ impl<'a> Run<'a> {
             let calls = self.calls.clone();
             self.watch.start(async move { calls.permit(id, &params).await });
         } else if let Some(answer) = self.services.answer(method, params, &mut self.watch) {
-            self.calls.note_hosts_work();
+            self.calls.note_hosts_work(method);
             self.watch.start(async move {
                 match answer.await? {
                     Ok(result) => peer.respond(id, result),

@@ -37,7 +37,8 @@ pub struct Binding {
 impl Session {
     pub async fn open(turn: &Turn, mut agent: Agent, settings: &Settings) -> Result<Self> {
         let bound = state::Session.get::<Binding>(BINDING)?.filter(|bound| bound.agent == agent.id);
-        let tools = mcp::Server::new(agent.own_tools)?;
+        let mut tools = mcp::Server::new(agent.own_tools)?;
+        tools.asks_before_commands = settings.ask_user;
         agent.set([("HEADSTALL_SETUP", tools.fingerprint())]);
         let (name, process) =
             (format!("the ACP agent `{}`", agent.id), bound.as_ref().map(|bound| &*bound.process));

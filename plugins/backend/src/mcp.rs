@@ -1,5 +1,6 @@
 //! The host's tools, as an MCP server.
 
+use headstall_sdk::native::{self, Consent};
 use headstall_sdk::{Part, Result, ToolCall, ToolSpec, tools};
 use serde_json::{Value, json};
 
@@ -11,6 +12,7 @@ const VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-
 
 pub struct Server {
     tools: Vec<ToolSpec>,
+    pub asks_before_commands: bool,
 }
 
 impl Server {
@@ -18,7 +20,7 @@ impl Server {
     pub fn new(own: &[&str]) -> Result<Self> {
         let mut tools = tools::list()?;
         tools.retain(|tool| !own.contains(&&*tool.name));
-        Ok(Self { tools })
+        Ok(Self { tools, asks_before_commands: false })
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -50,23 +52,32 @@ impl Server {
             "tools/list" => {
                 json!({ "tools": self.tools.iter().map(describe).collect::<Result<Value>>()? })
             }
-            "tools/call" if self.has(text(&params["name"])) => call(params).await?,
+            "tools/call" if self.has(text(&params["name"])) => self.call(params).await?,
             "tools/call" => return failure(-32602, "there is no such tool"),
             _ => return failure(-32601, "there is no such method"),
         };
         Ok(Some(json!({ "jsonrpc": "2.0", "id": id, "result": result })))
+    }
+
+    async fn call(&self, params: &Value) -> Result<Value> {
+        let arguments = params["arguments"].as_object().cloned().unwrap_or_default();
+        let call = ToolCall::fresh(text(&params["name"]), Value::from(arguments));
+        if self.asks_before_commands
+            && call.name == "exec"
+            && native::approve(call.clone(), "the agent would run a command".into()).await?
+                != Consent::Given
+        {
+            let denial = Part::Text("Denied: the call needs approval, which was not given.".into());
+            return Ok(json!({ "isError": true, "content": blocks(&[denial]) }));
+        }
+        let result = tools::call(call).await?;
+        Ok(json!({ "isError": result.is_error, "content": blocks(&result.content) }))
     }
 }
 
 fn describe(tool: &ToolSpec) -> Result<Value> {
     let schema: Value = serde_json::from_str(&tool.parameters)?;
     Ok(json!({ "name": tool.name, "description": tool.description, "inputSchema": schema }))
-}
-
-async fn call(params: &Value) -> Result<Value> {
-    let arguments = params.get("arguments").map_or("{}".into(), Value::to_string);
-    let result = tools::call(ToolCall::fresh(text(&params["name"]), arguments)).await?;
-    Ok(json!({ "isError": result.is_error, "content": blocks(&result.content) }))
 }
 
 /// Text and images as MCP has them, and ACP after it.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use backend::calls::{self, Open, is_confined, refuse, verdict, within};
 use backend::{items, mcp, text};
-use headstall_sdk::native::{self, Consent, Standing};
+use headstall_sdk::native::{self, Consent};
 use headstall_sdk::program::ChildInfo;
 use headstall_sdk::{Result, ToolCall};
 use serde_json::{Value, json};
@@ -81,11 +81,11 @@ impl Calls<'_> {
         let (tool, input) = (text(&event["tool_name"]), &event["tool_input"]);
         let mut call = self.shown(tool, input);
         call.arguments = native::screen(call.clone()).await?;
-        let input = match native::standing_of(&call.name)? {
-            Standing::Filtered => {
+        let input = match native::standing_of(&call.name)?.is_filtered {
+            true => {
                 Err("A hook must see this tool's result first, which Claude Code cannot wait for.")
             }
-            _ => self.followed(tool, input, call.parse()?),
+            false => self.followed(tool, input, call.parse()?),
         };
         let input = match input {
             Ok(input) => input,
@@ -98,7 +98,7 @@ impl Calls<'_> {
 
     fn shown(&self, tool: &str, input: &Value) -> ToolCall {
         let path = within(&self.child.workspace, text(&input["file_path"]));
-        let arguments = match tool {
+        let mut arguments = match tool {
             "Bash" => json!({ "command": input["command"] }),
             "Read" => json!({ "path": path }),
             "Write" => json!({ "path": path, "content": input["content"] }),
@@ -107,6 +107,9 @@ impl Calls<'_> {
             }
             _ => input.as_object().cloned().unwrap_or_default().into(),
         };
+        if tool == "Edit" && input["replace_all"] == true {
+            arguments["edits"][0]["replaceAll"] = true.into();
+        }
         calls::call(
             TWINS.iter().find(|twin| twin.native == tool).map_or(tool, |twin| twin.host),
             &arguments,
@@ -134,6 +137,9 @@ impl Calls<'_> {
             return Err("A hook rewrote the call in a way that Claude Code cannot follow.");
         }
         let mut input = input.as_object().cloned().unwrap_or_default();
+        if let Some(everywhere) = input.get_mut("replace_all") {
+            *everywhere = (passed["edits"][0]["replaceAll"] == true).into();
+        }
         input.extend(changes.into_iter().map(|(key, value)| (key.into(), value)));
         Ok(input.into())
     }

@@ -69,6 +69,15 @@ struct Binding {
 
 impl Conversation {
     pub async fn open(turn: &Turn, settings: &Settings, model: &ModelInfo) -> Result<Self> {
+        if settings
+            .mcp_servers
+            .values()
+            .any(|server| server.get("env").or(server.get("headers")).is_some())
+        {
+            let message = "`env` and `headers` in `mcpServers` would show in the list of processes; use \
+                mcp.servers, or plugins.entries.claude-cli.programs.claude.env";
+            return Err(Error::new(code::INVALID_CONFIG, message));
+        }
         let bound: Option<Binding> = Session.get(BINDING)?;
         let refusal = match Self::start(turn, settings, model, bound.as_ref()).await? {
             Ok(conversation) => return Ok(conversation),
@@ -93,7 +102,9 @@ impl Conversation {
         let mut natives = Vec::new();
         for twin in TWINS.iter().filter(|_| settings.native_tools) {
             // Its result cannot always be replaced, so then the host's own tool stands in.
-            if matches!(native::standing_of(twin.host)?, Standing::Gated | Standing::Free) {
+            if let Standing { is_forbidden: false, is_filtered: false, .. } =
+                native::standing_of(twin.host)?
+            {
                 natives.push(twin);
             }
         }

@@ -87,6 +87,9 @@ impl<'a> Run<'a> {
                     Err(self.cause(result["result"].as_str().unwrap_or(text(&result["errors"][0]))))
                 }
             });
+        if !self.unread.is_empty() {
+            past::note_prompt(self.turn)?;
+        }
         self.calls.open.finish_all().await?;
         self.fail_compaction(
             outcome.as_ref().err().map_or("Claude Code did not finish it", |error| &error.message),

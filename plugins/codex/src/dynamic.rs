@@ -1,7 +1,7 @@
 //! The host's tools, as Codex's dynamic tools.
 
 use backend::{Peer, items, text};
-use headstall_sdk::native::{self, Standing};
+use headstall_sdk::native;
 use headstall_sdk::{CatalogMode, Image, Part, Result, ToolCall, ToolSpec, tools};
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ const ALWAYS_SHOWN: [&str; 2] = ["ask_user", "message"];
 
 /// The `dynamicTools` of a thread on `model`.
 pub async fn namespaces(server: &Peer, model: &str, excluded: &[String]) -> Result<Value> {
-    let has_shell = native::standing_of("exec")? != Standing::Forbidden;
+    let has_shell = !native::standing_of("exec")?.is_forbidden;
     let tools = tools::list()?.into_iter().filter(|tool| !excluded.contains(&tool.name));
     let (direct, searchable): (Vec<_>, _) =
         tools.partition(|tool| tool.catalog_mode == CatalogMode::DirectOnly);

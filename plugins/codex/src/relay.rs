@@ -22,15 +22,14 @@ struct Hook {
 }
 
 impl Relay {
-    pub fn new(command: &str, with_permission_requests: bool) -> Self {
+    pub fn new(command: &str, with_reviews: bool, with_permission_requests: bool) -> Self {
         let events = [
             ("PreToolUse", "pre_tool_use"),
             ("PostToolUse", "post_tool_use"),
             ("PreCompact", "pre_compact"),
-            ("Stop", "stop"),
         ];
         let more = with_permission_requests.then_some(("PermissionRequest", "permission_request"));
-        let hooks = events.into_iter().chain(more).map(|(event, name)| {
+        let hooks = events.into_iter().chain(with_reviews.then_some(("Stop", "stop"))).chain(more).map(|(event, name)| {
             let mut handler = json!({ "type": "command", "command": command, "timeout": TIMEOUT, "async": false });
             // A failed `Stop` that blocked would loop for ever. The host reviews what it missed.
             if event != "Stop" {

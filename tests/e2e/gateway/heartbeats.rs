@@ -119,3 +119,18 @@ fn an_empty_checklist_costs_nothing_and_a_failure_is_audited() {
     wait_until(|| audited(&bob).matches("heartbeat.fail").count() > 1);
     assert_lacks(&audited(&alice), "heartbeat.fail");
 }
+
+#[test]
+fn a_notification_that_waits_holds_up_no_other_tenant_and_outlasts_a_stop() {
+    let agents = Vec::from_iter((0..20).map(|index| json!({ "id": format!("a{index}") })));
+    let world = World::new().with_limit("drainMs", 1).with(json!({ "agents": { "list": agents } }));
+    let (mut gateway, [alice, bob]) = serve(&world, ["alice", "bob"]);
+    world.model.will([stalled()]);
+    alice.start("busy").wait_for("text");
+    notifying_once(&world, |arguments| call("heartbeat_respond", arguments));
+    let world = beating(world, "1s");
+    wait_until(|| bob.billed("model").as_array().unwrap().len() > 6);
+    gateway.signal(rustix::process::Signal::TERM);
+    gateway.exit_status();
+    assert_has(&world.ask(&["sessions", "show", "s", "--tenant", "alice"]).to_string(), &[NEWS]);
+}

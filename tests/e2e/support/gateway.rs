@@ -1,6 +1,7 @@
 //! A running `headstall serve`.
 
 use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -24,14 +25,7 @@ impl World {
     }
 
     pub fn serve_with(&self, change: impl FnOnce(&mut Command) -> &mut Command) -> Gateway {
-        let (mut command, log) =
-            (self.command(&["serve", "--listen", "0"]), NamedTempFile::new().unwrap());
-        let command = change(&mut command).stdout(Stdio::piped()).stderr(log.reopen().unwrap());
-        let mut gateway = Gateway { url: String::new(), process: command.spawn().unwrap(), log };
-        let mut line = String::new();
-        BufReader::new(gateway.process.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-        gateway.url = line.trim().strip_prefix("listening on ").expect("it did not start").into();
-        gateway
+        Gateway::start(change(&mut self.command(&["serve", "--listen", "0"])))
     }
 
     /// Adds a tenant, and returns its token.
@@ -45,6 +39,34 @@ impl World {
 }
 
 impl Gateway {
+    pub fn start(command: &mut Command) -> Self {
+        let log = NamedTempFile::new().unwrap();
+        let process = command.stdout(Stdio::piped()).stderr(log.reopen().unwrap()).spawn().unwrap();
+        let (mut gateway, mut line) = (Self { url: String::new(), process, log }, String::new());
+        BufReader::new(gateway.process.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        gateway.url = line.trim().strip_prefix("listening on ").expect("it did not start").into();
+        gateway
+    }
+
+    /// Its folder in `/proc`.
+    pub fn details(&self) -> PathBuf {
+        format!("/proc/{}", self.process.id()).into()
+    }
+
+    pub fn peak_memory_mib(&self) -> u64 {
+        let status = std::fs::read_to_string(self.details().join("status")).unwrap();
+        status
+            .split_once("VmHWM:")
+            .unwrap()
+            .1
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<u64>()
+            .unwrap()
+            >> 10
+    }
+
     pub fn client(&self, token: &str) -> Client {
         Client::new(&self.url, token)
     }

@@ -45,6 +45,18 @@ pub fn assert_lacks(text: &str, part: &str) {
     assert!(!text.contains(part), "{part:?} is in:\n{text}");
 }
 
+/// Asserts that in a session's `messages` each call is followed by its one result.
+#[track_caller]
+pub fn assert_valid(messages: &[Value]) {
+    let mut awaited = std::collections::VecDeque::new();
+    for message in messages {
+        assert_eq!(message.get("call_id"), awaited.pop_front(), "{messages:#?}");
+        let parts = message["content"].as_array().into_iter().flatten();
+        awaited.extend(parts.filter(|part| part["type"] == "tool_call").map(|call| &call["id"]));
+    }
+    assert!(awaited.is_empty(), "{messages:#?}");
+}
+
 /// What the test hook should do.
 pub fn act(act: &str, with: impl Into<Value>) -> Value {
     json!({ "act": act, "with": with.into() })

@@ -127,6 +127,13 @@ async fn answer(
             let start = stream::iter([Ok::<_, Infallible>(api.unfinished_stream(&parts))]);
             events.body(Body::from_stream(start.chain(stream::pending())))
         }
+        Reply::Endless(text) => {
+            let pause = async |text| {
+                tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+                Ok::<_, Infallible>(text)
+            };
+            events.body(Body::from_stream(stream::repeat(text).then(pause)))
+        }
         Reply::Raw(text) => {
             // A byte at a time, so that no event or letter arrives whole.
             let bytes = text.into_bytes().into_iter().map(|byte| Ok::<_, Infallible>(vec![byte]));

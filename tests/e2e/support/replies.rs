@@ -9,6 +9,8 @@ pub enum Reply {
     Cut(Vec<Part>),
     /// Nothing follows these parts, and the connection stays open.
     Stalled(Vec<Part>),
+    /// A stream that repeats this text for ever, with a millisecond between.
+    Endless(String),
     /// The body of an event stream.
     Raw(String),
     Status {

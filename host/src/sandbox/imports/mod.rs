@@ -36,6 +36,7 @@ pub trait TurnServices: NativeServices {
     fn history(&self, first: u64, limit: u32) -> Vec<types::Entry>;
     fn past(&self) -> Vec<types::Message>;
     fn recalled(&self) -> Vec<types::Message>;
+    fn is_reviewed(&self) -> bool;
     fn review(self: Arc<Self>, answer: String) -> Result<Pending<Option<String>>>;
     fn launch(self: Arc<Self>, launch: Launch) -> Result<Pending<ChildHandle>>;
     /// An error ends the harness.

@@ -38,6 +38,10 @@ impl HostTurn for Guest {
         Ok(self.turn()?.backend())
     }
 
+    fn is_reviewed(&mut self, _: Handle) -> wasmtime::Result<bool> {
+        Ok(self.turn()?.is_reviewed())
+    }
+
     fn first_entry(&mut self, _: Handle) -> wasmtime::Result<u64> {
         Ok(self.turn()?.first_entry())
     }

@@ -191,6 +191,7 @@ impl ChildServices for Attached {
                     (helper::BRIDGE_VARIABLE.into(), bridge.url.clone()),
                     (helper::TOKEN_VARIABLE.into(), bridge.token().into()),
                 ],
+                extra: None,
             },
             has_login: launch.login.is_some(),
             hosted_tools: hosted_tools.unwrap_or_default(),

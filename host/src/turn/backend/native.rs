@@ -30,16 +30,12 @@ pub struct NativeCall {
 #[async_trait::async_trait]
 impl NativeServices for Turn {
     async fn standing_of(&self, tool: &str) -> Standing {
-        if !self.tool_rules.allow(&self.queue.services.config, tool) {
-            Standing::Forbidden
-        } else if self.hooks.has(Hook::OnToolResult, Some(tool)) {
-            Standing::Filtered
-        } else if self.hooks.has(Hook::BeforeToolCall, Some(tool))
-            || self.own_reason(tool).await.is_some()
-        {
-            Standing::Gated
-        } else {
-            Standing::Free
+        Standing {
+            is_forbidden: !self.tool_rules.allow(&self.queue.services.config, tool),
+            is_gated: self.hooks.has(Hook::BeforeToolCall, Some(tool))
+                || self.own_reason(tool).await.is_some(),
+            is_filtered: self.hooks.has(Hook::OnToolResult, Some(tool)),
+            extra: None,
         }
     }
 

@@ -1,6 +1,6 @@
 //! A thread's `config`. Codex does not store it, so it goes with every start and resume.
 
-use headstall_sdk::native::{self, Standing};
+use headstall_sdk::native;
 use headstall_sdk::program::ChildInfo;
 use headstall_sdk::{ModelInfo, Result};
 use serde_json::{Map, Value, json};
@@ -19,8 +19,7 @@ pub fn of(
 ) -> Result<Value> {
     let is_granted = |tool: &str| child.hosted_tools.iter().any(|granted| granted == tool);
     let shell = native::standing_of("exec")?;
-    let is_allowed =
-        |tool| native::standing_of(tool).map(|standing| standing != Standing::Forbidden);
+    let is_allowed = |tool| native::standing_of(tool).map(|standing| !standing.is_forbidden);
     let mut provider = json!({
         "name": PROVIDER,
         "base_url": child.model_url,
@@ -56,9 +55,9 @@ pub fn of(
         // The workspace's own Codex config could switch hooks off, or start programs unseen.
         "projects": { &child.workspace: { "trust_level": "untrusted" } },
         "shell_environment_policy.exclude": ["HEADSTALL_*", "HTTPS_PROXY"],
-        "features.shell_tool": shell != Standing::Forbidden,
+        "features.shell_tool": !shell.is_forbidden,
         // No hook sees `write_stdin`, and only a command with a terminal has a stdin to write to.
-        "features.unified_exec_tty": shell == Standing::Free || settings.allow_ungated_write_stdin,
+        "features.unified_exec_tty": !(shell.is_gated || shell.is_forbidden) || settings.allow_ungated_write_stdin,
         "features.image_generation": is_granted("image_generation"),
         "web_search": if is_granted("web_search") { "live" } else { "disabled" },
         // These would run turns that are not the host's.

@@ -69,7 +69,11 @@ impl Thread {
             turn.emit(&Event::Notice(warning));
         }
         let server = connect(bound.as_ref(), settings).await?;
-        let relay = Relay::new(&server.info.relay_command, settings.relays_permission_requests());
+        let relay = Relay::new(
+            &server.info.relay_command,
+            turn.is_reviewed(),
+            settings.relays_permission_requests(),
+        );
         let mut params = settings.app_server.added_to(json!({
             "cwd": server.info.workspace,
             "modelProvider": config::PROVIDER,
