@@ -23,6 +23,9 @@
 #![warn(missing_docs)]
 
 // Each group uses only itself and the groups below it.
+#[cfg(any(test, feature = "fuzz"))]
+#[doc(hidden)]
+pub mod fuzz;
 pub mod gateway;
 
 pub mod authoring;

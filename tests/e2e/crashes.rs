@@ -59,29 +59,40 @@ fn a_kill_during_a_reply_keeps_the_prompt_and_none_of_the_reply() {
 }
 
 #[test]
-fn a_kill_at_any_point_loses_nothing_that_was_shown() {
-    let mut random = fastrand::Rng::with_seed(9);
-    for _ in 0..20 {
+fn two_hundred_kills_at_any_point_lose_nothing_that_was_shown() {
+    std::thread::scope(|scope| {
+        (0..2).for_each(|seed| drop(scope.spawn(move || kill_and_resume(seed, 100))))
+    });
+}
+
+fn kill_and_resume(seed: u64, rounds: usize) {
+    // From `started` to `result`: six calls, their results, and an answer in two pieces.
+    const EVENTS: u8 = 16;
+    let mut random = fastrand::Rng::with_seed(seed);
+    for _ in 0..rounds {
         let world = World::new();
         let pair = |round| {
             Reply::Whole(["a", "b"].map(|side| exec(&format!("echo {round}{side} >>log"))).into())
         };
-        world.model.will((0..3).map(pair).chain([say("back")]));
-        let mut running = world.start("go");
-        running.wait_for("started");
-        for _ in 0..random.u8(..6) {
-            running.wait_for("tool_call");
+        world.model.will((0..3).map(pair).chain([say("all done")]));
+        let mut running = world.start("first");
+        for _ in 0..random.u8(..=EVENTS) {
+            running.wait_for_any(&["started", "tool_call", "tool_result", "text", "result"]);
         }
-        std::thread::sleep(Duration::from_micros(random.u64(..20_000)));
+        std::thread::sleep(Duration::from_micros(random.u64(..10_000)));
         let killed = running.kill();
-
         resume(&world);
+
         let history = world.history();
         for shown in killed.events("tool_result") {
             let stored = history.iter().find(|entry| entry["call_id"] == shown["call_id"]).unwrap();
             assert_eq!(stored["content"][0]["text"], shown["text"]);
         }
         let (log, stored) = (world.read("log").unwrap_or_default(), json!(history).to_string());
+        assert_valid(&history);
+        for (event, kept) in [("started", "first"), ("result", "all done")] {
+            assert!(killed.events(event).is_empty() || stored.contains(kept), "{stored}");
+        }
         for run in log.lines() {
             assert_eq!(log.matches(run).count(), 1, "{log}");
             assert_has(&stored, &[&format!("echo {run}")]);

@@ -13,7 +13,7 @@ fn keys_in_tables(page: &str) -> impl Iterator<Item = &str> {
     page.lines().filter_map(|row| Some(row.strip_prefix("| `")?.split_once('`')?.0))
 }
 
-fn config_examples() -> Vec<String> {
+pub fn config_examples() -> Vec<String> {
     let docs = fs::read_dir(checkout().join("docs")).unwrap();
     let pages = docs
         .map(|file| file.unwrap().path())

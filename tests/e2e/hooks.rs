@@ -171,3 +171,47 @@ fn the_example_hook_shortens_a_commands_timeout() {
     world.exec("true").output();
     assert_eq!(world.history()[2]["rewritten_arguments"], r#"{"command":"true","timeout":60}"#);
 }
+
+#[test]
+fn any_set_of_hooks_rewrites_in_order_and_then_every_gate_sees_the_result() {
+    // By id: its priority, and whether it may rewrite.
+    let pool = [
+        ("a", 0, true),
+        ("b", 0, true),
+        ("c", 5, true),
+        ("d", -3, true),
+        ("e", 9, false),
+        ("f", -9, false),
+    ];
+    let mut world = pool.iter().fold(World::new(), |world, (id, priority, rewrites)| {
+        world.with_hook(
+            id,
+            &format!(
+                "[hooks.before_tool_call]\npriority = {priority}\n[grants]\nrewrite = {rewrites}"
+            ),
+            json!({}),
+        )
+    });
+    let mut order = pool;
+    order.sort_by_key(|(id, priority, _)| (-priority, *id));
+    let mut random = fastrand::Rng::with_seed(4);
+    for round in 0..25 {
+        let (mut expected, mut forbidden) = (String::new(), Vec::new());
+        for (id, _, rewrites) in order {
+            let (is_on, mark) = (random.u8(..4) > 0, |id| format!("<{id}>"));
+            let settings = if rewrites && random.u8(..4) > 0 {
+                expected.extend(is_on.then(|| mark(id)));
+                act("append", &mark(id))
+            } else {
+                let word = mark(pool[random.usize(..pool.len())].0);
+                forbidden.extend(is_on.then(|| word.clone()));
+                act("block", &word)
+            };
+            world = world.with_entry(id, json!({ "enabled": is_on, "config": settings }));
+        }
+        let file = format!("file{round}");
+        world.call("write", json!({ "path": file, "content": "" }));
+        let is_blocked = forbidden.iter().any(|word| expected.contains(word));
+        assert_eq!(world.read(&file), (!is_blocked).then_some(expected), "round {round}");
+    }
+}

@@ -73,24 +73,68 @@ fn an_old_name_or_a_cli_backend_keeps_the_providers_own_model() {
     }
 }
 
-#[test]
-fn each_narrower_setting_outranks_the_last() {
+/// Each place that can name a runtime, from the widest to the narrowest, with its key.
+fn places(id: &str) -> [(Value, &'static str); 8] {
     let main = |settings| json!({ "agents": { "entries": { "main": settings } } });
     let defaults = |settings| json!({ "agents": { "defaults": settings } });
     let openai = |settings| json!({ "models": { "providers": { "openai": settings } } });
-    let entry = |key: &str, id| json!({ "models": { key: named(id) } });
-    let row = json!({ "models": [{ "id": "gpt-5.5", "agentRuntime": { "id": "pi" } }] });
-    let steps = [
-        (defaults(named("codex")), "codex", "agents.defaults.agentRuntime"),
-        (main(named("pi")), "pi", "agents.entries.main.agentRuntime"),
-        (openai(named("codex")), "codex", "models.providers.openai.agentRuntime"),
-        (openai(row), "pi", "models.providers.openai.models.0.agentRuntime"),
-        (defaults(entry("openai/*", "codex")), "codex", "agents.defaults.models.openai/*"),
-        (main(entry("openai/*", "pi")), "pi", "agents.entries.main.models.openai/*"),
-        (defaults(entry(GPT, "codex")), "codex", "agents.defaults.models.openai/gpt-5.5"),
-        (main(entry(GPT, "openclaw")), "pi", "agents.entries.main.models.openai/gpt-5.5"),
-    ];
-    steps.into_iter().fold(on(GPT), |world, (setting, runtime, key)| {
+    let entry = |key: &str| json!({ "models": { key: named(id) } });
+    let row = json!({ "models": [{ "id": "gpt-5.5", "agentRuntime": { "id": id } }] });
+    [
+        (defaults(named(id)), "agents.defaults.agentRuntime"),
+        (main(named(id)), "agents.entries.main.agentRuntime"),
+        (openai(named(id)), "models.providers.openai.agentRuntime"),
+        (openai(row), "models.providers.openai.models.0.agentRuntime"),
+        (defaults(entry("openai/*")), "agents.defaults.models.openai/*"),
+        (main(entry("openai/*")), "agents.entries.main.models.openai/*"),
+        (defaults(entry(GPT)), "agents.defaults.models.openai/gpt-5.5"),
+        (main(entry(GPT)), "agents.entries.main.models.openai/gpt-5.5"),
+    ]
+}
+
+#[test]
+fn of_any_set_of_settings_the_narrowest_decides_and_none_falls_back_unasked() {
+    let mut random = fastrand::Rng::with_seed(5);
+    for _ in 0..60 {
+        let (mut world, mut winner) = (on(GPT), ("auto", ""));
+        let mut name = || {
+            random
+                .choice(["pi", "codex", "acp", "auto", "claude-cli", "absent"])
+                .filter(|_| random.u8(..4) == 0)
+        };
+        for place in 0..places("").len() {
+            let Some(id) = name() else { continue };
+            (world, winner) = (world.with(places(id)[place].0.clone()), (id, "config"));
+        }
+        let (variable, flag) = (name(), name());
+        let (id, source) =
+            flag.map(|id| (id, "flag")).or(variable.map(|id| (id, "env"))).unwrap_or(winner);
+        let expected = match id {
+            "auto" => "codex by claim".into(),
+            "claude-cli" | "absent" => UNAVAILABLE.into(),
+            _ => format!("{id} by {source}"),
+        };
+        let flags = Vec::from_iter(flag.into_iter().flat_map(|id| ["--runtime", id]));
+        let variables = Vec::from_iter(variable.map(|id| ("HEADSTALL_AGENT_RUNTIME", id)));
+        let config = std::fs::read_to_string(world.config_file()).unwrap();
+        assert_eq!(
+            verdict(&world, &flags, &variables),
+            expected,
+            "{flags:?} {variables:?} {config}"
+        );
+    }
+}
+
+#[test]
+fn each_narrower_setting_outranks_the_last() {
+    let runtimes = [("codex", "codex"), ("pi", "pi"), ("codex", "codex"), ("openclaw", "pi")]
+        .into_iter()
+        .cycle();
+    let steps = runtimes.zip(0..places("").len()).map(|((name, runtime), place)| {
+        let (setting, key) = places(name)[place].clone();
+        (setting, runtime, key)
+    });
+    steps.fold(on(GPT), |world, (setting, runtime, key)| {
         let world = world.with(setting);
         let explained = world.ask(&["explain"]);
         assert_eq!([&explained["runtime"], &explained["source"]], [runtime, "config"]);
@@ -150,7 +194,9 @@ fn the_highest_claim_wins_within_what_the_manifest_allows() {
     assert_eq!(world.run("answer").result()["runtime"], "b");
     let answers = json!([
         { "runtime": "a", "answer": "claims", "priority": 1 },
+        { "runtime": "acp", "answer": "accepts" },
         { "runtime": "b", "answer": "claims", "priority": 2 },
+        { "runtime": "claude-cli", "answer": "declines", "reason": "Claude Code speaks only anthropic-messages" },
         { "runtime": "codex", "answer": "declines", "reason": "Codex speaks only openai-responses" },
         { "runtime": "pi", "answer": "accepts" },
     ]);

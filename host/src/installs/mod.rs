@@ -3,7 +3,7 @@
 mod lockfile;
 pub mod oci;
 mod proposal;
-mod source;
+pub mod source;
 
 use std::sync::Arc;
 

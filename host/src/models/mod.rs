@@ -2,13 +2,13 @@
 
 mod catalog;
 mod client;
-mod draft;
+pub mod draft;
 mod endpoint;
-mod failure;
+pub mod failure;
 mod proxy;
 mod tally;
 pub mod vetting;
-mod wire;
+pub mod wire;
 
 use std::sync::Arc;
 

@@ -1,7 +1,7 @@
 //! The system prompt that the host prepares for every runtime.
 
 mod profile;
-mod skills;
+pub mod skills;
 
 use std::io::Read;
 use std::path::Path;

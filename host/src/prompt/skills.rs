@@ -23,7 +23,7 @@ const MAX_DESCRIPTION_CHARS: usize = 1_024;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-struct FrontMatter {
+pub struct FrontMatter {
     name: Option<String>,
     description: String,
     #[serde(default)]
@@ -99,6 +99,10 @@ impl Search<'_> {
 fn read(workspace: &Workspace, file: &Path) -> Result<FrontMatter, String> {
     let (text, _) =
         read_start(workspace, file, MAX_FRONT_MATTER_BYTES).map_err(|cause| cause.to_string())?;
+    front_matter(&text)
+}
+
+pub fn front_matter(text: &str) -> Result<FrontMatter, String> {
     let mut lines = text.trim_start().lines();
     let is_fence = |line: &str| line.trim_end() == "---";
     if !lines.next().is_some_and(is_fence) {

@@ -24,7 +24,7 @@ pub struct Arguments {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Replacement {
+pub struct Replacement {
     /// Text that appears exactly once in the file.
     #[schemars(length(min = 1))]
     old_text: String,
@@ -67,7 +67,7 @@ impl Tool for Edit {
 
 /// Models write `\n` whatever the file has. So both sides are matched with `\n`, and new lines
 /// end as the line that they land in does.
-fn apply(original: &str, edits: &[Replacement]) -> Result<String, String> {
+pub fn apply(original: &str, edits: &[Replacement]) -> Result<String, String> {
     let unix = original.replace("\r\n", "\n");
     let spans = edits
         .iter()

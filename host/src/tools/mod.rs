@@ -2,7 +2,7 @@
 
 mod ask_user;
 mod catalog;
-mod edit;
+pub mod edit;
 mod exec;
 mod find;
 mod grep;

@@ -1,6 +1,8 @@
 //! `headstall serve`.
 
 mod clients;
+mod containment;
+mod faults;
 mod heartbeats;
 mod isolation;
 mod keys;

@@ -64,18 +64,18 @@ pub fn counterpart(name: &str) -> Command {
     Command::new(which::which_in(name, Some(full_search_path()), "/").expect(name))
 }
 
-/// Builds the plugin in this folder of the checkout, once, and returns its file.
-pub fn build_plugin(folder: &'static str) -> PathBuf {
-    static BUILT: LazyLock<Mutex<HashMap<&str, PathBuf>>> = LazyLock::new(Mutex::default);
+/// Builds the plugin in this folder, from the checkout's root, once, and returns its file.
+pub fn build_plugin(folder: impl Into<PathBuf>) -> PathBuf {
+    static BUILT: LazyLock<Mutex<HashMap<PathBuf, PathBuf>>> = LazyLock::new(Mutex::default);
     require_setup();
-    let build = || {
+    let build = |folder: &PathBuf| {
         let mut script = Command::new(checkout().join("scripts/build-plugin"));
         let output =
             script.arg(folder).env("HEADSTALL", env!("CARGO_BIN_EXE_headstall")).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap().trim().into()
     };
-    BUILT.lock().entry(folder).or_insert_with(build).clone()
+    BUILT.lock().entry(folder.into()).or_insert_with_key(build).clone()
 }
 
 /// The plugin in `folder`, with another manifest.

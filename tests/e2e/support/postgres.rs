@@ -16,6 +16,10 @@ impl Postgres {
     fn named(name: &str) -> Self {
         let socket = std::env::var("HEADSTALL_TEST_POSTGRES")
             .expect("this test needs the PostgreSQL that `scripts/test` starts");
+        Self::at(&socket, name)
+    }
+
+    pub fn at(socket: &str, name: &str) -> Self {
         Self { url: format!("postgres:///{name}?host={socket}&user=postgres&sslmode=disable") }
     }
 

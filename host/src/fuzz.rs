@@ -1,0 +1,170 @@
+//! A fuzz target for each parser of the host's own. None may panic, and some must keep a promise.
+
+use serde_json::{Map, Value, json};
+
+use crate::config::{Api, StoredSecrets};
+use crate::models::draft::Draft;
+use crate::models::{Outline, failure, vetting, wire};
+use crate::plugins::{self, Manifest, Package};
+use crate::secret::Redactor;
+use crate::{Command, Config, installs, prompt, tools};
+
+pub struct Target {
+    pub name: &'static str,
+    pub run: fn(&[u8]),
+    /// Sound inputs to start from.
+    pub seeds: &'static [&'static [u8]],
+}
+
+pub const TARGETS: [Target; 10] = [
+    Target {
+        name: "command",
+        run: command,
+        seeds: &[b"/new --carry a/b", b" /compact keep it", b"/queue steer"],
+    },
+    Target { name: "component", run: component, seeds: &[include_bytes!("../bundled/probe.wasm")] },
+    Target { name: "config", run: config, seeds: &[CONFIG.as_bytes()] },
+    Target { name: "edit", run: edit, seeds: &[b"one\r\ntwo\r\nthree\0one\ntwo\0four"] },
+    Target { name: "manifest", run: manifest, seeds: &[MANIFEST.as_bytes()] },
+    Target {
+        name: "redaction",
+        run: redaction,
+        seeds: &[b"sk-a-key-of-some-twenty-letters\0say sk-a-key-of-some-twenty-letters"],
+    },
+    Target { name: "request", run: request, seeds: &[REQUEST.as_bytes()] },
+    Target {
+        name: "skill",
+        run: skill,
+        seeds: &[b"---\nname: a\ndescription: Use when: b\n---\n"],
+    },
+    Target {
+        name: "source",
+        run: source,
+        seeds: &[b"oci://example.com/a/b:1", b"https://example.com/a.wasm", b"~/a.wasm"],
+    },
+    Target { name: "stream", run: stream, seeds: &[STREAM.as_bytes()] },
+];
+
+const CONFIG: &str = r#"{ // a comment
+  models: { providers: { a: { baseUrl: "https://example.com/v1", apiKey: "${KEY}", models: [{ id: 'm' }] } } },
+  agents: { defaults: { model: { primary: "a/m", fallbacks: ["a/n"] }, heartbeat: { every: "1h 5m" } }, list: [{ id: "b" },] },
+  tools: { deny: ["exec"] }, plugins: { entries: { c: { config: { d: [1, null] } } } },
+}"#;
+const MANIFEST: &str = "id = 'a'\nversion = '1.0.0'\n[harness]\nclaims = ['a/*']\n[commands.b]\npurpose = 'c'\n\
+    [hooks.before_tool_call]\ntools = ['group:fs']\n[programs.d]\n[grants]\nhosts = ['e.example']\n[config]\ntype = 'object'";
+const REQUEST: &str = r#"{"stream":true,"system":[{"text":"a"}],"tools":[{"type":"function","name":"b"}],
+    "messages":[{"role":"user","content":[{"type":"image_url","image_url":{"url":"data:,"}}]}],"input":[{"role":"user","content":"c"}]}"#;
+/// An event a line, from all three APIs.
+const STREAM: &str = r#"{"choices":[{"delta":{"content":"a","tool_calls":[{"index":0,"id":"b","function":{"name":"c","arguments":"{"}}]}}]}
+{"type":"response.output_item.added","item":{"type":"function_call","id":"a","name":"b"}}
+{"type":"response.function_call_arguments.delta","item_id":"a","delta":"{}"}
+{"type":"response.output_item.done","item":{"type":"message","content":[{"type":"output_text","text":"a"}]}}
+{"type":"content_block_start","index":0,"content_block":{"type":"tool_use","id":"a","name":"b","input":{}}}
+{"type":"content_block_delta","index":0,"delta":{"partial_json":"{}","signature":"a"}}
+{"type":"message_delta","delta":{"stop_reason":"end_turn"},"usage":{"input_tokens":1,"output_tokens":2}}
+{"type":"response.completed","response":{"usage":{"input_tokens":1}},"choices":[{"finish_reason":"stop"}]}
+[DONE]"#;
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into()
+}
+
+fn command(bytes: &[u8]) {
+    let _ = Command::parse(&text(bytes));
+}
+
+fn component(bytes: &[u8]) {
+    let _ = plugins::Outline::of(bytes).and_then(|outline| outline.check_contract());
+    let _ = Package::read(bytes.to_vec());
+}
+
+/// A setting that is written into a config is there afterwards.
+fn config(bytes: &[u8]) {
+    let text = text(bytes);
+    // That would read files.
+    if text.contains("include") {
+        return;
+    }
+    let _ = Config::default().for_tenant(&text, StoredSecrets::new());
+    let Ok(config) = Config::parse(&text) else { return };
+    let _ = config.expand(&text);
+    let edit = config.source.set(&["limits".into(), "skills".into()], json!(7));
+    let edited = config.with(&[edit]).map(|edited| edited.sections.limits.skills.get());
+    assert_eq!(edited, Ok(7));
+}
+
+fn edit(bytes: &[u8]) {
+    let text = text(bytes);
+    let pieces = Vec::from_iter(text.split('\0'));
+    let edits = pieces[1..].chunks_exact(2).filter(|pair| !pair[0].is_empty());
+    let edits =
+        Value::from_iter(edits.map(|pair| json!({ "oldText": pair[0], "newText": pair[1] })));
+    let _ =
+        serde_json::from_value::<Vec<_>>(edits).map(|edits| tools::edit::apply(pieces[0], &edits));
+}
+
+fn manifest(bytes: &[u8]) {
+    let _ = Manifest::parse(bytes);
+}
+
+/// No key is left, unless it overlaps the mark that stands for it.
+fn redaction(bytes: &[u8]) {
+    let text = text(bytes);
+    let Some((key, said)) = text.split_once('\0') else { return };
+    let (mut redactor, mut said) = (Redactor::default(), said.to_owned());
+    redactor.add(key);
+    redactor.redact(&mut said);
+    assert!(key.len() < 12 || key.contains(['[', ']', ' ']) || !said.contains(key));
+}
+
+/// What has passed the vetting passes it again.
+fn request(bytes: &[u8]) {
+    Outline::of(bytes);
+    for api in Api::ALL {
+        let Ok(mut body) = serde_json::from_slice::<Map<_, _>>(bytes) else { return };
+        if vetting::vet_request(api, &mut body, &[]).is_ok() {
+            assert!(vetting::vet_request(api, &mut body, &[]).is_ok());
+        }
+    }
+}
+
+fn skill(bytes: &[u8]) {
+    let _ = prompt::skills::front_matter(&text(bytes));
+}
+
+fn source(bytes: &[u8]) {
+    let _ = installs::source::Source::parse(&text(bytes));
+}
+
+fn stream(bytes: &[u8]) {
+    let text = text(bytes);
+    failure::from_response(reqwest::StatusCode::BAD_REQUEST, &Default::default(), &text);
+    for api in Api::ALL {
+        let (mut decoder, mut draft) = (wire::decoder(api), Draft::default());
+        for data in text.lines() {
+            let _ = wire::decode(decoder.as_mut(), data, &mut draft);
+        }
+        let _ = draft.finish();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_target_outlasts_damage_to_its_seeds() {
+        let mut random = fastrand::Rng::with_seed(6);
+        for Target { run, seeds, .. } in TARGETS {
+            for seed in seeds.iter().cycle().take(300) {
+                let mut bytes = seed.to_vec();
+                for _ in 0..random.u8(..4) {
+                    let (at, from) = (random.usize(..=bytes.len()), random.usize(..seed.len()));
+                    let piece = seed[from..].iter().take(random.usize(..12)).copied();
+                    bytes.splice(at..bytes.len().min(at + random.usize(..8)), piece);
+                }
+                run(&bytes);
+            }
+        }
+    }
+}

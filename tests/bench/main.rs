@@ -1,0 +1,69 @@
+//! The benchmark. `scripts/bench` runs it, and `docs/performance.md` has its method.
+
+mod codex;
+mod fairness;
+mod floor;
+mod gateway;
+mod model;
+mod peers;
+mod process;
+mod scale;
+mod site;
+mod speed;
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+use crate::model::Model;
+
+const CASES: [&str; 8] =
+    ["cold", "warm", "history", "tenants", "flight", "codex", "fairness", "soak"];
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    headstall::prepare_tls();
+    let mut words = Vec::from_iter(std::env::args().skip(1).filter(|word| word != "--bench"));
+    if let [role, url] = &words[..]
+        && role == floor::ROLE
+    {
+        return floor::serve(url).await;
+    }
+    if words.is_empty() {
+        words = CASES.map(Into::into).into();
+    }
+    let model = Model::start().await?;
+    println!("| Case | Measured | Aim | |\n|---|---|---|---|");
+    for case in words {
+        match &*case {
+            "cold" => speed::cold(&model).await?,
+            "warm" => speed::warm(&model).await?,
+            "history" => speed::history(&model).await?,
+            "tenants" => scale::tenants(&model).await?,
+            "flight" => scale::in_flight(&model).await?,
+            "codex" => codex::overhead(&model).await?,
+            "fairness" => fairness::beside_a_rogue(&model).await?,
+            "soak" => scale::soak(&model).await?,
+            _ => bail!("there is no case `{case}`; there are {}", CASES.join(", ")),
+        }
+    }
+    Ok(())
+}
+
+fn report(case: impl Display, measured: impl Display, aim: &str, is_met: bool) {
+    println!("| {case} | {measured} | {aim} | {} |", if is_met { "met" } else { "**not met**" });
+}
+
+fn millis(duration: Duration) -> f64 {
+    duration.as_secs_f64() * 1e3
+}
+
+fn quantile(mut samples: Vec<f64>, share: f64) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[((samples.len() - 1) as f64 * share).round() as usize]
+}
+
+fn median(samples: Vec<f64>) -> f64 {
+    quantile(samples, 0.5)
+}

@@ -1,0 +1,148 @@
+//! A full disk, a database that crashes, and providers that never finish.
+
+use std::io::Write;
+use std::process::Command;
+
+use super::*;
+
+fn messages(client: &Client) -> Vec<Value> {
+    client.get("/v1/sessions/s")["messages"].as_array().unwrap().clone()
+}
+
+/// The model lists the workspace, and then repeats the prompt.
+fn busy(world: World) -> World {
+    world.model.answers(|request| {
+        let mut said = request["messages"].as_array().unwrap().iter();
+        match said.next_back().unwrap()["role"] == "tool" {
+            true => say(&format!(
+                "re: {}",
+                said.rfind(|one| one["role"] == "user").unwrap()["content"].as_str().unwrap()
+            )),
+            false => call("ls", json!({})),
+        }
+    });
+    world
+}
+
+#[test]
+fn on_a_full_disk_a_turn_fails_by_name_and_all_that_was_answered_stays() {
+    let world = busy(World::new());
+    let disk = world.root().join("disk");
+    std::fs::create_dir(&disk).unwrap();
+    let script = r#"mount -t tmpfs -o size=8m disk "$HEADSTALL_HOME" && ln -s "$HOME/home/cache" "$HEADSTALL_HOME" &&
+        "$@" tenant add alice >token && exec "$@" serve --listen 0"#;
+    let headstall = world.command(&[]);
+    let mut command = Command::new("unshare");
+    command
+        .args(["--map-root-user", "--mount", "sh", "-c", script, "sh"])
+        .arg(headstall.get_program());
+    command.arg("--config").arg(world.config_file()).current_dir(world.workspace()).env_clear();
+    let gateway = Gateway::start(
+        command.env("PATH", search_path()).env("HOME", world.root()).env("HEADSTALL_HOME", &disk),
+    );
+    let alice = gateway.client(world.read("token").unwrap().trim());
+    let filler =
+        gateway.details().join("root").join(disk.strip_prefix("/").unwrap()).join("filler");
+
+    let mut answers = vec![alice.say("first")];
+    // Each round leaves room for a little more, so the disk fills at each of a turn's writes.
+    for pages in (0..60).step_by(3) {
+        let mut file = std::fs::File::create(&filler).unwrap();
+        while file.write_all(&[0; 4096]).is_ok() {}
+        file.set_len(file.metadata().unwrap().len() - pages * 4096).unwrap();
+        let result = alice.message("s", &format!("round {pages}")).json();
+        match result["text"].as_str() {
+            Some(answer) => answers.push(answer.into()),
+            None => assert_eq!(result["error"]["code"], "storage_failed", "{result}"),
+        }
+        file.set_len(0).unwrap();
+        answers.push(alice.say(&format!("after {pages}")));
+    }
+    assert_has(&gateway.log(), &["disk is full"]);
+    assert_valid(&messages(&alice));
+    let stored = alice.said_by("assistant");
+    answers.iter().for_each(|answer| assert!(stored.contains(answer), "{answer}"));
+}
+
+/// One that no other test uses. It is stopped when dropped.
+struct OwnServer(tempfile::TempDir);
+
+impl OwnServer {
+    fn order(&self, verb: &str) -> Finished {
+        Command::new(checkout().join("scripts/postgres"))
+            .arg(self.0.path())
+            .arg(verb)
+            .output()
+            .unwrap()
+            .into()
+    }
+}
+
+impl Drop for OwnServer {
+    fn drop(&mut self) {
+        self.order("stop");
+    }
+}
+
+#[test]
+fn a_database_that_crashes_and_comes_back_loses_nothing_that_was_answered() {
+    let server = OwnServer(tempfile::tempdir().unwrap());
+    server.order("start").succeeded();
+    let world = busy(World::new().on(&Postgres::at(server.0.path().to_str().unwrap(), "postgres")));
+    let (_gateway, [alice]) = serve(&world, ["alice"]);
+    let mut answers = Vec::new();
+    // The crash comes before the turn, in its first request, and in its second.
+    for requests in 0..3 {
+        let asked = world.model.requests().len();
+        let result = std::thread::scope(|scope| {
+            let turn = scope.spawn(|| alice.message("s", &format!("round {requests}")).json());
+            wait_until(|| world.model.requests().len() >= asked + requests);
+            server.order("stop").succeeded();
+            server.order("start").succeeded();
+            turn.join().unwrap()
+        });
+        match result["text"].as_str() {
+            Some(answer) => answers.push(answer.to_owned()),
+            None => assert_eq!(result["error"]["code"], "storage_failed", "{result}"),
+        }
+        answers.push(alice.say(&format!("after {requests}")));
+    }
+    assert_valid(&messages(&alice));
+    let stored = alice.said_by("assistant");
+    answers.iter().for_each(|answer| {
+        assert_eq!(stored.iter().filter(|one| *one == answer).count(), 1, "{answer}")
+    });
+}
+
+#[test]
+fn a_provider_that_never_finishes_fails_its_turn_by_name_and_leaves_no_half_answer() {
+    let words = |text: &str| {
+        format!("data: {}\n\n", json!({ "choices": [{ "delta": { "content": text } }] }))
+    };
+    let half = || vec![Part::Text("half".into())];
+    let cases = [
+        (Reply::Stalled(half()), ("modelIdleMs", 100), "limits.modelIdleMs"),
+        (Reply::Cut(half()), ("modelIdleMs", 60_000), "stream_cut"),
+        (Reply::Endless(": still here\n\n".into()), ("modelIdleMs", 100), "limits.modelIdleMs"),
+        (
+            Reply::Endless(words(&"half".repeat(10_000))),
+            ("modelReplyMib", 1),
+            "limits.modelReplyMib",
+        ),
+        (Reply::Endless("data: half".repeat(10_000)), ("modelReplyMib", 1), "limits.modelReplyMib"),
+        (Reply::Endless(words("half")), ("turnTimeoutMs", 300), "limits.turnTimeoutMs"),
+    ];
+    for (reply, (limit, value), says) in cases {
+        let world =
+            World::new().with_settings("pi", json!({ "retries": 0 })).with_limit(limit, value);
+        assert_has(
+            &world.play([call("ls", json!({})), reply]).result()["error"].to_string(),
+            &[says],
+        );
+        let world = world.with_limit(limit, 60_000);
+        assert_eq!(world.play([say("back")]).answer(), "back");
+        assert_valid(&world.history());
+        assert_eq!(world.prompts(), ["go", "go"]);
+        assert_lacks(&world.model.sent(), "half");
+    }
+}
