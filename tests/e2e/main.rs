@@ -44,6 +44,7 @@ mod protocols;
 mod provider_errors;
 mod questions;
 mod queue;
+mod releases;
 mod runtimes;
 mod selection;
 mod sessions;

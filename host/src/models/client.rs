@@ -49,7 +49,7 @@ impl Client {
                 (ACCEPT, HeaderValue::from_static("text/event-stream")),
             ]);
             headers.extend(endpoint.headers.clone());
-            let body = wire::encode(endpoint.api, model, request).to_string();
+            let body = wire::encode(endpoint.api, model, request).map_err(Error::internal)?;
             let response = self.post(model, &endpoint.url, headers, body.into(), tally).await?;
             if !response.status().is_success() {
                 let (status, headers) = (response.status(), response.headers().clone());

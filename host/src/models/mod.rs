@@ -13,6 +13,7 @@ pub mod wire;
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde_json::value::{RawValue, to_raw_value};
 
 pub use self::catalog::{Catalog, Model, is_built_in};
 pub use self::client::Client;
@@ -41,14 +42,19 @@ pub struct ToolSpec {
     pub name: String,
     pub description: String,
     pub parameters: serde_json::Value,
-    /// In bytes.
-    pub size: usize,
+    /// The same, written once for all requests.
+    pub parameters_json: Box<RawValue>,
 }
 
 impl ToolSpec {
     pub fn new(name: String, description: String, parameters: serde_json::Value) -> Self {
-        let size = name.len() + description.len() + parameters.to_string().len();
-        Self { name, description, parameters, size }
+        let parameters_json = to_raw_value(&parameters).unwrap_or_default();
+        Self { name, description, parameters, parameters_json }
+    }
+
+    /// In bytes.
+    pub fn size(&self) -> usize {
+        self.name.len() + self.description.len() + self.parameters_json.get().len()
     }
 }
 
@@ -64,9 +70,14 @@ pub struct Sampling {
 impl Request {
     /// About how many tokens it holds.
     pub fn tokens(&self) -> usize {
-        let fixed = self.system.len() + self.tools.iter().map(|tool| tool.size).sum::<usize>();
+        let fixed = self.system.len() + self.tools.iter().map(|tool| tool.size()).sum::<usize>();
         fixed / BYTES_IN_A_TOKEN
             + self.messages.iter().map(|message| message.tokens()).sum::<usize>()
+    }
+
+    /// Providers refuse the demand if there is no tool to call.
+    fn demands_a_call(&self) -> bool {
+        self.require_tool && !self.tools.is_empty()
     }
 
     fn has_images(&self) -> bool {

@@ -12,6 +12,9 @@ const MAX_INSTANCES: usize = 500;
 /// Each memory reserves 4 GiB of address space, and toolchains make only one.
 const MAX_MEMORIES: usize = 16;
 
+/// What a memory counts as at least, so that a tenant's quota also bounds how many it has.
+const LEAST_SHARE_BYTES: usize = 1 << 20;
+
 pub struct MemoryLimiter {
     bytes: Budget,
     table_elements: Budget,
@@ -47,7 +50,8 @@ impl ResourceLimiter for MemoryLimiter {
     ) -> wasmtime::Result<bool> {
         let more = wanted.saturating_sub(now);
         self.bytes.spend(more)?;
-        self.share.iter_mut().try_for_each(|share| share.grow(more as u64))?;
+        let counted = if now == 0 { more.max(LEAST_SHARE_BYTES) } else { more };
+        self.share.iter_mut().try_for_each(|share| share.grow(counted as u64))?;
         Ok(true)
     }
 

@@ -51,6 +51,9 @@ pub struct Sandbox {
     /// The `headstall` program, which compiles strangers' plugins.
     helper: Option<PathBuf>,
     compiles: Semaphore,
+    /// Past the kernel's cap on memory maps, the host's own allocations would fail.
+    running: Semaphore,
+    too_many: Error,
 }
 
 /// One call into a plugin.
@@ -93,6 +96,11 @@ impl Sandbox {
             ticker: Ticker::start(engine)?,
             slow_lane: SlowLane::default(),
             compiles: Semaphore::new(PARALLEL_COMPILES),
+            running: Semaphore::new(limits.running_plugins.get()),
+            too_many: Error::limit(
+                format!("cannot start while {} others run", limits.running_plugins),
+                "runningPlugins",
+            ),
             helper,
         })
     }
@@ -156,6 +164,8 @@ impl Sandbox {
         let guest = Guest::new(plugin.clone(), turn, site, last_words.clone(), account.as_ref());
         let (sandbox, identity, payer) = (self.clone(), plugin.clone(), account.clone());
         let run = Box::pin(async move {
+            // Waiting could be for ever, since a harness keeps its place while its hooks run.
+            let _place = sandbox.running.try_acquire().map_err(|_| sandbox.too_many.clone())?;
             let run = async {
                 let mut store = guest.into_store(code.engine());
                 let instance = code.instantiate_async(&mut store).await?;

@@ -116,7 +116,7 @@ impl Registered {
             "its name must be 1 to 64 letters, digits, `_` and `-`".into()
         } else if spec.parameters["type"] != "object" {
             "its schema must have the type `object`".into()
-        } else if spec.size > MAX_SPEC_BYTES {
+        } else if spec.size() > MAX_SPEC_BYTES {
             format!("its description and schema are over {} KiB", MAX_SPEC_BYTES >> 10)
         } else {
             let (tool, validator) = (Box::new(tool), OnceLock::new());

@@ -166,7 +166,7 @@ impl TurnServices for Turn {
         let specs = self.tooling.tools.all().map(|tool| types::ToolSpec {
             name: tool.spec.name.clone(),
             description: tool.spec.description.clone(),
-            parameters: tool.spec.parameters.to_string(),
+            parameters: tool.spec.parameters_json.to_string(),
             catalog_mode: match tool.origin.as_ref().map(|origin| origin.mode) {
                 Some(CatalogMode::DirectOnly) => types::CatalogMode::DirectOnly,
                 _ => types::CatalogMode::Automatic,

@@ -129,3 +129,19 @@ fn its_state_for_one_tenant_is_not_there_for_another() {
         .map(|client| stage.as_harness(client, "recall")["text"].clone());
     assert_eq!(recalled, ["recalled Some(\"oats\")", "recalled None"]);
 }
+
+#[test]
+fn a_full_host_refuses_the_next_plugin_until_one_ends() {
+    let limits = json!({ "runningPlugins": 1, "cancelGraceMs": 100 });
+    let world = World::new().with(json!({ "limits": limits }));
+    world.model.answers(|_| Reply::Stalled(Vec::new()));
+    let (_gateway, [alice, bob]) = serve(&world, ["alice", "bob"]);
+    std::thread::scope(|scope| {
+        scope.spawn(|| bob.message("s", "hold a place"));
+        wait_until(|| world.model.requests().len() == 1);
+        assert_has(&alice.message("s", "hello").text, &["limits.runningPlugins"]);
+        bob.call("POST /v1/sessions/s/interrupt");
+    });
+    world.model.answers(|_| say("done"));
+    assert_eq!(alice.say("hello"), "done");
+}

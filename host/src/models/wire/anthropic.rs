@@ -26,17 +26,7 @@ pub fn encode(model: &Model, request: &Request) -> Value {
             json!([{ "type": "text", "text": &*request.system, "cache_control": cache_mark() }]);
     }
     body["messages"] = messages(model, request).into();
-    if !request.tools.is_empty() {
-        let tools = request.tools.iter().map(|tool| {
-            json!({
-                "name": tool.name,
-                "description": tool.description,
-                "input_schema": tool.parameters,
-            })
-        });
-        body["tools"] = tools.collect();
-        set(&mut body, "tool_choice", request.require_tool.then(|| json!({ "type": "any" })));
-    }
+    set(&mut body, "tool_choice", request.demands_a_call().then(|| json!({ "type": "any" })));
     // A model that is made to call a tool cannot think first.
     match thinking(model).filter(|_| !request.require_tool) {
         Some(level) => merged(body, thinking_fields(model.name(), level, max_tokens)),

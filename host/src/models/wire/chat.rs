@@ -18,18 +18,7 @@ const SIGNATURE: &str = "extra_content";
 pub fn encode(model: &Model, request: &Request) -> Value {
     let mut body = json!({ "stream_options": { "include_usage": true } });
     body["messages"] = messages(model, request).into();
-    if !request.tools.is_empty() {
-        let tools = request.tools.iter().map(|tool| {
-            let function = json!({
-                "name": tool.name,
-                "description": tool.description,
-                "parameters": tool.parameters,
-            });
-            json!({ "type": "function", "function": function })
-        });
-        body["tools"] = tools.collect();
-        set(&mut body, "tool_choice", request.require_tool.then_some("required"));
-    }
+    set(&mut body, "tool_choice", request.demands_a_call().then_some("required"));
     set(&mut body, "reasoning_effort", thinking(model).map(|level| level.to_string()));
 
     // OpenAI's reasoning models refuse `max_tokens`, and strict imitations refuse its newer fields.

@@ -4,13 +4,16 @@
 
 mod anthropic;
 mod chat;
+mod declaration;
 pub mod outline;
 mod responses;
 
 use std::borrow::Cow;
 
+use serde::Serialize;
 use serde_json::{Map, Value};
 
+use self::declaration::Declaration;
 use super::draft::Draft;
 use super::{Model, Request, failure};
 use crate::config::{Api, Thinking};
@@ -25,17 +28,26 @@ pub trait Decoder: Send {
     }
 }
 
-pub fn encode(api: Api, model: &Model, request: &Request) -> Value {
-    let mut body = match api {
+#[derive(Serialize)]
+struct Body<'a> {
+    #[serde(flatten)]
+    fields: Value,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Declaration<'a>>,
+}
+
+pub fn encode(api: Api, model: &Model, request: &Request) -> serde_json::Result<Vec<u8>> {
+    let mut fields = match api {
         Api::OpenaiCompletions => chat::encode(model, request),
         Api::OpenaiResponses => responses::encode(model, request),
         Api::AnthropicMessages => anthropic::encode(model, request),
     };
-    body["model"] = model.name().into();
-    body["stream"] = true.into();
-    set(&mut body, "temperature", request.sampling.temperature);
-    set(&mut body, "top_p", request.sampling.top_p);
-    body
+    fields["model"] = model.name().into();
+    fields["stream"] = true.into();
+    set(&mut fields, "temperature", request.sampling.temperature);
+    set(&mut fields, "top_p", request.sampling.top_p);
+    let tools = request.tools.iter().map(|tool| Declaration::of(tool, api)).collect();
+    serde_json::to_vec(&Body { fields, tools })
 }
 
 pub fn decoder(api: Api) -> Box<dyn Decoder> {

@@ -17,20 +17,7 @@ pub fn encode(model: &Model, request: &Request) -> Value {
     let mut body = json!({ "store": false, "prompt_cache_key": request.cache_key });
     set(&mut body, "instructions", Some(&*request.system).filter(|system| !system.is_empty()));
     body["input"] = request.messages.iter().flat_map(|message| input(message, model)).collect();
-    if !request.tools.is_empty() {
-        let tools = request.tools.iter().map(|tool| {
-            json!({
-                "type": "function",
-                "name": tool.name,
-                "description": tool.description,
-                "parameters": tool.parameters,
-                // Strict mode has no optional arguments.
-                "strict": false,
-            })
-        });
-        body["tools"] = tools.collect();
-        set(&mut body, "tool_choice", request.require_tool.then_some("required"));
-    }
+    set(&mut body, "tool_choice", request.demands_a_call().then_some("required"));
     set(&mut body, "max_output_tokens", max_tokens(model, request));
     let level = thinking(model);
     set(
