@@ -25,7 +25,7 @@ macro_rules! limits {
 }
 
 limits! {
-    /// A plugin's file. One written in Python takes 21 MiB.
+    /// A plugin's file. One written in Python takes about 20 MiB.
     plugin_file_mib: Mib = 64,
     /// The wall time of fetching it, to install it.
     download_timeout_ms: Millis = 600_000,

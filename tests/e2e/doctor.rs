@@ -53,9 +53,9 @@ fn a_config_or_database_that_will_not_open_is_a_finding() {
 }
 
 #[test]
-fn a_program_is_held_to_its_oldest_version() {
+fn a_program_is_asked_its_version_in_the_jail() {
     let world = World::new();
-    let program = world.root().join("baler");
+    let (program, mark) = (world.root().join("baler"), world.workspace().join("mark"));
     let world = world
         .with_harness("baler", "[programs.baler]\nmin_version = '1.10.0'\ninstall = 'get baler'")
         .with_defaults(json!({ "agentRuntime": { "id": "baler" } }))
@@ -64,10 +64,15 @@ fn a_program_is_held_to_its_oldest_version() {
     for (version, severity, says) in
         [("1.9.0", "error", "1.10.0 or later"), ("1.10.2", "ok", "1.10.2")]
     {
-        fs::write(&program, format!("#!/bin/sh\necho baler-cli {version}")).unwrap();
+        let script = format!("#!/bin/sh\ntouch {}\necho baler-cli {version}", mark.display());
+        fs::write(&program, script).unwrap();
         fs::set_permissions(&program, fs::Permissions::from_mode(0o755)).unwrap();
         assert_has(&findings(&world, &[], severity), &[says]);
     }
+    assert!(!mark.exists(), "the program ran outside the jail");
+
+    fs::write(&program, "#!/bin/sh\necho it is a stub >&2").unwrap();
+    assert_has(&findings(&world, &[], "error"), &["gives no version", "it is a stub"]);
 }
 
 #[test]

@@ -265,6 +265,15 @@ fn a_session_stays_on_its_runtime_and_says_so() {
 }
 
 #[test]
+fn a_session_whose_runtime_declines_the_default_model_is_told_its_last_one() {
+    let world = World::new().on_test_harness().with_settings("stray", json!({ "declines": "m" }));
+    Running::start(world.turn("tell all").args(["--model", "local/fine"])).finish().answer();
+    world.run("tell all").assert_failed(1, UNAVAILABLE, &["`/model local/fine` goes on"]);
+    world.run("/model local/fine").answer();
+    assert_has(&world.run("tell all").answer(), &["local/fine"]);
+}
+
+#[test]
 fn a_fallback_model_that_the_runtime_declines_is_never_asked() {
     let models = json!({ "primary": "local/m", "fallbacks": ["local/odd", "local/fine"] });
     let world = World::new()

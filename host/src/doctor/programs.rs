@@ -5,12 +5,14 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
+use anyhow::{Context, bail, ensure};
 use semver::Version;
 use tokio::io::AsyncReadExt;
-use tokio::process::Command;
 
 use super::{Area, Doctor, Severity};
+use crate::jail::{Install, Job};
 use crate::plugins::{ProgramSettings, find_program};
+use crate::workspace::Workspace;
 
 /// A program that starts a JavaScript engine from a cold disk takes some seconds.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -33,46 +35,60 @@ impl Doctor<'_> {
                     }
                     continue;
                 };
-                match check_version(&program, settings).await {
+                match self.check_version(&program, settings).await {
                     Ok(seen) => self.report(Severity::Ok, Area::Programs, seen),
                     Err(fault) => {
                         let message =
-                            format!("{}: {fault}; {}", plugin.id(), settings.how_to_install());
+                            format!("{}: {fault:#}; {}", plugin.id(), settings.how_to_install());
                         self.report(severity, Area::Programs, message);
                     }
                 }
             }
         }
     }
-}
 
-async fn check_version(program: &Path, settings: &ProgramSettings) -> Result<String, String> {
-    let name = program.display();
-    let Some(oldest) = &settings.min_version else { return Ok(format!("{name} is there")) };
-    match tokio::time::timeout(PATIENCE, ask_version(program)).await.ok().flatten() {
-        Some(version) if version >= *oldest => Ok(format!("{name} is version {version}")),
-        Some(version) => {
-            Err(format!("{name} is version {version}, and {oldest} or later is needed"))
-        }
-        None => Err(format!("`{name} --version` gives no version")),
+    /// Only in the jail, since the program may lie where an agent has written.
+    async fn check_version(
+        &self,
+        program: &Path,
+        settings: &ProgramSettings,
+    ) -> anyhow::Result<String> {
+        let (name, jail) = (program.display(), &self.services.jail);
+        let Some(oldest) = &settings.min_version else { return Ok(format!("{name} is there")) };
+        let (folder, state) = (tempfile::tempdir()?, tempfile::tempdir()?);
+        let workspace = Workspace::open(folder.path(), &self.services.home, &[])?;
+        let Ok(bwrap) = jail.bwrap(&workspace).await else {
+            return Ok(format!("{name} is there; see for yourself that it is {oldest} or later"));
+        };
+        let install = Install::of(program, &[]).with_parts(&settings.install_parts);
+        let mut environment = vec![("PATH".into(), install.search_path)];
+        environment.extend(self.services.config.sections.tools.exec.env.clone());
+        let mut running = jail.start(Job {
+            words: vec![install.program.into(), "--version".into()],
+            environment,
+            read_only: install.read_only,
+            loans: Vec::new(),
+            nests: false,
+            bwrap: Some(&bwrap),
+            workspace: &workspace,
+            state: state.path(),
+            stdio: [Stdio::null(), Stdio::piped(), Stdio::piped()],
+        })?;
+        let ((output, complaints), mut said) = (running.take_output()?, Vec::new());
+        tokio::time::timeout(PATIENCE, output.take(MAX_OUTPUT_BYTES).read_to_end(&mut said))
+            .await
+            .with_context(|| format!("`{name} --version` does not end"))??;
+        let Some(version) = version_in(&String::from_utf8_lossy(&said)) else {
+            bail!(
+                "`{name} --version` gives no version, and said: {}",
+                complaints.last_words().await
+            );
+        };
+        ensure!(version >= *oldest, "{name} is version {version}, and {oldest} or later is needed");
+        Ok(format!("{name} is version {version}"))
     }
 }
 
-async fn ask_version(program: &Path) -> Option<Version> {
-    let scratch = tempfile::tempdir().ok()?;
-    let mut child = Command::new(program)
-        .arg("--version")
-        .env_clear()
-        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-        .env("HOME", scratch.path())
-        .current_dir(&scratch)
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .kill_on_drop(true)
-        .spawn()
-        .ok()?;
-    let mut output = String::new();
-    child.stdout.take()?.take(MAX_OUTPUT_BYTES).read_to_string(&mut output).await.ok()?;
-    output.split_whitespace().find_map(|word| word.trim_start_matches('v').parse().ok())
+fn version_in(text: &str) -> Option<Version> {
+    text.split_whitespace().find_map(|word| word.trim_start_matches('v').parse().ok())
 }

@@ -65,8 +65,10 @@ impl Selector<'_> {
         let (harness, reason) = match wish.session.and_then(|session| session.runtime.as_deref()) {
             Some(recorded) => {
                 let harness = poll.require(recorded).await.map_err(|cause| {
+                    let last = wish.session.and_then(|session| session.model.as_ref());
+                    let back = last.filter(|last| **last != choice.model.id).map_or(String::new(), |last| format!("`/model {last}` goes on as before, "));
                     unavailable(format!(
-                        "{cause}. This session stays on `{recorded}`: `/new --carry` takes its \
+                        "{cause}. This session stays on `{recorded}`: {back}`/new --carry` takes its \
                          history to another runtime, and `/new` starts afresh"
                     ))
                 })?;
