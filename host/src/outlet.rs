@@ -11,6 +11,9 @@ use crate::{Channel, Event, HookDecision};
 pub const MESSAGE_TOOL: &str = "message";
 pub const QUESTION_TOOL: &str = "ask_user";
 
+/// The JSON round an event's text.
+const EVENT_FRAME_BYTES: usize = 32;
+
 pub struct Outlet {
     pub channel: Arc<dyn Channel>,
     pub trajectory: Arc<Trajectory>,
@@ -50,6 +53,9 @@ impl Outlet {
             _ => {}
         }
         let Some(journal) = &self.journal else { return self.channel.send(event) };
+        if streamed_size(&event).is_some_and(|bytes| !journal.admits_streamed(bytes)) {
+            return self.channel.send(event);
+        }
         let json = match stored {
             None => serde_json::to_string(&event).unwrap_or_default(),
             Some(mut text) => {
@@ -67,4 +73,18 @@ impl Outlet {
     pub fn warn(&self, message: impl ToString) {
         self.send(Event::Notice { message: message.to_string() });
     }
+}
+
+/// About how large it is, if it is of a kind that a harness can send at any rate.
+fn streamed_size(event: &Event) -> Option<usize> {
+    let content = match event {
+        Event::Text { text } | Event::Reasoning { text } | Event::Notice { message: text } => {
+            text.len()
+        }
+        Event::Retry { .. } | Event::Fallback { .. } | Event::Harness { .. } => {
+            json!(event).to_string().len()
+        }
+        _ => return None,
+    };
+    Some(EVENT_FRAME_BYTES + content)
 }

@@ -139,14 +139,23 @@ impl Services {
         Ok(Hooks { plugins: self.plugins.clone(), site: site.into(), outlet: outlet.into() })
     }
 
-    /// A gateway tenant's own folder. For another, the `chosen` one, else the agent's, else the
-    /// current one.
     pub async fn workspace(
         &self,
         tenant: &TenantId,
         agent: &Agent,
         chosen: Option<PathBuf>,
     ) -> Result<Workspace> {
+        tokio::task::spawn_blocking(self.workspace_opener(tenant, agent, chosen)?).await?
+    }
+
+    /// A gateway tenant's own folder. For another, the `chosen` one, else the agent's, else the
+    /// current one. The function blocks.
+    pub fn workspace_opener(
+        &self,
+        tenant: &TenantId,
+        agent: &Agent,
+        chosen: Option<PathBuf>,
+    ) -> Result<impl FnOnce() -> Result<Workspace> + use<>> {
         let account = self.account(tenant);
         let folder = match (&account, chosen) {
             (Some(_), None) => self.home.workspace(tenant),
@@ -162,15 +171,14 @@ impl Services {
         own_files.extend(self.config.files().map(PathBuf::from));
         own_files.extend(std::env::current_exe());
         let home = self.home.clone();
-        let open = move || {
+        Ok(move || {
             if account.is_some() {
                 create_private_dir(&folder).map_err(Error::internal)?;
             }
             let mut workspace = Workspace::open(&folder, &home, &own_files)?;
             workspace.account = account;
             Ok(workspace)
-        };
-        tokio::task::spawn_blocking(open).await?
+        })
     }
 
     fn account(&self, tenant: &TenantId) -> Option<Arc<Account>> {

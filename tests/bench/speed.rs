@@ -1,7 +1,7 @@
 //! What one turn costs.
 
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::gateway::{Client, Gateway};
 use crate::model::{Model, exchange};
@@ -89,7 +89,9 @@ async fn second_turn(
 }
 
 pub async fn history(model: &Model) -> Result<()> {
-    let gateway = Gateway::of_headstall(Site::of_headstall(model, Value::Null)?).await?;
+    // So that a turn of either length has an old trajectory to erase.
+    let more = json!({ "limits": { "trajectoryTurns": 20 } });
+    let gateway = Gateway::of_headstall(Site::of_headstall(model, more)?).await?;
     let (client, mut figures) = (gateway.add_tenant("alice").await?, Vec::new());
     let histories = [
         client.sessions(5, 200 / MESSAGES_IN_A_TURN).await?,

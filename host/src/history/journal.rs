@@ -1,17 +1,24 @@
 //! A turn's events on their way to storage, where anyone who follows the session finds them.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use serde_json::json;
 use tokio::sync::Notify;
 
+use crate::Event;
 use crate::storage::Events;
 
 /// Streamed text is gathered for this long, since each write costs as much as a whole short turn.
 const GATHERING: Duration = Duration::from_millis(500);
 
+/// Of a harness's own events, between two writes. No model streams nearly so fast.
+const MAX_STREAMED_BYTES: usize = 256 << 10;
+
 pub struct Journal {
     unwritten: Mutex<Events>,
+    streamed_bytes: AtomicUsize,
     arrived: Notify,
     is_urgent: Notify,
 }
@@ -20,7 +27,12 @@ impl Journal {
     /// Leases' tokens only grow, and so the ids of a session's events do.
     pub fn new(lease_token: i64) -> Self {
         let unwritten = Events { last: lease_token * Events::IDS_OF_A_TURN, lines: Vec::new() };
-        Self { unwritten: unwritten.into(), arrived: Notify::new(), is_urgent: Notify::new() }
+        Self {
+            unwritten: unwritten.into(),
+            streamed_bytes: 0.into(),
+            arrived: Notify::new(),
+            is_urgent: Notify::new(),
+        }
     }
 
     /// Gives the event its id, and calls `then` with that before any other can have one.
@@ -35,6 +47,18 @@ impl Journal {
         }
     }
 
+    /// Whether to keep so many more `bytes` of a harness's stream. Followers are told of a gap.
+    pub fn admits_streamed(&self, bytes: usize) -> bool {
+        let before = self.streamed_bytes.fetch_add(bytes, Ordering::Relaxed);
+        let fits = before + bytes <= MAX_STREAMED_BYTES;
+        if !fits && before <= MAX_STREAMED_BYTES {
+            let message =
+                "some events came too fast to keep; the result has the whole answer".into();
+            self.add(json!(Event::Notice { message }).to_string(), false, drop);
+        }
+        fits
+    }
+
     /// Returns when it is time to write.
     pub async fn due(&self) {
         self.arrived.notified().await;
@@ -43,6 +67,7 @@ impl Journal {
 
     pub fn take(&self) -> Events {
         let mut unwritten = self.unwritten.lock();
+        self.streamed_bytes.store(0, Ordering::Relaxed);
         Events { last: unwritten.last, lines: std::mem::take(&mut unwritten.lines) }
     }
 }

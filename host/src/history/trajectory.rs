@@ -112,7 +112,9 @@ impl Trajectory {
             Value::String(text) => {
                 self.keys.redact(text);
                 self.mask(text);
-                *text = text::clip(text, text_bytes).into_owned();
+                if text.len() > text_bytes {
+                    *text = text::clip(text, text_bytes).into_owned();
+                }
             }
             Value::Null | Value::Bool(_) | Value::Number(_) => {}
         }

@@ -124,8 +124,21 @@ impl Plugin {
     }
 
     pub async fn claim(&self, model: types::ModelInfo) -> Result<harness::Support> {
+        let question = format!("{model:?}");
+        if let Some((_, answer)) =
+            self.last_claim.lock().as_ref().filter(|(last, _)| *last == question)
+        {
+            return Ok(answer.clone());
+        }
         let call = self.prepare_question().await?;
-        call_export!(self, call, harness, |export, store| export.call_claim(store, &model).await)
+        let answer = call_export!(self, call, harness, |export, store| export
+            .call_claim(store, &model)
+            .await)?;
+        // Another's answer may change with the time, or with what a server says.
+        if self.package.is_bundled() {
+            *self.last_claim.lock() = Some((question, answer.clone()));
+        }
+        Ok(answer)
     }
 
     pub async fn run_turn(&self, site: &Arc<Site>, turn: Arc<dyn TurnServices>) -> Result<String> {

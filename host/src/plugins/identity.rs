@@ -59,6 +59,7 @@ pub fn identity(
         config,
         web,
         limits,
+        is_bundled: offer.package.is_bundled(),
         account: offer.account.clone(),
     })
 }

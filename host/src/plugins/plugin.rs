@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use super::manifest::Manifest;
 use super::package::Package;
 use super::{Hook, HookSettings, Origin, invalid};
 use crate::config::{PluginEntry, Switch};
+use crate::contract::exports::harness::Support;
 use crate::contract::{PACKAGE, VERSION};
 use crate::limits::{Limits, Millis};
 use crate::sandbox::{Call, Code, Deadline, Grants, Identity, Sandbox, Site};
@@ -21,6 +24,8 @@ pub struct Plugin {
     pub entry: PluginEntry,
     /// Why it may not run, though it is enabled. So a gate with a fault blocks.
     pub fault: Option<Error>,
+    /// The model that it was last asked about, and its answer.
+    pub(super) last_claim: Mutex<Option<(String, Support)>>,
 }
 
 impl Plugin {
@@ -93,7 +98,10 @@ impl Plugin {
         let load = async || {
             let (digest, is_own) = (self.package.digest(), self.package.is_bundled());
             let (component, account) = (self.package.component(), self.identity.account.as_ref());
-            match self.sandbox.load(digest, component, is_own, account, self.limits()).await {
+            // Boxed, since it is large and rare, and would be part of every call's future.
+            match Box::pin(self.sandbox.load(digest, component, is_own, account, self.limits()))
+                .await
+            {
                 // The machine's faults may pass, and the plugin's will not.
                 Err(error)
                     if matches!(error.code(), ErrorCode::StorageFailed | ErrorCode::Internal) =>

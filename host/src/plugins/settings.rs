@@ -50,6 +50,7 @@ impl Plugin {
             switched_off,
             entry,
             fault,
+            last_claim: Default::default(),
         })
     }
 
@@ -85,6 +86,7 @@ impl Plugin {
             origin: offer.origin,
             switched_off: None,
             fault: None,
+            last_claim: Default::default(),
             package,
             sandbox,
             entry,

@@ -15,9 +15,13 @@ const SECONDS_IN_A_DAY: u64 = 24 * 60 * 60;
 /// When something that is in use may well be free again.
 const SOON: Duration = Duration::from_secs(1);
 
-/// Past this, a tenant's guests wait for everyone else's: 5% of a core, which is some hundred
-/// ordinary turns a second.
+/// Past this, a tenant's guests wait for everyone else's: 5% of a core.
 const FAIR_CPU_MS: Rate = Rate { size: 100.0, period: Duration::from_secs(2) };
+
+/// What a tenant may write to the database without waiting, since SQLite has one writer for all.
+const FAIR_WRITTEN_BYTES: Rate = Rate { size: (8 << 20) as f64, period: Duration::from_secs(4) };
+/// Added to each write, so that empty ones count too.
+const WRITE_OVERHEAD_BYTES: usize = 1 << 10;
 
 /// For all tenants together, since the largest picture takes some 300 MB to decode.
 static LABOURERS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2);
@@ -37,6 +41,7 @@ pub enum Resource {
 pub struct Account {
     state: Mutex<State>,
     labouring: Arc<tokio::sync::Mutex<()>>,
+    writing: tokio::sync::Mutex<()>,
 }
 
 /// Charges the time until it is dropped, for work that the host does outside any guest.
@@ -49,6 +54,7 @@ struct State {
     requests: Bucket,
     cpu_ms: Bucket,
     recent_cpu_ms: Bucket,
+    written_bytes: Bucket,
     /// With the day that they are for.
     tokens: (u64, u64),
     stored_bytes: u64,
@@ -141,6 +147,22 @@ impl Account {
     /// Whether its guests have lately had more than their share of the processor.
     pub fn is_greedy(&self) -> bool {
         self.state.lock().recent_cpu_ms.wait_for(0.0, FAIR_CPU_MS, Instant::now()).is_some()
+    }
+
+    /// Returns when it is fair to write so many `bytes`.
+    pub async fn pace_writing(&self, bytes: usize) {
+        let take_turn = || {
+            let (written, now) = (&mut self.state.lock().written_bytes, Instant::now());
+            let wait = written.wait_for(0.0, FAIR_WRITTEN_BYTES, now);
+            if wait.is_none() {
+                written.add((bytes + WRITE_OVERHEAD_BYTES) as f64, FAIR_WRITTEN_BYTES, now);
+            }
+            wait
+        };
+        let _place = self.writing.lock().await;
+        while let Some(wait) = take_turn() {
+            tokio::time::sleep(wait).await;
+        }
     }
 
     pub fn count_tokens(&self, today: u64) {

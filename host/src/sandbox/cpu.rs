@@ -1,5 +1,6 @@
 //! Makes running guests yield, and caps the processor time that they use.
 
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
-use wasmtime::Engine;
+use wasmtime::{Engine, UpdateDeadline};
 
 use crate::Error;
 use crate::limits::Millis;
@@ -20,6 +21,11 @@ const TICK: Duration = Duration::from_millis(1);
 
 /// A call that has used less is no cause of its tenant's being over its quota, and may end.
 const SHORT_CALL: Duration = Duration::from_millis(100);
+
+thread_local! {
+    /// The guest on this thread has been waiting, and has not looked at the epoch since.
+    static HAS_WAITED: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Advances the engine's epoch, but only while a guest runs, so that an idle host sleeps.
 pub struct Ticker {
@@ -63,6 +69,7 @@ impl Ticker {
         poll_fn(|context| {
             self.state.running_guests.fetch_add(1, Ordering::SeqCst);
             self.thread.unpark();
+            HAS_WAITED.set(true);
             let start = thread_cpu_time();
             let poll = guest.as_mut().poll(context);
             let spent = thread_cpu_time().saturating_sub(start);
@@ -88,6 +95,19 @@ impl Drop for Ticker {
         self.state.stopped.store(true, Ordering::SeqCst);
         self.thread.unpark();
     }
+}
+
+/// For a guest whose tick is over. One that spent it waiting gets another.
+pub fn share_the_thread() -> UpdateDeadline {
+    if HAS_WAITED.replace(false) {
+        return UpdateDeadline::Continue(1);
+    }
+    let pause = async {
+        // Tokio's own yield also lets its timers and sockets run, which a plain wake-up does not.
+        tokio::task::yield_now().await;
+        HAS_WAITED.set(false);
+    };
+    UpdateDeadline::YieldCustom(1, Box::pin(pause))
 }
 
 fn thread_cpu_time() -> Duration {

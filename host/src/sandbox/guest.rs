@@ -5,12 +5,12 @@ use std::sync::{Arc, OnceLock};
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 use wasmtime::component::{ResourceTable, ResourceTableError};
-use wasmtime::{Engine, Store, Trap, UpdateDeadline};
+use wasmtime::{Engine, Store, Trap};
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use super::memory::MemoryLimiter;
-use super::{Site, TurnServices};
+use super::{Site, TurnServices, cpu};
 use crate::limits::Limits;
 use crate::net::Web;
 use crate::quota::Account;
@@ -47,6 +47,8 @@ pub struct Identity {
     pub config: String,
     pub web: Web,
     pub limits: Limits,
+    /// Its code is Headstall's own.
+    pub is_bundled: bool,
     /// Present for a tenant's own plugin.
     pub account: Option<Arc<Account>>,
 }
@@ -97,10 +99,7 @@ impl Guest {
             tasks.set_max_capacity(plugin_handles.get());
         }
         store.set_epoch_deadline(1);
-        // Tokio's own yield also lets its timers and sockets run, which a plain wake-up does not.
-        store.epoch_deadline_callback(|_| {
-            Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
-        });
+        store.epoch_deadline_callback(|_| Ok(cpu::share_the_thread()));
         store
     }
 }

@@ -160,6 +160,8 @@ impl Sandbox {
         let Call { code, plugin, turn, site, deadline } = call;
         let account =
             site.as_ref().and_then(|site| site.account.clone()).or(plugin.account.clone());
+        // A bundled harness only does what the host would, and each change of lane costs a wake-up.
+        let may_be_slowed = !(plugin.is_bundled && turn.is_some());
         let last_words = LastWords::default();
         let guest = Guest::new(plugin.clone(), turn, site, last_words.clone(), account.as_ref());
         let (sandbox, identity, payer) = (self.clone(), plugin.clone(), account.clone());
@@ -177,7 +179,7 @@ impl Sandbox {
         });
         let sandbox = self.clone();
         let fairly = async move {
-            match account {
+            match account.filter(|_| may_be_slowed) {
                 Some(account) => sandbox.slow_lane.run(&account, run).await,
                 None => run.await,
             }

@@ -3,6 +3,7 @@
 
 use std::future::poll_fn;
 use std::io;
+use std::mem::replace;
 use std::pin::Pin;
 use std::sync::OnceLock;
 use std::task::Poll;
@@ -18,16 +19,18 @@ use crate::{Error, Result};
 pub struct SlowLane(OnceLock<io::Result<Runtime>>);
 
 impl SlowLane {
-    /// Runs `call` here until its `account` is greedy, and from then on in the slow lane.
+    /// Starts `call` here, since most end at once, and moves it when its `account` is greedy.
     pub async fn run<T: Send + 'static>(
         &self,
         account: &Account,
         mut call: Pin<Box<impl Future<Output = Result<T>> + Send + 'static>>,
     ) -> Result<T> {
-        let in_turn = poll_fn(|context| match account.is_greedy() {
-            true => Poll::Ready(None),
-            false => call.as_mut().poll(context).map(Some),
-        });
+        let mut has_started = false;
+        let in_turn =
+            poll_fn(|context| match replace(&mut has_started, true) && account.is_greedy() {
+                true => Poll::Ready(None),
+                false => call.as_mut().poll(context).map(Some),
+            });
         if let Some(outcome) = in_turn.await {
             return outcome;
         }
@@ -54,8 +57,13 @@ fn start() -> io::Result<Runtime> {
     Builder::new_multi_thread().thread_name("headstall-slow").on_thread_start(give_way).build()
 }
 
-/// Only Linux has a priority for each thread.
+/// Only Linux has a policy for each thread. Any other thread preempts one of this policy at once,
+/// where a merely nice one would finish its slice.
 fn give_way() {
     #[cfg(target_os = "linux")]
-    let _ = rustix::process::nice(19);
+    #[expect(unsafe_code, reason = "rustix lacks this call")]
+    // SAFETY: it only reads the parameter, which outlives it.
+    unsafe {
+        libc::sched_setscheduler(0, libc::SCHED_IDLE, &std::mem::zeroed());
+    }
 }

@@ -11,6 +11,7 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -77,7 +78,8 @@ impl Turn {
         let Opening { prompts, system, tools, tool_rules, warnings } = opening;
         let (Queue { services, key, .. }, Hooks { site, outlet, .. }) = (&queue, &hooks);
         let (sections, model) = (&services.config.sections, selection.models[0].id.clone());
-        let transcript = Transcript::new(lease, site.history.clone(), outlet.trajectory.clone());
+        let transcript = Transcript::new(lease, site.history.clone(), outlet.trajectory.clone())
+            .paced_by(site.account.clone());
 
         let (input, past) = (said_in(&prompts), site.history.next_id());
         let mut first_entry = past;
@@ -229,7 +231,16 @@ impl Turn {
         &self,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Pending<T> {
-        self.tasks.spawn(work).map(|joined| joined?).boxed()
+        self.start(work).map(|joined| joined?).boxed()
+    }
+
+    /// Boxes `work` first. Tokio would copy it several times on the guest's stack, whose pages then
+    /// stay resident for the whole turn.
+    pub fn start<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<T> {
+        self.tasks.spawn(work.boxed())
     }
 
     pub fn limits(&self) -> &Limits {

@@ -47,17 +47,19 @@ pub async fn run(
         Admission::Turn(lease, place) => (lease, place),
         Admission::Answered(result) => return Ok(result),
     };
-    let plan =
-        request.unless_interrupted(Plan::make(queue, &lease, &request, channel, None)).await?;
+    let plan = request
+        .unless_interrupted(Box::pin(Plan::make(queue, &lease, &request, channel, None)))
+        .await?;
     let (hooks, start) = (plan.hooks.clone(), Instant::now());
     let begun = async {
         let opening = request.unless_interrupted(plan.open(input, &place)).await?;
         Turn::begin(plan, opening, lease, request.interrupt.clone()).await
     };
-    match begun.await {
+    // Each step is boxed, so that a turn that waits on a model holds no room for the others.
+    match Box::pin(begun).await {
         Ok(turn) => {
             let answer = turn.supervise(turn.answer()).await;
-            Ok(turn.end(answer, start).await)
+            Ok(Box::pin(turn.end(answer, start)).await)
         }
         Err(error) => {
             let outcome = Outcome::of(Err(error.clone()), &request.interrupt);

@@ -33,7 +33,7 @@ impl Turn {
 
         let (events, receiver) = mpsc::channel(BUFFERED_EVENTS);
         let span = debug_span!("model_request", model = model.id);
-        self.tasks.clone().spawn(
+        self.clone().start(
             async move {
                 self.observe(self.hooks.llm_input(&model.id, &request)).await;
                 let (mut tally, start) = (Tally::default(), Instant::now());

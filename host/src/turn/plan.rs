@@ -105,16 +105,16 @@ impl Plan {
         terms.model.get_or_insert_with(|| selection.models[0].id.clone());
         terms.runtime.get_or_insert_with(|| selection.harness.id().into());
 
-        let workspace =
-            services.workspace(&key.tenant, &selection.agent, request.workspace.clone()).await?;
+        let open =
+            services.workspace_opener(&key.tenant, &selection.agent, request.workspace.clone())?;
         let (agent, limits) = (selection.agent.clone(), services.config.sections.limits.clone());
         let prepared = tokio::task::spawn_blocking(move || {
-            (
-                prompt::prepare(&workspace, &agent, &limits, purpose == Purpose::Conversation),
-                workspace,
-            )
+            let with_files = purpose == Purpose::Conversation;
+            open().map(|workspace| {
+                (prompt::prepare(&workspace, &agent, &limits, with_files), workspace)
+            })
         });
-        let (mut prompt, workspace) = prepared.await?;
+        let (mut prompt, workspace) = prepared.await??;
         services.redactor.redact(&mut prompt.text);
 
         let hooks = services

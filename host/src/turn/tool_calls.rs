@@ -64,7 +64,7 @@ impl Turn {
         let (reply, result) = oneshot::channel();
         let span =
             debug_span!("tool_call", tool = %text::clip(&call.name, ToolCall::MAX_NAME_BYTES));
-        self.tasks.clone().spawn(
+        self.clone().start(
             async move {
                 // The harness may have stopped listening.
                 let answer = |result| drop(reply.send(result));

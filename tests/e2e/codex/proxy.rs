@@ -85,7 +85,7 @@ fn requests_are_captured_byte_for_byte_beside_the_wire_traffic() {
     assert_eq!(steps(&world, "model_request")[0]["left_out"], json!([]));
     assert_has(
         &column(&steps(&world, "program"), "line").to_string(),
-        &["thread/start", "hook/started", "turn/completed"],
+        &["thread/start", "hooks/list", "turn/completed"],
     );
 }
 

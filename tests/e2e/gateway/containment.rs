@@ -72,7 +72,8 @@ fn as_a_harness_each_act_ends_in_a_named_error() {
     let stage = Stage::new();
     let own = [
         ("tasks", "limits.pluginHandles"),
-        ("handles", "limits.parallelModelRequests"),
+        // Which of the two it reaches depends on how soon the model answers.
+        ("handles", "ModelRequests in the config"),
         ("events", "limits.turnEventsMib"),
         ("tools", "limits.turnToolCalls"),
         ("model", "limits.turnModelRequests"),

@@ -76,7 +76,10 @@ fn on_each_backend_the_next_turn_has_the_news_and_not_the_instructions() {
         assert_eq!(events.wait_for("heartbeat")["text"], NEWS, "{runtime}");
         alice.say("order some more");
         let mut requests = world.model.requests().into_iter().map(|request| request.to_string());
-        let next = requests.find(|sent| sent.contains("order some more")).unwrap();
+        // A later heartbeat quotes it too.
+        let next = requests
+            .find(|sent| sent.contains("order some more") && !sent.contains(r#"user: \"order"#))
+            .unwrap();
         assert_eq!(next.matches(NEWS).count(), 1, "{runtime}");
         [INSTRUCTIONS, "heartbeat_respond"].iter().for_each(|gone| assert_lacks(&next, gone));
     }
