@@ -71,3 +71,17 @@ impl Journal {
         Events { last: unwritten.last, lines: std::mem::take(&mut unwritten.lines) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_leaves_one_notice_and_ends_with_the_next_write() {
+        let journal = Journal::new(1);
+        let admitted = (0..100).filter(|_| journal.admits_streamed(MAX_STREAMED_BYTES / 4)).count();
+        assert_eq!(admitted, 4);
+        assert!(matches!(&journal.take().lines[..], [notice] if notice.contains("too fast")));
+        assert!(journal.admits_streamed(1));
+    }
+}

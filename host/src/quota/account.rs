@@ -276,3 +276,20 @@ pub fn exceeded(quota: &str, limit: u64, wait: Duration) -> Error {
     );
     Error::new(ErrorCode::QuotaExceeded, message).with_retry_after(Some(wait))
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn only_the_tenant_that_has_written_much_waits() {
+        let (heavy, light) = (Account::default(), Account::default());
+        let goes_at_once =
+            |account: &Account, bytes| account.pace_writing(bytes).now_or_never().is_some();
+        assert!(goes_at_once(&heavy, 32 << 20));
+        assert!(!goes_at_once(&heavy, 0));
+        assert!((0..100).all(|_| goes_at_once(&light, 50 << 10)));
+    }
+}
