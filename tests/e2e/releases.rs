@@ -157,10 +157,9 @@ fn freeze_storage(release: &Path) {
     world.write("dot.gif", GIF);
     fs::copy(release.join("plugins/tool.wasm"), world.workspace().join("tool.wasm")).unwrap();
     world.plugin(&["install", "tool.wasm", "--yes"]).succeeded();
-    world.model.will([Reply::Whole(vec![
-        Part::Reasoning("It is small.".into()),
-        Part::Text("A dot.".into()),
-    ])]);
+    world
+        .model
+        .will([Reply::Whole(vec![Part::Reasoning("It is small."), Part::Text("A dot.".into())])]);
     Running::start(world.turn("What is this?").args(["--image", "dot.gif"])).finish().answer();
 
     let mut gateway = world.serve();

@@ -3,7 +3,9 @@
 use super::*;
 
 fn installed(kind: &str, language: &str) -> World {
-    let (world, name) = (World::new(), format!("{language}-{kind}"));
+    // On a busy machine, the debug build takes minutes to compile Python's interpreter.
+    let world = World::new().with_limit("compileTimeoutMs", 1_800_000);
+    let name = format!("{language}-{kind}");
     let script = format!(
         "headstall plugin new {name} --kind {kind} --lang {language}
          test -f \"$(headstall plugin build {name} | tail -1)\"
