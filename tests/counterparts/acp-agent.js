@@ -4,7 +4,8 @@ const { createInterface } = require("node:readline");
 
 const waiting = new Map();
 const send = (message) => console.log(JSON.stringify({ jsonrpc: "2.0", ...message }));
-const update = (fields) => send({ method: "session/update", params: { sessionId: "s", update: fields } });
+const update = (fields) =>
+  send({ method: "session/update", params: { sessionId: "s", update: fields } });
 
 function request(method, params) {
   const id = waiting.size;
@@ -22,7 +23,10 @@ async function perform(prompt) {
     else outcomes.push(await request(method, { terminalId, ...params }));
     terminalId = outcomes.at(-1)?.terminalId ?? terminalId;
   }
-  update({ sessionUpdate: "agent_message_chunk", content: { type: "text", text: JSON.stringify(outcomes) } });
+  update({
+    sessionUpdate: "agent_message_chunk",
+    content: { type: "text", text: JSON.stringify(outcomes) },
+  });
   return { stopReason: "end_turn", usage: { inputTokens: 5, outputTokens: 2, totalTokens: 7 } };
 }
 

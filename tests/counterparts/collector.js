@@ -8,7 +8,12 @@ const { gunzipSync } = require("node:zlib");
 const identity = { key: readFileSync("key"), cert: readFileSync("cert") };
 const server = createServer(identity, async (request, response) => {
   const body = await buffer(request);
-  appendFileSync("received", request.headers["content-encoding"] === "gzip" ? gunzipSync(body) : body);
+  appendFileSync(
+    "received",
+    request.headers["content-encoding"] === "gzip" ? gunzipSync(body) : body,
+  );
   response.end("{}");
 });
-server.listen(0, "127.0.0.1", () => console.log(JSON.stringify({ type: "listening", ...server.address() })));
+server.listen(0, "127.0.0.1", () =>
+  console.log(JSON.stringify({ type: "listening", ...server.address() })),
+);
