@@ -10,7 +10,6 @@ use parking_lot::Mutex;
 use super::Trajectory;
 use crate::ids::random_hex;
 use crate::message::History;
-use crate::quota::Account;
 use crate::storage::{Closing, Commit, Events, Lease, TurnHeader};
 use crate::{Entry, Error, Message, Result, SessionSummary, ToolCall, ToolResult, text};
 
@@ -19,8 +18,7 @@ pub struct Transcript {
     lease: Lease,
     stored: History,
     trajectory: Arc<Trajectory>,
-    /// Sets the pace of a gateway tenant's writes.
-    account: Option<Arc<Account>>,
+
     /// Held from choosing an entry's id until it is in `state`.
     writing: tokio::sync::Mutex<()>,
     state: Mutex<State>,
@@ -63,18 +61,7 @@ impl Transcript {
     pub fn new(lease: Lease, stored: History, trajectory: Arc<Trajectory>) -> Self {
         let mut state = State::default();
         stored.read(|entries| entries.iter().cloned().for_each(|entry| state.record(entry)));
-        Self {
-            lease,
-            stored,
-            trajectory,
-            account: None,
-            writing: Default::default(),
-            state: state.into(),
-        }
-    }
-
-    pub fn paced_by(self, account: Option<Arc<Account>>) -> Self {
-        Self { account, ..self }
+        Self { lease, stored, trajectory, writing: Default::default(), state: state.into() }
     }
 
     /// Commits a turn's prompts, after a result for each call that a crash left open. Returns the
@@ -96,7 +83,6 @@ impl Transcript {
     }
 
     pub async fn publish(&self, events: Events) -> Result<()> {
-        self.pace(events.lines.iter().map(String::len).sum()).await;
         self.lease.publish(events).await
     }
 
@@ -154,12 +140,6 @@ impl Transcript {
         Ok(is_committed)
     }
 
-    async fn pace(&self, bytes: usize) {
-        if let Some(account) = &self.account {
-            account.pace_writing(bytes).await;
-        }
-    }
-
     async fn commit(&self, header: Option<TurnHeader>, drafts: Vec<Draft>) -> Result<u64> {
         let _writing = self.writing.lock().await;
         let (first, at) = (self.stored.next_id(), Timestamp::now());
@@ -175,7 +155,6 @@ impl Transcript {
         });
         let (live, stored): (Vec<_>, Vec<_>) = entries.unzip();
         if !stored.is_empty() {
-            self.pace(stored.iter().map(|entry| entry.message.size()).sum()).await;
             let steps = self.trajectory.take();
             self.lease.commit(Commit { header, entries: stored.clone(), steps, taken }).await?;
             self.stored.extend(stored);

@@ -64,14 +64,12 @@ impl Selector<'_> {
         let mut notices = Vec::new();
         let (harness, reason) = match wish.session.and_then(|session| session.runtime.as_deref()) {
             Some(recorded) => {
-                let harness = poll.require(recorded).await.map_err(|cause| {
-                    let last = wish.session.and_then(|session| session.model.as_ref());
-                    let back = last.filter(|last| **last != choice.model.id).map_or(String::new(), |last| format!("`/model {last}` goes on as before, "));
-                    unavailable(format!(
-                        "{cause}. This session stays on `{recorded}`: {back}`/new --carry` takes its \
-                         history to another runtime, and `/new` starts afresh"
-                    ))
-                })?;
+                let last = wish.session.and_then(|session| session.model.as_deref());
+                let last = last.filter(|last| *last != choice.model.id);
+                let harness = poll
+                    .require(recorded)
+                    .await
+                    .map_err(|cause| stranded(&cause, recorded, last))?;
                 notices.extend(self.overruled(recorded, rule.as_ref(), fresh.ok()));
                 (harness, Reason::Recorded)
             }
@@ -99,6 +97,15 @@ impl Selector<'_> {
         let models = vec![self.choose_model(&agent, wish)?.0.model];
         let reason = Reason::Named(Rule::new(harness.id(), Origin::Flag));
         Ok(Selection { agent, harness, reason, models, notices: Vec::new() })
+    }
+
+    /// Fails unless `runtime` takes the model that `wish` comes to.
+    pub async fn require(&self, runtime: &str, wish: Wish<'_>) -> Result<()> {
+        let (choice, _) = self.choose_model(&*self.agent(wish)?, wish)?;
+        let taken = Poll::new(self.plugins, &choice.model).require(runtime).await;
+        taken
+            .map(drop)
+            .map_err(|cause| unavailable(format!("{cause}. `/model` sets the session's model")))
     }
 
     pub fn agent(&self, wish: Wish<'_>) -> Result<Arc<Agent>> {
@@ -187,4 +194,13 @@ impl Selector<'_> {
 
 fn unavailable(message: String) -> Error {
     Error::new(ErrorCode::RuntimeUnavailable, message)
+}
+
+/// For a session whose `recorded` runtime cannot run the turn, though it ran the `last` model.
+fn stranded(cause: &dyn std::fmt::Display, recorded: &str, last: Option<&str>) -> Error {
+    let back = last.map(|last| format!("`/model {last}` goes on as before, ")).unwrap_or_default();
+    unavailable(format!(
+        "{cause}. This session stays on `{recorded}`: {back}`/new --carry` takes its history to \
+         another runtime, and `/new` starts afresh"
+    ))
 }

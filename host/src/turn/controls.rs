@@ -86,15 +86,16 @@ impl Turn {
             (&self.queue.services, &self.queue.key, &self.tool_rules.agent);
         let stored = services.storage.summary(key).await?;
         let mut session = stored.unwrap_or_else(|| SessionSummary::new(&key.session));
-        (session.agent, session.runtime) = (agent.id.clone(), None);
+        (session.agent, session.runtime) = (agent.id.clone(), Some(self.harness.id().into()));
         let selector = services.selector();
-        if let Some(model) = locked_model {
-            session.chosen_model = Some(selector.resolve_chosen(agent, &model)?.reference);
-            session.is_model_locked = true;
+        session.is_model_locked |= locked_model.is_some();
+        // The command's own model stays, since the harness may take no other.
+        if let Some(model) = locked_model.as_ref().or(self.named_model.as_ref()) {
+            session.chosen_model = Some(selector.resolve_chosen(agent, model)?.reference);
         }
-        let wish =
-            Wish { session: Some(&session), runtime: Some(self.harness.id()), ..Wish::default() };
-        let runtime = Some(selector.select(wish).await?.harness.id().into());
-        Ok(SessionSummary { runtime, ..session })
+        selector
+            .require(self.harness.id(), Wish { session: Some(&session), ..Wish::default() })
+            .await?;
+        Ok(session)
     }
 }

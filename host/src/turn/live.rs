@@ -49,6 +49,8 @@ pub struct Turn {
     pub context: Context,
     pub reviews: Mutex<Reviews>,
     pub models: Vec<Model>,
+    /// The model that the sender asked for, if any.
+    pub named_model: Option<String>,
     /// What the harness's current pass answers.
     pub input: Mutex<Vec<Content>>,
     /// The steering that the harness has been shown, and has yet to accept.
@@ -78,8 +80,7 @@ impl Turn {
         let Opening { prompts, system, tools, tool_rules, warnings } = opening;
         let (Queue { services, key, .. }, Hooks { site, outlet, .. }) = (&queue, &hooks);
         let (sections, model) = (&services.config.sections, selection.models[0].id.clone());
-        let transcript = Transcript::new(lease, site.history.clone(), outlet.trajectory.clone())
-            .paced_by(site.account.clone());
+        let transcript = Transcript::new(lease, site.history.clone(), outlet.trajectory.clone());
 
         let (input, past) = (said_in(&prompts), site.history.next_id());
         let mut first_entry = past;
@@ -129,6 +130,7 @@ impl Turn {
             context: Context::new(system, first_entry),
             harness: selection.harness,
             models: selection.models,
+            named_model: plan.named_model,
             input: input.into(),
             reviews: Mutex::default(),
             offered: Default::default(),

@@ -40,6 +40,7 @@ pub struct Plan {
     pub workspace: Workspace,
     pub backend: Backend,
     pub is_first_turn: bool,
+    pub named_model: Option<String>,
     prompt: Prompt,
 }
 
@@ -137,7 +138,18 @@ impl Plan {
         let backend =
             Backend::new(payer, stored.as_ref().and_then(|session| session.model.clone()));
         let is_first_turn = stored.is_none_or(|session| session.phase == Phase::New);
-        Ok(Self { purpose, queue, hooks, selection, workspace, backend, is_first_turn, prompt })
+        let named_model = request.model.clone();
+        Ok(Self {
+            purpose,
+            queue,
+            hooks,
+            selection,
+            workspace,
+            backend,
+            is_first_turn,
+            named_model,
+            prompt,
+        })
     }
 
     /// Passes the sender's `input`, and the messages that go with it, through the gates.

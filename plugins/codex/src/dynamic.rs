@@ -5,21 +5,25 @@ use headstall_sdk::native;
 use headstall_sdk::{CatalogMode, Image, Part, Result, ToolCall, ToolSpec, tools};
 use serde_json::{Value, json};
 
+use crate::settings::Settings;
+
 pub const SEARCHABLE: &str = "headstall";
 pub const DIRECT: &str = "headstall_direct";
 
-/// Codex's shell does all that these do.
+/// Codex's shell does all that these do, and within Codex's own sandbox.
 const FILE_TOOLS: [&str; 7] = ["edit", "exec", "find", "grep", "ls", "read", "write"];
 /// A model would not think of searching for these.
 const ALWAYS_SHOWN: [&str; 2] = ["ask_user", "message"];
 
 /// The `dynamicTools` of a thread on `model`.
-pub async fn namespaces(server: &Peer, model: &str, excluded: &[String]) -> Result<Value> {
+pub async fn namespaces(server: &Peer, model: &str, settings: &Settings) -> Result<Value> {
     let has_shell = !native::standing_of("exec")?.is_forbidden;
-    let tools = tools::list()?.into_iter().filter(|tool| !excluded.contains(&tool.name));
-    let (direct, searchable): (Vec<_>, _) =
-        tools.partition(|tool| tool.catalog_mode == CatalogMode::DirectOnly);
     let is_spare = |name: &str| has_shell && FILE_TOOLS.contains(&name);
+    let mut tools = tools::list()?;
+    tools.retain(|tool| !settings.codex_dynamic_tools_exclude.contains(&tool.name));
+    tools.retain(|tool| settings.spare_file_tools || !is_spare(&tool.name));
+    let (direct, searchable): (Vec<_>, _) =
+        tools.into_iter().partition(|tool| tool.catalog_mode == CatalogMode::DirectOnly);
     let is_shown = |name: &str| ALWAYS_SHOWN.contains(&name);
     let can_search = searchable.iter().all(|tool| is_spare(&tool.name) || is_shown(&tool.name))
         || knows(server, model).await?;

@@ -14,6 +14,7 @@ pub struct Settings {
     pub retries: u32,
     pub supervision: Supervision,
     pub codex_dynamic_tools_exclude: Vec<String>,
+    pub spare_file_tools: bool,
     pub thread_config: Map<String, Value>,
     #[serde(flatten)]
     ignored: Map<String, Value>,
@@ -56,6 +57,7 @@ impl Default for Settings {
             supervision: Supervision::default(),
             retries: 3,
             codex_dynamic_tools_exclude: Vec::new(),
+            spare_file_tools: false,
             thread_config: Map::new(),
             ignored: Map::new(),
         }

@@ -34,8 +34,16 @@ fn bind_moves_a_session_and_its_history_to_codex() {
     assert_has(&sent(&world), &["from pi"]);
 
     let unfit = on_codex().with_defaults(json!({ "model": "local/m" }));
-    unfit.run("/codex bind").assert_failed(1, "runtime_unavailable", &["openai-responses"]);
+    unfit.run("/codex bind").assert_failed(
+        1,
+        "runtime_unavailable",
+        &["openai-responses", "`/model`"],
+    );
     assert_eq!(unfit.ask(&["sessions", "list"]), json!([]));
+    unfit
+        .headstall(&["run", "--session", "s", "--model", "openai/gpt-5.5", "/codex bind"])
+        .succeeded();
+    assert_eq!(unfit.play([say("hi")]).result()["runtime"], "codex");
 }
 
 #[test]
@@ -56,6 +64,10 @@ fn resume_goes_back_to_an_earlier_thread() {
     world.play([say("hi")]).answer();
     assert_eq!(thread(&world), threads[0]);
     assert_lacks(&sent(&world), "second answer");
+
+    world.run(&format!("/codex resume {}", threads[1])).answer();
+    assert_has(&world.play([say("hi")]).stdout, &["had other tools"]);
+    assert!(!threads.contains(&thread(&world)));
 }
 
 #[test]

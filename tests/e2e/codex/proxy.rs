@@ -83,9 +83,10 @@ fn requests_are_captured_byte_for_byte_beside_the_wire_traffic() {
     assert_eq!(turn.log_of("a"), ["llm_input openai/gpt-5.5 Some(2)", "llm_output 7 hé"]);
     assert_eq!(steps(&world, "model_request_body")[0]["body"], world.model.last_body());
     assert_eq!(steps(&world, "model_request")[0]["left_out"], json!([]));
+    step(&world, shell("true"));
     assert_has(
         &column(&steps(&world, "program"), "line").to_string(),
-        &["thread/start", "hooks/list", "turn/completed"],
+        &["thread/start", "hooks/list", "hook/started", "turn/completed"],
     );
 }
 

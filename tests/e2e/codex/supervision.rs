@@ -247,3 +247,18 @@ fn an_active_descendant_stops_it_too() {
     refused.assert_failed(2, "invalid_input", &["is active"]);
     assert_lacks(&refused.stdout, &parent);
 }
+
+#[test]
+fn a_thread_of_codex_exec_is_listed_and_can_be_branched() {
+    let world = supervising();
+    drop(UsersCodex::start(&world));
+    let mut exec = Command::new(native_codex());
+    exec.args(["exec", "--json", "--skip-git-repo-check", "count the bales"]);
+    exec.env_clear().env("HOME", world.root()).current_dir(world.root());
+    let events = Finished::from(exec.output().unwrap()).json();
+    let source = events[0]["thread_id"].as_str().unwrap();
+    assert_has(&world.run("/codex threads").answer(), &[source, "count the bales"]);
+    world.run(&format!("/codex branch {source}")).answer();
+    world.play([say("hi")]).answer();
+    assert_has(&sent(&world), &["count the bales", "their answer"]);
+}

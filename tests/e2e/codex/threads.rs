@@ -123,7 +123,7 @@ fn other_tools_start_a_thread_that_knows_the_past_but_no_arguments_values() {
     let world = on_codex();
     step(&world, shell("echo seen # hush-hush"));
     let first = thread(&world);
-    let world = world.with(json!({ "tools": { "deny": ["grep"] } }));
+    let world = world.with(json!({ "tools": { "deny": ["ask_user"] } }));
     world.play([say("hi")]).answer();
     assert_ne!(thread(&world), first);
     assert_has(&sent(&world), &[r#"exec {\"command\":\"string\"}"#, "seen", "done"]);

@@ -9,6 +9,10 @@ fn meeting(own: &str, other: &str) -> Value {
     json!({ "command": format!("touch {own}; until [ -e {other} ]; do sleep 0.01; done; echo met {other}") })
 }
 
+fn with_file_tools() -> World {
+    on_codex().with_settings("codex", json!({ "spareFileTools": true }))
+}
+
 fn with_servers(world: World) -> World {
     let server = |tool| json!({ "command": npm_program("mcp-server-everything"), "toolFilter": { "include": [tool] } });
     world
@@ -24,7 +28,7 @@ fn calls_run_together_and_pass_each_hook_once_directly_and_in_code_mode() {
     );
     let direct = Reply::Whole(vec![function("headstall.exec", a), function("headstall.exec", b)]);
     for (model, reply) in [("openai/gpt-5.5", direct), (CODE_MODE, custom("exec", &script))] {
-        let world = on_codex().with_defaults(json!({ "model": model })).with_hooks(
+        let world = with_file_tools().with_defaults(json!({ "model": model })).with_hooks(
             "a",
             ALL_HOOKS,
             "rewrite",
@@ -74,8 +78,20 @@ fn in_code_mode_a_direct_tool_stays_out_of_scripts() {
 }
 
 #[test]
+fn file_tools_are_offered_only_in_place_of_the_shell() {
+    let offered = |world: World| {
+        world.play([say("hi")]).answer();
+        let started = rpcs(&world, "thread/start");
+        column(started[0]["dynamicTools"][0]["tools"].as_array().unwrap(), "name")
+    };
+    assert_eq!(offered(on_codex()), json!(["message", "ask_user"]));
+    let without_shell = offered(on_codex().with(json!({ "tools": { "deny": ["exec"] } })));
+    assert_has(&without_shell.to_string(), &["read", "write", "edit", "grep", "find", "ls"]);
+}
+
+#[test]
 fn a_malformed_call_and_an_image_go_back_to_the_model() {
-    let world = on_codex();
+    let world = with_file_tools();
     assert_has(
         &step(&world, uses("headstall.read", json!({ "path": 5 }))).1,
         &["arguments for `read` are wrong"],

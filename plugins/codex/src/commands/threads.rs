@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 
 use super::mistake;
 
+/// All but sub-agents. Codex's default leaves out `codex exec`.
+const SOURCES: [&str; 4] = ["appServer", "cli", "exec", "vscode"];
 /// A screen.
 const SHOWN_THREADS: usize = 30;
 const PREVIEW_BYTES: usize = 60;
@@ -27,7 +29,7 @@ pub async fn table(
     bound: Option<&str>,
 ) -> Result<String> {
     let search = Some(search).filter(|text| !text.is_empty());
-    let params = json!({ "limit": SHOWN_THREADS, "modelProviders": [], "sortKey": "updated_at", "searchTerm": search });
+    let params = json!({ "limit": SHOWN_THREADS, "modelProviders": [], "sourceKinds": SOURCES, "sortKey": "updated_at", "searchTerm": search });
     let page = server.call("thread/list", params).await?;
     let rows = items(&page["data"]).iter().map(|thread| {
         let (id, model) = (text(&thread["id"]), text(&thread["model"]));
@@ -54,7 +56,7 @@ fn age(seconds: &Value) -> String {
 
 /// An unarchived thread, as it is now.
 pub async fn read(server: &Peer, id: &str) -> Result<Value> {
-    let params = json!({ "includedThreadIds": [id], "modelProviders": [] });
+    let params = json!({ "includedThreadIds": [id], "modelProviders": [], "sourceKinds": SOURCES });
     let page = server.try_call("thread/list", params).await?.unwrap_or_default();
     let found = items(&page["data"]).iter().find(|thread| thread["id"] == id).cloned();
     found.ok_or_else(|| {

@@ -51,6 +51,10 @@ impl Binding {
         let tools = Session.get(&tools_key(thread))?.unwrap_or_default();
         Session.set(BINDING, &Self { thread: thread.into(), tools, process: String::new(), ..self })
     }
+
+    fn is_moved(&self) -> bool {
+        self.process.is_empty()
+    }
 }
 
 fn tools_key(thread: &str) -> String {
@@ -81,11 +85,8 @@ impl Thread {
             "developerInstructions": turn.system_prompt(),
             "config": config::of(&server.info, model, settings, &relay)?,
         }));
-        let (tools, loaded_with) = (
-            dynamic::namespaces(&server, &model.name, &settings.codex_dynamic_tools_exclude)
-                .await?,
-            digest(params.clone()),
-        );
+        let (tools, loaded_with) =
+            (dynamic::namespaces(&server, &model.name, settings).await?, digest(params.clone()));
         let mut binding = Binding {
             thread: String::new(),
             tools: digest(tools.clone()),
@@ -98,6 +99,13 @@ impl Thread {
         let resumed = match bound {
             Some(bound) if bound.tools == binding.tools => {
                 resume(&server, bound, &binding, &params, turn).await?
+            }
+            Some(bound) if bound.is_moved() => {
+                turn.emit(&Event::Notice(format!(
+                    "starting a new thread from the whole history, since thread {} had other tools",
+                    bound.thread
+                )));
+                None
             }
             Some(bound) => unload(&server, &bound).await.map(|()| None)?,
             None => None,
