@@ -71,6 +71,13 @@ impl Base {
         Ok(account)
     }
 
+    /// Drops the compiled code of a plugin that `tenant` has no more use for, unless others have.
+    pub async fn forget_code(&self, tenant: &TenantId, digest: &str) {
+        if let Ok(false) = self.storage.has_other_owner(digest, tenant).await {
+            self.sandbox.forget(digest);
+        }
+    }
+
     /// As things are now. A turn keeps the services that it began with.
     pub async fn services(
         self: &Arc<Self>,

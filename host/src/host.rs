@@ -164,7 +164,7 @@ impl HostBuilder {
             plugins: given.chain(files).chain(offers.into_iter().map(Ok)).collect::<Result<_>>()?,
             bundled: Offer::bundled()?,
             programs: Programs::new(&config, storage.clone(), home.clone(), helper.clone()).into(),
-            accounts: Arc::default(),
+            accounts: storage.accounts.clone(),
             http: Clients::new(limits.model_connect_ms.duration()).into(),
             made: Pool::new(limits.program_idle_ms.duration()),
             private_lines: Arc::default(),

@@ -11,9 +11,6 @@ use crate::{Channel, Event, HookDecision};
 pub const MESSAGE_TOOL: &str = "message";
 pub const QUESTION_TOOL: &str = "ask_user";
 
-/// The JSON round an event's text.
-const EVENT_FRAME_BYTES: usize = 32;
-
 pub struct Outlet {
     pub channel: Arc<dyn Channel>,
     pub trajectory: Arc<Trajectory>,
@@ -28,8 +25,28 @@ impl Outlet {
         self.send_storing(event, None);
     }
 
+    /// For a harness's own events, which may come at any rate.
+    pub fn stream(&self, event: Event, bytes: usize) {
+        let Some(event) = self.screen(event) else { return };
+        match self.journal.as_ref().is_none_or(|journal| journal.admits_streamed(bytes)) {
+            true => self.pass_on(event, None),
+            false => self.channel.send(event),
+        }
+    }
+
     /// Followers get a result's `stored` text, since a hook may keep the real one out of storage.
-    pub fn send_storing(&self, mut event: Event, stored: Option<String>) {
+    pub fn send_storing(&self, event: Event, stored: Option<String>) {
+        if let Some(event) = self.screen(event) {
+            self.pass_on(event, stored);
+        }
+    }
+
+    pub fn warn(&self, message: impl ToString) {
+        self.send(Event::Notice { message: message.to_string() });
+    }
+
+    /// Records the event, and gives as much of it as the user may see.
+    fn screen(&self, mut event: Event) -> Option<Event> {
         match &event {
             // The history has these, as hooks want them kept.
             Event::Text { .. } | Event::Reasoning { .. } | Event::ToolResult { .. } => {}
@@ -38,9 +55,9 @@ impl Outlet {
         // A secret cannot be masked in text that comes in pieces.
         let is_withheld = self.withholds_text || self.trajectory.has_secrets();
         match &mut event {
-            Event::Hook { decision: HookDecision::Pass, .. } => return,
+            Event::Hook { decision: HookDecision::Pass, .. } => return None,
             Event::Text { .. } | Event::Reasoning { .. } | Event::Harness { .. } if is_withheld => {
-                return;
+                return None;
             }
             Event::Compaction(compaction) if is_withheld => compaction.summary = None,
             Event::ToolCall(call)
@@ -52,10 +69,11 @@ impl Outlet {
             Event::ToolResult { text, .. } => self.trajectory.mask(text),
             _ => {}
         }
+        Some(event)
+    }
+
+    fn pass_on(&self, event: Event, stored: Option<String>) {
         let Some(journal) = &self.journal else { return self.channel.send(event) };
-        if streamed_size(&event).is_some_and(|bytes| !journal.admits_streamed(bytes)) {
-            return self.channel.send(event);
-        }
         let json = match stored {
             None => serde_json::to_string(&event).unwrap_or_default(),
             Some(mut text) => {
@@ -69,22 +87,4 @@ impl Outlet {
             self.channel.send_numbered(id, event)
         });
     }
-
-    pub fn warn(&self, message: impl ToString) {
-        self.send(Event::Notice { message: message.to_string() });
-    }
-}
-
-/// About how large it is, if it is of a kind that a harness can send at any rate.
-fn streamed_size(event: &Event) -> Option<usize> {
-    let content = match event {
-        Event::Text { text } | Event::Reasoning { text } | Event::Notice { message: text } => {
-            text.len()
-        }
-        Event::Retry { .. } | Event::Fallback { .. } | Event::Harness { .. } => {
-            json!(event).to_string().len()
-        }
-        _ => return None,
-    };
-    Some(EVENT_FRAME_BYTES + content)
 }

@@ -120,7 +120,7 @@ impl Sessions<'_> {
         for folder in base.home.folders_of(&key) {
             remove_folder(folder).await?;
         }
-        base.accounts.of(&key.tenant).doubt_stored();
+        base.accounts.doubt_stored(&key.tenant);
         stored.map(drop)
     }
 

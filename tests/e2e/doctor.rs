@@ -73,6 +73,11 @@ fn a_program_is_asked_its_version_in_the_jail() {
 
     fs::write(&program, "#!/bin/sh\necho it is a stub >&2").unwrap();
     assert_has(&findings(&world, &[], "error"), &["gives no version", "it is a stub"]);
+
+    fs::write(&program, format!("#!/bin/sh\ntouch {}", mark.display())).unwrap();
+    let world = world.with(json!({ "programs": { "bwrap": { "command": "/nonexistent/bwrap" } } }));
+    assert_has(&findings(&world, &[], "ok"), &["see for yourself that it is 1.10.0 or later"]);
+    assert!(!mark.exists(), "the program ran with no jail");
 }
 
 #[test]

@@ -61,19 +61,11 @@ impl Doctor<'_> {
             return Ok(format!("{name} is there; see for yourself that it is {oldest} or later"));
         };
         let install = Install::of(program, &[]).with_parts(&settings.install_parts);
-        let mut environment = vec![("PATH".into(), install.search_path)];
-        environment.extend(self.services.config.sections.tools.exec.env.clone());
-        let mut running = jail.start(Job {
-            words: vec![install.program.into(), "--version".into()],
-            environment,
-            read_only: install.read_only,
-            loans: Vec::new(),
-            nests: false,
-            bwrap: Some(&bwrap),
-            workspace: &workspace,
-            state: state.path(),
-            stdio: [Stdio::null(), Stdio::piped(), Stdio::piped()],
-        })?;
+        let mut job = Job::of(install, Some(&bwrap), &workspace, state.path());
+        job.words.push("--version".into());
+        job.environment.extend(self.services.config.sections.tools.exec.env.clone());
+        job.stdio[0] = Stdio::null();
+        let mut running = jail.start(job)?;
         let ((output, complaints), mut said) = (running.take_output()?, Vec::new());
         tokio::time::timeout(PATIENCE, output.take(MAX_OUTPUT_BYTES).read_to_end(&mut said))
             .await

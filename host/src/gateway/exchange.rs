@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::HeaderMap;
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
@@ -128,6 +128,21 @@ pub fn accepts(headers: &HeaderMap, media_type: &str) -> bool {
         .get_all(ACCEPT)
         .iter()
         .any(|value| value.to_str().is_ok_and(|value| value.contains(media_type)))
+}
+
+/// Keeps `share` until the last byte is sent, however slowly the client reads.
+pub fn json_holding(share: Share, value: &impl Serialize) -> Result<Response> {
+    struct Held {
+        json: Vec<u8>,
+        _share: Share,
+    }
+    impl AsRef<[u8]> for Held {
+        fn as_ref(&self) -> &[u8] {
+            &self.json
+        }
+    }
+    let held = Held { json: serde_json::to_vec(value).map_err(Error::internal)?, _share: share };
+    Ok(([(CONTENT_TYPE, "application/json")], Bytes::from_owner(held)).into_response())
 }
 
 /// The object `head`, with `items` under `key`. They are written as they are read.

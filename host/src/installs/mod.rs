@@ -189,8 +189,10 @@ impl Plugins<'_> {
         let id = &plugin.id;
         self.base.storage.uninstall(self.tenant, id).await?;
         self.base.storage.audit(self.tenant, "plugin.remove", json!({ "plugin": id })).await;
-        self.base.accounts.of(self.tenant).doubt_stored();
-        plugin.digests().for_each(|digest| self.base.sandbox.forget(digest));
+        self.base.accounts.doubt_stored(self.tenant);
+        for digest in plugin.digests() {
+            self.base.forget_code(self.tenant, digest).await;
+        }
         self.write_lockfile().await?;
         Ok(self.base.config().sections.plugins.entries.contains_key(id))
     }

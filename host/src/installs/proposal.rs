@@ -164,7 +164,9 @@ impl Proposal {
                 .filter(|old| old.digest != plugin.digest),
             Err(_) => Some(&next.current).filter(|_| !is_installed),
         };
-        unwanted.inspect(|release| base.sandbox.forget(&release.digest));
+        if let Some(release) = unwanted {
+            base.forget_code(&tenant, &release.digest).await;
+        }
         outcome.map(|()| plugin)
     }
 }

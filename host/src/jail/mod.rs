@@ -78,6 +78,28 @@ pub struct Running {
     _share: Option<Share>,
 }
 
+impl<'a> Job<'a> {
+    /// Of an installed program, with no arguments so far, and pipes for its stdio.
+    pub fn of(
+        install: Install,
+        bwrap: Option<&'a Path>,
+        workspace: &'a Workspace,
+        state: &'a Path,
+    ) -> Self {
+        Self {
+            words: vec![install.program.into()],
+            environment: Vec::from_iter(bwrap.map(|_| ("PATH".into(), install.search_path))),
+            read_only: install.read_only,
+            loans: Vec::new(),
+            nests: false,
+            bwrap,
+            workspace,
+            state,
+            stdio: std::array::from_fn(|_| Stdio::piped()),
+        }
+    }
+}
+
 impl Jail {
     pub fn new(config: &Config) -> Self {
         let exec = &config.sections.tools.exec;

@@ -124,9 +124,10 @@ impl Plugin {
     }
 
     pub async fn claim(&self, model: types::ModelInfo) -> Result<harness::Support> {
-        let question = format!("{model:?}");
+        // Another's answer may change with the time, or with what a server says.
+        let question = self.package.is_bundled().then(|| format!("{model:?}"));
         if let Some((_, answer)) =
-            self.last_claim.lock().as_ref().filter(|(last, _)| *last == question)
+            self.last_claim.lock().as_ref().filter(|(last, _)| Some(last) == question.as_ref())
         {
             return Ok(answer.clone());
         }
@@ -134,10 +135,7 @@ impl Plugin {
         let answer = call_export!(self, call, harness, |export, store| export
             .call_claim(store, &model)
             .await)?;
-        // Another's answer may change with the time, or with what a server says.
-        if self.package.is_bundled() {
-            *self.last_claim.lock() = Some((question, answer.clone()));
-        }
+        *self.last_claim.lock() = question.map(|question| (question, answer.clone()));
         Ok(answer)
     }
 

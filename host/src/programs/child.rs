@@ -2,7 +2,6 @@
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
@@ -89,15 +88,15 @@ impl Programs {
             plugin.require_trust(why)?;
         }
         let install = Install::of(found, &[]).with_parts(&settings.install_parts);
-        let state = home.0.clone();
+        let mut job = Job::of(install, bwrap.as_deref().ok(), workspace, &home.0);
+        let Job { environment, loans, .. } = &mut job;
 
         let seen = |real: &PathBuf, jailed| {
             if bwrap.is_ok() { PathBuf::from(jailed) } else { real.clone() }
         };
         let real_helper = self.helper(config)?;
         let helper = seen(&real_helper, JAILED_HELPER);
-        let mut loans =
-            vec![Loan { file: real_helper, at: JAILED_HELPER.into(), is_writable: false }];
+        loans.push(Loan { file: real_helper, at: JAILED_HELPER.into(), is_writable: false });
         if let Some(login) = &settings.login {
             let target = launch.login.as_ref().map(|login| seen(&login.file, JAILED_LOGIN));
             home.link(&login.file, target).context("cannot lend it the login")?;
@@ -106,8 +105,6 @@ impl Programs {
         loans.extend(logins.map(|file| Loan { file, at: JAILED_LOGIN.into(), is_writable: true }));
 
         let token = random_hex();
-        let mut environment =
-            Vec::from_iter(bwrap.is_ok().then(|| ("PATH".into(), install.search_path)));
         environment.extend(config.sections.tools.exec.env.clone());
         environment.extend(launch.environment.clone());
         for (name, secret) in
@@ -129,19 +126,10 @@ impl Programs {
         let (mut stdin, theirs) = UnixStream::pair()?;
         let theirs = theirs.into_std()?;
         theirs.set_nonblocking(false)?;
-        let words =
-            [helper.clone().into(), "helper".into(), "launch".into(), install.program.into()];
-        let mut running = jail.start(Job {
-            words: words.into_iter().chain(launch.arguments.iter().map(Into::into)).collect(),
-            environment,
-            read_only: install.read_only,
-            loans,
-            nests: true,
-            bwrap: bwrap.as_deref().ok(),
-            workspace,
-            state: &state,
-            stdio: [OwnedFd::from(theirs).into(), Stdio::piped(), Stdio::piped()],
-        })?;
+        job.words.splice(..0, [helper.clone().into(), "helper".into(), "launch".into()]);
+        job.words.extend(launch.arguments.iter().map(Into::into));
+        job.stdio[0] = OwnedFd::from(theirs).into();
+        let mut running = jail.start(Job { nests: true, ..job })?;
         let (output, complaints) = running.take_output()?;
         let Ok(Ok(listener)) =
             tokio::time::timeout(HELPER_TIMEOUT, helper::listener_from(&stdin)).await
@@ -161,7 +149,7 @@ impl Programs {
         Ok(Child {
             id: random_hex(),
             bridge: Bridge::serve(listener, token, line_limit)?,
-            seen_home: seen(&state, JAILED_HOME),
+            seen_home: seen(&home.0, JAILED_HOME),
             home,
             unjailed_because: bwrap.err(),
             running: Some(running).into(),

@@ -203,8 +203,7 @@ impl Account {
         self.state.lock().stored_bytes
     }
 
-    /// After a deletion, which may have made room.
-    pub fn doubt_stored(&self) {
+    pub(super) fn doubt_stored(&self) {
         self.state.lock().measured = None;
     }
 

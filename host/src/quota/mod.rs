@@ -43,7 +43,7 @@ quotas! {
     requests_per_minute: 3_000,
     /// The processor time of plugins, and of compiling them. A turn on pi takes about 1 ms.
     guest_cpu_ms_per_minute: 30_000,
-    /// The memory of all the plugins that are running, and of messages and uploads.
+    /// The memory of all the plugins that are running, and of messages, uploads and histories being sent.
     guest_memory_mib: 1_024,
     /// Input and output, from midnight in UTC.
     tokens_per_day: 200_000_000,
@@ -86,6 +86,16 @@ pub struct Accounts(Mutex<HashMap<TenantId, Arc<Account>>>);
 impl Accounts {
     pub fn of(&self, tenant: &TenantId) -> Arc<Account> {
         self.0.lock().entry(tenant.clone()).or_default().clone()
+    }
+
+    /// Only the gateway's tenants have one.
+    pub fn find(&self, tenant: &TenantId) -> Option<Arc<Account>> {
+        self.0.lock().get(tenant).cloned()
+    }
+
+    /// After a deletion, which may have made room.
+    pub fn doubt_stored(&self, tenant: &TenantId) {
+        self.find(tenant).inspect(|account| account.doubt_stored());
     }
 
     pub fn forget(&self, tenant: &TenantId) {

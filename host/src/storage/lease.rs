@@ -207,8 +207,7 @@ impl Lease {
              VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, ?8, ?9) ON CONFLICT (tenant, id)
              DO UPDATE SET agent = ?3, runtime = ?4, model = ?5, chosen_model = ?6, phase = ?8, model_locked = ?9",
             &self.key.tenant, &self.key.session, agent, runtime, model, chosen_model,
-            Timestamp::now(), phase.to_string(),            is_model_locked,
-
+            Timestamp::now(), phase.to_string(), is_model_locked,
         );
         self.write(Batch::from(upsert).with(Care::Synced)).await
     }
@@ -258,7 +257,7 @@ impl Lease {
             sql!("UPDATE leases SET holder = holder WHERE token = ?1 RETURNING 1", self.token);
         batch.statements.insert(0, fence.guard());
         batch.statements.push(sql!("SELECT 1"));
-        self.storage.run(batch).await?.then_some(()).ok_or_else(|| {
+        self.storage.run_paced(&self.key.tenant, batch).await?.then_some(()).ok_or_else(|| {
             let message = format!(
                 "another turn has taken over session `{}`; send the message again",
                 self.key.session

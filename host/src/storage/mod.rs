@@ -32,7 +32,7 @@ pub use self::ledger::{Audited, Charge, Span, Total};
 pub use self::plugins::{Installation, Release};
 use self::postgres::Postgres;
 pub use self::receipts::Claim;
-pub use self::sessions::{Phase, SessionSummary};
+pub use self::sessions::{Phase, Record, SessionSummary};
 use self::signals::Signals;
 use self::sql::{Batch, Care, Column, Database, Row};
 use self::sqlite::Sqlite;
@@ -41,7 +41,8 @@ pub use self::state::StateSpace;
 pub use self::tenants::{Standing, TenantRow};
 pub use self::vault::Vault;
 use crate::ids::SessionKey;
-use crate::{Error, ErrorCode, Home, Result};
+use crate::quota::Accounts;
+use crate::{Error, ErrorCode, Home, Result, TenantId};
 
 /// Once released, a step never changes.
 const MIGRATIONS: &[&str] = &[include_str!("001.sql")];
@@ -54,6 +55,8 @@ pub struct Storage {
     vault: Arc<Vault>,
     /// Its processes may be on several machines.
     pub is_distributed: bool,
+    /// They set the pace of their tenants' writes.
+    pub accounts: Arc<Accounts>,
     /// The sessions that this process holds.
     held: Arc<Mutex<HashSet<SessionKey>>>,
 }
@@ -74,7 +77,8 @@ impl Storage {
             ),
         };
         let vault = Vault { file: home.secret_keys() }.into();
-        Ok(Self { database, signals, vault, is_distributed: url.is_some(), held: Arc::default() })
+        let (accounts, held) = Default::default();
+        Ok(Self { database, signals, vault, is_distributed: url.is_some(), accounts, held })
     }
 
     /// Fails if the database does not answer.
@@ -108,6 +112,15 @@ impl Storage {
     /// Says whether the last statement gave a row.
     async fn run(&self, batch: impl Into<Batch>) -> Result<bool> {
         Ok(!self.rows(batch, |_| Ok(())).await?.is_empty())
+    }
+
+    /// Like [`Self::run`], for writes whose size and rate are up to a tenant's plugins.
+    async fn run_paced(&self, tenant: &TenantId, batch: impl Into<Batch>) -> Result<bool> {
+        let batch = batch.into();
+        if let Some(account) = self.accounts.find(tenant) {
+            account.pace_writing(batch.size()).await;
+        }
+        self.run(batch).await
     }
 
     /// For a destructor, which cannot wait.

@@ -65,6 +65,11 @@ impl Storage {
         self.value(sql!(select, tenant, id, digest)).await
     }
 
+    pub async fn has_other_owner(&self, digest: &str, tenant: &TenantId) -> Result<bool> {
+        let select = "SELECT 1 FROM components WHERE digest = ?1 AND tenant <> ?2 LIMIT 1";
+        self.run(sql!(select, digest, tenant)).await
+    }
+
     /// Stores `plugin`, with the `code` of its current release if that is new. False, with nothing
     /// changed, if what it `replaces` is no longer the current one.
     pub async fn install(

@@ -50,6 +50,12 @@ pub enum Phase {
     Idle,
 }
 
+/// What a session keeps that grows with its turns.
+pub enum Record {
+    History,
+    Trajectory,
+}
+
 impl SessionSummary {
     pub(crate) fn require_free_model(&self) -> Result<()> {
         match self.chosen_model.as_ref().filter(|_| self.is_model_locked) {
@@ -115,6 +121,18 @@ impl Storage {
             })
         };
         self.rows(select, entry).await
+    }
+
+    pub async fn size_of(&self, key: &SessionKey, record: Record) -> Result<u64> {
+        let (table, column) = match record {
+            Record::History => ("entries", "message"),
+            Record::Trajectory => ("trajectory", "steps"),
+        };
+        let select = format!(
+            "SELECT coalesce(sum(octet_length({column})), 0) FROM {table}
+             WHERE tenant = ?1 AND session = ?2"
+        );
+        Ok(self.value(sql!(select, &key.tenant, &key.session)).await?.unwrap_or(0))
     }
 
     /// In the order written, each step with its `turn`.

@@ -112,6 +112,10 @@ impl Batch {
         Self { statements: Vec::from_iter(statements), ..Self::default() }
     }
 
+    pub fn size(&self) -> usize {
+        self.statements.iter().flat_map(|statement| &statement.values).map(Value::size).sum()
+    }
+
     pub fn with(self, care: Care) -> Self {
         Self { care, ..self }
     }

@@ -38,7 +38,7 @@ impl Storage {
     ) -> Result<bool> {
         let Some(value) = value else {
             let delete = "DELETE FROM state WHERE (tenant, session, owner, key) = (?1, ?2, ?3, ?4)";
-            return self.run(space.statement(delete, key)).await.map(|_| true);
+            return self.run_paced(&space.tenant, space.statement(delete, key)).await.map(|_| true);
         };
         let Some(room) = quota.checked_sub(ROW_BYTES + value.len()) else { return Ok(false) };
         let mut upsert = space.statement(
@@ -50,7 +50,7 @@ impl Storage {
             key,
         );
         upsert.values.extend([value.into(), room.into(), ROW_BYTES.into()]);
-        self.run(upsert).await
+        self.run_paced(&space.tenant, upsert).await
     }
 
     /// In order.

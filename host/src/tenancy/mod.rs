@@ -155,7 +155,7 @@ impl Tenants<'_> {
 
     /// Stops its turns, and deletes all that it has but its ledger and its audit log.
     pub async fn erase(&self, id: &TenantId) -> Result<()> {
-        let (Base { storage, programs, home, accounts, sandbox, .. }, start) =
+        let (Base { storage, programs, home, accounts, .. }, start) =
             (&**self.base, Instant::now());
         self.row(id).await?;
         storage.set_suspended(id, true).await?;
@@ -168,7 +168,9 @@ impl Tenants<'_> {
             crate::home::remove_folder(folder).await?;
         }
         for plugin in storage.installations(id).await? {
-            plugin.digests().for_each(|digest| sandbox.forget(digest));
+            for digest in plugin.digests() {
+                self.base.forget_code(id, digest).await;
+            }
         }
         storage.erase_tenant(id).await?;
         accounts.forget(id);

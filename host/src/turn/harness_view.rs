@@ -111,10 +111,11 @@ impl TurnServices for Turn {
                 },
             ),
         };
-        self.budgets.event_bytes.spend(EVENT_OVERHEAD_BYTES + size)?;
+        let bytes = EVENT_OVERHEAD_BYTES + size;
+        self.budgets.event_bytes.spend(bytes)?;
         // A harness that timed out may still be running when its result is given.
         if !self.tasks.is_closed() {
-            self.hooks.outlet.send(event);
+            self.hooks.outlet.stream(event, bytes);
         }
         Ok(())
     }

@@ -39,7 +39,10 @@ impl Stage {
         let world =
             World::new().with_example("tests/guests/rogue").with_provider(json!({ "apiKey": KEY }));
         world.site.answers(|_| Reply::Stalled(Vec::new()));
-        world.model.answers(|_| say("done"));
+        world.model.answers(|request| match request["messages"][1]["content"] == "handles" {
+            true => Reply::Stalled(Vec::new()),
+            false => say("done"),
+        });
         let origins = json!({ "granted.example": world.site.url() });
         let agents = json!({ "list": [{ "id": "rogue", "agentRuntime": { "id": "rogue" } }] });
         let quotas = json!({ "quotas": { "guestCpuMsPerMinute": 600_000 } });
@@ -73,8 +76,7 @@ fn as_a_harness_each_act_ends_in_a_named_error() {
     let stage = Stage::new();
     let own = [
         ("tasks", "limits.pluginHandles"),
-        // Which of the two it reaches depends on how soon the model answers.
-        ("handles", "ModelRequests in the config"),
+        ("handles", "limits.parallelModelRequests"),
         ("events", "limits.turnEventsMib"),
         ("tools", "limits.turnToolCalls"),
         ("model", "limits.turnModelRequests"),

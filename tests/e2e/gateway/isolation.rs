@@ -115,3 +115,20 @@ fn a_new_tenant_inherits_nothing_that_the_command_line_left() {
     world.headstall(&["--tenant", "acme", "run", "private"]).succeeded();
     assert_has(&world.headstall(&["tenant", "add", "acme"]).stderr, &["another name"]);
 }
+
+#[test]
+fn compiled_code_stays_until_its_last_owner_removes_it() {
+    let world = World::new();
+    let cache = world.home().join("cache");
+    std::fs::remove_file(&cache).unwrap();
+    let (_gateway, owners) = serve(&world, ["alice", "bob"]);
+    let compiled = || std::fs::read_dir(&cache).into_iter().flatten().count();
+    let before = compiled();
+    for owner in &owners {
+        owner.upload("POST /v1/plugins?yes=true", gate("1.0.0")).ok();
+    }
+    for (owner, left) in owners.iter().zip([1, 0]) {
+        assert_eq!(owner.call("DELETE /v1/plugins/own").status, 204);
+        assert_eq!(compiled(), before + left);
+    }
+}

@@ -101,6 +101,21 @@ fn processes_memory_and_plugins() {
 }
 
 #[test]
+fn a_history_counts_as_memory_while_it_is_sent() {
+    let world = World::new();
+    let (_gateway, [acme]) = serve(&world, ["acme"]);
+    world.model.answers(|_| say(&"hay ".repeat(300_000)));
+    acme.say("go");
+    world.headstall(&["tenant", "quota", "acme", "guestMemoryMib=2"]).succeeded();
+    for _ in 0..3 {
+        // The last answer's share is given back just after its client has it.
+        wait_until(|| acme.call("GET /v1/sessions/s").status == 200);
+    }
+    world.headstall(&["tenant", "quota", "acme", "guestMemoryMib=1"]).succeeded();
+    acme.call("GET /v1/sessions/s").assert_error(429, "quota_exceeded", &["guestMemoryMib"]);
+}
+
+#[test]
 fn a_tenant_whose_plugin_spins_is_stopped_and_holds_up_no_other() {
     let world = World::new().with_limit("hookTimeoutMs", 600_000);
     let (_gateway, [acme, other]) = serve(&world, ["acme", "other"]);

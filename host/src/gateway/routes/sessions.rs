@@ -19,9 +19,10 @@ use tokio_util::io::ReaderStream;
 
 use crate::gateway::api::Api;
 use crate::gateway::auth::Caller;
-use crate::gateway::exchange::{Id, Params, accepts};
+use crate::gateway::exchange::{Id, Params, accepts, json_holding};
 use crate::gateway::feed::{Item, Start, result_of};
-use crate::quota::Resource;
+use crate::quota::{Resource, Share};
+use crate::storage::Record;
 use crate::{Error, Image, Result, Session, SessionId, SessionSummary, TurnRequest, TurnResult};
 
 pub const EVENT_STREAM: &str = "text/event-stream";
@@ -113,8 +114,9 @@ async fn list(caller: Caller) -> Result<Json<Vec<SessionSummary>>> {
     caller.tenant.sessions().list().await.map(Json)
 }
 
-async fn show(caller: Caller, Id(id): Id<SessionId>) -> Result<Json<Session>> {
-    caller.tenant.sessions().get(&id).await.map(Json)
+async fn show(caller: Caller, Id(id): Id<SessionId>) -> Result<Response> {
+    let share = room_for(&caller, &id, Record::History).await?;
+    json_holding(share, &caller.tenant.sessions().get(&id).await?)
 }
 
 async fn delete(caller: Caller, Id(id): Id<SessionId>) -> Result<StatusCode> {
@@ -142,8 +144,15 @@ async fn follow(
     Ok(event_stream(events.map(|(id, json)| frame(Some(id), json))))
 }
 
-async fn trajectory(caller: Caller, Id(id): Id<SessionId>) -> Result<Json<Vec<Value>>> {
-    caller.tenant.sessions().trajectory(&id).await.map(Json)
+async fn trajectory(caller: Caller, Id(id): Id<SessionId>) -> Result<Response> {
+    let share = room_for(&caller, &id, Record::Trajectory).await?;
+    json_holding(share, &caller.tenant.sessions().trajectory(&id).await?)
+}
+
+/// A rogue harness can make a record huge, and a client can ask for it many times at once.
+async fn room_for(caller: &Caller, id: &SessionId, record: Record) -> Result<Share> {
+    let bytes = caller.tenant.base.storage.size_of(&caller.tenant.key(id), record).await?;
+    caller.account.take(Resource::MemoryBytes, bytes)
 }
 
 async fn interrupt(caller: Caller, Id(id): Id<SessionId>) -> Result<Json<Interruption>> {

@@ -105,12 +105,10 @@ impl state::Host for Guest {
 
     async fn set(&mut self, lifetime: Lifetime, key: String, value: Option<Vec<u8>>) -> Answer<()> {
         let (found, limit) = (self.space(lifetime, &key), self.plugin.limits.plugin_state_mib);
-        let account = self.site.as_ref().and_then(|site| site.account.clone());
+
         let set = async {
             let (storage, space) = found?;
-            if let Some(account) = account {
-                account.pace_writing(value.as_ref().map_or(0, Vec::len).min(limit.bytes())).await;
-            }
+
             match storage.set(&space, &key, value, limit.bytes()).await? {
                 true => Ok(()),
                 false => {

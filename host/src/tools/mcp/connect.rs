@@ -1,7 +1,6 @@
 //! Reaches one MCP server: a program in the jail, or a streamable HTTP endpoint.
 
 use std::collections::{BTreeMap, HashMap};
-use std::process::Stdio;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use rmcp::service::RunningService;
@@ -98,23 +97,10 @@ impl Dial<'_> {
             .program_state(self.key)
             .join(format!("mcp-{}", text::plain_name(self.name)));
         create_private_dir(&state)?;
-        let mut environment =
-            Vec::from_iter(bwrap.is_ok().then(|| ("PATH".into(), install.search_path)));
-        environment.extend(self.reveal(&server.env)?);
-        let mut program = servers.jail.start(Job {
-            words: [install.program.into()]
-                .into_iter()
-                .chain(arguments.into_iter().map(Into::into))
-                .collect(),
-            environment,
-            read_only: install.read_only,
-            loans: Vec::new(),
-            nests: false,
-            bwrap: bwrap.as_deref().ok(),
-            workspace,
-            state: &state,
-            stdio: std::array::from_fn(|_| Stdio::piped()),
-        })?;
+        let mut job = Job::of(install, bwrap.as_deref().ok(), workspace, &state);
+        job.words.extend(arguments.into_iter().map(Into::into));
+        job.environment.extend(self.reveal(&server.env)?);
+        let mut program = servers.jail.start(job)?;
 
         let (input, output, complaints) = program.take_pipes()?;
         let transport =
