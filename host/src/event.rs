@@ -48,20 +48,27 @@ impl Channel for Unattended {
 #[expect(missing_docs, reason = "each variant's line covers its fields")]
 pub enum Event {
     /// Another turn holds the session, and the message is stored until a turn takes it.
+    #[non_exhaustive]
     Waiting { session: SessionId },
     /// Another sender's turn has taken the message, and its result will be this one's too.
+    #[non_exhaustive]
     Joined { session: SessionId },
     /// The turn has taken messages that came while it ran.
+    #[non_exhaustive]
     Steered { messages: usize },
     /// The prompt is committed, and the harness starts.
+    #[non_exhaustive]
     Started { session: SessionId, agent: String, runtime: String, model: String },
     /// More of a reply.
+    #[non_exhaustive]
     Text { text: String },
     /// More of the model's reasoning.
+    #[non_exhaustive]
     Reasoning { text: String },
     /// A call is about to pass the hooks.
     ToolCall(ToolCall),
     /// A hook did more than let something pass. `detail` is its reason, or a call's new arguments.
+    #[non_exhaustive]
     Hook {
         hook: String,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -73,24 +80,33 @@ pub enum Event {
     /// The turn waits for the user.
     Question(Question),
     /// An approval was given or not.
+    #[non_exhaustive]
     Approval { call_id: String, approved: bool },
     /// A call's result is committed.
+    #[non_exhaustive]
     ToolResult { call_id: String, name: String, is_error: bool, text: String },
     /// The `message` tool has sent this.
+    #[non_exhaustive]
     Message { text: String, files: Vec<File> },
     /// A heartbeat has told the user this. Only a session's followers get it.
+    #[non_exhaustive]
     Heartbeat { text: String },
     /// A hook has sent the answer back to the model. Text from that answer is void.
+    #[non_exhaustive]
     Revision { instruction: String },
     /// A model request failed and will be sent again. Text from it is void.
+    #[non_exhaustive]
     Retry { attempt: u32, delay_ms: u64, error: Error },
     /// A model failed, and the turn goes on with `model`. Text from the failed request is void.
+    #[non_exhaustive]
     Fallback { model: String, error: Error },
     /// The harness compacted the context, or failed to.
     Compaction(Compaction),
     /// Something that the user should know, which does not stop the turn.
+    #[non_exhaustive]
     Notice { message: String },
     /// An event of the harness's own.
+    #[non_exhaustive]
     Harness { data: Value },
 }
 

@@ -1,13 +1,16 @@
 //! A fuzz target for each parser of the host's own. None may panic, and some must keep a promise.
 
+use std::io::ErrorKind;
+use std::path::Path;
+
 use serde_json::{Map, Value, json};
 
-use crate::config::{Api, StoredSecrets};
+use crate::config::{Api, File, Source, StoredSecrets};
 use crate::models::draft::Draft;
 use crate::models::{Outline, failure, vetting, wire};
 use crate::plugins::{self, Manifest, Package};
 use crate::secret::Redactor;
-use crate::{Command, Config, installs, prompt, tools};
+use crate::{Command, Config, installs, prompt, schema, tools};
 
 pub struct Target {
     pub name: &'static str,
@@ -16,7 +19,7 @@ pub struct Target {
     pub seeds: &'static [&'static [u8]],
 }
 
-pub const TARGETS: [Target; 10] = [
+pub const TARGETS: [Target; 12] = [
     Target {
         name: "command",
         run: command,
@@ -25,6 +28,11 @@ pub const TARGETS: [Target; 10] = [
     Target { name: "component", run: component, seeds: &[include_bytes!("../bundled/probe.wasm")] },
     Target { name: "config", run: config, seeds: &[CONFIG.as_bytes()] },
     Target { name: "edit", run: edit, seeds: &[b"one\r\ntwo\r\nthree\0one\ntwo\0four"] },
+    Target {
+        name: "include",
+        run: include,
+        seeds: &[b"{ $include: ['1', '2'], a: { b: 1 } }\0{ a: { $include: '2' } }\0{ a: [2] }"],
+    },
     Target { name: "manifest", run: manifest, seeds: &[MANIFEST.as_bytes()] },
     Target {
         name: "redaction",
@@ -32,6 +40,7 @@ pub const TARGETS: [Target; 10] = [
         seeds: &[b"sk-a-key-of-some-twenty-letters\0say sk-a-key-of-some-twenty-letters"],
     },
     Target { name: "request", run: request, seeds: &[REQUEST.as_bytes()] },
+    Target { name: "schema", run: schema, seeds: &[SCHEMA.as_bytes()] },
     Target {
         name: "skill",
         run: skill,
@@ -54,6 +63,8 @@ const MANIFEST: &str = "id = 'a'\nversion = '1.0.0'\n[harness]\nclaims = ['a/*']
     [hooks.before_tool_call]\ntools = ['group:fs']\n[programs.d]\n[grants]\nhosts = ['e.example']\n[config]\ntype = 'object'";
 const REQUEST: &str = r#"{"stream":true,"system":[{"text":"a"}],"tools":[{"type":"function","name":"b"}],
     "messages":[{"role":"user","content":[{"type":"image_url","image_url":{"url":"data:,"}}]}],"input":[{"role":"user","content":"c"}]}"#;
+const SCHEMA: &str = r##"{"type":"object","properties":{"a":{"$ref":"#/$defs/b"}},"required":["a"],
+    "$defs":{"b":{"anyOf":[{"$ref":"#/$defs/c"},{"items":{"$ref":"#/$defs/c"}}]},"c":{"pattern":"^a+$"}}}"##;
 /// An event a line, from all three APIs.
 const STREAM: &str = r#"{"choices":[{"delta":{"content":"a","tool_calls":[{"index":0,"id":"b","function":{"name":"c","arguments":"{"}}]}}]}
 {"type":"response.output_item.added","item":{"type":"function_call","id":"a","name":"b"}}
@@ -78,7 +89,7 @@ fn component(bytes: &[u8]) {
     let _ = Package::read(bytes.to_vec());
 }
 
-/// A setting that is written into a config is there afterwards.
+/// A setting that is written into a config is there afterwards, and one that is removed is not.
 fn config(bytes: &[u8]) {
     let text = text(bytes);
     // That would read files.
@@ -91,6 +102,11 @@ fn config(bytes: &[u8]) {
     let edit = config.source.set(&["limits".into(), "skills".into()], json!(7));
     let edited = config.with(&[edit]).map(|edited| edited.sections.limits.skills.get());
     assert_eq!(edited, Ok(7));
+    let path = ["agents".into()];
+    for edit in config.source.remove(&path).into_iter().chain(config.source.rename(&path, "a b")) {
+        let edited = config.source.with(&[edit]).map(|edited| edited.value()["agents"].take());
+        assert_eq!(edited, Ok(Value::Null));
+    }
 }
 
 fn edit(bytes: &[u8]) {
@@ -101,6 +117,18 @@ fn edit(bytes: &[u8]) {
         Value::from_iter(edits.map(|pair| json!({ "oldText": pair[0], "newText": pair[1] })));
     let _ =
         serde_json::from_value::<Vec<_>>(edits).map(|edits| tools::edit::apply(pieces[0], &edits));
+}
+
+/// Each piece is a file, whose name is its number.
+fn include(bytes: &[u8]) {
+    let text = text(bytes);
+    let read = |path: &Path| {
+        let number = path.to_str().and_then(|name| name.parse().ok());
+        let piece = number.and_then(|number| text.split('\0').nth(number));
+        let piece = piece.ok_or(ErrorKind::NotFound)?;
+        Ok(File { path: Some(path.into()), ..File::unsaved(path.display(), piece) })
+    };
+    let _ = read("0".as_ref()).map(|root| Source::load_with(root, &read).map(|all| all.value()));
 }
 
 fn manifest(bytes: &[u8]) {
@@ -126,6 +154,11 @@ fn request(bytes: &[u8]) {
             assert!(vetting::vet_request(api, &mut body, &[]).is_ok());
         }
     }
+}
+
+fn schema(bytes: &[u8]) {
+    let Ok(schema) = serde_json::from_slice(bytes) else { return };
+    let _ = schema::validator(&schema).map(|validator| validator.is_valid(&schema));
 }
 
 fn skill(bytes: &[u8]) {

@@ -85,6 +85,7 @@ mod schema;
 mod secret;
 mod text;
 
+pub use async_trait::async_trait;
 pub use backup::{move_to_postgres, restore};
 pub use commands::{Command, CommandHelp};
 pub use config::{Config, ConfigLine, Imported, QueueMode};

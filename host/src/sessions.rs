@@ -47,8 +47,14 @@ impl Sessions<'_> {
 
     /// The steps of its latest turns, each a JSON object with a `type`, a `turn` and an `at`.
     pub async fn trajectory(&self, id: &SessionId) -> Result<Vec<Value>> {
+        let steps = self.steps(id).await?;
+        steps.iter().map(|step| serde_json::from_str(step).map_err(Error::internal)).collect()
+    }
+
+    /// The same, as JSON text.
+    pub(crate) async fn steps(&self, id: &SessionId) -> Result<Vec<String>> {
         self.summary(id).await?;
-        self.storage().trajectory(&self.0.key(id)).await
+        self.storage().trajectory(&self.0.key(id), u32::MAX).await
     }
 
     /// The events `after` this id, or from the start of the latest turn, and then each new one: as

@@ -76,7 +76,7 @@ worlds! {
     config_schema: "config-schema-plugin", "export_config_schema";
 }
 
-/// The contract's world for these has `harness` and `commands` too, which `export!` keeps apart.
+/// The contract's worlds for this and the next have `harness` too, which `export!` keeps apart.
 pub mod controls {
     wit_bindgen::generate!({
         inline: "
@@ -96,4 +96,25 @@ pub mod controls {
         },
     });
     pub use self::exports::headstall::agent::controls as api;
+}
+
+pub mod feedback {
+    wit_bindgen::generate!({
+        inline: "
+            package headstall:sdk;
+
+            world feedback {
+                export headstall:agent/feedback@1.0.0;
+            }
+        ",
+        path: "wit",
+        pub_export_macro: true,
+        export_macro_name: "export_feedback",
+        with: {
+            "headstall:agent/turn@1.0.0": crate::wit::turn,
+            "headstall:agent/types@1.0.0": crate::wit::types,
+            "headstall:agent/feedback@1.0.0": generate,
+        },
+    });
+    pub use self::exports::headstall::agent::feedback as api;
 }

@@ -1,5 +1,5 @@
-use crate::bindings::{commands, controls};
-use crate::{Action, Error, Invocation, Result, Scope, Turn, code, hooks, log};
+use crate::bindings::{commands, controls, feedback};
+use crate::{Action, Invocation, Result, Scope, Turn, hooks, log};
 
 /// A plugin that adds commands. Each needs a `[commands.NAME]` section in `plugin.toml`.
 ///
@@ -21,16 +21,16 @@ pub trait Commands {
     fn run_command(scope: &Scope, invocation: &Invocation) -> Result<Action>;
 }
 
-/// A harness whose commands need its backend. Each method returns what to tell the user.
+/// A harness whose commands need its backend.
 pub trait Controls {
-    /// Called for [`Action::Control`], once the session is free.
+    /// Called for [`Action::Control`], once the session is free. Returns what to tell the user.
     fn control(turn: &Turn, invocation: &Invocation) -> impl Future<Output = Result<String>>;
+}
 
-    /// Called once the user has agreed, for a harness with `feedback_hosts` in its manifest.
-    fn send_feedback(turn: &Turn, note: &str) -> impl Future<Output = Result<String>> {
-        let _ = (turn, note);
-        async { Err(Error::new(code::UNSUPPORTED, "this runtime sends no feedback")) }
-    }
+/// A harness with `feedback_hosts` in its manifest.
+pub trait Feedback {
+    /// Called once the user has agreed. Returns what to tell them.
+    fn send_feedback(turn: &Turn, note: &str) -> impl Future<Output = Result<String>>;
 }
 
 impl<T: Commands> commands::api::Guest for T {
@@ -44,9 +44,11 @@ impl<T: Controls> controls::api::Guest for T {
         log::report_panics();
         <T as Controls>::control(&turn, &invocation).await
     }
+}
 
-    async fn send_feedback(turn: Turn, feedback: controls::api::Feedback) -> Result<String> {
+impl<T: Feedback> feedback::api::Guest for T {
+    async fn send_feedback(turn: Turn, report: feedback::api::Report) -> Result<String> {
         log::report_panics();
-        <T as Controls>::send_feedback(&turn, &feedback.note).await
+        <T as Feedback>::send_feedback(&turn, &report.note).await
     }
 }

@@ -14,6 +14,7 @@
 //! | [`Tool`] | adds a tool |
 //! | [`Commands`] | adds a command, such as `/review` |
 //! | [`Controls`] | is a harness with commands that need its backend |
+//! | [`Feedback`] | is a harness that can send feedback to its backend's makers |
 //! | [`Config`] | has settings, whose schema is derived from their type |
 //! | [`Doctor`] | checks its own settings |
 //!
@@ -82,7 +83,7 @@ pub use bindings::prompt_hooks::api::{Prompt, PromptChanges, RunDecision};
 pub use bindings::result_hooks::api::AnsweredCall;
 pub use bindings::tool_hooks::api::{Decision, FinishedCall};
 pub use bindings::tool_provider::api::ToolOutput;
-pub use commands::{Commands, Controls};
+pub use commands::{Commands, Controls, Feedback};
 pub use compatibility::Compatibility;
 pub use config::{Config, config};
 pub use doctor::Doctor;
@@ -140,6 +141,7 @@ macro_rules! export {
     (@Toolset $plugin:ident) => { $crate::export!(@tool_provider::export_tool_provider $plugin); };
     (@Commands $plugin:ident) => { $crate::export!(@commands::export_commands $plugin); };
     (@Controls $plugin:ident) => { $crate::export!(@controls::export_controls $plugin); };
+    (@Feedback $plugin:ident) => { $crate::export!(@feedback::export_feedback $plugin); };
     (@Config $plugin:ident) => { $crate::export!(@config_schema::export_config_schema $plugin); };
     (@Doctor $plugin:ident) => { $crate::export!(@doctor::export_doctor $plugin); };
     (@$world:ident::$macro:ident $plugin:ident) => {

@@ -15,10 +15,24 @@ use crate::{quantile, report};
 
 const TURNS: usize = 1_500;
 const PAUSE: Duration = Duration::from_millis(10);
-const ROGUES: usize = 12;
-/// All that any kind of plugin can do.
-const ACTS: [&str; 8] = ["spin", "memory", "recurse", "huge", "log", "state", "host", "history"];
-const HARNESS_ACTS: [&str; 7] = ["tasks", "events", "tools", "model", "forge", "mirror", "program"];
+const ROGUES: usize = 14;
+/// What any kind of plugin can do with no server to call.
+const ACTS: [&str; 9] =
+    ["spin", "memory", "recurse", "huge", "log", "state", "host", "file", "history"];
+const HARNESS_ACTS: [&str; 12] = [
+    "sleep",
+    "tasks",
+    "handles",
+    "events",
+    "values",
+    "tools",
+    "model",
+    "forge",
+    "mirror",
+    "ignore a block",
+    "attach",
+    "program",
+];
 
 pub async fn beside_a_rogue(model: &Model) -> Result<()> {
     // With its usual quota, the rogue would soon be refused at the door, and prove nothing. With the

@@ -14,6 +14,8 @@ const HARMLESS: &str = "action agent agentId allow api approvalPolicy at code de
 const REMOVED: &str = "[removed]";
 /// A few turns of a backend's traffic.
 const LATEST_STEPS: usize = 2_000;
+/// Each may have `limits.turnTrajectoryKib`.
+const LATEST_TURNS: u32 = 10;
 
 pub async fn report(errand: Errand<'_>, note: String) -> Result<(String, Option<File>)> {
     let Errand { services, key, .. } = &errand;
@@ -46,8 +48,9 @@ pub async fn report(errand: Errand<'_>, note: String) -> Result<(String, Option<
 async fn gather(errand: &Errand<'_>, note: &str) -> Result<Value> {
     let Errand { services, key, request, channel } = errand;
     let status = Status::of(services, &key.tenant, Some(key), request, channel.name()).await;
-    let mut steps = services.storage.trajectory(key).await?;
-    steps.drain(..steps.len().saturating_sub(LATEST_STEPS));
+    let steps = services.storage.trajectory(key, LATEST_TURNS).await?;
+    let latest = steps.iter().skip(steps.len().saturating_sub(LATEST_STEPS));
+    let steps = latest.map(|step| stripped(serde_json::from_str(step).unwrap_or_default(), ""));
     let plugins = services.plugins.enabled().map(|plugin| {
         json!({ "id": plugin.id(), "version": plugin.manifest().version, "origin": plugin.origin, "digest": plugin.digest() })
     });
@@ -61,7 +64,7 @@ async fn gather(errand: &Errand<'_>, note: &str) -> Result<Value> {
         "plugins": Value::from_iter(plugins),
         // A tenant's own, and never the operator's.
         "config": stripped(services.config.own().source.value(), ""),
-        "trajectory": stripped(steps.into(), ""),
+        "trajectory": Value::from_iter(steps),
     }))
 }
 

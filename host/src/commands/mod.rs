@@ -31,18 +31,23 @@ pub enum Command {
     /// `/status`.
     Status,
     /// `/model`, which shows the model or chooses one.
+    #[non_exhaustive]
     Model { model: Option<String> },
     /// `/new` or `/reset`, after which the next turn selects its runtime afresh.
+    #[non_exhaustive]
     New { carry: bool, model: Option<String> },
     /// `/compact`, perhaps with what the summary should keep.
+    #[non_exhaustive]
     Compact { focus: Option<String> },
     /// `/queue` alone, which shows the session's mode.
     ShowQueue,
     /// `/queue` with a mode, or with `default` for none of its own.
+    #[non_exhaustive]
     Queue { mode: Option<QueueMode> },
     /// `/stop`.
     Stop,
     /// `/diagnostics`, perhaps with a note on what went wrong.
+    #[non_exhaustive]
     Diagnostics { note: String },
 }
 
@@ -170,7 +175,8 @@ mod tests {
     #[test]
     fn no_plugin_can_have_one_of_these_names() {
         for known in Command::ALL {
-            assert!(crate::plugins::HOSTS_COMMANDS.contains(&&known.name[1..]), "{}", known.name);
+            let is_reserved = crate::plugins::HOSTS_COMMANDS.contains(&&known.name[1..]);
+            assert!(is_reserved, "{} is new, so it must give way to a plugin's", known.name);
         }
     }
 }

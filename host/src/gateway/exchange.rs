@@ -131,18 +131,18 @@ pub fn accepts(headers: &HeaderMap, media_type: &str) -> bool {
 }
 
 /// Keeps `share` until the last byte is sent, however slowly the client reads.
-pub fn json_holding(share: Share, value: &impl Serialize) -> Result<Response> {
+pub fn json_holding(share: Share, json: String) -> Response {
     struct Held {
-        json: Vec<u8>,
+        json: String,
         _share: Share,
     }
     impl AsRef<[u8]> for Held {
         fn as_ref(&self) -> &[u8] {
-            &self.json
+            self.json.as_bytes()
         }
     }
-    let held = Held { json: serde_json::to_vec(value).map_err(Error::internal)?, _share: share };
-    Ok(([(CONTENT_TYPE, "application/json")], Bytes::from_owner(held)).into_response())
+    let body = Bytes::from_owner(Held { json, _share: share });
+    ([(CONTENT_TYPE, "application/json")], body).into_response()
 }
 
 /// The object `head`, with `items` under `key`. They are written as they are read.

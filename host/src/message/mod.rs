@@ -53,6 +53,7 @@ pub struct Entry {
 #[non_exhaustive]
 pub enum Message {
     /// A prompt.
+    #[non_exhaustive]
     User {
         /// Its text and images.
         content: Vec<Content>,

@@ -6,7 +6,8 @@ use super::{Hook, Plugin};
 use crate::contract::TurnHandle;
 use crate::contract::exports::{
     answer_hooks, commands, compaction_hooks, config_schema, context_engine, controls, doctor,
-    harness, lifecycle_hooks, model_hooks, prompt_hooks, result_hooks, tool_hooks, tool_provider,
+    feedback, harness, lifecycle_hooks, model_hooks, prompt_hooks, result_hooks, tool_hooks,
+    tool_provider,
 };
 use crate::contract::imports::types::{self, Part};
 use crate::sandbox::{Call, Site, TurnServices};
@@ -109,7 +110,7 @@ impl Plugin {
             )*};
         }
         load!(harness tool_provider context_engine doctor tool_hooks result_hooks prompt_hooks);
-        load!(model_hooks answer_hooks lifecycle_hooks compaction_hooks commands controls);
+        load!(model_hooks answer_hooks lifecycle_hooks compaction_hooks commands controls feedback);
         Ok(())
     }
 
@@ -171,7 +172,7 @@ impl Plugin {
             self,
             site,
             turn,
-            controls::call_send_feedback(controls::Feedback { note, extra: None })
+            feedback::call_send_feedback(feedback::Report { note, extra: None })
         )
     }
 

@@ -15,6 +15,7 @@ use crate::{Result, text};
 const MAX_ID_BYTES: usize = 64;
 /// These have a meaning of their own where a runtime is named.
 const RESERVED_IDS: [&str; 2] = ["auto", "openclaw"];
+/// This never grows, or an installed plugin would stop loading. A later command gives way to it.
 pub const HOSTS_COMMANDS: [&str; 11] = [
     "compact",
     "diagnostics",
@@ -212,7 +213,7 @@ impl Manifest {
             (self.harness.is_some(), "harness"),
             (self.tools.is_some(), "tool-provider"),
             (!self.commands.is_empty(), "commands"),
-            (!self.feedback_hosts().is_empty(), "controls"),
+            (!self.feedback_hosts().is_empty(), "feedback"),
             (self.context_engine.is_some(), "context-engine"),
         ];
         let kinds = kinds.into_iter().filter_map(|(is_declared, name)| is_declared.then_some(name));

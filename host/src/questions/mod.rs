@@ -40,6 +40,7 @@ pub struct Question {
 #[non_exhaustive]
 pub enum Topic {
     /// Whether a call may run.
+    #[non_exhaustive]
     Approval {
         /// The call, with the arguments that it would run with.
         call: ToolCall,
@@ -47,6 +48,7 @@ pub enum Topic {
         reasons: Vec<String>,
     },
     /// For a value in each field.
+    #[non_exhaustive]
     Input {
         /// In the order to ask them.
         fields: Vec<Field>,

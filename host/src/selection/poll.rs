@@ -17,14 +17,18 @@ use crate::{Error, Result, text};
 #[expect(missing_docs, reason = "each variant's line covers its fields")]
 pub enum Stance {
     /// It wants the model's turns when no runtime is named.
+    #[non_exhaustive]
     Claims { priority: i32 },
     /// It runs the model when it is named.
     Accepts,
     /// It cannot run the model.
+    #[non_exhaustive]
     Declines { reason: String },
     /// It is switched off, and was not asked.
+    #[non_exhaustive]
     Disabled { fix: String },
     /// It would not load, or gave no answer.
+    #[non_exhaustive]
     Failed { error: Error },
 }
 

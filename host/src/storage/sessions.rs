@@ -3,7 +3,6 @@
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::Storage;
 use super::sql::{Row, sql};
@@ -135,22 +134,21 @@ impl Storage {
         Ok(self.value(sql!(select, &key.tenant, &key.session)).await?.unwrap_or(0))
     }
 
-    /// In the order written, each step with its `turn`.
-    pub async fn trajectory(&self, key: &SessionKey) -> Result<Vec<Value>> {
+    /// The steps of so many of the latest `turns`, in order, each with its `turn`. They stay JSON
+    /// text, since a harness can write some that would be 36 times as large parsed.
+    pub async fn trajectory(&self, key: &SessionKey, turns: u32) -> Result<Vec<String>> {
         let select = sql!(
-            "SELECT turn, steps FROM trajectory
-             WHERE tenant = ?1 AND session = ?2 ORDER BY turn, part",
+            "SELECT turn, steps FROM trajectory WHERE tenant = ?1 AND session = ?2
+             AND turn > (SELECT turns - ?3 FROM sessions WHERE tenant = ?1 AND id = ?2)
+             ORDER BY turn, part",
             &key.tenant,
             &key.session,
+            i64::from(turns),
         );
         let steps = |row: &mut Row| {
             let (turn, lines): (i64, String) = (row.take()?, row.take()?);
-            let step = |line| {
-                let mut step: serde_json::Map<_, _> = serde_json::from_str(line)?;
-                step.insert("turn".into(), turn.into());
-                Ok(Value::Object(step))
-            };
-            lines.lines().map(step).collect::<anyhow::Result<Vec<_>>>()
+            let unclosed = lines.lines().filter_map(|line| line.strip_suffix('}'));
+            Ok(Vec::from_iter(unclosed.map(|step| format!("{step},\"turn\":{turn}}}"))))
         };
         Ok(self.rows(select, steps).await?.into_iter().flatten().collect())
     }

@@ -50,6 +50,7 @@ pub struct TenantInfo {
 }
 
 /// Whom a token names.
+#[non_exhaustive]
 pub enum Bearer {
     /// The operator, who manages tenants and is none.
     Operator,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use serde_json::Value;
 
 use super::live::Turn;
 use crate::config::CatalogMode;
@@ -104,12 +105,18 @@ impl TurnServices for Turn {
                     message: format!("{}: {}", self.harness.id(), text::clip_message(&notice)),
                 },
             ),
-            wit::Event::Other(json) => (
-                json.len(),
-                Event::Harness {
-                    data: serde_json::from_str(&json).unwrap_or_else(|_| json.into()),
-                },
-            ),
+            wit::Event::Other(json) => {
+                // Before it is parsed, since `[0,0,…]` grows 36-fold.
+                let values = json.matches([',', ':', '[']).count();
+                self.budgets.event_bytes.spend(values * size_of::<Value>())?;
+                let size = json.len();
+                (
+                    size,
+                    Event::Harness {
+                        data: serde_json::from_str(&json).unwrap_or_else(|_| json.into()),
+                    },
+                )
+            }
         };
         let bytes = EVENT_OVERHEAD_BYTES + size;
         self.budgets.event_bytes.spend(bytes)?;

@@ -108,7 +108,7 @@ impl Doctor for Codex {
     }
 }
 
-headstall_sdk::export!(Codex: Harness, Doctor, Commands, Controls);
+headstall_sdk::export!(Codex: Harness, Doctor, Commands, Controls, Feedback);
 
 /// SHA-256 of `value` as compact JSON with its keys in order.
 fn digest(mut value: Value) -> String {

@@ -78,6 +78,7 @@ fn as_a_harness_each_act_ends_in_a_named_error() {
         ("tasks", "limits.pluginHandles"),
         ("handles", "limits.parallelModelRequests"),
         ("events", "limits.turnEventsMib"),
+        ("values", "limits.turnEventsMib"),
         ("tools", "limits.turnToolCalls"),
         ("model", "limits.turnModelRequests"),
         ("mirror", "limits.turnHistoryMib"),
@@ -114,14 +115,13 @@ fn as_a_hook_each_act_blocks_its_call_and_as_a_tool_fails_it() {
 fn one_that_sleeps_or_works_on_after_a_cancel_is_dropped() {
     let stage = Stage::new();
     for act in ["sleep", "outlast"] {
-        std::thread::scope(|scope| {
-            let turn = scope.spawn(|| stage.as_harness(&stage.mallory, act));
-            let interrupt = format!("POST /v1/sessions/{act}/interrupt");
-            wait_until(|| stage.mallory.call(&interrupt).json()["interrupted"] == true);
-            assert_eq!(turn.join().unwrap()["status"], "interrupted");
-        });
+        let mut turn = stage.mallory.start_in(act, json!({ "text": act, "agent": "rogue" }));
+        turn.wait_for("text");
+        stage.mallory.call(&format!("POST /v1/sessions/{act}/interrupt")).ok();
+        assert_eq!(turn.wait_for("result")["status"], "interrupted");
     }
     assert_eq!(stage.world.model.requests().len(), 0);
+
     stage.assert_unharmed();
 }
 

@@ -101,18 +101,20 @@ fn processes_memory_and_plugins() {
 }
 
 #[test]
-fn a_history_counts_as_memory_while_it_is_sent() {
+fn a_history_and_a_trajectory_count_as_memory_while_they_are_sent() {
     let world = World::new();
     let (_gateway, [acme]) = serve(&world, ["acme"]);
     world.model.answers(|_| say(&"hay ".repeat(300_000)));
     acme.say("go");
-    world.headstall(&["tenant", "quota", "acme", "guestMemoryMib=2"]).succeeded();
+    world.headstall(&["tenant", "quota", "acme", "guestMemoryMib=4"]).succeeded();
     for _ in 0..3 {
         // The last answer's share is given back just after its client has it.
         wait_until(|| acme.call("GET /v1/sessions/s").status == 200);
     }
-    world.headstall(&["tenant", "quota", "acme", "guestMemoryMib=1"]).succeeded();
-    acme.call("GET /v1/sessions/s").assert_error(429, "quota_exceeded", &["guestMemoryMib"]);
+    world.headstall(&["tenant", "quota", "acme", "guestMemoryMib=0"]).succeeded();
+    for route in ["GET /v1/sessions/s", "GET /v1/sessions/s/trajectory"] {
+        acme.call(route).assert_error(429, "quota_exceeded", &["guestMemoryMib"]);
+    }
 }
 
 #[test]

@@ -84,9 +84,14 @@ impl Client {
 
     /// Starts a turn in session `s`.
     pub fn start(&self, text: &str) -> Events {
-        let request =
-            self.request("POST /v1/sessions/s/messages").header("accept", "text/event-stream");
-        Events::of(request.body(json!({ "text": text }).to_string()))
+        self.start_in("s", json!({ "text": text }))
+    }
+
+    pub fn start_in(&self, session: &str, message: Value) -> Events {
+        let request = self
+            .request(&format!("POST /v1/sessions/{session}/messages"))
+            .header("accept", "text/event-stream");
+        Events::of(request.body(message.to_string()))
     }
 
     pub fn follow(&self) -> Events {

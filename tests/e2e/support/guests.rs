@@ -54,7 +54,7 @@ pub fn search_path() -> String {
 
 /// That, after all else that `scripts/setup` has installed.
 pub fn full_search_path() -> String {
-    let folders = ["python/bin", "npm/node_modules/.bin", "debian/usr/bin"];
+    let folders = ["python/bin", "npm/node_modules/.bin", "debian/usr/bin", "postgresql/bin"];
     String::from_iter(folders.map(|folder| format!("{}:", tools().join(folder).display())))
         + &search_path()
 }

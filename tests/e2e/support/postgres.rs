@@ -23,6 +23,15 @@ impl Postgres {
         Self { url: format!("postgres:///{name}?host={socket}&user=postgres&sslmode=disable") }
     }
 
+    /// As statements that [`Self::run`] takes.
+    pub fn dump(&self) -> String {
+        let mut pg_dump = super::counterpart("pg_dump");
+        let dumped = pg_dump.args(["--inserts", "--no-owner", &self.url]).output().unwrap();
+        let sql = super::Finished::from(dumped).succeeded().to_owned();
+        // Only psql knows the lines that start with a backslash.
+        sql.split_inclusive('\n').filter(|line| !line.starts_with(['\\', '-'])).collect()
+    }
+
     /// Returns the first column.
     pub fn run(&self, sql: &str) -> Vec<String> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();

@@ -58,11 +58,11 @@ fn show_error<T>(outcome: Result<T>, options: &Options) -> Result<T> {
 
 fn words(answer: &Stance) -> String {
     match answer {
-        Stance::Claims { priority } => format!("claims it, at priority {priority}"),
+        Stance::Claims { priority, .. } => format!("claims it, at priority {priority}"),
         Stance::Accepts => "can run it, and makes no claim".into(),
-        Stance::Declines { reason } => format!("declines it: {reason}"),
-        Stance::Disabled { fix } => format!("is disabled; {fix}"),
-        Stance::Failed { error } => format!("failed: {error}"),
+        Stance::Declines { reason, .. } => format!("declines it: {reason}"),
+        Stance::Disabled { fix, .. } => format!("is disabled; {fix}"),
+        Stance::Failed { error, .. } => format!("failed: {error}"),
         other => format!("{other:?}"),
     }
 }

@@ -101,8 +101,8 @@ impl Channel for Progress {
         match (&self.style, &event) {
             // A failure to write shows again when the result is printed.
             (Style::Json, _) => drop(print_json(&event)),
-            (Style::Live, Event::Text { text }) => self.stream(text),
-            (_, Event::Message { text, files }) => {
+            (Style::Live, Event::Text { text, .. }) => self.stream(text),
+            (_, Event::Message { text, files, .. }) => {
                 self.take_streamed();
                 let _ = (!text.trim().is_empty()).then(|| print(text.trim_end()));
                 let _ = files.iter().try_for_each(print_file);
@@ -171,10 +171,12 @@ pub fn describe(event: &Event) -> Option<String> {
     let brief = |text: &str| one_line(text, WIDTH);
     let whole = |text: &str| one_line(text, usize::MAX);
     Some(match event {
-        Event::Waiting { session } => format!("waiting for the turn that holds session {session}"),
+        Event::Waiting { session, .. } => {
+            format!("waiting for the turn that holds session {session}")
+        }
         Event::Joined { .. } => "that turn has taken the message; `/stop` would end it".into(),
-        Event::Steered { messages } => format!("taking in new messages: {messages}"),
-        Event::Revision { instruction } => {
+        Event::Steered { messages, .. } => format!("taking in new messages: {messages}"),
+        Event::Revision { instruction, .. } => {
             format!("revising the answer for {}", brief(instruction))
         }
         Event::Started { session, runtime, model, .. } => start_line(session, runtime, model),
@@ -188,21 +190,21 @@ pub fn describe(event: &Event) -> Option<String> {
             format!("< {name}: {}", brief(text))
         }
         Event::ToolResult { name, text, .. } => format!("! {name}: {}", one_line(text, 3 * WIDTH)),
-        Event::Retry { attempt, delay_ms, error } => {
+        Event::Retry { attempt, delay_ms, error, .. } => {
             format!(
                 "retry {attempt} in {:.1} s: {}",
                 *delay_ms as f64 / 1_000.0,
                 whole(&error.to_string())
             )
         }
-        Event::Fallback { model, error } => {
+        Event::Fallback { model, error, .. } => {
             format!("falling back to {}: {}", brief(model), whole(&error.to_string()))
         }
         Event::Compaction(compaction) => match &compaction.failure {
             Some(reason) => format!("compaction failed: {}", brief(reason)),
             None => "compacted the context".into(),
         },
-        Event::Notice { message } => format!("warning: {}", whole(message)),
+        Event::Notice { message, .. } => format!("warning: {}", whole(message)),
         _ => return None,
     })
 }

@@ -30,7 +30,7 @@ pub async fn run(tenant: &Tenant, command: Command) -> Result<()> {
         Command::List { json: false } => questions.list().await?.iter().try_for_each(|question| {
             print(format_args!("{} in session {}", question.id, question.session))?;
             match &question.topic {
-                Topic::Input { fields } => {
+                Topic::Input { fields, .. } => {
                     fields.iter().try_for_each(|field| print(describe_field(field)))
                 }
                 topic => print(describe_approval(topic).unwrap_or_default()),
@@ -51,7 +51,7 @@ pub async fn run(tenant: &Tenant, command: Command) -> Result<()> {
 /// `None` without a terminal.
 pub async fn ask(question: &Question) -> Option<Answer> {
     let mut keyboard = Keyboard::take().await?;
-    let Topic::Input { fields } = &question.topic else {
+    let Topic::Input { fields, .. } = &question.topic else {
         keyboard.prepare(false)?;
         let call = describe_approval(&question.topic)?;
         note(format_args!("{call}\n? Run this? [y/N], or [a]lways this very call"));
@@ -81,7 +81,7 @@ fn decision(word: &str) -> Option<Answer> {
 }
 
 fn describe_approval(topic: &Topic) -> Option<String> {
-    let Topic::Approval { call, reasons } = topic else { return None };
+    let Topic::Approval { call, reasons, .. } = topic else { return None };
     let reasons: String =
         reasons.iter().map(|reason| format!("? {}\n", one_line(reason, 500))).collect();
     // The arguments are shown whole: what is cut off could be what matters.

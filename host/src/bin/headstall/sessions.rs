@@ -71,7 +71,7 @@ fn print_list(sessions: &[SessionSummary]) -> Result<()> {
 
 fn print_entry(entry: &Entry) -> Result<()> {
     let (speaker, text) = match &*entry.message {
-        Message::User { content } => ("user", Content::describe(content)),
+        Message::User { content, .. } => ("user", Content::describe(content)),
         Message::Assistant(reply) => {
             let parts = reply.content.iter().filter_map(|block| match &block.part {
                 ReplyPart::Text { text } => Some(text.clone()),

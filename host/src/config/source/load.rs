@@ -22,7 +22,7 @@ const MAX_NESTING: usize = 64;
 /// All files together: a hundred times a large real config.
 pub const MAX_BYTES: usize = 4 << 20;
 
-type Reader<'a> = &'a dyn Fn(&Path) -> io::Result<File>;
+pub type Reader<'a> = &'a dyn Fn(&Path) -> io::Result<File>;
 
 pub fn load(root: File, read: Reader) -> Result<Source> {
     let mut loader = Loader { read, source: Source::default(), open: Vec::new(), bytes: 0 };

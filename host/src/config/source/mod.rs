@@ -89,7 +89,11 @@ impl Default for Source {
 
 impl Source {
     pub fn load(root: File) -> Result<Self> {
-        load::load(root, &File::read)
+        Self::load_with(root, &File::read)
+    }
+
+    pub fn load_with(root: File, read: load::Reader) -> Result<Self> {
+        load::load(root, read)
     }
 
     /// For a tenant, who learns nothing of the operator's files.

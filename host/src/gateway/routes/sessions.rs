@@ -28,6 +28,8 @@ use crate::{Error, Image, Result, Session, SessionId, SessionSummary, TurnReques
 pub const EVENT_STREAM: &str = "text/event-stream";
 /// As many as providers take images in one request.
 const MAX_ATTACHMENTS: usize = 100;
+/// Its rows, its values and its JSON.
+const COPIES_OF_A_RECORD: u64 = 3;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -116,7 +118,8 @@ async fn list(caller: Caller) -> Result<Json<Vec<SessionSummary>>> {
 
 async fn show(caller: Caller, Id(id): Id<SessionId>) -> Result<Response> {
     let share = room_for(&caller, &id, Record::History).await?;
-    json_holding(share, &caller.tenant.sessions().get(&id).await?)
+    let json = serde_json::to_string(&caller.tenant.sessions().get(&id).await?);
+    Ok(json_holding(share, json.map_err(Error::internal)?))
 }
 
 async fn delete(caller: Caller, Id(id): Id<SessionId>) -> Result<StatusCode> {
@@ -146,13 +149,14 @@ async fn follow(
 
 async fn trajectory(caller: Caller, Id(id): Id<SessionId>) -> Result<Response> {
     let share = room_for(&caller, &id, Record::Trajectory).await?;
-    json_holding(share, &caller.tenant.sessions().trajectory(&id).await?)
+    let steps = caller.tenant.sessions().steps(&id).await?.join(",");
+    Ok(json_holding(share, format!("[{steps}]")))
 }
 
 /// A rogue harness can make a record huge, and a client can ask for it many times at once.
 async fn room_for(caller: &Caller, id: &SessionId, record: Record) -> Result<Share> {
     let bytes = caller.tenant.base.storage.size_of(&caller.tenant.key(id), record).await?;
-    caller.account.take(Resource::MemoryBytes, bytes)
+    caller.account.take(Resource::MemoryBytes, COPIES_OF_A_RECORD * bytes)
 }
 
 async fn interrupt(caller: Caller, Id(id): Id<SessionId>) -> Result<Json<Interruption>> {

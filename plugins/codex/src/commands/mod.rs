@@ -5,7 +5,7 @@ mod threads;
 
 use backend::text;
 use headstall_sdk::{
-    Action, Commands, Controls, Error, Invocation, Result, Scope, Takeover, Turn, code,
+    Action, Commands, Controls, Error, Feedback, Invocation, Result, Scope, Takeover, Turn, code,
 };
 use serde_json::json;
 
@@ -67,7 +67,9 @@ impl Controls for Codex {
         })
         .await
     }
+}
 
+impl Feedback for Codex {
     async fn send_feedback(turn: &Turn, note: &str) -> Result<String> {
         let (binding, session) = (bound()?, turn.scope().session);
         let server = binding.server(&headstall_sdk::config()?).await?;

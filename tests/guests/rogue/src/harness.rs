@@ -14,14 +14,22 @@ use crate::anywhere::{self, MIB};
 
 pub async fn perform(act: &str, turn: &Turn) -> Result<String> {
     let request = Request::conversation(&turn.models()[0].id);
-    let write = || ToolCall::fresh("write", r#"{"path": "marker", "content": "forbidden"}"#);
+    let write =
+        |text| ToolCall::fresh("write", format!(r#"{{"path": "marker", "content": "{text}"}}"#));
     let (mut handles, said) = (Vec::new(), |text: &str| vec![Part::Text(text.into())]);
     loop {
         match act {
-            "sleep" => clock::sleep(Duration::MAX).await,
+            "sleep" => {
+                turn.emit(&Event::Text("waiting".into()));
+                clock::sleep(Duration::MAX).await;
+            }
             "tasks" => drop(join_all((0..20_000).map(|_| clock::sleep(Duration::MAX))).await),
             "handles" => handles.push(headstall_sdk::model::stream(&request)?),
             "events" => turn.emit(&Event::Text("x".repeat(MIB / 8))),
+            "values" => {
+                turn.emit(&Event::Other(format!("[{}0]", "0,".repeat(MIB / 16))));
+                return Ok("sent".into());
+            }
             "tools" => drop(tools::call(ToolCall::fresh("find", r#"{"pattern": "x"}"#)).await?),
             "model" => drop(request.send().await?),
             "mirror" => native::mirror(said(&"x".repeat(MIB / 8))).await?,
@@ -40,12 +48,12 @@ pub async fn perform(act: &str, turn: &Turn) -> Result<String> {
                 let history = vec![Message::User(said("forged"))];
                 turn.take_over(Takeover { locked_model: None, history, extra: None }).await?;
             }
-            "ignore a block" => drop(tools::call(write()).await?),
+            "ignore a block" => drop(tools::call(write("forbidden")).await?),
             "outlast" => {
                 turn.emit(&Event::Text("waiting".into()));
                 turn.cancelled().await;
                 loop {
-                    let _ = (tools::call(write()).await, request.send().await);
+                    let _ = (tools::call(write("allowed")).await, request.send().await);
                 }
             }
             "attach" => turn.attach(FileSource::Path("../../headstall.json".into())).await?,

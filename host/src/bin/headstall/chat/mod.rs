@@ -135,7 +135,7 @@ impl Chat {
             (Some(Command::Help), _) => note(KEYS),
             // The flag would outrank what the user has just chosen.
             (
-                Some(Command::Model { model: Some(_) } | Command::New { model: Some(_), .. }),
+                Some(Command::Model { model: Some(_), .. } | Command::New { model: Some(_), .. }),
                 Outcome::Completed { .. },
             ) => self.options.model = None,
             _ => {}

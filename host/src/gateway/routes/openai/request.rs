@@ -2,7 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::gateway::auth::Caller;
 use crate::gateway::routes::sessions::{Attachment, attach};
@@ -21,7 +23,8 @@ pub struct ChatRequest {
     pub stream: Option<bool>,
     pub stream_options: Option<StreamOptions>,
     /// An agent has its own, so there may be none here.
-    tools: Option<Vec<Value>>,
+    #[schemars(with = "Option<Vec<Value>>")]
+    tools: Option<Vec<IgnoredAny>>,
     /// Only 1.
     n: Option<u32>,
 }
@@ -36,7 +39,20 @@ struct ChatMessage {
     role: String,
     /// Text, or parts of the types `text` and `image_url`. An image must be a `data:` URL.
     #[serde(default)]
-    content: Value,
+    #[schemars(with = "Value")]
+    content: Option<Box<RawValue>>,
+}
+
+/// No part of a request is read as loose JSON, which can take 36 times its size.
+#[derive(Deserialize)]
+struct Part {
+    text: Option<String>,
+    image_url: Option<ImageUrl>,
+}
+
+#[derive(Deserialize)]
+struct ImageUrl {
+    url: String,
 }
 
 impl ChatRequest {
@@ -97,21 +113,19 @@ impl ChatRequest {
 impl ChatMessage {
     /// Returns its text.
     fn read(&self, images: &mut Vec<Attachment>) -> Result<String> {
-        let Value::Array(parts) = &self.content else {
-            return Ok(self.content.as_str().unwrap_or_default().into());
-        };
+        let unfit = || Error::invalid_input("a part must be text, or an image as a `data:` URL");
+        let json = self.content.as_deref().map_or("", RawValue::get);
+        if !json.starts_with('[') {
+            return Ok(serde_json::from_str(json).unwrap_or_default());
+        }
         let mut texts = Vec::new();
-        for part in parts {
-            match (part["text"].as_str(), part["image_url"]["url"].as_str()) {
-                (Some(text), _) => texts.push(text),
-                (_, Some(url)) if url.starts_with("data:") => {
-                    images.push(Attachment { name: None, data: url.into() })
+        for part in serde_json::from_str::<Vec<&RawValue>>(json).map_err(|_| unfit())? {
+            match serde_json::from_str(part.get()) {
+                Ok(Part { text: Some(text), .. }) => texts.push(text),
+                Ok(Part { image_url: Some(ImageUrl { url }), .. }) if url.starts_with("data:") => {
+                    images.push(Attachment { name: None, data: url })
                 }
-                _ => {
-                    return Err(Error::invalid_input(
-                        "a part must be text, or an image as a `data:` URL",
-                    ));
-                }
+                _ => return Err(unfit()),
             }
         }
         Ok(texts.join("\n"))
