@@ -10,7 +10,7 @@ use crate::models::draft::Draft;
 use crate::models::{Outline, failure, vetting, wire};
 use crate::plugins::{self, Manifest, Package};
 use crate::secret::Redactor;
-use crate::{Command, Config, installs, prompt, schema, tools};
+use crate::{Command, Config, Period, installs, prompt, schema, tools};
 
 pub struct Target {
     pub name: &'static str,
@@ -19,7 +19,7 @@ pub struct Target {
     pub seeds: &'static [&'static [u8]],
 }
 
-pub const TARGETS: [Target; 12] = [
+pub const TARGETS: [Target; 13] = [
     Target {
         name: "command",
         run: command,
@@ -34,6 +34,7 @@ pub const TARGETS: [Target; 12] = [
         seeds: &[b"{ $include: ['1', '2'], a: { b: 1 } }\0{ a: { $include: '2' } }\0{ a: [2] }"],
     },
     Target { name: "manifest", run: manifest, seeds: &[MANIFEST.as_bytes()] },
+    Target { name: "period", run: period, seeds: &[b"2026-01-31T12:00:00Z\x009999-12-31"] },
     Target {
         name: "redaction",
         run: redaction,
@@ -133,6 +134,12 @@ fn include(bytes: &[u8]) {
 
 fn manifest(bytes: &[u8]) {
     let _ = Manifest::parse(bytes);
+}
+
+fn period(bytes: &[u8]) {
+    let text = text(bytes);
+    let mut ends = text.split('\0');
+    let _ = Period::parse(ends.next(), ends.next());
 }
 
 /// No key is left, unless it overlaps the mark that stands for it.

@@ -61,6 +61,7 @@ fn what_this_version_would_freeze_passes_too() {
     freeze_plugins(&release);
     storage::freeze(&release);
     interface::freeze(&release);
+    fs::copy(checkout().join("examples/embed.rs"), release.join("embed.rs")).unwrap();
     fs::create_dir(release.join("configs")).unwrap();
     for (index, text) in crate::docs::config_examples().iter().enumerate() {
         fs::write(release.join(format!("configs/{index:02}.json5")), text.trim_start()).unwrap();
