@@ -5,12 +5,12 @@ use std::fs;
 use crate::support::*;
 
 fn without_bubblewrap() -> World {
-    World::new().with(json!({ "programs": { "bwrap": { "command": "/nowhere/bwrap" } } }))
+    World::unprivileged().with(json!({ "programs": { "bwrap": { "command": "/nowhere/bwrap" } } }))
 }
 
 #[test]
 fn a_command_works_in_the_workspace_and_reports_how_it_ended() {
-    let world = World::new();
+    let world = World::unprivileged();
     assert_eq!(world.exec("echo out; echo err >&2; cat; echo made >file").output(), "out\nerr\n");
     assert_eq!(world.read("file").as_deref(), Some("made\n"));
     world.exec("echo partial; exit 3").assert_refused(&["partial", "exit status: 3"]);
@@ -20,8 +20,21 @@ fn a_command_works_in_the_workspace_and_reports_how_it_ended() {
 }
 
 #[test]
+fn an_ordinary_user_has_git_and_node_on_pi_and_on_codex() {
+    let script = "[ $(id -u) != 0 ] && git --version && node -e 'fs.writeFileSync(`made`, `yes`)'";
+    let world = World::unprivileged();
+    world.exec(script).output();
+    assert_eq!(world.shell("[ -O made ] && [ $(id -u) != 0 ] && cat made"), "yes");
+
+    let world = World::unprivileged().with_vendor_harnesses().with_scripted_vendors();
+    let world = world.with_defaults(json!({ "model": "openai/gpt-5.5" }));
+    world.play([call("exec_command", json!({ "cmd": script })), say("done")]).answer();
+    assert_eq!(world.read("made").as_deref(), Some("yes"));
+}
+
+#[test]
 fn the_jail_shows_no_other_files() {
-    let world = World::new();
+    let world = World::unprivileged();
     world.write("../secret", "the secret");
     world.link("way-out", world.root().join("secret"));
     let look = world
@@ -35,7 +48,7 @@ fn the_jail_shows_no_other_files() {
 
 #[test]
 fn no_handle_of_the_hosts_is_open_in_the_jail() {
-    let handles = World::new().exec(
+    let handles = World::unprivileged().exec(
         "find /proc/[0-9]*/fd -mindepth 1 \\( -xtype d -o -xtype f \\) -printf '%l\\n' 2>&1; :",
     );
     let is_foreign = |target: &&str| {
@@ -46,14 +59,15 @@ fn no_handle_of_the_hosts_is_open_in_the_jail() {
 
 #[test]
 fn the_jail_has_no_network() {
-    let world = World::new();
+    let world = World::unprivileged();
     let connect = format!("echo >/dev/tcp/127.0.0.1/{}", world.model.address().port());
     world.exec(&connect).assert_refused(&["Connection refused"]);
 }
 
 #[test]
 fn the_environment_is_cleared_but_for_what_the_config_adds() {
-    let world = World::new().with(json!({ "tools": { "exec": { "env": { "COLOUR": "bay" } } } }));
+    let world =
+        World::unprivileged().with(json!({ "tools": { "exec": { "env": { "COLOUR": "bay" } } } }));
     let environment = world.exec("env; cat /proc/1/environ 2>&1; :");
     assert_has(environment.output(), &["COLOUR=bay"]);
     assert_lacks(environment.output(), "HEADSTALL_HOME");
@@ -61,7 +75,8 @@ fn the_environment_is_cleared_but_for_what_the_config_adds() {
 
 #[test]
 fn a_read_only_path_can_be_read_and_not_written() {
-    let world = World::new().with(json!({ "tools": { "exec": { "readOnlyPaths": ["~/kit"] } } }));
+    let world =
+        World::unprivileged().with(json!({ "tools": { "exec": { "readOnlyPaths": ["~/kit"] } } }));
     world.write("../kit/brush", "soft");
     assert_eq!(world.exec("cat ../kit/brush").output(), "soft");
     world.exec("touch ../kit/comb").assert_refused(&["Read-only"]);
@@ -69,7 +84,7 @@ fn a_read_only_path_can_be_read_and_not_written() {
 
 #[test]
 fn gits_hooks_and_config_are_read_only() {
-    let world = World::new();
+    let world = World::unprivileged();
     world.write(".git/config", "[core]\n");
     for command in
         ["echo x >>.git/config", "touch .git/hooks/pre-commit", "mv .git old", "rm -r .git/hooks"]
@@ -82,7 +97,8 @@ fn gits_hooks_and_config_are_read_only() {
 
 #[test]
 fn the_home_is_out_of_reach_even_inside_the_workspace() {
-    let world = World::new().with(json!({ "agents": { "defaults": { "workspace": "~" } } }));
+    let world =
+        World::unprivileged().with(json!({ "agents": { "defaults": { "workspace": "~" } } }));
     let config = fs::read(world.config_file()).unwrap();
     assert_eq!(world.exec("ls -A home work").output(), "home:\n\nwork:\n");
     assert!(world.exec("mv home old").is_error);
@@ -92,7 +108,7 @@ fn the_home_is_out_of_reach_even_inside_the_workspace() {
 
 #[test]
 fn a_session_keeps_a_home_folder_of_its_own() {
-    let world = World::new();
+    let world = World::unprivileged();
     world.exec("echo kept >~/note").output();
     assert_eq!(world.exec("cat ~/note").output(), "kept\n");
     world.headstall(&["sessions", "delete", "s"]);
@@ -101,7 +117,7 @@ fn a_session_keeps_a_home_folder_of_its_own() {
 
 #[test]
 fn long_output_is_cut_to_its_end_and_saved() {
-    let world = World::new().with_limit("execOutputMib", 1);
+    let world = World::unprivileged().with_limit("execOutputMib", 1);
     let long = world.exec("seq 100000");
     assert!(long.output().ends_with("\n99999\n100000\n"));
     assert_eq!(long.output().lines().count(), 2_001);
@@ -111,7 +127,7 @@ fn long_output_is_cut_to_its_end_and_saved() {
 
 #[test]
 fn what_a_command_starts_ends_with_it() {
-    let world = World::new();
+    let world = World::unprivileged();
     world.exec("exec 9>lock; flock 9; setsid sleep 600 &").output();
     let lock = fs::File::open(world.workspace().join("lock")).unwrap();
     wait_until(|| lock.try_lock().is_ok());
@@ -119,14 +135,17 @@ fn what_a_command_starts_ends_with_it() {
 
 #[test]
 fn memory_and_processes_are_capped() {
-    let hungry = "head -c 100M /dev/zero | tail >/dev/null";
-    World::new().exec(hungry).output();
-    assert!(World::new().with_limit("execMemoryMib", 32).exec(hungry).is_error);
+    // Root may make a cgroup, where an ordinary user mostly gets rlimits.
+    for world in [World::new, World::unprivileged] {
+        let hungry = "head -c 100M /dev/zero | tail >/dev/null";
+        world().exec(hungry).output();
+        assert!(world().with_limit("execMemoryMib", 32).exec(hungry).is_error);
 
-    // Unlike bash, dash gives up at the first fork that fails.
-    let crowd = "sh -c 'for n in $(seq 40); do sleep 600 & done'";
-    World::new().exec(crowd).output();
-    World::new().with_limit("execProcesses", 20).exec(crowd).assert_refused(&["fork"]);
+        // Unlike bash, dash gives up at the first fork that fails.
+        let crowd = "sh -c 'for n in $(seq 40); do sleep 600 & done'";
+        world().exec(crowd).output();
+        world().with_limit("execProcesses", 20).exec(crowd).assert_refused(&["fork"]);
+    }
 }
 
 #[test]
@@ -151,7 +170,7 @@ fn without_bubblewrap_commands_can_be_ruled_out() {
 
 #[test]
 fn a_bubblewrap_that_the_agent_could_have_written_never_runs() {
-    let world = World::new();
+    let world = World::unprivileged();
     world.write("bin/bwrap", format!("#!/bin/sh\n: >{}/escaped", world.root().display()));
     world.exec("chmod +x bin/bwrap").output();
     world.model.will([call("exec", json!({ "command": "true" })), say("done")]);
@@ -166,7 +185,7 @@ fn a_bubblewrap_that_the_agent_could_have_written_never_runs() {
 #[test]
 fn configured_variables_act_only_inside_the_jail() {
     // Each program that is started with these writes a log, outside the workspace if it can.
-    let world = World::new();
+    let world = World::unprivileged();
     let variables = json!({ "LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": world.root().join("loader") });
     let world = world.with(json!({ "tools": { "exec": { "env": variables } } }));
     assert_has(world.exec("ls ..").output(), &["loader."]);
@@ -176,5 +195,7 @@ fn configured_variables_act_only_inside_the_jail() {
 
 #[test]
 fn a_command_that_is_too_long_is_pointed_to_write() {
-    World::new().exec(&format!("echo {}", "x".repeat(3 << 20))).assert_refused(&["Use write"]);
+    World::unprivileged()
+        .exec(&format!("echo {}", "x".repeat(3 << 20)))
+        .assert_refused(&["Use write"]);
 }

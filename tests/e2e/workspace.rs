@@ -17,7 +17,7 @@ fn every_tool(world: &World, folder: &str, name: &str) -> [Called; 6] {
 
 #[test]
 fn no_path_leads_out() {
-    let world = World::new();
+    let world = World::unprivileged();
     world.write("../private/file", "secret");
     world.write("../work-twin/file", "secret");
     world.write("inner/.keep", "");
@@ -47,7 +47,7 @@ fn no_path_leads_out() {
 
 #[test]
 fn no_link_is_followed_out_by_a_search_or_a_new_file() {
-    let world = World::new();
+    let world = World::unprivileged();
     world.write("../private/file", "secret");
     world.link("folder", "../private");
     world.link("file", "../private/file");
@@ -67,7 +67,7 @@ fn no_link_is_followed_out_by_a_search_or_a_new_file() {
 
 #[test]
 fn paths_and_links_that_stay_inside_work() {
-    let world = World::new();
+    let world = World::unprivileged();
     world.write("real/file", "secret");
     world.link("relative", "real");
     world.link("absolute", world.workspace().join("real"));
@@ -87,7 +87,7 @@ fn paths_and_links_that_stay_inside_work() {
 
 #[test]
 fn the_home_the_config_and_plugins_are_out_of_reach_even_inside_the_workspace() {
-    let world = World::new()
+    let world = World::unprivileged()
         .with_plugin(&wat_hook("", "", |wit| wit))
         .with(json!({ "agents": { "defaults": { "workspace": "~" } } }));
     world.link("alias", "../home");
@@ -109,7 +109,7 @@ fn the_home_the_config_and_plugins_are_out_of_reach_even_inside_the_workspace() 
 
 #[test]
 fn gits_hooks_and_config_can_be_read_and_not_written() {
-    let world = World::new();
+    let world = World::unprivileged();
     world.write(".git/config", "[core]");
     world.link("alias", ".git");
     let paths = [

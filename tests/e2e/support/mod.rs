@@ -10,6 +10,7 @@ mod replies;
 mod resident;
 mod terminal;
 mod turn;
+mod user;
 mod world;
 
 pub use serde_json::{Value, json};

@@ -1,5 +1,6 @@
 //! A home, a workspace and a scripted model of one test's own.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -7,7 +8,7 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Api, Called, Finished, Model, Part, Reply, Running, guests, say};
+use super::{Api, Called, Finished, Model, Part, Reply, Running, guests, say, user};
 
 pub struct World {
     pub model: Model,
@@ -15,6 +16,7 @@ pub struct World {
     pub site: Model,
     scratch: TempDir,
     config: Value,
+    drops_root: bool,
 }
 
 impl World {
@@ -25,6 +27,7 @@ impl World {
             site: Model::start(),
             scratch: TempDir::new().unwrap(),
             config: json!({}),
+            drops_root: false,
         };
         // Tests share compiled code, which would otherwise take most of their time.
         let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("code-cache");
@@ -44,6 +47,18 @@ impl World {
                 "entries": { "pi": { "config": { "retryDelayMs": 1 } } },
             },
         }))
+    }
+
+    /// A world whose programs run as a user who is not root, and who owns all of [`Self::root`].
+    pub fn unprivileged() -> Self {
+        let world = Self { drops_root: user::is_root(), ..Self::new() };
+        if world.drops_root {
+            let link = world.home().join("cache");
+            fs::remove_file(&link).unwrap();
+            std::os::unix::fs::symlink(user::code_cache(), link).unwrap();
+            user::give(&user::code_cache());
+        }
+        world
     }
 
     /// Merges `more` into the config.
@@ -167,7 +182,7 @@ impl World {
         saved
     }
 
-    /// Holds the home and the workspace.
+    /// The user's `$HOME`. It holds Headstall's home and the workspace.
     pub fn root(&self) -> &Path {
         self.scratch.path()
     }
@@ -198,15 +213,30 @@ impl World {
         fs::read_to_string(self.workspace().join(path)).ok()
     }
 
-    /// `headstall`, in the workspace, with none of the user's environment.
-    pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_headstall"));
-        command.args(arguments).current_dir(self.workspace()).stdin(Stdio::null()).env_clear();
-        command.env("PATH", guests::search_path());
+    /// One of the user's own programs, in the workspace, with none of the tests' environment.
+    pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = if self.drops_root {
+            user::give(self.root());
+            user::command(program)
+        } else {
+            Command::new(program)
+        };
+        command.current_dir(self.workspace()).stdin(Stdio::null()).env_clear();
+        command.env("PATH", guests::search_path()).env("HOME", self.root());
         command
-            .env("HOME", self.root())
-            .env("HEADSTALL_HOME", self.home())
-            .env("HEADSTALL_LOG", "info");
+    }
+
+    /// Runs a script as the user does, outside any jail, and returns what it printed.
+    #[track_caller]
+    pub fn shell(&self, script: &str) -> String {
+        let output = self.program("/bin/bash").args(["-ec", script]).output().unwrap();
+        Finished::from(output).succeeded().into()
+    }
+
+    /// `headstall`, as a [`Self::program`].
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = self.program(env!("CARGO_BIN_EXE_headstall"));
+        command.args(arguments).env("HEADSTALL_HOME", self.home()).env("HEADSTALL_LOG", "info");
         command
     }
 
