@@ -1,5 +1,6 @@
 //! Installing plugins, and looking after those that are installed.
 
+mod credentials;
 mod lockfile;
 pub mod oci;
 mod proposal;

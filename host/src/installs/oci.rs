@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use docker_credential::DockerCredential;
 use futures_util::TryStreamExt;
-use oci_client::client::{ClientConfig, ClientProtocol, Config, ImageLayer};
+use oci_client::client::{
+    Certificate, CertificateEncoding, ClientConfig, ClientProtocol, Config, ImageLayer,
+};
 use oci_client::errors::OciDistributionError;
 use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciImageManifest, OciManifest};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference};
 use serde_json::json;
+use url::Url;
 
+use super::credentials;
 use super::source::{Fetched, failed};
 use crate::limits::Mib;
 use crate::plugins::{Manifest, Outline, digest_of, invalid, too_large};
@@ -30,13 +33,13 @@ pub fn repository(source: &str) -> Option<String> {
 pub struct Registry {
     client: Client,
     reference: Reference,
-    auth: RegistryAuth,
+    /// The root of its API.
+    api: Url,
     /// No tag was given, so `latest` stands in.
     is_untagged: bool,
 }
 
 impl Registry {
-    /// With any login that `docker login` has saved.
     pub async fn of(text: &str) -> Result<Self> {
         let text = text.trim().trim_start_matches("oci://");
         let reference: Reference = text.parse().map_err(|cause| {
@@ -44,28 +47,37 @@ impl Registry {
                 "{text} is no OCI reference ({cause}); write HOST/NAME:TAG"
             ))
         })?;
-        let host = reference.resolve_registry().to_owned();
-        let is_local =
-            url::Url::parse(&format!("http://{host}")).is_ok_and(|url| net::is_loopback(&url));
-        let protocol = ClientProtocol::HttpsExcept(Vec::from_iter(is_local.then(|| host.clone())));
-        let auth =
-            match tokio::task::spawn_blocking(move || docker_credential::get_credential(&host))
-                .await?
-            {
-                Ok(DockerCredential::UsernamePassword(user, password)) => {
-                    RegistryAuth::Basic(user, password)
-                }
-                _ => RegistryAuth::Anonymous,
-            };
+        let host = reference.resolve_registry();
+        let address = |scheme| Url::parse(&format!("{scheme}://{host}/v2/")).map_err(failed);
+        let is_local = net::is_loopback(&address("http")?);
+        let api = address(if is_local { "http" } else { "https" })?;
+        let roots = tokio::task::spawn_blocking(net::tls::displaced_roots).await?.into_iter();
+        let mut settings = ClientConfig {
+            extra_root_certificates: roots
+                .map(|root| Certificate { encoding: CertificateEncoding::Der, data: root.to_vec() })
+                .collect(),
+            ..ClientConfig::default()
+        };
+        if is_local {
+            settings.protocol = ClientProtocol::HttpsExcept(vec![host.into()]);
+            // The client obeys `HTTP_PROXY` unless it is given a proxy, so it gets one for no host.
+            settings.http_proxy = Some(api.to_string());
+            settings.no_proxy = Some("*,0.0.0.0/0,::/0".into());
+        }
         net::prepare_tls();
-        let client = Client::try_from(ClientConfig { protocol, ..ClientConfig::default() })
-            .map_err(failed)?;
+        let client = Client::try_from(settings).map_err(failed)?;
         let is_untagged = text.rsplit('/').next().is_some_and(|name| !name.contains([':', '@']));
-        Ok(Self { client, reference, auth, is_untagged })
+        Ok(Self { client, reference, api, is_untagged })
+    }
+
+    /// Any login that `docker login` has saved.
+    async fn login(&self, actions: &str) -> Result<RegistryAuth> {
+        let scope = format!("repository:{}:{actions}", self.reference.repository());
+        credentials::find(self.reference.resolve_registry(), &self.api, &scope).await
     }
 
     pub async fn pull(&self, limit: Mib) -> Result<Fetched> {
-        let pulled = self.client.pull_manifest(&self.reference, &self.auth).await;
+        let pulled = self.client.pull_manifest(&self.reference, &self.login("pull").await?).await;
         let (manifest, digest) = pulled.map_err(|cause| self.failure(cause))?;
         let not_wasm =
             || invalid(format!("it is no WebAssembly artifact, which has one {LAYER_TYPE} layer"));
@@ -134,15 +146,10 @@ impl Registry {
         let version = plugin.version.to_string().replace('+', "_");
         let versioned =
             Reference::with_tag(own.registry().into(), own.repository().into(), version);
-        let mut pushed = Vec::new();
+        let (auth, mut pushed) = (self.login("pull,push").await?, Vec::new());
         for reference in self.is_untagged.then_some(&versioned).into_iter().chain([own]) {
-            let push = self.client.push(
-                reference,
-                &layers,
-                config.clone(),
-                &self.auth,
-                Some(manifest.clone()),
-            );
+            let push =
+                self.client.push(reference, &layers, config.clone(), &auth, Some(manifest.clone()));
             push.await.map_err(|cause| self.failure(cause))?;
             pushed.push(reference.whole());
         }

@@ -1,10 +1,12 @@
 //! Tells the internet from this machine and its networks.
 
+use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::LazyLock;
 
 use ipnet::IpNet;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use url::Host;
 
 /// From IANA's special-purpose registries. The last three carry an IPv4 address inside.
 const SPECIAL: [&str; 19] = [
@@ -35,6 +37,15 @@ pub fn is_public(address: IpAddr) -> bool {
     !NETWORKS.iter().any(|network| network.contains(&address))
 }
 
+/// The addresses that `host` stands for.
+pub async fn of(host: &Host) -> io::Result<Vec<IpAddr>> {
+    Ok(tokio::net::lookup_host(format!("{host}:0")).await?.map(|found| found.ip()).collect())
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("it has a private address, which only the operator can allow, with `origins`")]
+pub struct PrivateAddress;
+
 /// Checks the very addresses that are then dialled, so a name cannot change in between.
 pub struct PublicOnly;
 
@@ -44,10 +55,7 @@ impl Resolve for PublicOnly {
             let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
             let public: Vec<SocketAddr> = found.filter(|found| is_public(found.ip())).collect();
             if public.is_empty() {
-                return Err(
-                    "it has a private address, which only the operator can allow, for a plugin with `origins`"
-                        .into(),
-                );
+                return Err(PrivateAddress.into());
             }
             Ok(Box::new(public.into_iter()) as Addrs)
         })

@@ -1,13 +1,27 @@
 //! Plain connections, for a program that does its own TLS.
 
-use tokio::net::{TcpStream, lookup_host};
+use std::net::{IpAddr, SocketAddr};
+
+use anyhow::{Context, ensure};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use url::{Host, Url};
 use wildmatch::WildMatch;
 
-use super::{Web, address};
+use super::address::{self, PrivateAddress};
+use super::proxy::{self, Lookup, Proxy};
+use super::{Web, is_local_http};
 use crate::limits::Limits;
 use crate::{Error, ErrorCode, Result};
 
 const HTTPS_PORT: u16 = 443;
+
+pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
+
+/// A connection, which may lead through a proxy.
+pub type Stream = Box<dyn Duplex>;
 
 impl Web {
     /// Reaches one of the plugin's hosts, or of `more`.
@@ -17,34 +31,55 @@ impl Web {
         port: u16,
         more: &[String],
         limits: &Limits,
-    ) -> Result<TcpStream> {
+    ) -> Result<Stream> {
         let name = if port == HTTPS_PORT { host.to_lowercase() } else { format!("{host}:{port}") };
-        if !self
-            .hosts
-            .iter()
-            .chain(more)
-            .any(|glob| WildMatch::new_case_insensitive(glob).matches(&name))
-        {
+        let globs = self.hosts.iter().chain(more);
+        let matching = globs.filter(|glob| WildMatch::new_case_insensitive(glob).matches(&name));
+        let Some(lookup) = matching.map(|glob| Lookup::under(glob)).min() else {
             let message = format!("it is not among the `hosts` of plugin `{}`", self.plugin);
             return Err(Error::new(ErrorCode::Denied, message));
-        }
+        };
         let connect = async {
-            let found: Vec<_> = match self.origin_of(&name) {
-                Some(origin) => {
-                    let port = origin.port_or_known_default().unwrap_or(port);
-                    lookup_host(format!("{}:{port}", origin.host_str().unwrap_or_default()))
-                        .await?
-                        .collect()
-                }
-                None => lookup_host((host, port))
-                    .await?
-                    .filter(|found| address::is_public(found.ip()))
-                    .collect(),
-            };
-            TcpStream::connect(&found[..]).await
+            match self.origin_of(&name) {
+                Some(origin) => to_origin(origin).await,
+                None => to_public(&format!("https://{host}:{port}").parse()?, lookup).await,
+            }
         };
         let connected = tokio::time::timeout(limits.model_connect_ms.duration(), connect).await;
         let connected = connected.unwrap_or_else(|late| Err(late.into()));
-        connected.map_err(|cause| Error::new(ErrorCode::FetchFailed, cause))
+        connected.map_err(|cause| Error::new(ErrorCode::FetchFailed, format!("{cause:#}")))
     }
+}
+
+/// For an address that the operator chose.
+pub async fn to_origin(url: &Url) -> anyhow::Result<Stream> {
+    let (host, port) = host_and_port(url)?;
+    match Proxy::of(url).filter(|_| !is_local_http(url)) {
+        Some(proxy) => proxy.tunnel(&host, port).await,
+        None => connect(address::of(&host).await?, port).await,
+    }
+}
+
+/// Reaches only public addresses.
+pub async fn to_public(url: &Url, lookup: Lookup) -> anyhow::Result<Stream> {
+    let (host, port) = host_and_port(url)?;
+    if let Some(proxy) = Proxy::of(url) {
+        return proxy.tunnel(&proxy::public_target(host, lookup).await?, port).await;
+    }
+    let mut found = address::of(&host).await?;
+    found.retain(|found| address::is_public(*found));
+    ensure!(!found.is_empty(), PrivateAddress);
+    connect(found, port).await
+}
+
+fn host_and_port(url: &Url) -> anyhow::Result<(Host, u16)> {
+    let host = url.host().map(|host| host.to_owned());
+    host.zip(url.port_or_known_default()).context("it names no host")
+}
+
+async fn connect(addresses: Vec<IpAddr>, port: u16) -> anyhow::Result<Stream> {
+    let addresses = Vec::from_iter(addresses.into_iter().map(|ip| SocketAddr::new(ip, port)));
+    let stream = TcpStream::connect(&addresses[..]).await?;
+    stream.set_nodelay(true)?;
+    Ok(Box::new(stream))
 }

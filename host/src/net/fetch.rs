@@ -129,7 +129,7 @@ impl Web {
                     format!("{host} is a private address, which only `origins` can allow");
                 return Err(Error::new(ErrorCode::Denied, message));
             }
-            None => (self.clients.public().await, url.clone()),
+            None => (self.clients.public_for(url).await, url.clone()),
         };
         let request = client.map_err(failed)?.request(method.clone(), url).headers(headers);
         request.body(body).send().await.map_err(transport)

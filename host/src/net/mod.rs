@@ -4,16 +4,23 @@ mod address;
 mod body;
 mod dial;
 mod fetch;
+pub mod oauth;
+mod proxy;
+pub mod tls;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::{Client, ClientBuilder};
+use anyhow::Context;
+use reqwest::{Certificate, Client, ClientBuilder};
 use tokio::sync::OnceCell;
 use url::{Host, Url};
 
 pub use self::body::Body;
+pub use self::dial::Stream;
 pub use self::fetch::{SecretBinding, Web};
+use self::proxy::{Lookup, Proxy};
+pub use self::tls::prepare_tls;
 
 pub struct Clients {
     /// Loading the system's certificates takes longer than a whole local turn, so plain HTTP to
@@ -32,16 +39,27 @@ impl Clients {
 
     /// For an address that the operator chose.
     pub async fn trusting(&self, url: &Url) -> anyhow::Result<&Client> {
-        match url.scheme() == "http" && is_loopback(url) {
+        match is_local_http(url) {
             true => self.get(&self.local, |client| client.no_proxy().tls_certs_only([])).await,
-            false => self.get(&self.remote, |client| client).await,
+            false => self.get(&self.remote, with_system_roots).await,
         }
     }
 
-    /// Reaches only public addresses. It takes no proxy, which would do the resolving.
+    /// For an HTTPS address that must be on the internet, through any proxy that serves it.
+    pub async fn public_for(&self, url: &Url) -> anyhow::Result<&Client> {
+        if Proxy::of(url).is_none() {
+            return self.public().await;
+        }
+        // Should the proxy get a private address for the name, the certificate there will not fit.
+        let host = url.host().context("it names no host")?.to_owned();
+        proxy::public_target(host, Lookup::ByProxy).await?;
+        self.get(&self.remote, with_system_roots).await
+    }
+
+    /// Reaches only public addresses, and takes no proxy.
     pub async fn public(&self) -> anyhow::Result<&Client> {
         self.get(&self.public, |client| {
-            client.no_proxy().dns_resolver(Arc::new(address::PublicOnly))
+            with_system_roots(client).no_proxy().dns_resolver(Arc::new(address::PublicOnly))
         })
         .await
     }
@@ -63,12 +81,13 @@ impl Clients {
     }
 }
 
-/// Chooses the cryptography of TLS, unless that is done. Call it before another library makes an
-/// HTTP client.
-pub fn prepare_tls() {
-    // Fails only if the embedding program has chosen a provider, which then serves.
-    #[expect(deprecated, reason = "ring builds in seconds, where aws-lc takes minutes")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+fn with_system_roots(client: ClientBuilder) -> ClientBuilder {
+    client.tls_certs_merge(tls::displaced_roots().iter().flat_map(|der| Certificate::from_der(der)))
+}
+
+/// Plain HTTP to this machine, which never goes through a proxy.
+pub fn is_local_http(url: &Url) -> bool {
+    url.scheme() == "http" && is_loopback(url)
 }
 
 /// Whether it is HTTPS, to a public address or to a name, which is checked when it is looked up.

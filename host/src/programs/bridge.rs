@@ -15,7 +15,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
@@ -24,6 +24,7 @@ use super::helper::TOKEN_HEADER;
 use super::tunnel::Tunnels;
 use crate::Result;
 use crate::limits::Mib;
+use crate::net::Stream;
 use crate::sandbox::RelayedCall;
 
 /// A relay takes one for each tool call that is waiting for its hooks.
@@ -38,7 +39,7 @@ pub trait Sponsor: Send + Sync {
     /// `route` is what follows the proxy's base URL.
     async fn ask_model(self: Arc<Self>, route: &str, request: Request) -> Response;
 
-    async fn dial(&self, host: &str, port: u16) -> Result<TcpStream>;
+    async fn dial(&self, host: &str, port: u16) -> Result<Stream>;
 }
 
 /// Where the bridge takes requests, for as long as the turn lasts.

@@ -4,20 +4,19 @@
 mod presence;
 mod schema;
 mod statements;
+mod tls;
 
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use deadpool_postgres::{Manager, Pool};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::mpsc;
-use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode};
-use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_postgres::config::Host;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -50,7 +49,7 @@ pub struct Postgres {
 impl Postgres {
     /// Where `url` leads, without its password.
     pub fn describe(url: &str) -> String {
-        let Ok(config) = url.parse::<Config>() else { return "in storage.url".into() };
+        let Ok((config, _)) = tls::parse(url) else { return "in storage.url".into() };
         let host = config.get_hosts().first().map(|host| match host {
             Host::Tcp(name) => name.clone(),
             Host::Unix(folder) => folder.display().to_string(),
@@ -60,13 +59,12 @@ impl Postgres {
     }
 
     pub fn open(url: &str, signals: Arc<Signals>) -> anyhow::Result<Self> {
-        let mut config: Config =
-            url.parse().context("write it as postgres://USER:PASSWORD@HOST/DATABASE")?;
+        let (mut config, settings) = tls::parse(url)?;
         config
             .connect_timeout(CONNECT_TIMEOUT)
             .tcp_user_timeout(PATIENCE)
             .keepalives_idle(CONNECT_TIMEOUT);
-        let tls = tls_for(&config)?;
+        let tls = settings.apply(&mut config)?;
         let pool = Pool::builder(Manager::new(config.clone(), tls.clone()))
             .max_size(CONNECTIONS)
             .build()?;
@@ -169,21 +167,4 @@ impl Drop for Postgres {
             let _ = thread.join();
         }
     }
-}
-
-/// Whenever TLS is used, the server's certificate is checked.
-fn tls_for(config: &Config) -> anyhow::Result<MakeRustlsConnect> {
-    crate::net::prepare_tls();
-    if config.get_ssl_mode() == SslMode::Disable {
-        #[expect(deprecated, reason = "this uses the provider that the process has chosen")]
-        let none =
-            rustls::ClientConfig::builder().with_root_certificates(rustls::RootCertStore::empty());
-        return Ok(MakeRustlsConnect::new(none.with_no_client_auth()));
-    }
-    let found = MakeRustlsConnect::with_native_certs();
-    Ok(found
-        .map_err(|_| {
-            anyhow!("this system has no certificates; set SSL_CERT_FILE, or add ?sslmode=disable")
-        })?
-        .0)
 }

@@ -12,12 +12,12 @@ use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
-use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::config::Api;
 use crate::contract::millis;
 use crate::models::{Caller, Model, Proxied, Tally, vetting};
+use crate::net::Stream;
 use crate::programs::Sponsor;
 use crate::turn::live::Turn;
 use crate::turn::metering::Witness;
@@ -51,7 +51,7 @@ impl Sponsor for Turn {
         }
     }
 
-    async fn dial(&self, host: &str, port: u16) -> Result<TcpStream> {
+    async fn dial(&self, host: &str, port: u16) -> Result<Stream> {
         let more = self.granted_hosts().await;
         let dialled = self.harness.identity().web.dial(host, port, &more, self.limits()).await;
         let host = text::clip(host, 300);
