@@ -13,13 +13,14 @@ const CODE_CACHE: &str = "cache";
 const EXEC_STATE: &str = "exec";
 const PROGRAM_STATE: &str = "programs";
 const LOGINS: &str = "logins";
+const MCP_LOGINS: &str = "mcp-logins";
 const FILES: &str = "files";
 const WORKSPACES: &str = "workspaces";
 const SECRET_KEYS: &str = "secret.key";
 
 /// All that is on the volume.
-pub(crate) const ON_THE_VOLUME: [&str; 5] =
-    [EXEC_STATE, PROGRAM_STATE, FILES, WORKSPACES, SECRET_KEYS];
+pub(crate) const ON_THE_VOLUME: [&str; 6] =
+    [EXEC_STATE, PROGRAM_STATE, FILES, WORKSPACES, MCP_LOGINS, SECRET_KEYS];
 
 /// Where the config, the sessions and compiled plugins live. No agent can reach it.
 #[derive(Clone, Debug)]
@@ -125,7 +126,7 @@ impl Home {
     /// Whether a folder, given from the home, is one that Headstall keeps its files in.
     pub(crate) fn is_reserved(folder: &Path) -> bool {
         folder.iter().next().is_none_or(|top| {
-            [LOCKS, CODE_CACHE, EXEC_STATE, PROGRAM_STATE, LOGINS, FILES]
+            [LOCKS, CODE_CACHE, EXEC_STATE, PROGRAM_STATE, LOGINS, MCP_LOGINS, FILES]
                 .iter()
                 .any(|own| top == *own)
         })
@@ -144,6 +145,11 @@ impl Home {
     /// The login of an agent, for a plugin and a provider.
     pub(crate) fn login(&self, tenant: &TenantId, owner: [&str; 3]) -> PathBuf {
         self.path.join(LOGINS).join(file_name(&[tenant.as_str()])).join(file_name(&owner))
+    }
+
+    /// The OAuth tokens of an MCP server. Replicas share them, since renewing one may void the last.
+    pub(crate) fn mcp_login(&self, name: &str, url: &str) -> PathBuf {
+        self.volume.join(MCP_LOGINS).join(file_name(&[name, url]))
     }
 
     /// Holds the files that a session has delivered.

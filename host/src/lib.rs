@@ -113,5 +113,6 @@ pub use storage::{Audited, Charge, SessionSummary, Total};
 pub use tenancy::{Bearer, Period, Records, SecretInfo, Settings, TenantInfo, Tenants};
 pub use tenant::Tenant;
 pub use tokio_util::sync::CancellationToken;
+pub use tools::mcp::McpLogin;
 pub use tools::{Tool, ToolContext, ToolError};
 pub use turn::{Outcome, TurnRequest, TurnResult};

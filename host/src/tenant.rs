@@ -9,9 +9,9 @@ use crate::ids::SessionKey;
 use crate::services::Services;
 use crate::storage::Standing;
 use crate::{
-    Channel, Explanation, Finding, Login, Outcome, Plugins, Questions, Records, Result, Runtime,
-    SessionId, Sessions, Settings, Status, TenantId, TurnRequest, TurnResult, dispatch, doctor,
-    tenancy,
+    Channel, Error, Explanation, Finding, Login, McpLogin, Outcome, Plugins, Questions, Records,
+    Result, Runtime, SessionId, Sessions, Settings, Status, TenantId, TurnRequest, TurnResult,
+    dispatch, doctor, tenancy,
 };
 
 /// What one tenant can do on a [`Host`](crate::Host).
@@ -121,6 +121,15 @@ impl Tenant {
     /// An agent's login to `provider`, through the runtime that can sign in to it.
     pub async fn login(&self, provider: &str, agent: Option<&str>) -> Result<Login> {
         Login::find(&self.services().await?, &self.id, provider, agent)
+    }
+
+    /// The OAuth login of the remote MCP server with this name. It is the operator's alone to manage.
+    pub async fn mcp_login(&self, name: &str) -> Result<McpLogin> {
+        if !self.id.is_local() {
+            return Err(Error::invalid_input("MCP logins are the operator's; name no tenant"));
+        }
+        let services = self.services().await?;
+        services.tools.servers.login(&services.config, name)
     }
 
     pub(crate) async fn standing(&self) -> Result<Standing> {

@@ -34,6 +34,7 @@ mod library;
 mod limits;
 mod mcp;
 mod model_names;
+mod outbound;
 mod pi;
 mod pi_compaction;
 mod plugin_files;

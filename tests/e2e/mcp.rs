@@ -120,7 +120,7 @@ fn a_server_that_is_missing_broken_or_silent_costs_only_its_own_tools() {
             json!({ "command": "sleep", "args": ["600"], "connectionTimeoutMs": 50 }),
             "connectionTimeoutMs",
         ),
-        ("old", json!({ "url": "http://127.0.0.1:1/", "transport": "sse" }), "`sse`"),
+        ("old", json!({ "url": world.site.url(), "transport": "sse" }), "400"),
     ];
     let world = servers
         .iter()

@@ -32,7 +32,7 @@ pub(crate) use self::heartbeat::Heartbeat;
 pub use self::import::Imported;
 pub(crate) use self::key_path::KeyPath;
 pub(crate) use self::keys::is_near_miss;
-pub(crate) use self::mcp::McpServer;
+pub(crate) use self::mcp::{McpOAuth, McpServer, McpTransport};
 pub use self::messages::QueueMode;
 pub(crate) use self::messages::VisibleReplies;
 pub(crate) use self::models::{Api, ApiName, Auth, ModelRow, ProviderSection, provider_id};

@@ -1,5 +1,6 @@
 //! Installing strangers' plugins.
 
+mod logins;
 mod refusals;
 mod signatures;
 mod sources;

@@ -6,7 +6,7 @@ use std::process::{Child, Stdio};
 
 use tempfile::TempDir;
 
-use super::{counterpart, free_port, json, wait_until};
+use super::{Value, counterpart, free_port, json, wait_until};
 
 /// `rider`, with the password `oats`.
 const USERS: &str = "rider:$2b$04$HE70n.bYpwMzNroZ0RGLp.7edMAavfBhMepuBzseq3AaNdhcDoYNm";
@@ -19,17 +19,29 @@ pub struct Registry {
 
 impl Registry {
     pub fn start(needs_login: bool) -> Self {
-        let (folder, address) = (TempDir::new().unwrap(), format!("127.0.0.1:{}", free_port()));
-        let (file, users) = (folder.path().join("config.yml"), folder.path().join("users"));
+        let folder = TempDir::new().unwrap();
+        let users = folder.path().join("users");
+        std::fs::write(&users, USERS).unwrap();
+        let auth = json!({ "htpasswd": { "realm": "barn", "path": users } });
+        Self::in_folder(folder, needs_login.then_some(auth))
+    }
+
+    /// With this `auth` section in its config.
+    pub fn with_auth(auth: Value) -> Self {
+        Self::in_folder(TempDir::new().unwrap(), Some(auth))
+    }
+
+    fn in_folder(folder: TempDir, auth: Option<Value>) -> Self {
+        let (file, address) =
+            (folder.path().join("config.yml"), format!("127.0.0.1:{}", free_port()));
         let mut config = json!({
             "version": 0.1,
             "storage": { "filesystem": { "rootdirectory": folder.path() } },
             "http": { "addr": address },
         });
-        if needs_login {
-            config["auth"] = json!({ "htpasswd": { "realm": "barn", "path": users } });
+        if let Some(auth) = auth {
+            config["auth"] = auth;
         }
-        std::fs::write(&users, USERS).unwrap();
         std::fs::write(&file, config.to_string()).unwrap();
         let mut server = counterpart("docker-registry");
         let server = server

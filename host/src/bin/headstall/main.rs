@@ -8,6 +8,7 @@ mod import;
 mod keyboard;
 mod logging;
 mod login;
+mod mcp;
 mod options;
 mod output;
 mod plugin;
@@ -73,6 +74,9 @@ enum Command {
     Login(login::Options),
     /// Forget a login
     Logout(login::Account),
+    /// Sign in to remote MCP servers, and out
+    #[command(subcommand)]
+    Mcp(mcp::Command),
     /// List, show, export and delete sessions
     #[command(subcommand)]
     Sessions(sessions::Command),
@@ -161,6 +165,7 @@ async fn execute(Cli { setup, command }: Cli) -> Result<u8> {
         Command::Import(options) => import::run(&setup, options).await?,
         Command::Login(options) => login::login(&setup.tenant().await?, options).await?,
         Command::Logout(account) => login::logout(&setup.tenant().await?, account).await?,
+        Command::Mcp(command) => mcp::run(&setup.tenant().await?, command).await?,
         Command::Schema => print(format_args!("{:#}", Config::schema()))?,
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -1,16 +1,14 @@
-//! Reaches one MCP server: a program in the jail, or a streamable HTTP endpoint.
+//! Reaches one MCP server: a program in the jail, or a URL.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{anyhow, bail, ensure};
 use rmcp::service::RunningService;
-use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{RoleClient, ServiceExt};
-use url::Url;
+use rmcp::{RoleClient, ServiceError, ServiceExt};
 
-use super::Servers;
+use super::remote::Remote;
+use super::{MAX_MESSAGE_BYTES, Servers};
 use crate::config::{McpServer, Secret, Unjailed};
 use crate::home::create_private_dir;
 use crate::ids::SessionKey;
@@ -18,13 +16,24 @@ use crate::jail::{Complaints, Install, Job, Running};
 use crate::workspace::Workspace;
 use crate::{Config, text};
 
-/// One message from a server: room for a few images.
-const MAX_MESSAGE_BYTES: usize = 16 << 20;
+pub type Client = RunningService<RoleClient, ()>;
 
 pub struct Connection {
-    pub client: RunningService<RoleClient, ()>,
+    pub client: Client,
     pub warning: Option<String>,
     pub program: Option<(Running, Complaints)>,
+    pub remote: Option<Remote>,
+}
+
+impl Connection {
+    /// Words a failed request, with none of the server's tokens.
+    pub fn explain(&self, cause: ServiceError) -> anyhow::Error {
+        match (&self.remote, cause) {
+            (Some(remote), ServiceError::TransportSend(cause)) => remote.explain_transport(&cause),
+            (Some(remote), cause) => remote.redacted(cause.to_string()),
+            (None, cause) => cause.into(),
+        }
+    }
 }
 
 /// One server, for one session.
@@ -43,34 +52,10 @@ impl Dial<'_> {
     }
 
     pub async fn connect(&self) -> anyhow::Result<Connection> {
-        let McpServer { command, url, transport, r#type, .. } = self.server;
-        if transport.iter().chain(r#type).any(|transport| transport.trim() == "sse") {
-            bail!(
-                "Headstall does not speak the old `sse` transport; use its streamable HTTP address"
-            );
-        }
-        match command {
+        match &self.server.command {
             Some(command) => self.start(command).await,
-            None => self.call(url.as_deref().unwrap_or_default()).await,
+            None => self.call().await,
         }
-    }
-
-    async fn call(&self, url: &str) -> anyhow::Result<Connection> {
-        let url = Url::parse(&self.config.expand(url)?).context("its `url` is wrong")?;
-        let headers = self.reveal(&self.server.headers)?.into_iter();
-        let headers = headers.map(|(name, value)| Ok((name.try_into()?, value.try_into()?)));
-        let headers: anyhow::Result<HashMap<_, _>> = headers.collect();
-        let mut settings = StreamableHttpClientTransportConfig::with_uri(url.as_str())
-            .custom_headers(headers.context("its `headers` are wrong")?);
-        (settings.max_sse_event_size, settings.max_json_response_size) =
-            (MAX_MESSAGE_BYTES, MAX_MESSAGE_BYTES);
-        let http = self.servers.clients.trusting(&url).await?.clone();
-        let client = ().serve(StreamableHttpClientTransport::with_client(http, settings)).await;
-        // A query may hold a token.
-        let origin = url.origin().ascii_serialization();
-        let client =
-            client.map_err(|cause| anyhow!(cause.to_string().replace(url.as_str(), &origin)))?;
-        Ok(Connection { client, warning: None, program: None })
     }
 
     async fn start(&self, command: &str) -> anyhow::Result<Connection> {
@@ -106,7 +91,12 @@ impl Dial<'_> {
         let transport =
             AsyncRwTransport::new_client(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
         match ().serve(transport).await {
-            Ok(client) => Ok(Connection { client, warning, program: Some((program, complaints)) }),
+            Ok(client) => Ok(Connection {
+                client,
+                warning,
+                program: Some((program, complaints)),
+                remote: None,
+            }),
             Err(cause) => {
                 drop(program);
                 bail!(
@@ -118,7 +108,10 @@ impl Dial<'_> {
         }
     }
 
-    fn reveal(&self, values: &BTreeMap<String, Secret>) -> anyhow::Result<Vec<(String, String)>> {
+    pub(super) fn reveal(
+        &self,
+        values: &BTreeMap<String, Secret>,
+    ) -> anyhow::Result<Vec<(String, String)>> {
         values.iter().map(|(name, value)| Ok((name.clone(), self.config.reveal(value)?))).collect()
     }
 }

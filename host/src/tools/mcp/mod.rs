@@ -1,6 +1,10 @@
 //! The tools of MCP servers. Each session has connections of its own, which outlast its turns.
 
 mod connect;
+mod login;
+mod remote;
+mod sse;
+mod tokens;
 mod tool;
 
 use std::path::PathBuf;
@@ -12,6 +16,7 @@ use futures_util::future::join_all;
 use tokio::time::timeout;
 
 use self::connect::{Connection, Dial};
+pub use self::login::McpLogin;
 use super::catalog::Listing;
 use crate::config::McpServer;
 use crate::ids::SessionKey;
@@ -25,6 +30,8 @@ use crate::{Config, Home, TenantId, text};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// A server that pages by ten would fill `limits.sourceTools` with these.
 const MAX_PAGES: usize = 200;
+/// One message from a server: room for a few images.
+const MAX_MESSAGE_BYTES: usize = 16 << 20;
 
 pub struct Servers {
     pub(super) jail: Arc<Jail>,
@@ -90,7 +97,8 @@ impl Servers {
 }
 
 async fn tools_of(connection: &Arc<Connection>, dial: &Dial<'_>) -> anyhow::Result<Listing> {
-    let mut tools = connection.client.list_all_tools_with_max_pages(MAX_PAGES).await?.items;
+    let listed = connection.client.list_all_tools_with_max_pages(MAX_PAGES).await;
+    let mut tools = listed.map_err(|cause| connection.explain(cause))?.items;
     tools.retain(|tool| dial.server.tool_filter.keeps(&tool.name));
     let limit = dial.config.sections.limits.source_tools;
     ensure!(

@@ -7,13 +7,15 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use rmcp::ServiceError;
 use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock, ResourceContents};
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::connect::{Connection, Dial};
+use super::remote::Remote;
 use crate::delivery::Attachment;
 use crate::limits::Millis;
 use crate::models::ToolSpec;
+use crate::secret::Redactor;
 use crate::tools::registered::{AnyTool, Origin, Output};
 use crate::tools::{MAX_PIECES, Registered, ToolContext, ToolError};
 use crate::{Content, Image, ToolCall, text};
@@ -33,7 +35,7 @@ pub fn register(
     let mut parameters = Arc::unwrap_or_clone(tool.input_schema);
     parameters.entry("type").or_insert("object".into());
     // OpenAI refuses an object's schema without it.
-    parameters.entry("properties").or_insert(serde_json::json!({}));
+    parameters.entry("properties").or_insert(json!({}));
     let description = tool.description.unwrap_or_default().into();
     let spec = ToolSpec::new(full_name(dial.name, &tool.name), description, parameters.into());
     let timeout =
@@ -78,19 +80,27 @@ impl AnyTool for McpTool {
             ))
         };
         match (call.await.map_err(late)?, &self.connection.program) {
-            (Ok(result), _) => tokio::task::spawn_blocking(|| output_of(result)).await?,
+            (Ok(result), _) => {
+                let redactor = self.connection.remote.as_ref().map(Remote::redactor);
+                let redactor = redactor.unwrap_or_default();
+                tokio::task::spawn_blocking(move || output_of(result, &redactor)).await?
+            }
             (Err(ServiceError::TransportClosed), Some((_, complaints))) => Err(ToolError::new(
                 format!("The server ended, and said: {}", complaints.last_words().await),
             )),
-            (Err(cause), _) => Err(ToolError::new(format!("The server failed: {cause}"))),
+            (Err(cause), _) => Err(ToolError::new(format!(
+                "The server failed: {}",
+                self.connection.explain(cause)
+            ))),
         }
     }
 }
 
-fn output_of(result: CallToolResult) -> Result<Output, ToolError> {
+fn output_of(mut result: CallToolResult, redactor: &Redactor) -> Result<Output, ToolError> {
     if result.content.len() > MAX_PIECES {
         return Err(ToolError::too_many_pieces());
     }
+    let data = result.structured_content.take().filter(|data| !repeats(&result.content, data));
     let Output { mut content, mut files } = Output::default();
     for block in result.content {
         let mut attach = |name: &str, base64: &str| {
@@ -113,13 +123,39 @@ fn output_of(result: CallToolResult) -> Result<Output, ToolError> {
             _ => continue,
         });
     }
+    content.extend(data.map(|data| data.to_string().into()));
     if content.is_empty() {
-        content.push(
-            result.structured_content.map_or("(no output)".into(), |json| json.to_string()).into(),
-        );
+        content.push("(no output)".into());
     }
+    content.iter_mut().filter_map(Content::text_mut).for_each(|text| redactor.redact(text));
     match result.is_error {
         Some(true) => Err(ToolError::new(Content::describe(&content))),
         _ => Ok(Output { content, files }),
     }
+}
+
+/// Whether `blocks` already hold `data`, the result's structured content. Servers should send it
+/// both ways, but many put only a summary in the text.
+fn repeats(blocks: &[ContentBlock], data: &Value) -> bool {
+    let texts = || blocks.iter().filter_map(|block| Some(&*block.as_text()?.text));
+    let spells = |text: &str, value: &Value| {
+        value == text || serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *value)
+    };
+    let is_listed = |items: &Vec<Value>| {
+        !items.is_empty()
+            && items.len() == blocks.len()
+            && texts().count() == items.len()
+            && texts().zip(items).all(|(text, item)| spells(text, item))
+    };
+    // It must be an object, so servers wrap any other value in one with a single field.
+    let wrapped = data.as_object().filter(|fields| fields.len() == 1);
+    let mut forms = wrapped.into_iter().flat_map(|fields| fields.values()).chain([data]);
+    let without_spaces = |text: &str| String::from_iter(text.split_whitespace());
+    let compact = without_spaces(&data.to_string());
+    texts().any(|text| without_spaces(text).contains(&compact))
+        || forms.any(|form| {
+            texts().any(|text| spells(text, form))
+                || form.as_array().is_some_and(is_listed)
+                || (!blocks.is_empty() && *form == json!(blocks))
+        })
 }
