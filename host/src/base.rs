@@ -16,7 +16,7 @@ use crate::quota::{Account, Accounts};
 use crate::sandbox::Sandbox;
 use crate::services::Services;
 use crate::storage::{Standing, Storage, TenantRow};
-use crate::tools::Registered;
+use crate::tools::{Processes, Registered};
 use crate::{Config, Home, Result, TenantId};
 
 pub struct Base {
@@ -28,6 +28,7 @@ pub struct Base {
     pub http: Arc<Clients>,
     pub helper: Option<PathBuf>,
     pub programs: Arc<Programs>,
+    pub processes: Arc<Processes>,
     pub private_lines: Arc<PrivateLines>,
     pub accounts: Arc<Accounts>,
     /// An embedder's.

@@ -47,7 +47,11 @@ impl Services {
         }
         self.tools.servers.forget(key);
         self.programs.forget(key);
-        lease.clear_state().await
+        self.processes.forget(key).await;
+        lease.clear_state().await?;
+        // Another process may have background commands of the session's.
+        self.storage.nudge(key);
+        Ok(())
     }
 
     async fn hooks_of(

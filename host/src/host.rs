@@ -12,7 +12,7 @@ use crate::pool::Pool;
 use crate::programs::Programs;
 use crate::sandbox::Sandbox;
 use crate::storage::Storage;
-use crate::tools::Registered;
+use crate::tools::{Processes, Registered};
 use crate::workspace::Workspace;
 use crate::{Config, Error, Home, Result, Tenant, TenantId, Tenants, Tool};
 
@@ -164,6 +164,7 @@ impl HostBuilder {
             plugins: given.chain(files).chain(offers.into_iter().map(Ok)).collect::<Result<_>>()?,
             bundled: Offer::bundled()?,
             programs: Programs::new(&config, storage.clone(), home.clone(), helper.clone()).into(),
+            processes: Processes::new(storage.clone(), limits.program_idle_ms.duration()).into(),
             accounts: storage.accounts.clone(),
             http: Clients::new(limits.model_connect_ms.duration()).into(),
             made: Pool::new(limits.program_idle_ms.duration()),

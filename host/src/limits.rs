@@ -129,6 +129,10 @@ limits! {
     exec_processes: Count = 1_024,
     /// What is saved of a command's output when the model is shown only its end.
     exec_output_mib: Mib = 16,
+    /// A session's commands in the background: some servers and watchers.
+    background_commands: Count = 16,
+    /// How long one of them may run: a working day.
+    background_timeout_ms: Millis = 8 * 60 * 60 * 1_000,
 }
 
 macro_rules! units {

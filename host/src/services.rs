@@ -35,6 +35,7 @@ pub struct Services {
     pub client: models::Client,
     pub tools: tools::Catalog,
     pub programs: Arc<Programs>,
+    pub processes: Arc<tools::Processes>,
     pub jail: Arc<Jail>,
     /// Knows every key and secret in the config.
     pub redactor: Redactor,
@@ -72,6 +73,7 @@ impl Services {
             plugins: plugins.into(),
             client: models::Client { http: http.clone(), redactor: redactor.clone(), limits },
             programs: base.programs.clone(),
+            processes: base.processes.clone(),
             accounts: base.accounts.clone(),
             private_lines: base.private_lines.clone(),
             runtime_from_env: Rule::from_env(),

@@ -7,6 +7,7 @@ mod support;
 mod acp;
 mod approvals;
 mod authoring;
+mod background;
 mod chat;
 mod claude;
 mod cli;

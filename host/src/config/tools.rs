@@ -20,7 +20,7 @@ static GROUPS: [(&str, &[&str]); 12] = [
     ("messaging", &["message"]),
     ("nodes", &[]),
     ("openclaw", &["ask_user", "heartbeat_respond", "message"]),
-    ("runtime", &["exec"]),
+    ("runtime", &["exec", "process"]),
     ("sessions", &[]),
     ("ui", &[]),
     ("web", &[]),

@@ -15,7 +15,7 @@ use serde_json::json;
 pub use self::observers::Ended;
 pub use self::prompt::PromptChanges;
 use crate::outlet::Outlet;
-use crate::plugins::{Hook, Origin, Plugin, Registry};
+use crate::plugins::{Hook, HookSettings, Origin, Plugin, Registry};
 use crate::sandbox::Site;
 use crate::{Error, ErrorCode, Event, HookDecision, ToolCall, text};
 
@@ -39,7 +39,7 @@ impl Hooks {
     /// Whether any plugin has `hook`, for this `tool` if one is given.
     pub fn has(&self, hook: Hook, tool: Option<&str>) -> bool {
         let mut settings = self.plugins.enabled().filter_map(|plugin| plugin.hook(hook));
-        settings.any(|settings| tool.is_none_or(|tool| settings.covers(tool)))
+        settings.any(|settings| tool.is_none_or(|tool| applies(hook, settings, tool)))
     }
 
     fn firing<'a>(&'a self, hook: Hook, call: Option<&'a ToolCall>) -> Firing<'a> {
@@ -47,13 +47,20 @@ impl Hooks {
     }
 }
 
+/// A hook that filters what commands print also gets what they print in the background.
+fn applies(hook: Hook, settings: &HookSettings, tool: &str) -> bool {
+    let filters = matches!(hook, Hook::OnToolResult | Hook::ToolResultPersist);
+    settings.covers(tool) || filters && tool == "process" && settings.covers("exec")
+}
+
 impl<'a> Firing<'a> {
     /// The operator's before the tenant's, then by priority, then by id.
     fn plugins(self) -> Vec<&'a Arc<Plugin>> {
         let covers = |plugin: &&Arc<Plugin>| {
             let settings = plugin.hook(self.hook);
-            settings
-                .is_some_and(|settings| self.call.is_none_or(|call| settings.covers(&call.name)))
+            settings.is_some_and(|settings| {
+                self.call.is_none_or(|call| applies(self.hook, settings, &call.name))
+            })
         };
         let mut plugins: Vec<_> = self.hooks.plugins.enabled().filter(covers).collect();
         plugins.sort_by_key(|plugin| {

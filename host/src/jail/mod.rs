@@ -4,12 +4,15 @@
 mod cgroup;
 mod install;
 mod mounts;
+mod network;
 mod pipes;
+mod watchdog;
 
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, Command};
@@ -18,6 +21,7 @@ use tokio::sync::OnceCell;
 use self::cgroup::Cgroup;
 pub use self::install::Install;
 use self::mounts::Mounts;
+pub use self::network::{Network, receive_handle, send_handle};
 pub use self::pipes::Complaints;
 use crate::limits::Limits;
 use crate::quota::{Resource, Share};
@@ -56,6 +60,8 @@ pub struct Job<'a> {
     pub nests: bool,
     /// From [`Jail::bwrap`]. Without it, the command runs unjailed.
     pub bwrap: Option<&'a Path>,
+    /// Without it, the jail has a loopback to itself.
+    pub network: Option<Arc<Network>>,
     pub workspace: &'a Workspace,
     /// Becomes its `$HOME`.
     pub state: &'a Path,
@@ -76,6 +82,8 @@ pub struct Running {
     group: Option<Pid>,
     _cgroup: Option<Cgroup>,
     _share: Option<Share>,
+    _network: Option<Arc<Network>>,
+    _watchdog: Option<Child>,
 }
 
 impl<'a> Job<'a> {
@@ -93,6 +101,7 @@ impl<'a> Job<'a> {
             loans: Vec::new(),
             nests: false,
             bwrap,
+            network: None,
             workspace,
             state,
             stdio: std::array::from_fn(|_| Stdio::piped()),
@@ -127,6 +136,10 @@ impl Jail {
         command.env_clear().envs([("LANG", "C.UTF-8"), ("TERM", "dumb")]);
         if let Some(bwrap) = job.bwrap {
             command.arg(bwrap).args(ISOLATION).env("PATH", PATH).env("HOME", JAILED_HOME);
+            if let Some(network) = &job.network {
+                network.enter_with(&mut command);
+                command.arg("--share-net");
+            }
             // Root with no capabilities cannot map itself into a further namespace.
             if job.nests && rustix::process::getuid().is_root() {
                 command.args(["--unshare-user", "--uid", NOBODY, "--gid", NOBODY]);
@@ -161,7 +174,10 @@ impl Jail {
             .process_group(0)
             .spawn()?;
         let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        Ok(Running { child, group, _cgroup: cgroup, _share })
+        // A command that has ended already may have no group left to join.
+        let _watchdog =
+            group.filter(|_| job.bwrap.is_none()).and_then(|id| watchdog::start(id).ok());
+        Ok(Running { child, group, _cgroup: cgroup, _share, _network: job.network, _watchdog })
     }
 
     /// `ulimit` fails where the limit is already lower, which will do.

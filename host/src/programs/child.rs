@@ -41,6 +41,8 @@ pub struct Launch {
     pub login: Option<Credentials>,
     /// The user's own folder for the program, and the variable that names it.
     pub own_home: Option<(String, PathBuf)>,
+    /// It is on the loopback of the session's commands.
+    pub shares_network: bool,
 }
 
 pub struct Child {
@@ -129,6 +131,9 @@ impl Programs {
         job.words.splice(..0, [helper.clone().into(), "helper".into(), "launch".into()]);
         job.words.extend(launch.arguments.iter().map(Into::into));
         job.stdio[0] = OwnedFd::from(theirs).into();
+        if let Some(bwrap) = job.bwrap.filter(|_| launch.shares_network) {
+            job.network = berth.processes.network(bwrap).await;
+        }
         let mut running = jail.start(Job { nests: true, ..job })?;
         let (output, complaints) = running.take_output()?;
         let Ok(Ok(listener)) =

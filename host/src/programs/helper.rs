@@ -2,25 +2,19 @@
 
 use std::convert::Infallible;
 use std::ffi::OsString;
-use std::io::{self, IoSlice, IoSliceMut, Write};
-use std::mem::MaybeUninit;
+use std::io::{self, Write};
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use futures_util::TryStreamExt;
-use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
-};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
 use tokio_util::codec::{FramedRead, LinesCodec};
 
+use crate::jail::{receive_handle, send_handle};
 use crate::net::Clients;
 use crate::sandbox::compiler;
 
@@ -54,10 +48,7 @@ pub fn run(words: &[OsString]) -> anyhow::Result<()> {
 /// process has to stay behind and copy bytes, and there is no socket file to guard.
 fn launch(program: &OsString, arguments: &[OsString]) -> anyhow::Result<Infallible> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let (mut parcel, handles) = (SendAncillaryBuffer::new(&mut space), [listener.as_fd()]);
-    parcel.push(SendAncillaryMessage::ScmRights(&handles));
-    sendmsg(io::stdin(), &[IoSlice::new(b".")], &mut parcel, SendFlags::empty())?;
+    send_handle(io::stdin(), &listener)?;
 
     let bridge = format!("http://{}", listener.local_addr()?);
     let token = std::env::var(TOKEN_VARIABLE)?;
@@ -72,23 +63,7 @@ fn launch(program: &OsString, arguments: &[OsString]) -> anyhow::Result<Infallib
 
 /// The host's end of [`launch`].
 pub(super) async fn listener_from(stdin: &UnixStream) -> io::Result<TcpListener> {
-    let receive = || {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut parcel = RecvAncillaryBuffer::new(&mut space);
-        #[cfg(target_os = "linux")]
-        let flags = RecvFlags::CMSG_CLOEXEC;
-        #[cfg(not(target_os = "linux"))]
-        let flags = RecvFlags::empty();
-        recvmsg(stdin, &mut [IoSliceMut::new(&mut [0])], &mut parcel, flags)?;
-        let handle = parcel.drain().find_map(|message| match message {
-            RecvAncillaryMessage::ScmRights(mut handles) => handles.next(),
-            _ => None,
-        });
-        let handle = handle.ok_or(io::ErrorKind::UnexpectedEof)?;
-        fcntl_setfd(&handle, FdFlags::CLOEXEC)?;
-        Ok(handle.into())
-    };
-    stdin.async_io(Interest::READABLE, receive).await
+    Ok(stdin.async_io(Interest::READABLE, || receive_handle(stdin)).await?.into())
 }
 
 fn runtime() -> io::Result<tokio::runtime::Runtime> {

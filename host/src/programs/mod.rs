@@ -26,6 +26,7 @@ use crate::jail::Jail;
 use crate::plugins::{Plugin, ProgramSettings, find_program};
 use crate::pool::Pool;
 use crate::storage::Storage;
+use crate::tools::SessionProcesses;
 use crate::workspace::Workspace;
 use crate::{Config, Error, ErrorCode, Home, Result, TenantId};
 
@@ -46,6 +47,7 @@ pub struct Berth<'a> {
     pub plugin: &'a Arc<Plugin>,
     pub settings: &'a ProgramSettings,
     pub workspace: &'a Workspace,
+    pub processes: &'a SessionProcesses,
 }
 
 impl Programs {

@@ -25,7 +25,10 @@ impl Base {
         let share = account.take(Resource::Turns, 1)?;
         account.check_tokens()?;
         account.check_cpu()?;
-        account.has_room(Resource::MemoryBytes)?;
+        if account.has_room(Resource::MemoryBytes).is_err() {
+            self.processes.release_idle(tenant);
+            account.has_room(Resource::MemoryBytes)?;
+        }
         if account.has_room(Resource::Processes).is_err() {
             self.programs.release_idle(tenant);
             services.tools.servers.release_idle(tenant);

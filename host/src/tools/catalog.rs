@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures_util::future::{join, join_all};
 use indexmap::IndexMap;
 
+use super::process::ProcessTool;
 use super::provided::Provided;
 use super::{Registered, ask_user, edit, exec, find, grep, ls, mcp, message, read, search, write};
 use crate::config::Agent;
@@ -56,6 +57,7 @@ impl Catalog {
                 )));
             }
         }
+        own.entry(ProcessTool::NAME.into()).or_insert_with(|| Registered::new(ProcessTool).into());
         let search = Registered::new(search::Search).into();
         Self { own, search, provided: Vec::new(), slips: Vec::new(), servers: servers.into() }
             .with_plugins(config, plugins)
@@ -106,12 +108,18 @@ impl Catalog {
             .chain(tenants.into_iter().map(listing));
         for listed in own.chain(listings.flatten()) {
             match listed {
-                Ok(tool) if let Some(first) = tools.get(&tool.spec.name) => warnings.push(format!(
-                    "leaving out the tool `{}` of {}, since {} has one of that name",
-                    tool.spec.name,
-                    tool.source(),
-                    first.source()
-                )),
+                // `process` is newer than the first release, so it gives way.
+                Ok(tool)
+                    if let Some(first) = tools.get(&tool.spec.name)
+                        && !first.is::<ProcessTool>() =>
+                {
+                    warnings.push(format!(
+                        "leaving out the tool `{}` of {}, since {} has one of that name",
+                        tool.spec.name,
+                        tool.source(),
+                        first.source()
+                    ))
+                }
                 Ok(tool) => drop(tools.insert(tool.spec.name.clone(), tool)),
                 Err(warning) => warnings.push(warning),
             }
@@ -151,7 +159,7 @@ fn built_in(config: &Config, jail: Arc<Jail>) -> [Registered; 9] {
             unjailed: exec.unjailed,
             environment: exec.env.clone().into_iter().collect(),
             timeout: timeout.unwrap_or(limits.exec_timeout_ms.duration()),
-            max_output_bytes: limits.exec_output_mib.bytes(),
+            limits: limits.clone(),
         }),
         Registered::new(grep::Grep { max_line_bytes: max_file_bytes }),
         Registered::new(find::Find),

@@ -13,12 +13,15 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::time::timeout;
 
+use super::background::Started;
+use super::process::ProcessTool;
 use super::tail::Tail;
 use super::{Tool, ToolContext, ToolError};
-use crate::Content;
 use crate::config::Unjailed;
 use crate::home::create_private_dir;
-use crate::jail::{Jail, Job, shell};
+use crate::jail::{Jail, Job, Network, Running, shell};
+use crate::limits::Limits;
+use crate::{Content, Error};
 
 /// How long to wait for the last output of a command that has ended. Only a process that left an
 /// unjailed command's group can hold the pipe open that long.
@@ -29,7 +32,15 @@ pub struct Exec {
     pub unjailed: Unjailed,
     pub environment: Vec<(String, String)>,
     pub timeout: Duration,
-    pub max_output_bytes: usize,
+    pub limits: Limits,
+}
+
+/// A script, and where it is to run.
+struct Invocation<'a> {
+    script: &'a str,
+    bwrap: Option<&'a Path>,
+    network: Option<Arc<Network>>,
+    context: &'a ToolContext,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -40,12 +51,16 @@ pub struct Arguments {
     /// Seconds after which the command is killed.
     #[schemars(extend("exclusiveMinimum" = 0))]
     timeout: Option<f64>,
+    /// Return at once and leave it running, as for a dev server. Manage it with process.
+    #[serde(default)]
+    background: bool,
 }
 
 impl Tool for Exec {
     const NAME: &str = "exec";
-    const DESCRIPTION: &str = "Run a shell command in the workspace, with no network and no \
-        input. Shows the last 2,000 lines or 50 KiB of its output. What it starts ends with it.";
+    const DESCRIPTION: &str = "Run a shell command in the workspace, with no input, and no network \
+        but the localhost that this session's commands share. Shows the last 2,000 lines or 50 \
+        KiB of its output. What it starts ends with it.";
     type Arguments = Arguments;
 
     async fn needs_approval(&self, context: &ToolContext) -> Option<String> {
@@ -70,19 +85,20 @@ impl Tool for Exec {
             Err(why) => tracing::warn!("running a command outside the jail, because {why}"),
             Ok(_) => {}
         }
-        let limit = match arguments.timeout {
-            Some(seconds) => Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX),
-            None => self.timeout,
+        let bwrap = bwrap.as_deref().ok();
+        let network = match bwrap {
+            Some(bwrap) => context.processes.network(bwrap).await,
+            None => None,
         };
-        let mut tail = Tail::new(self.max_output_bytes);
-        let status =
-            self.run(&arguments.command, bwrap.as_deref().ok(), limit, context, &mut tail).await;
-        let status = status.map_err(|cause| match cause.kind() {
-            io::ErrorKind::ArgumentListTooLong => {
-                ToolError::new("The command is too long. Use write for long text.")
-            }
-            _ => ToolError::new(format!("Cannot run the command: {cause}.")),
-        })?;
+        let invocation = Invocation { script: &arguments.command, bwrap, network, context };
+        let seconds = |seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+        let limit = arguments.timeout.map(seconds);
+        if arguments.background {
+            return Ok(vec![self.run_in_background(&invocation, limit).await?.into()]);
+        }
+        let limit = limit.unwrap_or(self.timeout);
+        let mut tail = Tail::new(self.limits.exec_output_mib.bytes());
+        let status = self.run(&invocation, limit, &mut tail).await.map_err(cannot_run)?;
         let state = (!context.asker.holds_secrets()).then(|| context.exec_state.clone());
         let output = tokio::task::spawn_blocking(move || tail.finish(state.as_deref())).await?;
 
@@ -103,18 +119,16 @@ impl Tool for Exec {
 }
 
 impl Exec {
-    /// `None` if the command ran out of time.
-    async fn run(
+    /// Returns the command, and its stdout and stderr together.
+    fn start(
         &self,
-        script: &str,
-        bwrap: Option<&Path>,
-        limit: Duration,
-        context: &ToolContext,
-        tail: &mut Tail,
-    ) -> io::Result<Option<ExitStatus>> {
+        invocation: &Invocation,
+        stdin: Stdio,
+    ) -> io::Result<(Running, pipe::Receiver)> {
+        let Invocation { script, bwrap, context, .. } = *invocation;
         create_private_dir(&context.exec_state)?;
         let (reader, output) = io::pipe()?;
-        let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
+        let reader = pipe::Receiver::from_owned_fd(reader.into())?;
         let job = Job {
             words: [shell(), "-c", script].map(Into::into).into(),
             environment: self.environment.clone(),
@@ -122,12 +136,59 @@ impl Exec {
             loans: Vec::new(),
             nests: false,
             bwrap,
+            network: invocation.network.clone(),
             workspace: &context.workspace,
             state: &context.exec_state,
-            stdio: [Stdio::null(), output.try_clone()?.into(), output.into()],
+            stdio: [stdin, output.try_clone()?.into(), output.into()],
         };
-        let mut running = self.jail.start(job)?;
+        Ok((self.jail.start(job)?, reader))
+    }
 
+    async fn run_in_background(
+        &self,
+        invocation: &Invocation<'_>,
+        limit: Option<Duration>,
+    ) -> Result<String, ToolError> {
+        let Invocation { script, context, .. } = *invocation;
+        if context.tools.find(ProcessTool::NAME).is_none_or(|tool| !tool.is::<ProcessTool>()) {
+            return Err(ToolError::new(
+                "A background command needs the tool `process`, which this agent may not use. \
+                 Leave `background` out.",
+            ));
+        }
+        let start = || {
+            let (stdin, writer) = io::pipe()?;
+            let writer = pipe::Sender::from_owned_fd(writer.into())?;
+            let (running, output) = self.start(invocation, stdin.into())?;
+            Ok(Started { running, stdin: writer, output })
+        };
+        let longest = self.limits.background_timeout_ms.duration();
+        let limit = limit.map_or(longest, |limit| limit.min(longest));
+        // A later turn that lists the command would not know to mask a secret answer in it.
+        let name = if context.asker.holds_secrets() { "(not shown)" } else { script };
+        let start = || start().map_err(cannot_run);
+        let process = context.processes.start(name, limit, &self.limits, start).await?;
+        let is_isolated = invocation.bwrap.is_some() && invocation.network.is_none();
+        Ok(format!(
+            "Command still running (session {}). Use process to read its output, write to it or \
+             kill it.{}",
+            process.id,
+            if is_isolated {
+                " On this system, other commands cannot reach its ports."
+            } else {
+                ""
+            }
+        ))
+    }
+
+    /// `None` if the command ran out of time.
+    async fn run(
+        &self,
+        invocation: &Invocation<'_>,
+        limit: Duration,
+        tail: &mut Tail,
+    ) -> io::Result<Option<ExitStatus>> {
+        let (mut running, mut reader) = self.start(invocation, Stdio::null())?;
         let mut collect = async || {
             let mut buffer = vec![0; 64 << 10];
             while let Ok(count @ 1..) = reader.read(&mut buffer).await {
@@ -145,4 +206,13 @@ impl Exec {
         let _ = timeout(DRAIN, collect()).await;
         Ok(status)
     }
+}
+
+fn cannot_run(cause: io::Error) -> Error {
+    Error::invalid_request(match cause.kind() {
+        io::ErrorKind::ArgumentListTooLong => {
+            "The command is too long. Use write for long text.".into()
+        }
+        _ => format!("Cannot run the command: {cause}."),
+    })
 }

@@ -1,6 +1,7 @@
 //! The dynamic tools: those built in, an embedder's, plugins' and MCP servers'.
 
 mod ask_user;
+mod background;
 mod catalog;
 pub mod edit;
 mod exec;
@@ -11,6 +12,7 @@ mod listing;
 mod ls;
 pub mod mcp;
 mod message;
+mod process;
 mod provided;
 mod read;
 mod registered;
@@ -27,8 +29,10 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
+pub use self::background::{Processes, SessionProcesses};
 pub use self::catalog::Catalog;
 pub use self::heartbeat::fit_for_heartbeat;
+pub use self::process::{Arguments as ProcessArguments, ProcessTool};
 pub use self::registered::{Output, Registered};
 pub use self::toolbox::Toolbox;
 use crate::delivery::{Attachment, Delivery};
@@ -120,6 +124,7 @@ pub struct ToolContext {
     pub(crate) site: Arc<Site>,
     pub(crate) workspace: Arc<Workspace>,
     pub(crate) exec_state: PathBuf,
+    pub(crate) processes: SessionProcesses,
     pub(crate) tools: Toolbox,
     pub(crate) delivery: Delivery,
     pub(crate) asker: Asker,

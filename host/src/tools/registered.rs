@@ -1,5 +1,6 @@
 //! A tool from any source, and the check of a call against its schema.
 
+use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
@@ -43,7 +44,7 @@ pub struct Output {
 }
 
 #[async_trait]
-pub trait AnyTool: Send + Sync {
+pub trait AnyTool: Any + Send + Sync {
     /// `arguments` are those of `call`, parsed.
     async fn call(
         &self,
@@ -87,6 +88,11 @@ impl Registered {
             validator: OnceLock::new(),
             full_schema: None,
         }
+    }
+
+    /// Whether it is this tool, and not another of the same name.
+    pub fn is<T: Tool>(&self) -> bool {
+        (&*self.tool as &dyn Any).is::<T>()
     }
 
     /// Keeps an argument that is for harnesses from models.

@@ -116,6 +116,7 @@ impl Turn {
             site: site.clone(),
             workspace: workspace.into(),
             exec_state: services.home.exec_state(key),
+            processes: services.processes.of(key),
             tools,
             delivery: Delivery::new(
                 hooks.clone(),

@@ -11,6 +11,7 @@ mod metering;
 mod model_requests;
 mod passes;
 mod plan;
+mod process_input;
 mod request;
 mod steering;
 mod tool_calls;

@@ -16,7 +16,7 @@ use crate::prompt::{self, Prompt};
 use crate::queue::{Place, Queue};
 use crate::selection::Selection;
 use crate::storage::{Lease, Phase};
-use crate::tools::{self, Toolbox};
+use crate::tools::{self, ProcessTool, Toolbox};
 use crate::workspace::Workspace;
 use crate::{Channel, Config, Content, Message, Result};
 
@@ -200,6 +200,9 @@ impl Plan {
             }
         }
 
+        if !tools.contains_key("exec") {
+            tools.retain(|_, tool| !tool.is::<ProcessTool>());
+        }
         if self.purpose == Purpose::Heartbeat {
             tools::fit_for_heartbeat(&mut tools);
         } else if self.purpose.has_model()

@@ -15,7 +15,7 @@ use crate::delivery::Attachment;
 use crate::history::Draft;
 use crate::questions::Heard;
 use crate::sandbox::Pending;
-use crate::tools::{Output, Registered};
+use crate::tools::{Output, ProcessTool, Registered};
 use crate::{
     Content, Error, ErrorCode, Event, Message, Reply, ReplyPart, Result, ToolCall, ToolResult, text,
 };
@@ -148,11 +148,19 @@ impl Turn {
         let let_in = async {
             let mut reasons = verdict?;
             reasons.extend(tool.needs_approval(&self.tooling).await);
+            let all_slots = match tool.is::<ProcessTool>() {
+                true => self.gate_process_input(call, &mut reasons).await?,
+                false => None,
+            };
             self.require_approval(call, &reasons).await?;
             self.tooling.tools.load(&[&call.name], &self.hooks.site).await?;
             let slots = if tool.runs_alone { self.limits().parallel_tool_calls.0.get() } else { 1 };
-            let _slots =
-                self.budgets.tool_slots.acquire_many(slots).await.map_err(Error::internal)?;
+            let _slots = match all_slots {
+                Some(all) => all,
+                None => {
+                    self.budgets.tool_slots.acquire_many(slots).await.map_err(Error::internal)?
+                }
+            };
             let arguments = serde_json::from_str(&call.arguments).map_err(Error::internal)?;
             Ok(Admitted { tool, arguments, _slots })
         };

@@ -48,6 +48,8 @@ pub struct Agent {
     pub launch: Launch,
     /// The host's tools that it has its own for.
     pub own_tools: &'static [&'static str],
+    /// False if its set-up leaves it no shell of its own, and so no use for commands' servers.
+    pub may_have_shell: bool,
     /// The user's rules hold only as far as it asks.
     pub must_ask: bool,
     pub auth_method: Option<String>,
@@ -67,6 +69,7 @@ impl Agent {
             id: id.into(),
             launch: Launch::new(id, &[]),
             own_tools: &[],
+            may_have_shell: true,
             must_ask: is_guarded,
             auth_method: None,
             uses_files: true,
@@ -124,6 +127,8 @@ impl Agent {
             self.own_tools =
                 if asks { &["edit", "read", "write"] } else { &["edit", "exec", "read", "write"] };
         }
+        // It serves its whole interface on the loopback, where a command could get round the rules.
+        self.may_have_shell = self.own_tools.contains(&"exec");
         let (package, route) = match &*model.api {
             "openai-completions" => ("@ai-sdk/openai-compatible", ""),
             "openai-responses" => ("@ai-sdk/openai", ""),

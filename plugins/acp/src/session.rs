@@ -39,6 +39,11 @@ impl Session {
         let bound = state::Session.get::<Binding>(BINDING)?.filter(|bound| bound.agent == agent.id);
         let mut tools = mcp::Server::new(agent.own_tools)?;
         tools.asks_before_commands = settings.ask_user;
+        if agent.may_have_shell {
+            backend::launch::share_network(&mut agent.launch);
+        } else if agent.own_tools.is_empty() {
+            backend::launch::promise_to_admit_tools(&mut agent.launch);
+        }
         agent.set([("HEADSTALL_SETUP", tools.fingerprint())]);
         let (name, process) =
             (format!("the ACP agent `{}`", agent.id), bound.as_ref().map(|bound| &*bound.process));

@@ -1,6 +1,8 @@
 //! What the harnesses that drive a program have in common. It is built on the public SDK alone.
 
+pub mod background;
 pub mod calls;
+pub mod launch;
 mod link;
 pub mod mcp;
 pub mod past;

@@ -4,7 +4,7 @@ use headstall_sdk::native::{self, Consent};
 use headstall_sdk::{Part, Result, ToolCall, ToolSpec, tools};
 use serde_json::{Value, json};
 
-use crate::{base64, text};
+use crate::{background, base64, text};
 
 pub const NAME: &str = "headstall";
 /// These differ in nothing that a server with only tools has a use for.
@@ -16,10 +16,11 @@ pub struct Server {
 }
 
 impl Server {
-    /// Without those that the backend has `own` ones for.
+    /// Without those that the backend has `own` ones for, but with a way to run background commands.
     pub fn new(own: &[&str]) -> Result<Self> {
         let mut tools = tools::list()?;
-        tools.retain(|tool| !own.contains(&&*tool.name));
+        let keeps_exec = own.contains(&"exec") && background::narrow_exec(&mut tools);
+        tools.retain(|tool| !own.contains(&&*tool.name) || keeps_exec && tool.name == "exec");
         Ok(Self { tools, asks_before_commands: false })
     }
 
@@ -62,8 +63,10 @@ impl Server {
     async fn call(&self, params: &Value) -> Result<Value> {
         let arguments = params["arguments"].as_object().cloned().unwrap_or_default();
         let call = ToolCall::fresh(text(&params["name"]), Value::from(arguments));
+        let sends_input = call.name == "process"
+            && matches!(text(&params["arguments"]["action"]), "write" | "paste" | "send-keys");
         if self.asks_before_commands
-            && call.name == "exec"
+            && (call.name == "exec" || sends_input)
             && native::approve(call.clone(), "the agent would run a command".into()).await?
                 != Consent::Given
         {

@@ -111,6 +111,10 @@ impl Conversation {
         let tools = mcp::Server::new(&Vec::from_iter(natives.iter().map(|twin| twin.host)))?;
         let mut launch =
             launch(settings, model, &Vec::from_iter(natives.iter().map(|twin| twin.native)));
+        if natives.iter().any(|twin| twin.host == "exec") {
+            backend::launch::share_network(&mut launch);
+        }
+        backend::launch::promise_to_admit_tools(&mut launch);
         launch.arguments.extend(bound.map(|bound| format!("--resume={}", bound.conversation)));
         // It takes these only as it starts.
         let setup = backend::fingerprint(&(turn.system_prompt(), tools.fingerprint()));

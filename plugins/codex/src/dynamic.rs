@@ -1,6 +1,6 @@
 //! The host's tools, as Codex's dynamic tools.
 
-use backend::{Peer, items, text};
+use backend::{Peer, background, items, text};
 use headstall_sdk::native;
 use headstall_sdk::{CatalogMode, Image, Part, Result, ToolCall, ToolSpec, tools};
 use serde_json::{Value, json};
@@ -11,20 +11,26 @@ pub const SEARCHABLE: &str = "headstall";
 pub const DIRECT: &str = "headstall_direct";
 
 /// Codex's shell does all that these do, and within Codex's own sandbox.
-const FILE_TOOLS: [&str; 7] = ["edit", "exec", "find", "grep", "ls", "read", "write"];
+const FILE_TOOLS: [&str; 8] = ["edit", "exec", "find", "grep", "ls", "process", "read", "write"];
+/// Its shell's commands end with their turn, and those of these tools do not.
+const BACKGROUND_TOOLS: [&str; 2] = ["exec", "process"];
 /// A model would not think of searching for these.
 const ALWAYS_SHOWN: [&str; 2] = ["ask_user", "message"];
 
 /// The `dynamicTools` of a thread on `model`.
 pub async fn namespaces(server: &Peer, model: &str, settings: &Settings) -> Result<Value> {
     let has_shell = !native::standing_of("exec")?.is_forbidden;
-    let is_spare = |name: &str| has_shell && FILE_TOOLS.contains(&name);
     let mut tools = tools::list()?;
     tools.retain(|tool| !settings.codex_dynamic_tools_exclude.contains(&tool.name));
+    let has_background = !settings.spare_file_tools
+        && settings.app_server.allows_background_commands()
+        && background::narrow_exec(&mut tools);
+    let is_background = |name: &str| has_background && BACKGROUND_TOOLS.contains(&name);
+    let is_spare = |name: &str| has_shell && FILE_TOOLS.contains(&name) && !is_background(name);
     tools.retain(|tool| settings.spare_file_tools || !is_spare(&tool.name));
     let (direct, searchable): (Vec<_>, _) =
         tools.into_iter().partition(|tool| tool.catalog_mode == CatalogMode::DirectOnly);
-    let is_shown = |name: &str| ALWAYS_SHOWN.contains(&name);
+    let is_shown = |name: &str| ALWAYS_SHOWN.contains(&name) || is_background(name);
     let can_search = searchable.iter().all(|tool| is_spare(&tool.name) || is_shown(&tool.name))
         || knows(server, model).await?;
     let is_deferred = |name: &str| is_spare(name) || can_search && !is_shown(name);

@@ -18,7 +18,9 @@ const ARGUMENTS: [&str; 7] =
 
 /// The session's own, which is kept only if it is the `process` that ran the session last.
 pub async fn of_session(settings: &Settings, process: Option<&str>) -> Result<Peer> {
-    let launch = Launch::new("codex", &ARGUMENTS);
+    let mut launch = Launch::new("codex", &ARGUMENTS);
+    backend::launch::share_network(&mut launch);
+    backend::launch::promise_to_admit_tools(&mut launch);
     greet(Link::reattach(NAME, launch, settings.idle_timeout_ms, process).await?).await
 }
 

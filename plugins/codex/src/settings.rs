@@ -96,6 +96,12 @@ impl Policy {
         self.approval_policy() != "never" && self.sandbox() != "danger-full-access"
     }
 
+    /// The host's commands run outside Codex's sandbox and its approvals, so they would get round
+    /// a stricter policy.
+    pub fn allows_background_commands(&self) -> bool {
+        self.sandbox() != "read-only" && self.approval_policy() != "untrusted"
+    }
+
     fn approval_policy(&self) -> &str {
         self.approval_policy.as_deref().unwrap_or(self.by_mode("on-request", "never"))
     }
@@ -106,10 +112,11 @@ impl Policy {
 
     /// The sandbox, as a turn names it.
     pub fn sandbox_policy(&self) -> Value {
-        json!({ "type": match self.sandbox() {
-            "danger-full-access" => "dangerFullAccess",
-            "workspace-write" => "workspaceWrite",
-            _ => "readOnly",
-        } })
+        match self.sandbox() {
+            "danger-full-access" => json!({ "type": "dangerFullAccess" }),
+            // The only network in the jail is the loopback of the session's commands.
+            "workspace-write" => json!({ "type": "workspaceWrite", "networkAccess": true }),
+            _ => json!({ "type": "readOnly" }),
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! The `codex` harness, on the real app-server.
 
 mod approvals;
+mod background;
 mod commands;
 mod compaction;
 mod control;

@@ -84,7 +84,7 @@ fn file_tools_are_offered_only_in_place_of_the_shell() {
         let started = rpcs(&world, "thread/start");
         column(started[0]["dynamicTools"][0]["tools"].as_array().unwrap(), "name")
     };
-    assert_eq!(offered(on_codex()), json!(["message", "ask_user"]));
+    assert_eq!(offered(on_codex()), json!(["exec", "message", "ask_user", "process"]));
     let without_shell = offered(on_codex().with(json!({ "tools": { "deny": ["exec"] } })));
     assert_has(&without_shell.to_string(), &["read", "write", "edit", "grep", "find", "ls"]);
 }

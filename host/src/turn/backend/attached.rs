@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use crate::contract::imports::program as wit;
@@ -38,11 +38,17 @@ impl Turn {
         launch: wit::Launch,
     ) -> Result<Pending<ChildHandle>> {
         self.ensure_running()?;
-        let wit::Launch { name, arguments, environment, with_own_home, extra: _ } = launch;
+        let wit::Launch { name, arguments, environment, with_own_home, extra } = launch;
         let own_home = with_own_home.then(|| self.lend_own_home(&name)).transpose()?;
         let login = self.backend.payer.login().filter(|_| !with_own_home).cloned();
         let workspace = self.tooling.workspace().into();
-        let launch = Launch { name, arguments, environment, workspace, login, own_home };
+        let extra: Value = serde_json::from_str(&extra.unwrap_or_default()).unwrap_or_default();
+        // A harness that may run no command must not reach what commands can.
+        let shares_network = extra["sessionNetwork"] == true
+            && self.harness.grants().tools
+            && self.tooling.tools.find("exec").is_some();
+        let launch =
+            Launch { name, arguments, environment, workspace, login, own_home, shares_network };
         Ok(self.clone().spawn(async move {
             let mut attached = self.backend.programs.lock().await;
             self.ensure_running()?;
@@ -67,6 +73,7 @@ impl Turn {
                 plugin: &self.harness,
                 settings,
                 workspace: &self.tooling.workspace,
+                processes: &self.tooling.processes,
             };
             let (child, is_new) = services.programs.attach(&berth, launch).await?;
             if let Some(why) = child.unjailed_because.as_ref().filter(|_| is_new) {

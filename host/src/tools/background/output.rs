@@ -1,0 +1,51 @@
+//! The end of what a background command has printed.
+
+use encoding_rs::{Decoder, UTF_8};
+
+/// A little more than OpenClaw keeps.
+pub const KEPT_BYTES: usize = 256 << 10;
+
+pub struct Output {
+    /// Holds back a character of which only a part has come.
+    decoder: Decoder,
+    text: String,
+    /// The bytes that came before `text`.
+    dropped: usize,
+    /// The bytes that polls have passed, counted from the very start.
+    polled: usize,
+}
+
+impl Output {
+    pub fn new() -> Self {
+        let decoder = UTF_8.new_decoder_without_bom_handling();
+        Self { decoder, text: String::new(), dropped: 0, polled: 0 }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        let room = self.decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default();
+        let mut more = String::with_capacity(room);
+        let _ = self.decoder.decode_to_string(bytes, &mut more, false);
+        self.text += &more;
+        let excess = self.text.ceil_char_boundary(self.text.len().saturating_sub(KEPT_BYTES));
+        self.text.drain(..excess);
+        self.dropped += excess;
+    }
+
+    /// What is kept, and how many bytes came before it.
+    pub fn kept(&self) -> (&str, usize) {
+        (&self.text, self.dropped)
+    }
+
+    pub fn has_news(&self) -> bool {
+        self.polled < self.dropped + self.text.len()
+    }
+
+    /// The last `limit` bytes that are new since the last call, and how many new ones that skips.
+    pub fn take_news(&mut self, limit: usize) -> (String, usize) {
+        let start = self.text.ceil_char_boundary(self.text.len().saturating_sub(limit));
+        let start = start.max(self.polled.saturating_sub(self.dropped));
+        let skipped = self.dropped + start - self.polled;
+        self.polled = self.dropped + self.text.len();
+        (self.text[start..].into(), skipped)
+    }
+}
