@@ -126,3 +126,46 @@ fn gits_hooks_and_config_can_be_read_and_not_written() {
     }
     assert_eq!(world.call("read", json!({ "path": ".git/config" })).output(), "[core]");
 }
+
+#[test]
+fn the_file_tools_write_nothing_that_steers_git() {
+    let world = World::unprivileged();
+    world.shell(
+        "git init -q; git config core.hooksPath checks; git config include.path ../shared; git init -q --bare bare
+         git init -q sub; git -C sub config core.hooksPath ../others; mkdir -p docs/{objects,refs}
+         touch check; ln -s ../../check .git/hooks/pre-commit",
+    );
+    let paths = [
+        "checks/pre-commit",
+        "others/pre-commit",
+        "shared",
+        "check",
+        "bare/config",
+        "bare/hooks/update",
+        "docs/HEAD",
+        ".git/rebase-merge/git-rebase-todo",
+    ];
+    for result in world.calls(paths.map(|path| ("write", json!({ "path": path, "content": "x" }))))
+    {
+        result.assert_refused(&["read-only"]);
+    }
+    for path in ["src/hooks/config", "HEAD", ".git/info/exclude", "sub/Makefile"] {
+        world.call("write", json!({ "path": path, "content": "x" })).output();
+    }
+}
+
+#[test]
+fn credentials_and_start_up_files_are_out_of_reach_even_in_the_home_folder() {
+    let world = World::unprivileged().with_defaults(json!({ "workspace": "~" }));
+    world.link("alias", "../.ssh");
+    for folder in [".ssh", ".config/some-tool", "work/alias", "absent/../.aws", ".SSH", "bin"] {
+        world.write(&format!("../{}/file", folder.replace("absent/../", "")), "secret");
+        for result in every_tool(&world, folder, "file") {
+            result.assert_refused(&["credentials or start-up files"]);
+        }
+    }
+    let write = |path| ("write", json!({ "path": path, "content": "x" }));
+    let [new, other] = world.calls([write(".bash_profile"), write("work/.npmrc")]);
+    new.assert_refused(&["credentials or start-up files"]);
+    other.output();
+}

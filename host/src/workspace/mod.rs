@@ -2,20 +2,27 @@
 //!
 //! Everything here blocks.
 
+pub mod git;
+mod guard;
 mod place;
+mod private;
 mod resolve;
+mod trace;
 mod walk;
 
 use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 
+pub use self::guard::{Guard, Precautions, Reach, Stay};
 pub use self::place::Place;
+pub use self::private::{PrivateFiles, PrivatePaths, paths_in};
+pub use self::trace::{Link, Trace};
 pub use self::walk::Walk;
 use crate::quota::Account;
 use crate::{Error, Home, Result};
@@ -27,12 +34,18 @@ pub struct Workspace {
     /// As the user gave it, which may be how the model writes it too.
     given_path: PathBuf,
     own_files: Vec<OwnFile>,
+    private: PrivatePaths,
+    /// Made when first needed.
+    guard: OnceLock<Arc<Guard>>,
+    /// Where its commands keep the packages that they download.
+    pub package_cache: Option<PathBuf>,
     /// The tenant whose quota its processes count against.
     pub account: Option<Arc<Account>>,
 }
 
 /// One of Headstall's own files or folders. These hold grants and native code, so an agent must
 /// not reach them even when its workspace contains them.
+#[derive(Clone)]
 pub struct OwnFile {
     /// The path by which Headstall finds it.
     pub path: PathBuf,
@@ -47,7 +60,9 @@ pub enum PathError {
     Outside,
     #[error("it is one of Headstall's own files")]
     OwnFile,
-    #[error("Git's hooks and config are read-only")]
+    #[error("it is a place for the user's credentials or start-up files")]
+    Private,
+    #[error("Git's own files, and the hooks and config that it obeys, are read-only")]
     GitControl,
     #[error("it is a folder")]
     Folder,
@@ -86,6 +101,9 @@ impl Workspace {
         if workspace.path.strip_prefix(home_path).is_ok_and(Home::is_reserved) {
             return Err(unusable(&"it holds Headstall's own files"));
         }
+        if PrivateFiles::of_user().holding(&workspace.path).is_some() {
+            return Err(unusable(&"it holds your credentials or start-up files"));
+        }
         Ok(workspace)
     }
 
@@ -100,11 +118,45 @@ impl Workspace {
         });
         Ok(Self {
             root: Dir::open_ambient_dir(&path, ambient_authority())?,
+            private: PrivateFiles::of_user().within(&path),
+            guard: OnceLock::new(),
+            package_cache: None,
             path,
             given_path: std::path::absolute(folder)?,
             own_files: own_files.collect(),
             account: None,
         })
+    }
+
+    /// The same folder, for another thread or for longer than a turn.
+    pub fn reopen(&self) -> io::Result<Self> {
+        Ok(Self {
+            root: self.root.try_clone()?,
+            path: self.path.clone(),
+            given_path: self.given_path.clone(),
+            own_files: self.own_files.clone(),
+            private: self.private.clone(),
+            guard: OnceLock::new(),
+            package_cache: self.package_cache.clone(),
+            account: self.account.clone(),
+        })
+    }
+
+    pub fn guard(&self) -> io::Result<Arc<Guard>> {
+        if let Some(guard) = self.guard.get() {
+            return Ok(guard.clone());
+        }
+        Guard::of(self).map(|guard| self.guard.get_or_init(|| guard).clone())
+    }
+
+    /// Whether the agent could change what a path leads to.
+    pub fn can_change(&self, trace: &Trace) -> bool {
+        let mut steps = trace.links.iter().map(|link| &link.path).chain([&trace.real]);
+        steps.any(|step| step.starts_with(&self.path) && !self.private.covers(step))
+    }
+
+    pub fn private(&self) -> &PrivatePaths {
+        &self.private
     }
 
     pub fn path(&self) -> &Path {
@@ -117,6 +169,11 @@ impl Workspace {
 
     pub fn own_files(&self) -> &[OwnFile] {
         &self.own_files
+    }
+
+    /// `path` is from the root, and has no links in it.
+    fn refuse_private(&self, path: &Path) -> Result<(), PathError> {
+        if self.private.covers(&self.path.join(path)) { Err(PathError::Private) } else { Ok(()) }
     }
 
     fn refuse_own_file(&self, metadata: &cap_std::fs::Metadata) -> Result<(), PathError> {

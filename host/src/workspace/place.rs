@@ -54,7 +54,8 @@ impl Place<'_> {
 
     /// Makes or replaces the file in one step, so that a crash leaves the old one or the new.
     pub fn write(&self, content: &[u8]) -> Result<(), PathError> {
-        if self.is_git_control {
+        let workspace = self.workspace;
+        if self.is_git_control || workspace.guard()?.steers_git(&workspace.path.join(&self.path)) {
             return Err(PathError::GitControl);
         }
         let (name, missing_folders) = self.rest.split_last().ok_or(PathError::Folder)?;

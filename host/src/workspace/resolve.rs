@@ -16,7 +16,7 @@ use crate::home::expand_tilde;
 
 /// Linux's own limits.
 const MAX_PATH_BYTES: usize = 4_096;
-const MAX_LINKS: usize = 40;
+pub(super) const MAX_LINKS: usize = 40;
 
 impl Workspace {
     /// Finds where `path` leads, whether or not anything is there yet.
@@ -35,6 +35,7 @@ impl Workspace {
         resolver.follow(&path)?;
 
         let path = resolver.path();
+        self.refuse_private(&path)?;
         let folder = match resolver.folders.pop() {
             Some((_, folder)) => folder,
             None => self.root.try_clone()?,
@@ -109,7 +110,7 @@ impl Resolver<'_> {
     }
 }
 
-/// Whether writing at `path` could make the user's next `git` run a program, outside any jail.
+/// What steers Git by its name alone, even in a repository that is still to be made.
 /// A `.git` file and a `commondir` point Git at another folder's hooks and config.
 fn is_git_control(path: &Path) -> bool {
     let names: Vec<_> = path.iter().map(OsStr::to_ascii_lowercase).collect();

@@ -1,0 +1,184 @@
+//! Keeps what a jail writes from acting outside it.
+//!
+//! Mounts protect what exists when a jail starts. They cannot stop a command from making a new
+//! repository, or a file such as `.git/commondir`. So the guard notes each hazard that is there
+//! while no jail runs, which must be the user's, and disarms any other: when the kernel reports a
+//! change, and when a jail ends.
+
+#![expect(dead_code, reason = "the jail does not use this yet")]
+
+mod disarm;
+mod private;
+mod reach;
+mod sockets;
+mod state;
+mod tree;
+mod watcher;
+mod watches;
+
+use std::collections::BTreeMap;
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use rustix::process::Pid;
+
+pub use self::disarm::DISARMED;
+pub use self::reach::Reach;
+use self::state::State;
+pub use self::tree::list;
+use self::watches::Watches;
+use super::{Workspace, git};
+
+/// All of this process's jails in one folder share a guard, since each sees what the others write.
+static GUARDS: Mutex<BTreeMap<PathBuf, Weak<Guard>>> = Mutex::new(BTreeMap::new());
+
+pub struct Guard {
+    reach: Reach,
+    state: Mutex<State>,
+}
+
+/// What a jail must mount, beside the workspace.
+#[derive(Default)]
+pub struct Precautions {
+    /// Where Git writes as it commits, or would once there is a repository.
+    pub git_dirs: Vec<PathBuf>,
+    /// Git's folders. Each is a mount point, which cannot be renamed.
+    pub writable: Vec<(PathBuf, OwnedFd)>,
+    /// What steers Git in the workspace's own repository.
+    pub sealed: Vec<(PathBuf, OwnedFd)>,
+    /// The work tree above the workspace, without which Git would take its files for deleted.
+    pub readable: Option<PathBuf>,
+    /// Sockets that are served outside, and ignored dotfiles of that work tree.
+    pub masked: Vec<PathBuf>,
+    /// The `.git` files of other worktrees, which Git only needs to find.
+    pub placeholders: Vec<PathBuf>,
+}
+
+/// One jail's stay in the workspace. It must outlast all of the jail's processes.
+pub struct Stay {
+    guard: Arc<Guard>,
+    id: u64,
+}
+
+#[derive(Clone, Copy)]
+enum Depth {
+    /// Looks for new repositories only where the kernel has reported a change.
+    Reported,
+    Full,
+}
+
+/// A file or folder that jails have a mount on. Held open, its inode cannot be used again.
+struct Seal {
+    path: PathBuf,
+    file: File,
+    /// A jail was started without a mount on it.
+    has_lapsed: bool,
+}
+
+impl Guard {
+    pub(super) fn of(workspace: &Workspace) -> io::Result<Arc<Self>> {
+        if let Some(guard) = Self::existing(workspace) {
+            return Ok(guard);
+        }
+        let guard = Arc::new(Self { reach: Reach::of(workspace)?, state: Mutex::default() });
+        let mut guards = GUARDS.lock();
+        guards.retain(|_, guard| guard.strong_count() > 0);
+        let other = guards.get(workspace.path()).and_then(Weak::upgrade);
+        let guard = other.filter(|other| other.is_of(workspace)).unwrap_or(guard);
+        guards.insert(workspace.path().into(), Arc::downgrade(&guard));
+        Ok(guard)
+    }
+
+    fn existing(workspace: &Workspace) -> Option<Arc<Self>> {
+        let guard = GUARDS.lock().get(workspace.path())?.upgrade()?;
+        guard.is_of(workspace).then_some(guard)
+    }
+
+    /// The folder may have been made anew under the same path.
+    fn is_of(&self, workspace: &Workspace) -> bool {
+        use cap_std::fs::MetadataExt;
+        let inode = |of: &Workspace| of.root().dir_metadata().map(|it| (it.dev(), it.ino())).ok();
+        inode(&self.reach.workspace) == inode(workspace)
+    }
+
+    pub fn reach(&self) -> &Reach {
+        &self.reach
+    }
+
+    /// Call this before a jail starts.
+    pub fn enter(self: &Arc<Self>) -> io::Result<(Stay, Precautions)> {
+        let mut state = self.state.lock();
+        // Nobody works in a tenant's folder from outside, and a gateway has too many to watch.
+        if !state.has_watcher && self.reach.workspace.account.is_none() {
+            state.tree.watches = Watches::new();
+            state.tree.is_scanned = false;
+            let reports = state.tree.watches.as_ref().map(|watches| watches.handle.clone());
+            watcher::start(Arc::downgrade(self), reports)?;
+            state.has_watcher = true;
+        }
+        let (id, precautions) = state.enter(&self.reach)?;
+        Ok((Stay { guard: self.clone(), id }, precautions))
+    }
+
+    /// Whether a file at this path, which is absolute and has no links, could steer Git.
+    pub(super) fn steers_git(&self, path: &Path) -> bool {
+        let lower = |path: &Path| PathBuf::from(path.as_os_str().to_ascii_lowercase());
+        let findings = self.state.lock().survey(&self.reach, path);
+        let is_in = |folder: &PathBuf| lower(path).starts_with(lower(folder));
+        let is_in_git_dir =
+            || findings.git_dirs.iter().any(|own| is_in(own) && self.reach.holds(own));
+        findings.controls.iter().any(is_in)
+            || git::completes_git_dir(path)
+            || is_in_git_dir() && !path.ends_with("info/exclude")
+    }
+
+    fn sweep(&self, depth: Depth) {
+        self.state.lock().sweep(&self.reach, depth);
+    }
+}
+
+impl Stay {
+    /// Lets the guard end the jail, whose first process leads this `group`.
+    pub fn started(&self, group: Pid) {
+        self.guard.state.lock().started(self.id, group);
+    }
+
+    /// Sweeps, and returns what the guard has done during the stay.
+    pub fn end(self) -> Vec<String> {
+        self.guard.state.lock().leave(&self.guard.reach, self.id)
+    }
+}
+
+impl Drop for Stay {
+    fn drop(&mut self) {
+        self.guard.state.lock().leave(&self.guard.reach, self.id);
+    }
+}
+
+impl Seal {
+    fn of(reach: &Reach, path: &Path) -> Option<Self> {
+        Some(Self { path: path.into(), file: reach.open(path).ok()?.into(), has_lapsed: false })
+    }
+
+    /// Replacing a file from outside a jail removes the jail's mount on it.
+    fn holds(&self) -> bool {
+        !self.has_lapsed && self.is(self.path.symlink_metadata())
+    }
+
+    /// What is at its path now, for a new jail to mount.
+    fn reopen(&mut self, reach: &Reach) -> Option<OwnedFd> {
+        let file = reach.open(&self.path).ok().map(File::from);
+        self.has_lapsed |= !file.as_ref().is_some_and(|file| self.is(file.metadata()));
+        file.map(Into::into)
+    }
+
+    fn is(&self, other: io::Result<Metadata>) -> bool {
+        let inode = |found: io::Result<Metadata>| found.map(|it| (it.dev(), it.ino())).ok();
+        inode(other) == inode(self.file.metadata())
+    }
+}
