@@ -6,6 +6,8 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 
 use crate::config::{Api, File, Source, StoredSecrets};
+use crate::config::{Quirks, SchemaProfile};
+use crate::models::adapt::schema as dialects;
 use crate::models::draft::Draft;
 use crate::models::{Outline, failure, vetting, wire};
 use crate::plugins::{self, Manifest, Package};
@@ -155,7 +157,7 @@ fn redaction(bytes: &[u8]) {
 /// What has passed the vetting passes it again.
 fn request(bytes: &[u8]) {
     Outline::of(bytes);
-    for api in Api::ALL {
+    for api in Api::PROXIED {
         let Ok(mut body) = serde_json::from_slice::<Map<_, _>>(bytes) else { return };
         if vetting::vet_request(api, &mut body, &[]).is_ok() {
             assert!(vetting::vet_request(api, &mut body, &[]).is_ok());
@@ -166,6 +168,10 @@ fn request(bytes: &[u8]) {
 fn schema(bytes: &[u8]) {
     let Ok(schema) = serde_json::from_slice(bytes) else { return };
     let _ = schema::validator(&schema).map(|validator| validator.is_valid(&schema));
+    let portable = dialects::portable(&schema).unwrap_or(schema);
+    assert_eq!(dialects::portable(&portable), None);
+    let quirks = Quirks { tool_schema_profile: Some(SchemaProfile::Basic), ..Quirks::default() };
+    dialects::in_dialect(&portable, &quirks);
 }
 
 fn skill(bytes: &[u8]) {
@@ -179,7 +185,7 @@ fn source(bytes: &[u8]) {
 fn stream(bytes: &[u8]) {
     let text = text(bytes);
     failure::from_response(reqwest::StatusCode::BAD_REQUEST, &Default::default(), &text);
-    for api in Api::ALL {
+    for api in Api::PROXIED.into_iter().chain([Api::Ollama]) {
         let (mut decoder, mut draft) = (wire::decoder(api), Draft::default());
         for data in text.lines() {
             let _ = wire::decode(decoder.as_mut(), data, &mut draft);

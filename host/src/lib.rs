@@ -88,7 +88,7 @@ mod text;
 pub use async_trait::async_trait;
 pub use backup::{move_to_postgres, restore};
 pub use commands::{Command, CommandHelp};
-pub use config::{Config, ConfigLine, Imported, QueueMode};
+pub use config::{Config, ConfigLine, Imported, QueueMode, Rates};
 pub use delivery::File;
 pub use doctor::{Area, Finding, Severity};
 pub use error::{Error, ErrorCode, Result};
@@ -98,9 +98,10 @@ pub use host::{Host, HostBuilder};
 pub use ids::{SessionId, TenantId};
 pub use installs::{PluginInfo, Plugins, Proposal};
 pub use message::{
-    Block, Compaction, CompactionTrigger, Content, Entry, Image, Message, Reply, ReplyPart,
-    ToolCall, ToolResult, Usage,
+    Block, Compaction, CompactionTrigger, Content, Dollars, Entry, Image, Message, Reply,
+    ReplyPart, ToolCall, ToolResult, Usage,
 };
+pub use models::{ListedModel, ModelList};
 pub use net::prepare_tls;
 pub use programs::{Login, helper};
 pub use questions::{Answer, Field, Question, Questions, Topic};

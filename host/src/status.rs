@@ -4,11 +4,12 @@ use std::fmt::{self, Display};
 
 use serde::Serialize;
 
+use crate::history::context;
 use crate::ids::SessionKey;
 use crate::programs::Payer;
 use crate::runtimes::Contract;
 use crate::services::Services;
-use crate::{Entry, Message, Result, RuntimeSource, TenantId, TurnRequest, Usage};
+use crate::{Dollars, Entry, Message, Result, RuntimeSource, TenantId, TurnRequest, Usage, text};
 
 /// What a session's next turn would run on, and what its turns have used.
 #[derive(Clone, Debug, Serialize)]
@@ -39,11 +40,11 @@ pub struct Status {
     pub unjailed_because: Option<String>,
     /// How the user is talking to the agent.
     pub channel: String,
-    /// The tokens of all its turns.
+    /// The tokens of all its turns, and their cost.
     pub usage: Usage,
     /// The size of its context at the last reply or compaction, if that is known.
     pub context_tokens: Option<u64>,
-    /// The model's window, if the config gives it.
+    /// The model's window, if it is known.
     pub context_window: Option<u32>,
     /// What the next turn would warn of, or fail on.
     pub notices: Vec<String>,
@@ -75,6 +76,11 @@ impl Status {
         };
         let obstacles = [harness.require_programs(&services.config).err(), payer.err()];
         selection.notices.extend(obstacles.iter().flatten().map(ToString::to_string));
+        let repairs = context::repairs_for(&entries, &model.id).unwrap_or_default();
+        if !repairs.is_empty() {
+            let repairs = text::list(repairs.iter().map(ToString::to_string));
+            selection.notices.push(format!("since a refusal, {} is asked {repairs}", model.id));
+        }
         if let (Some(key), None) = (key, &stored) {
             selection.notices.push(format!("there is no session `{}` yet", key.session));
         }
@@ -85,7 +91,7 @@ impl Status {
             session: key.map(|key| key.session.to_string()),
             agent: selection.agent.id.clone(),
             model: model.id.clone(),
-            thinking: model.thinking.to_string(),
+            thinking: model.level().unwrap_or_default().to_string(),
             pays: pays.into(),
             runtime: harness.id().into(),
             source: selection.reason.source(),
@@ -96,7 +102,7 @@ impl Status {
             channel: channel.into(),
             usage: stored.map(|session| session.usage).unwrap_or_default(),
             context_tokens: context_tokens(&entries),
-            context_window: model.row.context_window(),
+            context_window: model.context_window,
             notices: selection.notices,
         })
     }
@@ -129,6 +135,11 @@ impl Display for Status {
         writeln!(out, "channel    {channel}")?;
         let Usage { input, output, cache_read, .. } = usage;
         writeln!(out, "usage      {input} tokens in ({cache_read} from a cache), {output} out")?;
+        match usage.cost {
+            Some(cost) => writeln!(out, "cost       {}", Dollars(cost))?,
+            None if usage.is_unpriced() => writeln!(out, "cost       not known; `/cost` says why")?,
+            None => {}
+        }
         write!(out, "context    ")?;
         match (self.context_tokens, self.context_window) {
             (Some(used), Some(window)) => {

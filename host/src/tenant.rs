@@ -9,9 +9,9 @@ use crate::ids::SessionKey;
 use crate::services::Services;
 use crate::storage::Standing;
 use crate::{
-    Channel, Error, Explanation, Finding, Login, McpLogin, Outcome, Plugins, Questions, Records,
-    Result, Runtime, SessionId, Sessions, Settings, Status, TenantId, TurnRequest, TurnResult,
-    dispatch, doctor, tenancy,
+    Channel, Error, Explanation, Finding, Login, McpLogin, ModelList, Outcome, Plugins, Questions,
+    Records, Result, Runtime, SessionId, Sessions, Settings, Status, TenantId, TurnRequest,
+    TurnResult, dispatch, doctor, tenancy,
 };
 
 /// What one tenant can do on a [`Host`](crate::Host).
@@ -116,6 +116,12 @@ impl Tenant {
     pub fn questions(&self) -> Questions<'_> {
         let Base { storage, private_lines, .. } = &*self.base;
         Questions { storage, lines: private_lines, tenant: &self.id }
+    }
+
+    /// The models that this tenant can name. Servers on this machine are asked for theirs.
+    pub async fn models(&self) -> Result<ModelList> {
+        let services = self.services().await?;
+        Ok(services.models.list(&services.client).await)
     }
 
     /// An agent's login to `provider`, through the runtime that can sign in to it.

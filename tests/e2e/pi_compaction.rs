@@ -197,7 +197,7 @@ fn a_prompt_that_was_too_long_does_not_wedge_the_session() {
 fn a_failed_summary_is_tried_again_as_the_turn_grows() {
     let world = with_window();
     world.write("big", "0123456789012345678901234567890123456789012345678\n".repeat(100));
-    let (mut rounds, mut summaries) = (0..30, [Reply::status(400, "not now")].into_iter());
+    let (mut rounds, mut summaries) = (0..30, [Reply::status(402, "not now")].into_iter());
     world.model.answers(move |request| match is_for_a_summary(request) {
         true => summaries.next().unwrap_or(say("the gist")),
         false => rounds.next().map_or(say("done"), |_| call("read", json!({ "path": "big" }))),

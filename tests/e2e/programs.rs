@@ -1,5 +1,7 @@
 //! The `program` import, on a harness that drives `sh`.
 
+use sha2::{Digest, Sha256};
+
 use crate::support::*;
 
 fn with_shell() -> World {
@@ -58,4 +60,39 @@ fn a_program_that_does_not_read_cannot_be_sent_lines_without_end() {
         "limit_exceeded",
         &["programLineMib"],
     );
+}
+
+#[test]
+fn a_program_that_renews_its_own_login_has_it_and_a_tunnel_to_its_own_host_alone() {
+    let manifest = "[programs.sh.login]\nprovider = 'local'\narguments = []\nfile = 'auth'\n\
+        base_url = 'https://app.test/v1'\nhosts = ['auth.test']\n[grants]\nmodel = true";
+    let world = World::new().with_harness("baler", manifest).on_runtime("baler");
+    let origins = json!({ "app.test": format!("http://{}", world.model.address()), "auth.test": world.site.url() });
+    let digest =
+        hex::encode(Sha256::digest(std::fs::read(world.root().join("plugin0.wasm")).unwrap()));
+    let world = world.with_entry(
+        "baler",
+        json!({ "origins": origins, "acceptDigest": format!("sha256:{digest}") }),
+    );
+    std::fs::write(world.root().join("auth"), "its-own-token").unwrap();
+    world.headstall(&["login", "local", "--reuse"]).succeeded();
+
+    let send = |request: &str| {
+        let script = format!(
+            "exec 3<>/dev/tcp/127.0.0.1/${{HEADSTALL_BRIDGE##*:}}; printf \"{request}\" >&3; head -1 <&3"
+        );
+        world.run(&format!("sh drop: bash -c '{script}'")).answer()
+    };
+    let connect = |host: &str| send(&format!("CONNECT {host} HTTP/1.1\\r\\n\\r\\n"));
+    assert_has(&connect(&world.site.address().to_string()), &["403"]);
+    assert_has(&connect("auth.test:443"), &["200"]);
+
+    let body = r#"{\"model\":\"m\",\"stream\":true}"#;
+    world.model.will([Reply::status(401, "expired")]);
+    let status = send(&format!(
+        "POST /model/chat/completions HTTP/1.1\\r\\nhost: a\\r\\nx-headstall-token: $HEADSTALL_TOKEN\\r\\n\
+         authorization: Bearer $(cat ~/auth)\\r\\ncontent-length: 27\\r\\n\\r\\n{body}"
+    ));
+    assert_has(&status, &["401"]);
+    assert_eq!(world.model.last_header("authorization").unwrap(), "Bearer its-own-token");
 }

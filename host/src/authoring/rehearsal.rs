@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// One for each API. A harness gets the first that it does not decline.
-const MODELS: [&str; 3] = ["scripted/model", "openai/gpt-5.5", "anthropic/claude-sonnet-4-5"];
+const MODELS: [&str; 3] = ["scripted/model", "openai/gpt-5.5", "anthropic/claude-sonnet-4-6"];
 
 pub type Rule = Box<dyn FnMut(&Value) -> Option<Step> + Send>;
 

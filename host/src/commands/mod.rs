@@ -1,10 +1,12 @@
 //! Messages that the host or a plugin answers, such as `/status`.
 
+mod cost;
 mod diagnostics;
 mod provided;
 mod session;
 
 pub use self::provided::Order;
+use self::provided::provider_of;
 use crate::config::is_near_miss;
 use crate::turn::Errand;
 use crate::{Error, File, QueueMode, Result, Status};
@@ -30,6 +32,8 @@ pub enum Command {
     Help,
     /// `/status`.
     Status,
+    /// `/cost`.
+    Cost,
     /// `/model`, which shows the model or chooses one.
     #[non_exhaustive]
     Model { model: Option<String> },
@@ -59,6 +63,7 @@ impl Command {
     /// Every command.
     pub const ALL: &[CommandHelp] = &[
         help("/status", "", "show the model, the runtime and the tokens used"),
+        help("/cost", "", "show what this session has cost, by model"),
         help("/model", "[MODEL|default]", "show the models, or choose one for this session"),
         help("/new", "[--carry] [MODEL]", "start afresh; --carry takes the history along"),
         help("/reset", "[--carry] [MODEL]", "do the same as /new"),
@@ -101,6 +106,7 @@ impl Command {
         Ok(Some(match (known.name, &flags[..], models.len()) {
             ("/help", [], 0) => Self::Help,
             ("/status", [], 0) => Self::Status,
+            ("/cost", [], 0) => Self::Cost,
             ("/stop", [], 0) => Self::Stop,
             ("/queue", [], 0) => Self::ShowQueue,
             ("/queue", [], 1) if let Ok(mode) = models[0].parse() => {
@@ -129,7 +135,9 @@ impl Command {
         let session = session::Session { services, key, request, channel };
         let answer = match self {
             Self::Help => {
-                let own = Self::ALL.iter().map(|known| (known.usage(), known.purpose.to_owned()));
+                let own =
+                    Self::ALL.iter().filter(|known| provider_of(services, known.name).is_none());
+                let own = own.map(|known| (known.usage(), known.purpose.to_owned()));
                 let lines = own
                     .chain(provided::help(services))
                     .map(|(usage, purpose)| format!("{usage:25} {purpose}"));
@@ -138,6 +146,7 @@ impl Command {
             Self::Status => Status::of(services, &key.tenant, Some(key), request, channel.name())
                 .await?
                 .to_string(),
+            Self::Cost => cost::report(services, key).await?,
             Self::Model { model: None } => session.list_models().await?,
             Self::Model { model: Some(model) } => session.choose_model(&model).await?,
             Self::New { carry, model } => session.renew(carry, model.as_deref()).await?,
@@ -166,17 +175,4 @@ impl CommandHelp {
 
 fn find(name: &str) -> Option<&'static CommandHelp> {
     Command::ALL.iter().find(|known| known.name.eq_ignore_ascii_case(name))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_plugin_can_have_one_of_these_names() {
-        for known in Command::ALL {
-            let is_reserved = crate::plugins::HOSTS_COMMANDS.contains(&&known.name[1..]);
-            assert!(is_reserved, "{} is new, so it must give way to a plugin's", known.name);
-        }
-    }
 }

@@ -31,14 +31,15 @@ impl Order {
     ) -> Result<Option<Self>> {
         let text = request.text.trim_start();
         let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-        let order = match (Command::parse(text)?, provider_of(services, word)) {
-            (Some(command), _) => Some(Self::Own(command)),
-            (None, Some(plugin)) => {
+        // No plugin can have the name of a command from the first release. Later ones give way.
+        let order = match provider_of(services, word) {
+            Some(plugin) => {
                 let (name, arguments) = (word[1..].to_lowercase(), rest.trim().into());
                 let invocation = Invocation { name, arguments, is_running: false, extra: None };
                 Self::ask(plugin, invocation, services, key, request, channel).await?
             }
-            (None, None) => {
+            None if let Some(command) = Command::parse(text)? => Some(Self::Own(command)),
+            None => {
                 // `//status` and its like are messages to the model, with one slash.
                 let escaped = word.strip_prefix('/');
                 if escaped.is_some_and(|name| {
@@ -117,7 +118,7 @@ impl Order {
 }
 
 /// Of two that have the command, the one from the more trusted origin.
-fn provider_of<'a>(services: &'a Services, word: &str) -> Option<&'a Arc<Plugin>> {
+pub(super) fn provider_of<'a>(services: &'a Services, word: &str) -> Option<&'a Arc<Plugin>> {
     let name = word.strip_prefix('/')?;
     let has_it = |plugin: &&Arc<Plugin>| {
         plugin.manifest().commands.keys().any(|own| own.eq_ignore_ascii_case(name))

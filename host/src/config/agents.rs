@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::heartbeat::HeartbeatSection;
 use super::runtime::{AgentRuntime, EmbeddedHarness, RuntimeKind};
 use super::tools::ToolsSection;
-use super::{Config, KeyPath, TENANTS_OWN, Thinking};
+use super::{CompactionSection, Config, KeyPath, TENANTS_OWN, Thinking};
 use crate::{Error, Result, text};
 
 /// The agent that exists without being listed.
@@ -46,6 +46,7 @@ pub struct AgentSection {
     pub agent_id: Option<String>,
     pub heartbeat: Option<HeartbeatSection>,
     pub thinking_default: Option<Thinking>,
+    pub compaction: Option<CompactionSection>,
     pub tools: ToolsSection,
     /// The only skills that its prompt lists.
     pub skills: Option<Vec<String>>,

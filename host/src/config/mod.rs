@@ -1,6 +1,8 @@
 //! The config file: JSON5, in OpenClaw's shape.
 
 mod agents;
+mod compaction;
+mod compat;
 mod heartbeat;
 mod import;
 mod key_path;
@@ -9,6 +11,7 @@ mod mcp;
 mod messages;
 mod models;
 mod plugins;
+mod price;
 mod restrictions;
 mod runtime;
 mod source;
@@ -28,6 +31,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub(crate) use self::agents::{Agent, ModelEntry, Scope};
+pub(crate) use self::compaction::CompactionSection;
+pub(crate) use self::compat::{Compat, Quirks, SchemaProfile, ThinkingFormat};
 pub(crate) use self::heartbeat::Heartbeat;
 pub use self::import::Imported;
 pub(crate) use self::key_path::KeyPath;
@@ -35,8 +40,12 @@ pub(crate) use self::keys::is_near_miss;
 pub(crate) use self::mcp::{McpOAuth, McpServer, McpTransport};
 pub use self::messages::QueueMode;
 pub(crate) use self::messages::VisibleReplies;
-pub(crate) use self::models::{Api, ApiName, Auth, ModelRow, ProviderSection, provider_id};
+pub(crate) use self::models::{
+    Api, ApiName, Auth, ModelRow, ProviderSection, VendorApi, provider_id,
+};
 pub(crate) use self::plugins::{PluginEntry, Switch};
+pub(crate) use self::price::Price;
+pub use self::price::Rates;
 pub(crate) use self::runtime::{AgentRuntime, DEFAULT_RUNTIME, Fallback, RuntimeName};
 pub use self::source::ConfigLine;
 pub(crate) use self::source::{Edit, File, Source, TENANTS_OWN};

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::runtime::AgentRuntime;
-use super::{Config, Secret};
+use super::{Compat, Config, Price, Secret, Thinking};
 use crate::Result;
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -30,7 +30,16 @@ pub struct ProviderSection {
     pub auth_header: bool,
     pub headers: BTreeMap<String, Secret>,
     pub agent_runtime: Option<AgentRuntime>,
-    /// If any are listed, only they can be used, unless the provider is built in.
+    /// The server refuses a wrong key, so a tenant who brings one is known to pay.
+    pub checks_keys: bool,
+    /// The longest that a request may take, and so the longest silence too.
+    pub timeout_seconds: Option<NonZeroU32>,
+    /// The most output, for each model whose row does not say.
+    pub max_tokens: Option<NonZeroU32>,
+    /// For all of its models.
+    pub compat: Compat,
+    /// What to change about the catalog's models. With a `baseUrl`, only these can be used, if
+    /// there are any.
     pub models: Vec<ModelRow>,
 }
 
@@ -54,18 +63,30 @@ pub enum Api {
     OpenaiCompletions,
     OpenaiResponses,
     AnthropicMessages,
+    Ollama,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema, strum::Display)]
 #[serde(
     untagged,
-    expecting = "expected `openai-completions`, `openai-responses` or `anthropic-messages`"
+    expecting = "expected `openai-completions`, `openai-responses`, `anthropic-messages` or `ollama`"
 )]
 pub enum ApiName {
     #[strum(transparent)]
     Spoken(Api),
     #[strum(transparent)]
+    Vendor(VendorApi),
+    #[strum(transparent)]
     Foreign(ForeignApi),
+}
+
+/// OpenClaw's names for the APIs of two built-in providers, which are spoken to as those are.
+#[derive(Clone, Copy, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum VendorApi {
+    AzureOpenaiResponses,
+    GoogleGenerativeAi,
 }
 
 /// OpenClaw's other protocols. A config may hold them, and a turn that needs one fails.
@@ -73,12 +94,9 @@ pub enum ApiName {
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum ForeignApi {
-    AzureOpenaiResponses,
     BedrockConverseStream,
     GithubCopilot,
-    GoogleGenerativeAi,
     GoogleVertex,
-    Ollama,
     OpenaiChatgptResponses,
     OpenaiCodexResponses,
     PiMessages,
@@ -97,20 +115,29 @@ pub struct ModelRow {
     /// In place of the provider's.
     pub base_url: Option<String>,
     /// In tokens.
-    context_window: Option<NonZeroU32>,
+    pub context_window: Option<NonZeroU32>,
     /// How much of the window to use.
-    context_tokens: Option<NonZeroU32>,
+    pub context_tokens: Option<NonZeroU32>,
     /// The most output.
     pub max_tokens: Option<NonZeroU32>,
     /// Without `image` here, images are replaced by a note.
     pub input: Option<Vec<String>>,
     /// With `false`, the agent's thinking level is not sent.
     pub reasoning: Option<bool>,
+    /// The provider's name for each thinking level, or `null` for one that the model lacks.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Option<String>>")]
+    pub thinking_level_map: BTreeMap<Thinking, Option<String>>,
+    #[serde(default)]
+    pub cost: Price,
+    #[serde(default)]
+    pub compat: Compat,
     pub agent_runtime: Option<AgentRuntime>,
 }
 
 impl Api {
-    pub const ALL: [Self; 3] =
+    /// Those that the model proxy takes from programs.
+    pub const PROXIED: [Self; 3] =
         [Self::OpenaiCompletions, Self::OpenaiResponses, Self::AnthropicMessages];
 
     /// What follows a provider's base URL.
@@ -119,13 +146,20 @@ impl Api {
             Self::OpenaiCompletions => "/chat/completions",
             Self::OpenaiResponses => "/responses",
             Self::AnthropicMessages => "/v1/messages",
+            Self::Ollama => "/api/chat",
         }
     }
 }
 
-impl ModelRow {
-    pub fn context_window(&self) -> Option<u32> {
-        self.context_window.into_iter().chain(self.context_tokens).min().map(Into::into)
+impl ApiName {
+    /// The wire format, unless Headstall does not speak it.
+    pub fn spoken(self) -> Option<Api> {
+        match self {
+            Self::Spoken(api) => Some(api),
+            Self::Vendor(VendorApi::AzureOpenaiResponses) => Some(Api::OpenaiResponses),
+            Self::Vendor(VendorApi::GoogleGenerativeAi) => Some(Api::OpenaiCompletions),
+            Self::Foreign(_) => None,
+        }
     }
 }
 
@@ -134,6 +168,16 @@ impl Config {
     pub(crate) fn provider(&self, id: &str) -> Option<(&str, &ProviderSection)> {
         let mut providers = self.sections.models.providers.iter();
         providers.find(|(key, _)| provider_id(key) == id).map(|(key, section)| (&**key, section))
+    }
+
+    /// Whether the operator's part of the config names a model of this provider.
+    pub(crate) fn names_provider(&self, id: &str) -> bool {
+        let scopes = self.agents().flat_map(|agent| &agent.scopes);
+        scopes
+            .filter(|scope| !scope.path.is_tenants())
+            .flat_map(|scope| scope.named_models().chain(scope.model_keys()))
+            .filter_map(|(_, reference)| self.expand(reference).ok())
+            .any(|full| full.split_once('/').is_some_and(|(own, _)| provider_id(own) == id))
     }
 
     pub(super) fn check_provider_ids(&self) -> Result<()> {

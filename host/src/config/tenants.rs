@@ -40,9 +40,10 @@ const ALLOWED: [&str; 20] = [
     "tools.deny",
 ];
 
-const ALLOWED_FOR_AN_AGENT: [&str; 11] = [
+const ALLOWED_FOR_AN_AGENT: [&str; 12] = [
     "agentId",
     "agentRuntime",
+    "compaction",
     "default",
     "heartbeat",
     "id",
@@ -153,7 +154,7 @@ impl Config {
             let mut addresses = theirs.iter().flat_map(|theirs| &theirs.base_url);
             let is_known = !addresses.any(|url| url.contains(['@', '?']))
                 && (theirs.is_some_and(|theirs| theirs.api_key.is_some())
-                    || crate::models::is_built_in(id));
+                    || crate::models::is_hosted_provider(id));
             if section.base_url.is_none() && !(is_plain && is_known && section.api_key.is_some()) {
                 return error(
                     "baseUrl",

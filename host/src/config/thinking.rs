@@ -1,7 +1,7 @@
 //! Thinking levels, under each of OpenClaw's names for them.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 /// How hard a model should think: off, minimal, low, medium, high, xhigh or max. `off` leaves it
 /// to the provider.
@@ -11,12 +11,16 @@ use serde::Deserialize;
     Debug,
     Default,
     PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
     Deserialize,
+    Serialize,
     JsonSchema,
     strum::Display,
     strum::EnumString,
 )]
-#[serde(try_from = "String")]
+#[serde(try_from = "String", rename_all = "lowercase")]
 #[schemars(with = "String")]
 #[strum(serialize_all = "lowercase")]
 pub enum Thinking {
@@ -32,6 +36,12 @@ pub enum Thinking {
     Xhigh,
     #[strum(to_string = "max", serialize = "ultra")]
     Max,
+}
+
+impl Thinking {
+    /// All but `off`, the lowest first.
+    pub const LEVELS: [Self; 6] =
+        [Self::Minimal, Self::Low, Self::Medium, Self::High, Self::Xhigh, Self::Max];
 }
 
 impl TryFrom<String> for Thinking {

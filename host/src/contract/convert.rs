@@ -29,8 +29,20 @@ impl From<wit::Error> for Error {
 }
 
 impl From<Usage> for wit::Usage {
-    fn from(Usage { input, output, cache_read, cache_write }: Usage) -> Self {
-        Self { input, output, cache_read, cache_write, extra: None }
+    fn from(Usage { input, output, cache_read, cache_write, cost }: Usage) -> Self {
+        let extra = cost.map(|cost| serde_json::json!({ "cost": cost }).to_string());
+        Self { input, output, cache_read, cache_write, extra }
+    }
+}
+
+impl From<wit::Usage> for Usage {
+    fn from(wit::Usage { input, output, cache_read, cache_write, extra }: wit::Usage) -> Self {
+        #[derive(serde::Deserialize)]
+        struct Extra {
+            cost: f64,
+        }
+        let extra = extra.and_then(|json| serde_json::from_str::<Extra>(&json).ok());
+        Self { input, output, cache_read, cache_write, cost: extra.map(|extra| extra.cost) }
     }
 }
 

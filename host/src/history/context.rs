@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use crate::message::Repair;
 use crate::{Compaction, Entry, Message, Reply, ToolCall, ToolResult};
 
 /// Stands for the user before what a heartbeat has told them, since some providers demand turns.
@@ -56,6 +57,12 @@ pub fn counted_tokens(entries: &[Entry]) -> Option<u64> {
         }
     }
     None
+}
+
+/// What the latest reply of this model went without; `None` if it has given none.
+pub fn repairs_for(entries: &[Entry], model: &str) -> Option<Vec<Repair>> {
+    let mut replies = entries.iter().rev().filter_map(|entry| entry.message.reply());
+    replies.find(|reply| reply.is_by(model)).map(|reply| reply.repairs.clone())
 }
 
 /// The entries with ids from `first` to `last`.

@@ -4,6 +4,7 @@ mod compaction;
 mod content;
 mod history;
 mod image;
+mod repair;
 mod reply;
 mod tool_call;
 mod usage;
@@ -18,9 +19,10 @@ pub use self::compaction::{Compaction, CompactionTrigger};
 pub use self::content::Content;
 pub use self::history::History;
 pub use self::image::Image;
+pub use self::repair::Repair;
 pub use self::reply::{Block, Reply, ReplyPart};
 pub use self::tool_call::{ToolCall, ToolResult};
-pub use self::usage::Usage;
+pub use self::usage::{Dollars, Usage, to_dollars, to_units};
 
 /// Counted for each message and each piece of one, so that empty ones add up too.
 const OVERHEAD_BYTES: usize = 64;
@@ -71,6 +73,29 @@ impl Message {
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
         let blocks = if let Self::Assistant(reply) = self { &reply.content[..] } else { &[] };
         blocks.iter().filter_map(Block::call)
+    }
+
+    pub(crate) fn reply(&self) -> Option<&Reply> {
+        if let Self::Assistant(reply) = self { Some(reply) } else { None }
+    }
+
+    /// The text and images of a prompt or of a tool's result.
+    pub(crate) fn content(&self) -> &[Content] {
+        match self {
+            Self::User { content } | Self::Tool(ToolResult { content, .. }) => content,
+            Self::Assistant(_) | Self::Compaction(_) => &[],
+        }
+    }
+
+    pub(crate) fn content_mut(&mut self) -> Option<&mut Vec<Content>> {
+        match self {
+            Self::User { content } | Self::Tool(ToolResult { content, .. }) => Some(content),
+            Self::Assistant(_) | Self::Compaction(_) => None,
+        }
+    }
+
+    pub(crate) fn has_images(&self) -> bool {
+        self.content().iter().any(|piece| piece.image().is_some())
     }
 
     /// Changes each piece of text that someone wrote.

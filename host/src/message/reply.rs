@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{OVERHEAD_BYTES, ToolCall, Usage};
+use super::{OVERHEAD_BYTES, Repair, ToolCall, Usage};
 
 /// A model's reply.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -16,6 +16,9 @@ pub struct Reply {
     /// What the request cost.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    /// What its request had to go without. The model's next request starts the same way.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) repairs: Vec<Repair>,
 }
 
 /// A piece of a [`Reply`].
@@ -58,6 +61,10 @@ impl Reply {
         texts.collect::<Vec<_>>().join("\n\n")
     }
 
+    pub(crate) fn is_by(&self, model: &str) -> bool {
+        self.model.as_deref() == Some(model)
+    }
+
     pub(crate) fn of(part: ReplyPart) -> Self {
         Self { content: vec![part.into()], ..Self::default() }
     }
@@ -76,18 +83,31 @@ impl Block {
         }
     }
 
+    pub(crate) fn is_reasoning(&self) -> bool {
+        matches!(self.part, ReplyPart::Reasoning { .. })
+    }
+
     pub(crate) fn call(&self) -> Option<&ToolCall> {
         if let ReplyPart::ToolCall(call) = &self.part { Some(call) } else { None }
     }
 
     pub(super) fn size(&self) -> usize {
-        let carried: usize = self.carry.values().filter_map(Value::as_str).map(str::len).sum();
+        let carried: usize = self.carry.values().map(text_bytes).sum();
         OVERHEAD_BYTES
             + carried
             + match &self.part {
                 ReplyPart::Text { text } | ReplyPart::Reasoning { text } => text.len(),
                 ReplyPart::ToolCall(call) => call.id.len() + call.name.len() + call.arguments.len(),
             }
+    }
+}
+
+fn text_bytes(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(text_bytes).sum(),
+        Value::Object(fields) => fields.values().map(text_bytes).sum(),
+        _ => 0,
     }
 }
 

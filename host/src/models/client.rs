@@ -1,5 +1,7 @@
 //! Sends one request to a provider, and reads its stream within the limits.
 
+use std::borrow::Cow;
+use std::io;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -10,11 +12,15 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
 use sse_stream::SseByteStream;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
+use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
+use tokio_util::io::StreamReader;
 use url::Url;
 
 use super::Tally;
+use super::adapt::{self, Encoded};
 use super::draft::Draft;
-use super::{Delta, Finished, Model, Request, failure, wire};
+use super::{Delta, Finished, LoginRoute, Model, Stop, failure, wire};
+use crate::config::Api;
 use crate::limits::{Budget, Limits};
 use crate::net::Clients;
 use crate::secret::Redactor;
@@ -33,13 +39,13 @@ pub struct Client {
 }
 
 impl Client {
-    /// Sends progress to `deltas`. `usage` is kept up to date, so it also holds what a failed or
-    /// abandoned request cost.
+    /// Sends progress to any `deltas`. `tally` is kept up to date, so it also holds what a failed or
+    /// abandoned request cost. An error is in the provider's words, for [`failure::explain`].
     pub async fn ask<E: From<Delta>>(
         &self,
         model: &Model,
-        request: &Request,
-        deltas: &mpsc::Sender<Result<E>>,
+        request: Encoded,
+        deltas: Option<&mpsc::Sender<Result<E>>>,
         tally: &mut Tally,
     ) -> Result<Finished> {
         let endpoint = model.endpoint()?;
@@ -49,17 +55,50 @@ impl Client {
                 (ACCEPT, HeaderValue::from_static("text/event-stream")),
             ]);
             headers.extend(endpoint.headers.clone());
-            let body = wire::encode(endpoint.api, model, request).map_err(Error::internal)?;
-            let response = self.post(model, &endpoint.url, headers, body.into(), tally).await?;
+            let response =
+                self.post(model, &endpoint.url, headers, request.body.into(), tally).await?;
             if !response.status().is_success() {
                 let (status, headers) = (response.status(), response.headers().clone());
-                return Err(failure::from_response(status, &headers, &self.excuse(response).await));
+                let body = self.read_error_body(model, response).await;
+                return Err(failure::from_response(status, &headers, &body));
             }
-            self.read(model, response, deltas, tally).await
+            let mut finished = self.read(model, response, deltas, tally).await?;
+            if let Some(prefix) = &request.prefix {
+                adapt::stamp(&mut finished.content, prefix);
+            }
+            Ok(finished)
         };
-        let explain =
-            |error| self.explain(error, model, model.sees_images() && request.has_images());
-        exchange.await.map_err(explain)
+        self.exchange(model, exchange).await
+    }
+
+    /// Holds `work` to the provider's own time limit, and takes keys out of its error.
+    pub(super) async fn exchange<T>(
+        &self,
+        model: &Model,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let limit = time_limit(model).unwrap_or(Duration::MAX);
+        let outcome = timeout(limit, work).await.unwrap_or_else(|_| {
+            let (seconds, provider) = (limit.as_secs(), &model.provider.id);
+            let message =
+                format!("took over {seconds} s (models.providers.{provider}.timeoutSeconds)");
+            Err(Error::new(ErrorCode::ProviderUnavailable, message))
+        });
+        outcome.map_err(|error| {
+            error.map_message(|mut message| {
+                self.redactor_for(model).redact(&mut message);
+                message
+            })
+        })
+    }
+
+    /// Knows the token of any login that pays for `model`, beside the config's keys.
+    pub(super) fn redactor_for(&self, model: &Model) -> Cow<'_, Redactor> {
+        let mut redactor = Cow::Borrowed(&self.redactor);
+        if let Some(LoginRoute::Host { access_token }) = model.login() {
+            redactor.to_mut().add(access_token);
+        }
+        redactor
     }
 
     pub(super) async fn post(
@@ -80,36 +119,32 @@ impl Client {
         let post = http.post(url.clone()).headers(headers).body(body);
         // It stays so if this is dropped while it waits.
         tally.is_underway = true;
-        let sent = self.unless_idle(post.send()).await;
+        let sent = self.unless_idle(model, post.send()).await;
         tally.is_underway = matches!(&sent, Ok(Ok(response)) if response.status().is_success());
         sent?.map_err(failure::from_transport)
-    }
-
-    pub(super) fn explain(&self, error: Error, model: &Model, sent_images: bool) -> Error {
-        let error = error.map_message(|mut message| {
-            self.redactor.redact(&mut message);
-            message
-        });
-        failure::explain(error, model, sent_images)
     }
 
     async fn read<E: From<Delta>>(
         &self,
         model: &Model,
         response: Response,
-        deltas: &mpsc::Sender<Result<E>>,
+        deltas: Option<&mpsc::Sender<Result<E>>>,
         tally: &mut Tally,
     ) -> Result<Finished> {
         let content_type = response.headers().get(CONTENT_TYPE).map(|value| value.as_bytes());
         let mut is_stream =
             content_type.is_some_and(|value| value.starts_with(b"text/event-stream"));
         let opening = Arc::<OnceLock<String>>::default();
-        let mut events = Box::pin(self.events(response, opening.clone()));
-        let mut decoder = wire::decoder(model.endpoint()?.api);
+        let api = model.endpoint()?.api;
+        let mut events = match api {
+            Api::Ollama => self.lines(response).boxed(),
+            _ => self.events(response, opening.clone()).boxed(),
+        };
+        let mut decoder = wire::decoder(api);
         let mut draft = Draft::default();
         while !draft.is_closed {
             let event = match draft.stop {
-                None => self.unless_idle(events.next()).await?.transpose()?,
+                None => self.unless_idle(model, events.next()).await?.transpose()?,
                 Some(_) => {
                     timeout(EPILOGUE, events.next()).await.ok().flatten().and_then(Result::ok)
                 }
@@ -120,6 +155,8 @@ impl Client {
             tally.follow(&draft);
             decoded?;
             for delta in draft.deltas.drain(..) {
+                let Some(deltas) = deltas else { continue };
+                tally.has_shown = true;
                 deltas.send(Ok(delta.into())).await.map_err(|_| Error::cancelled())?;
             }
         }
@@ -129,6 +166,15 @@ impl Client {
             return Err(Error::new(ErrorCode::BadResponse, message));
         }
         self.drain(events);
+        // Local servers give the same reason whether the output or the window ran out.
+        let used = draft.usage.input.saturating_add(draft.usage.output);
+        let window = model.full_window.or(model.context_window).map_or(u64::MAX, u64::from);
+        if draft.stop == Some(Stop::Length)
+            && used >= window - window / 100
+            && draft.usage.input > used / 2
+        {
+            draft.stop = Some(Stop::Overflow);
+        }
         draft.finish()
     }
 
@@ -172,8 +218,24 @@ impl Client {
         })
     }
 
-    /// The body of a refusal.
-    pub(super) async fn excuse(&self, mut response: Response) -> String {
+    /// Each line that is not empty, for a stream of JSON lines.
+    fn lines(&self, response: Response) -> impl Stream<Item = Result<String>> + use<> {
+        let reader = StreamReader::new(self.chunks(response).map_err(io::Error::other));
+        let broken = |cause: &dyn std::fmt::Display| {
+            Error::new(ErrorCode::BadResponse, format!("sent a broken stream: {cause}"))
+        };
+        FramedRead::new(reader, LinesCodec::new())
+            .try_filter(|line| std::future::ready(!line.trim().is_empty()))
+            .map_err(move |cause| match cause {
+                LinesCodecError::Io(cause) => {
+                    cause.downcast().unwrap_or_else(|cause| broken(&cause))
+                }
+                cause => broken(&cause),
+            })
+    }
+
+    /// With no keys in it.
+    pub(super) async fn read_error_body(&self, model: &Model, mut response: Response) -> String {
         let mut body = Vec::new();
         let read = async {
             while body.len() < MAX_ERROR_BYTES
@@ -184,10 +246,19 @@ impl Client {
         };
         // The status is enough to go on if the body never ends.
         let _ = timeout(EPILOGUE, read).await;
-        String::from_utf8_lossy(&body).into()
+        let mut body = String::from_utf8_lossy(&body).into();
+        self.redactor_for(model).redact(&mut body);
+        body
     }
 
-    pub(super) async fn unless_idle<T>(&self, wait: impl Future<Output = T>) -> Result<T> {
+    pub(super) async fn unless_idle<T>(
+        &self,
+        model: &Model,
+        wait: impl Future<Output = T>,
+    ) -> Result<T> {
+        if time_limit(model).is_some() {
+            return Ok(wait.await);
+        }
         let limit = self.limits.model_idle_ms;
         timeout(limit.duration(), wait).await.map_err(|_| {
             Error::new(
@@ -196,4 +267,8 @@ impl Client {
             )
         })
     }
+}
+
+fn time_limit(model: &Model) -> Option<Duration> {
+    model.endpoint().ok()?.timeout
 }

@@ -18,6 +18,8 @@ pub enum Stop {
     Finished,
     Length,
     Refusal,
+    /// The reply filled what was left of the window.
+    Overflow,
 }
 
 /// A reply with something in it.
@@ -27,10 +29,21 @@ pub struct Finished {
     pub stop: Stop,
 }
 
+/// What a provider says that bears on the price, beside the counts of tokens.
+#[derive(Clone, Copy, Default)]
+pub struct BillingTerms {
+    /// The part of the cache's writes that is kept for an hour.
+    pub hour_writes: u64,
+    /// It ran in a tier that the list price is not for, such as a faster one.
+    pub is_off_list: bool,
+}
+
 #[derive(Default)]
 pub struct Draft {
     pub blocks: Vec<Block>,
+    /// Its cost is what the provider says that it bills, if it says.
     pub usage: Usage,
+    pub terms: BillingTerms,
     /// Set once the provider has said that the reply is whole.
     pub stop: Option<Stop>,
     /// Set once the provider has said that nothing more follows.
@@ -88,13 +101,17 @@ impl Draft {
                 tidy(call, stop);
             }
         }
-        if content.iter().any(|block| !matches!(block.part, ReplyPart::Reasoning { .. })) {
+        if stop != Stop::Overflow && !content.iter().all(Block::is_reasoning) {
             return Ok(Finished { content, stop });
         }
         Err(match stop {
             Stop::Refusal => {
                 Error::new(ErrorCode::Refused, "refused to reply, on grounds of policy")
             }
+            Stop::Overflow => Error::new(
+                ErrorCode::ContextOverflow,
+                "filled its window before the reply was whole",
+            ),
             Stop::Length => Error::new(
                 ErrorCode::OutputLimit,
                 "ran out of output tokens before it answered; raise its maxTokens",

@@ -1,11 +1,14 @@
 //! Model providers: their addresses, keys and protocols.
 
+pub mod adapt;
 mod catalog;
 mod client;
 pub mod draft;
 mod endpoint;
 pub mod failure;
+mod model;
 mod proxy;
+pub mod repair;
 mod tally;
 pub mod vetting;
 pub mod wire;
@@ -13,18 +16,22 @@ pub mod wire;
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-pub use self::catalog::{Catalog, Model, is_built_in};
+pub use self::catalog::{Catalog, ListedModel, ModelList, is_hosted_provider};
 pub use self::client::Client;
 pub use self::draft::{Delta, Finished, Stop};
+pub use self::endpoint::LoginRoute;
+pub use self::model::Model;
 pub use self::proxy::{Caller, Proxied};
-pub use self::tally::Tally;
+pub use self::tally::{Bill, Tally};
 pub use self::wire::outline::Outline;
+use crate::Message;
 use crate::message::BYTES_IN_A_TOKEN;
-use crate::{Content, Message, ToolResult};
 
 /// One request, in no provider's terms.
+#[derive(Clone)]
 pub struct Request {
     pub system: Arc<str>,
     /// Each call is followed by its result.
@@ -41,15 +48,24 @@ pub struct Request {
 pub struct ToolSpec {
     pub name: String,
     pub description: String,
-    pub parameters: serde_json::Value,
-    /// The same, written once for all requests.
+    /// What its calls are held to.
+    pub parameters: Value,
+    /// What models see in its place, if some provider would refuse it.
+    flattened: Option<Value>,
+    /// What models see, written once for all requests.
     pub parameters_json: Box<RawValue>,
 }
 
 impl ToolSpec {
-    pub fn new(name: String, description: String, parameters: serde_json::Value) -> Self {
-        let parameters_json = to_raw_value(&parameters).unwrap_or_default();
-        Self { name, description, parameters, parameters_json }
+    pub fn new(name: String, description: String, parameters: Value) -> Self {
+        let flattened = adapt::schema::portable(&parameters);
+        let shown = flattened.as_ref().unwrap_or(&parameters);
+        let parameters_json = to_raw_value(shown).unwrap_or_default();
+        Self { name, description, parameters, flattened, parameters_json }
+    }
+
+    fn portable(&self) -> &Value {
+        self.flattened.as_ref().unwrap_or(&self.parameters)
     }
 
     /// In bytes.
@@ -60,7 +76,7 @@ impl ToolSpec {
 
 /// The provider settings that a harness may choose. Others could switch on hosted tools or
 /// stored state, which would be a way out of the sandbox.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Sampling {
     temperature: Option<f64>,
@@ -75,17 +91,10 @@ impl Request {
             + self.messages.iter().map(|message| message.tokens()).sum::<usize>()
     }
 
-    /// Providers refuse the demand if there is no tool to call.
-    fn demands_a_call(&self) -> bool {
-        self.require_tool && !self.tools.is_empty()
-    }
-
-    fn has_images(&self) -> bool {
-        self.messages.iter().any(|message| match &**message {
-            Message::User { content } | Message::Tool(ToolResult { content, .. }) => {
-                content.iter().any(|piece| matches!(piece, Content::Image(_)))
-            }
-            Message::Assistant(_) | Message::Compaction(_) => false,
-        })
+    /// Whether the user's latest message has an image.
+    pub fn is_about_an_image(&self) -> bool {
+        let latest =
+            self.messages.iter().rfind(|message| matches!(***message, Message::User { .. }));
+        latest.is_some_and(|message| message.has_images())
     }
 }

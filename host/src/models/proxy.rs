@@ -11,9 +11,9 @@ use url::Url;
 
 use super::Tally;
 use super::draft::Draft;
-use super::{Client, Model, failure, wire};
+use super::{Client, LoginRoute, Model, failure, wire};
 use crate::config::Api;
-use crate::{Block, Error, ErrorCode, Result};
+use crate::{Block, Error, Result};
 
 /// These are about one connection, or choose an account.
 const WITHHELD_HEADERS: [&str; 13] = [
@@ -38,8 +38,6 @@ pub struct Proxied {
     pub url: Url,
     pub headers: HeaderMap,
     pub body: Bytes,
-    /// Its credentials are the program's own, which it renews when it sees a 401.
-    pub is_on_login: bool,
     /// The API whose events the reply is, unless it comes whole.
     pub streamed: Option<Api>,
 }
@@ -50,6 +48,8 @@ pub struct Caller {
     pub body: mpsc::Sender<String>,
     /// The end of the body, held back so that the program cannot act on an unmetered reply.
     last_piece: String,
+    /// The head of the provider's refusal, held back in case the request is tried again.
+    refusal: Option<(StatusCode, HeaderMap)>,
 }
 
 impl Proxied {
@@ -60,23 +60,28 @@ impl Proxied {
         text.map(<[u8]>::len).sum::<usize>() / crate::message::BYTES_IN_A_TOKEN
     }
 
-    /// Those of a program's headers that the provider gets.
-    pub fn headers_from(given: &HeaderMap, is_on_login: bool) -> HeaderMap {
+    /// Those of a program's headers that the provider of `model` gets, and the host's own.
+    pub fn headers_for(model: &Model, given: &HeaderMap) -> Result<HeaderMap> {
+        let is_on_login = matches!(model.login(), Some(LoginRoute::Program));
         let passes = |name: &HeaderName| {
             !WITHHELD_HEADERS.contains(&name.as_str())
                 && (!name.as_str().contains("auth") || is_on_login && name == "authorization")
         };
-        only(given, passes)
+        let mut headers = only(given, passes);
+        headers.extend(model.endpoint()?.headers.clone());
+        Ok(headers)
     }
 }
 
 impl Caller {
     pub fn new(head: oneshot::Sender<(StatusCode, HeaderMap)>, body: mpsc::Sender<String>) -> Self {
-        Self { head: Some(head), body, last_piece: String::new() }
+        Self { head: Some(head), body, last_piece: String::new(), refusal: None }
     }
 
     pub async fn finish(mut self, failure: Option<&Error>) {
-        if let Some(error) = failure.filter(|_| self.head.is_some()) {
+        if let Some((status, headers)) = self.refusal.take() {
+            self.start(status, headers);
+        } else if let Some(error) = failure.filter(|_| self.head.is_some()) {
             let status = if error.is_retryable() {
                 StatusCode::BAD_GATEWAY
             } else {
@@ -94,61 +99,46 @@ impl Caller {
 }
 
 impl Client {
-    /// `usage` is kept up to date, as in [`Self::ask`].
+    /// `tally` is kept up to date, as in [`Self::ask`].
     pub async fn forward(
         &self,
         request: &Proxied,
         caller: &mut Caller,
         tally: &mut Tally,
     ) -> Result<Vec<Block>> {
+        let Proxied { model, url, headers, body, streamed } = request;
+        (caller.refusal, caller.last_piece) = Default::default();
         let exchange = async {
-            let response = self
-                .post(
-                    &request.model,
-                    &request.url,
-                    request.headers.clone(),
-                    request.body.clone(),
-                    tally,
-                )
-                .await?;
+            let response = self.post(model, url, headers.clone(), body.clone(), tally).await?;
             let (status, mut headers) = (response.status(), response.headers().clone());
             headers = only(&headers, |name| {
                 name.as_str().starts_with("x-") || name == "content-type" || name == "retry-after"
             });
             if !status.is_success() {
-                let mut body = self.excuse(response).await;
-                self.redactor.redact(&mut body);
+                let body = self.read_error_body(model, response).await;
                 let error = failure::from_response(status, &headers, &body);
                 // A program may retry any status but 400 for many seconds.
                 let is_worth_its_status = error.is_retryable()
                     || status == StatusCode::TOO_MANY_REQUESTS
-                    || status == StatusCode::UNAUTHORIZED && request.is_on_login;
-                caller.start(
-                    if is_worth_its_status { status } else { StatusCode::BAD_REQUEST },
-                    headers,
-                );
+                    || status == StatusCode::UNAUTHORIZED
+                        && matches!(model.login(), Some(LoginRoute::Program));
+                let status = if is_worth_its_status { status } else { StatusCode::BAD_REQUEST };
+                caller.refusal = Some((status, headers));
                 caller.last_piece = body;
                 return Err(error);
             }
             caller.start(status, headers);
-            match request.streamed {
-                Some(api) => self.pass_events(api, response, caller, tally).await,
-                None => self.pass_whole(response, caller, tally).await.map(|()| Vec::new()),
+            match streamed {
+                Some(api) => self.pass_events(model, *api, response, caller, tally).await,
+                None => self.pass_whole(model, response, caller, tally).await.map(|()| Vec::new()),
             }
         };
-        exchange.await.map_err(|error| match error.code() {
-            ErrorCode::AuthFailed if request.is_on_login => {
-                let provider = &request.model.provider.id;
-                error.map_message(|_| {
-                    format!("{provider} refused the login; run `headstall login {provider}`")
-                })
-            }
-            _ => self.explain(error, &request.model, false),
-        })
+        self.exchange(model, exchange).await.map_err(|error| failure::explain(error, model, false))
     }
 
     async fn pass_events(
         &self,
+        model: &Model,
         api: Api,
         response: reqwest::Response,
         caller: &mut Caller,
@@ -156,8 +146,9 @@ impl Client {
     ) -> Result<Vec<Block>> {
         let mut events = Box::pin(self.events(response, Arc::default()));
         let (mut decoder, mut draft) = (wire::decoder(api), Draft::default());
-        while let Some(mut data) = self.unless_idle(events.next()).await?.transpose()? {
-            self.redactor.redact(&mut data);
+        let redactor = self.redactor_for(model);
+        while let Some(mut data) = self.unless_idle(model, events.next()).await?.transpose()? {
+            redactor.redact(&mut data);
             let decoded = wire::decode(decoder.as_mut(), &data, &mut draft);
             tally.follow(&draft);
             draft.deltas.clear();
@@ -175,16 +166,19 @@ impl Client {
 
     async fn pass_whole(
         &self,
+        model: &Model,
         response: reqwest::Response,
         caller: &mut Caller,
         tally: &mut Tally,
     ) -> Result<()> {
         let (mut chunks, mut body) = (Box::pin(self.chunks(response)), Vec::new());
-        while let Some(chunk) = self.unless_idle(chunks.next()).await? {
+        while let Some(chunk) = self.unless_idle(model, chunks.next()).await? {
             body.extend(chunk?);
         }
         let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
         tally.usage = wire::openai_usage(&reply["usage"], "input_tokens", "output_tokens");
+        // The provider's own tool has done the work, and the turn's model's price is not for that.
+        tally.terms.is_off_list = true;
         caller.last_piece = String::from_utf8_lossy(&body).into();
         Ok(())
     }

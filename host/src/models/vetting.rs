@@ -24,6 +24,7 @@ fn own_fields(api: Api) -> &'static str {
             "client_metadata include input instructions max_output_tokens parallel_tool_calls \
              prompt_cache_key reasoning store text"
         }
+        Api::Ollama => "",
         Api::AnthropicMessages => {
             "cache_control context_management max_tokens messages metadata output_config \
              stop_sequences system thinking top_k"
@@ -63,7 +64,7 @@ pub fn vet_request(
             body.insert("stream_options".into(), json!({ "include_usage": true }))
         }
         Api::OpenaiResponses => body.insert("store".into(), false.into()),
-        Api::AnthropicMessages => None,
+        Api::AnthropicMessages | Api::Ollama => None,
     };
     Ok(unknown)
 }
@@ -72,6 +73,14 @@ pub fn vet_request(
 pub fn vet_image_request(body: &Map<String, Value>, hosted: &[String]) -> Result<()> {
     require_grant("image_generation", hosted)?;
     body.values().try_for_each(|field| vet(field, hosted))
+}
+
+/// For OpenAI's web search as a route of its own, which its newer models use. Its `commands` name
+/// the pages to open.
+pub fn vet_search_request(body: &Map<String, Value>, hosted: &[String]) -> Result<()> {
+    require_grant("web_search", hosted)?;
+    let others = body.iter().filter(|(key, _)| *key != "commands");
+    vet_fields(&others.map(|(key, field)| (key.clone(), field.clone())).collect(), hosted)
 }
 
 fn vet(value: &Value, hosted: &[String]) -> Result<()> {
@@ -85,10 +94,17 @@ fn vet(value: &Value, hosted: &[String]) -> Result<()> {
 fn vet_fields(fields: &Map<String, Value>, hosted: &[String]) -> Result<()> {
     let is_call =
         fields.get("type").is_some_and(|kind| kind == "tool_use") && !fields.contains_key("model");
+    // What a search of the provider's has found and cited. These addresses are not fetched again.
+    let is_record = |key: &str| match fields.get("type").and_then(Value::as_str) {
+        Some("web_search_call") => key == "action",
+        Some("web_search_tool_result") => key == "content" && !fields.contains_key("role"),
+        _ => key == "annotations" || key == "citations",
+    };
     let is_address = |key: &str| key == "url" || key == "file_data" || key.ends_with("_url");
     fields.iter().filter(|(_, field)| !field.is_null()).try_for_each(|(key, field)| {
         match (key.as_str(), field) {
             (key, _) if is_among(OPAQUE_FIELDS, key) || is_call && key == "input" => Ok(()),
+            (key, _) if is_record(key) => Ok(()),
             (key, _) if is_among(OUTSIDE_FIELDS, key) => Err(denial(&format!("`{key}`"))),
             (key, Value::String(url)) if is_address(key) && !url.starts_with("data:") => {
                 Err(denial("an address for the provider to fetch"))
@@ -156,8 +172,13 @@ mod tests {
             json!({ "input": [{ "id": "msg_1" }] }),
             says(json!({ "type": "input_image", "image_url": "https://example.com/a" })),
             says(json!({ "type": "input_file", "file_id": "f" })),
+            says(json!({ "type": "web_search_call", "image_url": "https://example.com/a" })),
+            json!({ "messages": [{
+                "type": "web_search_tool_result", "role": "user",
+                "content": [{ "image_url": { "url": "https://example.com/a" } }],
+            }] }),
         ] {
-            for api in Api::ALL {
+            for api in Api::PROXIED {
                 assert_eq!(
                     *vetted(api, body.clone()).unwrap_err().code(),
                     ErrorCode::Denied,

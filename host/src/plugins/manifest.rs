@@ -16,7 +16,7 @@ const MAX_ID_BYTES: usize = 64;
 /// These have a meaning of their own where a runtime is named.
 const RESERVED_IDS: [&str; 2] = ["auto", "openclaw"];
 /// This never grows, or an installed plugin would stop loading. A later command gives way to it.
-pub const HOSTS_COMMANDS: [&str; 11] = [
+const HOSTS_COMMANDS: [&str; 11] = [
     "compact",
     "diagnostics",
     "exit",

@@ -17,8 +17,6 @@ pub(crate) mod signature;
 
 pub(crate) use self::folder::built_file;
 pub(crate) use self::hook::{Hook, HookSettings};
-#[cfg(test)]
-pub(crate) use self::manifest::HOSTS_COMMANDS;
 pub(crate) use self::manifest::Manifest;
 pub(crate) use self::offer::Offer;
 pub use self::offer::Origin;
@@ -26,7 +24,9 @@ pub(crate) use self::outline::Outline;
 pub use self::package::pack;
 pub(crate) use self::package::{Package, digest_of, read_file, too_large};
 pub(crate) use self::plugin::Plugin;
-pub(crate) use self::programs::{LoginSettings, OwnHome, ProgramSettings, find_program};
+pub(crate) use self::programs::{
+    LoginSettings, OwnHome, ProgramSettings, TokenSettings, find_program,
+};
 pub(crate) use self::registry::Registry;
 use crate::{Error, ErrorCode};
 

@@ -83,12 +83,14 @@ fn of_program(name: &str, settings: &ProgramSettings) -> Vec<String> {
             folder.display()
         ));
     }
-    if let Some(LoginSettings { provider, base_url, hosts, file, arguments: _ }) = login {
+    if let Some(LoginSettings { provider, base_url, hosts, file, tokens, arguments: _ }) = login {
         let file = file.display();
         lines.push(format!(
             "login: reads your {provider} login ({file}), and sends it to {base_url}"
         ));
         lines.extend(hosts.iter().map(|host| format!("login: can send it to {host}")));
+        lines
+            .extend(tokens.iter().map(|own| format!("login: has it renewed at {}", own.token_url)));
     }
     lines
 }

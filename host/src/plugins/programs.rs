@@ -1,5 +1,6 @@
 //! The programs that a harness needs on the machine.
 
+use std::collections::BTreeMap;
 use std::path::{Component, PathBuf};
 use std::sync::LazyLock;
 
@@ -56,15 +57,28 @@ pub struct LoginSettings {
     /// Where it then keeps the login, from its home.
     pub file: PathBuf,
     /// Where the proxy sends its model requests.
-    pub(super) base_url: String,
+    pub base_url: String,
     /// Those that it may reach itself, to renew the login.
+    #[serde(default)]
     pub hosts: Vec<String>,
+    /// With these the host keeps the login, and the program never sees it.
+    pub tokens: Option<TokenSettings>,
 }
 
-impl LoginSettings {
-    pub fn url_of(&self, route: &str) -> Result<Url> {
-        Url::parse(&format!("{}{route}", self.base_url)).map_err(super::invalid)
-    }
+/// How to renew a login by OAuth. Places in its file are JSON pointers.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TokenSettings {
+    pub token_url: String,
+    pub client_id: String,
+    pub access_token: String,
+    pub refresh_token: String,
+    pub id_token: Option<String>,
+    /// Gets the time of each renewal.
+    pub renewed_at: Option<String>,
+    /// More headers for model requests, each with the place of its value.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
 }
 
 impl ProgramSettings {
@@ -81,6 +95,10 @@ impl ProgramSettings {
         };
         if self.login.as_ref().is_some_and(|login| !is_inside(&login.file)) {
             return Err("a login's `file` must be inside the program's home".into());
+        }
+        let mut tokens = self.login.iter().flat_map(|login| &login.tokens);
+        if !tokens.all(|own| Url::parse(&own.token_url).is_ok_and(|url| url.scheme() == "https")) {
+            return Err("a login's `token_url` must be an https:// address".into());
         }
         match &self.own_home {
             Some(home) if !is_inside(&home.folder) || !is_variable_name(&home.variable) => Err(

@@ -7,8 +7,13 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use url::Url;
+
+use super::tokens::TokenStore;
 use crate::config::provider_id;
 use crate::home::create_private_dir;
+use crate::models::{LoginRoute, Model};
+use crate::net::Clients;
 use crate::plugins::{LoginSettings, Plugin, find_program};
 use crate::services::Services;
 use crate::{Error, ErrorCode, Home, Result, TenantId, text};
@@ -33,6 +38,9 @@ pub struct Credentials {
     pub file: PathBuf,
     /// A jail that has the file of an earlier sign-in would never see a later one.
     inode: u64,
+    /// The manifest's addresses, at any `origins` that the operator has given.
+    base_url: Url,
+    token_url: Option<Url>,
 }
 
 impl Credentials {
@@ -45,7 +53,34 @@ impl Credentials {
     ) -> Option<Self> {
         let settings = plugin.manifest().login(provider)?.1.clone();
         let file = home.login(tenant, [agent, plugin.id(), provider]).canonicalize().ok()?;
-        Some(Self { settings, inode: file.metadata().ok()?.ino(), file })
+        let moved = |url: &str| Some(plugin.identity().web.moved(url.parse().ok()?));
+        let base_url = moved(&settings.base_url)?;
+        let token_url = settings.tokens.as_ref().and_then(|tokens| moved(&tokens.token_url));
+        Some(Self { settings, inode: file.metadata().ok()?.ino(), file, base_url, token_url })
+    }
+
+    /// `model`, to be asked on this login. Its token is renewed first if it is about to end, or if
+    /// it is the `refused` one. This must be run to its end, or the new tokens could be lost.
+    pub async fn authorize(
+        &self,
+        model: &Model,
+        http: &Clients,
+        refused: Option<&str>,
+    ) -> Result<Model> {
+        let Some((settings, token_url)) =
+            self.settings.tokens.as_ref().zip(self.token_url.as_ref())
+        else {
+            return Ok(model.on_login(&self.base_url, Default::default(), LoginRoute::Program));
+        };
+        let store =
+            TokenStore { provider: &self.settings.provider, file: &self.file, settings, token_url };
+        let tokens = store.fresh(http, refused).await?;
+        let headers = store.headers(&tokens)?;
+        Ok(model.on_login(
+            &self.base_url,
+            headers,
+            LoginRoute::Host { access_token: tokens.access_token },
+        ))
     }
 }
 
@@ -118,7 +153,7 @@ impl Login {
         Some(dirs::home_dir()?.join(&self.settings.file)).filter(|file| file.is_file())
     }
 
-    /// Lets the program read and renew the login in `file`. A copy would go stale, or make the
+    /// Uses the login in `file`, and renews it there. A copy would go stale, or make the
     /// original so, since renewing a login ends its old form.
     pub fn reuse(&self, file: &Path) -> Result<()> {
         self.plugin.require_trust("it would get a file of yours")?;

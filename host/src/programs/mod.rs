@@ -7,6 +7,7 @@ mod home;
 mod login;
 mod payer;
 mod tenure;
+mod tokens;
 mod tunnel;
 
 use std::path::PathBuf;

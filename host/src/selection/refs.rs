@@ -155,6 +155,7 @@ impl Selector<'_> {
             .or(entries_for(agent, &written, &model).find_map(|(_, entry)| entry.params.thinking()))
             .or(agent.setting(|scope| scope.settings.thinking_default).map(|(level, _)| level))
             .unwrap_or_default();
+        model.compaction = agent.setting(|scope| scope.settings.compaction).map(|(own, _)| own);
         Ok(Choice { model, reference: written, implied })
     }
 
@@ -190,7 +191,7 @@ impl Selector<'_> {
         harnesses.find_map(|harness| Some((harness.manifest().successor(provider)?, harness.id())))
     }
 
-    /// Turns an alias, or a name that only one provider has, into `provider/name`.
+    /// Turns an alias, or a name that the config has once or the catalog knows, into `provider/name`.
     fn expand(&self, agent: &Agent, reference: &str) -> Option<String> {
         let reference = Some(reference.trim()).filter(|text| text.len() <= MAX_REFERENCE_BYTES)?;
         let is_it = |alias: &str| alias.trim().to_lowercase() == reference.to_lowercase();
@@ -202,7 +203,10 @@ impl Selector<'_> {
             let known = self.known_models(agent).into_iter().map(|(id, _)| id);
             let mut named: BTreeSet<_> =
                 known.filter(|id| split(id).is_some_and(|(_, name)| name == reference)).collect();
-            named.pop_first().filter(|_| named.is_empty())
+            match named.pop_first() {
+                Some(first) => named.is_empty().then_some(first),
+                None => Some(format!("{}/{reference}", self.models.provider_of(reference)?)),
+            }
         })
     }
 }

@@ -8,6 +8,7 @@ use super::signals::Watch;
 use super::sql::{Batch, Care, Json, Statement, sql};
 use super::{Events, SessionSummary, Storage, events, receipts, to_the_end};
 use crate::ids::SessionKey;
+use crate::message::to_units;
 use crate::{Entry, Error, ErrorCode, Result, SessionId, Usage};
 
 /// What a session records about the turn that is starting.
@@ -159,12 +160,13 @@ impl Lease {
         Closing { spent, steps, kept_turns, ending, events }: Closing,
     ) -> Result<()> {
         let SessionKey { tenant, session } = &self.key;
-        let Usage { input, output, cache_read, cache_write } = spent;
+        let Usage { input, output, cache_read, cache_write, cost } = spent;
         let changes = [
             sql!(
                 "UPDATE sessions SET updated = ?3, phase = replace(phase, 'in_turn', 'idle'),
                      input = input + ?4, output = output + ?5,
-                     cache_read = cache_read + ?6, cache_write = cache_write + ?7
+                     cache_read = cache_read + ?6, cache_write = cache_write + ?7,
+                     cost = cost + ?8, unpriced = unpriced | ?9
                  WHERE tenant = ?1 AND id = ?2",
                 tenant,
                 session,
@@ -173,6 +175,8 @@ impl Lease {
                 output,
                 cache_read,
                 cache_write,
+                cost.map_or(0, to_units),
+                spent.is_unpriced(),
             ),
             sql!(
                 "DELETE FROM trajectory WHERE tenant = ?1 AND session = ?2

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::Storage;
 use super::sql::{Batch, Care, Json, Row, Statement, sql};
-use crate::{Result, TenantId};
+use crate::message::{to_dollars, to_units};
+use crate::{Result, SessionId, TenantId};
 
 const SECONDS_IN_A_DAY: i64 = 24 * 60 * 60;
 /// Rows are read this many at a time.
@@ -42,9 +43,13 @@ pub struct Charge {
     pub cache_read: u64,
     /// The part of `input` that was written to a cache.
     pub cache_write: u64,
+    /// In US dollars, at the price of its day. Absent if that was not known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<f64>,
 }
 
-/// The sum of one tenant's requests to one model, on one payer.
+/// The sum of one tenant's requests to one model, on one payer. Those that have no price are summed
+/// apart from those that have one.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "these are as in `Charge`")]
@@ -57,6 +62,8 @@ pub struct Total {
     pub output: u64,
     pub cache_read: u64,
     pub cache_write: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<f64>,
 }
 
 /// One entry of the audit log.
@@ -104,10 +111,11 @@ impl Storage {
             output,
             cache_read,
             cache_write,
+            cost,
         } = charge;
         // A second try finds the row, and so adds nothing.
         let insert = sql!(
-            "INSERT INTO ledger VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)
+            "INSERT INTO ledger VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)
              ON CONFLICT DO NOTHING RETURNING 0",
             at,
             id,
@@ -121,6 +129,8 @@ impl Storage {
             output,
             cache_read,
             cache_write,
+            cost.map_or(0, to_units),
+            cost.is_none(),
         );
         let count = sql!(
             "INSERT INTO spending VALUES (?1, ?2, ?3) ON CONFLICT (tenant) DO UPDATE
@@ -154,16 +164,24 @@ impl Storage {
                 output: row.take()?,
                 cache_read: row.take()?,
                 cache_write: row.take()?,
+                cost: cost(row)?,
             })
         };
         self.rows(span.page("ledger", after), read).await
     }
 
-    pub async fn totals(&self, span: &Span) -> Result<Vec<Total>> {
-        let sums = ["input", "output", "cache_read", "cache_write"]
+    /// Of all sessions, or of one.
+    pub async fn totals(&self, span: &Span, session: Option<&SessionId>) -> Result<Vec<Total>> {
+        let sums = ["input", "output", "cache_read", "cache_write", "cost"]
             .map(|name| format!("CAST(sum({name}) AS BIGINT)"));
-        let select =
-            format!("SELECT tenant, model, payer, count(*), {} FROM ledger", sums.join(", "));
+        let select = format!(
+            "SELECT tenant, model, payer, count(*), {}, unpriced FROM ledger",
+            sums.join(", ")
+        );
+        let groups = "tenant, model, payer, unpriced";
+        let rest = format!("AND ?4 IN ('', session) GROUP BY {groups} ORDER BY {groups}");
+        let mut select = span.filter(&select, &rest);
+        select.values.push(session.map_or("", SessionId::as_str).into());
         let read = |row: &mut Row| {
             Ok(Total {
                 tenant: row.take()?,
@@ -174,9 +192,10 @@ impl Storage {
                 output: row.take()?,
                 cache_read: row.take()?,
                 cache_write: row.take()?,
+                cost: cost(row)?,
             })
         };
-        self.rows(span.filter(&select, "GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"), read).await
+        self.rows(select, read).await
     }
 
     /// Starts the write at once. Waiting for it is optional.
@@ -215,6 +234,12 @@ impl Storage {
         };
         self.rows(span.page("audit", after), read).await
     }
+}
+
+/// From the columns `cost` and `unpriced`.
+pub(super) fn cost(row: &mut Row) -> anyhow::Result<Option<f64>> {
+    let (units, is_unpriced): (u64, bool) = (row.take()?, row.take()?);
+    Ok((!is_unpriced).then(|| to_dollars(units)))
 }
 
 impl Span {

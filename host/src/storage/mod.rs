@@ -45,7 +45,7 @@ use crate::quota::Accounts;
 use crate::{Error, ErrorCode, Home, Result, TenantId};
 
 /// Once released, a step never changes.
-const MIGRATIONS: &[&str] = &[include_str!("001.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("001.sql"), include_str!("002.sql")];
 
 /// Clones share everything.
 #[derive(Clone)]

@@ -85,7 +85,7 @@ macro_rules! summaries {
     ($rest:literal) => {
         concat!(
             "SELECT id, agent, runtime, model, chosen_model, model_locked, input, output, cache_read, cache_write,
-                 created, updated, phase FROM sessions ",
+                 cost, unpriced, created, updated, phase FROM sessions ",
             $rest
         )
     };
@@ -169,11 +169,15 @@ fn summary(row: &mut Row) -> anyhow::Result<SessionSummary> {
     })
 }
 
-pub(super) fn usage(row: &mut Row) -> anyhow::Result<Usage> {
-    Ok(Usage {
+fn usage(row: &mut Row) -> anyhow::Result<Usage> {
+    let mut usage = Usage {
         input: row.take()?,
         output: row.take()?,
         cache_read: row.take()?,
         cache_write: row.take()?,
-    })
+        cost: super::ledger::cost(row)?,
+    };
+    // A session that has spent nothing has no price yet, whatever its model.
+    usage.cost.take_if(|cost| *cost == 0.0 && usage.input == 0);
+    Ok(usage)
 }

@@ -57,7 +57,7 @@ impl Period {
 impl Records {
     /// By tenant, model and payer.
     pub async fn totals(&self, period: Period) -> Result<Vec<Total>> {
-        self.storage.totals(&self.span(period)).await
+        self.storage.totals(&self.span(period), None).await
     }
 
     /// Each model request, the oldest first.
@@ -109,17 +109,24 @@ fn pages<T: Send, F: Future<Output = Result<Vec<T>>> + Send>(
 impl Charge {
     /// The names of the columns of [`Self::to_csv`].
     pub const CSV_HEADER: &str =
-        "at,id,tenant,session,model,payer,purpose,error,input,output,cache_read,cache_write\n";
+        "at,id,tenant,session,model,payer,purpose,error,input,output,cache_read,cache_write,cost\n";
 
     /// One line. Text that a spreadsheet would take for a formula gets an apostrophe before it.
     pub fn to_csv(&self) -> String {
         let inert = |text: &str| {
             format!("{}{text}", if text.starts_with(['=', '+', '-', '@']) { "'" } else { "" })
         };
-        let row = Self { session: inert(&self.session), model: inert(&self.model), ..self.clone() };
+        let row = Self {
+            session: inert(&self.session),
+            model: inert(&self.model),
+            cost: None,
+            ..self.clone()
+        };
+        // Every line needs the column, and a spreadsheet reads plain digits best.
+        let cost = self.cost.map(|cost| cost.to_string());
         let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
         // Writing to memory cannot fail.
-        let _ = writer.serialize(row);
+        let _ = writer.serialize((row, cost));
         String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into()
     }
 }

@@ -66,7 +66,7 @@ impl Turn {
     pub(super) async fn assemble(&self) {
         let Some(engine) = self.hooks.engine() else { return };
         let Context { first_entry, own_system, shaped } = &self.context;
-        let context_window = self.models[0].row.context_window();
+        let context_window = self.models[0].context_window;
         let request = AssemblyRequest { turn_start: *first_entry, context_window, extra: None };
         let assembly = engine.assemble(request).await;
         let Assembly { system_addition, context, .. } =

@@ -7,10 +7,9 @@ use jiff::Timestamp;
 use super::live::Turn;
 use crate::contract::imports::types;
 use crate::ids::random_hex;
-use crate::models::Model;
-use crate::programs::Payer;
+use crate::models::{Bill, Model};
 use crate::storage::Charge;
-use crate::{Error, ErrorCode, Result, Usage};
+use crate::{Error, ErrorCode, Result};
 
 /// Who knows what a request cost.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,20 +31,19 @@ impl Turn {
         self.budgets.model_requests.spend(1)
     }
 
-    /// After it, however it ended. Returns the usage as it is counted. The ledger gets `billed`.
+    /// After it, however it ended.
     pub(super) async fn meter(
         &self,
         model: &Model,
-        usage: Usage,
-        billed: Usage,
+        Bill { reported, billed }: Bill,
         error: Option<&Error>,
         witness: Witness,
-    ) -> Result<Usage> {
-        let (site, usage) = (&self.hooks.site, usage.within_reason());
-        self.spent.lock().1 += usage;
-        let payer = match self.backend.payer {
-            _ if witness == Witness::Harness => "harness",
-            Payer::Login(_) if witness == Witness::Host => "login",
+    ) -> Result<()> {
+        let site = &self.hooks.site;
+        self.spent.lock().1 += reported;
+        let payer = match witness {
+            Witness::Harness => "harness",
+            _ if model.login().is_some() => "login",
             _ if model.provider.is_tenants => "tenant",
             _ => "operator",
         };
@@ -54,7 +52,6 @@ impl Turn {
             Witness::HostAside => "aside",
             Witness::Host | Witness::Harness => "turn",
         };
-        let billed = billed.within_reason();
         let charge = Charge {
             at: Timestamp::now(),
             id: random_hex(),
@@ -68,6 +65,7 @@ impl Turn {
             output: billed.output,
             cache_read: billed.cache_read,
             cache_write: billed.cache_write,
+            cost: billed.cost,
         };
         let account = site.account.as_ref().filter(|_| witness != Witness::Harness);
         if let Some((account, today)) =
@@ -75,12 +73,11 @@ impl Turn {
         {
             account.count_tokens(today);
         }
-        Ok(usage)
+        Ok(())
     }
 
     pub(super) async fn meter_reported(&self, usage: types::Usage) -> Result<()> {
-        let types::Usage { input, output, cache_read, cache_write, extra: _ } = usage;
-        let usage = Usage { input, output, cache_read, cache_write };
-        self.meter(&self.models[0], usage, usage, None, Witness::Harness).await.map(drop)
+        let model = &self.models[0];
+        self.meter(model, Bill::of_report(usage.into(), model), None, Witness::Harness).await
     }
 }

@@ -1,5 +1,7 @@
 //! One turn: wait for the session, prepare, run the harness, deliver, and commit.
 
+mod attempts;
+mod authorization;
 mod backend;
 mod budgets;
 mod compaction;

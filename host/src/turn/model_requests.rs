@@ -1,19 +1,19 @@
 //! A harness's model requests: checked, filled in from the history, sent, and committed.
 
 use std::sync::Arc;
-use std::time::Instant;
 
-use serde_json::json;
+use futures_util::future::OptionFuture;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tracing::{Instrument, debug_span};
 
+use super::attempts::{Answer, Exchange, Kind};
 use super::live::Turn;
-use super::metering::Witness;
+use crate::contract::ReplyEvents;
 use crate::contract::imports::model::{self as wit, ReplyEvent, StopReason};
 use crate::contract::imports::types::ContextItem;
-use crate::contract::{ReplyEvents, millis};
 use crate::history::context;
-use crate::models::{Delta, Finished, Model, Request, Sampling, Stop, Tally};
+use crate::message::Repair;
+use crate::models::{Delta, Finished, Model, Request, Sampling, Stop};
 use crate::{Error, ErrorCode, Message, Reply, ReplyPart, Result, Usage, text};
 
 /// Deltas that wait for a harness, after which the provider's stream does.
@@ -35,46 +35,16 @@ impl Turn {
         let span = debug_span!("model_request", model = model.id);
         self.clone().start(
             async move {
-                self.observe(self.hooks.llm_input(&model.id, &request)).await;
-                let (mut tally, start) = (Tally::default(), Instant::now());
-                let client = &self.queue.services.client;
-                let finished = tokio::select! {
-                    biased;
-                    () = self.stop.cancelled() => Err(Error::cancelled()),
-                    () = events.closed() => Err(Error::cancelled()),
-                    finished = client.ask(&model, &request, &events, &mut tally) => finished,
-                };
-                let took = start.elapsed();
-                let witness = if is_aside { Witness::HostAside } else { Witness::Host };
-                let billed = tally.billed(finished.is_ok(), || request.tokens());
-                let (usage, finished) = match self
-                    .meter(&model, tally.usage, billed, finished.as_ref().err(), witness)
-                    .await
-                {
-                    Ok(counted) => (counted, finished),
-                    Err(error) => (tally.usage, Err(error)),
-                };
+                let kind = if is_aside { Kind::Aside } else { Kind::Kept };
+                let exchange = Exchange { turn: &self, request: &request, events: &events, kind };
+                let Answer { finished, repairs, last } = exchange.run(&model).await;
                 drop(slot);
-                self.hooks.outlet.trajectory.record(json!({
-                    "type": "model_request",
-                    "model": model.id,
-                    "aside": is_aside,
-                    "messages": request.messages.len(),
-                    "tools": request.tools.len(),
-                    "usage": usage,
-                    "duration_ms": millis(took),
-                    "error": finished.as_ref().err(),
-                }));
-                let reply = self.settle(finished.clone(), &model.id, usage, is_aside).await;
-                let answer = async {
-                    // The harness may have stopped listening.
-                    let _ = events.send(reply.map(ReplyEvent::Done)).await;
-                };
-                let content = finished.as_ref().map(|finished| &finished.content[..]);
-                tokio::join!(
-                    self.observe(self.hooks.llm_output(&model.id, content, usage, took)),
-                    answer
-                );
+                let usage = last.as_ref().map(|attempt| attempt.usage).unwrap_or_default();
+                let reply = self.settle(finished, &model.id, usage, repairs, is_aside).await;
+                let report =
+                    OptionFuture::from(last.as_ref().map(|last| last.report(&self, &model)));
+                // The harness may have stopped listening.
+                let _ = tokio::join!(report, events.send(reply.map(ReplyEvent::Done)));
             }
             .instrument(span),
         );
@@ -139,6 +109,7 @@ impl Turn {
         finished: Result<Finished>,
         model: &str,
         usage: Usage,
+        repairs: Vec<Repair>,
         is_aside: bool,
     ) -> Result<wit::Reply> {
         let has_said_it_all = |error: &Error| {
@@ -158,7 +129,7 @@ impl Turn {
                 self.transcript.assign_call_id(&mut call.id, !is_aside);
             }
         }
-        let reply = Reply { content, model: Some(model.into()), usage: Some(usage) };
+        let reply = Reply { content, model: Some(model.into()), usage: Some(usage), repairs };
         let text = reply.text();
         let message = Message::Assistant(reply);
         let calls = message.calls().map(|call| call.clone().into()).collect();
@@ -169,7 +140,7 @@ impl Turn {
         }
         let stop = match stop {
             Stop::Finished => StopReason::Finished,
-            Stop::Length => StopReason::Length,
+            Stop::Length | Stop::Overflow => StopReason::Length,
             Stop::Refusal => StopReason::Refusal,
         };
         Ok(wit::Reply { text, calls, stop, usage: usage.into(), entry, extra: None })

@@ -5,11 +5,13 @@ mod models;
 mod retry;
 
 use headstall_sdk::compatibility::{CompactionFact, ContextStage};
-use headstall_sdk::model::{Reply, Request, StopReason};
-use headstall_sdk::{CompactionTrigger, Compatibility, Event, Harness, Result, Turn, code, tools};
+use headstall_sdk::model::{self, Reply, Request, StopReason};
+use headstall_sdk::{
+    CompactionTrigger, Compatibility, Event, Harness, Result, Retry, Turn, code, tools,
+};
 use serde::Deserialize;
 
-use crate::compaction::{CompactionPolicy, Compactor};
+use crate::compaction::{CompactionPolicy, CompactionSettings, Compactor};
 use crate::models::Models;
 use crate::retry::RetryPolicy;
 
@@ -19,7 +21,7 @@ struct Settings {
     #[serde(flatten)]
     retry: RetryPolicy,
     #[serde(flatten)]
-    compaction: CompactionPolicy,
+    compaction: CompactionSettings,
     /// Makes each turn open with a tool call, which small models seldom choose to make.
     require_tool: bool,
     temperature: Option<f64>,
@@ -69,7 +71,8 @@ impl<'a> Loop<'a> {
             extra: settings.temperature.map(|value| format!(r#"{{"temperature":{value}}}"#)),
             ..Request::conversation(&models.current().id)
         };
-        Ok(Self { turn, models, compactor: Compactor::new(turn, settings.compaction), request })
+        let policy = CompactionPolicy::new(settings.compaction, models.current());
+        Ok(Self { turn, models, compactor: Compactor::new(turn, policy), request })
     }
 
     async fn run(mut self) -> Result<String> {
@@ -90,14 +93,28 @@ impl<'a> Loop<'a> {
 
     /// The next reply: from the current model if it can be had, and else from a fallback.
     async fn ask(&mut self) -> Result<Reply> {
-        let Self { models, compactor, request, .. } = self;
+        let Self { turn, models, compactor, request } = self;
         loop {
             compactor.make_room(models, request).await?;
             let mut reply = models.ask(request).await;
-            if reply.as_ref().is_err_and(|error| error.code == code::CONTEXT_OVERFLOW)
-                && compactor.recover(models, request).await?
-            {
+            for attempt in 1.. {
+                let Some(cause) =
+                    reply.as_ref().err().filter(|own| own.code == code::CONTEXT_OVERFLOW)
+                else {
+                    break;
+                };
+                let refused = model::measure(request)?;
+                if !compactor.recover(models, request).await? {
+                    break;
+                }
+                // A reply may have been under way when the window filled.
+                turn.emit(&Event::Retry(Retry { attempt, delay_ms: 0, cause: cause.clone() }));
+                let has_halved = model::measure(request)? <= refused / 2;
                 reply = models.ask(request).await;
+                // The real window may be far below what was refused. Once little goes, no more will.
+                if !has_halved {
+                    break;
+                }
             }
             match reply {
                 Ok(reply) => return Ok(reply),

@@ -1,36 +1,9 @@
 //! Subscriptions. OpenAI's hosts are stood in for on loopback.
 
-use std::io::Read;
-use std::net::TcpListener;
-
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-
 use super::*;
 
 fn token() -> String {
-    let account = json!({ "chatgpt_plan_type": "plus", "chatgpt_account_id": "barn" });
-    let claims = json!({ "exp": 4_000_000_000_u64, "https://api.openai.com/auth": account });
-    [json!({ "alg": "none" }), claims, json!("")]
-        .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()))
-        .join(".")
-}
-
-fn with_stand_ins(world: World) -> World {
-    let origins = json!({ "chatgpt.com": world.model.url(), "auth.openai.com": world.site.url() });
-    world.with_entry("codex", json!({ "origins": origins }))
-}
-
-fn save_users_own(world: &World) -> std::path::PathBuf {
-    let tokens = json!({ "id_token": token(), "access_token": token(), "refresh_token": "r", "account_id": "barn" });
-    let file = world.root().join(".codex/auth.json");
-    std::fs::create_dir_all(file.parent().unwrap()).unwrap();
-    std::fs::write(
-        &file,
-        json!({ "tokens": tokens, "last_refresh": "2099-01-01T00:00:00Z" }).to_string(),
-    )
-    .unwrap();
-    file
+    chatgpt_token(FAR_FUTURE)
 }
 
 fn pays(world: &World) -> Value {
@@ -39,7 +12,9 @@ fn pays(world: &World) -> Value {
 
 #[test]
 fn codexs_own_sign_in_gives_a_login_that_pays_unless_the_config_chooses_the_key() {
-    let world = with_stand_ins(on_codex());
+    let world = on_codex();
+    let origins = json!({ "chatgpt.com": world.model.url() });
+    let world = world.with_entry("codex", json!({ "origins": origins }));
     let issuer = format!("http://{}", world.site.address());
     let sign_in = || {
         world.headstall(&[
@@ -83,10 +58,10 @@ fn codexs_own_sign_in_gives_a_login_that_pays_unless_the_config_chooses_the_key(
 }
 
 #[test]
-fn the_users_own_login_is_shared_only_with_consent_and_pi_still_needs_a_key() {
-    let world = with_stand_ins(on_codex())
-        .with(json!({ "models": { "providers": { "openai": { "apiKey": null } } } }));
-    let own = save_users_own(&world);
+fn the_users_own_login_is_shared_only_with_consent() {
+    let keyless = json!({ "models": { "providers": { "openai": { "apiKey": null } } } });
+    let (world, _issuer) = Issuer::start(on_codex().with(keyless), FAR_FUTURE);
+    let own = world.root().join(".codex/auth.json");
     world.run("go").assert_failed(2, "missing_key", &["OPENAI_API_KEY", "headstall login openai"]);
 
     let mut terminal = Terminal::start(world.command(&["login", "openai"]));
@@ -94,9 +69,6 @@ fn the_users_own_login_is_shared_only_with_consent_and_pi_still_needs_a_key() {
     terminal.press("y\n");
     assert_eq!(terminal.finish().0, Some(0));
     assert_eq!(world.play([say("hi")]).answer(), "hi");
-    let on_pi =
-        Running::start(&mut world.command(&["run", "--json", "--runtime", "pi", "go"])).finish();
-    on_pi.assert_failed(2, "missing_key", &["needs a key", "`pi` cannot use the login"]);
 
     world.headstall(&["logout", "openai"]);
     assert_eq!((pays(&world), own.exists()), (json!("nothing"), true));
@@ -104,28 +76,19 @@ fn the_users_own_login_is_shared_only_with_consent_and_pi_still_needs_a_key() {
 }
 
 #[test]
-fn a_refused_login_is_renewed_through_a_tunnel_to_its_own_host_alone() {
-    let renewer = TcpListener::bind("127.0.0.1:0").unwrap();
-    let origins = json!({ "auth.openai.com": format!("http://{}", renewer.local_addr().unwrap()) });
-    let world = with_stand_ins(with_policy(on_codex(), json!({ "sandbox": "danger-full-access" })));
-    let world = world.with_entry("codex", json!({ "origins": origins }));
-    save_users_own(&world);
-    world.headstall(&["login", "openai", "--reuse"]);
+fn no_command_finds_the_login_and_the_host_renews_it() {
+    let world = with_policy(on_codex(), json!({ "sandbox": "danger-full-access" }));
+    let (world, issuer) = Issuer::sign_in(world, FAR_FUTURE);
+    let search =
+        "grep -Rlas 'refres[h]-0' ~ /run/login /tmp /proc/[0-9]*/environ || echo no tokens";
+    assert_has(&step(&world, shell(search)).1, &["no tokens"]);
+    assert_eq!(world.model.last_header("chatgpt-account-id").unwrap(), "barn");
 
-    let connect = format!(
-        "port=$(grep -az ^HEADSTALL_BRIDGE /proc/$PPID/environ | tr -d '\\0' | cut -d: -f3); exec 3<>/dev/tcp/127.0.0.1/$port; \
-         printf 'CONNECT {} HTTP/1.1\\r\\n\\r\\n' >&3; head -1 <&3",
-        world.site.address()
-    );
-    assert_has(&step(&world, shell(&connect)).1, &["403"]);
+    assert_eq!(world.play([Reply::status(401, "expired"), say("hi")]).answer(), "hi");
+    let sent = world.model.last_header("authorization").unwrap();
+    assert_eq!((issuer.renewals(), sent), (1, format!("Bearer {}", issuer.access_token())));
 
-    let greeting = std::thread::spawn(move || {
-        let mut greeting = [0; 4096];
-        let count = renewer.accept().unwrap().0.read(&mut greeting).unwrap();
-        String::from_utf8_lossy(&greeting[..count]).into_owned()
-    });
     world.model.answers(|_| Reply::status(401, "expired"));
     world.run("go").assert_failed(1, "auth_failed", &["headstall login openai"]);
-    assert_has(&column(&steps(&world, "tunnel"), "host").to_string(), &["auth.openai.com"]);
-    assert_has(&greeting.join().unwrap(), &["auth.openai.com"]);
+    assert!(steps(&world, "tunnel").is_empty());
 }

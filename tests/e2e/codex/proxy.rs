@@ -54,6 +54,7 @@ fn the_token_buys_only_inference_on_the_turns_models() {
             "hostedTools",
         ),
         ("/model/images/generations", json!({}), "hostedTools"),
+        ("/model/alpha/search", json!({ "model": "gpt-5.5" }), "hostedTools"),
         ("/model/files", json!({}), "no such route"),
         ("/relay", json!({ "hook_event_name": "Stop" }), "no answer"),
     ];
@@ -104,4 +105,37 @@ fn a_generated_image_is_delivered_even_with_no_text() {
     let file = std::fs::read(turn.result()["files"][0]["path"].as_str().unwrap()).unwrap();
     assert_eq!(&file[1..4], b"PNG");
     assert_eq!(world.model.last_header("x-openai-actor-authorization"), None);
+}
+
+fn searching(model: &str) -> World {
+    on_codex()
+        .with_defaults(json!({ "model": model }))
+        .with_entry("codex", json!({ "hostedTools": ["web_search"] }))
+}
+
+#[test]
+fn a_search_that_opened_a_page_can_be_replayed() {
+    let world = searching("openai/gpt-5.5");
+    let action = json!({ "type": "open_page", "url": "https://example.com/oats" });
+    let search =
+        json!({ "type": "web_search_call", "id": "ws_1", "status": "completed", "action": action });
+    world.play([Reply::Whole(vec![Part::Item(search), Part::Text("Found.".into())])]).answer();
+    assert_eq!(world.play([say("hi")]).answer(), "hi");
+    assert_has(&sent(&world), &["https://example.com/oats", r#"{"type":"web_search""#]);
+}
+
+#[test]
+fn current_models_search_through_a_route_of_its_own() {
+    for model in [CODE_MODE, "openai/gpt-6.3-astra"] {
+        let world = searching(model);
+        let script =
+            r#"text(await tools.web__run({ open: [{ ref_id: "https://example.com/oats" }] }))"#;
+        let found = Reply::status(200, json!({ "output": "Oats are good.", "results": [] }));
+        assert_eq!(world.play([custom("exec", script), found, say("hi")]).answer(), "hi");
+        assert_eq!(
+            world.model.requests()[1]["commands"]["open"][0]["ref_id"],
+            "https://example.com/oats"
+        );
+        assert_has(&last_output(&world.model.last_request()), &["Oats are good."]);
+    }
 }

@@ -16,7 +16,10 @@ fn a_turn_streams_is_metered_and_is_mirrored_with_its_reasoning_and_plan() {
     assert_eq!(column(&turn.events("text"), "text"), json!(["First ", "a plan.", "oa", "ts"]));
     let result = turn.result();
     assert_eq!(result["runtime"], "codex");
-    assert_eq!(result["usage"], json!({ "input": 200, "output": 14, "cache_read": 60 }));
+    assert_eq!(
+        result["usage"],
+        json!({ "input": 200, "output": 14, "cache_read": 60, "cost": 0.00115 })
+    );
 
     let history = world.history();
     let texts = history

@@ -43,6 +43,19 @@ fn a_tenants_key_that_is_missing_or_refused_never_slides_to_the_operators() {
 }
 
 #[test]
+fn a_key_that_nothing_checks_gets_a_tenant_past_neither_the_policy_nor_the_bill() {
+    let world = echoing(World::new())
+        .with_provider(json!({ "apiKey": "none" }))
+        .with_defaults(json!({ "modelPolicy": { "allow": ["local/m"] } }));
+    let (_gateway, [acme]) = serve(&world, ["acme"]);
+    acme.send("PUT /v1/secrets/KEY", json!({ "value": "made-up" })).ok();
+    bring_key(&acme, "KEY");
+    assert_has(&acme.message("s", "/model local/dear").text, &["local/dear is not allowed"]);
+    acme.say("go");
+    assert_eq!(acme.billed("payer"), json!(["operator"]));
+}
+
+#[test]
 fn the_sealing_key_rotates_under_a_running_gateway() {
     let world = echoing(keyed());
     let (_gateway, [acme]) = serve(&world, ["acme"]);

@@ -29,9 +29,9 @@ fn echoing(world: World) -> World {
     world
 }
 
-/// Its provider takes a key, so a tenant may bring its own.
+/// Its provider checks keys, so a tenant may pay with its own.
 fn keyed() -> World {
-    World::new().with_provider(json!({ "apiKey": "sk-operator" }))
+    World::new().with_provider(json!({ "apiKey": "sk-operator", "checksKeys": true }))
 }
 
 fn stalled() -> Reply {

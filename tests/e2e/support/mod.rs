@@ -3,6 +3,7 @@
 mod client;
 mod gateway;
 mod guests;
+mod issuer;
 mod model;
 mod postgres;
 mod registry;
@@ -21,6 +22,7 @@ pub use self::guests::{
     build_plugin, checkout, counterpart, full_search_path, npm_program, repack, search_path, tools,
     wat_hook,
 };
+pub use self::issuer::{FAR_FUTURE, Issuer, chatgpt_token};
 pub use self::model::Model;
 pub use self::postgres::Postgres;
 pub use self::registry::Registry;

@@ -1,6 +1,6 @@
 //! A scripted provider on loopback, which speaks all three APIs and keeps what it is sent.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock};
@@ -25,7 +25,7 @@ pub struct Model {
     _server: AbortOnDropHandle<std::io::Result<()>>,
 }
 
-type Rule = Box<dyn FnMut(&Value) -> Reply + Send>;
+type Rule = Box<dyn FnMut(&Value, &[u8]) -> Reply + Send>;
 
 #[derive(Default)]
 struct Script {
@@ -65,8 +65,17 @@ impl Model {
     }
 
     /// Works out each reply from its request.
-    pub fn answers(&self, rule: impl FnMut(&Value) -> Reply + Send + 'static) {
-        self.script.lock().rule = Some(Box::new(rule));
+    pub fn answers(&self, mut rule: impl FnMut(&Value) -> Reply + Send + 'static) {
+        self.script.lock().rule = Some(Box::new(move |request, _| rule(request)));
+    }
+
+    /// The same, for requests whose body is a form.
+    pub fn answers_forms(
+        &self,
+        mut rule: impl FnMut(HashMap<String, String>) -> Reply + Send + 'static,
+    ) {
+        let fields = |body: &[u8]| url::form_urlencoded::parse(body).into_owned().collect();
+        self.script.lock().rule = Some(Box::new(move |_, body| rule(fields(body))));
     }
 
     /// The bodies so far, or the path of a request that has none.
@@ -106,7 +115,8 @@ async fn answer(
         let mut script = script.lock();
         let bytes = body.clone();
         let body: Value = serde_json::from_slice(&body).unwrap_or_else(|_| uri.to_string().into());
-        let reply = script.replies.pop_front().or_else(|| Some(script.rule.as_mut()?(&body)));
+        let reply =
+            script.replies.pop_front().or_else(|| Some(script.rule.as_mut()?(&body, &bytes)));
         script.bodies.push(bytes);
         script.requests.push((headers, body));
         reply

@@ -58,9 +58,6 @@ pub async fn logout(tenant: &Tenant, Account { provider, agent }: Account) -> Re
 }
 
 async fn consents_to(file: &Path) -> bool {
-    let question = format!(
-        "You have a login in {}. The agent's commands could read it. Share it?",
-        file.display()
-    );
+    let question = format!("You have a login in {}. Share it?", file.display());
     Keyboard::confirm(question).await == Some(true)
 }

@@ -9,6 +9,7 @@ mod keyboard;
 mod logging;
 mod login;
 mod mcp;
+mod models;
 mod options;
 mod output;
 mod plugin;
@@ -62,15 +63,17 @@ enum Command {
     Chat(Turn),
     /// Say which runtime a turn would get, and why; starts nothing
     Explain(Turn),
-    /// Show a session's model, runtime and tokens [default: the session used last]
+    /// Show a session's model, runtime, tokens and cost [default: the session used last]
     Status(Options),
+    /// List the known models, with their limits and prices, and those of local servers
+    Models(models::Options),
     /// Show what each harness declares about itself
     Runtimes(runtimes::Options),
     /// Check the config, keys, programs, jail, plugins and storage
     Doctor(doctor::Options),
     /// Copy an openclaw.json, and list what is kept and what is ignored
     Import(import::Options),
-    /// Sign in to a subscription, through the runtime that can use it
+    /// Sign in to a subscription, through the program that knows how
     Login(login::Options),
     /// Forget a login
     Logout(login::Account),
@@ -89,7 +92,7 @@ enum Command {
     /// Store, list and remove secrets
     #[command(subcommand)]
     Secret(secrets::Command),
-    /// Show the tokens that models have used [default: of every tenant]
+    /// Show the tokens that models have used, and their cost [default: of every tenant]
     Usage(records::UsageOptions),
     /// Show the audit log [default: of every tenant]
     Audit(records::Range),
@@ -160,6 +163,7 @@ async fn execute(Cli { setup, command }: Cli) -> Result<u8> {
         Command::Chat(turn) => return chat::run(&setup, turn.prompt, turn.options).await,
         Command::Explain(mut turn) => return explain::explain(&setup, &mut turn.options).await,
         Command::Status(mut options) => explain::status(&setup, &mut options).await?,
+        Command::Models(options) => models::run(&setup.tenant().await?, options).await?,
         Command::Runtimes(options) => runtimes::run(&setup.tenant().await?, options).await?,
         Command::Doctor(options) => return doctor::run(&setup, options).await,
         Command::Import(options) => import::run(&setup, options).await?,

@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use clap::Args;
 use futures_util::TryStreamExt;
-use headstall::{Charge, Period, Records, Result, Total};
+use headstall::{Charge, Dollars, Period, Records, Result, Total};
 
 use crate::output::{note, print, print_json, print_table};
 
@@ -47,10 +47,11 @@ pub async fn usage(records: Records, UsageOptions { range, csv }: UsageOptions) 
         note("No model was asked in that time.");
         return Ok(());
     }
-    let header = ["TENANT", "MODEL", "PAYER", "REQUESTS", "INPUT", "OF THAT CACHED", "OUTPUT"]
-        .map(String::from);
+    let header =
+        ["TENANT", "MODEL", "PAYER", "REQUESTS", "INPUT", "OF THAT CACHED", "OUTPUT", "COST"]
+            .map(String::from);
     print_table(std::iter::once(header).chain(totals.into_iter().map(|total| {
-        let Total { tenant, model, payer, requests, input, cache_read, output, .. } = total;
+        let Total { tenant, model, payer, requests, input, cache_read, output, cost, .. } = total;
         [
             tenant,
             model,
@@ -59,6 +60,7 @@ pub async fn usage(records: Records, UsageOptions { range, csv }: UsageOptions) 
             input.to_string(),
             cache_read.to_string(),
             output.to_string(),
+            cost.map_or("unknown".into(), |cost| Dollars(cost).to_string()),
         ]
     })))
 }

@@ -5,48 +5,61 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::{
-    Decoder, Piece, carry, max_tokens, merged, pieces, replay, set, sound_arguments, text, thinking,
+    Decoder, Piece, cache_mark, carry, is_off_list, merged, pieces, replay, set, sound_arguments,
+    text,
 };
 use crate::config::Thinking;
 use crate::models::draft::{Draft, Stop};
 use crate::models::{Model, Request};
-use crate::{Block, Message, ReplyPart, Result, ToolCall, Usage};
+use crate::{Block, Message, ReplyPart, Result, ToolCall};
 
-/// The protocol demands a limit, and every Claude since version 4 allows this one.
-const DEFAULT_MAX_TOKENS: u32 = 32_000;
+/// The protocol demands a limit, and every model behind it allows this one.
+const SAFE_MAX_TOKENS: u32 = 4_096;
 const MIN_THINKING_BUDGET: u32 = 1_024;
 /// A thinking block has a signature, and a redacted one has data.
 const SEALS: [&str; 2] = ["signature", "data"];
 
 pub fn encode(model: &Model, request: &Request) -> Value {
-    let max_tokens = max_tokens(model, request).unwrap_or(DEFAULT_MAX_TOKENS);
+    let max_tokens = request.max_tokens.unwrap_or(SAFE_MAX_TOKENS);
     let mut body = json!({ "max_tokens": max_tokens });
     if !request.system.is_empty() {
         body["system"] =
             json!([{ "type": "text", "text": &*request.system, "cache_control": cache_mark() }]);
     }
-    body["messages"] = messages(model, request).into();
-    set(&mut body, "tool_choice", request.demands_a_call().then(|| json!({ "type": "any" })));
+    let messages = messages(model, request);
     // A model that is made to call a tool cannot think first.
-    match thinking(model).filter(|_| !request.require_tool) {
-        Some(level) => merged(body, thinking_fields(model.name(), level, max_tokens)),
-        None => body,
-    }
+    let thinking = match model.level() {
+        _ if request.require_tool => json!({ "tool_choice": { "type": "any" } }),
+        level if model.quirks.force_adaptive_thinking => adaptive_thinking(model, level),
+        Some(level) if opens_with_thinking(&messages) => budgeted_thinking(level, max_tokens),
+        _ => json!({}),
+    };
+    body["messages"] = messages.into();
+    merged(body, thinking)
 }
 
-/// Models up to version 4.5 take a budget of tokens. Later ones take an effort, and most refuse
-/// a budget.
-fn thinking_fields(model: &str, level: Thinking, max_tokens: u32) -> Value {
-    // A number of eight digits is a date.
-    let version: Vec<u8> =
-        model.split(['-', '.', '@']).filter_map(|part| part.parse().ok()).collect();
-    if model.contains("claude") && (version.is_empty() || version[..] >= [4, 6][..]) {
-        let effort = if level == Thinking::Minimal { Thinking::Low } else { level };
-        return json!({
-            "thinking": { "type": "adaptive" },
-            "output_config": { "effort": effort.to_string() },
-        });
-    }
+fn adaptive_thinking(model: &Model, level: Option<Thinking>) -> Value {
+    let mut fields = json!({});
+    // Without `display`, models from Opus 4.7 on stream no reasoning, only its signature.
+    let thinks = level.is_some() || model.quirks.thinks_by_default;
+    set(
+        &mut fields,
+        "thinking",
+        thinks.then(|| json!({ "type": "adaptive", "display": "summarized" })),
+    );
+    set(&mut fields, "output_config", model.effort().map(|effort| json!({ "effort": effort })));
+    fields
+}
+
+/// With a budget, a loop of tool calls that is under way must have started with thinking. It has
+/// not if another model started it, or if that thinking could not go back.
+fn opens_with_thinking(messages: &[Value]) -> bool {
+    let kind = |message: &Value| text(&message["content"][0]["type"]).to_owned();
+    let rounds = messages.rchunks_exact(2).take_while(|round| kind(&round[1]) == "tool_result");
+    rounds.last().is_none_or(|first| kind(&first[0]).ends_with("thinking"))
+}
+
+fn budgeted_thinking(level: Thinking, max_tokens: u32) -> Value {
     let wanted = match level {
         Thinking::Off | Thinking::Minimal => MIN_THINKING_BUDGET,
         Thinking::Low => 2_048,
@@ -84,12 +97,8 @@ fn messages(model: &Model, request: &Request) -> Vec<Value> {
     messages
 }
 
-fn cache_mark() -> Value {
-    json!({ "type": "ephemeral" })
-}
-
 fn blocks(message: &Message, model: &Model) -> Vec<Value> {
-    let content = |content| pieces(content, model).iter().map(input_block).collect::<Vec<_>>();
+    let content = |content| pieces(content).iter().map(input_block).collect::<Vec<_>>();
     match message {
         Message::User { content: prompt } => content(prompt),
         Message::Assistant(reply) => replay(reply, model, &SEALS).map(output_block).collect(),
@@ -141,7 +150,7 @@ impl Decoder for Events {
     fn event(&mut self, event: &Value, draft: &mut Draft) -> Result<()> {
         let (index, delta) = (event["index"].as_u64(), &event["delta"]);
         match text(&event["type"]) {
-            "message_start" => self.count(&event["message"]["usage"], &mut draft.usage),
+            "message_start" => self.count(&event["message"]["usage"], draft),
             "content_block_start" => self.start(index, &event["content_block"], draft)?,
             "content_block_delta" => {
                 let Some(&at) = self.positions.get(&index) else { return Ok(()) };
@@ -151,11 +160,12 @@ impl Decoder for Events {
                 draft.blocks[at].carry.extend(carry(delta, &["signature"]));
             }
             "message_delta" => {
-                self.count(&event["usage"], &mut draft.usage);
+                self.count(&event["usage"], draft);
                 draft.stop = match text(&delta["stop_reason"]) {
                     "" => draft.stop,
-                    "max_tokens" | "model_context_window_exceeded" => Some(Stop::Length),
-                    "refusal" => Some(Stop::Refusal),
+                    "max_tokens" => Some(Stop::Length),
+                    "model_context_window_exceeded" => Some(Stop::Overflow),
+                    "refusal" | "sensitive" => Some(Stop::Refusal),
                     _ => Some(Stop::Finished),
                 };
             }
@@ -195,7 +205,11 @@ impl Events {
     }
 
     /// Counts are running totals, and an event may leave any of them out.
-    fn count(&mut self, counts: &Value, usage: &mut Usage) {
+    fn count(&mut self, counts: &Value, draft: &mut Draft) {
+        let Draft { usage, terms, .. } = draft;
+        let hour_writes = counts["cache_creation"]["ephemeral_1h_input_tokens"].as_u64();
+        terms.hour_writes = hour_writes.unwrap_or(terms.hour_writes);
+        terms.is_off_list |= is_off_list(&counts["speed"]);
         for (total, field) in [
             (&mut self.uncached_input, "input_tokens"),
             (&mut usage.output, "output_tokens"),
@@ -214,24 +228,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn thinking_is_asked_for_as_each_generation_wants() {
-        let kind =
-            |model| thinking_fields(model, Thinking::High, 32_000)["thinking"]["type"].clone();
-        for model in
-            ["claude-opus-4-6", "claude-opus-4-7", "claude-sonnet-5", "claude-mythos-preview"]
-        {
-            assert_eq!(kind(model), "adaptive", "{model}");
-        }
-        for model in
-            ["claude-haiku-4-5-20251001", "claude-sonnet-4-20250514", "claude-3-7-sonnet", "qwen"]
-        {
-            assert_eq!(kind(model), "enabled", "{model}");
-        }
-    }
-
-    #[test]
     fn a_budget_leaves_room_for_the_answer() {
-        assert_eq!(thinking_fields("m", Thinking::High, 4_096)["thinking"]["budget_tokens"], 3_072);
-        assert_eq!(thinking_fields("m", Thinking::High, 1_000), json!({}));
+        assert_eq!(budgeted_thinking(Thinking::High, 4_096)["thinking"]["budget_tokens"], 3_072);
+        assert_eq!(budgeted_thinking(Thinking::High, 1_000), json!({}));
     }
 }

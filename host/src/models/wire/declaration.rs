@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::config::Api;
+use crate::config::{Api, Quirks};
 use crate::models::ToolSpec;
 
 #[derive(Serialize)]
@@ -17,7 +17,8 @@ pub enum Declaration<'a> {
         r#type: &'static str,
         #[serde(flatten)]
         function: Function<'a>,
-        strict: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        strict: Option<bool>,
     },
     Anthropic {
         name: &'a str,
@@ -34,13 +35,17 @@ pub struct Function<'a> {
 }
 
 impl<'a> Declaration<'a> {
-    pub fn of(tool: &'a ToolSpec, api: Api) -> Self {
+    pub fn of(tool: &'a ToolSpec, api: Api, quirks: &Quirks) -> Self {
         let ToolSpec { name, description, parameters_json: parameters, .. } = tool;
         let function = Function { name, description, parameters };
         match api {
-            Api::OpenaiCompletions => Self::Chat { r#type: "function", function },
+            Api::OpenaiCompletions | Api::Ollama => Self::Chat { r#type: "function", function },
             // Strict mode has no optional arguments.
-            Api::OpenaiResponses => Self::Responses { r#type: "function", function, strict: false },
+            Api::OpenaiResponses => Self::Responses {
+                r#type: "function",
+                function,
+                strict: quirks.supports_strict_mode.then_some(false),
+            },
             Api::AnthropicMessages => {
                 Self::Anthropic { name, description, input_schema: parameters }
             }

@@ -1,14 +1,16 @@
-//! The three protocols. Each makes a request's body, and folds stream events into a draft.
+//! The wire formats. Each makes a request's body, and folds stream events into a draft.
 //!
 //! Events are read as loose JSON: compatible servers leave out and add fields freely.
 
 mod anthropic;
 mod chat;
 mod declaration;
+mod ollama;
 pub mod outline;
 mod responses;
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -16,8 +18,10 @@ use serde_json::{Map, Value};
 use self::declaration::Declaration;
 use super::draft::Draft;
 use super::{Model, Request, failure};
-use crate::config::{Api, Thinking};
-use crate::{Block, Content, Error, ErrorCode, Image, Reply, ReplyPart, Result, ToolCall, Usage};
+use crate::config::Api;
+use crate::{
+    Block, Content, Error, ErrorCode, Image, Message, Reply, ReplyPart, Result, ToolCall, Usage,
+};
 
 pub trait Decoder: Send {
     fn event(&mut self, event: &Value, draft: &mut Draft) -> Result<()>;
@@ -36,17 +40,21 @@ struct Body<'a> {
     tools: Vec<Declaration<'a>>,
 }
 
+/// `request` must have been adapted to `model`.
 pub fn encode(api: Api, model: &Model, request: &Request) -> serde_json::Result<Vec<u8>> {
     let mut fields = match api {
         Api::OpenaiCompletions => chat::encode(model, request),
         Api::OpenaiResponses => responses::encode(model, request),
         Api::AnthropicMessages => anthropic::encode(model, request),
+        Api::Ollama => ollama::encode(model, request),
     };
     fields["model"] = model.name().into();
     fields["stream"] = true.into();
-    set(&mut fields, "temperature", request.sampling.temperature);
-    set(&mut fields, "top_p", request.sampling.top_p);
-    let tools = request.tools.iter().map(|tool| Declaration::of(tool, api)).collect();
+    let settings = if api == Api::Ollama { &mut fields["options"] } else { &mut fields };
+    set(settings, "temperature", request.sampling.temperature);
+    set(settings, "top_p", request.sampling.top_p);
+    let tools =
+        request.tools.iter().map(|tool| Declaration::of(tool, api, &model.quirks)).collect();
     serde_json::to_vec(&Body { fields, tools })
 }
 
@@ -55,6 +63,7 @@ pub fn decoder(api: Api) -> Box<dyn Decoder> {
         Api::OpenaiCompletions => Box::<chat::Events>::default(),
         Api::OpenaiResponses => Box::<responses::Events>::default(),
         Api::AnthropicMessages => Box::<anthropic::Events>::default(),
+        Api::Ollama => Box::<ollama::Events>::default(),
     }
 }
 
@@ -116,7 +125,7 @@ fn replay<'a>(
     model: &Model,
     keys: &'a [&str],
 ) -> impl Iterator<Item = (&'a ReplyPart, Value)> {
-    let is_own = reply.model.as_ref() == Some(&model.id);
+    let is_own = reply.is_by(&model.id) && !model.quirks.strict_message_keys;
     reply.content.iter().filter_map(move |Block { part, carry }| {
         let carried = carry.iter().filter(|(key, _)| is_own && keys.contains(&key.as_str()));
         let carried: Map<_, _> = carried.map(|(key, value)| (key.clone(), value.clone())).collect();
@@ -133,19 +142,35 @@ fn merged(mut object: Value, more: Value) -> Value {
     object
 }
 
-/// A piece of a prompt or a result, as one model can take it.
+/// The tool of each call, by the call's id.
+fn tool_names(request: &Request) -> HashMap<&str, &str> {
+    let calls = request.messages.iter().flat_map(|message| Message::calls(message));
+    calls.map(|call| (call.id.as_str(), call.name.as_str())).collect()
+}
+
+/// The position in `slot`, where `empty` is added to the draft first if there is none.
+fn position(slot: &mut Option<usize>, draft: &mut Draft, empty: ReplyPart) -> Result<usize> {
+    match *slot {
+        Some(at) => Ok(at),
+        None => Ok(*slot.insert(draft.push(empty)?)),
+    }
+}
+
+/// Asks Anthropic to cache all of the request up to here.
+fn cache_mark() -> Value {
+    serde_json::json!({ "type": "ephemeral" })
+}
+
+/// A piece of a prompt or a result.
 enum Piece<'a> {
     Text(&'a str),
     Image(&'a Image),
 }
 
-fn pieces<'a>(content: &'a [Content], model: &Model) -> Vec<Piece<'a>> {
+fn pieces(content: &[Content]) -> Vec<Piece<'_>> {
     let pieces = content.iter().filter_map(|content| match content {
         Content::Text { text } => (!text.trim().is_empty()).then_some(Piece::Text(text)),
-        Content::Image(image) if model.sees_images() => Some(Piece::Image(image)),
-        Content::Image(_) => {
-            Some(Piece::Text("[An image is left out here: this model cannot see it.]"))
-        }
+        Content::Image(image) => Some(Piece::Image(image)),
     });
     let pieces: Vec<_> = pieces.collect();
     // Providers refuse empty content.
@@ -166,23 +191,29 @@ fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.media_type, image.data)
 }
 
-fn max_tokens(model: &Model, request: &Request) -> Option<u32> {
-    [request.max_tokens, model.row.max_tokens.map(Into::into)].into_iter().flatten().min()
-}
-
-pub fn thinking(model: &Model) -> Option<Thinking> {
-    (model.thinking != Thinking::Off && model.row.reasoning != Some(false))
-        .then_some(model.thinking)
-}
-
-/// Both of OpenAI's protocols count alike, under other names.
+/// Both of OpenAI's protocols count alike, under other names. Imitations have names of their own
+/// for what a cache has read.
 pub fn openai_usage(usage: &Value, input: &str, output: &str) -> Usage {
     let tokens = |value: &Value| value.as_u64().unwrap_or_default();
-    let details = &usage[format!("{input}_details")];
+    let (details, input) = (&usage[format!("{input}_details")], tokens(&usage[input]));
+    let read =
+        [&details["cached_tokens"], &usage["prompt_cache_hit_tokens"], &usage["cached_tokens"]];
+    // With a key of the user's own at OpenRouter, the provider behind it bills apart.
+    let upstream = match usage["is_byok"].as_bool() {
+        Some(true) => usage["cost_details"]["upstream_inference_cost"].as_f64(),
+        _ => Some(0.0),
+    };
     Usage {
-        input: tokens(&usage[input]),
-        output: tokens(&usage[output]),
-        cache_read: tokens(&details["cached_tokens"]),
+        input,
+        // Gemini and Grok count their reasoning only in the total.
+        output: tokens(&usage[output]).max(tokens(&usage["total_tokens"]).saturating_sub(input)),
+        cache_read: read.into_iter().find_map(Value::as_u64).unwrap_or_default(),
         cache_write: tokens(&details["cache_write_tokens"]),
+        cost: usage["cost"].as_f64().zip(upstream).map(|(own, upstream)| own + upstream),
     }
+}
+
+/// Whether a reply's `service_tier` or `speed` has a price of its own.
+fn is_off_list(tier: &Value) -> bool {
+    matches!(text(tier), "batch" | "fast" | "flex" | "priority" | "scale" | "ultrafast")
 }

@@ -3,46 +3,51 @@
 use serde_json::{Value, json};
 
 use super::{
-    Decoder, Piece, arguments_text, carry, data_url, items, max_tokens, merged, openai_usage,
-    pieces, replay, set, sound_arguments, text, text_or_parts, thinking,
+    Decoder, Piece, arguments_text, carry, data_url, is_off_list, items, merged, openai_usage,
+    pieces, replay, set, sound_arguments, text, text_or_parts,
 };
 use crate::models::draft::{Delta, Draft, Stop};
 use crate::models::{Model, Request, failure};
-use crate::{Block, Message, ReplyPart, Result, ToolCall};
+use crate::{Block, Message, Reply, ReplyPart, Result, ToolCall};
 
 const REASONING_FIELDS: [&str; 4] = ["id", "summary", "content", "encrypted_content"];
 const ITEM_FIELDS: [&str; 2] = ["id", "phase"];
+/// OpenAI refuses a lower limit.
+const MIN_OUTPUT_TOKENS: u32 = 16;
 
 pub fn encode(model: &Model, request: &Request) -> Value {
-    let mut body = json!({ "store": false, "prompt_cache_key": request.cache_key });
-    set(&mut body, "instructions", Some(&*request.system).filter(|system| !system.is_empty()));
-    body["input"] = request.messages.iter().flat_map(|message| input(message, model)).collect();
-    set(&mut body, "tool_choice", request.demands_a_call().then_some("required"));
-    set(&mut body, "max_output_tokens", max_tokens(model, request));
-    let level = thinking(model);
+    let (quirks, mut body) = (&model.quirks, json!({}));
+    set(&mut body, "store", quirks.supports_store.then_some(false));
+    set(
+        &mut body,
+        "prompt_cache_key",
+        quirks.supports_prompt_cache_key.then_some(&*request.cache_key),
+    );
+    let mut system = Some(&*request.system).filter(|system| !system.is_empty());
+    set(&mut body, "instructions", system.take_if(|_| quirks.supports_instructions));
+    let system = system.map(|text| json!({ "type": "message", "role": "system", "content": text }));
+    let conversation = request.messages.iter().flat_map(|message| input(message, model));
+    body["input"] = system.into_iter().chain(conversation).collect();
+    set(&mut body, "tool_choice", request.require_tool.then_some("required"));
+    set(&mut body, "max_output_tokens", request.max_tokens.map(|most| most.max(MIN_OUTPUT_TOKENS)));
     set(
         &mut body,
         "reasoning",
-        level.map(|level| json!({ "effort": level.to_string(), "summary": "auto" })),
+        model.effort().map(|own| json!({ "effort": own, "summary": "auto" })),
     );
     // OpenAI sends this unasked. Older servers must be asked, and refuse if there is no reasoning.
-    let reasons = level.is_some() || model.row.reasoning == Some(true);
+    let reasons = model.level().is_some() || model.reasons == Some(true);
     set(&mut body, "include", reasons.then_some(["reasoning.encrypted_content"]));
     body
 }
 
 fn input(message: &Message, model: &Model) -> Vec<Value> {
-    let content = |content| text_or_parts(&pieces(content, model), part);
+    let content = |content| text_or_parts(&pieces(content), part);
     match message {
         Message::User { content: prompt } => {
             vec![json!({ "type": "message", "role": "user", "content": content(prompt) })]
         }
-        Message::Assistant(reply) => {
-            let keys = [&REASONING_FIELDS[..], &ITEM_FIELDS].concat();
-            replay(reply, model, &keys)
-                .filter_map(|(part, carried)| output_item(part, carried))
-                .collect()
-        }
+        Message::Assistant(reply) => output_items(reply, model),
         Message::Tool(result) => vec![json!({
             "type": "function_call_output",
             "call_id": result.call_id,
@@ -59,6 +64,22 @@ fn part(piece: &Piece) -> Value {
             json!({ "type": "input_image", "image_url": data_url(image), "detail": "auto" })
         }
     }
+}
+
+fn output_items(reply: &Reply, model: &Model) -> Vec<Value> {
+    let keys = [&REASONING_FIELDS[..], &ITEM_FIELDS].concat();
+    let replayed = replay(reply, model, &keys).filter_map(|(part, own)| output_item(part, own));
+    let mut items = Vec::from_iter(replayed);
+    // OpenAI refuses reasoning that nothing follows, and an item's id without its reasoning.
+    while items.pop_if(|last| last["type"] == "reasoning").is_some() {}
+    if items.len() < reply.content.len() {
+        items.retain(|item| item["type"] != "reasoning");
+        items
+            .iter_mut()
+            .filter_map(Value::as_object_mut)
+            .for_each(|item| drop(item.shift_remove("id")));
+    }
+    items
 }
 
 fn output_item(part: &ReplyPart, carried: Value) -> Option<Value> {
@@ -99,6 +120,7 @@ impl Decoder for Events {
         let response = &event["response"];
         if response["usage"].is_object() {
             draft.usage = openai_usage(&response["usage"], "input_tokens", "output_tokens");
+            draft.terms.is_off_list = is_off_list(&response["service_tier"]);
         }
         match text(&event["type"]) {
             "response.output_text.delta" | "response.refusal.delta" => {
@@ -117,6 +139,7 @@ impl Decoder for Events {
                 }
                 draft.stop = match text(&response["incomplete_details"]["reason"]) {
                     "content_filter" => Some(Stop::Refusal),
+                    "model_context_window_exceeded" => Some(Stop::Overflow),
                     _ => (event["type"] == "response.incomplete").then_some(Stop::Length),
                 };
                 draft.close();

@@ -40,7 +40,7 @@ impl Turn {
         self.ensure_running()?;
         let wit::Launch { name, arguments, environment, with_own_home, extra } = launch;
         let own_home = with_own_home.then(|| self.lend_own_home(&name)).transpose()?;
-        let login = self.backend.payer.login().filter(|_| !with_own_home).cloned();
+        let login = self.backend.payer.lent_login().filter(|_| !with_own_home).cloned();
         let workspace = self.tooling.workspace().into();
         let extra: Value = serde_json::from_str(&extra.unwrap_or_default()).unwrap_or_default();
         // A harness that may run no command must not reach what commands can.
@@ -108,7 +108,8 @@ impl Turn {
 
     /// The hosts that the turn's programs may reach, beside those of their harness.
     pub(super) async fn granted_hosts(&self) -> Vec<String> {
-        let login = self.backend.payer.login().into_iter().flat_map(|login| &login.settings.hosts);
+        let login =
+            self.backend.payer.lent_login().into_iter().flat_map(|login| &login.settings.hosts);
         let feedback = self.harness.manifest().feedback_hosts().iter();
         let feedback = feedback.filter(|_| self.purpose == Purpose::Feedback);
         let programs = self.backend.programs.lock().await;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use async_trait::async_trait;
-use axum::body::{Body, to_bytes};
+use axum::body::{Body, Bytes, to_bytes};
 use axum::extract::Request;
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use serde_json::{Map, Value, json};
@@ -25,6 +25,17 @@ use crate::{Block, Error, ErrorCode, Message, Result, Usage, text};
 
 /// Events that wait for a program, after which the provider's stream does.
 const BUFFERED_EVENTS: usize = 64;
+
+/// A request that asks only for inference.
+struct Vetted<'a> {
+    model: Model,
+    route: &'a str,
+    /// The API whose events the reply is, unless it comes whole.
+    streamed: Option<Api>,
+    body: Bytes,
+    /// The fields that have been taken out of it.
+    left_out: Vec<String>,
+}
 
 #[async_trait]
 impl Sponsor for Turn {
@@ -74,7 +85,32 @@ impl Turn {
         }
         let _slot = self.take_model_slot()?;
         self.admit_request()?;
-        let (request, left_out) = self.unless_stopped(self.vet_request(route, request)).await?;
+        let (head, body) = request.into_parts();
+        let vetted = self.unless_stopped(self.vet_request(route, body)).await?;
+        let model = self.authorize(&vetted.model).await?;
+        let outcome = self.forward(&vetted, model.clone(), &head.headers, caller).await;
+        let Some(model) = self.reauthorize(&model, outcome.as_ref().err()).await? else {
+            return outcome;
+        };
+        self.admit_request()?;
+        self.forward(&vetted, model, &head.headers, caller).await
+    }
+
+    async fn forward(
+        self: &Arc<Self>,
+        Vetted { route, streamed, body, left_out, .. }: &Vetted<'_>,
+        model: Model,
+        headers: &HeaderMap,
+        caller: &mut Caller,
+    ) -> Result<Usage> {
+        let endpoint = model.endpoint()?;
+        if model.login().is_none() && endpoint.api != streamed.unwrap_or(Api::OpenaiResponses) {
+            let message =
+                format!("the model proxy cannot reach {} at {route} in this turn", model.id);
+            return Err(Error::new(ErrorCode::Denied, message));
+        }
+        let (url, headers) = (endpoint.beside(route), Proxied::headers_for(&model, headers)?);
+        let request = Proxied { model, url, headers, body: body.clone(), streamed: *streamed };
         let model = request.model.id.clone();
         if self.models.iter().any(|own| own.id == model) {
             self.spent.lock().0.clone_from(&model);
@@ -89,9 +125,9 @@ impl Turn {
             reply = self.queue.services.client.forward(&request, caller, &mut tally) => reply,
         };
         let (took, trajectory) = (start.elapsed(), &self.hooks.outlet.trajectory);
-        let (billed, error) =
-            (tally.billed(reply.is_ok(), || request.tokens()), reply.as_ref().err());
-        let usage = self.meter(&request.model, tally.usage, billed, error, Witness::Host).await?;
+        let bill = tally.bill(&request.model, reply.is_ok(), || request.tokens());
+        self.meter(&request.model, bill, reply.as_ref().err(), Witness::Host).await?;
+        let usage = bill.reported;
         let step = json!({
             "type": "model_request",
             "model": model,
@@ -115,9 +151,8 @@ impl Turn {
         outcome
     }
 
-    /// Also returns the fields that are left out of it.
-    async fn vet_request(&self, route: &str, request: Request) -> Result<(Proxied, Vec<String>)> {
-        let (limit, (head, body)) = (self.limits().model_request_mib, request.into_parts());
+    async fn vet_request<'a>(&self, route: &'a str, body: Body) -> Result<Vetted<'a>> {
+        let limit = self.limits().model_request_mib;
         let too_long = |_| Error::limit(format!("the request is over {limit}"), "modelRequestMib");
         let body = to_bytes(body, limit.bytes()).await.map_err(too_long)?;
         let mut body: Map<String, Value> = serde_json::from_slice(&body).map_err(|cause| {
@@ -125,11 +160,15 @@ impl Turn {
         })?;
 
         let hosted = &self.harness.entry.hosted_tools;
-        let streamed = Api::ALL.into_iter().find(|api| api.route() == route);
+        let streamed = Api::PROXIED.into_iter().find(|api| api.route() == route);
+        let name = body.get("model").and_then(Value::as_str).unwrap_or_default();
         let (model, left_out) = match (streamed, route) {
             (Some(api), _) => {
-                let name = body.get("model").and_then(Value::as_str).unwrap_or_default();
                 (self.model_named(name)?, vetting::vet_request(api, &mut body, hosted)?)
+            }
+            (None, "/alpha/search") => {
+                vetting::vet_search_request(&body, hosted)?;
+                (self.model_named(name)?, Vec::new())
             }
             (None, "/images/generations" | "/images/edits") => {
                 vetting::vet_image_request(&body, hosted)?;
@@ -137,28 +176,9 @@ impl Turn {
             }
             _ => return Err(Error::new(ErrorCode::Denied, "the model proxy has no such route")),
         };
-        let login = self.backend.payer.login().map(|login| &login.settings);
-        let mut headers = Proxied::headers_from(&head.headers, login.is_some());
-        let url = match login {
-            Some(login) if login.provider == model.provider.id => {
-                self.harness.identity().web.moved(login.url_of(route)?)
-            }
-            None if model.endpoint()?.api == streamed.unwrap_or(Api::OpenaiResponses) => {
-                headers.extend(model.endpoint()?.headers.clone());
-                model.endpoint()?.beside(route)
-            }
-            _ => {
-                let message =
-                    format!("the model proxy cannot reach {} at {route} in this turn", model.id);
-                return Err(Error::new(ErrorCode::Denied, message));
-            }
-        };
         // Written afresh, it has no repeated key for the vetting and the provider to differ on.
         let body = Value::Object(body).to_string().into();
-        Ok((
-            Proxied { model, url, headers, body, is_on_login: login.is_some(), streamed },
-            left_out,
-        ))
+        Ok(Vetted { model, route, streamed, body, left_out })
     }
 
     fn model_named(&self, name: &str) -> Result<Model> {

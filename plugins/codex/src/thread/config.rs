@@ -25,12 +25,13 @@ pub fn of(
         "base_url": child.model_url,
         "wire_api": "responses",
         "env_http_headers": { "x-headstall-token": "HEADSTALL_TOKEN" },
-        "requires_openai_auth": child.has_login,
+        // Models from 5.6 on have no other web search.
+        "supports_standalone_web_search": is_granted("web_search"),
         "request_max_retries": 0,
         "stream_max_retries": settings.retries,
     });
-    if is_granted("image_generation") && !child.has_login {
-        // With no login, Codex draws only for a provider that has this header. The proxy drops it.
+    if is_granted("image_generation") {
+        // With no login of its own, Codex draws only for a provider that has this header. The proxy drops it.
         provider["http_headers"] = json!({ "x-openai-actor-authorization": "headstall" });
     }
 

@@ -8,7 +8,7 @@ use std::cell::Cell;
 
 use backend::{Peer, text};
 use headstall_sdk::state::Session;
-use headstall_sdk::{Error, Event, ModelInfo, Result, Turn};
+use headstall_sdk::{Event, ModelInfo, Result, Turn};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -72,7 +72,8 @@ impl Thread {
         if let Some(warning) = settings.warning().filter(|_| bound.is_none()) {
             turn.emit(&Event::Notice(warning));
         }
-        let server = connect(bound.as_ref(), settings).await?;
+        let server =
+            server::of_session(settings, bound.as_ref().map(|bound| &*bound.process)).await?;
         let relay = Relay::new(
             &server.info.relay_command,
             turn.is_reviewed(),
@@ -144,20 +145,6 @@ impl Thread {
         }
         Session.set(BINDING, &binding).map(|()| is_stuck)
     }
-}
-
-async fn connect(bound: Option<&Binding>, settings: &Settings) -> Result<Peer> {
-    let server = server::of_session(settings, bound.map(|bound| &*bound.process)).await?;
-    if server.info.is_new && server.info.has_login {
-        // This also asks OpenAI about the account, which may fail where a turn would not.
-        let account = server.try_call("account/read", json!({})).await?.unwrap_or_default();
-        if account["account"]["type"] == "apiKey" {
-            let message = "the login holds a key, and no subscription; run `headstall logout \
-                           openai`, and put the key in OPENAI_API_KEY";
-            return Err(Error::new("auth_failed", message));
-        }
-    }
-    Ok(server)
 }
 
 /// The id of a loaded thread with the session's history, if Codex still has one.

@@ -1,6 +1,7 @@
 //! Keeps the conversation inside the model's window.
 
 mod cut;
+mod policy;
 mod summary;
 
 use headstall_sdk::model::{self, Request};
@@ -8,26 +9,11 @@ use headstall_sdk::{
     Compaction, CompactionOutcome, CompactionTrigger, EntryRange, Error, Message, Part, Result,
     Turn,
 };
-use serde::Deserialize;
 
 use self::cut::Cut;
+pub use self::policy::{CompactionPolicy, CompactionSettings};
 use self::summary::Summarizer;
 use crate::models::{Models, is_fatal};
-
-#[derive(Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct CompactionPolicy {
-    auto_compact: bool,
-    reserve_tokens: u64,
-    keep_recent_tokens: u64,
-}
-
-/// pi's own.
-impl Default for CompactionPolicy {
-    fn default() -> Self {
-        Self { auto_compact: true, reserve_tokens: 16_384, keep_recent_tokens: 20_000 }
-    }
-}
 
 pub struct Compactor<'a> {
     turn: &'a Turn,

@@ -62,7 +62,7 @@ impl Summarizer<'_, '_> {
             system: Some(system),
             context: vec![ContextItem::Message(Message::User(vec![Part::Text(text)]))],
             // A model that thinks spends output on that too.
-            max_output_tokens: (self.window / 4).try_into().ok(),
+            max_output_tokens: (self.window / 4).min(4 * MAX_SUMMARY_TOKENS).try_into().ok(),
             aside: true,
             ..Request::conversation(&self.models.current().id)
         };

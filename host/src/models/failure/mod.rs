@@ -2,6 +2,8 @@
 //!
 //! Each message is the rest of a sentence that starts with the model's name.
 
+mod wording;
+
 use std::time::{Duration, SystemTime};
 
 use reqwest::StatusCode;
@@ -11,32 +13,98 @@ use serde_json::Value;
 use super::Model;
 use crate::{Error, ErrorCode, text};
 
-/// Anthropic and vLLM give an overflow no code of its own.
-const OVERFLOW_PHRASES: [&str; 2] = ["prompt is too long", "maximum context length"];
+/// A router wraps its provider's error, which may wrap another.
+const MAX_WRAPPINGS: usize = 3;
 
 pub fn from_response(status: StatusCode, headers: &HeaderMap, body: &str) -> Error {
-    let parsed: Value = serde_json::from_str(body).unwrap_or_default();
-    let error = [&parsed["error"], &parsed[0]["error"]].into_iter().find(|error| !error.is_null());
-    let error = error.unwrap_or(&parsed);
-    let code = named_code(error).unwrap_or_else(|| code_of_status(status.as_u16()));
-    let said = message_of(error).unwrap_or(body).trim();
-    let message = if said.is_empty() {
-        format!("answered {status}")
-    } else {
-        format!("answered {status}: {said}")
+    let parsed = serde_json::from_str(body).unwrap_or_else(|_| Value::from(body));
+    let report = Report::of(&parsed, MAX_WRAPPINGS);
+    let code = match status {
+        StatusCode::PAYLOAD_TOO_LARGE => ErrorCode::ContextOverflow,
+        _ => report.code().unwrap_or_else(|| code_of_status(status.as_u16())),
     };
-    Error::new(code, message).with_retry_after(retry_after(headers))
+    let message = match report.message.as_deref().unwrap_or(body).trim() {
+        "" => format!("answered {status}"),
+        said => format!("answered {status}: {said}"),
+    };
+    Error::new(code, message).with_retry_after(retry_after(headers).or_else(|| report.wait()))
 }
 
 /// An error that came inside a stream, after a status of 200.
 pub fn from_event(error: &Value) -> Error {
+    let report = Report::of(error, MAX_WRAPPINGS);
     let status = error["code"].as_u64().and_then(|code| code.try_into().ok());
     let code =
-        named_code(error).or(status.map(code_of_status)).unwrap_or(match error["type"].as_str() {
+        report.code().or(status.map(code_of_status)).unwrap_or(match error["type"].as_str() {
             Some("invalid_request_error") => ErrorCode::ProviderRejected,
             _ => ErrorCode::ProviderUnavailable,
         });
-    Error::new(code, format!("failed: {}", message_of(error).unwrap_or("it gave no reason")))
+    let message = format!("failed: {}", report.message.as_deref().unwrap_or("it gave no reason"));
+    Error::new(code, message).with_retry_after(report.wait())
+}
+
+/// What a provider's error says, in whichever of the usual shapes it comes.
+#[derive(Default)]
+struct Report {
+    message: Option<String>,
+    /// What its code means, if that is one that is known.
+    named: Option<ErrorCode>,
+    wait: Option<Duration>,
+}
+
+impl Report {
+    fn of(reply: &Value, wrappings: usize) -> Self {
+        let holders = [&reply["error"], &reply[0]["error"], &reply["detail"]];
+        let error = holders.into_iter().find(|error| !error.is_null()).unwrap_or(reply);
+        let message = match (error, &error["message"]) {
+            (Value::String(text), _) | (_, Value::String(text)) => Some(text.clone()),
+            _ => None,
+        };
+        let names = ["code", "type", "status"].into_iter().filter_map(|key| error[key].as_str());
+        let delays = error["details"].as_array().into_iter().flatten();
+        let mut delays =
+            delays.filter_map(|detail| wording::duration(detail["retryDelay"].as_str()?));
+        let seconds = [error, &error["metadata"]].into_iter().flat_map(|holder| {
+            ["retry_after", "retry_after_seconds", "resets_in_seconds"].map(|key| &holder[key])
+        });
+        let mut seconds =
+            seconds.filter_map(|value| Duration::try_from_secs_f64(value.as_f64()?).ok());
+        let own = Self {
+            message: message.map(|message| text::clip_message(&message)),
+            named: names.filter_map(wording::of_name).next(),
+            wait: delays.next().or(seconds.next()),
+        };
+        let cause = match &error["metadata"]["raw"] {
+            _ if wrappings == 0 => return own,
+            Value::Null => return own,
+            Value::String(raw) => serde_json::from_str(raw).unwrap_or_else(|_| raw.as_str().into()),
+            raw => raw.clone(),
+        };
+        let inner = Self::of(&cause, wrappings - 1);
+        let said = inner.message.unwrap_or_else(|| text::clip_message(&cause.to_string()));
+        let message = match error["metadata"]["provider_name"].as_str() {
+            Some(provider) => format!("{} says: {said}", text::clip(provider, 100)),
+            None => said,
+        };
+        Self {
+            message: Some(message),
+            named: inner.named.or(own.named),
+            wait: inner.wait.or(own.wait),
+        }
+    }
+
+    /// Words outrank a code for rate limits, which providers also use for lasting refusals.
+    fn code(&self) -> Option<ErrorCode> {
+        let worded = || wording::of_message(self.message.as_deref()?);
+        match &self.named {
+            Some(ErrorCode::RateLimited) | None => worded().or(self.named.clone()),
+            named => named.clone(),
+        }
+    }
+
+    fn wait(&self) -> Option<Duration> {
+        self.wait.or_else(|| wording::wait_in(self.message.as_deref()?))
+    }
 }
 
 pub fn from_transport(cause: reqwest::Error) -> Error {
@@ -67,6 +135,12 @@ pub fn explain(error: Error, model: &Model, sent_images: bool) -> Error {
         ErrorCode::ProviderUnreachable => {
             format!("check that a server is running at {address}, or correct {provider}.baseUrl")
         }
+        ErrorCode::AuthFailed if model.login().is_some() => {
+            format!("the login was refused, so run `headstall login {}`", model.provider.id)
+        }
+        ErrorCode::QuotaExhausted if model.login().is_some() => {
+            format!("wait until the plan's limit resets, or set {provider}.auth to \"api-key\"")
+        }
         ErrorCode::AuthFailed => format!("check the key in {}", model.provider.key_setting()),
         ErrorCode::ModelNotFound => {
             format!("check the model's name, and that {provider}.baseUrl and .api suit {address}")
@@ -78,7 +152,7 @@ pub fn explain(error: Error, model: &Model, sent_images: bool) -> Error {
         }
         ErrorCode::ProviderRejected | ErrorCode::ProviderUnavailable if sent_images => {
             format!(
-                "if an image is the cause, start a new session, or give the model \
+                "if an image is the cause, send the message without it, or give the model \
                  `input: [\"text\"]` in {provider}.models"
             )
         }
@@ -95,36 +169,6 @@ pub fn explain(error: Error, model: &Model, sent_images: bool) -> Error {
         let what = text::clip_message(&what.split_whitespace().collect::<Vec<_>>().join(" "));
         let separator = if fix.is_empty() { "" } else { "; " };
         format!("{} {}{separator}{fix}", model.id, what.trim_end_matches('.'))
-    })
-}
-
-fn message_of(error: &Value) -> Option<&str> {
-    error.as_str().or(error["message"].as_str())
-}
-
-fn named_code(error: &Value) -> Option<ErrorCode> {
-    let mut names = [&error["code"], &error["type"]].into_iter().filter_map(Value::as_str);
-    let named = names.find_map(|name| match name {
-        "context_length_exceeded" | "exceed_context_size_error" | "request_too_large" => {
-            Some(ErrorCode::ContextOverflow)
-        }
-        "insufficient_quota" | "usage_limit_reached" | "billing_error" => {
-            Some(ErrorCode::QuotaExhausted)
-        }
-        "rate_limit_exceeded" | "rate_limit_error" => Some(ErrorCode::RateLimited),
-        "invalid_api_key" | "authentication_error" | "permission_error" => {
-            Some(ErrorCode::AuthFailed)
-        }
-        "model_not_found" | "not_found_error" => Some(ErrorCode::ModelNotFound),
-        "invalid_prompt" | "invalid_image" => Some(ErrorCode::ProviderRejected),
-        _ => None,
-    });
-    let message = message_of(error).unwrap_or_default();
-    named.or_else(|| {
-        OVERFLOW_PHRASES
-            .iter()
-            .any(|phrase| message.contains(phrase))
-            .then_some(ErrorCode::ContextOverflow)
     })
 }
 

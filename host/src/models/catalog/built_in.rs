@@ -1,0 +1,213 @@
+//! The providers that need no entry in the config, and what is known of their models.
+
+use url::Url;
+use wildmatch::WildMatch;
+
+use crate::config::{Api, ModelRow, Price};
+
+pub struct BuiltIn {
+    pub id: &'static str,
+    /// What other programs call it.
+    aliases: &'static [&'static str],
+    pub api: Api,
+    /// Absent where each customer has an address of their own.
+    pub base_url: Option<&'static str>,
+    /// A variable that gives another address.
+    pub address_variable: Option<&'static str>,
+    /// What follows the host, if an address names no more than that.
+    pub base_path: &'static str,
+    /// Globs of its hosts. A provider of any name at one of them is this one.
+    hosts: &'static [&'static str],
+    /// The first that is set has the key.
+    pub key_variables: &'static [&'static str],
+    /// The header that takes the key, if it is not the API's usual one.
+    pub key_header: Option<&'static str>,
+    /// It runs on the user's machine, and needs no key.
+    pub is_local: bool,
+    /// Its name means this provider even with another address, and no harness can take it.
+    pub is_reserved: bool,
+    /// Its models' rows, a line each.
+    models: &'static str,
+}
+
+const HOSTED: BuiltIn = BuiltIn {
+    id: "",
+    aliases: &[],
+    api: Api::OpenaiCompletions,
+    base_url: None,
+    address_variable: None,
+    base_path: "",
+    hosts: &[],
+    key_variables: &[],
+    key_header: None,
+    is_local: false,
+    is_reserved: false,
+    models: "",
+};
+
+/// A model's maker comes before those who resell it, since a bare name goes to the first.
+pub static BUILT_IN: [BuiltIn; 12] = [
+    BuiltIn {
+        id: "anthropic",
+        api: Api::AnthropicMessages,
+        base_url: Some("https://api.anthropic.com"),
+        hosts: &["api.anthropic.com"],
+        key_variables: &["ANTHROPIC_API_KEY"],
+        is_reserved: true,
+        models: include_str!("data/anthropic.jsonl"),
+        ..HOSTED
+    },
+    BuiltIn {
+        id: "openai",
+        api: Api::OpenaiResponses,
+        base_url: Some("https://api.openai.com/v1"),
+        hosts: &["api.openai.com", "*.api.openai.com"],
+        key_variables: &["OPENAI_API_KEY"],
+        is_reserved: true,
+        models: include_str!("data/openai.jsonl"),
+        ..HOSTED
+    },
+    BuiltIn {
+        id: "google",
+        aliases: &["gemini"],
+        base_url: Some("https://generativelanguage.googleapis.com/v1beta/openai"),
+        base_path: "/v1beta/openai",
+        hosts: &["generativelanguage.googleapis.com"],
+        key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+        models: include_str!("data/google.jsonl"),
+        ..HOSTED
+    },
+    BuiltIn {
+        id: "deepseek",
+        base_url: Some("https://api.deepseek.com"),
+        hosts: &["api.deepseek.com"],
+        key_variables: &["DEEPSEEK_API_KEY"],
+        models: include_str!("data/deepseek.jsonl"),
+        ..HOSTED
+    },
+    BuiltIn {
+        id: "mistral",
+        base_url: Some("https://api.mistral.ai/v1"),
+        hosts: &["*.mistral.ai"],
+        key_variables: &["MISTRAL_API_KEY"],
+        models: include_str!("data/mistral.jsonl"),
+        ..HOSTED
+    },
+    BuiltIn {
+        id: "moonshot",
+        aliases: &["moonshotai"],
+        base_url: Some("https://api.moonshot.ai/v1"),
+        hosts: &["api.moonshot.ai"],
+        key_variables: &["MOONSHOT_API_KEY", "KIMI_API_KEY"],
+        models: include_str!("data/moonshot.jsonl"),
+        ..HOSTED
+    },
+    BuiltIn {
+        id: "xai",
+        api: Api::OpenaiResponses,
+        base_url: Some("https://api.x.ai/v1"),
+        hosts: &["api.x.ai", "*.api.x.ai"],
+        key_variables: &["XAI_API_KEY"],
+        models: include_str!("data/xai.jsonl"),
+        ..HOSTED
+    },
+    BuiltIn {
+        id: "groq",
+        base_url: Some("https://api.groq.com/openai/v1"),
+        hosts: &["api.groq.com"],
+        key_variables: &["GROQ_API_KEY"],
+        models: include_str!("data/groq.jsonl"),
+        ..HOSTED
+    },
+    BuiltIn {
+        id: "azure",
+        aliases: &["azure-openai", "azure-openai-responses"],
+        api: Api::OpenaiResponses,
+        address_variable: Some("AZURE_OPENAI_ENDPOINT"),
+        base_path: "/openai/v1",
+        hosts: &["*.openai.azure.com", "*.cognitiveservices.azure.com"],
+        key_variables: &["AZURE_OPENAI_API_KEY"],
+        key_header: Some("api-key"),
+        models: include_str!("data/azure.jsonl"),
+        ..HOSTED
+    },
+    BuiltIn {
+        id: "openrouter",
+        base_url: Some("https://openrouter.ai/api/v1"),
+        hosts: &["openrouter.ai", "*.openrouter.ai"],
+        key_variables: &["OPENROUTER_API_KEY"],
+        models: include_str!("data/openrouter.jsonl"),
+        ..HOSTED
+    },
+    BuiltIn {
+        id: "ollama",
+        api: Api::Ollama,
+        base_url: Some("http://127.0.0.1:11434"),
+        address_variable: Some("OLLAMA_HOST"),
+        key_variables: &["OLLAMA_API_KEY"],
+        is_local: true,
+        ..HOSTED
+    },
+    BuiltIn {
+        id: "lmstudio",
+        base_url: Some("http://127.0.0.1:1234/v1"),
+        base_path: "/v1",
+        key_variables: &["LM_API_TOKEN"],
+        is_local: true,
+        ..HOSTED
+    },
+];
+
+impl BuiltIn {
+    pub fn named(id: &str) -> Option<&'static Self> {
+        BUILT_IN.iter().find(|own| own.id == id || own.aliases.contains(&id))
+    }
+
+    pub fn at(url: &Url) -> Option<&'static Self> {
+        let host = url.host_str()?;
+        BUILT_IN.iter().find(|own| own.hosts.iter().any(|glob| WildMatch::new(glob).matches(host)))
+    }
+
+    /// Whether it has one public address for everyone.
+    pub fn is_hosted(&self) -> bool {
+        self.base_url.is_some() && !self.is_local
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = ModelRow> {
+        self.models.lines().filter_map(|line| serde_json::from_str(line).ok())
+    }
+
+    /// Parses only that model's line, so that the catalog's size costs a turn nothing.
+    pub fn row(&self, name: &str) -> Option<ModelRow> {
+        let start = format!("{{\"id\":\"{name}\",");
+        serde_json::from_str(self.models.lines().find(|line| line.starts_with(&start))?).ok()
+    }
+
+    /// A dated snapshot or a `:variant` behaves as its model does, but may have another price.
+    pub fn nearest_row(&self, name: &str) -> Option<ModelRow> {
+        self.row(name).or_else(|| {
+            let is_date = |rest: &str| rest.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'-'));
+            let dated = name.split_once("-20").filter(|(_, rest)| is_date(rest));
+            let mut row = self.row(dated.or(name.rsplit_once(':'))?.0)?;
+            row.cost = Price::default();
+            Some(row)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_line_of_the_catalog_is_a_row_that_can_be_found() {
+        for provider in BUILT_IN.iter().filter(|provider| !provider.is_local) {
+            assert_eq!(provider.rows().count(), provider.models.lines().count(), "{}", provider.id);
+            assert!(provider.rows().count() > 0, "{}", provider.id);
+            for row in provider.rows() {
+                let found = provider.row(&row.id).unwrap();
+                assert!(found.context_window.and(found.max_tokens).is_some(), "{}", row.id);
+            }
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! The tries that one request takes. Each is shown to the hooks, billed and recorded by itself.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+use tokio::sync::mpsc;
+
+use super::live::Turn;
+use super::metering::Witness;
+use crate::contract::imports::model::ReplyEvent;
+use crate::contract::millis;
+use crate::history::context;
+use crate::message::Repair;
+use crate::models::adapt::Encoded;
+use crate::models::repair::{Ladder, Positions};
+use crate::models::{Finished, Model, Request, Tally, failure};
+use crate::{Error, ErrorCode, Message, Result, Usage, text};
+
+/// Below this many tokens of messages, size is not what a provider refuses.
+const LARGE_TOKENS: usize = 2_000;
+
+/// One of a harness's requests, on its way to a provider.
+pub struct Exchange<'a> {
+    pub turn: &'a Turn,
+    pub request: &'a Request,
+    pub events: &'a mpsc::Sender<Result<ReplyEvent>>,
+    pub kind: Kind,
+}
+
+/// What becomes of a reply.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// It goes into the history.
+    Kept,
+    /// Only the harness gets it.
+    Aside,
+    /// Only the fact that it came matters.
+    Probe,
+}
+
+pub struct Answer {
+    pub finished: Result<Finished>,
+    /// What the request had to go without.
+    pub repairs: Vec<Repair>,
+    /// The last try, which `llm_output` has yet to hear of.
+    pub last: Option<Attempt>,
+}
+
+pub struct Attempt {
+    /// An error is in the provider's own words.
+    outcome: Result<Finished>,
+    /// The same error, with its fix.
+    explained: Option<Error>,
+    pub usage: Usage,
+    took: Duration,
+    has_shown: bool,
+}
+
+impl Exchange<'_> {
+    pub async fn run(&self, model: &Model) -> Answer {
+        let mut last = None;
+        let (finished, repairs) = match self.ask(model, &mut last).await {
+            Ok((finished, repairs)) => (Ok(finished), repairs),
+            Err(error) => (Err(error), Vec::new()),
+        };
+        Answer { finished, repairs, last }
+    }
+
+    /// A login that the provider refuses is renewed once.
+    async fn ask(
+        &self,
+        model: &Model,
+        last: &mut Option<Attempt>,
+    ) -> Result<(Finished, Vec<Repair>)> {
+        let model = self.turn.authorize(model).await?;
+        let outcome = self.climb(&model, last).await;
+        match self.turn.reauthorize(&model, outcome.as_ref().err()).await? {
+            Some(model) => Box::pin(self.climb(&model, last)).await,
+            None => outcome,
+        }
+    }
+
+    /// Sends the request, and then each repair of it, until one goes through.
+    async fn climb(
+        &self,
+        model: &Model,
+        last: &mut Option<Attempt>,
+    ) -> Result<(Finished, Vec<Repair>)> {
+        let Self { turn, request, .. } = *self;
+        let remembered = turn.transcript.read(|entries| context::repairs_for(entries, &model.id));
+        let is_first_use = remembered.is_none() && last.is_none() && self.kind == Kind::Kept;
+        let locate = || turn.positions(request);
+        let mut ladder = Ladder::new(model, request, &locate, remembered.unwrap_or_default());
+        let mut first_refusal: Option<Error> = None;
+        loop {
+            let mut encoded = ladder.encode()?;
+            let notices =
+                encoded.notices.drain(..).filter(|_| is_first_use && first_refusal.is_none());
+            notices.for_each(|notice| turn.hooks.outlet.warn(notice));
+            let attempt = self.attempt(model, encoded, &ladder.steps(), last).await?;
+            let steps = text::list(ladder.steps().iter().map(ToString::to_string));
+            let refusal = match (&attempt.outcome, &first_refusal) {
+                (Ok(finished), first) => {
+                    if let Some(first) = first {
+                        let cause = text::one_line(&text::clip(&first.to_string(), 400));
+                        turn.hooks.outlet.warn(format_args!(
+                            "{} {}. It took the request {steps}, so this session goes on that way",
+                            model.id,
+                            cause.trim_end_matches('.'),
+                        ));
+                    }
+                    return Ok((finished.clone(), ladder.into_repairs()));
+                }
+                (Err(refusal), _) => refusal.clone(),
+            };
+            // Text that has been shown cannot be taken back from here.
+            if !attempt.has_shown && ladder.climb(&refusal) {
+                first_refusal.get_or_insert(refusal);
+                continue;
+            }
+            let cause = match (*refusal.code() == ErrorCode::ProviderRejected, first_refusal) {
+                (true, Some(first)) => first.map_message(|said| {
+                    format!("{}; it also refused the request {steps}", said.trim_end_matches('.'))
+                }),
+                _ => refusal,
+            };
+            let is_too_large = *cause.code() == ErrorCode::ProviderRejected
+                && Box::pin(self.is_refused_for_size(model, &ladder, last)).await?;
+            let cause =
+                if is_too_large { Error::new(ErrorCode::ContextOverflow, cause) } else { cause };
+            return Err(failure::explain(
+                cause,
+                model,
+                model.sees_images() && request.is_about_an_image(),
+            ));
+        }
+    }
+
+    /// Whether a large request would go through with next to no history. The harness then hears of
+    /// an overflow, and compacts. That loses detail, so it is not done on a guess.
+    async fn is_refused_for_size(
+        &self,
+        model: &Model,
+        ladder: &Ladder<'_>,
+        last: &mut Option<Attempt>,
+    ) -> Result<bool> {
+        let tokens: usize = self.request.messages.iter().map(|message| message.tokens()).sum();
+        if tokens < LARGE_TOKENS {
+            return Ok(false);
+        }
+        let (probe, encoded) = ladder.probe()?;
+        let exchange = Exchange { request: &probe, kind: Kind::Probe, ..*self };
+        let attempt = exchange.attempt(model, encoded, &[], last).await?;
+        // A reply that is cut short or empty was taken all the same.
+        let code = attempt.outcome.as_ref().err().map(Error::code);
+        Ok(matches!(code, None | Some(ErrorCode::OutputLimit | ErrorCode::EmptyReply)))
+    }
+
+    async fn attempt<'a>(
+        &self,
+        model: &Model,
+        encoded: Encoded,
+        steps: &[Repair],
+        last: &'a mut Option<Attempt>,
+    ) -> Result<&'a Attempt> {
+        let Self { turn, request, events, kind } = *self;
+        let (is_aside, deltas) = (kind != Kind::Kept, (kind != Kind::Probe).then_some(events));
+        // The harness's own request was admitted before the first try.
+        if let Some(earlier) = last.take() {
+            earlier.report(turn, model).await;
+            turn.admit_request()?;
+        }
+        turn.observe(turn.hooks.llm_input(&model.id, request)).await;
+        let (mut tally, start) = (Tally::default(), Instant::now());
+        let client = &turn.queue.services.client;
+        let outcome = tokio::select! {
+            biased;
+            () = turn.stop.cancelled() => Err(Error::cancelled()),
+            () = events.closed() => Err(Error::cancelled()),
+            outcome = client.ask(model, encoded, deltas, &mut tally) => outcome,
+        };
+        let took = start.elapsed();
+        let witness = if is_aside { Witness::HostAside } else { Witness::Host };
+        let bill = tally.bill(model, outcome.is_ok(), || request.tokens());
+        let metered = turn.meter(model, bill, outcome.as_ref().err(), witness).await;
+        let outcome = metered.and(outcome);
+        let explained =
+            outcome.as_ref().err().map(|error| failure::explain(error.clone(), model, false));
+        let mut step = json!({
+            "type": "model_request",
+            "model": model.id,
+            "aside": is_aside,
+            "messages": request.messages.len(),
+            "tools": request.tools.len(),
+            "usage": bill.reported,
+            "duration_ms": millis(took),
+            "error": explained,
+        });
+        if !steps.is_empty() {
+            step["repairs"] = json!(steps);
+        }
+        turn.hooks.outlet.trajectory.record(step);
+        let (usage, has_shown) = (bill.reported, tally.has_shown);
+        Ok(last.insert(Attempt { outcome, explained, usage, took, has_shown }))
+    }
+}
+
+impl Attempt {
+    /// Tells `llm_output`.
+    pub async fn report(&self, turn: &Turn, model: &Model) {
+        let content = self.outcome.as_ref().map(|finished| &finished.content[..]);
+        let content = content.map_err(|error| self.explained.as_ref().unwrap_or(error));
+        turn.observe(turn.hooks.llm_output(&model.id, content, self.usage, self.took)).await;
+    }
+}
+
+impl Turn {
+    /// A message that a plugin wrote has no entry. It counts as the entry before it, or as newer than
+    /// all if it is among the last words of the request.
+    fn positions(&self, request: &Request) -> Positions {
+        let address = |message: &Arc<Message>| Arc::as_ptr(message).addr();
+        let ids: HashMap<_, _> = self.transcript.read(|entries| {
+            entries.iter().map(|entry| (address(&entry.message), entry.id)).collect()
+        });
+        let is_anchor =
+            |own: &Arc<Message>| own.reply().is_some() || ids.contains_key(&address(own));
+        let last_anchor = request.messages.iter().rposition(is_anchor);
+        let entries = request.messages.iter().enumerate().scan(0, |id, (at, message)| {
+            *id = ids.get(&address(message)).copied().unwrap_or(*id);
+            Some(if Some(at) > last_anchor { u64::MAX } else { *id })
+        });
+        Positions { entries: entries.collect(), turn_start: self.context.first_entry }
+    }
+}
