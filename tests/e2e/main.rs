@@ -28,6 +28,7 @@ mod files;
 mod gateway;
 mod harnesses;
 mod hooks;
+mod hosted;
 mod import;
 mod installs;
 mod keys;
