@@ -5,8 +5,13 @@
 /** @param {number} value */
 export const number = (value) => value.toLocaleString();
 
+/** @param {number} cost */
+export const dollars = (cost) =>
+  `$${cost.toFixed(cost === 0 || cost >= 1 ? 2 : cost >= 0.001 ? 4 : 6)}`;
+
 /** @param {Usage} usage */
-export const tokens = ({ input, output }) => `${number(input)} in, ${number(output)} out`;
+export const tokens = ({ input, output, cost }) =>
+  `${number(input)} in, ${number(output)} out${cost === undefined ? "" : `, ${dollars(cost)}`}`;
 
 /** @param {number} ms */
 export const duration = (ms) =>

@@ -1,7 +1,7 @@
 // The parts of the gateway's JSON that the console reads. `/openapi.json` has the whole.
 
 /**
- * @typedef {{ input: number, output: number }} Usage
+ * @typedef {{ input: number, output: number, cost?: number }} Usage
  * @typedef {{ id: string, name: string, arguments: string }} Call
  * @typedef {{ id: string, name: string, size: number }} Delivered
  * @typedef {{ question: string, options: string[], secret: boolean }} Field
@@ -66,7 +66,7 @@
 
 /**
  * @typedef {"requests" | "input" | "output" | "cache_read" | "cache_write"} Counted
- * @typedef {{ model: string, payer: string } & Record<Counted, number>} Total
+ * @typedef {{ model: string, payer: string, cost?: number } & Record<Counted, number>} Total
  */
 
 export {};

@@ -3,7 +3,7 @@
 /** @import { Counted, Tenant, Total } from "./types.js" */
 import { download, get } from "./api.js";
 import { byId, field, h } from "./dom.js";
-import { number, size } from "./format.js";
+import { dollars, number, size } from "./format.js";
 import { dismiss, report } from "./prompts.js";
 
 /** @type {Counted[]} */
@@ -32,12 +32,13 @@ export async function showUsage() {
       h("td", "", total.model),
       h("td", "", total.payer),
       ...COLUMNS.map((column) => h("td", "", number(total[column]))),
+      h("td", "", total.cost === undefined ? "Unknown" : dollars(total.cost)),
     ),
   );
   const none = h(
     "tr",
     "",
-    h("td", { className: "quiet", colSpan: COLUMNS.length + 2 }, "No requests in these days."),
+    h("td", { className: "quiet", colSpan: COLUMNS.length + 3 }, "No requests in these days."),
   );
   byId("totals").replaceChildren(...(rows.length ? rows : [none]));
   byId("quotas").replaceChildren(
