@@ -67,7 +67,8 @@ def price(model: Json) -> Json | None:
 
 
 def compat(model: Json, more: Json) -> Json:
-    theirs, own = model.get("compat", {}), {}
+    theirs = model.get("compat", {})
+    own: Json = {}
     if model["reasoning"]:
         own["supportedReasoningEfforts"] = levels(model)
     if model["api"] == "anthropic-messages" and model["provider"] == "anthropic":
