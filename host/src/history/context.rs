@@ -11,12 +11,20 @@ pub const HEARTBEAT: &str = "[Heartbeat]";
 
 /// What heartbeats have added to `entries` since a model last spoke.
 pub fn latest_notifications(entries: &[Entry]) -> Vec<Arc<Message>> {
-    let is_mark = |entry: &Entry| matches!(&*entry.message, Message::User { content } if content[..] == [HEARTBEAT.into()]);
-    let is_a_models =
-        |pair: &[Entry]| matches!(*pair[1].message, Message::Assistant(_)) && !is_mark(&pair[0]);
+    let is_a_models = |pair: &[Entry]| {
+        matches!(*pair[1].message, Message::Assistant(_)) && !is_notification(pair)
+    };
     let since = entries.windows(2).rposition(is_a_models).map_or(0, |at| at + 2);
-    let pairs = entries[since..].windows(2).filter(|pair| is_mark(&pair[0]));
+    let pairs = entries[since..].windows(2).filter(|pair| is_notification(pair));
     pairs.flatten().map(|entry| entry.message.clone()).collect()
+}
+
+/// A user can type the mark too. But each reply in a turn either names its model or was reported by
+/// a harness, and only a notification is neither.
+fn is_notification(pair: &[Entry]) -> bool {
+    matches!(&*pair[0].message, Message::User { content } if content[..] == [HEARTBEAT.into()])
+        && matches!(*pair[1].message, Message::Assistant(Reply { model: None, .. }))
+        && !pair[1].reported
 }
 
 /// The compaction whose summary opens the conversation.
