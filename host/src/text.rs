@@ -3,14 +3,52 @@
 use std::borrow::Cow;
 use std::io::{self, Read};
 
+use encoding_rs::DecoderResult;
+
 /// The most that is kept of a reason or an error message from a plugin or a provider.
 const MAX_MESSAGE_BYTES: usize = 2_000;
 /// Many screens.
 const MAX_ANSWER_BYTES: usize = 256 << 10;
 
+/// Bytes that are not text in an encoding that Headstall reads.
+#[derive(Debug, thiserror::Error)]
+#[error("line {line} is not UTF-8 text; save it as UTF-8")]
+pub struct NotText {
+    pub line: usize,
+}
+
 /// Text from a file as people save it: UTF-8, or whatever its byte-order mark says.
-pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+pub fn decode(bytes: &[u8]) -> Result<String, NotText> {
+    decode_start(bytes, false)
+}
+
+/// Like [`decode`], for bytes that may be cut off within a character.
+pub fn decode_start(bytes: &[u8], is_cut: bool) -> Result<String, NotText> {
+    let mut decoder = encoding_rs::UTF_8.new_decoder();
+    let room = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
+    let mut text = String::with_capacity(room.unwrap_or_default());
+    let (end, _) = decoder.decode_to_string_without_replacement(bytes, &mut text, !is_cut);
+    // UTF-16 with no mark passes for UTF-8 that is full of zeros.
+    let fault = text.find('\0').or((end != DecoderResult::InputEmpty).then_some(text.len()));
+    match fault {
+        Some(offset) => Err(NotText { line: line_at(&text, offset) }),
+        None => Ok(text),
+    }
+}
+
+/// Like [`decode`], with U+FFFD for what is not text. It is for what is only looked at.
+pub fn decode_lossy(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
+}
+
+/// The bytes exactly, with any byte-order mark, for text that will be written back.
+pub fn decode_exact(bytes: &[u8]) -> Result<&str, NotText> {
+    str::from_utf8(bytes).map_err(|cause| NotText { line: line_at(bytes, cause.valid_up_to()) })
+}
+
+/// The line, from 1, that has the byte at `offset`.
+pub fn line_at(text: impl AsRef<[u8]>, offset: usize) -> usize {
+    text.as_ref().iter().take(offset).filter(|byte| **byte == b'\n').count() + 1
 }
 
 /// All of `source`, or `None` if it has more than `limit` bytes.

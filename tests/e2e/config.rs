@@ -52,7 +52,7 @@ fn a_broken_config_gets_its_line_and_the_fix() {
         ("limits: { pluginCpuMs: 0 }", &["limits.pluginCpuMs", "nonzero"]),
         ("tools: {}, tools: {}", &["`tools` appears twice"]),
         ("agents: { defaults: { sandbox: { mode: 'all' } } }", &["may restrict the agent"]),
-        ("tools: { exec: { security: 'deny' } }", &["may restrict the agent"]),
+        ("tools: { exec: { host: 'node' } }", &["may restrict the agent"]),
         ("plugins: { entries: { toolpolicy: {} } }", &["did you mean `tool-policy`"]),
         ("plugins: { entries: { audit: { required: true } } }", &["plugins.load.paths"]),
         (&policy("{ action: 'block' }"), &["rules.0.action", "deny"]),

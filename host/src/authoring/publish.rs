@@ -62,7 +62,7 @@ fn load_key(
     file: &Path,
     password: impl FnOnce() -> io::Result<String>,
 ) -> anyhow::Result<SecretKey> {
-    let text = text::decode(&std::fs::read(file)?).into_owned();
+    let text = text::decode_lossy(&std::fs::read(file)?).into_owned();
     // minisign 0.11 writes no checksum for a key with no password, which a box would demand.
     let bytes = BASE64_STANDARD.decode(text.lines().nth(1).unwrap_or_default().trim());
     let key = SecretKey::from_bytes(&bytes.unwrap_or_default())

@@ -132,9 +132,10 @@ impl Scenario {
         let bytes = bytes
             .map_err(Error::invalid_input)?
             .ok_or_else(|| Error::invalid_input("it is over 16 MiB"))?;
+        let text = text::decode(&bytes).map_err(Error::invalid_input)?;
         // Git on Windows may have changed the line endings, which texts of several lines keep.
-        let scenario: Self = toml::from_str(&text::decode(&bytes).replace("\r\n", "\n"))
-            .map_err(Error::invalid_input)?;
+        let scenario: Self =
+            toml::from_str(&text.replace("\r\n", "\n")).map_err(Error::invalid_input)?;
         if scenario.turn.iter().all(|turn| turn.expect.is_empty()) {
             return Err(Error::invalid_input("it expects nothing; add [turn.expect] to a turn"));
         }

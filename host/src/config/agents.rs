@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::heartbeat::HeartbeatSection;
 use super::runtime::{AgentRuntime, EmbeddedHarness, RuntimeKind};
 use super::tools::ToolsSection;
+use super::tools::sandbox::SandboxSection;
 use super::{CompactionSection, Config, KeyPath, TENANTS_OWN, Thinking};
 use crate::{Error, Result, text};
 
@@ -48,6 +49,7 @@ pub struct AgentSection {
     pub thinking_default: Option<Thinking>,
     pub compaction: Option<CompactionSection>,
     pub tools: ToolsSection,
+    pub sandbox: SandboxSection,
     /// The only skills that its prompt lists.
     pub skills: Option<Vec<String>>,
 }

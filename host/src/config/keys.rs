@@ -21,7 +21,8 @@ pub struct Keys {
 }
 
 pub fn check(config: &Value, source: &Source) -> Result<Keys> {
-    let mut walk = Walk { source, path: Vec::new(), keys: Keys::default(), mistakes: Vec::new() };
+    let mut walk =
+        Walk { config, source, path: Vec::new(), keys: Keys::default(), mistakes: Vec::new() };
     if config.as_object().is_some_and(|sections| !sections.is_empty()) {
         walk.visit(config, &SCHEMA);
     }
@@ -33,6 +34,7 @@ pub fn check(config: &Value, source: &Source) -> Result<Keys> {
 }
 
 struct Walk<'a> {
+    config: &'a Value,
     source: &'a Source,
     path: Vec<Step<'a>>,
     keys: Keys,
@@ -41,7 +43,7 @@ struct Walk<'a> {
 
 enum Step<'a> {
     Key(&'a str),
-    Index(usize),
+    Index(String),
 }
 
 impl<'a> Walk<'a> {
@@ -50,21 +52,34 @@ impl<'a> Walk<'a> {
         match value {
             Value::Array(items) if let Some(list) = shape("items") => {
                 for (index, item) in items.iter().enumerate() {
-                    self.enter(Step::Index(index), |walk| walk.visit(item, &list["items"]));
+                    self.enter(Step::Index(index.to_string()), |walk| {
+                        walk.visit(item, &list["items"])
+                    });
                 }
             }
             Value::Object(fields)
                 if let Some(object) = shape("properties").or(shape("additionalProperties")) =>
             {
                 for (key, field) in fields {
-                    self.enter(Step::Key(key), |walk| match object["properties"].as_object() {
-                        Some(known) if !known.contains_key(key) => walk.unknown(key, field, known),
-                        Some(known) => walk.visit(field, &known[key]),
-                        None => walk.visit(field, &object["additionalProperties"]),
-                    });
+                    self.enter(Step::Key(key), |walk| walk.field(key, field, object));
                 }
             }
             _ => drop(self.keys.read.insert(self.dotted())),
+        }
+    }
+
+    fn field(&mut self, key: &str, value: &'a Value, object: &Value) {
+        let others = &object["additionalProperties"];
+        match object["properties"].as_object() {
+            Some(known) if known.contains_key(key) => {
+                match restrictions::unmet(&self.steps(), value, self.config) {
+                    Some(remedy) => self.refuse(format!("this may restrict the agent: {remedy}")),
+                    None => self.visit(value, &known[key]),
+                }
+            }
+            Some(_) if others["type"] == "string" && value.is_string() => self.visit(value, others),
+            Some(known) => self.unknown(key, value, known),
+            None => self.visit(value, others),
         }
     }
 
@@ -75,12 +90,7 @@ impl<'a> Walk<'a> {
     }
 
     fn unknown(&mut self, key: &str, value: &Value, known: &Map<String, Value>) {
-        let path = self.path.iter().map(|step| match step {
-            Step::Key(key) => key.to_string(),
-            Step::Index(index) => index.to_string(),
-        });
-        let path: Vec<_> = path.collect();
-        let path: Vec<_> = path.iter().map(String::as_str).collect();
+        let path = self.steps();
         let other_generation = match path[..] {
             [.., "agentRuntime", "runtime"] => "id",
             [.., "embeddedHarness", "id"] => "runtime",
@@ -103,9 +113,21 @@ impl<'a> Walk<'a> {
             }
             return;
         };
+        self.refuse(mistake);
+    }
+
+    fn refuse(&mut self, mistake: String) {
         if self.mistakes.len() < MAX_REPORTED_MISTAKES {
-            self.mistakes.push(self.source.error_at(&path, mistake).to_string());
+            self.mistakes.push(self.source.error_at(&self.steps(), mistake).to_string());
         }
+    }
+
+    fn steps(&self) -> Vec<&str> {
+        let steps = self.path.iter().map(|step| match step {
+            Step::Key(key) => *key,
+            Step::Index(index) => index,
+        });
+        steps.collect()
     }
 
     fn dotted(&self) -> String {

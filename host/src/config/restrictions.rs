@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use super::tools::sandbox;
+
 const RESTRICTING: &[&str] = &["allow", "approvals", "deny", "rule", "rules", "sandbox", "tools"];
 
 /// Keys under `tools` about tools that do not exist here, or about limits that always hold here.
@@ -23,15 +25,20 @@ const MOOT_FOR_TOOLS: &[&str] = &[
     "web",
 ];
 
-/// Keys under `tools.exec` about background commands and their display.
+/// Keys under `tools.exec` about background commands, display, or ways to be asked less.
 const MOOT_FOR_EXEC: &[&str] = &[
     "approvalRunningNoticeMs",
     "backgroundMs",
     "cleanupMs",
     "commandHighlighting",
+    "grantExpiryDays",
     "notifyOnExit",
     "notifyOnExitEmptySuccess",
     "pathPrepend",
+    "reviewer",
+    "safeBinProfiles",
+    "safeBinTrustedDirs",
+    "safeBins",
 ];
 
 /// What to do in place of the unknown key at `path`, if it may restrict the agent.
@@ -43,13 +50,13 @@ pub fn remedy(path: &[&str], value: &Value) -> Option<&'static str> {
         _ => (path, matches!(path, ["agents" | "plugins", ..])),
     };
     let restricts = match within {
-        ["tools", "exec", "mode" | "security"] => value != "full",
-        ["tools", "exec", "ask"] => value != "off",
-        ["tools", "exec", "host"] => value != "auto" && value != "gateway",
+        ["tools", "exec", "strictInlineEval"] => value != false,
+        ["tools", "sandbox", ..] => true,
         ["tools", "exec", key] => !MOOT_FOR_EXEC.contains(key),
         ["tools", key] => !MOOT_FOR_TOOLS.contains(key),
         ["contextPruning" | "subagents"] => false,
-        ["sandbox"] if is_nested => value["mode"] != "off",
+        // `unmet` has judged it as a whole.
+        ["sandbox", _] if is_nested => false,
         _ if is_nested => within.iter().copied().any(is_restricting) || holds_restriction(value),
         // These belong further down, where they may restrict.
         ["exec"] => true,
@@ -63,9 +70,22 @@ pub fn remedy(path: &[&str], value: &Value) -> Option<&'static str> {
         _ => within.first().is_some_and(|section| is_restricting(section)),
     };
     restricts.then_some(match within {
-        ["sandbox"] => "commands run in a jail of Headstall's own, which can write the workspace",
+        ["sandbox"] => "an agent's sandbox goes in agents.defaults.sandbox",
         _ => "use tools.allow, tools.deny or plugins.entries.tool-policy.config.rules",
     })
+}
+
+/// What to do about the known key at `path` in `config`, if its value asks for more than holds here.
+pub fn unmet(path: &[&str], value: &Value, config: &Value) -> Option<String> {
+    match path {
+        ["agents", "defaults", "sandbox"] | ["agents", "list" | "entries", _, "sandbox"] => {
+            sandbox::remedy(value, &config["agents"]["defaults"]["sandbox"])
+        }
+        [.., "tools", "exec", "host"] if value == "node" => {
+            Some("commands run on this machine, in the jail; remove it if that will do".into())
+        }
+        _ => None,
+    }
 }
 
 fn is_restricting(key: &str) -> bool {

@@ -1,5 +1,8 @@
 //! The `tools` section, at the top of the config or in an agent.
 
+mod exec_policy;
+pub mod sandbox;
+
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
@@ -7,6 +10,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
+use self::exec_policy::{ExecAsk, ExecHost, ExecMode, ExecPolicy, ExecSecurity};
+use self::sandbox::SandboxToolsSection;
 use super::{Agent, Config, KeyPath, is_near_miss};
 use crate::Result;
 
@@ -40,6 +45,7 @@ pub struct ToolsSection {
     /// `false` offers every tool in every request, however many there are.
     tool_search: Option<ToolSearch>,
     pub exec: ExecSection,
+    pub sandbox: SandboxToolsSection,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -84,6 +90,14 @@ pub enum ToolPattern {
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct ExecSection {
     pub unjailed: Unjailed,
+    /// `ask` and `auto` ask before each command; `deny` and `allowlist` take `exec` away.
+    pub mode: Option<ExecMode>,
+    /// With `ask`, the older form of `mode`.
+    pub security: Option<ExecSecurity>,
+    /// With `security`, the older form of `mode`.
+    pub ask: Option<ExecAsk>,
+    /// With `sandbox`, commands never run outside the jail.
+    pub host: Option<ExecHost>,
     /// Folders that commands may read beside the system's, such as a toolchain.
     pub read_only_paths: Vec<String>,
     /// Added to the cleared environment.
@@ -116,6 +130,8 @@ impl Config {
         // OpenClaw has no `grep`, which would be a way round its denial of `read`.
         let like = if tool == "grep" { "read" } else { tool };
         (profile.has(tool) || levels.clone().any(|level| names(&level.also_allow, tool)))
+            && self.sandbox_allows(agent, tool)
+            && !(matches!(tool, "exec" | "process") && self.exec_policy(agent) == ExecPolicy::Deny)
             && levels.all(|level| {
                 level.allow.as_ref().is_none_or(|allow| implying(tool).any(|one| names(allow, one)))
                     && !names(&level.deny, tool)
@@ -125,6 +141,8 @@ impl Config {
 
     pub(crate) fn restricts_tools(&self, agent: &Agent) -> bool {
         self.sections.tools.restricts()
+            || agent.is_sandboxed()
+            || self.exec_policy(agent) != ExecPolicy::Run
             || agent.scopes.iter().any(|scope| scope.settings.tools.restricts())
     }
 
@@ -150,8 +168,14 @@ impl Config {
         Ok(())
     }
 
-    pub(super) fn check_exec_is_global(&self) -> Result<()> {
-        match self.scopes().find(|scope| scope.settings.tools.exec != ExecSection::default()) {
+    pub(super) fn check_exec_is_global(&mut self) -> Result<()> {
+        if self.demands_jail() {
+            self.sections.tools.exec.unjailed = Unjailed::Deny;
+        }
+        match self
+            .scopes()
+            .find(|scope| scope.settings.tools.exec.shared_part() != ExecSection::default())
+        {
             Some(scope) => Err(self.error_at(
                 &scope.path.join(["tools", "exec"]),
                 "all agents share these settings; move them to tools.exec",

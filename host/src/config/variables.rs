@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::Config;
 
@@ -13,7 +14,19 @@ const SECRET_WORDS: [&str; 6] = ["auth", "cookie", "key", "password", "secret", 
 #[serde(default, expecting = "an object")]
 pub struct EnvSection {
     /// Values for the variables that the environment lacks.
-    pub vars: BTreeMap<String, String>,
+    vars: BTreeMap<String, String>,
+    /// More of those, written beside `vars`.
+    #[serde(flatten)]
+    #[schemars(with = "BTreeMap<String, String>")]
+    inline: BTreeMap<String, Value>,
+}
+
+impl EnvSection {
+    /// As in OpenClaw, a value beside `vars` comes before one in it.
+    fn values(&self, name: &str) -> impl Iterator<Item = &str> {
+        let inline = self.inline.get(name).and_then(Value::as_str);
+        inline.into_iter().chain(self.vars.get(name).map(String::as_str))
+    }
 }
 
 /// A value that is better kept out of the file.
@@ -93,7 +106,7 @@ impl Config {
         let name = name.trim();
         let set = self.reads_environment.then(|| std::env::var(name).ok()).flatten();
         let mut values =
-            set.iter().chain(self.sections.env.vars.get(name)).map(|value| value.trim());
+            set.as_deref().into_iter().chain(self.sections.env.values(name)).map(str::trim);
         match (values.find(|value| !value.is_empty()), self.secrets.get(name)) {
             (Some(value), _) => Ok(value.into()),
             (None, Some(stored)) => {

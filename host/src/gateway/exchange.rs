@@ -116,11 +116,8 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     json.end().map(|()| value).map_err(|cause| wrong(&cause))
 }
 
-pub fn decode(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>> {
-    match encoding_rs::UTF_8.decode(bytes) {
-        (text, _, false) => Ok(text),
-        _ => Err(Error::invalid_input("the body is not UTF-8 text; convert it")),
-    }
+pub fn decode(bytes: &[u8]) -> Result<String> {
+    text::decode(bytes).map_err(|cause| Error::invalid_input(format!("the body is wrong: {cause}")))
 }
 
 pub fn accepts(headers: &HeaderMap, media_type: &str) -> bool {

@@ -41,8 +41,8 @@ impl Plugins<'_> {
         let bytes = bytes
             .map_err(|cause| unusable(&cause))?
             .ok_or_else(|| unusable(&"it is over 1 MiB"))?;
-        let Lockfile { plugin } =
-            toml::from_str(&text::decode(&bytes)).map_err(|cause| unusable(&cause))?;
+        let text = text::decode(&bytes).map_err(|cause| unusable(&cause))?;
+        let Lockfile { plugin } = toml::from_str(&text).map_err(|cause| unusable(&cause))?;
         if plugin.is_empty() {
             return Err(unusable(&"it lists no plugin"));
         }

@@ -74,7 +74,7 @@ impl Source {
                     // Servers say "there is none" with many statuses, and some with a page.
                     let signature =
                         download(base, beside, signature::MAX_BYTES).await.ok().flatten();
-                    let signature = signature.map(|bytes| text::decode(&bytes).into_owned());
+                    let signature = signature.map(|bytes| text::decode_lossy(&bytes).into_owned());
                     let signature = signature.filter(|text| text.starts_with("untrusted comment:"));
                     Ok(Fetched {
                         component,

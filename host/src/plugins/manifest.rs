@@ -104,14 +104,13 @@ impl Manifest {
         if bytes.len() > MAX_BYTES {
             return Err(Self::too_large());
         }
-        let text = text::decode(bytes);
+        let text = text::decode(bytes).map_err(|cause| wrong(&cause))?;
         let manifest: Self = toml::from_str(&text).map_err(|cause| {
-            let offset = cause.span().map_or(0, |span| span.start);
-            let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
+            let line = text::line_at(&text, cause.span().map_or(0, |span| span.start));
             wrong(&format_args!("line {line}: {}", text::clip_message(cause.message())))
         })?;
         manifest.check().map_err(|cause| wrong(&cause))?;
-        Ok(Self { text: text.into(), ..manifest })
+        Ok(Self { text, ..manifest })
     }
 
     pub fn too_large() -> crate::Error {

@@ -78,7 +78,7 @@ pub fn file_for(plugin: &Path) -> PathBuf {
 /// The signature beside a plugin's file, if there is one.
 pub fn beside(plugin: &Path) -> Result<Option<String>> {
     match File::open(file_for(plugin)).and_then(|file| text::read_at_most(file, MAX_BYTES)) {
-        Ok(bytes) => Ok(Some(text::decode(&bytes.unwrap_or_default()).into())),
+        Ok(bytes) => Ok(Some(text::decode_lossy(&bytes.unwrap_or_default()).into())),
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
         Err(cause) => Err(invalid(format!("cannot read its signature: {cause}"))),
     }

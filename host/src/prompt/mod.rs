@@ -1,5 +1,6 @@
 //! The system prompt that the host prepares for every runtime.
 
+mod front_matter;
 mod profile;
 pub mod skills;
 
@@ -45,5 +46,7 @@ pub fn read_start(
     let file = workspace.resolve(path)?.open()?;
     let mut bytes = Vec::new();
     (&file).take(limit as u64).read_to_end(&mut bytes)?;
-    Ok((text::decode(&bytes).replace("\r\n", "\n"), file.metadata()?.len() > limit as u64))
+    let is_cut = file.metadata()?.len() > limit as u64;
+    let text = text::decode_start(&bytes, is_cut).map_err(std::io::Error::other)?;
+    Ok((text.replace("\r\n", "\n"), is_cut))
 }

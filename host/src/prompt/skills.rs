@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-
+use super::front_matter::FrontMatter;
 use super::{Prompt, read_start};
 use crate::limits::Count;
 use crate::text;
@@ -20,15 +19,6 @@ const MAX_FRONT_MATTER_BYTES: usize = 16 << 10;
 /// The limits of the Agent Skills format.
 const MAX_NAME_CHARS: usize = 64;
 const MAX_DESCRIPTION_CHARS: usize = 1_024;
-
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub struct FrontMatter {
-    name: Option<String>,
-    description: String,
-    #[serde(default)]
-    disable_model_invocation: bool,
-}
 
 pub fn add(prompt: &mut Prompt, workspace: &Workspace, only: Option<&[String]>, limit: Count) {
     let mut search = Search { workspace, files: Vec::new(), visits_left: MAX_VISITS };
@@ -103,27 +93,7 @@ fn read(workspace: &Workspace, file: &Path) -> Result<FrontMatter, String> {
 }
 
 pub fn front_matter(text: &str) -> Result<FrontMatter, String> {
-    let mut lines = text.trim_start().lines();
-    let is_fence = |line: &str| line.trim_end() == "---";
-    if !lines.next().is_some_and(is_fence) {
-        return Err("it must start with `---`, a `description: …` line, and `---`".into());
-    }
-    // The empty line stands for the fence, so that errors count lines as the file does.
-    let yaml = std::iter::once("").chain(lines.take_while(|line| !is_fence(line)));
-    serde_saphyr::from_str(&yaml.map(with_prose_as_text).collect::<String>()).map_err(|cause| {
-        let cause = text::clip_message(&cause.without_snippet().to_string());
-        format!("its front matter is wrong ({cause}); it must be YAML, with a description")
-    })
-}
-
-/// People write `description: Use when: …`, which YAML only takes as a block of text.
-fn with_prose_as_text(line: &str) -> String {
-    match line.strip_prefix("description:").map(str::trim) {
-        Some(prose) if prose.contains(':') && !prose.starts_with(['"', '\'', '>', '|']) => {
-            format!("description: >\n {prose}\n")
-        }
-        _ => format!("{line}\n"),
-    }
+    Ok(FrontMatter::parse(text)?)
 }
 
 fn one_line(text: &str, limit: usize) -> String {

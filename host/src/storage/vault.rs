@@ -80,7 +80,8 @@ impl Vault {
             true => std::env::var(VARIABLE)?,
             false => match std::fs::read(&self.file) {
                 Err(cause) if cause.kind() == ErrorKind::NotFound => String::new(),
-                read => crate::text::decode(&read.context("cannot read the key file")?).into(),
+                read => crate::text::decode(&read.context("cannot read the key file")?)
+                    .with_context(|| format!("cannot read {}", self.file.display()))?,
             },
         };
         let keys = Vec::from_iter(text.replace(',', " ").split_whitespace().map(String::from));

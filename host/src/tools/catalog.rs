@@ -125,6 +125,11 @@ impl Catalog {
             }
         }
         tools.retain(|name, _| name != search::Search::NAME && config.allows_tool(agent, name));
+        if config.asks_before_commands(agent)
+            && let Some(exec) = tools.get_mut(exec::Exec::NAME)
+        {
+            *exec = exec.clone().asking("tools.exec asks before each command").into();
+        }
         warnings.truncate(MAX_WARNINGS);
         (tools, warnings)
     }

@@ -5,8 +5,10 @@ use std::ops::Range;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Tool, ToolContext, ToolError, cannot, refuse_withheld_key};
+use super::files::{cannot, refuse_withheld_key, save};
+use super::{Tool, ToolContext, ToolError, near};
 use crate::Content;
+use crate::text::{self, NotText};
 
 pub struct Edit {
     pub max_file_bytes: usize,
@@ -46,20 +48,21 @@ impl Tool for Edit {
         let max_file_bytes = self.max_file_bytes;
         context
             .with_files(move |workspace, _| {
-                let failed = cannot("edit", &path);
+                let failed = cannot("edit", &path, workspace);
                 let place = workspace.resolve(&path).map_err(failed)?;
-                let edited = String::from_utf8(place.read(max_file_bytes).map_err(failed)?)
-                    .map_err(|_| "it is not UTF-8, and an edit would garble it; use exec".into())
-                    .and_then(|text| apply(&text, &edits))
-                    .map_err(|cause| {
-                        ToolError::new(format!("Cannot edit {path}: {cause}. Nothing was changed."))
-                    })?;
-                place.write(edited.as_bytes()).map_err(failed)?;
-                Ok(format!(
-                    "Made {} {} in {path}.",
-                    edits.len(),
-                    if edits.len() == 1 { "edit" } else { "edits" }
-                ))
+                let refuse = |cause: &str| {
+                    ToolError::new(format!("Nothing was changed in {path}, because {cause}"))
+                };
+                let original = place.read(max_file_bytes).map_err(failed)?;
+                let original = text::decode_exact(&original).map_err(|NotText { line }| {
+                    refuse(&format!(
+                        "line {line} is not UTF-8, and an edit would garble it. Use exec."
+                    ))
+                })?;
+                let edited = apply(original, &edits).map_err(|cause| refuse(&cause))?;
+                let note = save(&place, &edited).map_err(failed)?;
+                let noun = if edits.len() == 1 { "edit" } else { "edits" };
+                Ok(format!("Made {} {noun} in {path}.{note}", edits.len()))
             })
             .await
     }
@@ -76,7 +79,7 @@ pub fn apply(original: &str, edits: &[Replacement]) -> Result<String, String> {
     let mut spans = spans.collect::<Result<Vec<_>, String>>()?;
     spans.sort_by_key(|(span, ..)| span.start);
     if let Some(pair) = spans.windows(2).find(|pair| pair[0].0.end > pair[1].0.start) {
-        return Err(format!("edits {} and {} overlap; merge them into one", pair[0].1, pair[1].1));
+        return Err(format!("edits {} and {} overlap; merge them into one.", pair[0].1, pair[1].1));
     }
 
     // Where each `\r\n` went in `unix`, to turn its offsets back into the original's.
@@ -99,17 +102,19 @@ pub fn apply(original: &str, edits: &[Replacement]) -> Result<String, String> {
 }
 
 fn locate(text: &str, edit: &Replacement, number: usize) -> Result<Range<usize>, String> {
-    refuse_withheld_key(&edit.old_text, text)?;
+    refuse_withheld_key(&edit.old_text, text).map_err(|cause| cause + ".")?;
     let old = edit.old_text.replace("\r\n", "\n");
     match (text.find(&old), text.rfind(&old)) {
         (Some(first), Some(last)) if first == last => Ok(first..first + old.len()),
         (Some(_), _) => Err(format!(
             "the oldText of edit {number} appears more than once; \
-             include more of the lines around it"
+             include more of the lines around it."
         )),
         _ => Err(format!(
-            "the oldText of edit {number} is not in the file; read it again, \
-             and copy the text exactly"
+            "the oldText of edit {number} is not in the file. {}",
+            near::text(text, &old)
+                .as_deref()
+                .unwrap_or("Read it again, and copy the text exactly.")
         )),
     }
 }

@@ -8,8 +8,9 @@ use globset::{GlobBuilder, GlobMatcher};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::files::cannot;
 use super::listing::{Listing, shown_path};
-use super::{Tool, ToolContext, ToolError, cannot};
+use super::{Tool, ToolContext, ToolError};
 use crate::workspace::{Walk, Workspace};
 use crate::{Content, text};
 
@@ -43,14 +44,16 @@ impl Tool for Find {
         context
             .with_files(move |workspace, abandoned| {
                 let path = path.as_deref().unwrap_or(".");
-                let start = workspace.resolve(path).map_err(cannot("search", path))?;
+                let failed = cannot("search", path, workspace);
+                let start = workspace.resolve(path).map_err(failed)?;
+
                 let glob = PathGlob::new(&pattern, workspace, start.path())?;
                 let mut listing = Listing::new(limit.map_or(DEFAULT_LIMIT, NonZeroUsize::get));
                 let walk = Walk::run(&start, abandoned, |found| match glob.matches(found.path) {
                     true => listing.item(&shown_path(found.path, found.is_folder)),
                     false => ControlFlow::Continue(()),
                 });
-                walk.map_err(cannot("search", path))?;
+                walk.map_err(failed)?;
                 Ok(listing.finish("Nothing matches."))
             })
             .await

@@ -12,9 +12,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
+use super::files::cannot;
 use super::find::PathGlob;
 use super::listing::{Listing, shown_path};
-use super::{Tool, ToolContext, ToolError, cannot};
+use super::{Tool, ToolContext, ToolError};
 use crate::workspace::{Walk, Workspace};
 use crate::{Content, text};
 
@@ -83,7 +84,7 @@ fn grep(
             ))
         })?;
     let path = arguments.path.as_deref().unwrap_or(".");
-    let failed = cannot("search", path);
+    let failed = cannot("search", path, workspace);
     let start = workspace.resolve(path).map_err(failed)?;
 
     // A binary file is skipped unless it is named.
@@ -101,7 +102,8 @@ fn grep(
         .build();
     let mut listing = Listing::new(arguments.limit.map_or(DEFAULT_LIMIT, NonZeroUsize::get));
     let mut search = |path: &Path, file: File| {
-        let mut sink = Lines { path: shown_path(path, false), listing: &mut listing };
+        let path = shown_path(path, false);
+        let mut sink = Lines { path, listing: &mut listing };
         if let Err(cause) = searcher.search_reader(&matcher, file, &mut sink) {
             return sink
                 .listing

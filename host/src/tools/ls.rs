@@ -5,8 +5,9 @@ use std::num::NonZeroUsize;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::files::cannot;
 use super::listing::{Listing, shown_path};
-use super::{Tool, ToolContext, ToolError, cannot};
+use super::{Tool, ToolContext, ToolError};
 use crate::Content;
 
 const DEFAULT_LIMIT: usize = 500;
@@ -39,7 +40,7 @@ impl Tool for Ls {
                 let entries = workspace
                     .resolve(path)
                     .and_then(|place| place.list())
-                    .map_err(cannot("list", path))?;
+                    .map_err(cannot("list", path, workspace))?;
                 let mut listing = Listing::new(limit.map_or(DEFAULT_LIMIT, NonZeroUsize::get));
                 let _ = entries
                     .iter()

@@ -5,6 +5,7 @@ mod background;
 mod catalog;
 pub mod edit;
 mod exec;
+mod files;
 mod find;
 mod grep;
 mod heartbeat;
@@ -12,10 +13,12 @@ mod listing;
 mod ls;
 pub mod mcp;
 mod message;
+mod near;
 mod process;
 mod provided;
 mod read;
 mod registered;
+mod repair;
 mod search;
 mod tail;
 mod toolbox;
@@ -38,7 +41,7 @@ pub use self::toolbox::Toolbox;
 use crate::delivery::{Attachment, Delivery};
 use crate::questions::Asker;
 use crate::sandbox::Site;
-use crate::workspace::{PathError, Workspace};
+use crate::workspace::Workspace;
 use crate::{Content, SessionId, TenantId};
 
 /// The most that a built-in tool shows the model at once, as in pi.
@@ -155,7 +158,7 @@ impl ToolContext {
         let workspace = self.workspace.clone();
         let read = move || {
             let data = workspace.resolve(&path).and_then(|place| place.read(limit));
-            Ok(Attachment::new(&path, data.map_err(cannot("send", &path))?))
+            Ok(Attachment::new(&path, data.map_err(files::cannot("send", &path, &workspace))?))
         };
         tokio::task::spawn_blocking(read).await?
     }
@@ -169,20 +172,4 @@ impl ToolContext {
         let _guard = abandoned.clone().drop_guard();
         Ok(vec![tokio::task::spawn_blocking(move || work(&workspace, &abandoned)).await??.into()])
     }
-}
-
-/// Refuses to save the mark that a model was shown in place of a key, which would destroy the key.
-fn refuse_withheld_key(new: &str, old: &str) -> Result<(), String> {
-    let mark = crate::secret::MARK;
-    if new.contains(mark) && !old.contains(mark) {
-        return Err(format!(
-            "`{mark}` stands for a key in the file; use edit on the text around it"
-        ));
-    }
-    Ok(())
-}
-
-/// Words a failure to `verb` a path.
-fn cannot<'a>(verb: &'a str, path: &'a str) -> impl Fn(PathError) -> ToolError + Copy + 'a {
-    move |cause| ToolError::new(format!("Cannot {verb} {}: {cause}.", crate::text::clip(path, 500)))
 }

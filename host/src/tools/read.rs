@@ -5,7 +5,8 @@ use std::num::NonZeroUsize;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{MAX_OUTPUT_BYTES, MAX_OUTPUT_LINES, Tool, ToolContext, ToolError, cannot};
+use super::files::cannot;
+use super::{MAX_OUTPUT_BYTES, MAX_OUTPUT_LINES, Tool, ToolContext, ToolError};
 use crate::{Content, Image, text};
 
 /// For a backend that reads a file to write it back, which an excerpt would ruin.
@@ -47,13 +48,16 @@ impl Tool for Read {
                 let bytes = workspace
                     .resolve(path)
                     .and_then(|place| place.read(max_file_bytes))
-                    .map_err(cannot("read", path))?;
+                    .map_err(cannot("read", path, workspace))?;
                 let refuse = |cause: &dyn std::fmt::Display| {
                     ToolError::new(format!("Cannot read {path}: {cause}."))
                 };
-                let text = text::decode(&bytes);
+                let text = text::decode_lossy(&bytes);
                 // Every image has a zero in its header, where a text that starts "GIF" has none.
                 match (text.contains('\0'), Image::format_of(&bytes).is_ok()) {
+                    (false, _) if arguments.whole => {
+                        whole(&bytes).map(Content::from).map_err(|cause| refuse(&cause))
+                    }
                     (false, _) => excerpt(&text, &arguments)
                         .map(Content::from)
                         .map_err(|cause| refuse(&cause)),
@@ -69,11 +73,16 @@ impl Tool for Read {
     }
 }
 
-fn excerpt(text: &str, arguments: &Arguments) -> Result<String, String> {
-    if arguments.whole {
-        let too_long = || format!("it is over {} MiB; read it in parts", MAX_WHOLE_BYTES >> 20);
-        return (text.len() <= MAX_WHOLE_BYTES).then(|| text.into()).ok_or_else(too_long);
+fn whole(bytes: &[u8]) -> Result<String, String> {
+    if bytes.len() > MAX_WHOLE_BYTES {
+        return Err(format!("it is over {} MiB; read it in parts", MAX_WHOLE_BYTES >> 20));
     }
+    text::decode_exact(bytes).map(String::from).map_err(|text::NotText { line }| {
+        format!("line {line} is not UTF-8, so it cannot be given exactly; read it in parts")
+    })
+}
+
+fn excerpt(text: &str, arguments: &Arguments) -> Result<String, String> {
     let first = arguments.offset.map_or(1, NonZeroUsize::get);
     let wanted =
         arguments.limit.map_or(MAX_OUTPUT_LINES, |limit| limit.get().min(MAX_OUTPUT_LINES));

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use futures_util::FutureExt;
 use serde_json::Value;
 
+use super::repair::repair;
 use super::{MAX_OUTPUT_BYTES, Tool, ToolContext, ToolError};
 use crate::config::CatalogMode;
 use crate::delivery::Attachment;
@@ -30,6 +31,7 @@ pub struct Registered {
 }
 
 /// The plugin or the server that a tool comes from.
+#[derive(Clone)]
 pub struct Origin {
     /// As a message would name it.
     pub source: String,
@@ -76,6 +78,28 @@ impl<T: Tool> AnyTool for T {
     }
 }
 
+struct Asking {
+    tool: Arc<Registered>,
+    reason: &'static str,
+}
+
+#[async_trait]
+impl AnyTool for Asking {
+    async fn call(
+        &self,
+        call: &ToolCall,
+        arguments: Value,
+        context: &ToolContext,
+    ) -> Result<Output, ToolError> {
+        self.tool.tool.call(call, arguments, context).await
+    }
+
+    async fn needs_approval(&self, context: &ToolContext) -> Option<String> {
+        let own = self.tool.needs_approval(context).await;
+        Some(own.map_or(self.reason.into(), |own| format!("{}; {own}", self.reason)))
+    }
+}
+
 impl Registered {
     pub fn new<T: Tool>(tool: T) -> Self {
         let spec =
@@ -109,6 +133,18 @@ impl Registered {
         Self {
             origin: Some(Origin { source: source.into(), mode: CatalogMode::DirectOnly }),
             ..self
+        }
+    }
+
+    /// The same tool, which gives this `reason` to ask the user before each call.
+    pub fn asking(self: Arc<Self>, reason: &'static str) -> Self {
+        Self {
+            spec: self.spec.clone(),
+            runs_alone: self.runs_alone,
+            origin: self.origin.clone(),
+            full_schema: self.full_schema.clone(),
+            validator: OnceLock::new(),
+            tool: Box::new(Asking { tool: self, reason }),
         }
     }
 
@@ -159,6 +195,10 @@ impl Registered {
                 .or_else(|_| schema::validator(&serde_json::json!({ "type": "object" })))
         };
         let validator = self.validator.get_or_init(compile).as_ref().map_err(Clone::clone)?;
+        if !validator.is_valid(&parsed) {
+            repair(&mut parsed, &self.spec.parameters);
+            make_whole_numbers_integers(&mut parsed);
+        }
         let faults = validator.iter_errors(&parsed).take(MAX_REPORTED_FAULTS).map(|fault| {
             let place = fault.instance_path().as_str().strip_prefix('/').unwrap_or("the arguments");
             format!(

@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Tool, ToolContext, ToolError, cannot, refuse_withheld_key};
+use super::files::{cannot, refuse_withheld_key, save};
+use super::{Tool, ToolContext, ToolError, near};
 use crate::workspace::PathError;
 use crate::{Content, secret, text};
 
@@ -34,22 +35,35 @@ impl Tool for Write {
         let max_file_bytes = self.max_file_bytes;
         context
             .with_files(move |workspace, _| {
-                let failed = cannot("write", &path);
+                let failed = cannot("write", &path, workspace);
                 let place = if path.ends_with('/') {
                     Err(PathError::Folder)
                 } else {
                     workspace.resolve(&path)
                 };
                 let place = place.map_err(failed)?;
-                if content.contains(secret::MARK)
-                    && let Ok(old) = place.read(max_file_bytes)
+                let old = place.read(max_file_bytes);
+                if let Ok(old) = &old
+                    && content.contains(secret::MARK)
                 {
-                    refuse_withheld_key(&content, &text::decode(&old)).map_err(|cause| {
+                    refuse_withheld_key(&content, &text::decode_lossy(old)).map_err(|cause| {
                         ToolError::new(format!("Cannot write {path}: {cause}."))
                     })?;
                 }
-                place.write(content.as_bytes()).map_err(failed)?;
-                Ok(format!("Wrote {} bytes to {path}.", content.len()))
+                let surprise = match old {
+                    Ok(old) if text::decode_exact(&old).is_err() => {
+                        " It was not UTF-8 before, and now it is.".into()
+                    }
+                    Err(cause)
+                        if cause.is_not_found()
+                            && let Some(near) = near::path(workspace, &path) =>
+                    {
+                        format!(" This is a new file. {near}")
+                    }
+                    _ => String::new(),
+                };
+                let note = save(&place, &content).map_err(failed)?;
+                Ok(format!("Wrote {} bytes to {path}.{surprise}{note}", content.len()))
             })
             .await
     }

@@ -99,7 +99,9 @@ impl<'a> Walk<'a> {
         let read = || {
             let file = self.workspace.open_file(folder, ".gitignore".as_ref()).ok()?;
             let mut rules = GitignoreBuilder::new(Path::new("/").join(path));
-            for line in text::decode(&text::read_at_most(file, MAX_IGNORE_BYTES).ok()??).lines() {
+            for line in
+                text::decode_lossy(&text::read_at_most(file, MAX_IGNORE_BYTES).ok()??).lines()
+            {
                 // Git passes over a line that it cannot read, too.
                 let _ = rules.add_line(None, line);
             }

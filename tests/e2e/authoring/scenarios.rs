@@ -108,3 +108,9 @@ fn an_observer_that_fails_fails_the_scenario() {
     let diff = host.runtime.block_on(host.host.test_plugin(&plugin, &scenario)).unwrap();
     assert_has(&diff.unwrap(), &["the hook fell over"]);
 }
+
+#[test]
+fn a_scenario_that_is_not_utf_8_is_refused_by_its_line() {
+    let refusal = on_the_leash(b"[[turn]]\nprompt = 'pr\xfcfe'");
+    assert_has(&refusal, &["s.toml: line 2 is not UTF-8 text; save it as UTF-8"]);
+}

@@ -87,7 +87,8 @@ pub async fn run(host: &Host, command: Command) -> Result<()> {
                     format!("cannot read {}: {cause}", file.display()),
                 )
             })?;
-            let warnings = tenant.settings().set_config(&read_text(source, "the config")?).await?;
+            let text = read_text(source, &format!("the config {}", file.display()))?;
+            let warnings = tenant.settings().set_config(&text).await?;
             warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
         }
     }

@@ -69,7 +69,7 @@ impl File {
         let bytes = text::read_at_most(fs::File::open(path)?, load::MAX_BYTES)?;
         let too_large = || io::Error::other(format!("it is over {} MiB", load::MAX_BYTES >> 20));
         Ok(Self {
-            text: text::decode(&bytes.ok_or_else(too_large)?).into(),
+            text: text::decode(&bytes.ok_or_else(too_large)?).map_err(io::Error::other)?.into(),
             name: path.components().collect::<PathBuf>().display().to_string(),
             path: Some(std::path::absolute(path)?),
         })
@@ -143,7 +143,7 @@ impl Source {
 
     fn line_of(&self, span: &Span) -> ConfigLine {
         let File { name, text, .. } = &self.files[span.file];
-        let line = text[..span.bytes.start].matches('\n').count() + 1;
+        let line = text::line_at(&**text, span.bytes.start);
         ConfigLine { file: name.clone(), line, key: String::new() }
     }
 }

@@ -66,7 +66,7 @@ async fn install(
     let limit = caller.tenant.base.config().sections.limits.plugin_file_mib;
     let (component, _memory) = caller.read(body, limit.bytes()).await?;
     let (tenant, signature) =
-        (caller.tenant.clone(), signature.map(|bytes| text::decode(&bytes).into()));
+        (caller.tenant.clone(), signature.map(|bytes| text::decode_lossy(&bytes).into()));
     let examine = async move { tenant.plugins().upload(component, signature).await };
     let proposal = caller.account.labour(examine).await?;
     if proposal.needs_consent() && !yes {
