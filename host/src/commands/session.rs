@@ -60,6 +60,7 @@ impl Session<'_> {
             session.runtime = Some(selection.harness.id().into());
         }
         let queue_mode = self.services.chosen_queue_mode(self.key).await?;
+        let workspace = self.services.kept_workspace(self.key).await?;
         self.services.end_session(self.key, &lease, EndCause::Reset, self.channel).await?;
         self.services.choose_queue_mode(self.key, queue_mode).await?;
         if !carry && let count @ 1.. = self.services.dismiss_orphans(self.key).await? {
@@ -67,11 +68,14 @@ impl Session<'_> {
             self.channel.send(Event::Notice { message });
         }
         let past = if carry {
+            self.services.keep_workspace(self.key, workspace.as_ref()).await?;
             "The history is carried over.".into()
         } else if self.services.storage.entries(self.key).await?.is_empty() {
             "This is a new session.".into()
         } else {
-            format!("This is a new session; the last is kept as {}.", self.set_aside(&lease).await?)
+            let kept = SessionKey { session: self.set_aside(&lease).await?, ..self.key.clone() };
+            self.services.keep_workspace(&kept, workspace.as_ref()).await?;
+            format!("This is a new session; the last is kept as {}.", kept.session)
         };
         lease.configure(session).await?;
         Ok(match selection {

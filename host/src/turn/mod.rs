@@ -17,6 +17,7 @@ mod process_input;
 mod request;
 mod steering;
 mod tool_calls;
+mod workspace;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -39,10 +40,14 @@ pub async fn run(
     mut request: TurnRequest,
     channel: Arc<dyn Channel>,
 ) -> Result<TurnResult> {
-    request.save_files(&services, &key.tenant).await?;
+    request.save_files(&services, &key).await?;
     let input = request.take_input(&services)?;
-    let queue =
-        Queue { terms: request.terms(&services), receipt: request.receipt.clone(), services, key };
+    let queue = Queue {
+        terms: request.terms(&services, &key).await,
+        receipt: request.receipt.clone(),
+        services,
+        key,
+    };
     let (lease, place) = match request
         .unless_interrupted(queue.wait_for_turn(&input, request.queue_mode, &*channel))
         .await?
@@ -103,7 +108,8 @@ impl Errand<'_> {
     async fn begin(self, errand: Option<(Purpose, Arc<Plugin>)>) -> Result<Arc<Turn>> {
         let Self { services, key, request, channel } = self;
         let lease = request.unless_interrupted(services.wait_for_session(&key, &*channel)).await?;
-        let queue = Queue { terms: request.terms(&services), receipt: None, services, key };
+        let queue =
+            Queue { terms: request.terms(&services, &key).await, receipt: None, services, key };
         let plan =
             request.unless_interrupted(Plan::make(queue, &lease, request, channel, errand)).await?;
         let opening = request.unless_interrupted(plan.open_with(Vec::new())).await?;

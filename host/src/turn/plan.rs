@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::TurnRequest;
 use super::backend::Backend;
+use super::workspace::{Kept, WorkspaceChoice};
 use crate::config::{Agent, VisibleReplies, implying};
 use crate::history::Draft;
 use crate::hooks::{Hooks, PromptChanges};
@@ -15,6 +16,7 @@ use crate::programs::Payer;
 use crate::prompt::{self, Prompt};
 use crate::queue::{Place, Queue};
 use crate::selection::Selection;
+use crate::services::Services;
 use crate::storage::{Lease, Phase};
 use crate::tools::{self, ProcessTool, Toolbox};
 use crate::workspace::Workspace;
@@ -42,6 +44,7 @@ pub struct Plan {
     pub is_first_turn: bool,
     pub named_model: Option<String>,
     prompt: Prompt,
+    workspace_to_keep: Option<Kept>,
 }
 
 /// What a turn starts with, once the hooks have had their say.
@@ -106,17 +109,25 @@ impl Plan {
         terms.model.get_or_insert_with(|| selection.models[0].id.clone());
         terms.runtime.get_or_insert_with(|| selection.harness.id().into());
 
-        let open =
-            services.workspace_opener(&key.tenant, &selection.agent, request.workspace.clone())?;
-        let (agent, limits) = (selection.agent.clone(), services.config.sections.limits.clone());
+        let is_first_turn = stored.as_ref().is_none_or(|session| session.phase == Phase::New);
+        let chosen = request.workspace.clone();
+        let WorkspaceChoice { folder, notice, to_keep } =
+            services.choose_workspace(key, &selection.agent, chosen, !is_first_turn).await?;
+        let open = services.workspace_opener(&key.tenant, &selection.agent, folder)?;
+        let (agent, shared) = (selection.agent.clone(), services.clone());
         let prepared = tokio::task::spawn_blocking(move || {
-            let with_files = purpose == Purpose::Conversation;
+            let (Services { config, .. }, with_files) =
+                (&*shared, purpose == Purpose::Conversation);
             open().map(|workspace| {
-                (prompt::prepare(&workspace, &agent, &limits, with_files), workspace)
+                (
+                    prompt::prepare(&workspace, &agent, &config.sections.limits, with_files),
+                    workspace,
+                )
             })
         });
         let (mut prompt, workspace) = prepared.await??;
         services.redactor.redact(&mut prompt.text);
+        prompt.warnings.splice(..0, notice);
 
         let hooks = services
             .hooks(key, &selection.agent.id, selection.harness.id(), channel, Some(lease))
@@ -137,7 +148,6 @@ impl Plan {
         }
         let backend =
             Backend::new(payer, stored.as_ref().and_then(|session| session.model.clone()));
-        let is_first_turn = stored.is_none_or(|session| session.phase == Phase::New);
         let named_model = request.model.clone();
         Ok(Self {
             purpose,
@@ -149,6 +159,7 @@ impl Plan {
             is_first_turn,
             named_model,
             prompt,
+            workspace_to_keep: to_keep,
         })
     }
 
@@ -220,6 +231,9 @@ impl Plan {
             config.allows_tool_search(agent).then(|| config.sections.limits.direct_tools.get());
         let tools = Toolbox::new(tools, &services.tools, capacity, &hooks.site).await?;
         system.extend(tools.hint().map(|hint| format!("\n\n{hint}")));
+        if !prompts.is_empty() {
+            services.keep_workspace(key, self.workspace_to_keep.as_ref()).await?;
+        }
         Ok(Opening {
             prompts,
             system,

@@ -10,13 +10,12 @@ use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
 use crate::delivery::Attachment;
-use crate::ids::random_hex;
+use crate::ids::{SessionKey, random_hex};
 use crate::selection::Wish;
 use crate::services::Services;
 use crate::storage::Terms;
 use crate::{
-    Content, Error, ErrorCode, File, Image, QueueMode, Result, SessionId, SessionSummary, TenantId,
-    Usage,
+    Content, Error, ErrorCode, File, Image, QueueMode, Result, SessionId, SessionSummary, Usage,
 };
 
 /// A message for an agent. What is not set here comes from the config.
@@ -82,7 +81,8 @@ impl TurnRequest {
         Self { runtime: Some(id.into()), ..self }
     }
 
-    /// Works in this folder. With none here or in the config, a turn works in the current one.
+    /// Works in this folder, which the session keeps. With none here or in the config, a new
+    /// session works in the current one.
     pub fn workspace(self, folder: impl Into<PathBuf>) -> Self {
         Self { workspace: Some(folder.into()), ..self }
     }
@@ -113,19 +113,14 @@ impl TurnRequest {
     }
 
     /// Moves its files to the workspace, and says in its text where they are.
-    pub(super) async fn save_files(
-        &mut self,
-        services: &Services,
-        tenant: &TenantId,
-    ) -> Result<()> {
+    pub(super) async fn save_files(&mut self, services: &Services, key: &SessionKey) -> Result<()> {
         if self.files.is_empty() {
             return Ok(());
         }
         let agent = services.config.agent(self.agent.as_deref())?;
-        let (workspace, files) = (
-            services.workspace(tenant, agent, self.workspace.clone()).await?,
-            take(&mut self.files),
-        );
+        let folder = self.expected_workspace(services, key).await?;
+        let (workspace, files) =
+            (services.workspace(&key.tenant, agent, folder).await?, take(&mut self.files));
         let save = move || {
             let saved = files.into_iter().map(|(name, data)| {
                 let path = format!("uploads/{}/{}", random_hex(), Attachment::safe_name(&name));
@@ -158,18 +153,24 @@ impl TurnRequest {
         Ok(content)
     }
 
-    pub(super) fn terms(&self, services: &Services) -> Terms {
+    pub(super) async fn terms(&self, services: &Services, key: &SessionKey) -> Terms {
         let (agent, model, runtime) =
             (self.agent.clone(), self.model.clone(), self.runtime.clone());
-        let config = &services.config;
-        if config.is_hosted() {
-            // It has only one.
-            return Terms { agent, model, runtime, workspace: String::new() };
-        }
-        let agents = || config.workspace_of(config.agent(agent.as_deref()).ok()?).ok()?;
-        let folder = self.workspace.clone().or_else(agents).unwrap_or(".".into());
+        // A gateway's tenant has only one, and a turn reports what is wrong with another's.
+        let folder =
+            self.expected_workspace(services, key).await.ok().flatten().unwrap_or_default();
         let workspace = folder.canonicalize().unwrap_or(folder).to_string_lossy().into();
         Terms { agent, model, runtime, workspace }
+    }
+
+    /// Where its turn would work if it started now.
+    async fn expected_workspace(
+        &self,
+        services: &Services,
+        key: &SessionKey,
+    ) -> Result<Option<PathBuf>> {
+        let agent = services.config.agent(self.agent.as_deref())?;
+        Ok(services.choose_workspace(key, agent, self.workspace.clone(), false).await?.folder)
     }
 
     pub(crate) async fn unless_interrupted<T>(

@@ -27,7 +27,7 @@ pub struct Options {
     /// Run a new session on this harness
     #[arg(long, value_name = "ID")]
     pub runtime: Option<String>,
-    /// Work in this folder [default: the agent's workspace, else the current folder]
+    /// Work in this folder [default: the session's own, else the agent's, else the current folder]
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     workspace: Option<PathBuf>,
     /// Try a built plugin without installing it: its file or its folder; may be repeated

@@ -1,5 +1,7 @@
 //! `headstall run`.
 
+mod piped;
+
 use std::sync::Arc;
 
 use headstall::{Outcome, SessionId, TurnRequest, TurnResult};
@@ -15,7 +17,7 @@ pub async fn run(setup: &Setup, prompt: Prompt, mut options: Options) -> u8 {
     let session = options.session.get_or_insert_with(SessionId::random).clone();
     let turn = async {
         let tenant = setup.tenant_for(&mut options).await?;
-        let request = options.request(prompt.text().map_or_else(read_prompt, Ok)?);
+        let request = options.request(prompt.text().map_or_else(read_prompt, piped::append_to)?);
         let request = prompt.images()?.into_iter().fold(request, TurnRequest::image);
         let request = request.interrupted_by(signals::end_of(signals::ALL)?);
         Ok(tenant.run(request, progress.clone()).await)
