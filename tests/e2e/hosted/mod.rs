@@ -7,6 +7,7 @@ mod openclaw;
 mod quirks;
 mod random;
 mod repairs;
+mod sdks;
 mod strict;
 mod subscription;
 
