@@ -6,10 +6,11 @@ use serde::Serialize;
 
 use crate::history::context;
 use crate::ids::SessionKey;
+use crate::message::Repair;
 use crate::programs::Payer;
 use crate::runtimes::Contract;
 use crate::services::Services;
-use crate::{Dollars, Entry, Message, Result, RuntimeSource, TenantId, TurnRequest, Usage, text};
+use crate::{Dollars, Entry, Message, Result, RuntimeSource, TenantId, TurnRequest, Usage};
 
 /// What a session's next turn would run on, and what its turns have used.
 #[derive(Clone, Debug, Serialize)]
@@ -78,7 +79,7 @@ impl Status {
         selection.notices.extend(obstacles.iter().flatten().map(ToString::to_string));
         let repairs = context::repairs_for(&entries, &model.id).unwrap_or_default();
         if !repairs.is_empty() {
-            let repairs = text::list(repairs.iter().map(ToString::to_string));
+            let repairs = Repair::list(&repairs);
             selection.notices.push(format!("since a refusal, {} is asked {repairs}", model.id));
         }
         if let (Some(key), None) = (key, &stored) {

@@ -31,6 +31,10 @@ impl Content {
         if let Self::Image(image) = self { Some(image) } else { None }
     }
 
+    pub(crate) fn text(&self) -> Option<&str> {
+        if let Self::Text { text } = self { Some(text) } else { None }
+    }
+
     pub(crate) fn text_mut(&mut self) -> Option<&mut String> {
         if let Self::Text { text } = self { Some(text) } else { None }
     }

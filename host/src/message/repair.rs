@@ -40,7 +40,13 @@ pub enum Repair {
     Tools,
 }
 
-/// Completes "sent …".
+impl Repair {
+    /// Completes "the request was sent …".
+    pub fn list(repairs: &[Self]) -> String {
+        crate::text::list(repairs.iter().map(Self::to_string))
+    }
+}
+
 impl Display for Repair {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(match self {

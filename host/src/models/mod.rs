@@ -91,10 +91,7 @@ impl Request {
             + self.messages.iter().map(|message| message.tokens()).sum::<usize>()
     }
 
-    /// Whether the user's latest message has an image.
-    pub fn is_about_an_image(&self) -> bool {
-        let latest =
-            self.messages.iter().rfind(|message| matches!(***message, Message::User { .. }));
-        latest.is_some_and(|message| message.has_images())
+    pub fn latest_prompt(&self) -> Option<&Arc<Message>> {
+        self.messages.iter().rfind(|message| matches!(***message, Message::User { .. }))
     }
 }

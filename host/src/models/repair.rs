@@ -9,9 +9,11 @@ use std::sync::{Arc, OnceLock};
 use super::adapt::{self, Encoded, history, schema};
 use super::{Model, Request};
 use crate::config::{SchemaProfile, Thinking};
-use crate::message::Repair;
-use crate::{Error, ErrorCode, Message, Result};
+use crate::message::{BYTES_IN_A_TOKEN, Repair};
+use crate::{Content, Error, ErrorCode, Message, Result};
 
+/// Below this many tokens of messages, size is not what a provider refuses.
+const LARGE_TOKENS: usize = 2_000;
 /// The least that every provider lets a request ask for.
 const PROBE_TOKENS: u32 = 16;
 
@@ -47,18 +49,33 @@ impl<'a> Ladder<'a> {
 
     /// The request, after every step so far.
     pub fn encode(&self) -> Result<Encoded> {
-        match &[&self.remembered[..], &self.steps()].concat()[..] {
+        match &self.repairs()[..] {
             [] => adapt::encode(self.model, self.request.clone()),
             repairs => encode(self.model, self.request, &self.positions().entries, repairs),
         }
     }
 
-    /// The request as it first went out, with a few words in place of its messages.
-    pub fn probe(&self) -> Result<(Request, Encoded)> {
-        let messages = vec![Message::User { content: vec!["Say OK.".into()] }.into()];
-        let probe = Request { messages, max_tokens: Some(PROBE_TOKENS), ..self.request.clone() };
-        let encoded = encode(self.model, &probe, &[u64::MAX], &self.remembered)?;
-        Ok((probe, encoded))
+    /// For a large request, the same with next to no history, to learn whether that is the cause.
+    /// The user's latest message stays if it is short, since it may be the cause itself.
+    pub fn probe(&self) -> Result<Option<(Request, Encoded)>> {
+        let messages = &self.request.messages;
+        if messages.iter().map(|message| message.tokens()).sum::<usize>() < LARGE_TOKENS {
+            return Ok(None);
+        }
+        let is_short = |message: &&Arc<Message>| {
+            let texts = message.content().iter().filter_map(Content::text);
+            texts.map(str::len).sum::<usize>() / BYTES_IN_A_TOKEN < LARGE_TOKENS
+        };
+        let stand_in = || Message::User { content: vec!["Say OK.".into()] }.into();
+        let prompt =
+            self.request.latest_prompt().filter(is_short).cloned().unwrap_or_else(stand_in);
+        let probe = Request {
+            messages: vec![prompt],
+            max_tokens: Some(PROBE_TOKENS),
+            ..self.request.clone()
+        };
+        let encoded = encode(self.model, &probe, &[u64::MAX], &self.repairs())?;
+        Ok(Some((probe, encoded)))
     }
 
     /// Takes the next step that may get past `refusal`, and says whether there was one.
@@ -101,23 +118,32 @@ impl<'a> Ladder<'a> {
         self.taken.iter().map(|(step, _)| *step).collect()
     }
 
-    /// What later requests should start with, now that this one has gone through.
+    /// The steps that are worth keeping, now that the request has gone through.
     ///
     /// If a setting was the cause, the guesses before it are forgotten. One that was needed too
     /// will be found again.
-    pub fn into_repairs(self) -> Vec<Repair> {
+    pub fn learned(&self) -> Vec<Repair> {
         let last = self.taken.last().map(|(step, _)| *step);
         let was_history = last.is_some_and(|step| is_about_history(&step));
         let learned = self.taken.iter().filter(|(step, was_named)| {
             *was_named || Some(*step) == last || was_history && is_about_history(step)
         });
-        let mut repairs = self.remembered;
-        for (step, _) in learned {
+        learned.map(|(step, _)| *step).collect()
+    }
+
+    /// What later requests should start with.
+    pub fn into_repairs(self) -> Vec<Repair> {
+        let (learned, mut repairs) = (self.learned(), self.remembered);
+        for step in learned {
             let adds_up = matches!(step, Repair::Unanswered { .. });
-            repairs.retain(|old| adds_up || discriminant(old) != discriminant(step));
-            repairs.push(*step);
+            repairs.retain(|old| adds_up || discriminant(old) != discriminant(&step));
+            repairs.push(step);
         }
         repairs
+    }
+
+    fn repairs(&self) -> Vec<Repair> {
+        [&self.remembered[..], &self.steps()].concat()
     }
 
     fn positions(&self) -> &Positions {
@@ -163,7 +189,11 @@ impl<'a> Ladder<'a> {
             Repair::FullSchemas => {
                 self.request.tools.iter().any(|tool| schema::is_intricate(tool.portable()))
             }
-            Repair::OutputLimit | Repair::StreamOptions | Repair::Tools => false,
+            // The limit is the host's own guess.
+            Repair::OutputLimit => {
+                self.model.max_output_tokens.or(self.request.max_tokens).is_none()
+            }
+            Repair::StreamOptions | Repair::Tools => false,
             _ => true,
         }
     }

@@ -18,9 +18,6 @@ use crate::models::repair::{Ladder, Positions};
 use crate::models::{Finished, Model, Request, Tally, failure};
 use crate::{Error, ErrorCode, Message, Result, Usage, text};
 
-/// Below this many tokens of messages, size is not what a provider refuses.
-const LARGE_TOKENS: usize = 2_000;
-
 /// One of a harness's requests, on its way to a provider.
 pub struct Exchange<'a> {
     pub turn: &'a Turn,
@@ -100,62 +97,57 @@ impl Exchange<'_> {
                 encoded.notices.drain(..).filter(|_| is_first_use && first_refusal.is_none());
             notices.for_each(|notice| turn.hooks.outlet.warn(notice));
             let attempt = self.attempt(model, encoded, &ladder.steps(), last).await?;
-            let steps = text::list(ladder.steps().iter().map(ToString::to_string));
-            let refusal = match (&attempt.outcome, &first_refusal) {
-                (Ok(finished), first) => {
-                    if let Some(first) = first {
-                        let cause = text::one_line(&text::clip(&first.to_string(), 400));
-                        turn.hooks.outlet.warn(format_args!(
-                            "{} {}. It took the request {steps}, so this session goes on that way",
-                            model.id,
-                            cause.trim_end_matches('.'),
-                        ));
+            let refusal = match &attempt.outcome {
+                Ok(finished) => {
+                    if let Some(cause) = &first_refusal {
+                        turn.hooks.outlet.warn(repair_notice(model, cause, &ladder));
                     }
                     return Ok((finished.clone(), ladder.into_repairs()));
                 }
-                (Err(refusal), _) => refusal.clone(),
+                Err(refusal) => refusal.clone(),
             };
             // Text that has been shown cannot be taken back from here.
-            if !attempt.has_shown && ladder.climb(&refusal) {
-                first_refusal.get_or_insert(refusal);
-                continue;
+            if attempt.has_shown || !ladder.climb(&refusal) {
+                return Err(
+                    Box::pin(self.give_up(model, &ladder, first_refusal, refusal, last)).await?
+                );
             }
-            let cause = match (*refusal.code() == ErrorCode::ProviderRejected, first_refusal) {
-                (true, Some(first)) => first.map_message(|said| {
-                    format!("{}; it also refused the request {steps}", said.trim_end_matches('.'))
-                }),
-                _ => refusal,
-            };
-            let is_too_large = *cause.code() == ErrorCode::ProviderRejected
-                && Box::pin(self.is_refused_for_size(model, &ladder, last)).await?;
-            let cause =
-                if is_too_large { Error::new(ErrorCode::ContextOverflow, cause) } else { cause };
-            return Err(failure::explain(
-                cause,
-                model,
-                model.sees_images() && request.is_about_an_image(),
-            ));
+            first_refusal.get_or_insert(refusal);
         }
     }
 
-    /// Whether a large request would go through with next to no history. The harness then hears of
-    /// an overflow, and compacts. That loses detail, so it is not done on a guess.
-    async fn is_refused_for_size(
+    /// The error for the harness. If the history is the cause, that is an overflow, on which it
+    /// compacts. A compaction loses detail, so a probe makes sure first.
+    async fn give_up(
         &self,
         model: &Model,
         ladder: &Ladder<'_>,
+        first_refusal: Option<Error>,
+        refusal: Error,
         last: &mut Option<Attempt>,
-    ) -> Result<bool> {
-        let tokens: usize = self.request.messages.iter().map(|message| message.tokens()).sum();
-        if tokens < LARGE_TOKENS {
-            return Ok(false);
+    ) -> Result<Error> {
+        let is_rejected = |error: &Error| *error.code() == ErrorCode::ProviderRejected;
+        // The repairs may have drawn complaints of their own.
+        let mut cause = match first_refusal.filter(|_| is_rejected(&refusal)) {
+            Some(first) => first.map_message(|said| {
+                let steps = Repair::list(&ladder.steps());
+                format!("{}; it also refused the request {steps}", said.trim_end_matches('.'))
+            }),
+            None => refusal,
+        };
+        if is_rejected(&cause)
+            && let Some((probe, encoded)) = ladder.probe()?
+        {
+            let exchange = Exchange { request: &probe, kind: Kind::Probe, ..*self };
+            let attempt = exchange.attempt(model, encoded, &[], last).await?;
+            // A reply that is cut short or empty was taken all the same.
+            let code = attempt.outcome.as_ref().err().map(Error::code);
+            if matches!(code, None | Some(ErrorCode::OutputLimit | ErrorCode::EmptyReply)) {
+                cause = Error::new(ErrorCode::ContextOverflow, cause);
+            }
         }
-        let (probe, encoded) = ladder.probe()?;
-        let exchange = Exchange { request: &probe, kind: Kind::Probe, ..*self };
-        let attempt = exchange.attempt(model, encoded, &[], last).await?;
-        // A reply that is cut short or empty was taken all the same.
-        let code = attempt.outcome.as_ref().err().map(Error::code);
-        Ok(matches!(code, None | Some(ErrorCode::OutputLimit | ErrorCode::EmptyReply)))
+        let has_image = self.request.latest_prompt().is_some_and(|prompt| prompt.has_images());
+        Ok(failure::explain(cause, model, has_image && model.sees_images()))
     }
 
     async fn attempt<'a>(
@@ -205,6 +197,17 @@ impl Exchange<'_> {
         let (usage, has_shown) = (bill.reported, tally.has_shown);
         Ok(last.insert(Attempt { outcome, explained, usage, took, has_shown }))
     }
+}
+
+fn repair_notice(model: &Model, cause: &Error, ladder: &Ladder) -> String {
+    let (steps, learned) = (ladder.steps(), ladder.learned());
+    let from_now = if learned == steps { "that way".into() } else { Repair::list(&learned) };
+    format!(
+        "{} {}. It took the request {}, so this session goes on {from_now}",
+        model.id,
+        text::one_line(&text::clip(&cause.to_string(), 400)).trim_end_matches('.'),
+        Repair::list(&steps),
+    )
 }
 
 impl Attempt {

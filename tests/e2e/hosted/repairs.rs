@@ -117,14 +117,16 @@ fn a_setting_that_an_unknown_model_refuses_is_left_out_and_the_history_comes_bac
 }
 
 #[test]
-fn a_large_history_that_is_refused_is_compacted() {
-    let world = World::new();
+fn a_large_history_that_is_refused_is_compacted_even_beside_a_refused_setting() {
+    let world = World::new().with_settings("pi", json!({ "temperature": 1 }));
     for _ in 0..4 {
         world.play([say(&"neigh ".repeat(3_000))]).answer();
     }
-    world.model.answers(|request| match request.to_string().len() > 50_000 {
-        true => refusal(400, OPAQUE),
-        false => say("done"),
+    world.model.answers(|request| {
+        match request.to_string().len() > 50_000 || request["temperature"] == 1.0 {
+            true => refusal(400, OPAQUE),
+            false => say("done"),
+        }
     });
     let turn = world.run("go on");
     assert_eq!(
@@ -156,9 +158,11 @@ fn a_refusal_that_is_not_about_the_history_gives_its_cause_and_costs_the_session
 fn the_image_that_a_turn_is_about_is_not_dropped_but_does_not_stop_the_next() {
     let world = World::new();
     world.write("dot.gif", GIF);
+    world.play([say(&"neigh ".repeat(9_000))]).answer();
     refuse(&world, &["image/gif"]);
     let turn = Running::start(world.turn("What is this?").args(["--image", "dot.gif"])).finish();
     turn.assert_failed(1, "provider_rejected", &[OPAQUE, "send the message without it"]);
+    assert!(turn.events("compaction").is_empty());
     assert_has(&tries(&world).1, &["without old images"]);
 }
 

@@ -39,10 +39,7 @@ pub fn encode(model: &Model, request: &Request) -> Value {
 }
 
 fn input(role: &str, content: &[Content]) -> Value {
-    let texts = content.iter().filter_map(|piece| match piece {
-        Content::Text { text } => Some(text.as_str()),
-        Content::Image(_) => None,
-    });
+    let texts = content.iter().filter_map(Content::text);
     let images = Vec::from_iter(content.iter().filter_map(Content::image).map(|own| &*own.data));
     let mut message = json!({ "role": role, "content": Vec::from_iter(texts).join("\n") });
     set(&mut message, "images", Some(images).filter(|images| !images.is_empty()));

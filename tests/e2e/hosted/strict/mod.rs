@@ -166,7 +166,10 @@ impl Server {
             Ok(()) => self.replies += 1,
         }
         // A summary has no tools, and a probe has no room for more than a word.
-        let is_work = request["tools"].is_array() && !request.to_string().contains("Say OK.");
+        let is_probe = objects(request).into_iter().any(|own| {
+            ["max_tokens", "max_output_tokens", "num_predict"].iter().any(|limit| own[limit] == 16)
+        });
+        let is_work = request["tools"].is_array() && !is_probe;
         let (text, calls) = match self.intents.pop_front_if(|_| is_work) {
             Some(Intent::Fail(reply)) => return reply,
             Some(Intent::Call(calls)) => (["", "One moment."][self.replies % 2], calls),
