@@ -41,6 +41,14 @@ fn tool_policy_decides_by_its_first_matching_rule() {
 }
 
 #[test]
+fn tool_policy_reads_a_script_as_bash_does_and_counts_doubt_against_it() {
+    let world = World::new().with_rules(json!([{ "command": ["git", "push"], "action": "deny" }]));
+    world.exec("cat <<EOF\n  EOF\nit's\nEOF\ngit push").assert_refused(&["rule 1 matches"]);
+    world.exec("a=push; git $a").assert_refused(&["rule 1", "known only when it runs"]);
+    assert_eq!(world.exec("cat <<'EOF'\ngit push\nEOF").output(), "git push\n");
+}
+
+#[test]
 fn a_repeated_key_cannot_show_a_gate_one_value_and_the_tool_another() {
     let world = World::new().with_rules(json!([{ "match": "marker", "action": "deny" }]));
     for (first, second) in [("marker", "other"), ("other", "marker")] {

@@ -10,6 +10,8 @@ mod patch;
 mod path;
 #[path = "../../plugins/tool-policy/src/shell.rs"]
 mod shell;
+#[path = "../../plugins/tool-policy/src/word.rs"]
+mod word;
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -64,5 +66,6 @@ fn shell(bytes: &[u8]) {
     let script = String::from_utf8_lossy(bytes);
     command::runs_only(&script, &["git", "status"]);
     command::may_run(&script, &["git", "push"]);
-    assert!(command::may_run(&format!("git push\n{script}"), &["git", "push"]));
+    let found = command::may_run(&format!("git push\n{script}"), &["git", "push"]);
+    assert_ne!(found, command::Match::No);
 }

@@ -1,14 +1,22 @@
 //! Denies tool calls, or asks about them, by rules in the config. The first match decides.
 
+#[cfg(test)]
+mod against_bash;
 mod command;
 mod path;
 mod rule;
 mod shell;
+mod word;
 
 use headstall_sdk::{Decision, Doctor, Error, Finding, Result, Scope, ToolCall, ToolHooks, code};
 use serde::Deserialize;
 
+use crate::command::Match;
 use crate::rule::{Action, Rule};
+
+/// Tells a model how to get a harmless command past a rule that it only may match.
+const DOUBT: &str = " (the command may match: a part of it is known only when it runs, or cannot \
+    be parsed; write it out plainly)";
 
 #[derive(Deserialize)]
 struct Policy {
@@ -38,13 +46,14 @@ impl Policy {
     fn decide(&self, call: &ToolCall) -> Result<Decision> {
         let arguments = call.parse()?;
         for (rule, number) in self.rules.iter().zip(1..) {
-            let matches = rule.matches(&call.name, &arguments).map_err(|cause| {
+            let found = rule.matches(&call.name, &arguments).map_err(|cause| {
                 let message = format!("correct rule {number} in the config: {cause}");
                 Error::new(code::INVALID_CONFIG, message)
             })?;
-            if matches {
+            if found != Match::No {
                 let reason =
-                    rule.reason.clone().unwrap_or_else(|| format!("rule {number} matches"));
+                    rule.reason.clone().unwrap_or_else(|| format!("rule {number} matches"))
+                        + if found == Match::Maybe { DOUBT } else { "" };
                 return Ok(match rule.action {
                     Action::Allow => Decision::Pass,
                     Action::Ask => Decision::Ask(reason),

@@ -6,7 +6,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use crate::{command, path};
+use crate::command::{self, Match};
+use crate::path;
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
@@ -29,15 +30,15 @@ pub struct Rule {
 }
 
 impl Rule {
-    pub fn matches(&self, tool: &str, arguments: &Value) -> Result<bool, String> {
+    pub fn matches(&self, tool: &str, arguments: &Value) -> Result<Match, String> {
         self.refuse_group()?;
-        if !self.matches_tool(tool)
-            || !self.matches_command(arguments)
-            || !self.matches_path(arguments)
-        {
-            return Ok(false);
+        if !self.matches_tool(tool) || !self.matches_path(arguments) {
+            return Ok(Match::No);
         }
-        Ok(self.regex()?.is_none_or(|pattern| any_string_matches(arguments, &pattern)))
+        let found = self.matches_command(arguments);
+        let has_pattern = found != Match::No
+            && self.regex()?.is_none_or(|pattern| any_string_matches(arguments, &pattern));
+        Ok(if has_pattern { found } else { Match::No })
     }
 
     pub fn check(&self, number: usize, tools: &[String]) -> Option<Finding> {
@@ -82,14 +83,15 @@ impl Rule {
         }
     }
 
-    fn matches_command(&self, arguments: &Value) -> bool {
-        let Some(words) = &self.command else { return true };
-        let Some(script) = arguments["command"].as_str() else { return false };
+    fn matches_command(&self, arguments: &Value) -> Match {
+        let Some(words) = &self.command else { return Match::Yes };
+        let Some(script) = arguments["command"].as_str() else { return Match::No };
         // `["git push"]` can only mean `["git", "push"]`.
         let words: Vec<_> = words.iter().flat_map(|word| word.split_whitespace()).collect();
         // Doubt counts against the call both ways.
         match self.action {
-            Action::Allow => command::runs_only(script, &words),
+            Action::Allow if command::runs_only(script, &words) => Match::Yes,
+            Action::Allow => Match::No,
             Action::Ask | Action::Deny => command::may_run(script, &words),
         }
     }

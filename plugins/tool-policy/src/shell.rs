@@ -1,198 +1,415 @@
-//! Splits a shell script into simple commands, without running or expanding anything.
+//! Lists the simple commands in a bash script, without running or expanding anything.
+//!
+//! The grammar is `shuck-parser`'s. This walks its tree, and goes by the spans of the source.
 
-use std::iter::Peekable;
-use std::mem::take;
-use std::str::Chars;
+use shuck_ast as ast;
+use shuck_ast::{
+    ArrayElem, AssignmentValue, BinaryOp, BuiltinCommand, CompoundCommand, DeclOperand,
+    HeredocBodyPart, RedirectKind, RedirectTarget, Span, Stmt, StmtSeq, WordPart, WordPartNode,
+};
+use shuck_parser::parser::Parser;
+use shuck_parser::{ShellDialect, ShellProfile};
 
-/// Far more nesting than any script that a person would approve.
-pub const MAX_DEPTH: usize = 16;
+use crate::word::{Word, WordBuilder};
+
+/// Far more nesting than any script that a person would approve, and well within a plugin's stack.
+const MAX_DEPTH: usize = 24;
+/// What is in a substitution is parsed once more for each level.
+const MAX_REPARSES: usize = 8;
+const MAX_PARSER_STEPS: usize = 100_000;
+/// Linux passes no longer argument to a shell.
+const MAX_BYTES: usize = 128 << 10;
 
 #[derive(Debug, Default)]
 pub struct Script {
-    /// The words of each command, unquoted and without redirections. Commands inside
-    /// substitutions and subshells are here too.
-    pub commands: Vec<Vec<String>>,
-    /// The bodies of here-documents and here-strings, which a command may run as a script.
-    pub inputs: Vec<String>,
-    /// It redirects or expands something, so its words do not tell all that it does.
+    /// Those in substitutions, functions and every branch are here too.
+    pub commands: Vec<Command>,
+    /// It does more than run its commands one after another or in a pipe: it redirects, assigns,
+    /// expands or loops.
     pub has_side_effects: bool,
-    pub has_pipe: bool,
-    /// It nests past [`MAX_DEPTH`], and the rest was not read.
-    pub too_deep: bool,
+    /// A part of it could not be read, and may run anything.
+    pub is_opaque: bool,
 }
 
-pub fn parse(text: &str) -> Script {
+#[derive(Debug)]
+pub struct Command {
+    pub words: Vec<Word>,
+    pub input: Input,
+}
+
+/// What a command has as its stdin.
+#[derive(Clone, Debug)]
+pub enum Input {
+    /// A here-document or a here-string with no expansion in it.
+    Text(String),
+    File(Word),
+    Unknown,
+}
+
+pub fn parse(source: &str) -> Script {
     let mut script = Script::default();
-    Reader {
-        chars: &mut text.chars().peekable(),
-        script: &mut script,
-        depth: 0,
-        line: Line::default(),
-    }
-    .commands(None);
+    Reader { source, script: &mut script, reparses: 0 }.read();
     script
 }
 
-/// What the word being read is for.
-#[derive(Default)]
-enum Role {
-    #[default]
-    Argument,
-    RedirectTarget,
-    HereDelimiter,
-    HereString,
-}
-
-#[derive(Default)]
-struct Line {
-    words: Vec<String>,
-    word: Option<String>,
-    role: Role,
-    here_delimiters: Vec<String>,
-}
-
-struct Reader<'a, 'text> {
-    chars: &'a mut Peekable<Chars<'text>>,
+struct Reader<'a> {
+    source: &'a str,
     script: &'a mut Script,
-    depth: usize,
-    line: Line,
+    reparses: usize,
 }
 
-impl Reader<'_, '_> {
-    fn commands(mut self, closer: Option<char>) {
-        while let Some(next) = self.chars.next().filter(|next| Some(*next) != closer) {
-            match next {
-                ' ' | '\t' => self.end_word(),
-                '\n' => {
-                    self.end_command();
-                    self.here_documents();
-                }
-                '&' if self.chars.peek() == Some(&'>') => self.end_word(),
-                ';' | '&' | '|' | ')' => {
-                    self.script.has_pipe |= next == '|';
-                    self.end_command();
-                }
-                '(' => {
-                    // `((` is arithmetic, which expands even what is in single quotes.
-                    self.script.has_side_effects = true;
-                    self.end_command();
-                    self.nested(')');
-                }
-                '<' | '>' => self.redirection(next),
-                '#' if self.line.word.is_none() => {
-                    while self.chars.next_if(|next| *next != '\n').is_some() {}
-                }
-                '\'' => {
-                    let quoted = self.chars.by_ref().take_while(|next| *next != '\'');
-                    self.line.word.get_or_insert_default().extend(quoted);
-                }
-                '"' => self.double_quoted(),
-                '$' if self.chars.next_if_eq(&'\'').is_some() => self.dollar_quoted(),
-                '$' if self.chars.next_if_eq(&'"').is_some() => self.double_quoted(),
-                _ => self.word_character(next),
+impl<'a> Reader<'a> {
+    fn read(&mut self) {
+        if let Some(body) = self.tree() {
+            self.sequence(&body);
+        }
+    }
+
+    /// Bash runs the lines before a syntax error, and may take what the parser does not.
+    fn tree(&mut self) -> Option<StmtSeq> {
+        let bash = ShellProfile::native(ShellDialect::Bash);
+        let is_small = self.reparses <= MAX_REPARSES && self.source.len() <= MAX_BYTES;
+        let parsed = is_small.then(|| {
+            Parser::with_limits_and_profile(self.source, MAX_DEPTH, MAX_PARSER_STEPS, bash).parse()
+        });
+        let body = parsed.filter(|parsed| parsed.is_ok()).map(|parsed| parsed.file.body);
+        self.script.is_opaque |= body.is_none();
+        body
+    }
+
+    fn nested<'b>(&'b mut self, source: &'b str) -> Reader<'b> {
+        Reader { source, script: self.script, reparses: self.reparses + 1 }
+    }
+
+    fn slice(&mut self, span: Span) -> &'a str {
+        let text = self.source.get(span.start.offset()..span.end.offset());
+        self.script.is_opaque |= text.is_none();
+        text.unwrap_or_default()
+    }
+
+    fn sequence(&mut self, statements: &StmtSeq) {
+        statements.iter().for_each(|statement| self.statement(statement, Input::Unknown));
+    }
+
+    fn statement(&mut self, statement: &Stmt, mut input: Input) {
+        self.script.has_side_effects |= statement.negated;
+        for redirect in &statement.redirects {
+            input = self.redirect(redirect).unwrap_or(input);
+        }
+        let is_plain =
+            matches!(statement.command, ast::Command::Simple(_) | ast::Command::Binary(_));
+        self.script.has_side_effects |= !is_plain;
+        match &statement.command {
+            ast::Command::Simple(command) => {
+                self.assignments(&command.assignments);
+                let name = Some(&command.name).filter(|name| name.span.start != name.span.end);
+                let words =
+                    name.into_iter().chain(&command.args).map(|word| self.word(word)).collect();
+                self.script.commands.push(Command { words, input });
+            }
+            ast::Command::Binary(_) => self.chain(statement),
+            ast::Command::Compound(command) => self.compound(command),
+            ast::Command::Function(function) => self.statement(&function.body, Input::Unknown),
+            ast::Command::Decl(declaration) => self.declaration(declaration),
+            ast::Command::Builtin(
+                BuiltinCommand::Break(_)
+                | BuiltinCommand::Continue(_)
+                | BuiltinCommand::Return(_)
+                | BuiltinCommand::Exit(_),
+            ) => self.substitutions_at(statement.span),
+            ast::Command::AnonymousFunction(_) => self.script.is_opaque = true,
+        }
+    }
+
+    /// `a && b | c` is a tree as deep as it is long, so this does not recurse down it.
+    fn chain(&mut self, mut statement: &Stmt) {
+        while let ast::Command::Binary(link) = &statement.command {
+            self.statement(&link.right, Input::Unknown);
+            statement = &link.left;
+            self.script.has_side_effects |= statement.negated || link.op == BinaryOp::PipeAll;
+            if !statement.redirects.is_empty() {
+                break;
             }
         }
-        self.end_command();
+        self.statement(statement, Input::Unknown);
     }
 
-    fn double_quoted(&mut self) {
-        self.line.word.get_or_insert_default();
-        while let Some(next) = self.chars.next().filter(|next| *next != '"') {
-            self.word_character(next);
+    fn compound(&mut self, command: &CompoundCommand) {
+        match command {
+            CompoundCommand::Subshell(body) | CompoundCommand::BraceGroup(body) => {
+                self.sequence(body)
+            }
+            CompoundCommand::If(choice) => {
+                let others = choice.elif_branches.iter().flat_map(|(test, body)| [test, body]);
+                let all = [&choice.condition, &choice.then_branch].into_iter().chain(others);
+                all.chain(&choice.else_branch).for_each(|body| self.sequence(body));
+            }
+            CompoundCommand::While(repeat) => self.repeat(&repeat.condition, &repeat.body),
+            CompoundCommand::Until(repeat) => self.repeat(&repeat.condition, &repeat.body),
+            CompoundCommand::For(each) => {
+                self.each(each.words.as_deref().unwrap_or_default(), &each.body)
+            }
+            CompoundCommand::Select(each) => self.each(&each.words, &each.body),
+            CompoundCommand::ArithmeticFor(count) => {
+                self.substitutions_at(count.left_paren_span.merge(count.right_paren_span));
+                self.sequence(&count.body);
+            }
+            CompoundCommand::Case(choice) => {
+                self.word(&choice.word);
+                for case in &choice.cases {
+                    case.patterns.iter().for_each(|pattern| self.substitutions_at(pattern.span));
+                    self.sequence(&case.body);
+                }
+            }
+            CompoundCommand::Arithmetic(test) => self.substitutions_at(test.span),
+            CompoundCommand::Conditional(test) => self.substitutions_at(test.span),
+            CompoundCommand::Time(timed) => {
+                timed.command.iter().for_each(|timed| self.statement(timed, Input::Unknown));
+            }
+            CompoundCommand::Coproc(coprocess) => self.statement(&coprocess.body, Input::Unknown),
+            // These are zsh's.
+            CompoundCommand::Repeat(_)
+            | CompoundCommand::Foreach(_)
+            | CompoundCommand::Always(_) => {
+                self.script.is_opaque = true;
+            }
         }
     }
 
-    /// `$'…'`, where a backslash protects a quote and may spell any character.
-    fn dollar_quoted(&mut self) {
+    fn repeat(&mut self, condition: &StmtSeq, body: &StmtSeq) {
+        self.sequence(condition);
+        self.sequence(body);
+    }
+
+    fn each(&mut self, words: &[ast::Word], body: &StmtSeq) {
+        words.iter().for_each(|word| self.value(word));
+        self.sequence(body);
+    }
+
+    /// `export`, `local` and their kin.
+    fn declaration(&mut self, declaration: &ast::DeclClause) {
+        self.assignments(&declaration.assignments);
+        let mut words = vec![Word::Known(declaration.variant.to_string())];
+        for operand in &declaration.operands {
+            match operand {
+                DeclOperand::Flag(word) | DeclOperand::Dynamic(word) => {
+                    self.value(word);
+                    words.push(self.word(word));
+                }
+                DeclOperand::Name(variable) => {
+                    self.substitutions_at(variable.span);
+                    words.push(Word::Known(variable.name.to_string()));
+                }
+                DeclOperand::Assignment(assignment) => {
+                    self.assignments(std::slice::from_ref(assignment));
+                    let start = format!("{}=", assignment.target.name);
+                    words.push(Word::Unknown { start, end: String::new(), repeats: false });
+                }
+            }
+        }
+        self.script.commands.push(Command { words, input: Input::Unknown });
+    }
+
+    fn assignments(&mut self, assignments: &[ast::Assignment]) {
+        for ast::Assignment { target, value, span, .. } in assignments {
+            self.script.has_side_effects = true;
+            let value_start = match value {
+                AssignmentValue::Scalar(word) => word.span.start,
+                AssignmentValue::Compound(array) => array.span.start,
+            };
+            if target.subscript.is_some() {
+                self.substitutions_at(Span::from_positions(span.start, value_start));
+            }
+            match value {
+                AssignmentValue::Scalar(word) => self.value(word),
+                AssignmentValue::Compound(array) => {
+                    for element in &array.elements {
+                        if let ArrayElem::Keyed { key, .. } | ArrayElem::KeyedAppend { key, .. } =
+                            element
+                        {
+                            self.substitutions_at(key.span());
+                        }
+                        self.value(&element.value().word);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Returns the input that it gives the command, if it redirects stdin.
+    fn redirect(&mut self, redirect: &ast::Redirect) -> Option<Input> {
         self.script.has_side_effects = true;
-        let word = self.line.word.get_or_insert_default();
-        while let Some(next) = self.chars.next().filter(|next| *next != '\'') {
-            word.extend(if next == '\\' { self.chars.next() } else { Some(next) });
-        }
-    }
-
-    fn word_character(&mut self, next: char) {
-        self.script.has_side_effects |= matches!(next, '$' | '`');
-        match next {
-            '\\' => {
-                if let Some(escaped) = self.chars.next().filter(|escaped| *escaped != '\n') {
-                    self.line.word.get_or_insert_default().push(escaped);
+        let input = match (&redirect.target, redirect.kind) {
+            (RedirectTarget::Heredoc(document), _) => {
+                let text = self.slice(document.body.span);
+                self.script.is_opaque |= !self.ends_as_in_bash(document, text);
+                let is_expanded =
+                    document.delimiter.expands_body && text.contains(['$', '`', '\\']);
+                if is_expanded {
+                    self.expansions_in(text);
+                }
+                let lines = text.split_inclusive('\n');
+                match (is_expanded, document.delimiter.strip_tabs) {
+                    (true, _) => Input::Unknown,
+                    (false, true) => {
+                        Input::Text(lines.map(|line| line.trim_start_matches('\t')).collect())
+                    }
+                    (false, false) => Input::Text(text.into()),
                 }
             }
-            '`' => self.substitution('`'),
-            '$' if self.chars.next_if_eq(&'(').is_some() => self.substitution(')'),
-            _ => self.line.word.get_or_insert_default().push(next),
-        }
-    }
-
-    /// It starts a word, so a `#` straight after it is no comment.
-    fn substitution(&mut self, closer: char) {
-        self.line.word.get_or_insert_default();
-        self.nested(closer);
-    }
-
-    fn nested(&mut self, closer: char) {
-        if self.depth == MAX_DEPTH {
-            self.script.too_deep = true;
-            return self.chars.for_each(drop);
-        }
-        Reader {
-            chars: self.chars,
-            script: self.script,
-            depth: self.depth + 1,
-            line: Line::default(),
-        }
-        .commands(Some(closer));
-    }
-
-    fn redirection(&mut self, first: char) {
-        // The 2 of `2>file` belongs to the operator.
-        self.line.word.take_if(|word| word.bytes().all(|byte| byte.is_ascii_digit()));
-        self.end_word();
-        let mut operator = String::from(first);
-        while let Some(next) = self.chars.next_if(|next| matches!(next, '<' | '>' | '&' | '|')) {
-            operator.push(next);
-        }
-        self.script.has_side_effects = true;
-        self.line.role = match operator.as_str() {
-            "<<" => {
-                self.chars.next_if_eq(&'-');
-                Role::HereDelimiter
-            }
-            "<<<" => Role::HereString,
-            _ => Role::RedirectTarget,
+            (RedirectTarget::Word(word), kind) => match (kind, self.word(word)) {
+                (RedirectKind::HereString, Word::Known(text)) => Input::Text(text),
+                (RedirectKind::Input, file) => Input::File(file),
+                (
+                    RedirectKind::HereString | RedirectKind::DupInput | RedirectKind::ReadWrite,
+                    _,
+                ) => Input::Unknown,
+                _ => return (redirect.fd == Some(0)).then_some(Input::Unknown),
+            },
         };
+        (redirect.fd.unwrap_or(0) == 0 && redirect.fd_var.is_none()).then_some(input)
     }
 
-    fn here_documents(&mut self) {
-        for delimiter in take(&mut self.line.here_delimiters) {
-            let mut body = String::new();
-            while self.chars.peek().is_some() {
-                let line: String = self.chars.take_while(|next| *next != '\n').collect();
-                if line.trim() == delimiter {
-                    break;
-                }
-                body.extend([&line, "\n"]);
+    /// The parser lets a line that is nearly the delimiter end a here-document, and bash does not.
+    fn ends_as_in_bash(&mut self, document: &ast::Heredoc, body: &str) -> bool {
+        let ast::Heredoc { delimiter, body: ast::HeredocBody { span, .. } } = document;
+        let is_end = |line: &str| match delimiter.strip_tabs {
+            true => line.trim_start_matches('\t') == delimiter.cooked,
+            false => line == delimiter.cooked,
+        };
+        let after = self.source.get(span.end.offset()..).and_then(|rest| rest.split('\n').next());
+        let joined = if delimiter.expands_body { &body.replace("\\\n", "") } else { body };
+        let written = self.slice(delimiter.raw.span);
+        after.is_some_and(is_end)
+            && !joined.split_terminator('\n').any(is_end)
+            && !(delimiter.expands_body && body.ends_with("\\\n"))
+            && written.replace(['\'', '"', '\\'], "") == delimiter.cooked
+            && !written.contains(['\n', '$'])
+    }
+
+    fn word(&mut self, word: &ast::Word) -> Word {
+        let built = self.build(word);
+        // Builtins such as `test -v` and `printf -v` expand a subscript, however it was quoted.
+        if built.text().contains("[$(") {
+            self.expansions_in(built.text());
+        }
+        built.finish()
+    }
+
+    /// Bash may expand a variable's value again, in arithmetic or in a prompt.
+    fn value(&mut self, word: &ast::Word) {
+        let built = self.build(word);
+        if ["$(", "[`"].iter().any(|start| built.text().contains(start)) {
+            self.expansions_in(built.text());
+        }
+    }
+
+    /// The tree keeps some of a word's backslashes and drops others. So only the expansions are
+    /// taken from it, and what lies between them is taken as it was written.
+    fn build(&mut self, word: &ast::Word) -> WordBuilder {
+        let (mut built, mut done) = (WordBuilder::default(), word.span.start);
+        let parts = word.parts.iter().flat_map(|part| match &part.kind {
+            WordPart::DoubleQuoted { parts, .. } => parts,
+            _ => std::slice::from_ref(part),
+        });
+        for WordPartNode { kind, span } in parts {
+            if matches!(kind, WordPart::Literal(_) | WordPart::SingleQuoted { .. }) {
+                continue;
             }
-            self.script.inputs.push(body);
+            self.script.has_side_effects = true;
+            built.written(self.slice(Span::from_positions(done, span.start)));
+            done = span.end;
+            let (written, is_quoted) = (self.slice(*span), built.is_quoted());
+            match kind {
+                WordPart::CommandSubstitution { .. } => {
+                    self.substitution(written, is_quoted);
+                    built.expansion(!is_quoted);
+                }
+                WordPart::ProcessSubstitution { .. } => {
+                    self.substitution(written, is_quoted);
+                    built.written("/dev/fd/");
+                    built.expansion(false);
+                }
+                _ => {
+                    self.parameter(written);
+                    // `"$@"`, `"${list[@]}"` and `"${!name}"` may be many words.
+                    built.expansion(!is_quoted || written.contains(['@', '!']));
+                }
+            }
+        }
+        built.written(self.slice(Span::from_positions(done, word.span.end)));
+        self.script.is_opaque |= built.is_doubtful();
+        built
+    }
+
+    /// The tree hides a syntax error in a substitution, so each is parsed again by itself.
+    fn substitution(&mut self, written: &str, is_quoted: bool) {
+        let opened = ["$(", "<(", ">("].iter().find_map(|start| written.strip_prefix(start));
+        if let Some(inner) = opened.and_then(|rest| rest.strip_suffix(')')) {
+            // Bash 5.2 can lose a `;` on the line that starts a here-document in a substitution.
+            let after_start = inner.split_once("<<").and_then(|(_, rest)| rest.lines().next());
+            self.script.is_opaque |= after_start.is_some_and(|rest| rest.contains(';'));
+            return self.nested(inner).read();
+        }
+        // Bash takes one level of backslashes off what is in backquotes, and parses it afresh.
+        let Some(inner) = written.strip_prefix('`').and_then(|rest| rest.strip_suffix('`')) else {
+            return self.script.is_opaque = true;
+        };
+        let mut letters = inner.chars().peekable();
+        let is_escapable =
+            |next: &char| matches!(next, '$' | '`' | '\\') || is_quoted && *next == '"';
+        let unescaped = String::from_iter(std::iter::from_fn(|| match letters.next()? {
+            '\\' => letters.next_if(is_escapable).or(Some('\\')),
+            letter => Some(letter),
+        }));
+        self.nested(&unescaped).read();
+    }
+
+    /// `$name`, `${…}` or `$((…))`.
+    fn parameter(&mut self, written: &str) {
+        // `${name@P}` runs the substitutions in a variable's value.
+        self.script.is_opaque |= written.contains("@P}");
+        self.substitutions_in(written.strip_prefix('$').unwrap_or(written));
+    }
+
+    fn substitutions_at(&mut self, span: Span) {
+        let text = self.slice(span);
+        self.substitutions_in(text);
+    }
+
+    /// Finds the commands in a stretch that has a syntax of its own, such as arithmetic. Quotes count
+    /// for nothing, since bash looks through them in some of these.
+    fn substitutions_in(&mut self, text: &str) {
+        let text = text.replace("\\\n", "");
+        if ["$(", "`", "<(", ">(", "@P}"].iter().any(|start| text.contains(start)) {
+            // The parser skims such a stretch, and a comment or a here-document in it could mislead it.
+            self.script.is_opaque |= text.contains('\n');
+            self.expansions_in(&text.replace("<(", "$(").replace(">(", "$("));
         }
     }
 
-    fn end_word(&mut self) {
-        let Some(word) = self.line.word.take() else { return };
-        match take(&mut self.line.role) {
-            Role::Argument => self.line.words.push(word),
-            Role::RedirectTarget => {}
-            Role::HereDelimiter => self.line.here_delimiters.push(word),
-            Role::HereString => self.script.inputs.push(word),
-        }
-    }
-
-    fn end_command(&mut self) {
-        self.end_word();
-        self.line.role = Role::Argument;
-        if !self.line.words.is_empty() {
-            self.script.commands.push(take(&mut self.line.words));
+    /// Finds the commands that `text` would run as the body of a here-document.
+    fn expansions_in(&mut self, text: &str) {
+        const END: &str = "END_OF_THE_TEXT_IN_QUESTION";
+        self.script.is_opaque |= text.contains(END);
+        let source = format!(": <<{END}\n{}\n\n{END}\n", text.replace("\\\n", ""));
+        let mut reader = self.nested(&source);
+        let tree = reader.tree();
+        let redirects = tree.iter().flat_map(StmtSeq::iter).flat_map(|one| &one.redirects);
+        for part in redirects.filter_map(ast::Redirect::heredoc).flat_map(|one| &one.body.parts) {
+            let written = reader.slice(part.span);
+            match &part.kind {
+                // The parser takes a substitution that it cannot read for plain text.
+                HeredocBodyPart::Literal(_) | HeredocBodyPart::Variable(_) => {
+                    let unescaped =
+                        written.replace("\\\\", " ").replace("\\$", " ").replace("\\`", " ");
+                    reader.script.is_opaque |= unescaped.contains("$(") || unescaped.contains('`');
+                }
+                HeredocBodyPart::CommandSubstitution { .. } => reader.substitution(written, false),
+                HeredocBodyPart::ArithmeticExpansion { .. } | HeredocBodyPart::Parameter(_) => {
+                    reader.parameter(written);
+                }
+            }
         }
     }
 }
