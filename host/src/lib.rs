@@ -113,6 +113,8 @@ pub use status::Status;
 pub use storage::{Audited, Charge, SessionSummary, Total};
 pub use tenancy::{Bearer, Period, Records, SecretInfo, Settings, TenantInfo, Tenants};
 pub use tenant::Tenant;
+#[doc(hidden)]
+pub use text::decode as decode_text;
 pub use tokio_util::sync::CancellationToken;
 pub use tools::mcp::McpLogin;
 pub use tools::{Tool, ToolContext, ToolError};

@@ -85,8 +85,14 @@ impl Status {
         if let (Some(key), None) = (key, &stored) {
             selection.notices.push(format!("there is no session `{}` yet", key.session));
         }
-        let workspace =
-            services.workspace(tenant, &selection.agent, request.workspace.clone()).await?;
+        let mut folder = request.workspace.clone();
+        if let Some(key) = key {
+            match services.choose_workspace(key, &selection.agent, folder.clone(), false).await {
+                Ok(choice) => folder = choice.folder,
+                Err(error) => selection.notices.push(error.to_string()),
+            }
+        }
+        let workspace = services.workspace(tenant, &selection.agent, folder).await?;
         let unjailed_because = services.jail.bwrap(&workspace).await.err();
         Ok(Self {
             session: key.map(|key| key.session.to_string()),

@@ -43,7 +43,7 @@ fn a_tenants_config_is_refused() {
     alice.upload("PUT /v1/config", config.clone()).assert_error(400, "invalid_input", &[&fault]);
     world.write("own.json", config);
     let set = world.headstall(&["tenant", "config", "alice", "own.json"]);
-    set.assert_refused(2, &["own.json", "not UTF-8"]);
+    set.assert_refused(2, &["own.json", &fault]);
 }
 
 #[test]

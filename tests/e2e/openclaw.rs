@@ -120,3 +120,23 @@ fn a_sandbox_that_is_stricter_than_the_jail_is_refused() {
         world.run("go").assert_failed(2, "invalid_config", &["may restrict the agent", says]);
     }
 }
+
+#[test]
+fn keys_that_restrict_nothing_here_are_imported() {
+    let world = World::new();
+    let config = json!({
+        "approvals": { "exec": { "enabled": true, "mode": "session" } },
+        "plugins": { "entries": { "acpx": { "enabled": true } } },
+        "tools": {
+            "toolSearch": { "mode": "tools", "maxSearchLimit": 20 },
+            "exec": { "node": "laptop", "applyPatch": { "workspaceOnly": true } },
+        },
+    });
+    world.write("openclaw.json", config.to_string());
+    let ignored = world.ask(&["import", "openclaw.json", "--force"])["ignored"].to_string();
+    assert_has(&ignored, &["approvals", "tools.toolSearch.mode", "tools.exec.node"]);
+
+    world.write("openclaw.json", "{ tools: { exec: { applyPatch: { enabled: false } } } }");
+    let refused = world.headstall(&["import", "openclaw.json", "--force"]);
+    refused.assert_refused(2, &["may restrict the agent"]);
+}

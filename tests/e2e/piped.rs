@@ -30,7 +30,7 @@ fn input_that_is_too_long_or_not_text_is_refused() {
     let long = with_input(&world, "review", &vec![b'x'; 2 << 20]);
     assert_has(&long.result().to_string(), &["limits.promptMib"]);
     let binary = with_input(&world, "review", b"a\n\xff");
-    binary.assert_failed(2, "invalid_input", &["stdin", "not UTF-8"]);
+    binary.assert_failed(2, "invalid_input", &["stdin", "line 2 is not UTF-8"]);
     assert_eq!(world.model.requests().len(), 0);
 }
 

@@ -96,7 +96,10 @@ impl<'a> Walk<'a> {
             [.., "embeddedHarness", "id"] => "runtime",
             _ => key,
         };
-        let meant = known.keys().find(|known| is_near_miss(other_generation, known));
+        // This is a key of OpenClaw's, and no slip for `mode`.
+        let may_be_a_slip = !path.ends_with(&["exec", "node"]);
+        let meant =
+            known.keys().find(|known| may_be_a_slip && is_near_miss(other_generation, known));
         let mistake = if let Some(meant) = meant {
             format!("there is no such key; did you mean `{meant}`?")
         } else if let Some((outer, inner)) = key.split_once('.')

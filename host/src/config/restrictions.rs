@@ -25,13 +25,15 @@ const MOOT_FOR_TOOLS: &[&str] = &[
     "web",
 ];
 
-/// Keys under `tools.exec` about background commands, display, or ways to be asked less.
+/// Keys under `tools.exec` about background commands, display, other machines, or ways to be asked
+/// less.
 const MOOT_FOR_EXEC: &[&str] = &[
     "approvalRunningNoticeMs",
     "backgroundMs",
     "cleanupMs",
     "commandHighlighting",
     "grantExpiryDays",
+    "node",
     "notifyOnExit",
     "notifyOnExitEmptySuccess",
     "pathPrepend",
@@ -51,13 +53,19 @@ pub fn remedy(path: &[&str], value: &Value) -> Option<&'static str> {
     };
     let restricts = match within {
         ["tools", "exec", "strictInlineEval"] => value != false,
+        ["tools", "exec", "applyPatch"] => value["enabled"] == false,
         ["tools", "sandbox", ..] => true,
+        ["tools", "toolSearch", _] => false,
         ["tools", "exec", key] => !MOOT_FOR_EXEC.contains(key),
         ["tools", key] => !MOOT_FOR_TOOLS.contains(key),
         ["contextPruning" | "subagents"] => false,
         // `unmet` has judged it as a whole.
         ["sandbox", _] if is_nested => false,
         _ if is_nested => within.iter().copied().any(is_restricting) || holds_restriction(value),
+        // These only say which chats a question is forwarded to.
+        ["approvals"] => value
+            .as_object()
+            .is_none_or(|kinds| kinds.keys().any(|kind| kind != "exec" && kind != "plugin")),
         // These belong further down, where they may restrict.
         ["exec"] => true,
         ["mcp", "servers", _, "codex"] => value.get("agents").is_some(),

@@ -163,7 +163,8 @@ impl Registry {
                 continue;
             }
             let error = |message: &str| config.error_at(&["plugins", "entries", id], message);
-            if let Some(meant) = known.find(|known| is_near_miss(id, known)) {
+            // OpenClaw has a plugin `acpx`, whose settings do not fit `acp`.
+            if let Some(meant) = known.find(|known| id != "acpx" && is_near_miss(id, known)) {
                 return Err(error(&format!(
                     "there is no such plugin; did you mean `{meant}`? If not, remove this entry"
                 )));

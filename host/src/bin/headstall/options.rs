@@ -87,12 +87,8 @@ pub fn read_text(source: impl Read, what: &str) -> Result<String> {
     if bytes.len() > MAX_STDIN_BYTES {
         return Err(unreadable(&format_args!("it is over {} MiB", MAX_STDIN_BYTES >> 20)));
     }
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.trim_end().to_owned()),
-        (_, _, true) => {
-            Err(unreadable(&"it is not UTF-8 text; convert it, or attach an image with --image"))
-        }
-    }
+    let text = headstall::decode_text(&bytes).map_err(|cause| unreadable(&cause))?;
+    Ok(text.trim_end().to_owned())
 }
 
 fn read_image(file: &Path) -> Result<Image> {
