@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::PATH;
 use super::mounts::SYSTEM;
 
 /// Linux reads no more of a script's first line.
@@ -14,8 +13,8 @@ pub struct Install {
     /// What to run.
     pub program: PathBuf,
     pub read_only: Vec<PathBuf>,
-    /// The jail's `PATH`, with the folder of the program's interpreter.
-    pub search_path: String,
+    /// That of the program's interpreter, or else its own, which must be on the jail's `PATH`.
+    pub folder: PathBuf,
 }
 
 impl Install {
@@ -41,7 +40,7 @@ impl Install {
         let real = found.canonicalize().ok().filter(|_| !is_in_venv && found.is_symlink());
         Self {
             program: real.filter(|_| !found.starts_with("/usr")).unwrap_or_else(|| found.into()),
-            search_path: format!("{}:{PATH}", folder.display()),
+            folder: folder.into(),
             read_only,
         }
     }
@@ -55,7 +54,7 @@ impl Install {
 }
 
 /// Never a whole parent folder, which may be the user's home.
-fn folders_of(file: &Path) -> Vec<PathBuf> {
+pub fn folders_of(file: &Path) -> Vec<PathBuf> {
     let packages = file.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
     match (packages, prefix_of(file)) {
         (Some(packages), _) => vec![packages.into()],

@@ -1,11 +1,18 @@
 //! Runs programs under bubblewrap: the workspace, a state folder, the system read-only,
 //! and no network.
 
+mod apparmor;
+mod caches;
 mod cgroup;
+mod identity;
 mod install;
+mod layout;
 mod mounts;
 mod network;
 mod pipes;
+mod teardown;
+mod toolchains;
+mod view;
 mod watchdog;
 
 use std::ffi::OsString;
@@ -20,18 +27,23 @@ use tokio::sync::OnceCell;
 
 use self::cgroup::Cgroup;
 pub use self::install::Install;
+use self::layout::Layout;
 use self::mounts::Mounts;
 pub use self::network::{Network, receive_handle, send_handle};
 pub use self::pipes::Complaints;
+use self::teardown::Teardown;
 use crate::limits::Limits;
 use crate::quota::{Resource, Share};
-use crate::workspace::Workspace;
+use crate::workspace::{Trace, Workspace};
 use crate::{Config, text};
 
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Where the state folder appears in the jail.
 pub const JAILED_HOME: &str = "/run/home";
+
+/// The variable that names the folder of an installed program, which goes on its `PATH`.
+const PROGRAM_FOLDER: &str = "PROGRAM_FOLDER";
 
 const NOBODY: &str = "65534";
 
@@ -80,6 +92,9 @@ pub struct Loan {
 pub struct Running {
     child: Child,
     group: Option<Pid>,
+    /// The folders beside the workspace that its commands are meant to write in.
+    pub writable: Vec<PathBuf>,
+    teardown: Teardown,
     _cgroup: Option<Cgroup>,
     _share: Option<Share>,
     _network: Option<Arc<Network>>,
@@ -96,7 +111,9 @@ impl<'a> Job<'a> {
     ) -> Self {
         Self {
             words: vec![install.program.into()],
-            environment: Vec::from_iter(bwrap.map(|_| ("PATH".into(), install.search_path))),
+            environment: Vec::from_iter(
+                bwrap.map(|_| (PROGRAM_FOLDER.into(), install.folder.to_string_lossy().into())),
+            ),
             read_only: install.read_only,
             loans: Vec::new(),
             nests: false,
@@ -121,7 +138,7 @@ impl Jail {
         }
     }
 
-    pub fn start(&self, job: Job) -> io::Result<Running> {
+    pub fn start(&self, mut job: Job<'_>) -> io::Result<Running> {
         let share =
             job.workspace.account.as_ref().map(|account| account.take(Resource::Processes, 1));
         let _share = share.transpose().map_err(io::Error::other)?;
@@ -134,6 +151,7 @@ impl Jail {
             .args(cgroup.iter().flat_map(Cgroup::member_lists))
             .arg("--");
         command.env_clear().envs([("LANG", "C.UTF-8"), ("TERM", "dumb")]);
+        let (mut teardown, mut writable) = (Teardown::default(), Vec::new());
         if let Some(bwrap) = job.bwrap {
             command.arg(bwrap).args(ISOLATION).env("PATH", PATH).env("HOME", JAILED_HOME);
             if let Some(network) = &job.network {
@@ -144,8 +162,10 @@ impl Jail {
             if job.nests && rustix::process::getuid().is_root() {
                 command.args(["--unshare-user", "--uid", NOBODY, "--gid", NOBODY]);
             }
-            Mounts::for_job(&job, &[&self.read_only[..], &job.read_only].concat(), &self.limits)?
-                .apply(&mut command);
+            let layout = Layout::of(&job, &self.read_only, &self.limits)?;
+            layout.mounts.apply(&mut command);
+            job.environment.splice(..0, layout.environment);
+            (teardown, writable) = (layout.teardown, layout.writable);
         } else {
             command
                 .env("PATH", std::env::var_os("PATH").unwrap_or(PATH.into()))
@@ -177,7 +197,17 @@ impl Jail {
         // A command that has ended already may have no group left to join.
         let _watchdog =
             group.filter(|_| job.bwrap.is_none()).and_then(|id| watchdog::start(id).ok());
-        Ok(Running { child, group, _cgroup: cgroup, _share, _network: job.network, _watchdog })
+        teardown.started(group);
+        Ok(Running {
+            child,
+            group,
+            writable,
+            teardown,
+            _cgroup: cgroup,
+            _share,
+            _network: job.network,
+            _watchdog,
+        })
     }
 
     /// `ulimit` fails where the limit is already lower, which will do.
@@ -203,8 +233,7 @@ impl Jail {
                 "bubblewrap ({name}) is not installed; install it, or set programs.bwrap.command"
             )
         })?;
-        let is_inside = program.canonicalize().is_ok_and(|real| real.starts_with(workspace.path()));
-        if is_inside || mounts::link_within(workspace, &program).is_some() {
+        if workspace.can_change(&Trace::of(&program)) {
             return Err(format!("the agent could replace {}, in its workspace", program.display()));
         }
         self.bwrap_works.get_or_init(|| probe(&program)).await.clone().map(|()| program)
@@ -228,7 +257,8 @@ async fn probe(program: &Path) -> Result<(), String> {
         Ok(output) => text::clip_message(&String::from_utf8_lossy(&output.stderr)),
         Err(cause) => cause.to_string(),
     };
-    Err(format!("bubblewrap does not work here ({complaint})"))
+    let fix = apparmor::diagnose(program, &complaint).map(|fix| format!(": {fix}"));
+    Err(format!("bubblewrap does not work here ({complaint}){}", fix.unwrap_or_default()))
 }
 
 impl Running {
@@ -237,15 +267,28 @@ impl Running {
     }
 
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
-        self.child.wait().await
+        let status = self.child.wait().await;
+        self.teardown.finish().await;
+        status
+    }
+
+    /// Kills what is left of it, and returns what the model should know of the guard's work.
+    pub async fn end(mut self) -> Vec<String> {
+        self.kill();
+        let _ = self.wait().await;
+        std::mem::take(&mut self.teardown.notices)
+    }
+
+    fn kill(&mut self) {
+        if let Some(group) = self.group.take() {
+            // The group is gone already if the command left nothing running.
+            let _ = kill_process_group(group, Signal::KILL);
+        }
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        if let Some(group) = self.group {
-            // The group is gone already if the command left nothing running.
-            let _ = kill_process_group(group, Signal::KILL);
-        }
+        self.kill();
     }
 }

@@ -35,6 +35,8 @@ pub struct Workspace {
     given_path: PathBuf,
     own_files: Vec<OwnFile>,
     private: PrivatePaths,
+    /// Recognises those that exist under any other name.
+    private_inodes: Vec<(u64, u64)>,
     /// Made when first needed.
     guard: OnceLock<Arc<Guard>>,
     /// Where its commands keep the packages that they download.
@@ -116,9 +118,13 @@ impl Workspace {
                 inode: (metadata.dev(), metadata.ino()),
             })
         });
+        let private = PrivateFiles::of_user().within(&path);
+        let existing = private.list().filter_map(|path| path.symlink_metadata().ok());
+        let private_inodes = existing.map(|found| (found.dev(), found.ino())).collect();
         Ok(Self {
             root: Dir::open_ambient_dir(&path, ambient_authority())?,
-            private: PrivateFiles::of_user().within(&path),
+            private_inodes,
+            private,
             guard: OnceLock::new(),
             package_cache: None,
             path,
@@ -136,6 +142,7 @@ impl Workspace {
             given_path: self.given_path.clone(),
             own_files: self.own_files.clone(),
             private: self.private.clone(),
+            private_inodes: self.private_inodes.clone(),
             guard: OnceLock::new(),
             package_cache: self.package_cache.clone(),
             account: self.account.clone(),
@@ -181,6 +188,7 @@ impl Workspace {
         let inode = (metadata.dev(), metadata.ino());
         match self.own_files.iter().any(|own| own.inode == inode) {
             true => Err(PathError::OwnFile),
+            false if self.private_inodes.contains(&inode) => Err(PathError::Private),
             false => Ok(()),
         }
     }

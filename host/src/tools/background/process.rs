@@ -158,8 +158,9 @@ impl Process {
             () = sleep(limit) => Status::TimedOut(limit),
             never = pump => never,
         };
-        drop(running);
+        let notices = running.end().await;
         let _ = timeout(DRAIN, self.collect(&mut output)).await;
+        notices.iter().for_each(|notice| self.output().push(format!("\n[{notice}]").as_bytes()));
         self.status.send_replace(status);
     }
 

@@ -1,7 +1,5 @@
 //! What the host must know of Git to keep an agent from steering the user's own.
 
-#![expect(dead_code, reason = "the jail does not use this yet")]
-
 pub mod config;
 mod hazards;
 mod repository;

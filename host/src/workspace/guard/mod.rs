@@ -5,8 +5,6 @@
 //! while no jail runs, which must be the user's, and disarms any other: when the kernel reports a
 //! change, and when a jail ends.
 
-#![expect(dead_code, reason = "the jail does not use this yet")]
-
 mod disarm;
 mod private;
 mod reach;

@@ -4,7 +4,9 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
+use cap_fs_ext::DirExt;
 use cap_std::fs::Dir;
+use rustix::fs::{Mode, OFlags, openat};
 
 use crate::workspace::git::Repository;
 use crate::workspace::{Trace, Workspace};
@@ -55,16 +57,16 @@ impl Reach {
         Ok((self.open_folder(parent)?, name.as_ref()))
     }
 
-    /// Opens a folder or an ordinary file, likewise.
+    /// Opens a folder or a file, likewise.
     pub fn open(&self, path: &Path) -> io::Result<OwnedFd> {
         self.open_folder(path).map(Into::into).or_else(|_| {
             let (folder, name) = self.parent_of(path)?;
-            Ok(self.workspace.open_file(&folder, name).map_err(io::Error::other)?.into())
+            let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+            Ok(openat(folder, name, flags, Mode::empty())?)
         })
     }
 
     fn open_folder(&self, path: &Path) -> io::Result<Dir> {
-        use cap_fs_ext::DirExt;
         let root = self.root_of(path).ok_or(io::ErrorKind::NotFound)?;
         let mut names = path.iter().skip(root.path().iter().count());
         names.try_fold(root.root().try_clone()?, |folder, name| folder.open_dir_nofollow(name))

@@ -1,0 +1,126 @@
+//! Decides what a jail finds at each path, from wishes that may lie one inside another.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+
+use crate::workspace::{Reach, Trace};
+
+/// Of two wishes for one path, the one that is listed later wins.
+#[derive(strum::EnumDiscriminants)]
+#[strum_discriminants(name(Rank), derive(PartialOrd))]
+pub enum Wish {
+    /// An empty folder, where nothing would be seen.
+    Placeholder,
+    /// A link of the host's, where nothing would be seen.
+    Link(PathBuf),
+    /// Read-only, where it would not be seen.
+    Show,
+    /// Read-only, where it would be writable.
+    Seal(OwnedFd),
+    /// Covered, where it would be seen. The folders above it may still be moved.
+    Mask,
+    /// Covered, where it would be seen, and held in its place.
+    Hide,
+    /// Read-only, and held in its place. This is what `Show` and `Hide` make together.
+    Uncover,
+    /// Like `Hide`, even if it is to be shown.
+    Forbid,
+    /// Mounted already, as the system's folders are.
+    Present,
+    Write(OwnedFd),
+}
+
+pub enum Mount {
+    Placeholder,
+    Link(PathBuf),
+    Cover { is_folder: bool },
+    ReadOnlyPath,
+    ReadOnly(OwnedFd),
+    Writable(OwnedFd),
+    Present,
+}
+
+/// Each thing appears at its real path. The order of paths puts a folder before what is in it.
+#[derive(Default)]
+pub struct View(BTreeMap<PathBuf, Wish>);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    None,
+    Read,
+    Write,
+}
+
+impl View {
+    pub fn wish(&mut self, path: impl Into<PathBuf>, wish: Wish) {
+        let path = path.into();
+        let winner = match (self.0.remove(&path), wish) {
+            (Some(Wish::Hide), Wish::Show) | (Some(Wish::Show), Wish::Hide) => Wish::Uncover,
+            (Some(other), wish) if Rank::from(&other) > Rank::from(&wish) => other,
+            (_, wish) => wish,
+        };
+        self.0.insert(path, winner);
+    }
+
+    /// Shows what a path leads to, and the links on the way.
+    pub fn show(&mut self, Trace { real, links }: Trace) {
+        if real.exists() {
+            for link in links.into_iter().filter(|link| !link.path.starts_with("/proc")) {
+                self.wish(link.path, Wish::Link(link.target));
+            }
+            self.wish(real, Wish::Show);
+        }
+    }
+
+    /// Also returns whether anything is hidden in a folder that the jail can write.
+    pub fn resolve(self, reach: &Reach) -> io::Result<(BTreeMap<PathBuf, Mount>, bool)> {
+        let (mut mounts, mut hides_in_reach) = (BTreeMap::new(), false);
+        for (path, wish) in self.0 {
+            let above = path.ancestors().skip(1).find_map(|folder| mounts.get_key_value(folder));
+            let access = above.map_or(Access::None, |(_, mount): (_, &Mount)| mount.access());
+            let must_stay = matches!(wish, Wish::Hide | Wish::Uncover | Wish::Forbid);
+            let mount = match (wish, access) {
+                (Wish::Present, _) => Mount::Present,
+                (Wish::Write(handle), _) => Mount::Writable(handle),
+                (Wish::Placeholder, Access::None) => Mount::Placeholder,
+                (Wish::Link(target), Access::None) => Mount::Link(target),
+                (Wish::Show | Wish::Uncover, Access::None) => Mount::ReadOnlyPath,
+                (Wish::Uncover, Access::Write) => Mount::ReadOnly(reach.open(&path)?),
+                (Wish::Seal(handle), Access::Write) => Mount::ReadOnly(handle),
+                (Wish::Mask | Wish::Hide | Wish::Forbid, Access::Read | Access::Write) => {
+                    match path.symlink_metadata() {
+                        Ok(found) if !found.is_symlink() => {
+                            Mount::Cover { is_folder: found.is_dir() }
+                        }
+                        _ => continue,
+                    }
+                }
+                _ => continue,
+            };
+            // A mount point cannot be renamed. So each folder above becomes one, or a command could
+            // move the folder away, and the next jail would cover the wrong path.
+            if must_stay && access == Access::Write {
+                hides_in_reach = true;
+                let is_loose = |folder: &&Path| !mounts.contains_key(*folder);
+                let loose: Vec<_> = path.ancestors().skip(1).take_while(is_loose).collect();
+                for folder in loose {
+                    mounts.insert(folder.into(), Mount::Writable(reach.open(folder)?));
+                }
+            }
+            mounts.insert(path, mount);
+        }
+        Ok((mounts, hides_in_reach))
+    }
+}
+
+impl Mount {
+    fn access(&self) -> Access {
+        match self {
+            Self::Placeholder | Self::Link(_) | Self::Cover { .. } => Access::None,
+            Self::ReadOnlyPath | Self::ReadOnly(_) | Self::Present => Access::Read,
+            Self::Writable(_) => Access::Write,
+        }
+    }
+}
