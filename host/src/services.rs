@@ -94,6 +94,15 @@ impl Services {
         own.chain(self.plugins.warnings.iter().chain(&self.plugins.own_warnings).cloned()).collect()
     }
 
+    pub fn rules(&self, key: &SessionKey) -> tools::SessionRules {
+        tools::SessionRules {
+            config: self.config.clone(),
+            clients: self.client.http.clone(),
+            storage: self.storage.clone(),
+            key: key.clone(),
+        }
+    }
+
     pub fn selector(&self) -> Selector<'_> {
         let Self { config, plugins, models, runtime_from_env, .. } = self;
         Selector { config, plugins, models, from_env: runtime_from_env.as_ref() }

@@ -21,6 +21,7 @@ mod delivery;
 mod diagnostics;
 mod docs;
 mod doctor;
+mod egress;
 mod encodings;
 mod engines;
 mod examples;

@@ -163,7 +163,7 @@ async fn a_session_keeps_its_own_server_until_it_is_reset() {
         node,
         npm_program("mcp-server-everything")
     ]);
-    let server = json!({ "command": "sh", "args": words });
+    let server = json!({ "command": "sh", "args": words, "cwd": "${workspaceFolder}" });
     let world = with_server(World::new(), "all", server);
     world.model.answers(|_| say("hi"));
     let config = Config::load(world.config_file()).unwrap();

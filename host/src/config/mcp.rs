@@ -9,6 +9,7 @@ use serde::Deserialize;
 use url::Url;
 use wildmatch::WildMatch;
 
+use super::hosts::{HostPattern, Origins};
 use super::{CatalogMode, Config, Secret};
 use crate::Result;
 use crate::limits::Millis;
@@ -28,7 +29,15 @@ pub struct McpServer {
     pub command: Option<String>,
     pub args: Vec<String>,
     pub env: BTreeMap<String, Secret>,
-    /// Folders that the program may read beside the workspace and its own installation.
+    /// The folder that the program starts in. By default, one of its own.
+    pub cwd: Option<String>,
+    /// Another name for `cwd`.
+    working_directory: Option<String>,
+    /// What the program may reach by HTTP and HTTPS.
+    pub hosts: Vec<HostPattern>,
+    /// Where a granted host's requests go. This is the only way to a private address.
+    pub origins: Origins,
+    /// Folders that the program may read beside its own installation.
     pub read_only_paths: Vec<String>,
     /// An endpoint that speaks Streamable HTTP or SSE.
     pub url: Option<String>,
@@ -78,6 +87,10 @@ pub enum McpTransport {
 }
 
 impl McpServer {
+    pub fn cwd(&self) -> Option<&str> {
+        self.cwd.as_deref().or(self.working_directory.as_deref()).map(str::trim)
+    }
+
     /// The one that is named for its `url`.
     pub fn transport(&self) -> Option<McpTransport> {
         match self.transport.as_ref().or(self.r#type.as_ref())?.trim() {

@@ -4,6 +4,7 @@ mod agents;
 mod compaction;
 mod compat;
 mod heartbeat;
+mod hosts;
 mod import;
 mod key_path;
 mod keys;
@@ -26,6 +27,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -34,6 +36,7 @@ pub(crate) use self::agents::{Agent, ModelEntry, Scope};
 pub(crate) use self::compaction::CompactionSection;
 pub(crate) use self::compat::{Compat, Quirks, SchemaProfile, ThinkingFormat};
 pub(crate) use self::heartbeat::Heartbeat;
+pub(crate) use self::hosts::Grantee;
 pub use self::import::Imported;
 pub(crate) use self::key_path::KeyPath;
 pub(crate) use self::keys::is_near_miss;
@@ -69,6 +72,8 @@ pub struct Config {
     reads_environment: bool,
     /// Present for one of the gateway's tenants.
     own: Option<Arc<Self>>,
+    /// The hosts that the user has added to the file since it was read.
+    saved_hosts: Arc<Mutex<Vec<(Grantee, String)>>>,
 }
 
 /// Headstall's config. Keys of OpenClaw's that are not listed here are ignored, or refused if
@@ -152,6 +157,7 @@ impl Config {
             secrets: Arc::default(),
             reads_environment: true,
             own: None,
+            saved_hosts: Arc::default(),
         };
         config.agents = config.gather_agents()?;
         config.check_model_keys()?;
@@ -234,7 +240,9 @@ impl Config {
             let path = KeyPath::from(["mcp", "servers", name]);
             let command = server.command.as_deref().filter(|command| command.contains('/'));
             let command = command.map(|command| (path.join(["command"]), command));
-            path.join(["readOnlyPaths"]).items(&server.read_only_paths).chain(command)
+            let cwd = server.cwd.as_deref().filter(|cwd| !cwd.contains("${"));
+            let cwd = cwd.map(|cwd| (path.join(["cwd"]), cwd));
+            path.join(["readOnlyPaths"]).items(&server.read_only_paths).chain(command).chain(cwd)
         });
         workspaces
             .chain(commands)

@@ -12,6 +12,7 @@ use wildmatch::WildMatch;
 
 use self::exec_policy::{ExecAsk, ExecHost, ExecMode, ExecPolicy, ExecSecurity};
 use self::sandbox::SandboxToolsSection;
+use super::hosts::{HostPattern, Origins};
 use super::{Agent, Config, KeyPath, is_near_miss};
 use crate::Result;
 
@@ -102,6 +103,10 @@ pub struct ExecSection {
     pub read_only_paths: Vec<String>,
     /// Added to the cleared environment.
     pub env: BTreeMap<String, String>,
+    /// What commands may reach by HTTP and HTTPS.
+    pub hosts: Vec<HostPattern>,
+    /// Where a granted host's requests go. This is the only way to a private address.
+    pub origins: Origins,
     /// A delegated cgroup, under which each command gets one of its own.
     pub cgroup: Option<String>,
     /// In place of `limits.execTimeoutMs`.

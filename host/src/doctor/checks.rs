@@ -133,7 +133,7 @@ impl Doctor<'_> {
                 continue;
             };
             let (tools, warnings) =
-                services.tools.gather(&services.config, agent, &key, &workspace).await;
+                services.tools.gather(&services.rules(&key), agent, &workspace).await;
             for mut warning in warnings {
                 services.redactor.redact(&mut warning);
                 self.report(Severity::Warning, Area::Tools, warning);

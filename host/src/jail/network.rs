@@ -1,4 +1,5 @@
-//! A network that several jails share. It has a loopback of its own, and no way to the host's.
+//! A network that several jails share. It has a loopback of its own, on which the egress proxy is
+//! the only way out.
 
 use std::fs::{self, File};
 use std::io::{self, IoSlice, IoSliceMut};
@@ -19,17 +20,23 @@ use rustix::net::{
 };
 use serde::Deserialize;
 use tokio::io::AsyncReadExt;
+use tokio::net::TcpSocket;
 use tokio::net::unix::pipe;
-use tokio::net::{TcpListener, TcpSocket};
 use tokio::process::Command;
+
+use crate::net::egress::{self, EgressProxy};
 
 const BACKLOG: u32 = 128;
 
 /// It lasts while this value does, or any process in it. No process is kept to hold it open.
 pub struct Network {
-    /// Handles of the namespaces, in the order in which they are entered.
-    namespaces: Vec<OwnedFd>,
+    namespaces: Namespaces,
+    proxy: EgressProxy,
 }
+
+/// Their handles, in the order in which they are entered.
+#[derive(Clone)]
+struct Namespaces(Arc<[OwnedFd]>);
 
 /// What bubblewrap writes to its `--info-fd`.
 #[derive(Deserialize)]
@@ -67,37 +74,39 @@ impl Network {
             Ok((namespace.metadata()?.ino() != hosts.ino()).then(|| namespace.into()))
         };
         let net = open("net")?.ok_or_else(|| io::Error::other("it is the host's own network"))?;
-        let network =
-            Arc::new(Self { namespaces: open("user")?.into_iter().chain([net]).collect() });
+        let namespaces = Namespaces(open("user")?.into_iter().chain([net]).collect());
         maker.wait().await?;
-        // A setuid bubblewrap makes a network that its user may not enter.
-        network.socket().await?;
-        Ok(network)
-    }
 
-    /// A listener on this network's loopback, which the host serves. Port 0 takes a free one.
-    /// Drop it with the network, which it would otherwise keep in being.
-    #[expect(dead_code, reason = "nothing is served to commands yet")]
-    pub async fn listen(self: &Arc<Self>, port: u16) -> io::Result<TcpListener> {
-        let socket = std::net::TcpStream::from(self.socket().await?);
+        // This fails with a setuid bubblewrap, whose networks its user may not enter.
+        let socket = std::net::TcpStream::from(namespaces.socket().await?);
         socket.set_nonblocking(true)?;
         let socket = TcpSocket::from_std_stream(socket);
-        socket.bind(SocketAddrV4::new(Ipv4Addr::LOCALHOST, port).into())?;
-        socket.listen(BACKLOG)
+        socket.bind(SocketAddrV4::new(Ipv4Addr::LOCALHOST, egress::PORT).into())?;
+        Ok(Arc::new(Self { namespaces, proxy: EgressProxy::serve(socket.listen(BACKLOG)?) }))
+    }
+
+    pub fn proxy(&self) -> &EgressProxy {
+        &self.proxy
     }
 
     /// Has `command` start in this network.
-    pub(super) fn enter_with(self: &Arc<Self>, command: &mut Command) {
-        let network = self.clone();
+    pub(super) fn enter_with(&self, command: &mut Command) {
+        self.namespaces.enter_with(command);
+    }
+}
+
+impl Namespaces {
+    fn enter_with(&self, command: &mut Command) {
+        let Self(handles) = self.clone();
         #[expect(unsafe_code, reason = "only a process with one thread can enter a user namespace")]
         // SAFETY: the closure only makes system calls, and neither allocates nor locks.
         unsafe {
-            command.pre_exec(move || network.namespaces.iter().try_for_each(enter));
+            command.pre_exec(move || handles.iter().try_for_each(enter));
         }
     }
 
     /// A socket stays in the network that it was made in, so a child makes one and hands it over.
-    async fn socket(self: &Arc<Self>) -> io::Result<OwnedFd> {
+    async fn socket(&self) -> io::Result<OwnedFd> {
         let (ours, theirs) = UnixStream::pair()?;
         let mut command = Command::new("/bin/sh");
         command.args(["-c", ":"]).env_clear().stdin(Stdio::null());

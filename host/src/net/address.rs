@@ -46,6 +46,12 @@ pub async fn of(host: &Host) -> io::Result<Vec<IpAddr>> {
 #[error("it has a private address, which only the operator can allow, with `origins`")]
 pub struct PrivateAddress;
 
+impl PrivateAddress {
+    pub fn caused(error: &anyhow::Error) -> bool {
+        error.chain().any(|cause| cause.is::<Self>())
+    }
+}
+
 /// Checks the very addresses that are then dialled, so a name cannot change in between.
 pub struct PublicOnly;
 

@@ -9,6 +9,7 @@ use url::{Host, Url};
 use wildmatch::WildMatch;
 
 use super::address::{self, PrivateAddress};
+use super::egress::Route;
 use super::proxy::{self, Lookup, Proxy};
 use super::{Web, is_local_http};
 use crate::limits::Limits;
@@ -39,20 +40,23 @@ impl Web {
             let message = format!("it is not among the `hosts` of plugin `{}`", self.plugin);
             return Err(Error::new(ErrorCode::Denied, message));
         };
-        let connect = async {
-            match self.origin_of(&name) {
-                Some(origin) => to_origin(origin).await,
-                None => to_public(&format!("https://{host}:{port}").parse()?, lookup).await,
-            }
-        };
+        let route = self.origin_of(&name).cloned().map_or(Route::Public(lookup), Route::Origin);
+        let connect = async { to(&format!("https://{host}:{port}").parse()?, route).await };
         let connected = tokio::time::timeout(limits.model_connect_ms.duration(), connect).await;
         let connected = connected.unwrap_or_else(|late| Err(late.into()));
         connected.map_err(|cause| Error::new(ErrorCode::FetchFailed, format!("{cause:#}")))
     }
 }
 
+pub async fn to(url: &Url, route: Route) -> anyhow::Result<Stream> {
+    match route {
+        Route::Origin(origin) => to_origin(&origin).await,
+        Route::Public(lookup) => to_public(url, lookup).await,
+    }
+}
+
 /// For an address that the operator chose.
-pub async fn to_origin(url: &Url) -> anyhow::Result<Stream> {
+async fn to_origin(url: &Url) -> anyhow::Result<Stream> {
     let (host, port) = host_and_port(url)?;
     match Proxy::of(url).filter(|_| !is_local_http(url)) {
         Some(proxy) => proxy.tunnel(&host, port).await,
@@ -61,7 +65,7 @@ pub async fn to_origin(url: &Url) -> anyhow::Result<Stream> {
 }
 
 /// Reaches only public addresses.
-pub async fn to_public(url: &Url, lookup: Lookup) -> anyhow::Result<Stream> {
+async fn to_public(url: &Url, lookup: Lookup) -> anyhow::Result<Stream> {
     let (host, port) = host_and_port(url)?;
     if let Some(proxy) = Proxy::of(url) {
         return proxy.tunnel(&proxy::public_target(host, lookup).await?, port).await;

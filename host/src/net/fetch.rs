@@ -141,10 +141,7 @@ impl Web {
         else {
             return url;
         };
-        let mut moved = origin.clone();
-        moved.set_path(&format!("{}{}", origin.path().trim_end_matches('/'), url.path()));
-        moved.set_query(url.query());
-        moved
+        at_origin(&url, origin)
     }
 
     pub(super) fn origin_of(&self, host: &str) -> Option<&Url> {
@@ -166,6 +163,14 @@ impl Web {
         let values = self.secrets.iter().flat_map(|(_, secret)| secret);
         Secrets(values.filter(|value| !value.is_empty()).cloned().collect())
     }
+}
+
+/// The path and the query of `url`, below `origin`.
+pub(super) fn at_origin(url: &Url, origin: &Url) -> Url {
+    let mut moved = origin.clone();
+    moved.set_path(&format!("{}{}", origin.path().trim_end_matches('/'), url.path()));
+    moved.set_query(url.query());
+    moved
 }
 
 async fn in_time<T>(limits: &Limits, work: impl Future<Output = Result<T>>) -> Result<T> {

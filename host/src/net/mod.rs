@@ -3,24 +3,30 @@
 mod address;
 mod body;
 mod dial;
+pub mod egress;
 mod fetch;
 pub mod oauth;
 mod proxy;
+pub mod server;
 pub mod tls;
+mod tunnel;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use reqwest::{Certificate, Client, ClientBuilder};
 use tokio::sync::OnceCell;
 use url::{Host, Url};
 
+pub use self::address::PrivateAddress;
 pub use self::body::Body;
 pub use self::dial::Stream;
 pub use self::fetch::{SecretBinding, Web};
-use self::proxy::{Lookup, Proxy};
+pub use self::proxy::Lookup;
+use self::proxy::Proxy;
 pub use self::tls::prepare_tls;
+pub use self::tunnel::Tunnels;
 
 pub struct Clients {
     /// Loading the system's certificates takes longer than a whole local turn, so plain HTTP to
@@ -47,12 +53,22 @@ impl Clients {
 
     /// For an HTTPS address that must be on the internet, through any proxy that serves it.
     pub async fn public_for(&self, url: &Url) -> anyhow::Result<&Client> {
+        // Should a proxy get a private address for the name, the certificate there will not fit.
+        self.public_by(&mut url.clone(), Lookup::ByProxy).await
+    }
+
+    /// Also for plain HTTP. If a proxy may not look the name up, `url` gets an address in its place.
+    async fn public_by(&self, url: &mut Url, lookup: Lookup) -> anyhow::Result<&Client> {
+        ensure!(!fetch::is_private_literal(url), PrivateAddress);
         if Proxy::of(url).is_none() {
             return self.public().await;
         }
-        // Should the proxy get a private address for the name, the certificate there will not fit.
         let host = url.host().context("it names no host")?.to_owned();
-        proxy::public_target(host, Lookup::ByProxy).await?;
+        let target = proxy::public_target(host, lookup).await?;
+        if url.scheme() == "http" {
+            url.set_host(Some(&target.to_string()))?;
+        }
+        // `NO_PROXY` may list the address, which has been checked either way.
         self.get(&self.remote, with_system_roots).await
     }
 

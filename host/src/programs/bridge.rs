@@ -1,36 +1,31 @@
 //! The one server that a jailed program can reach: its model proxy, its relay and its tunnels.
 
-use std::convert::Infallible;
 use std::io;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use async_trait::async_trait;
-use axum::body::{Body, to_bytes};
+use axum::body::to_bytes;
 use axum::extract::Request;
+use axum::http::header::PROXY_AUTHORIZATION;
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
-use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::helper::TOKEN_HEADER;
-use super::tunnel::Tunnels;
+use super::helper::{PROXY_USER, TOKEN_HEADER};
 use crate::Result;
 use crate::limits::Mib;
-use crate::net::Stream;
+use crate::net::{Stream, Tunnels, server};
 use crate::sandbox::RelayedCall;
 
 /// A relay takes one for each tool call that is waiting for its hooks.
 const MAX_CONNECTIONS: usize = 64;
-/// For when the host has run out of file handles.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// Far more than a sign-in needs.
+const MAX_TUNNELS: usize = 32;
 const MODEL_ROUTES: &str = "/model";
 
 /// The turn that a program is working for.
@@ -60,6 +55,8 @@ struct Desk {
     relay_limit: Mib,
     backstage: Mutex<Option<Backstage>>,
     tunnels: Tunnels,
+    /// Commands share its loopback, and must not use the tunnels that are for the program.
+    is_shared: bool,
 }
 
 impl Bridge {
@@ -67,13 +64,17 @@ impl Bridge {
         listener: std::net::TcpListener,
         token: String,
         relay_limit: Mib,
+        is_shared: bool,
     ) -> io::Result<Self> {
         let url = format!("http://{}", listener.local_addr()?);
         listener.set_nonblocking(true)?;
-        let desk = Desk { token, relay_limit, backstage: None.into(), tunnels: Tunnels::default() };
-        let desk = Arc::new(desk);
-        let server = tokio::spawn(desk.clone().accept(TcpListener::from_std(listener)?));
-        Ok(Self { url, desk, _server: AbortOnDropHandle::new(server) })
+        let tunnels = Tunnels::new(MAX_TUNNELS);
+        let desk =
+            Arc::new(Desk { token, relay_limit, backstage: None.into(), tunnels, is_shared });
+        let served = desk.clone();
+        let answer = move |request| served.clone().answer(request);
+        let _server = server::serve(TcpListener::from_std(listener)?, MAX_CONNECTIONS, answer);
+        Ok(Self { url, desk, _server })
     }
 
     pub fn open(&self, backstage: Backstage) {
@@ -95,37 +96,29 @@ impl Bridge {
 }
 
 impl Desk {
-    async fn accept(self: Arc<Self>, listener: TcpListener) {
-        let mut connections = JoinSet::new();
-        loop {
-            let Ok((stream, _)) = listener.accept().await else {
-                tokio::time::sleep(ACCEPT_PAUSE).await;
-                continue;
-            };
-            let _ = stream.set_nodelay(true);
-            let desk = self.clone();
-            let service = service_fn(move |request: Request<_>| {
-                let (desk, request) = (desk.clone(), request.map(Body::new));
-                async move { Ok::<_, Infallible>(desk.answer(request).await.into_response()) }
-            });
-            let connection = http1::Builder::new().serve_connection(TokioIo::new(stream), service);
-            connections.spawn(connection.with_upgrades());
-            if connections.len() == MAX_CONNECTIONS {
-                connections.join_next().await;
-            }
-        }
-    }
-
-    async fn answer(&self, mut request: Request) -> Result<Response, (StatusCode, String)> {
+    async fn answer(
+        self: Arc<Self>,
+        mut request: Request,
+    ) -> Result<Response, (StatusCode, String)> {
         let refusal = |why: &str| (StatusCode::FORBIDDEN, why.to_owned());
         let idle = || refusal("no turn is running");
         let Backstage { turn, relay } = self.backstage.lock().clone().ok_or_else(idle)?;
         let turn = turn.upgrade().ok_or_else(idle)?;
         if request.method() == Method::CONNECT {
-            let opened = self.tunnels.open(&*turn, request).await;
-            return opened
+            let login = BASE64_STANDARD.encode(format!("{PROXY_USER}:{}", self.token));
+            let given = request.headers().get(PROXY_AUTHORIZATION).map(Sha256::digest);
+            if self.is_shared && given != Some(Sha256::digest(format!("Basic {login}"))) {
+                return Err(refusal("the token is wrong"));
+            }
+            let target = request.uri().host().zip(request.uri().port_u16());
+            let (host, port) = target.ok_or_else(|| refusal("name a host and a port"))?;
+            let (host, failure) = (host.to_owned(), |why: crate::Error| refusal(&why.to_string()));
+            let far = turn.dial(&host, port).await.map_err(failure)?;
+            return self
+                .tunnels
+                .open(request, far)
                 .map(IntoResponse::into_response)
-                .map_err(|why| refusal(&why.to_string()));
+                .map_err(failure);
         }
         // Comparing hashes takes a time that says nothing about the token.
         let given = [TOKEN_HEADER, "x-api-key", "authorization"]

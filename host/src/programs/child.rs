@@ -16,10 +16,10 @@ use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::bridge::Bridge;
-use super::{Berth, Credentials, ProgramHome, Programs, Tenure, helper};
+use super::{Berth, Credentials, ProgramHome, Programs, Tenure, commands, helper};
 use crate::config::Unjailed;
 use crate::ids::random_hex;
-use crate::jail::{Complaints, Install, JAILED_HOME, Jail, Job, Loan, Running};
+use crate::jail::{Complaints, Install, JAILED_HOME, Jail, Job, Loan, Network, Running};
 use crate::limits::Mib;
 use crate::{Error, ErrorCode, Result};
 
@@ -49,6 +49,8 @@ pub struct Child {
     pub id: String,
     pub launch: Launch,
     pub bridge: Bridge,
+    /// That of the session's commands, if it is running there.
+    pub network: Weak<Network>,
     pub home: ProgramHome,
     /// Its home and the helper, as it finds them.
     pub seen_home: PathBuf,
@@ -91,6 +93,13 @@ impl Programs {
         }
         let install = Install::of(found, &[]).with_parts(&settings.install_parts);
         let mut job = Job::of(install, bwrap.as_deref().ok(), workspace, &home.0);
+        if let Some(bwrap) = job.bwrap.filter(|_| launch.shares_network) {
+            job.network = berth.processes.network(bwrap).await;
+        }
+        let network = job.network.clone();
+        if network.is_some() {
+            commands::use_egress_proxy(&mut job, &self.home.program_state(berth.key))?;
+        }
         let Job { environment, loans, .. } = &mut job;
 
         let seen = |real: &PathBuf, jailed| {
@@ -131,9 +140,6 @@ impl Programs {
         job.words.splice(..0, [helper.clone().into(), "helper".into(), "launch".into()]);
         job.words.extend(launch.arguments.iter().map(Into::into));
         job.stdio[0] = OwnedFd::from(theirs).into();
-        if let Some(bwrap) = job.bwrap.filter(|_| launch.shares_network) {
-            job.network = berth.processes.network(bwrap).await;
-        }
         let mut running = jail.start(Job { nests: true, ..job })?;
         let (output, complaints) = running.take_output()?;
         let Ok(Ok(listener)) =
@@ -153,7 +159,8 @@ impl Programs {
         let lines = LinesCodec::new_with_max_length(line_limit.bytes());
         Ok(Child {
             id: random_hex(),
-            bridge: Bridge::serve(listener, token, line_limit)?,
+            bridge: Bridge::serve(listener, token, line_limit, network.is_some())?,
+            network: network.as_ref().map(Arc::downgrade).unwrap_or_default(),
             seen_home: seen(&home.0, JAILED_HOME),
             home,
             unjailed_because: bwrap.err(),

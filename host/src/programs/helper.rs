@@ -20,6 +20,8 @@ use crate::sandbox::compiler;
 
 pub(crate) const TOKEN_VARIABLE: &str = "HEADSTALL_TOKEN";
 pub(super) const TOKEN_HEADER: &str = "x-headstall-token";
+/// The token is this user's password at the bridge, for tunnels.
+pub(super) const PROXY_USER: &str = "headstall";
 pub(crate) const BRIDGE_VARIABLE: &str = "HEADSTALL_BRIDGE";
 
 /// Half of the bridge's connections, so that the model proxy can always be reached.
@@ -56,7 +58,8 @@ fn launch(program: &OsString, arguments: &[OsString]) -> anyhow::Result<Infallib
         let value = value.to_str()?.replace(&format!("${{{BRIDGE_VARIABLE}}}"), &bridge);
         Some((name, value.replace(&format!("${{{TOKEN_VARIABLE}}}"), &token)))
     });
-    let variables = [(BRIDGE_VARIABLE, &*bridge), ("HTTPS_PROXY", &bridge)];
+    let proxy = format!("http://{PROXY_USER}:{token}@{}", listener.local_addr()?);
+    let variables = [(BRIDGE_VARIABLE, &*bridge), ("HTTPS_PROXY", &proxy)];
     let cause = Command::new(program).args(arguments).envs(filled).envs(variables).exec();
     Err(cause).with_context(|| format!("cannot run {}", program.display()))
 }

@@ -2,13 +2,13 @@
 
 mod bridge;
 mod child;
+mod commands;
 pub mod helper;
 mod home;
 mod login;
 mod payer;
 mod tenure;
 mod tokens;
-mod tunnel;
 
 use std::path::PathBuf;
 use std::sync::Arc;

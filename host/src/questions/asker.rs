@@ -14,6 +14,9 @@ use crate::ids::random_hex;
 use crate::limits::{Limits, Millis};
 use crate::{Error, Event, Result};
 
+/// Keeps a deadline that is nearly due from spinning while a question is open.
+const SHORTEST_SLEEP: Duration = Duration::from_millis(10);
+
 pub struct Asker {
     pub(super) hooks: Hooks,
     pub(super) limits: Limits,
@@ -38,6 +41,15 @@ impl Asker {
     pub fn waited(&self) -> Duration {
         let (over, current) = *self.waits.lock();
         over + current.map(|start| start.elapsed()).unwrap_or_default()
+    }
+
+    /// Returns once `limit` has passed, apart from any time spent waiting for the user.
+    pub async fn sleep(&self, limit: Duration) {
+        let (start, before) = (Instant::now(), self.waited());
+        let allowed = || limit.saturating_add(self.waited().saturating_sub(before));
+        while let Some(left) = allowed().checked_sub(start.elapsed()) {
+            tokio::time::sleep(left.max(SHORTEST_SLEEP)).await;
+        }
     }
 
     pub fn holds_secrets(&self) -> bool {

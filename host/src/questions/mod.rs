@@ -2,6 +2,7 @@
 
 mod approvals;
 mod asker;
+mod hosts;
 
 use std::collections::HashMap;
 
@@ -47,6 +48,16 @@ pub enum Topic {
         /// Who asks, and why.
         reasons: Vec<String>,
     },
+    /// Whether a command or an MCP server may reach a host that the config does not grant.
+    #[non_exhaustive]
+    Network {
+        /// With its port, unless that is 80 or 443.
+        host: String,
+        /// The MCP server that wants it. Absent for a command.
+        server: Option<String>,
+        /// The list in the config that [`Answer::AllowAlways`] adds it to.
+        key: String,
+    },
     /// For a value in each field.
     #[non_exhaustive]
     Input {
@@ -76,14 +87,17 @@ pub struct Field {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Answer {
-    /// The call may run.
+    /// The call may run, or the host may be reached until the next command starts.
     AllowOnce,
-    /// So may the very same call in this session and folder, for `limits.approvalMemoryMs`.
+    /// So may the very same call in this session and folder, for `limits.approvalMemoryMs`. A host
+    /// is added to the config.
     AllowAlways,
     /// The call may not run, or the user would rather not say.
     Deny,
     /// One for each field.
     Values(Vec<String>),
+    /// The host may be reached for the rest of the session.
+    AllowSession,
 }
 
 /// The way to this process's turns for answers that must not be stored, by question.
@@ -137,8 +151,13 @@ impl Questions<'_> {
 impl Topic {
     fn check(&self, answer: &Answer) -> Result<()> {
         let wanted = match (self, answer) {
-            (Self::Approval { .. }, Answer::Values(_)) => "allow-once, allow-always or deny".into(),
-            (Self::Approval { .. }, _) | (_, Answer::Deny) => return Ok(()),
+            (Self::Approval { .. }, Answer::Values(_) | Answer::AllowSession) => {
+                "allow-once, allow-always or deny".into()
+            }
+            (Self::Network { .. }, Answer::Values(_)) => {
+                "allow-once, allow-session, allow-always or deny".into()
+            }
+            (Self::Approval { .. } | Self::Network { .. }, _) | (_, Answer::Deny) => return Ok(()),
             (Self::Input { fields }, Answer::Values(values)) if values.len() == fields.len() => {
                 match values.iter().all(|value| value.len() <= MAX_ANSWER_BYTES) {
                     true => return Ok(()),

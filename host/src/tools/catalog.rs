@@ -6,11 +6,11 @@ use std::time::Duration;
 use futures_util::future::{join, join_all};
 use indexmap::IndexMap;
 
+use super::SessionRules;
 use super::process::ProcessTool;
 use super::provided::Provided;
 use super::{Registered, ask_user, edit, exec, find, grep, ls, mcp, message, read, search, write};
 use crate::config::Agent;
-use crate::ids::SessionKey;
 use crate::jail::Jail;
 use crate::plugins::{Plugin, Registry};
 use crate::workspace::Workspace;
@@ -88,13 +88,12 @@ impl Catalog {
     /// first is kept.
     pub async fn gather(
         &self,
-        config: &Config,
+        rules: &SessionRules,
         agent: &Agent,
-        key: &SessionKey,
         workspace: &Workspace,
     ) -> (Tools, Vec<String>) {
         let provided = join_all(self.provided.iter().map(Provided::list));
-        let (provided, served) = join(provided, self.servers.list(config, key, workspace)).await;
+        let (provided, served) = join(provided, self.servers.list(rules, workspace)).await;
         let (mut tools, mut warnings) = (Tools::new(), self.slips.clone());
         let own = self.own.values().chain([&self.search]).cloned().map(Ok);
         // A tenant's tool never takes the name of one of the operator's.
@@ -124,8 +123,10 @@ impl Catalog {
                 Err(warning) => warnings.push(warning),
             }
         }
-        tools.retain(|name, _| name != search::Search::NAME && config.allows_tool(agent, name));
-        if config.asks_before_commands(agent)
+        tools.retain(|name, _| {
+            name != search::Search::NAME && rules.config.allows_tool(agent, name)
+        });
+        if rules.config.asks_before_commands(agent)
             && let Some(exec) = tools.get_mut(exec::Exec::NAME)
         {
             *exec = exec.clone().asking("tools.exec asks before each command").into();

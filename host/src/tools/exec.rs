@@ -17,10 +17,11 @@ use super::background::Started;
 use super::process::ProcessTool;
 use super::tail::Tail;
 use super::{Tool, ToolContext, ToolError};
-use crate::config::Unjailed;
+use crate::config::{Grantee, Unjailed};
 use crate::home::create_private_dir;
 use crate::jail::{Jail, Job, Network, Running, shell};
 use crate::limits::Limits;
+use crate::net::egress;
 use crate::{Content, Error};
 
 /// How long to wait for the last output of a command that has ended. Only a process that left an
@@ -58,9 +59,9 @@ pub struct Arguments {
 
 impl Tool for Exec {
     const NAME: &str = "exec";
-    const DESCRIPTION: &str = "Run a shell command in the workspace, with no input, and no network \
-        but the localhost that this session's commands share. Shows the last 2,000 lines or 50 \
-        KiB of its output. What it starts ends with it.";
+    const DESCRIPTION: &str = "Run a shell command in the workspace, with no input. It has the \
+        localhost that this session's commands share, and HTTP and HTTPS to the hosts that the \
+        user allows. Shows the last 2,000 lines or 50 KiB of its output. What it starts ends with it.";
     type Arguments = Arguments;
 
     async fn needs_approval(&self, context: &ToolContext) -> Option<String> {
@@ -90,6 +91,9 @@ impl Tool for Exec {
             Some(bwrap) => context.processes.network(bwrap).await,
             None => None,
         };
+        if let Some(network) = &network {
+            context.egress.govern(network, Grantee::Commands);
+        }
         let invocation = Invocation { script: &arguments.command, bwrap, network, context };
         let seconds = |seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
         let limit = arguments.timeout.map(seconds);
@@ -129,9 +133,10 @@ impl Exec {
         create_private_dir(&context.exec_state)?;
         let (reader, output) = io::pipe()?;
         let reader = pipe::Receiver::from_owned_fd(reader.into())?;
+        let proxy = invocation.network.iter().flat_map(|_| egress::variables());
         let job = Job {
             words: [shell(), "-c", script].map(Into::into).into(),
-            environment: self.environment.clone(),
+            environment: proxy.chain(self.environment.clone()).collect(),
             read_only: Vec::new(),
             loans: Vec::new(),
             nests: false,
@@ -201,7 +206,10 @@ impl Exec {
                 () = collect() => running.wait().await,
             }
         };
-        let status = timeout(limit, ended).await.ok().transpose()?;
+        let status = tokio::select! {
+            status = ended => Some(status?),
+            () = invocation.context.asker.sleep(limit) => None,
+        };
         drop(running);
         let _ = timeout(DRAIN, collect()).await;
         Ok(status)

@@ -4,6 +4,7 @@ mod ask_user;
 mod background;
 mod catalog;
 pub mod edit;
+mod egress;
 mod exec;
 mod files;
 mod find;
@@ -34,6 +35,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::background::{Processes, SessionProcesses};
 pub use self::catalog::Catalog;
+pub use self::egress::{Egress, SessionRules};
 pub use self::heartbeat::fit_for_heartbeat;
 pub use self::process::{Arguments as ProcessArguments, ProcessTool};
 pub use self::registered::{Output, Registered};
@@ -130,7 +132,8 @@ pub struct ToolContext {
     pub(crate) processes: SessionProcesses,
     pub(crate) tools: Toolbox,
     pub(crate) delivery: Delivery,
-    pub(crate) asker: Asker,
+    pub(crate) asker: Arc<Asker>,
+    pub(crate) egress: Arc<Egress>,
 }
 
 impl ToolContext {

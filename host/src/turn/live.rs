@@ -34,6 +34,7 @@ use crate::questions::Asker;
 use crate::queue::Queue;
 use crate::sandbox::Pending;
 use crate::storage::{Closing, Lease, TurnHeader};
+use crate::tools::Egress;
 use crate::{Content, Error, Event, Outcome, Result, ToolContext, TurnResult, Usage};
 
 pub struct Turn {
@@ -112,6 +113,10 @@ impl Turn {
             _ => sections.messages.visible_replies,
         };
         let limits = &sections.limits;
+        let stop = interrupt.child_token();
+        let asker =
+            Arc::new(Asker::new(hooks.clone(), limits.clone(), services.private_lines.clone()));
+        let (rules, home) = (services.rules(key), services.home.clone());
         let tooling = ToolContext {
             site: site.clone(),
             workspace: workspace.into(),
@@ -124,7 +129,8 @@ impl Turn {
                 services.home.files(key),
                 limits.turn_files_mib,
             ),
-            asker: Asker::new(hooks.clone(), limits.clone(), services.private_lines.clone()),
+            egress: Egress::new(rules, home, asker.clone(), outlet.clone(), stop.clone()),
+            asker,
         };
         Ok(Arc::new(Self {
             budgets: Budgets::new(limits),
@@ -139,7 +145,7 @@ impl Turn {
             last_admission: Mutex::default(),
             is_compacting: false.into(),
             tasks: TaskTracker::new(),
-            stop: interrupt.child_token(),
+            stop,
             stop_hooks: CancellationToken::new(),
             interrupt,
             purpose,

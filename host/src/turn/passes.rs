@@ -1,7 +1,6 @@
 //! Runs the harness, within the turn's time, until the hooks are content with its answer.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
 
@@ -11,9 +10,6 @@ use crate::sandbox::Pending;
 use crate::{Content, Error, ErrorCode, Event, Message, Reply, ReplyPart, Result};
 
 const MAX_REVISIONS: u32 = 3;
-
-/// Keeps the wait for a deadline from spinning while the turn's clock stands still.
-const SHORTEST_NAP: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 pub struct Reviews {
@@ -137,12 +133,8 @@ impl Turn {
 
     /// Time spent waiting for the user does not count.
     async fn deadline(&self) -> Error {
-        let (limit, start) = (self.limits().turn_timeout_ms, Instant::now());
-        while let Some(left) =
-            (limit.duration() + self.tooling.asker.waited()).checked_sub(start.elapsed())
-        {
-            sleep(left.max(SHORTEST_NAP)).await;
-        }
+        let limit = self.limits().turn_timeout_ms;
+        self.tooling.asker.sleep(limit.duration()).await;
         Error::limit(format!("plugin `{}` took over {limit}", self.harness.id()), "turnTimeoutMs")
     }
 }

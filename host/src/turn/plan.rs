@@ -179,7 +179,7 @@ impl Plan {
         } = self;
         let (config, agent) = (&services.config, &selection.agent);
         let (mut tools, mut warnings) = match self.purpose.has_model() {
-            true => services.tools.gather(config, agent, key, workspace).await,
+            true => services.tools.gather(&services.rules(key), agent, workspace).await,
             false => Default::default(),
         };
         warnings.iter_mut().for_each(|warning| services.redactor.redact(warning));

@@ -199,6 +199,9 @@ impl Turn {
         mut files: Vec<Attachment>,
     ) -> Result<ToolResult> {
         let (Record { call, took, is_native }, outlet) = (record, &self.hooks.outlet);
+        if matches!(&*call.name, "exec" | "process") {
+            result.content.extend(self.tooling.egress.report_on_commands().map(Content::from));
+        }
         for text in result.content.iter_mut().filter_map(Content::text_mut) {
             self.queue.services.redactor.redact(text);
         }

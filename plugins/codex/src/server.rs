@@ -21,6 +21,8 @@ pub async fn of_session(settings: &Settings, process: Option<&str>) -> Result<Pe
     let mut launch = Launch::new("codex", &ARGUMENTS);
     backend::launch::share_network(&mut launch);
     backend::launch::promise_to_admit_tools(&mut launch);
+    // Its commands get the proxy from the thread's config, whatever their shell is.
+    launch.environment.push(("BASH_ENV".into(), String::new()));
     greet(Link::reattach(NAME, launch, settings.idle_timeout_ms, process).await?).await
 }
 

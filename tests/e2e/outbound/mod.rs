@@ -9,6 +9,7 @@ use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+pub use self::proxies::Office;
 use crate::support::*;
 
 /// A script from `tests/counterparts` that listens on loopback.

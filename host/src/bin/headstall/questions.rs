@@ -17,7 +17,7 @@ pub enum Command {
     /// Answer one
     Answer {
         id: String,
-        /// allow-once, allow-always or deny; for a question, a value for each of its fields
+        /// allow-once, allow-always or deny, or allow-session for a host; for a question, a value for each of its fields
         #[arg(required = true)]
         answer: Vec<String>,
     },
@@ -54,7 +54,15 @@ pub async fn ask(question: &Question) -> Option<Answer> {
     let Topic::Input { fields, .. } = &question.topic else {
         keyboard.prepare(false)?;
         let call = describe_approval(&question.topic)?;
-        note(format_args!("{call}\n? Run this? [y/N], or [a]lways this very call"));
+        let choices = match &question.topic {
+            Topic::Network { key, .. } => {
+                format!(
+                    "Allow it? [y/N] once, for this [s]ession, or [a]lways, which adds it to {key}"
+                )
+            }
+            _ => "Run this? [y/N], or [a]lways this very call".into(),
+        };
+        note(format_args!("{call}\n? {choices}"));
         return Some(
             keyboard.line().await.and_then(|line| decision(&line)).unwrap_or(Answer::Deny),
         );
@@ -73,7 +81,8 @@ pub async fn ask(question: &Question) -> Option<Answer> {
 
 fn decision(word: &str) -> Option<Answer> {
     match word.trim().to_lowercase().as_str() {
-        "y" | "yes" | "allow" | "allow-once" => Some(Answer::AllowOnce),
+        "y" | "yes" | "once" | "allow" | "allow-once" => Some(Answer::AllowOnce),
+        "s" | "session" | "allow-session" => Some(Answer::AllowSession),
         "a" | "always" | "allow-always" => Some(Answer::AllowAlways),
         "n" | "no" | "deny" => Some(Answer::Deny),
         _ => None,
@@ -81,6 +90,10 @@ fn decision(word: &str) -> Option<Answer> {
 }
 
 fn describe_approval(topic: &Topic) -> Option<String> {
+    if let Topic::Network { host, server, .. } = topic {
+        let who = server.as_ref().map_or("A command".into(), |name| format!("MCP server `{name}`"));
+        return Some(format!("? {who} wants to reach {host}."));
+    }
     let Topic::Approval { call, reasons, .. } = topic else { return None };
     let reasons: String =
         reasons.iter().map(|reason| format!("? {}\n", one_line(reason, 500))).collect();

@@ -4,6 +4,7 @@ mod connect;
 mod login;
 mod remote;
 mod sse;
+mod stdio;
 mod tokens;
 mod tool;
 
@@ -17,6 +18,7 @@ use tokio::time::timeout;
 
 use self::connect::{Connection, Dial};
 pub use self::login::McpLogin;
+use super::SessionRules;
 use super::catalog::Listing;
 use crate::config::McpServer;
 use crate::ids::SessionKey;
@@ -57,25 +59,15 @@ impl Servers {
         self.connections.remove_idle_where(|(session, ..)| session.tenant == *tenant);
     }
 
-    pub(super) async fn list(
-        &self,
-        config: &Config,
-        key: &SessionKey,
-        workspace: &Workspace,
-    ) -> Vec<Listing> {
-        let dials = config.mcp_servers().map(|(name, server)| Dial {
-            servers: self,
-            config,
-            name,
-            server,
-            key,
-            workspace,
-        });
+    pub(super) async fn list(&self, rules: &SessionRules, workspace: &Workspace) -> Vec<Listing> {
+        let servers = rules.config.mcp_servers();
+        let dials =
+            servers.map(|(name, server)| Dial { servers: self, rules, name, server, workspace });
         join_all(Vec::from_iter(dials).into_iter().map(|dial| self.list_one(dial))).await
     }
 
     async fn list_one(&self, dial: Dial<'_>) -> Listing {
-        let slot = (dial.key.clone(), dial.name.to_owned(), dial.workspace.path().to_owned());
+        let slot = (dial.rules.key.clone(), dial.name.to_owned(), dial.workspace.path().to_owned());
         let ask = async {
             if let Some(kept) = self.connections.get(&slot)
                 && let Ok(listing) = tools_of(&kept, &dial).await
@@ -100,7 +92,7 @@ async fn tools_of(connection: &Arc<Connection>, dial: &Dial<'_>) -> anyhow::Resu
     let listed = connection.client.list_all_tools_with_max_pages(MAX_PAGES).await;
     let mut tools = listed.map_err(|cause| connection.explain(cause))?.items;
     tools.retain(|tool| dial.server.tool_filter.keeps(&tool.name));
-    let limit = dial.config.sections.limits.source_tools;
+    let limit = dial.rules.config.sections.limits.source_tools;
     ensure!(
         tools.len() <= limit.get(),
         "it has over {limit}; set its toolFilter, or raise limits.sourceTools"

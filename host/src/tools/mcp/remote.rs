@@ -40,10 +40,11 @@ pub struct Remote {
 
 impl Dial<'_> {
     pub(super) async fn call(&self) -> anyhow::Result<Connection> {
-        let Self { servers, config, name, server, .. } = self;
+        let (Self { servers, name, server, .. }, config) = (self, &self.rules.config);
         let url = config.mcp_url(server)?;
-        let headers = self.reveal(&server.headers)?.into_iter();
-        let headers = headers.map(|(name, value)| Ok((name.try_into()?, value.try_into()?)));
+        let headers = server.headers.iter();
+        let headers =
+            headers.map(|(name, value)| Ok((name.try_into()?, config.reveal(value)?.try_into()?)));
         let headers: anyhow::Result<Headers> = headers.collect();
         let headers = headers.context("its `headers` are wrong")?;
         let store = || TokenStore::new(&servers.home, name, &url, servers.clients.clone());
@@ -58,7 +59,7 @@ impl Dial<'_> {
             Some(McpTransport::Sse) => remote.over_sse(&url, headers).await?,
             None => remote.over_either(&url, headers).await?,
         };
-        Ok(Connection { client, warning: None, program: None, remote: Some(remote) })
+        Ok(Connection { client, warning: None, program: None, network: None, remote: Some(remote) })
     }
 }
 

@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::connect::{Connection, Dial};
 use super::remote::Remote;
+use crate::config::Grantee;
 use crate::delivery::Attachment;
 use crate::limits::Millis;
 use crate::models::ToolSpec;
@@ -22,6 +23,7 @@ use crate::{Content, Image, ToolCall, text};
 
 struct McpTool {
     connection: Arc<Connection>,
+    server: String,
     /// The server's own name for it.
     name: String,
     timeout: Millis,
@@ -39,12 +41,17 @@ pub fn register(
     let description = tool.description.unwrap_or_default().into();
     let spec = ToolSpec::new(full_name(dial.name, &tool.name), description, parameters.into());
     let timeout =
-        dial.server.request_timeout_ms.unwrap_or(dial.config.sections.limits.tool_timeout_ms);
+        dial.server.request_timeout_ms.unwrap_or(dial.rules.config.sections.limits.tool_timeout_ms);
     let origin = Origin { source: dial.source(), mode: dial.server.catalog_mode };
     Registered::foreign(
         spec,
         origin,
-        McpTool { connection: connection.clone(), name: tool.name.into(), timeout },
+        McpTool {
+            connection: connection.clone(),
+            server: dial.name.into(),
+            name: tool.name.into(),
+            timeout,
+        },
     )
 }
 
@@ -64,22 +71,35 @@ impl AnyTool for McpTool {
         &self,
         _: &ToolCall,
         arguments: Value,
-        _: &ToolContext,
+        context: &ToolContext,
     ) -> Result<Output, ToolError> {
+        let Some(network) = &self.connection.network else {
+            return self.ask(arguments, context).await;
+        };
+        context.egress.govern(network, Grantee::McpServer(self.server.clone()));
+        let mut outcome = self.ask(arguments, context).await;
+        match (&mut outcome, context.egress.report(network)) {
+            (Ok(output), Some(report)) => output.content.push(report.into()),
+            (Err(ToolError(message)), Some(report)) => *message += &report,
+            (_, None) => {}
+        }
+        outcome
+    }
+}
+
+impl McpTool {
+    async fn ask(&self, arguments: Value, context: &ToolContext) -> Result<Output, ToolError> {
         let mut request = CallToolRequestParams::new(self.name.clone());
         request.arguments = serde_json::from_value(arguments)?;
         // Dropping the call tells the server to stop.
-        let call = tokio::time::timeout(
-            self.timeout.duration(),
-            self.connection.client.call_tool(request),
-        );
-        let late = |_| {
-            ToolError::new(format!(
-                "The server gave no result in {} (requestTimeoutMs).",
-                self.timeout
-            ))
+        let outcome = tokio::select! {
+            outcome = self.connection.client.call_tool(request) => outcome,
+            () = context.asker.sleep(self.timeout.duration()) => {
+                let late = format!("The server gave no result in {} (requestTimeoutMs).", self.timeout);
+                return Err(ToolError::new(late));
+            }
         };
-        match (call.await.map_err(late)?, &self.connection.program) {
+        match (outcome, &self.connection.program) {
             (Ok(result), _) => {
                 let redactor = self.connection.remote.as_ref().map(Remote::redactor);
                 let redactor = redactor.unwrap_or_default();

@@ -8,8 +8,10 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
+use crate::config::Grantee;
 use crate::contract::imports::program as wit;
 use crate::delivery::Attachment;
+use crate::net::egress;
 use crate::plugins::Hook;
 use crate::programs::{Backstage, Berth, Child, Launch, helper};
 use crate::sandbox::{ChildHandle, ChildServices, Pending, RelayedCall};
@@ -81,6 +83,9 @@ impl Turn {
                     "`{}` runs outside the jail, because {why}",
                     child.launch.name
                 ));
+            }
+            if let Some(network) = child.network.upgrade() {
+                self.tooling.egress.govern(&network, Grantee::Commands);
             }
             let ((relay, relayed), turn) = (mpsc::channel(WAITING_RELAYS), Arc::downgrade(&self));
             child.bridge.open(Backstage { turn: turn.clone(), relay });
@@ -207,7 +212,9 @@ impl ChildServices for Attached {
                 "'{}' helper relay",
                 helper.to_string_lossy().replace('\'', r"'\''")
             ),
-            extra: None,
+            extra: self.child.network.upgrade().map(|_| {
+                json!({ "commandEnvironment": Value::from_iter(egress::variables()) }).to_string()
+            }),
         }
     }
 

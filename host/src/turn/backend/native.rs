@@ -148,6 +148,9 @@ impl Turn {
             self.transcript.append(Draft::reported(entry)).await?;
         }
         self.hooks.outlet.send(Event::ToolCall(call.clone()));
+        if call.name == "exec" {
+            self.tooling.egress.begin_command();
+        }
         let (effects, reasons, consent) = Default::default();
         Ok(NativeCall {
             call,

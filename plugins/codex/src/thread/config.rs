@@ -68,10 +68,17 @@ pub fn of(
         "features.unbounded_connection_retries": false,
     });
 
-    let layers = [usual, settings.thread_config.clone().into(), binding];
+    let extra: Value = serde_json::from_str(child.extra.as_deref().unwrap_or("{}"))?;
+    let variables = extra["commandEnvironment"].as_object().into_iter().flatten();
+    let proxy = variables
+        .map(|(name, value)| (format!("shell_environment_policy.set.{name}"), value.clone()));
+
+    let layers = [usual, proxy.collect(), settings.thread_config.clone().into(), binding];
     let fields = layers.iter().filter_map(Value::as_object).flatten();
     let mut config: Map<_, _> = fields.map(|(key, value)| (key.clone(), value.clone())).collect();
-    config.retain(|_, value| !value.is_null());
+    // Codex's own proxy has no way out of the jail. The host's decides on each host, and asks.
+    config.retain(|key, value| !value.is_null() && !key.starts_with("features.network_proxy"));
+    config.insert("features.network_proxy".into(), false.into());
     relay.add_to(&mut config);
     Ok(config.into())
 }
