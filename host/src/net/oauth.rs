@@ -18,6 +18,8 @@ pub struct Tokens {
     pub access_token: String,
     pub refresh_token: Option<String>,
     pub expires_in: Option<u32>,
+    /// OpenID Connect adds this.
+    pub id_token: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]

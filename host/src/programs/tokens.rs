@@ -4,21 +4,21 @@
 //! and whoever has waited for that lock finds the new tokens there.
 
 use std::fs::File;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use jiff::Timestamp;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use serde::Deserialize;
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
-use url::{Url, form_urlencoded};
+use url::Url;
 
+use crate::home::replace_file;
 use crate::net::Clients;
+use crate::net::oauth::{self, RefreshError};
 use crate::plugins::TokenSettings;
 use crate::{Error, ErrorCode, Result, text};
 
@@ -27,7 +27,7 @@ const MARGIN_SECONDS: i64 = 5 * 60;
 const RENEWAL_TIMEOUT: Duration = Duration::from_secs(30);
 /// For this long, the turns that have waited for a renewal share its failure.
 const FAILURE_LIFETIME: Duration = Duration::from_secs(2);
-/// Of a login's file, and of the reply to a renewal.
+/// Of a login's file.
 const MAX_BYTES: usize = 1 << 20;
 
 /// Held for a whole renewal, so that waiting turns take no thread each. It has the latest failure.
@@ -44,13 +44,6 @@ pub struct TokenStore<'a> {
 pub struct Tokens {
     pub access_token: String,
     saved: Value,
-}
-
-#[derive(Deserialize)]
-struct Grant {
-    access_token: String,
-    refresh_token: Option<String>,
-    id_token: Option<String>,
 }
 
 impl TokenStore<'_> {
@@ -119,8 +112,7 @@ impl TokenStore<'_> {
     async fn renew(&self, http: &Clients, mut saved: Value) -> Result<Tokens> {
         let settings = self.settings;
         let old = saved.pointer(&settings.refresh_token).and_then(Value::as_str);
-        let grant =
-            self.request_grant(http, old.ok_or_else(|| self.unusable("it has ended"))?).await?;
+        let grant = self.refresh(http, old.ok_or_else(|| self.unusable("it has ended"))?).await?;
         for (pointer, value) in [
             (Some(&settings.access_token), Some(grant.access_token)),
             (Some(&settings.refresh_token), grant.refresh_token),
@@ -133,43 +125,28 @@ impl TokenStore<'_> {
             }
         }
         let (path, json) = (self.file.to_owned(), format!("{saved:#}\n"));
-        spawn_blocking(move || replace(&path, &json))
+        spawn_blocking(move || replace_file(&path, json.as_bytes(), 0o600))
             .await?
             .map_err(|cause| self.unusable(cause))?;
         self.tokens_in(saved)
     }
 
-    /// As in section 6 of RFC 6749.
-    async fn request_grant(&self, http: &Clients, refresh_token: &str) -> Result<Grant> {
-        let form = form_urlencoded::Serializer::new(String::new())
-            .append_pair("grant_type", "refresh_token")
-            .append_pair("refresh_token", refresh_token)
-            .append_pair("client_id", &self.settings.client_id)
-            .finish();
+    async fn refresh(&self, http: &Clients, refresh_token: &str) -> Result<oauth::Tokens> {
         let exchange = async {
             let post = http.trusting(self.token_url).await?.post(self.token_url.clone());
-            let post = post.header(CONTENT_TYPE, "application/x-www-form-urlencoded").body(form);
-            let mut response = post.timeout(RENEWAL_TIMEOUT).send().await?;
-            let mut body = Vec::new();
-            while let Some(chunk) = response.chunk().await?.filter(|_| body.len() < MAX_BYTES) {
-                body.extend(chunk);
-            }
-            anyhow::Ok((response.status(), body))
+            let client = [("client_id", self.settings.client_id.as_str())];
+            oauth::refresh(post.timeout(RENEWAL_TIMEOUT), refresh_token, &client).await
         };
         let (provider, host) = (self.provider, self.token_url.host_str().unwrap_or_default());
-        let unavailable = |why: &dyn std::fmt::Display| {
-            let message =
-                format!("cannot renew the {provider} login at {host}: {why}; try again later");
-            Error::new(ErrorCode::ProviderUnavailable, message)
-        };
-        let (status, body) = exchange.await.map_err(|cause| unavailable(&cause.root_cause()))?;
-        match status.as_u16() {
-            200 => {
-                serde_json::from_slice(&body).map_err(|_| unavailable(&"its reply has no token"))
+        exchange.await.map_err(|error| match error {
+            RefreshError::Refused(why) => {
+                self.unusable(format!("{host} would not renew it ({why})"))
             }
-            400 | 401 | 403 => Err(self.unusable(format!("{host} would not renew it ({status})"))),
-            _ => Err(unavailable(&format_args!("it answered {status}"))),
-        }
+            RefreshError::Failed(cause) => Error::new(
+                ErrorCode::ProviderUnavailable,
+                format!("cannot renew the {provider} login at {host}: {cause:#}; try again later"),
+            ),
+        })
     }
 
     fn unusable(&self, why: impl std::fmt::Display) -> Error {
@@ -190,12 +167,4 @@ impl Tokens {
         };
         end().map_or(i64::MAX, |end| end.saturating_sub(Timestamp::now().as_second()))
     }
-}
-
-/// In one step, since the program that made the file may read it at any time.
-fn replace(file: &Path, content: &str) -> io::Result<()> {
-    let mut draft = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(file))?;
-    draft.write_all(content.as_bytes())?;
-    draft.as_file().sync_all()?;
-    Ok(draft.persist(file).map(drop)?)
 }

@@ -132,7 +132,7 @@ impl TokenStore {
 
 impl Login {
     fn new(registration: Registration, tokens: Tokens) -> Self {
-        let Tokens { access_token, refresh_token, expires_in } = tokens;
+        let Tokens { access_token, refresh_token, expires_in, .. } = tokens;
         let life = expires_in.map(|seconds| Duration::from_secs(seconds.into()));
         let renew_at = life.map(|life| Timestamp::now() + (life - RENEWAL_MARGIN.min(life / 2)));
         Self { registration, access_token, refresh_token, renew_at }
