@@ -27,7 +27,7 @@ impl Session<'_> {
             Ok(selection) => format!("This session uses {}.", describe(&selection)),
             Err(error) => format!("This session cannot run: {error}."),
         }];
-        lines.push("`/model MODEL` chooses another, as provider/model or an alias.".into());
+        lines.push("`/model MODEL` chooses another, as provider/model or an alias. `headstall models` lists the catalog.".into());
         let known = selector.known_models(self.services.config.agent(Some(&session.agent))?);
         lines.extend(known.into_iter().map(|(id, alias)| match alias {
             Some(alias) => format!("  {id} ({alias})"),
@@ -106,7 +106,14 @@ impl Session<'_> {
             &selection.harness,
             &selection.models[0],
         )?;
-        for message in selection.notices.iter().cloned() {
+        let model = &selection.models[0];
+        let unknown = model.provider.lacks(model.name()).then(|| {
+            format!(
+                "the catalog lacks {}, so its price and window are not known; check its name",
+                model.id
+            )
+        });
+        for message in selection.notices.iter().cloned().chain(unknown) {
             self.channel.send(Event::Notice { message });
         }
         Ok(selection)

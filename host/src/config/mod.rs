@@ -44,7 +44,7 @@ pub(crate) use self::mcp::{McpOAuth, McpServer, McpTransport};
 pub use self::messages::QueueMode;
 pub(crate) use self::messages::VisibleReplies;
 pub(crate) use self::models::{
-    Api, ApiName, Auth, ModelRow, ProviderSection, VendorApi, provider_id,
+    Api, ApiName, Auth, CatalogUse, ModelRow, ProviderSection, VendorApi, provider_id,
 };
 pub(crate) use self::plugins::{PluginEntry, Switch};
 pub(crate) use self::price::Price;

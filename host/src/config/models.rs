@@ -13,7 +13,18 @@ use crate::Result;
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct ModelsSection {
+    pub mode: CatalogUse,
     pub providers: BTreeMap<String, ProviderSection>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum CatalogUse {
+    /// The built-in providers are there beside those of the config.
+    #[default]
+    Merge,
+    /// Of the built-in providers, only `openai` and `anthropic` are there without an entry.
+    Replace,
 }
 
 /// Adds a provider, or changes a built-in one.

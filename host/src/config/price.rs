@@ -68,6 +68,12 @@ impl Price {
         }
     }
 
+    /// The size of the shortest prompt that has other rates than the shortest of all.
+    pub fn next_tier(&self) -> Option<u64> {
+        let starts = self.tiered_pricing.iter().flatten().filter_map(|tier| tier.range.first());
+        starts.map(|start| *start as u64).filter(|start| *start > 0).min()
+    }
+
     /// For a prompt of so many tokens. `None` if they are not known.
     pub fn rates(&self, prompt_tokens: u64) -> Option<Rates> {
         let covers = |tier: &&Tier| match tier.range[..] {

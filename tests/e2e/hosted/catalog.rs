@@ -57,6 +57,12 @@ fn each_key_goes_where_its_provider_looks_for_it() {
 }
 
 #[test]
+fn a_refusal_of_a_request_without_a_key_says_that_none_was_sent() {
+    let turn = World::new().play([refusal(401, "Who are you?")]);
+    turn.assert_failed(1, "auth_failed", &["no key was sent"]);
+}
+
+#[test]
 fn ollama_needs_no_key_and_is_found_as_its_own_client_finds_it() {
     let Hosted { world, .. } = Hosted::new("ollama/qwen3");
     let world = world.with(json!({ "models": { "providers": { "ollama": { "baseUrl": null, "apiKey": null, "api": null } } } }));
@@ -84,6 +90,17 @@ fn a_bare_name_goes_to_the_provider_that_has_a_key() {
     let azure =
         [("AZURE_OPENAI_API_KEY", "key"), ("AZURE_OPENAI_ENDPOINT", "barn.openai.azure.com")];
     assert_eq!(explained(&azure), "azure/gpt-5.5");
+}
+
+#[test]
+fn a_model_that_the_catalog_lacks_can_be_chosen_with_a_warning() {
+    let world = World::new().with_scripted_vendors().on_runtime("pi");
+    assert_has(&world.run("/model anthropic/claude-opus-56").notices(), &["check its name"]);
+    assert_eq!(world.play([say("hi")]).answer(), "hi");
+    assert_eq!(world.run("/model anthropic/claude-opus-5-6").notices(), "");
+
+    let world = world.with(json!({ "models": { "mode": "replace" } }));
+    assert_eq!(world.ask(&["explain", "--model", "groq/any"])["error"]["code"], "unknown_model");
 }
 
 #[test]

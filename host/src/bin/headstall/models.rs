@@ -7,7 +7,7 @@ use crate::output::{note, print_json, print_table};
 
 #[derive(Args)]
 pub struct Options {
-    /// Show only the models whose id has this in it, such as openai/ or opus
+    /// Show only the models whose id has these words in it, such as openai/ or opus
     filter: Option<String>,
     /// Show only the models that can be asked as things stand
     #[arg(long)]
@@ -19,15 +19,26 @@ pub struct Options {
 
 pub async fn run(tenant: &Tenant, Options { filter, ready, json }: Options) -> Result<()> {
     let (mut list, filter) = (tenant.models().await?, filter.unwrap_or_default().to_lowercase());
-    list.models
-        .retain(|model| model.id.to_lowercase().contains(&filter) && (model.ready || !ready));
+    let fits = |id: String| filter.split_whitespace().all(|word| id.contains(word));
+    list.models.retain(|model| fits(model.id.to_lowercase()) && (model.ready || !ready));
     if json {
         print_json(&list.models)?;
     } else if list.models.is_empty() {
         note("No model fits. One that is not listed still runs, as provider/name.");
     } else {
-        let header =
-            ["MODEL", "READY", "WINDOW", "OUTPUT", "INPUT", "THINKING", "$/M IN", "CACHED", "OUT"];
+        let header = [
+            "MODEL",
+            "READY",
+            "WINDOW",
+            "OUTPUT",
+            "INPUT",
+            "THINKING",
+            "$/M IN",
+            "OUT",
+            "CACHE READ",
+            "WRITE",
+            "MORE FROM",
+        ];
         print_table(
             [header.map(String::from)].into_iter().chain(list.models.into_iter().map(row)),
         )?;
@@ -37,7 +48,7 @@ pub async fn run(tenant: &Tenant, Options { filter, ready, json }: Options) -> R
     Ok(())
 }
 
-fn row(model: ListedModel) -> [String; 9] {
+fn row(model: ListedModel) -> [String; 11] {
     fn cell(value: Option<impl ToString>) -> String {
         value.map_or("?".into(), |value| value.to_string())
     }
@@ -50,7 +61,9 @@ fn row(model: ListedModel) -> [String; 9] {
         cell(model.input.map(list)),
         cell(model.thinking.map(list)),
         cell(model.cost.map(|rates| rates.input)),
-        cell(model.cost.map(|rates| rates.cache_read)),
         cell(model.cost.map(|rates| rates.output)),
+        cell(model.cost.map(|rates| rates.cache_read)),
+        cell(model.cost.map(|rates| rates.cache_write)),
+        model.other_cost_from.map(|tokens| format!("{tokens} tokens")).unwrap_or_default(),
     ]
 }

@@ -47,6 +47,8 @@ pub async fn usage(records: Records, UsageOptions { range, csv }: UsageOptions) 
         note("No model was asked in that time.");
         return Ok(());
     }
+    let known = totals.iter().filter_map(|total| total.cost).reduce(|sum, cost| sum + cost);
+    let is_partial = totals.iter().any(|total| total.cost.is_none() && total.input > 0);
     let header =
         ["TENANT", "MODEL", "PAYER", "REQUESTS", "INPUT", "OF THAT CACHED", "OUTPUT", "COST"]
             .map(String::from);
@@ -62,7 +64,15 @@ pub async fn usage(records: Records, UsageOptions { range, csv }: UsageOptions) 
             output.to_string(),
             cost.map_or("unknown".into(), |cost| Dollars(cost).to_string()),
         ]
-    })))
+    })))?;
+    if let Some(cost) = known {
+        note(format_args!(
+            "In all: {}{}",
+            if is_partial { "at least " } else { "" },
+            Dollars(cost)
+        ));
+    }
+    Ok(())
 }
 
 /// With `--json`, one object a line.

@@ -7,7 +7,7 @@ use crate::config::{Api, ModelRow, Price};
 
 pub struct BuiltIn {
     pub id: &'static str,
-    /// What other programs call it.
+    /// Other names that an entry in the config may have for it.
     aliases: &'static [&'static str],
     pub api: Api,
     /// Absent where each customer has an address of their own.
@@ -69,7 +69,6 @@ pub static BUILT_IN: [BuiltIn; 12] = [
     },
     BuiltIn {
         id: "google",
-        aliases: &["gemini"],
         base_url: Some("https://generativelanguage.googleapis.com/v1beta/openai"),
         base_path: "/v1beta/openai",
         hosts: &["generativelanguage.googleapis.com"],
@@ -95,7 +94,6 @@ pub static BUILT_IN: [BuiltIn; 12] = [
     },
     BuiltIn {
         id: "moonshot",
-        aliases: &["moonshotai"],
         base_url: Some("https://api.moonshot.ai/v1"),
         hosts: &["api.moonshot.ai"],
         key_variables: &["MOONSHOT_API_KEY", "KIMI_API_KEY"],

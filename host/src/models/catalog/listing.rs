@@ -49,9 +49,12 @@ pub struct ListedModel {
     /// The kinds of input that it takes, such as `text` and `image`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<Vec<String>>,
-    /// For a short prompt. Some models charge more for a long one.
+    /// For a prompt that is shorter than any `other_cost_from`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<Rates>,
+    /// A prompt of so many tokens, or more, has other rates for all of its request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub other_cost_from: Option<u64>,
 }
 
 impl Catalog {
@@ -113,6 +116,7 @@ impl From<Model> for ListedModel {
                 .reasons
                 .map(|_| model.levels().map(|level| level.to_string()).collect()),
             cost: model.price.rates(0),
+            other_cost_from: model.price.next_tier(),
             input: model.input,
             id: model.id,
         }

@@ -14,7 +14,7 @@ pub use self::listing::{ListedModel, ModelList};
 pub use self::provider::Provider;
 use super::Model;
 use super::endpoint::{Setup, Tenancy, from_variable};
-use crate::config::{ProviderSection, provider_id};
+use crate::config::{CatalogUse, ProviderSection, provider_id};
 use crate::secret::Redactor;
 use crate::{Config, Error, ErrorCode, Result, text};
 
@@ -131,7 +131,10 @@ impl Catalog {
 
     fn provider(&self, id: &str) -> Option<Arc<Provider>> {
         self.providers.get(id).cloned().or_else(|| {
-            let (built_in, config) = (BuiltIn::named(id)?, &self.config);
+            let (built_in, config) = (BUILT_IN.iter().find(|own| own.id == id)?, &self.config);
+            if config.sections.models.mode == CatalogUse::Replace && !built_in.is_reserved {
+                return None;
+            }
             // A key in the gateway's environment, or a server on its machine, may be for other uses.
             let is_shared =
                 !config.is_hosted() || built_in.is_reserved || config.names_provider(id);

@@ -106,6 +106,12 @@ impl Provider {
         self.row(name).map_or(&self.route, |(_, route)| route).clone()
     }
 
+    /// Whether the catalog has models of this provider, and neither it nor the config has this one.
+    pub fn lacks(&self, name: &str) -> bool {
+        let is_missing = |own: &BuiltIn| !own.is_local && own.nearest_row(name).is_none();
+        self.built_in.is_some_and(is_missing) && self.row(name).is_none()
+    }
+
     /// Where the user sets its key.
     pub fn key_setting(&self) -> String {
         let setting = format!("models.providers.{}.apiKey", self.id);
