@@ -19,6 +19,9 @@ pub struct Error {
     message: String,
     #[serde(skip)]
     retry_after: Option<Duration>,
+    /// The HTTP status of a provider's refusal.
+    #[serde(skip)]
+    pub(crate) status: Option<u16>,
 }
 
 /// The kind of an [`Error`]. It is written in snake case.
@@ -135,7 +138,7 @@ impl Serialize for ErrorCode {
 impl Error {
     /// An error with this code and message.
     pub fn new(code: ErrorCode, message: impl Display) -> Self {
-        Self { code, message: message.to_string(), retry_after: None }
+        Self { code, message: message.to_string(), retry_after: None, status: None }
     }
 
     /// What kind of error this is.

@@ -1,10 +1,11 @@
 //! From a history, in the order written, to messages that every provider accepts.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use crate::message::Repair;
-use crate::{Compaction, Entry, Message, Reply, ToolCall, ToolResult};
+use crate::{Compaction, CompactionTrigger, Entry, Message, Reply, ToolCall, ToolResult};
 
 /// Stands for the user before what a heartbeat has told them, since some providers demand turns.
 pub const HEARTBEAT: &str = "[Heartbeat]";
@@ -71,6 +72,29 @@ pub fn counted_tokens(entries: &[Entry]) -> Option<u64> {
 pub fn repairs_for(entries: &[Entry], model: &str) -> Option<Vec<Repair>> {
     let mut replies = entries.iter().rev().filter_map(|entry| entry.message.reply());
     replies.find(|reply| reply.is_by(model)).map(|reply| reply.repairs.clone())
+}
+
+/// The ranges of ids that some model has refused, and has gone on without.
+pub fn refused_ranges(entries: &[Entry]) -> HashSet<RangeInclusive<u64>> {
+    let replies = entries.iter().filter_map(|entry| entry.message.reply());
+    let ranges = replies.flat_map(|reply| &reply.repairs).filter_map(|repair| match *repair {
+        Repair::Unanswered { first, last } => Some(first..=last),
+        _ => None,
+    });
+    ranges.collect()
+}
+
+/// The context's size at the latest compaction for an overflow, unless that was in this turn.
+pub fn last_overflow(entries: &[Entry], turn_start: u64) -> Option<u64> {
+    let (id, tokens) = entries.iter().rev().find_map(|entry| match *entry.message {
+        Message::Compaction(Compaction {
+            trigger: CompactionTrigger::Overflow,
+            tokens_before,
+            ..
+        }) => Some((entry.id, tokens_before)),
+        _ => None,
+    })?;
+    tokens.filter(|_| id < turn_start)
 }
 
 /// The entries with ids from `first` to `last`.

@@ -19,6 +19,9 @@ pub struct Reply {
     /// What its request had to go without. The model's next request starts the same way.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) repairs: Vec<Repair>,
+    /// The provider cut it short on grounds of policy.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) refused: bool,
 }
 
 /// A piece of a [`Reply`].

@@ -162,6 +162,11 @@ impl Client {
         }
         if !is_stream {
             let opening = opening.get().map_or("nothing", String::as_str);
+            if let Ok(reply) = serde_json::from_str::<serde_json::Value>(opening)
+                && reply["error"].is_object()
+            {
+                return Err(failure::from_event(&reply["error"]));
+            }
             let message = format!("answered with no event stream, but {opening}");
             return Err(Error::new(ErrorCode::BadResponse, message));
         }

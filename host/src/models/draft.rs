@@ -46,6 +46,8 @@ pub struct Draft {
     pub terms: BillingTerms,
     /// Set once the provider has said that the reply is whole.
     pub stop: Option<Stop>,
+    /// Why it refused, if it says.
+    pub explanation: Option<String>,
     /// Set once the provider has said that nothing more follows.
     pub is_closed: bool,
     /// Not yet shown.
@@ -105,9 +107,7 @@ impl Draft {
             return Ok(Finished { content, stop });
         }
         Err(match stop {
-            Stop::Refusal => {
-                Error::new(ErrorCode::Refused, "refused to reply, on grounds of policy")
-            }
+            Stop::Refusal => refusal(self.explanation.as_deref()),
             Stop::Overflow => Error::new(
                 ErrorCode::ContextOverflow,
                 "filled its window before the reply was whole",
@@ -126,6 +126,11 @@ impl Draft {
             ),
         })
     }
+}
+
+pub fn refusal(explanation: Option<&str>) -> Error {
+    let why = explanation.map(|why| format!(": {why}")).unwrap_or_default();
+    Error::new(ErrorCode::Refused, format!("refused to reply, on grounds of policy{why}"))
 }
 
 /// Makes a call fit to store and to send back to any provider. A wrong one is answered later.

@@ -23,6 +23,8 @@ pub struct Positions {
     pub entries: Vec<u64>,
     /// The id of the turn's first entry.
     pub turn_start: u64,
+    /// The size at which a provider last refused an earlier turn as too large, in tokens.
+    pub overflowed_at: Option<u64>,
 }
 
 pub struct Ladder<'a> {
@@ -32,7 +34,7 @@ pub struct Ladder<'a> {
     locate: &'a (dyn Fn() -> Positions + Sync),
     positions: OnceLock<Positions>,
     /// What worked before, in this session.
-    remembered: Vec<Repair>,
+    pub remembered: Vec<Repair>,
     /// The steps so far, each with whether the provider's words pointed to it.
     taken: Vec<(Repair, bool)>,
 }
@@ -90,6 +92,9 @@ impl<'a> Ladder<'a> {
             }
             // Local servers answer 500 for what their template cannot render, and routers answer
             // 404 for what none of their providers takes.
+            ErrorCode::ProviderUnavailable if refusal.status == Some(500) => {
+                named.into_iter().chain(self.unanswered()).collect()
+            }
             ErrorCode::ProviderUnavailable | ErrorCode::ModelNotFound => named,
             // A message that was refused before would have every later one refused with it.
             ErrorCode::Refused => Vec::from_iter(self.unanswered()),
@@ -152,7 +157,7 @@ impl<'a> Ladder<'a> {
 
     /// All steps, in the order of trying.
     fn candidates(&self) -> Vec<Repair> {
-        let Positions { entries, turn_start } = self.positions();
+        let Positions { entries, turn_start, .. } = self.positions();
         let until = entries.iter().copied().filter(|id| *id != u64::MAX).max().unwrap_or(0);
         let level = self.model.thinking;
         // Nearly every model that thinks has the three levels in the middle.
@@ -172,13 +177,15 @@ impl<'a> Ladder<'a> {
         .collect()
     }
 
-    /// The messages before this turn that came after the last reply.
+    /// The messages before this turn that came after the last reply that was not refused.
     fn unanswered(&self) -> Option<Repair> {
-        let Positions { entries, turn_start } = self.positions();
+        let Positions { entries, turn_start, .. } = self.positions();
         let past = self.request.messages.iter().zip(entries).rev();
         let past = past.skip_while(|(_, id)| *id >= turn_start);
         // A summary has no entry.
-        let left = past.take_while(|(message, id)| message.reply().is_none() && **id > 0);
+        let left = past.take_while(|(message, id)| {
+            message.reply().is_none_or(|reply| reply.refused) && **id > 0
+        });
         let first = left.map(|(_, id)| *id).min()?;
         Some(Repair::Unanswered { first, last: turn_start - 1 })
     }
@@ -194,6 +201,11 @@ impl<'a> Ladder<'a> {
                 self.model.max_output_tokens.or(self.request.max_tokens).is_none()
             }
             Repair::StreamOptions | Repair::Tools => false,
+            // At this size, compacting is what has worked before.
+            _ if is_about_history(step) => {
+                let size = self.request.tokens() as u64;
+                self.positions().overflowed_at.is_none_or(|refused| size < refused - refused / 5)
+            }
             _ => true,
         }
     }

@@ -51,7 +51,8 @@ impl Tally {
         let billed = billed.within_reason();
         let rates = model.price.rates(billed.input).filter(|_| !self.terms.is_off_list);
         let listed = rates.map(|rates| rates.cost(billed, self.terms.hour_writes));
-        let cost = billed.cost.filter(|_| model.quirks.reports_cost).or(listed);
+        let cost = billed.cost.or((!self.is_underway).then_some(0.0));
+        let cost = cost.filter(|_| model.quirks.reports_cost).or(listed);
         Bill {
             reported: Usage { cost, ..self.usage }.within_reason(),
             billed: Usage { cost, ..billed }.within_reason(),

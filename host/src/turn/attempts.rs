@@ -15,8 +15,8 @@ use crate::history::context;
 use crate::message::Repair;
 use crate::models::adapt::Encoded;
 use crate::models::repair::{Ladder, Positions};
-use crate::models::{Finished, Model, Request, Tally, failure};
-use crate::{Error, ErrorCode, Message, Result, Usage, text};
+use crate::models::{Finished, Model, Request, Stop, Tally, draft, failure};
+use crate::{Error, ErrorCode, Event, Message, Result, Usage, text};
 
 /// One of a harness's requests, on its way to a provider.
 pub struct Exchange<'a> {
@@ -97,22 +97,52 @@ impl Exchange<'_> {
                 encoded.notices.drain(..).filter(|_| is_first_use && first_refusal.is_none());
             notices.for_each(|notice| turn.hooks.outlet.warn(notice));
             let attempt = self.attempt(model, encoded, &ladder.steps(), last).await?;
-            let refusal = match &attempt.outcome {
-                Ok(finished) => {
-                    if let Some(cause) = &first_refusal {
-                        turn.hooks.outlet.warn(repair_notice(model, cause, &ladder));
-                    }
-                    return Ok((finished.clone(), ladder.into_repairs()));
-                }
-                Err(refusal) => refusal.clone(),
+            let (outcome, has_shown) = (attempt.outcome.clone(), attempt.has_shown);
+            let refusal = match &outcome {
+                Ok(finished) => (finished.stop == Stop::Refusal).then(|| draft::refusal(None)),
+                Err(refusal) => Some(refusal.clone()),
             };
-            // Text that has been shown cannot be taken back from here.
-            if attempt.has_shown || !ladder.climb(&refusal) {
-                return Err(
-                    Box::pin(self.give_up(model, &ladder, first_refusal, refusal, last)).await?
-                );
+            let Some(refusal) = refusal.filter(|refusal| ladder.climb(refusal)) else {
+                return match outcome {
+                    Ok(finished) if finished.stop == Stop::Refusal => {
+                        Ok((finished, ladder.remembered))
+                    }
+                    Ok(finished) => {
+                        let notice =
+                            first_refusal.map(|cause| repair_notice(model, &cause, &ladder));
+                        notice.into_iter().for_each(|notice| turn.hooks.outlet.warn(notice));
+                        Ok((finished, ladder.into_repairs()))
+                    }
+                    Err(refusal) => {
+                        Err(Box::pin(self.give_up(model, &ladder, first_refusal, refusal, last))
+                            .await?)
+                    }
+                };
+            };
+            if has_shown && self.kind == Kind::Kept {
+                self.void_shown_text(
+                    ladder.steps().len(),
+                    failure::explain(refusal.clone(), model, false),
+                )
+                .await;
             }
             first_refusal.get_or_insert(refusal);
+        }
+    }
+
+    /// Tells the user that what was streamed so far is void, once the harness has passed all of it on.
+    async fn void_shown_text(&self, attempt: usize, error: Error) {
+        let caught_up = async {
+            // A harness takes this event only after it is done with those before.
+            self.events.send(Ok(ReplyEvent::Other("{}".into()))).await.ok()?;
+            self.events.reserve_many(self.events.max_capacity()).await.ok()
+        };
+        if self.turn.stop.run_until_cancelled(caught_up).await.flatten().is_some() {
+            self.turn.hooks.outlet.send(Event::Retry {
+                attempt: attempt as u32,
+                delay_ms: 0,
+                error,
+            });
         }
     }
 
@@ -234,6 +264,8 @@ impl Turn {
             *id = ids.get(&address(message)).copied().unwrap_or(*id);
             Some(if Some(at) > last_anchor { u64::MAX } else { *id })
         });
-        Positions { entries: entries.collect(), turn_start: self.context.first_entry }
+        let turn_start = self.context.first_entry;
+        let overflowed_at = self.transcript.read(|all| context::last_overflow(all, turn_start));
+        Positions { entries: entries.collect(), turn_start, overflowed_at }
     }
 }

@@ -49,8 +49,12 @@ impl TurnServices for Turn {
         let mut stored = self.hooks.site.entries(first, limit);
         // Until the turn ends, the model may read more of an entry than is stored.
         self.transcript.read(|live| {
+            let refused = context::refused_ranges(live);
             for (entry, live) in stored.iter_mut().zip(context::range(live, first, u64::MAX)) {
                 entry.tokens = live.message.tokens() as u64;
+                if refused.iter().any(|range| range.contains(&entry.id)) {
+                    entry.extra = Some(r#"{"refused":true}"#.into());
+                }
             }
         });
         stored

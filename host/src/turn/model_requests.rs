@@ -129,7 +129,8 @@ impl Turn {
                 self.transcript.assign_call_id(&mut call.id, !is_aside);
             }
         }
-        let reply = Reply { content, model: Some(model.into()), usage: Some(usage), repairs };
+        let (model, refused) = (Some(model.into()), stop == Stop::Refusal);
+        let reply = Reply { content, model, usage: Some(usage), repairs, refused };
         let text = reply.text();
         let message = Message::Assistant(reply);
         let calls = message.calls().map(|call| call.clone().into()).collect();

@@ -66,6 +66,9 @@ fn a_bad_key_an_empty_balance_or_a_refused_prompt_is_reported_at_once() {
             "not valid",
         ),
         (refusal(400, "Incorrect API key provided: xa***"), "auth_failed", "Incorrect"),
+        (refusal(403, "Key limit exceeded (total limit)"), "quota_exhausted", "Key limit"),
+        (refusal(429, "Usage limit reached for 5 hour"), "quota_exhausted", "Usage limit"),
+        (refusal(200, "Insufficient credits"), "quota_exhausted", "credits"),
         (Reply::status(400, filtered), "refused", "It was filtered"),
         (refusal(400, "Content Exists Risk"), "refused", "Content Exists Risk"),
     ] {

@@ -182,3 +182,106 @@ fn a_prompt_that_was_refused_does_not_have_every_later_one_refused() {
     assert_has(&world.model.sent(), &["Hmm.", "image/gif"]);
     assert!(world.has_stored("ragwort"));
 }
+
+fn with_ragwort(request: &Value) -> bool {
+    request.to_string().contains("ragwort")
+}
+
+#[test]
+fn a_refusal_of_content_is_left_behind_however_it_comes() {
+    let cut_short = |block: Value| {
+        let delta =
+            json!({ "stop_reason": "refusal", "stop_details": { "explanation": "It is poison." } });
+        Reply::events([
+            json!({ "type": "content_block_start", "index": 0, "content_block": block }),
+            json!({ "type": "message_delta", "delta": delta }),
+        ])
+    };
+    for (reply, says, voided) in [
+        (cut_short(json!({ "type": "thinking", "thinking": "Hmm." })), "policy: It is poison", 1),
+        (cut_short(json!({ "type": "text", "text": "Well," })), "cut the answer short", 1),
+        (Reply::status(403, "<html>Sorry, you have been blocked</html>"), "provider_rejected", 0),
+        (refusal(500, "Internal error rendering template"), "rendering template", 0),
+    ] {
+        let world = World::new().with_api(Api::Anthropic);
+        world.model.answers(
+            move |request| if with_ragwort(request) { reply.clone() } else { say("done") },
+        );
+        assert_has(&world.run("Feed her ragwort.").stdout, &[says]);
+        let turn = world.run("Never mind.");
+        assert_eq!((turn.answer(), turn.events("retry").len()), ("done".into(), voided), "{says}");
+        assert_eq!(tries(&world).0, 1);
+    }
+}
+
+#[test]
+fn an_overloaded_provider_never_costs_a_failed_turn_its_prompt() {
+    let world = World::new().with_settings("pi", json!({ "retries": 1 }));
+    world.model.will([refusal(529, "Overloaded"), refusal(529, "Overloaded")]);
+    world.run("Count the bales.").assert_failed(1, "provider_unavailable", &[]);
+    world.play([refusal(529, "Overloaded"), say("Nine.")]).answer();
+    assert_has(&world.model.sent(), &["Count the bales."]);
+}
+
+#[test]
+fn a_refused_prompt_does_not_stop_a_compaction() {
+    let strict = |request: &Value| match request.to_string().len() {
+        50_000.. => refusal(400, "prompt is too long"),
+        _ if with_ragwort(request) => refusal(400, "Content Exists Risk"),
+        _ => say("done"),
+    };
+    let world = World::new();
+    world.model.answers(strict);
+    world.run("Feed her ragwort.").assert_failed(1, "refused", &["`/new`"]);
+    tries(&world);
+    tries(&world);
+    let before = world.model.requests().len();
+    assert_has(&world.run("/compact").answer(), &["Compacted"]);
+    assert_eq!(world.model.requests().len(), before + 1);
+
+    // Here the overflow hides the refusal, so only the summary meets it.
+    let world = World::new();
+    for answer in ["oats ".repeat(6_000), "No ragwort.".into(), "bran ".repeat(6_000)] {
+        world.play([say(&answer)]).answer();
+    }
+    world.model.answers(strict);
+    assert_eq!(world.run("go on").answer(), "done");
+}
+
+#[test]
+fn a_size_that_was_refused_before_is_compacted_with_no_guessing() {
+    let world = with_history(World::new());
+    let wordy = || Reply::Whole(vec![Part::Reasoning("Hmm."), Part::Text("neigh ".repeat(1_500))]);
+    world.model.answers(move |request| match request["tools"].is_array() {
+        _ if request.to_string().len() > 50_000 => refusal(400, OPAQUE),
+        true => wordy(),
+        false => say("the gist"),
+    });
+    let refusals = |_| {
+        let before = world.model.requests().len();
+        let turn = world.run("go on");
+        turn.answer();
+        let large = |request: &&Value| request.to_string().len() > 50_000;
+        (!turn.events("compaction").is_empty())
+            .then(|| world.model.requests()[before..].iter().filter(large).count())
+    };
+    let counts = Vec::from_iter((0..12).filter_map(refusals));
+    assert!(counts[0] > 1 && counts[1] == 1, "{counts:?}");
+}
+
+#[test]
+fn a_result_that_cannot_fit_is_explained_and_not_fetched_without_end() {
+    let world =
+        World::new().with_provider(json!({ "models": [{ "id": "m", "contextWindow": 12_000 }] }));
+    world.write("big", "0123456789012345678901234567890123456789012345678\n".repeat(900));
+    world.model.answers(|request| match request["tools"].is_array() {
+        _ if request.to_string().len() > 48_000 => refusal(400, "prompt is too long"),
+        true => call("read", json!({ "path": "big" })),
+        false => say("the gist"),
+    });
+    let turn = world.run("read big");
+    turn.assert_failed(1, "context_overflow", &[]);
+    assert_eq!(turn.calls().len(), 4);
+    assert_has(&world.model.sent(), &["was too large for your context"]);
+    assert_eq!(world.play([say("the gist"), say("hi")]).answer(), "hi");
+}

@@ -21,13 +21,18 @@ pub fn from_response(status: StatusCode, headers: &HeaderMap, body: &str) -> Err
     let report = Report::of(&parsed, MAX_WRAPPINGS);
     let code = match status {
         StatusCode::PAYLOAD_TOO_LARGE => ErrorCode::ContextOverflow,
+        // A page comes from a firewall, which has judged the content and not the key.
+        StatusCode::FORBIDDEN if body.trim_start().starts_with('<') => ErrorCode::ProviderRejected,
         _ => report.code().unwrap_or_else(|| code_of_status(status.as_u16())),
     };
-    let message = match report.message.as_deref().unwrap_or(body).trim() {
-        "" => format!("answered {status}"),
-        said => format!("answered {status}: {said}"),
+    let answered =
+        format!("answered {} {}", status.as_u16(), status.canonical_reason().unwrap_or_default());
+    let mut error = match report.message.as_deref().unwrap_or(body).trim() {
+        "" => Error::new(code, answered.trim_end()),
+        said => Error::new(code, format!("{}: {said}", answered.trim_end())),
     };
-    Error::new(code, message).with_retry_after(retry_after(headers).or_else(|| report.wait()))
+    error.status = Some(status.as_u16());
+    error.with_retry_after(retry_after(headers).or_else(|| report.wait()))
 }
 
 /// An error that came inside a stream, after a status of 200.
@@ -131,6 +136,12 @@ pub fn explain(error: Error, model: &Model, sent_images: bool) -> Error {
         format!("{}{}", endpoint.url.origin().ascii_serialization(), endpoint.url.path())
     });
     let address = address.unwrap_or_default();
+    let image_fix = || {
+        format!(
+            "if an image is the cause, send the message without it, or give the model \
+             `input: [\"text\"]` in {provider}.models"
+        )
+    };
     let fix = match error.code() {
         ErrorCode::ProviderUnreachable => {
             format!("check that a server is running at {address}, or correct {provider}.baseUrl")
@@ -141,6 +152,16 @@ pub fn explain(error: Error, model: &Model, sent_images: bool) -> Error {
         ErrorCode::QuotaExhausted if model.login().is_some() => {
             format!("wait until the plan's limit resets, or set {provider}.auth to \"api-key\"")
         }
+        ErrorCode::AuthFailed if model.endpoint().is_ok_and(|endpoint| !endpoint.has_key) => {
+            format!("no key was sent, so give one in {}", model.provider.key_setting())
+        }
+        ErrorCode::ProviderRejected | ErrorCode::ProviderUnavailable if sent_images => image_fix(),
+        ErrorCode::ModelNotFound if sent_images && error.to_string().contains("image") => {
+            image_fix()
+        }
+        ErrorCode::Refused => {
+            "reword the message; if every later one is refused too, `/new` starts afresh".into()
+        }
         ErrorCode::AuthFailed => format!("check the key in {}", model.provider.key_setting()),
         ErrorCode::ModelNotFound => {
             format!("check the model's name, and that {provider}.baseUrl and .api suit {address}")
@@ -149,12 +170,6 @@ pub fn explain(error: Error, model: &Model, sent_images: bool) -> Error {
         ErrorCode::QuotaExhausted => "add credit to the account, or choose another provider".into(),
         ErrorCode::ContextOverflow => {
             "start a new session, or choose a model with a larger window".into()
-        }
-        ErrorCode::ProviderRejected | ErrorCode::ProviderUnavailable if sent_images => {
-            format!(
-                "if an image is the cause, send the message without it, or give the model \
-                 `input: [\"text\"]` in {provider}.models"
-            )
         }
         ErrorCode::RateLimited | ErrorCode::ProviderUnavailable | ErrorCode::StreamCut => {
             let wait = error.retry_after().map(|wait| format!("in {} s", wait.as_secs().max(1)));
@@ -182,7 +197,8 @@ fn code_of_status(status: u16) -> ErrorCode {
         404 | 405 => ErrorCode::ModelNotFound,
         413 => ErrorCode::ContextOverflow,
         429 => ErrorCode::RateLimited,
-        408 | 409 | 500.. => ErrorCode::ProviderUnavailable,
+        // Groq answers 498 when a tier is full.
+        408 | 409 | 498 | 500.. => ErrorCode::ProviderUnavailable,
         _ => ErrorCode::ProviderRejected,
     }
 }

@@ -62,7 +62,7 @@ const PHRASES: [(ErrorCode, &str); 7] = [
     (
         QuotaExhausted,
         "credit balance is too low|insufficient (balance|credits?|funds)|available credits\
-         |(reached|exceeded) .{0,40}(spending|usage) limit",
+         |(reached|exceeded) .{0,40}(spending|usage) limit|(key|spending|usage) limit (reached|exceeded)",
     ),
     (AuthFailed, "api.?key (is )?(not valid|invalid|expired)|(incorrect|invalid) (x-)?api.?key"),
     (

@@ -161,6 +161,7 @@ impl Decoder for Events {
             }
             "message_delta" => {
                 self.count(&event["usage"], draft);
+                draft.explanation = delta["stop_details"]["explanation"].as_str().map(Into::into);
                 draft.stop = match text(&delta["stop_reason"]) {
                     "" => draft.stop,
                     "max_tokens" => Some(Stop::Length),
