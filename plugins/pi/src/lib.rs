@@ -7,7 +7,7 @@ mod retry;
 use headstall_sdk::compatibility::{CompactionFact, ContextStage};
 use headstall_sdk::model::{self, Reply, Request, StopReason};
 use headstall_sdk::{
-    CompactionTrigger, Compatibility, Event, Harness, Result, Retry, Turn, code, tools,
+    CompactionTrigger, Compatibility, Error, Event, Harness, Result, Retry, Turn, code, tools,
 };
 use serde::Deserialize;
 
@@ -46,7 +46,7 @@ impl Harness for Pi {
     }
 
     async fn compact(turn: &Turn, focus: Option<&str>) -> Result<()> {
-        let Loop { mut models, compactor, request, .. } = Loop::new(turn)?;
+        let Loop { mut models, mut compactor, request, .. } = Loop::new(turn)?;
         compactor.compact(&mut models, &request, CompactionTrigger::Manual, focus).await.map(drop)
     }
 }
@@ -108,7 +108,12 @@ impl<'a> Loop<'a> {
                     break;
                 }
                 // A reply may have been under way when the window filled.
-                turn.emit(&Event::Retry(Retry { attempt, delay_ms: 0, cause: cause.clone() }));
+                let message = "the context was too long, and has been compacted".into();
+                turn.emit(&Event::Retry(Retry {
+                    attempt,
+                    delay_ms: 0,
+                    cause: Error { message, ..cause.clone() },
+                }));
                 let has_halved = model::measure(request)? <= refused / 2;
                 reply = models.ask(request).await;
                 // The real window may be far below what was refused. Once little goes, no more will.

@@ -15,16 +15,23 @@ pub use self::policy::{CompactionPolicy, CompactionSettings};
 use self::summary::Summarizer;
 use crate::models::{Models, is_fatal};
 
+/// A model that goes on asking for more than fits would otherwise be paid to do so without end.
+const MAX_UNSEEN_RESULTS: u32 = 3;
+const UNSEEN_RESULT: &str = "The result of your last call was too large for your context, and is \
+    gone. Do not repeat that call; ask for less at a time, such as with `offset` and `limit`.";
+
 pub struct Compactor<'a> {
     turn: &'a Turn,
     policy: CompactionPolicy,
     /// After a compaction that did not help, the size that is worth another try.
     next_try: u64,
+    /// How often a compaction has dropped results before the model read them.
+    unseen_results: u32,
 }
 
 impl<'a> Compactor<'a> {
     pub fn new(turn: &'a Turn, policy: CompactionPolicy) -> Self {
-        Self { turn, policy, next_try: 0 }
+        Self { turn, policy, next_try: 0, unseen_results: 0 }
     }
 
     /// Compacts if `request` would leave too little of the window for a reply.
@@ -42,13 +49,13 @@ impl<'a> Compactor<'a> {
     }
 
     /// Compacts after the provider has refused `request` as too long, and says whether that worked.
-    pub async fn recover(&self, models: &mut Models<'_>, request: &Request) -> Result<bool> {
+    pub async fn recover(&mut self, models: &mut Models<'_>, request: &Request) -> Result<bool> {
         survive(self.compact(models, request, CompactionTrigger::Overflow, None).await)
     }
 
     /// False if there is nothing to drop.
     pub async fn compact(
-        &self,
+        &mut self,
         models: &mut Models<'_>,
         request: &Request,
         trigger: CompactionTrigger,
@@ -69,6 +76,17 @@ impl<'a> Compactor<'a> {
         let Some(cut) = Cut::choose(&entries, keep, window / 2, self.turn.first_entry()) else {
             return Ok(false);
         };
+        let is_unseen = cut.dropped.len() == entries.len()
+            && entries
+                .iter()
+                .rev()
+                .find_map(cut::message)
+                .is_some_and(|last| matches!(last, Message::ToolResult(_)))
+            && cut.first_kept > self.turn.first_entry();
+        self.unseen_results += u32::from(is_unseen);
+        if is_unseen && self.unseen_results > MAX_UNSEEN_RESULTS {
+            return Ok(false);
+        }
 
         self.turn.begin_compaction(trigger.clone(), Some(tokens)).await?;
         let dropped = EntryRange { first, last: cut.first_kept - 1 };
@@ -76,7 +94,10 @@ impl<'a> Compactor<'a> {
             Some(summary) => Ok(summary),
             None => {
                 let window = configured.unwrap_or(window.max(summary::SMALLEST_WINDOW));
-                Summarizer { models, window, focus }.summarize(previous.clone(), cut.dropped).await
+                let must_succeed = matches!(trigger, CompactionTrigger::Overflow);
+                Summarizer { models, window, focus, must_succeed }
+                    .summarize(previous.clone(), cut.dropped)
+                    .await
             }
         };
         let mut report = Compaction {
@@ -91,7 +112,8 @@ impl<'a> Compactor<'a> {
         };
         match &summary {
             Ok(summary) => {
-                let summary = self.with_open_request(summary, &cut, window);
+                let mut summary = self.with_open_request(summary, &cut, window);
+                summary.extend(is_unseen.then(|| format!("\n\n{UNSEEN_RESULT}")));
                 let freed = cut.dropped.iter().map(cut::tokens).sum::<u64>();
                 let freed = freed + cut::tokens_in(&previous.unwrap_or_default());
                 report.tokens_after = Some(tokens.saturating_sub(freed) + cut::tokens_in(&summary));
