@@ -49,6 +49,35 @@ fn tool_policy_reads_a_script_as_bash_does_and_counts_doubt_against_it() {
 }
 
 #[test]
+fn no_nesting_overflows_the_stack_of_tool_policy() {
+    let world = World::new().with_rules(json!([{ "command": ["git", "push"], "action": "deny" }]));
+    let pairs = [
+        ("$(", ")"),
+        ("\"$(", ")\""),
+        ("( ", " )"),
+        ("{ ", "; }"),
+        ("${a:-", "}"),
+        ("$((", "))"),
+        ("a[$(", ")]=1"),
+        ("if :; then ", "; fi"),
+        ("! ", ""),
+        ("time ", ""),
+        ("\"${a:-", "}\""),
+        ("eval ", ""),
+        (": && ", ""),
+        ("[[ ( ", " ) ]]"),
+    ];
+    for depth in [7, 23, 49, 99, 999, 8_000] {
+        let nest = |(open, close): (&str, &str)| {
+            format!("git push; {}:{}", open.repeat(depth), close.repeat(depth))
+        };
+        for call in world.calls(pairs.map(|pair| ("exec", json!({ "command": nest(pair) })))) {
+            call.assert_refused(&["Blocked by tool-policy: rule 1 matches"]);
+        }
+    }
+}
+
+#[test]
 fn a_repeated_key_cannot_show_a_gate_one_value_and_the_tool_another() {
     let world = World::new().with_rules(json!([{ "match": "marker", "action": "deny" }]));
     for (first, second) in [("marker", "other"), ("other", "marker")] {

@@ -16,6 +16,8 @@ use crate::word::{Word, WordBuilder};
 const MAX_DEPTH: usize = 24;
 /// What is in a substitution is parsed once more for each level.
 const MAX_REPARSES: usize = 8;
+/// This leaves room for the stray brackets in a here-document.
+const MAX_OPEN_BRACKETS: usize = 100;
 const MAX_PARSER_STEPS: usize = 100_000;
 /// Linux passes no longer argument to a shell.
 const MAX_BYTES: usize = 128 << 10;
@@ -52,6 +54,24 @@ pub fn parse(source: &str) -> Script {
     script
 }
 
+/// The parser's own limit on depth misses `$(($((…`, `"${a:-"${a:-…` and `time time …`, which would
+/// use up a plugin's stack or its time.
+fn nests_deeply(source: &str) -> bool {
+    let mut open_brackets = source.bytes().scan(0_usize, |open, byte| {
+        match byte {
+            b'(' | b'{' | b'[' => *open += 1,
+            b')' | b'}' | b']' => *open = open.saturating_sub(1),
+            _ => {}
+        }
+        Some(*open)
+    });
+    let mut prefixes = source.split_whitespace().scan(0, |run, word| {
+        *run = if matches!(word, "!" | "-p" | "coproc" | "time") { *run + 1 } else { 0 };
+        Some(*run)
+    });
+    open_brackets.any(|open| open > MAX_OPEN_BRACKETS) || prefixes.any(|run| run > MAX_DEPTH)
+}
+
 struct Reader<'a> {
     source: &'a str,
     script: &'a mut Script,
@@ -68,7 +88,9 @@ impl<'a> Reader<'a> {
     /// Bash runs the lines before a syntax error, and may take what the parser does not.
     fn tree(&mut self) -> Option<StmtSeq> {
         let bash = ShellProfile::native(ShellDialect::Bash);
-        let is_small = self.reparses <= MAX_REPARSES && self.source.len() <= MAX_BYTES;
+        let is_small = self.reparses <= MAX_REPARSES
+            && self.source.len() <= MAX_BYTES
+            && !nests_deeply(self.source);
         let parsed = is_small.then(|| {
             Parser::with_limits_and_profile(self.source, MAX_DEPTH, MAX_PARSER_STEPS, bash).parse()
         });
