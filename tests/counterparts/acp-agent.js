@@ -13,12 +13,22 @@ function request(method, params) {
   return new Promise((resolve) => waiting.set(id, resolve));
 }
 
+// Asks for a terminal's output until it has `text`.
+async function watch(terminalId, text) {
+  const outcome = await request("terminal/output", { terminalId });
+  if (outcome.output?.includes(text) !== false || outcome.exitStatus) return outcome;
+  await new Promise((resolve) => setTimeout(resolve, 20));
+  return watch(terminalId, text);
+}
+
 async function perform(prompt) {
   const outcomes = [];
   let terminalId;
   for (const [method, params] of JSON.parse(prompt.at(-1).text)) {
     if (method === "update") update(params);
     else if (method === "env") outcomes.push(process.env[params]);
+    // oxlint-disable-next-line no-await-in-loop -- the next step needs this one to have ended
+    else if (method === "watch") outcomes.push(await watch(terminalId, params));
     // oxlint-disable-next-line no-await-in-loop -- each step may need the last one's terminal
     else outcomes.push(await request(method, { terminalId, ...params }));
     terminalId = outcomes.at(-1)?.terminalId ?? terminalId;
@@ -35,5 +45,5 @@ createInterface({ input: process.stdin }).on("line", async (line) => {
   if (method === "initialize") send({ id, result: { protocolVersion: 1 } });
   else if (method === "session/new") send({ id, result: { sessionId: "s" } });
   else if (method === "session/prompt") send({ id, result: await perform(params.prompt) });
-  else if (!method) waiting.get(id)(result ?? { error: error.message });
+  else if (!method) waiting.get(id)(result ?? { error: error.message, code: error.code });
 });

@@ -211,11 +211,13 @@ fn files_go_whole_through_the_hosts_tools_and_hooks() {
             ["fs/read_text_file", { "path": file("sub/new"), "line": 2, "limit": 1 }],
             read(file("secret")),
             read(world.config_file()),
+            read(file("absent")),
         ]),
     );
     assert_eq!([&outcomes[0]["content"], &outcomes[2]["content"]], [&long, "b\n"]);
     assert_has(&outcomes[3].to_string(), &["private"]);
     assert_has(&outcomes[4].to_string(), &["Cannot read"]);
+    assert_eq!(column(&outcomes.as_array().unwrap()[3..], "code"), json!([-32603, -32603, -32002]));
 }
 
 #[test]
@@ -252,6 +254,44 @@ fn a_terminal_is_the_hosts_exec() {
     assert_eq!(outcomes[8], json!({ "signal": "SIGKILL" }));
     assert_has(&outcomes[10].to_string(), &["no such terminal"]);
     assert_eq!(world.read("secret"), None);
+}
+
+#[test]
+fn a_terminal_gives_its_real_status() {
+    let cases = [
+        ("true", "", json!({ "exitCode": 0 })),
+        ("printf 'a\\n\\nb'; exit 42", "a\n\nb", json!({ "exitCode": 42 })),
+        ("exit 2", "", json!({ "exitCode": 2 })),
+        ("kill -TERM $$", "", json!({ "exitCode": 143, "signal": "SIGTERM" })),
+    ];
+    let steps = cases.iter().flat_map(|(command, ..)| {
+        let verbs = ["terminal/wait_for_exit", "terminal/output"].map(|verb| json!([verb, {}]));
+        [json!(["terminal/create", { "command": command }])].into_iter().chain(verbs)
+    });
+    let outcomes = perform(&on_puppet(true), steps.collect());
+    for ((_, output, status), got) in cases.iter().zip(outcomes.as_array().unwrap().chunks(3)) {
+        assert_eq!([&got[1], &got[2]["exitStatus"]], [status; 2]);
+        assert_eq!(got[2]["output"], *output);
+    }
+}
+
+#[test]
+fn a_terminal_gives_its_output_while_it_runs() {
+    let start = json!(["terminal/create", { "command": "echo listening; sleep 600" }]);
+    let [output, kill] = ["output", "kill"].map(|verb| json!([format!("terminal/{verb}"), {}]));
+    let world = on_puppet(true).with_limit("execTimeoutMs", 30_000);
+    let watch = json!(["watch", "listening"]);
+    let outcomes =
+        perform(&world, json!([start, watch, kill, ["terminal/wait_for_exit", {}], output]));
+    assert_eq!(
+        outcomes[1],
+        json!({ "output": "listening\n", "truncated": false, "exitStatus": null })
+    );
+    assert_eq!(outcomes[4]["output"], "listening\n");
+    wait_until(|| world.processes() == 0);
+
+    let world = world.with_rules(json!([{ "tool": "process", "action": "deny" }]));
+    assert_eq!(perform(&world, json!([start, output]))[1]["output"], "");
 }
 
 #[test]

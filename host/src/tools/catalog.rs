@@ -166,7 +166,8 @@ fn built_in(config: &Config, jail: Arc<Jail>) -> [Registered; 9] {
             environment: exec.env.clone().into_iter().collect(),
             timeout: timeout.unwrap_or(limits.exec_timeout_ms.duration()),
             limits: limits.clone(),
-        }),
+        })
+        .hiding("sessionId"),
         Registered::new(grep::Grep { max_line_bytes: max_file_bytes }),
         Registered::new(find::Find),
         Registered::new(ls::Ls),

@@ -7,6 +7,7 @@ use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::io::AsyncReadExt;
@@ -45,7 +46,7 @@ struct Invocation<'a> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Arguments {
     /// The command, for bash.
     command: String,
@@ -55,6 +56,9 @@ pub struct Arguments {
     /// Return at once and leave it running, as for a dev server. Manage it with process.
     #[serde(default)]
     background: bool,
+    /// For a harness: an id under which `process` shows its log while it runs in the foreground.
+    #[schemars(length(max = 64))]
+    session_id: Option<String>,
 }
 
 impl Tool for Exec {
@@ -101,10 +105,12 @@ impl Tool for Exec {
             return Ok(vec![self.run_in_background(&invocation, limit).await?.into()]);
         }
         let limit = limit.unwrap_or(self.timeout);
-        let mut tail = Tail::new(self.limits.exec_output_mib.bytes());
-        let status = self.run(&invocation, limit, &mut tail).await.map_err(cannot_run)?;
+        let tail = Arc::new(Mutex::new(Tail::new(self.limits.exec_output_mib.bytes())));
+        arguments.session_id.iter().for_each(|id| context.processes.share_output(id, &tail));
+        let status = self.run(&invocation, limit, &tail).await.map_err(cannot_run)?;
         let state = (!context.asker.holds_secrets()).then(|| context.exec_state.clone());
-        let output = tokio::task::spawn_blocking(move || tail.finish(state.as_deref())).await?;
+        let output =
+            tokio::task::spawn_blocking(move || tail.lock().finish(state.as_deref())).await?;
 
         let failure = match status {
             Some(status) if status.success() && output.is_empty() => {
@@ -191,13 +197,13 @@ impl Exec {
         &self,
         invocation: &Invocation<'_>,
         limit: Duration,
-        tail: &mut Tail,
+        tail: &Mutex<Tail>,
     ) -> io::Result<Option<ExitStatus>> {
         let (mut running, mut reader) = self.start(invocation, Stdio::null())?;
         let mut collect = async || {
             let mut buffer = vec![0; 64 << 10];
             while let Ok(count @ 1..) = reader.read(&mut buffer).await {
-                tail.push(&buffer[..count]);
+                tail.lock().push(&buffer[..count]);
             }
         };
         let ended = async {

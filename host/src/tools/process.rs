@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::background::Process;
+use super::background::{Process, Status};
 use super::{MAX_OUTPUT_BYTES, Tool, ToolContext, ToolError};
 use crate::{Content, text};
 
@@ -80,7 +80,11 @@ impl Tool for ProcessTool {
         context: &ToolContext,
     ) -> Result<Vec<Content>, ToolError> {
         let process = given.process(context);
+        let in_foreground = || context.processes.shared_output(given.session_id.as_ref()?);
         let answer = match given.action {
+            Action::Log if let Some(output) = in_foreground() => {
+                with_footer(&output, Status::Running.to_string())
+            }
             Action::List => list(&context.processes.list().await?),
             Action::Poll => poll(&*process.await?, given.timeout.unwrap_or_default()).await,
             Action::Log => log(&*process.await?, given.offset, given.limit),

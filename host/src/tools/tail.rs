@@ -29,8 +29,19 @@ impl Tail {
         self.end.drain(..self.end.len().saturating_sub(MAX_OUTPUT_BYTES));
     }
 
+    /// What has come so far, less a character that is still on its way.
+    pub fn so_far(&mut self) -> String {
+        let (total, end) = (self.total_bytes, self.end.make_contiguous());
+        let text = String::from_utf8_lossy(end);
+        let text = text.trim_end_matches(char::REPLACEMENT_CHARACTER);
+        match total > end.len() as u64 {
+            true => format!("[This is the end of {total} bytes of output.]\n{text}"),
+            false => text.into(),
+        }
+    }
+
     /// The text for the model. If that is not all, the rest goes to a file in any `state`.
-    pub fn finish(mut self, state: Option<&Path>) -> String {
+    pub fn finish(&mut self, state: Option<&Path>) -> String {
         let is_cut = self.total_bytes > self.end.len() as u64;
         let text = String::from_utf8_lossy(self.end.make_contiguous());
         let mut lines: Vec<_> = text.split_inclusive('\n').collect();

@@ -5,6 +5,7 @@ mod calls;
 mod run;
 mod services;
 mod session;
+mod terminal;
 
 use std::collections::BTreeMap;
 

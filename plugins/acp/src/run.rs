@@ -11,8 +11,6 @@ use crate::calls::Calls;
 use crate::services::Services;
 use crate::session::Session;
 
-const INTERNAL_ERROR: i32 = -32603;
-
 pub struct Run<'a> {
     turn: &'a Turn,
     session: &'a Session,
@@ -128,7 +126,7 @@ impl<'a> Run<'a> {
             self.watch.start(async move {
                 match answer.await? {
                     Ok(result) => peer.respond(id, result),
-                    Err(why) => peer.fail(id, INTERNAL_ERROR, &why),
+                    Err((code, why)) => peer.fail(id, code, &why),
                 }
             });
         } else {

@@ -5,23 +5,21 @@ use std::collections::BTreeMap;
 use backend::calls::within;
 use backend::{Watch, items, text};
 use futures_util::FutureExt;
-use futures_util::future::{AbortHandle, LocalBoxFuture, Shared, abortable, ready};
+use futures_util::future::{LocalBoxFuture, ready};
 use headstall_sdk::{Result, ToolCall, ToolResult, tools};
 use serde_json::{Value, json};
 
-/// The inner error is for the agent.
-pub type Answer = LocalBoxFuture<'static, Result<Result<Value, String>>>;
+use crate::terminal::Terminal;
+
+const INTERNAL_ERROR: i32 = -32603;
+const RESOURCE_NOT_FOUND: i32 = -32002;
+
+/// The inner error is for the agent: its code and its message.
+pub type Answer = LocalBoxFuture<'static, Result<Result<Value, (i32, String)>>>;
 
 pub struct Services<'a> {
     workspace: &'a str,
     terminals: BTreeMap<String, Terminal>,
-}
-
-struct Terminal {
-    /// `None` if it was killed.
-    ending: Shared<LocalBoxFuture<'static, Option<Result<ToolResult>>>>,
-    killer: AbortHandle,
-    output_limit: usize,
 }
 
 impl<'a> Services<'a> {
@@ -58,15 +56,21 @@ impl<'a> Services<'a> {
                 method.strip_prefix("terminal/")?,
                 self.terminals.get(text(&params["terminalId"])),
             ) {
-                (_, None) => Err("there is no such terminal in this turn".into()),
-                ("output", Some(terminal)) => Ok(terminal.output()),
+                (_, None) => {
+                    Err((RESOURCE_NOT_FOUND, "there is no such terminal in this turn".into()))
+                }
+                ("output", Some(terminal)) => {
+                    return Some(
+                        terminal.clone().output().map(|output| output.map(Ok)).boxed_local(),
+                    );
+                }
                 ("wait_for_exit", Some(terminal)) => {
                     return Some(
-                        terminal.ending.clone().map(|ending| Ok(Ok(status(&ending)))).boxed_local(),
+                        terminal.clone().exit_status().map(|status| Ok(Ok(status))).boxed_local(),
                     );
                 }
                 (verb @ ("kill" | "release"), Some(terminal)) => {
-                    terminal.killer.abort();
+                    terminal.kill();
                     self.terminals.retain(|id, _| verb == "kill" || params["terminalId"] != **id);
                     Ok(json!({}))
                 }
@@ -82,15 +86,14 @@ impl<'a> Services<'a> {
     }
 
     fn start(&mut self, params: &Value, watch: &mut Watch) -> Value {
-        let call = ToolCall::fresh("exec", json!({ "command": self.command(params) }));
-        let (id, (ending, killer)) = (call.id.clone(), abortable(tools::call(call)));
-        let ending = ending.map(Result::ok).boxed_local().shared();
-        watch.start(ending.clone().map(|ending| ending.transpose().map(drop)));
         let output_limit = params["outputByteLimit"]
             .as_u64()
             .and_then(|limit| limit.try_into().ok())
             .unwrap_or(usize::MAX);
-        self.terminals.insert(id.clone(), Terminal { ending, killer, output_limit });
+        let terminal = Terminal::start(&self.command(params), output_limit);
+        watch.start(terminal.ending.clone().map(|ending| ending.transpose().map(drop)));
+        let id = terminal.id.clone();
+        self.terminals.insert(id.clone(), terminal);
         json!({ "terminalId": id })
     }
 
@@ -112,29 +115,14 @@ impl<'a> Services<'a> {
     }
 }
 
-impl Terminal {
-    /// The host's tool gives none of it before the end.
-    fn output(&self) -> Value {
-        let Some(ending) = self.ending.peek() else {
-            return json!({ "output": "", "truncated": false });
-        };
-        let all = ending.iter().flatten().map(ToolResult::text).next().unwrap_or_default();
-        let start = all.ceil_char_boundary(all.len().saturating_sub(self.output_limit));
-        json!({ "output": all[start..], "truncated": start > 0, "exitStatus": status(ending) })
-    }
-}
-
-/// A failed command's output ends with its real status.
-fn status(ending: &Option<Result<ToolResult>>) -> Value {
-    match ending {
-        Some(Ok(result)) => json!({ "exitCode": u8::from(result.is_error) }),
-        _ => json!({ "signal": "SIGKILL" }),
-    }
-}
-
 fn call(tool: &str, arguments: Value, shape: impl FnOnce(String) -> Value + 'static) -> Answer {
-    let answer = |result: ToolResult| {
-        if result.is_error { Err(result.text()) } else { Ok(shape(result.text())) }
+    let answer = |result: ToolResult| match result.text() {
+        text if !result.is_error => Ok(shape(text)),
+        // Agents tell by this code that they may create the file. These are ENOENT and ENOTDIR.
+        why if why.contains("(os error 2).") || why.contains("(os error 20).") => {
+            Err((RESOURCE_NOT_FOUND, why))
+        }
+        why => Err((INTERNAL_ERROR, why)),
     };
     tools::call(ToolCall::fresh(tool, arguments)).map(|result| result.map(answer)).boxed_local()
 }

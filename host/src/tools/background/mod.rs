@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-pub use self::process::{Process, Started};
+pub use self::process::{Process, Started, Status};
+use super::tail::Tail;
 use crate::ids::{SessionKey, random_hex};
 use crate::jail::Network;
 use crate::limits::Limits;
@@ -56,6 +57,8 @@ pub struct SessionProcesses {
     key: SessionKey,
     network: OnceCell<Option<Arc<Network>>>,
     starting: tokio::sync::Mutex<()>,
+    /// The output of the commands in the foreground that a harness watches, while they run.
+    watched: Mutex<HashMap<String, Weak<Mutex<Tail>>>>,
 }
 
 impl Processes {
@@ -72,8 +75,8 @@ impl Processes {
     }
 
     pub fn of(self: &Arc<Self>, key: &SessionKey) -> SessionProcesses {
-        let (network, starting) = Default::default();
-        SessionProcesses { all: self.clone(), key: key.clone(), network, starting }
+        let (network, starting, watched) = Default::default();
+        SessionProcesses { all: self.clone(), key: key.clone(), network, starting, watched }
     }
 
     /// Stops a session's background commands, and waits for them.
@@ -149,6 +152,15 @@ impl SessionProcesses {
             }
         });
         Ok(process)
+    }
+
+    pub(super) fn share_output(&self, id: &str, output: &Arc<Mutex<Tail>>) {
+        self.watched.lock().insert(id.into(), Arc::downgrade(output));
+    }
+
+    pub(super) fn shared_output(&self, id: &str) -> Option<String> {
+        let output = self.watched.lock().get(id)?.upgrade()?;
+        Some(output.lock().so_far())
     }
 
     pub async fn list(&self) -> Result<Vec<Arc<Process>>> {

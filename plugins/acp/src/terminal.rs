@@ -1,0 +1,106 @@
+//! A command that an agent has started, as a call of the host's `exec`.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use futures_util::FutureExt;
+use futures_util::future::{AbortHandle, LocalBoxFuture, Shared, abortable};
+use headstall_sdk::{Result, ToolCall, ToolResult, tools};
+use serde_json::{Value, json};
+
+/// Linux's first signals, in the order of their numbers.
+const SIGNALS: [&str; 15] = [
+    "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2",
+    "PIPE", "ALRM", "TERM",
+];
+/// A shell, and so the jail, reports a signal as this much more than its number.
+const SIGNAL_BASE: usize = 128;
+
+#[derive(Clone)]
+pub struct Terminal {
+    pub id: String,
+    /// `None` if it was killed.
+    pub ending: Shared<LocalBoxFuture<'static, Option<Result<ToolResult>>>>,
+    killer: AbortHandle,
+    output_limit: usize,
+    /// What it had printed when the agent last asked.
+    seen: Rc<RefCell<String>>,
+}
+
+impl Terminal {
+    pub fn start(command: &str, output_limit: usize) -> Self {
+        let id = format!("terminal-{:016x}", headstall_sdk::random::next_u64());
+        let call = ToolCall::fresh("exec", json!({ "command": command, "sessionId": id }));
+        let (ending, killer) = abortable(tools::call(call));
+        let ending = ending.map(Result::ok).boxed_local().shared();
+        Self { id, ending, killer, output_limit, seen: Rc::default() }
+    }
+
+    pub fn kill(&self) {
+        self.killer.abort();
+    }
+
+    pub async fn exit_status(self) -> Value {
+        self.conclusion(&self.ending.clone().await).1
+    }
+
+    pub async fn output(self) -> Result<Value> {
+        if self.ending.peek().is_none() {
+            self.catch_up().await?;
+        }
+        let (all, status) = match self.ending.peek() {
+            Some(ending) => self.conclusion(ending),
+            None => (self.seen.borrow().clone(), Value::Null),
+        };
+        let start = all.ceil_char_boundary(all.len().saturating_sub(self.output_limit));
+        let truncated = start > 0 || all.starts_with("[This is the end of ");
+        Ok(json!({ "output": all[start..], "truncated": truncated, "exitStatus": status }))
+    }
+
+    /// An agent that may not use `process` gets the output at the end.
+    async fn catch_up(&self) -> Result<()> {
+        let log = json!({ "action": "log", "sessionId": self.id });
+        let result = tools::call(ToolCall::fresh("process", log)).await?;
+        if !result.is_error {
+            self.seen.replace(without_last_line(&result.text()).0.into());
+        }
+        Ok(())
+    }
+
+    /// Its output, and its exit status.
+    fn conclusion(&self, ending: &Option<Result<ToolResult>>) -> (String, Value) {
+        let Some(Ok(result)) = ending else {
+            return (self.seen.borrow().clone(), json!({ "signal": "SIGKILL" }));
+        };
+        let text = result.text();
+        if !result.is_error {
+            let output = if text == "(no output)" { String::new() } else { text };
+            return (output, json!({ "exitCode": 0 }));
+        }
+        let (output, verdict) = without_last_line(&text);
+        match failure_status(verdict) {
+            Some(status) => (output.into(), status),
+            // A limit or a hook stopped it, and the agent should read why.
+            None if verdict.starts_with("The command was killed") => {
+                (text, json!({ "signal": "SIGKILL" }))
+            }
+            None => (text, json!({ "exitCode": 1 })),
+        }
+    }
+}
+
+/// The host's tools put how a command stands after its output and an empty line.
+fn without_last_line(text: &str) -> (&str, &str) {
+    text.rsplit_once("\n\n").unwrap_or(("", text))
+}
+
+fn failure_status(verdict: &str) -> Option<Value> {
+    let (kind, number) = verdict.strip_prefix("The command failed with ")?.split_once(": ")?;
+    let number: usize = number.split([' ', '.']).next()?.parse().ok()?;
+    let name = |signal: usize| Some(format!("SIG{}", SIGNALS.get(signal.checked_sub(1)?)?));
+    Some(match (kind, number.checked_sub(SIGNAL_BASE).and_then(name)) {
+        ("signal", _) => json!({ "signal": name(number).unwrap_or(number.to_string()) }),
+        (_, Some(signal)) => json!({ "exitCode": number, "signal": signal }),
+        (_, None) => json!({ "exitCode": number }),
+    })
+}
