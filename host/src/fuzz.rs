@@ -175,7 +175,7 @@ fn schema(bytes: &[u8]) {
 }
 
 fn skill(bytes: &[u8]) {
-    let _ = prompt::skills::front_matter(&text(bytes));
+    let _ = prompt::front_matter::FrontMatter::parse(&text(bytes));
 }
 
 fn source(bytes: &[u8]) {

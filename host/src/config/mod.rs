@@ -15,6 +15,7 @@ mod plugins;
 mod price;
 mod restrictions;
 mod runtime;
+mod skills;
 mod source;
 mod tenants;
 mod thinking;
@@ -88,6 +89,7 @@ pub(crate) struct Sections {
     pub plugins: plugins::PluginsSection,
     pub programs: BTreeMap<String, Option<plugins::Program>>,
     pub mcp: mcp::McpSection,
+    pub skills: skills::SkillsSection,
     pub messages: messages::MessagesSection,
     pub env: variables::EnvSection,
     pub storage: tenants::StorageSection,
@@ -164,6 +166,9 @@ impl Config {
         config.check_mcp_servers()?;
         config.check_provider_ids()?;
         config.check_exec_is_global()?;
+        if config.demands_jail() {
+            config.sections.tools.exec.unjailed = Unjailed::Deny;
+        }
         Ok(config)
     }
 
@@ -247,6 +252,7 @@ impl Config {
         workspaces
             .chain(commands)
             .chain(servers)
+            .chain(self.sections.skills.paths())
             .chain(KeyPath::from(["plugins", "load", "paths"]).items(&plugins.load.paths))
             .chain(
                 KeyPath::from(["tools", "exec", "readOnlyPaths"])

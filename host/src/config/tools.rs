@@ -173,10 +173,7 @@ impl Config {
         Ok(())
     }
 
-    pub(super) fn check_exec_is_global(&mut self) -> Result<()> {
-        if self.demands_jail() {
-            self.sections.tools.exec.unjailed = Unjailed::Deny;
-        }
+    pub(super) fn check_exec_is_global(&self) -> Result<()> {
         match self
             .scopes()
             .find(|scope| scope.settings.tools.exec.shared_part() != ExecSection::default())

@@ -35,10 +35,11 @@ impl Layout {
     /// `read_only` are the paths that every job may read.
     pub fn of(job: &Job<'_>, read_only: &[PathBuf], limits: &Limits) -> io::Result<Self> {
         let folder = job.environment.iter().find(|(name, _)| name == super::PROGRAM_FOLDER);
+        let skills = Vec::from_iter(job.workspace.read_only.iter().map(|one| one.path().into()));
         let request = Request {
             workspace: job.workspace.reopen()?,
             guard: job.workspace.guard()?,
-            read_only: [read_only, &job.read_only].concat(),
+            read_only: [read_only, &job.read_only, &skills].concat(),
             program_folder: folder.map(|(_, folder)| folder.into()),
             nests: job.nests,
             temporary_bytes: limits.exec_memory_mib.bytes(),

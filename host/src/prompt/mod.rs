@@ -1,16 +1,17 @@
 //! The system prompt that the host prepares for every runtime.
 
-mod front_matter;
+pub mod front_matter;
 mod profile;
-pub mod skills;
+mod repository;
+mod skills;
 
 use std::io::Read;
 use std::path::Path;
 
+use self::repository::Repository;
 use crate::config::Agent;
-use crate::limits::Limits;
-use crate::text;
 use crate::workspace::{PathError, Workspace};
+use crate::{Config, Home, Result, text};
 
 pub struct Prompt {
     pub text: String,
@@ -19,7 +20,15 @@ pub struct Prompt {
 }
 
 /// Blocks. The text holds no clock, so that it stays in a provider's cache until a file changes.
-pub fn prepare(workspace: &Workspace, agent: &Agent, limits: &Limits, with_files: bool) -> Prompt {
+///
+/// The folders of the skills that it lists become readable through `workspace`.
+pub fn prepare(
+    workspace: &mut Workspace,
+    agent: &Agent,
+    config: &Config,
+    home: &Home,
+    with_files: bool,
+) -> Prompt {
     let text = format!(
         "You are an assistant who works in the folder {}, the workspace. Paths start there, and \
          your tools reach nothing outside it.\n\
@@ -31,9 +40,12 @@ pub fn prepare(workspace: &Workspace, agent: &Agent, limits: &Limits, with_files
     if !with_files {
         return prompt;
     }
-    profile::add(&mut prompt, workspace, limits.profile_file_kib);
-    let only = agent.setting(|scope| scope.settings.skills.as_deref()).map(|(names, _)| names);
-    skills::add(&mut prompt, workspace, only, limits.skills);
+    // What lies around a tenant's workspace is the operator's.
+    let repository = (!config.is_hosted()).then(|| Repository::around(workspace, home)).flatten();
+    let limit = config.sections.limits.profile_file_kib;
+    profile::add(&mut prompt, workspace, repository.as_ref(), limit);
+    let sources = skills::Sources { workspace, repository: repository.as_ref(), config, home };
+    workspace.read_only = skills::add(&mut prompt, &sources, agent).into();
     prompt
 }
 
@@ -49,4 +61,10 @@ pub fn read_start(
     let is_cut = file.metadata()?.len() > limit as u64;
     let text = text::decode_start(&bytes, is_cut).map_err(std::io::Error::other)?;
     Ok((text.replace("\r\n", "\n"), is_cut))
+}
+
+/// Opens another folder, with the same files out of reach as in `workspace`.
+fn open_beside(workspace: &Workspace, folder: &Path, home: &Home) -> Result<Workspace> {
+    let own_files = Vec::from_iter(workspace.own_files().iter().map(|own| own.path.clone()));
+    Workspace::open(folder, home, &own_files)
 }

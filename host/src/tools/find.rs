@@ -45,12 +45,13 @@ impl Tool for Find {
             .with_files(move |workspace, abandoned| {
                 let path = path.as_deref().unwrap_or(".");
                 let failed = cannot("search", path, workspace);
-                let start = workspace.resolve(path).map_err(failed)?;
+                let start = workspace.resolve_to_read(path).map_err(failed)?;
 
+                let prefix = workspace.prefix_of(&start);
                 let glob = PathGlob::new(&pattern, workspace, start.path())?;
                 let mut listing = Listing::new(limit.map_or(DEFAULT_LIMIT, NonZeroUsize::get));
                 let walk = Walk::run(&start, abandoned, |found| match glob.matches(found.path) {
-                    true => listing.item(&shown_path(found.path, found.is_folder)),
+                    true => listing.item(&shown_path(&prefix.join(found.path), found.is_folder)),
                     false => ControlFlow::Continue(()),
                 });
                 walk.map_err(failed)?;

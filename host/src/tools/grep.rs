@@ -85,7 +85,7 @@ fn grep(
         })?;
     let path = arguments.path.as_deref().unwrap_or(".");
     let failed = cannot("search", path, workspace);
-    let start = workspace.resolve(path).map_err(failed)?;
+    let start = workspace.resolve_to_read(path).map_err(failed)?;
 
     // A binary file is skipped unless it is named.
     let binary = if start.as_folder().is_some() {
@@ -102,7 +102,7 @@ fn grep(
         .build();
     let mut listing = Listing::new(arguments.limit.map_or(DEFAULT_LIMIT, NonZeroUsize::get));
     let mut search = |path: &Path, file: File| {
-        let path = shown_path(path, false);
+        let path = shown_path(&workspace.prefix_of(&start).join(path), false);
         let mut sink = Lines { path, listing: &mut listing };
         if let Err(cause) = searcher.search_reader(&matcher, file, &mut sink) {
             return sink

@@ -38,7 +38,7 @@ impl Tool for Ls {
             .with_files(move |workspace, _| {
                 let path = path.as_deref().unwrap_or(".");
                 let entries = workspace
-                    .resolve(path)
+                    .resolve_to_read(path)
                     .and_then(|place| place.list())
                     .map_err(cannot("list", path, workspace))?;
                 let mut listing = Listing::new(limit.map_or(DEFAULT_LIMIT, NonZeroUsize::get));

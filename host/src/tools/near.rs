@@ -40,7 +40,7 @@ pub fn text(file: &str, wanted: &str) -> Option<String> {
 /// [`text`].
 pub fn path(workspace: &Workspace, path: &str) -> Option<String> {
     let exists = |path: &Path| {
-        let opened = workspace.resolve(path).and_then(|place| place.open());
+        let opened = workspace.resolve_to_read(path).and_then(|place| place.open());
         !opened.is_err_and(|cause| cause.is_not_found())
     };
     let fold = |name: &Path| name.to_str().map(|name| fold(name).to_lowercase());
@@ -49,7 +49,7 @@ pub fn path(workspace: &Workspace, path: &str) -> Option<String> {
         near.push(name);
         if !exists(&near) {
             near.pop();
-            let (folder, wanted) = (workspace.resolve(&near).ok()?, fold(name.as_ref()));
+            let (folder, wanted) = (workspace.resolve_to_read(&near).ok()?, fold(name.as_ref()));
             let mut names = folder.list().ok()?.into_iter().map(|(name, _)| name);
             near.push(names.find(|other| fold(other) == wanted)?);
         }

@@ -46,7 +46,7 @@ impl Tool for Read {
             .with_files(move |workspace, _| {
                 let path = &arguments.path;
                 let bytes = workspace
-                    .resolve(path)
+                    .resolve_to_read(path)
                     .and_then(|place| place.read(max_file_bytes))
                     .map_err(cannot("read", path, workspace))?;
                 let refuse = |cause: &dyn std::fmt::Display| {

@@ -116,13 +116,10 @@ impl Plan {
         let open = services.workspace_opener(&key.tenant, &selection.agent, folder)?;
         let (agent, shared) = (selection.agent.clone(), services.clone());
         let prepared = tokio::task::spawn_blocking(move || {
-            let (Services { config, .. }, with_files) =
+            let (Services { config, home, .. }, with_files) =
                 (&*shared, purpose == Purpose::Conversation);
-            open().map(|workspace| {
-                (
-                    prompt::prepare(&workspace, &agent, &config.sections.limits, with_files),
-                    workspace,
-                )
+            open().map(|mut workspace| {
+                (prompt::prepare(&mut workspace, &agent, config, home, with_files), workspace)
             })
         });
         let (mut prompt, workspace) = prepared.await??;

@@ -6,6 +6,7 @@ pub mod git;
 mod guard;
 mod place;
 mod private;
+mod read_only;
 mod resolve;
 mod trace;
 mod walk;
@@ -41,6 +42,8 @@ pub struct Workspace {
     guard: OnceLock<Arc<Guard>>,
     /// Where its commands keep the packages that they download.
     pub package_cache: Option<PathBuf>,
+    /// Folders outside it that its agent may read, and nothing more.
+    pub read_only: Arc<[Self]>,
     /// The tenant whose quota its processes count against.
     pub account: Option<Arc<Account>>,
 }
@@ -130,6 +133,7 @@ impl Workspace {
             path,
             given_path: std::path::absolute(folder)?,
             own_files: own_files.collect(),
+            read_only: Arc::default(),
             account: None,
         })
     }
@@ -145,6 +149,7 @@ impl Workspace {
             private_inodes: self.private_inodes.clone(),
             guard: OnceLock::new(),
             package_cache: self.package_cache.clone(),
+            read_only: self.read_only.clone(),
             account: self.account.clone(),
         })
     }
