@@ -65,7 +65,7 @@ impl Doctor<'_> {
         job.words.push("--version".into());
         job.environment.extend(self.services.config.sections.tools.exec.env.clone());
         job.stdio[0] = Stdio::null();
-        let mut running = jail.start(job)?;
+        let mut running = jail.start(job).await?;
         let ((output, complaints), mut said) = (running.take_output()?, Vec::new());
         tokio::time::timeout(PATIENCE, output.take(MAX_OUTPUT_BYTES).read_to_end(&mut said))
             .await

@@ -33,25 +33,22 @@ struct Request {
 
 impl Layout {
     /// `read_only` are the paths that every job may read.
-    pub fn of(job: &Job<'_>, read_only: &[PathBuf], limits: &Limits) -> io::Result<Self> {
-        let folder = job.environment.iter().find(|(name, _)| name == super::PROGRAM_FOLDER);
+    pub async fn of(job: &Job<'_>, read_only: &[PathBuf], limits: &Limits) -> io::Result<Self> {
         let skills = Vec::from_iter(job.workspace.read_only.iter().map(|one| one.path().into()));
         let request = Request {
             workspace: job.workspace.reopen()?,
             guard: job.workspace.guard()?,
             read_only: [read_only, &job.read_only, &skills].concat(),
-            program_folder: folder.map(|(_, folder)| folder.into()),
+            program_folder: job.program_folder.clone(),
             nests: job.nests,
             temporary_bytes: limits.exec_memory_mib.bytes(),
         };
-        let mut layout = request.lay_out()?;
+        let mut layout = tokio::task::spawn_blocking(|| request.lay_out()).await??;
 
         let lent =
             |file: &Path, at: &str| Loan { file: file.into(), at: at.into(), is_writable: true };
         layout.mounts.lend(&lent(job.state, JAILED_HOME));
-        if let Some(folder) =
-            job.workspace.package_cache.as_ref().filter(|_| job.nests || folder.is_none())
-        {
+        if let Some(folder) = job.workspace.package_cache.as_ref().filter(|_| job.shares_caches) {
             create_private_dir(folder)?;
             layout.mounts.lend(&lent(folder, caches::FOLDER));
             layout.environment.extend(caches::variables());

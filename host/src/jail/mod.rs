@@ -42,9 +42,6 @@ const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 /// Where the state folder appears in the jail.
 pub const JAILED_HOME: &str = "/run/home";
 
-/// The variable that names the folder of an installed program, which goes on its `PATH`.
-const PROGRAM_FOLDER: &str = "PROGRAM_FOLDER";
-
 const NOBODY: &str = "65534";
 
 const ISOLATION: [&str; 5] =
@@ -68,6 +65,10 @@ pub struct Job<'a> {
     /// What it may read beside the system's folders and `tools.exec.readOnlyPaths`.
     pub read_only: Vec<PathBuf>,
     pub loans: Vec<Loan>,
+    /// It must be on the job's `PATH`.
+    pub program_folder: Option<PathBuf>,
+    /// It runs the agent's commands, so it gets their package caches.
+    pub shares_caches: bool,
     /// It has a sandbox of its own.
     pub nests: bool,
     /// From [`Jail::bwrap`]. Without it, the command runs unjailed.
@@ -111,9 +112,9 @@ impl<'a> Job<'a> {
     ) -> Self {
         Self {
             words: vec![install.program.into()],
-            environment: Vec::from_iter(
-                bwrap.map(|_| (PROGRAM_FOLDER.into(), install.folder.to_string_lossy().into())),
-            ),
+            environment: Vec::new(),
+            program_folder: Some(install.folder),
+            shares_caches: false,
             read_only: install.read_only,
             loans: Vec::new(),
             nests: false,
@@ -138,7 +139,7 @@ impl Jail {
         }
     }
 
-    pub fn start(&self, mut job: Job<'_>) -> io::Result<Running> {
+    pub async fn start(&self, mut job: Job<'_>) -> io::Result<Running> {
         let share =
             job.workspace.account.as_ref().map(|account| account.take(Resource::Processes, 1));
         let _share = share.transpose().map_err(io::Error::other)?;
@@ -162,7 +163,7 @@ impl Jail {
             if job.nests && rustix::process::getuid().is_root() {
                 command.args(["--unshare-user", "--uid", NOBODY, "--gid", NOBODY]);
             }
-            let layout = Layout::of(&job, &self.read_only, &self.limits)?;
+            let layout = Layout::of(&job, &self.read_only, &self.limits).await?;
             layout.mounts.apply(&mut command);
             job.environment.splice(..0, layout.environment);
             (teardown, writable) = (layout.teardown, layout.writable);

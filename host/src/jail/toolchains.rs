@@ -28,14 +28,14 @@ const SDKS: [[&str; 2]; 2] = [["VERSION", "pkg/tool"], ["release", "lib/modules"
 
 /// Programs that keep toolchains under `$HOME`, which the jail changes. Each has the variable that
 /// names the folder, and its usual place.
-const MANAGERS: [(&str, &str, &str); 2] = [
+const MANAGERS: [(&str, &str, &str); 3] = [
+    ("pyenv", "PYENV_ROOT", ".pyenv"),
     ("rustup", "RUSTUP_HOME", ".rustup"),
     ("uv", "UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"),
 ];
 
 /// These say which toolchain the user has chosen.
-const CHOICES: [&str; 5] =
-    ["JAVA_HOME", "PYENV_ROOT", "PYENV_VERSION", "RBENV_VERSION", "RUSTUP_TOOLCHAIN"];
+const CHOICES: [&str; 4] = ["JAVA_HOME", "PYENV_VERSION", "RBENV_VERSION", "RUSTUP_TOOLCHAIN"];
 
 #[derive(Default)]
 pub struct Toolchains {

@@ -55,6 +55,8 @@ pub struct Child {
     /// Its home and the helper, as it finds them.
     pub seen_home: PathBuf,
     pub helper: PathBuf,
+    /// The folders beside the workspace that its commands are meant to write in.
+    pub writable: Vec<PathBuf>,
     pub unjailed_because: Option<String>,
     running: Mutex<Option<Running>>,
     tenure: Tenure,
@@ -140,7 +142,7 @@ impl Programs {
         job.words.splice(..0, [helper.clone().into(), "helper".into(), "launch".into()]);
         job.words.extend(launch.arguments.iter().map(Into::into));
         job.stdio[0] = OwnedFd::from(theirs).into();
-        let mut running = jail.start(Job { nests: true, ..job })?;
+        let mut running = jail.start(Job { nests: true, shares_caches: true, ..job }).await?;
         let (output, complaints) = running.take_output()?;
         let Ok(Ok(listener)) =
             tokio::time::timeout(HELPER_TIMEOUT, helper::listener_from(&stdin)).await
@@ -164,6 +166,7 @@ impl Programs {
             seen_home: seen(&home.0, JAILED_HOME),
             home,
             unjailed_because: bwrap.err(),
+            writable: running.writable.clone(),
             running: Some(running).into(),
             room: Semaphore::new(2 * line_limit.bytes()).into(),
             output: FramedRead::new(output, lines).into(),

@@ -130,9 +130,9 @@ impl Tool for Exec {
 
 impl Exec {
     /// Returns the command, and its stdout and stderr together.
-    fn start(
+    async fn start(
         &self,
-        invocation: &Invocation,
+        invocation: &Invocation<'_>,
         stdin: Stdio,
     ) -> io::Result<(Running, pipe::Receiver)> {
         let Invocation { script, bwrap, context, .. } = *invocation;
@@ -145,6 +145,8 @@ impl Exec {
             environment: proxy.chain(self.environment.clone()).collect(),
             read_only: Vec::new(),
             loans: Vec::new(),
+            program_folder: None,
+            shares_caches: true,
             nests: false,
             bwrap,
             network: invocation.network.clone(),
@@ -152,7 +154,7 @@ impl Exec {
             state: &context.exec_state,
             stdio: [stdin, output.try_clone()?.into(), output.into()],
         };
-        Ok((self.jail.start(job)?, reader))
+        Ok((self.jail.start(job).await?, reader))
     }
 
     async fn run_in_background(
@@ -167,17 +169,17 @@ impl Exec {
                  Leave `background` out.",
             ));
         }
-        let start = || {
+        let start = async {
             let (stdin, writer) = io::pipe()?;
             let writer = pipe::Sender::from_owned_fd(writer.into())?;
-            let (running, output) = self.start(invocation, stdin.into())?;
+            let (running, output) = self.start(invocation, stdin.into()).await?;
             Ok(Started { running, stdin: writer, output })
         };
         let longest = self.limits.background_timeout_ms.duration();
         let limit = limit.map_or(longest, |limit| limit.min(longest));
         // A later turn that lists the command would not know to mask a secret answer in it.
         let name = if context.asker.holds_secrets() { "(not shown)" } else { script };
-        let start = || start().map_err(cannot_run);
+        let start = async { start.await.map_err(cannot_run) };
         let process = context.processes.start(name, limit, &self.limits, start).await?;
         let is_isolated = invocation.bwrap.is_some() && invocation.network.is_none();
         Ok(format!(
@@ -199,7 +201,7 @@ impl Exec {
         limit: Duration,
         tail: &Mutex<Tail>,
     ) -> io::Result<Option<ExitStatus>> {
-        let (mut running, mut reader) = self.start(invocation, Stdio::null())?;
+        let (mut running, mut reader) = self.start(invocation, Stdio::null()).await?;
         let mut collect = async || {
             let mut buffer = vec![0; 64 << 10];
             while let Ok(count @ 1..) = reader.read(&mut buffer).await {
@@ -216,8 +218,9 @@ impl Exec {
             status = ended => Some(status?),
             () = invocation.context.asker.sleep(limit) => None,
         };
-        drop(running);
+        let notices = running.end().await;
         let _ = timeout(DRAIN, collect()).await;
+        notices.iter().for_each(|notice| tail.lock().push(format!("\n[{notice}]").as_bytes()));
         Ok(status)
     }
 }

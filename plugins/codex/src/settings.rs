@@ -1,5 +1,6 @@
 //! `plugins.entries.codex.config`, under OpenClaw's names where it has them.
 
+use headstall_sdk::program::ChildInfo;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -111,11 +112,17 @@ impl Policy {
     }
 
     /// The sandbox, as a turn names it.
-    pub fn sandbox_policy(&self) -> Value {
+    pub fn sandbox_policy(&self, child: &ChildInfo) -> Value {
+        let extra = child.extra.as_deref().and_then(|extra| serde_json::from_str(extra).ok());
+        let extra: Value = extra.unwrap_or_default();
+        // Codex would keep commands from the package caches and from Git's folder, which the jail guards.
+        let roots = extra["writableFolders"].as_array().cloned().unwrap_or_default();
         match self.sandbox() {
             "danger-full-access" => json!({ "type": "dangerFullAccess" }),
             // The only network in the jail is the loopback of the session's commands.
-            "workspace-write" => json!({ "type": "workspaceWrite", "networkAccess": true }),
+            "workspace-write" => {
+                json!({ "type": "workspaceWrite", "networkAccess": true, "writableRoots": roots })
+            }
             _ => json!({ "type": "readOnly" }),
         }
     }

@@ -119,7 +119,7 @@ impl SessionProcesses {
         command: &str,
         timeout: Duration,
         limits: &Limits,
-        start: impl FnOnce() -> Result<Started>,
+        start: impl Future<Output = Result<Started>>,
     ) -> Result<Arc<Process>> {
         let (_alone, Self { all, key, .. }) = (self.starting.lock().await, self);
         let (note, table) = self.table().await?;
@@ -136,7 +136,7 @@ impl SessionProcesses {
         let _spare = take(Resource::Processes, 1).transpose()?;
         let memory = take(Resource::MemoryBytes, Process::MEMORY_BYTES).transpose()?;
         let (id, stop) = (format!("bg-{}", note.count), all.shutdown.child_token());
-        let (process, run) = Process::new(id, command, start()?, timeout, stop.clone(), memory);
+        let (process, run) = Process::new(id, command, start.await?, timeout, stop.clone(), memory);
         table.processes.lock().push(process.clone());
 
         let disowned = until_disowned(all.storage.clone(), key.clone(), table);

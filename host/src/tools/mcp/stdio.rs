@@ -87,7 +87,7 @@ impl Dial<'_> {
             job.environment.extend(egress::variables());
         }
         job.environment.extend(environment);
-        let mut program = servers.jail.start(Job { network: network.clone(), ..job })?;
+        let mut program = servers.jail.start(Job { network: network.clone(), ..job }).await?;
 
         let (input, output, complaints) = program.take_pipes()?;
         let transport =

@@ -115,7 +115,7 @@ impl<'a> Run<'a> {
                     "input": input,
                     "model": model.name,
                     "effort": model.thinking,
-                    "sandboxPolicy": settings.app_server.sandbox_policy(),
+                    "sandboxPolicy": settings.app_server.sandbox_policy(&server.info),
                 });
                 server.request("turn/start", settings.app_server.added_to(params))?
             }
