@@ -8,6 +8,7 @@ use crate::hooks::{Ended, Hooks};
 use crate::ids::SessionKey;
 use crate::services::Services;
 use crate::storage::{Lease, Phase};
+use crate::undo::UndoHistory;
 use crate::{Channel, Error, ErrorCode, Outcome, Result, SessionSummary, Usage};
 
 impl Services {
@@ -48,6 +49,7 @@ impl Services {
         self.tools.servers.forget(key);
         self.programs.forget(key);
         self.processes.forget(key).await;
+        UndoHistory::remove(self, key).await?;
         lease.clear_state().await?;
         // Another process may have background commands of the session's.
         self.storage.nudge(key);

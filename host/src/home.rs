@@ -15,6 +15,7 @@ const PROGRAM_STATE: &str = "programs";
 const LOGINS: &str = "logins";
 const MCP_LOGINS: &str = "mcp-logins";
 const FILES: &str = "files";
+const UNDO: &str = "undo";
 const WORKSPACES: &str = "workspaces";
 const SECRET_KEYS: &str = "secret.key";
 
@@ -107,8 +108,14 @@ impl Home {
         self.of_tenant(FILES, tenant)
     }
 
-    pub(crate) fn folders_of_tenant(&self, tenant: &TenantId) -> [PathBuf; 4] {
-        [EXEC_STATE, PROGRAM_STATE, FILES, WORKSPACES].map(|kind| self.of_tenant(kind, tenant))
+    pub(crate) fn folders_of_tenant(&self, tenant: &TenantId) -> [PathBuf; 5] {
+        [UNDO, EXEC_STATE, PROGRAM_STATE, FILES, WORKSPACES]
+            .map(|kind| self.of_tenant(kind, tenant))
+    }
+
+    /// The copies of one workspace's files, for `/undo`.
+    pub(crate) fn undo_store(&self, tenant: &TenantId, workspace: &Path) -> PathBuf {
+        self.of_tenant(UNDO, tenant).join(file_name(&[&workspace.to_string_lossy()]))
     }
 
     fn of_tenant(&self, kind: &str, tenant: &TenantId) -> PathBuf {
@@ -126,7 +133,7 @@ impl Home {
     /// Whether a folder, given from the home, is one that Headstall keeps its files in.
     pub(crate) fn is_reserved(folder: &Path) -> bool {
         folder.iter().next().is_none_or(|top| {
-            [LOCKS, CODE_CACHE, EXEC_STATE, PROGRAM_STATE, LOGINS, MCP_LOGINS, FILES]
+            [LOCKS, CODE_CACHE, UNDO, EXEC_STATE, PROGRAM_STATE, LOGINS, MCP_LOGINS, FILES]
                 .iter()
                 .any(|own| top == *own)
         })

@@ -42,6 +42,7 @@ mod installs;
 mod sessions;
 mod status;
 mod turn;
+mod undo;
 
 mod base;
 mod endings;

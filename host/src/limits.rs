@@ -133,6 +133,15 @@ limits! {
     background_commands: Count = 16,
     /// How long one of them may run: a working day.
     background_timeout_ms: Millis = 8 * 60 * 60 * 1_000,
+
+    /// The copies that are kept of one workspace for `/undo`. Its own files may take half.
+    undo_mib: Mib = 1_024,
+    /// A file that is copied for `/undo`: more than any source file.
+    undo_file_mib: Mib = 16,
+    /// The files and folders that are listed round each command: more than Linux's source has.
+    undo_files: Count = 100_000,
+    /// The latest turns of a session that can be taken back, among those that changed a file.
+    undo_turns: Count = 50,
 }
 
 macro_rules! units {

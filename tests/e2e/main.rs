@@ -61,4 +61,5 @@ mod skills;
 mod streams;
 mod trajectory;
 mod turn_hooks;
+mod undo;
 mod workspace;

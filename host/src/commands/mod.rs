@@ -4,6 +4,7 @@ mod cost;
 mod diagnostics;
 mod provided;
 mod session;
+mod undo;
 
 pub use self::provided::Order;
 use self::provided::provider_of;
@@ -48,6 +49,12 @@ pub enum Command {
     /// `/queue` with a mode, or with `default` for none of its own.
     #[non_exhaustive]
     Queue { mode: Option<QueueMode> },
+    /// `/diff`, which shows what the latest turns did to files.
+    #[non_exhaustive]
+    Diff { turns: u32 },
+    /// `/undo`, which takes that back.
+    #[non_exhaustive]
+    Undo { turns: u32 },
     /// `/stop`.
     Stop,
     /// `/diagnostics`, perhaps with a note on what went wrong.
@@ -68,6 +75,8 @@ impl Command {
         help("/new", "[--carry] [MODEL]", "start afresh; --carry takes the history along"),
         help("/reset", "[--carry] [MODEL]", "do the same as /new"),
         help("/compact", "[FOCUS]", "summarize the older part of the conversation"),
+        help("/diff", "[TURNS]", "show the changes to files of the last turn, or of several"),
+        help("/undo", "[TURNS]", "take those changes back"),
         help("/queue", "[MODE|default]", "show or choose: steer, followup, collect or interrupt"),
         help("/stop", "", "stop the running turn"),
         help("/diagnostics", "[NOTE]", "write a report for a bug, with no secrets in it"),
@@ -103,11 +112,14 @@ impl Command {
         let (flags, models): (Vec<_>, Vec<_>) =
             arguments.iter().copied().partition(|word| word.starts_with('-'));
         let model = models.first().map(ToString::to_string);
+        let turns = models.first().map_or(Some(1), |word| word.parse().ok().filter(|n| *n > 0));
         Ok(Some(match (known.name, &flags[..], models.len()) {
             ("/help", [], 0) => Self::Help,
             ("/status", [], 0) => Self::Status,
             ("/cost", [], 0) => Self::Cost,
             ("/stop", [], 0) => Self::Stop,
+            ("/diff", [], 0..=1) if let Some(turns) = turns => Self::Diff { turns },
+            ("/undo", [], 0..=1) if let Some(turns) = turns => Self::Undo { turns },
             ("/queue", [], 0) => Self::ShowQueue,
             ("/queue", [], 1) if let Ok(mode) = models[0].parse() => {
                 Self::Queue { mode: Some(mode) }
@@ -151,6 +163,8 @@ impl Command {
             Self::Model { model: Some(model) } => session.choose_model(&model).await?,
             Self::New { carry, model } => session.renew(carry, model.as_deref()).await?,
             Self::Compact { focus } => errand.compact(focus).await?,
+            Self::Diff { turns } => session.diff(turns).await?,
+            Self::Undo { turns } => session.undo(turns).await?,
             Self::ShowQueue => session.describe_queue().await?,
             Self::Queue { mode } => {
                 services.choose_queue_mode(key, mode).await?;

@@ -5,19 +5,28 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use crate::message::Repair;
-use crate::{Compaction, CompactionTrigger, Entry, Message, Reply, ToolCall, ToolResult};
+use crate::{Compaction, CompactionTrigger, Content, Entry, Message, Reply, ToolCall, ToolResult};
 
 /// Stands for the user before what a heartbeat has told them, since some providers demand turns.
 pub const HEARTBEAT: &str = "[Heartbeat]";
 
-/// What heartbeats have added to `entries` since a model last spoke.
+/// Starts the message that tells the model what `/undo` has done.
+pub const UNDO: &str = "[The user ran /undo]";
+
+/// What heartbeats and `/undo` have added to `entries` since a model last spoke.
 pub fn latest_notifications(entries: &[Entry]) -> Vec<Arc<Message>> {
     let is_a_models = |pair: &[Entry]| {
         matches!(*pair[1].message, Message::Assistant(_)) && !is_notification(pair)
     };
     let since = entries.windows(2).rposition(is_a_models).map_or(0, |at| at + 2);
     let pairs = entries[since..].windows(2).filter(|pair| is_notification(pair));
-    pairs.flatten().map(|entry| entry.message.clone()).collect()
+    let undone = entries[since..].iter().filter(|entry| is_undo_note(&entry.message));
+    pairs.flatten().chain(undone).map(|entry| entry.message.clone()).collect()
+}
+
+fn is_undo_note(message: &Message) -> bool {
+    let Message::User { content } = message else { return false };
+    content.first().and_then(Content::text).is_some_and(|text| text.starts_with(UNDO))
 }
 
 /// A user can type the mark too. But each reply in a turn either names its model or was reported by

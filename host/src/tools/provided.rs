@@ -64,6 +64,10 @@ impl Provided {
 
 #[async_trait]
 impl AnyTool for PluginTool {
+    fn may_change_files(&self) -> bool {
+        false
+    }
+
     async fn call(
         &self,
         call: &ToolCall,

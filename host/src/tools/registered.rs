@@ -58,6 +58,11 @@ pub trait AnyTool: Any + Send + Sync {
     async fn needs_approval(&self, _: &ToolContext) -> Option<String> {
         None
     }
+
+    /// False for one that has no way to the workspace.
+    fn may_change_files(&self) -> bool {
+        true
+    }
 }
 
 #[async_trait]
@@ -215,6 +220,10 @@ impl Registered {
                 self.spec.parameters
             )),
         }
+    }
+
+    pub fn may_change_files(&self) -> bool {
+        self.tool.may_change_files()
     }
 
     pub async fn needs_approval(&self, context: &ToolContext) -> Option<String> {

@@ -35,6 +35,7 @@ use crate::queue::Queue;
 use crate::sandbox::Pending;
 use crate::storage::{Closing, Lease, TurnHeader};
 use crate::tools::Egress;
+use crate::undo::Recorder;
 use crate::{Content, Error, Event, Outcome, Result, ToolContext, TurnResult, Usage};
 
 pub struct Turn {
@@ -45,6 +46,7 @@ pub struct Turn {
     pub transcript: Transcript,
     pub budgets: Budgets,
     pub tooling: ToolContext,
+    pub changes: Recorder,
     pub tool_rules: ToolRules,
     pub backend: Backend,
     pub context: Context,
@@ -132,7 +134,10 @@ impl Turn {
             egress: Egress::new(rules, home, asker.clone(), outlet.clone(), stop.clone()),
             asker,
         };
+        let changes =
+            Recorder::new(services.clone(), key.clone(), tooling.workspace.clone(), &input);
         Ok(Arc::new(Self {
+            changes,
             budgets: Budgets::new(limits),
             context: Context::new(system, first_entry),
             harness: selection.harness,

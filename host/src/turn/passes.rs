@@ -43,6 +43,7 @@ impl Turn {
         let stored = self.wind_down().await;
         let has_trapped = |error: &Error| *error.code() == ErrorCode::PluginTrapped;
         self.release_programs(!outcome.as_ref().is_err_and(has_trapped)).await;
+        self.changes.finish().await;
         outcome.and_then(|value| stored.map(|()| value))
     }
 

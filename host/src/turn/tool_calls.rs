@@ -16,6 +16,7 @@ use crate::history::Draft;
 use crate::questions::Heard;
 use crate::sandbox::Pending;
 use crate::tools::{Output, ProcessTool, Registered};
+use crate::undo::Extent;
 use crate::{
     Content, Error, ErrorCode, Event, Message, Reply, ReplyPart, Result, ToolCall, ToolResult, text,
 };
@@ -112,6 +113,11 @@ impl Turn {
             }
             Some(Err(refusal)) => result = ToolResult::error(&call.id, refusal),
             Some(Ok(Admitted { tool, arguments, _slots })) => {
+                let extent = match tool.origin {
+                    Some(_) => tool.may_change_files().then_some(Extent::Workspace),
+                    None => Extent::of(&call),
+                };
+                let entered = self.changes.enter(extent, &abandoned).await;
                 let start = Instant::now();
                 match abandoned
                     .run_until_cancelled(tool.call(&call, arguments, &self.tooling))
@@ -124,6 +130,7 @@ impl Turn {
                     None => {}
                 }
                 took = Some(start.elapsed());
+                self.changes.leave(entered).await;
             }
         }
         result.rewritten_arguments = rewritten.then(|| call.arguments.clone());

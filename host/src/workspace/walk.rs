@@ -36,7 +36,7 @@ impl Found<'_> {
 
 pub struct Walk<'a> {
     workspace: &'a Workspace,
-    /// The rules of each folder from the root down. The last that matches decides.
+    /// The rules of each folder from the root down.
     rules: Vec<Gitignore>,
     cancel: &'a CancellationToken,
 }
@@ -52,7 +52,7 @@ impl<'a> Walk<'a> {
         let mut above: Vec<_> = start.path().ancestors().skip(1).collect();
         while let Some(path) = above.pop() {
             let place = walk.workspace.resolve(Path::new(".").join(path))?;
-            walk.rules.push(walk.rules_in(place.require_folder()?, path));
+            walk.rules.push(walk.workspace.ignore_rules(place.require_folder()?, path));
         }
         let _ = walk.descend(folder, start.path(), &mut visit);
         Ok(())
@@ -64,14 +64,14 @@ impl<'a> Walk<'a> {
         path: &Path,
         visit: &mut impl FnMut(Found) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
-        self.rules.push(self.rules_in(folder, path));
+        self.rules.push(self.workspace.ignore_rules(folder, path));
         // As with ripgrep, what cannot be read is passed over.
         for (name, is_folder) in list(folder).unwrap_or_default() {
             if self.cancel.is_cancelled() {
                 return ControlFlow::Break(());
             }
             let path = path.join(&name);
-            if name == Path::new(".git") || self.is_ignored(&path, is_folder) {
+            if name == Path::new(".git") || Self::is_ignored(&self.rules, &path, is_folder) {
                 continue;
             }
             visit(Found { workspace: self.workspace, folder, path: &path, is_folder })?;
@@ -89,15 +89,19 @@ impl<'a> Walk<'a> {
         ControlFlow::Continue(())
     }
 
-    fn is_ignored(&self, path: &Path, is_folder: bool) -> bool {
+    /// `rules` are those of each folder from the root down. The last that matches decides.
+    pub fn is_ignored(rules: &[Gitignore], path: &Path, is_folder: bool) -> bool {
         let path = Path::new("/").join(path);
-        let mut verdicts = self.rules.iter().rev().map(|rules| rules.matched(&path, is_folder));
+        let mut verdicts = rules.iter().rev().map(|rules| rules.matched(&path, is_folder));
         verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
     }
+}
 
-    fn rules_in(&self, folder: &Dir, path: &Path) -> Gitignore {
+impl Workspace {
+    /// Those of the `.gitignore` in `folder`, which is at `path`.
+    pub fn ignore_rules(&self, folder: &Dir, path: &Path) -> Gitignore {
         let read = || {
-            let file = self.workspace.open_file(folder, ".gitignore".as_ref()).ok()?;
+            let file = self.open_file(folder, ".gitignore".as_ref()).ok()?;
             let mut rules = GitignoreBuilder::new(Path::new("/").join(path));
             for line in
                 text::decode_lossy(&text::read_at_most(file, MAX_IGNORE_BYTES).ok()??).lines()

@@ -38,3 +38,13 @@ fn a_stricter_policy_is_given_no_way_round_it() {
         assert_eq!(world.read("ran"), None);
     }
 }
+
+#[test]
+fn a_command_on_the_same_loopback_gets_no_tunnel_without_the_token() {
+    let world = on_codex();
+    // The bridge is among those that listen.
+    let connect = "for port in $(awk '$4 == \"0A\" { print substr($2, 10) }' /proc/net/tcp); do \
+        exec 3<>/dev/tcp/127.0.0.1/$((16#$port)); \
+        printf 'CONNECT granted.test:443 HTTP/1.1\\r\\nConnection: close\\r\\n\\r\\n' >&3; timeout 1 cat <&3; done";
+    assert_has(&step(&world, shell(connect)).1, &["the token is wrong"]);
+}

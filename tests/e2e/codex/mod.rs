@@ -13,6 +13,7 @@ mod proxy;
 mod supervision;
 mod threads;
 mod tools;
+mod undo;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 

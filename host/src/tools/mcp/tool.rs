@@ -67,6 +67,10 @@ fn full_name(server: &str, tool: &str) -> String {
 
 #[async_trait]
 impl AnyTool for McpTool {
+    fn may_change_files(&self) -> bool {
+        self.connection.program.is_some()
+    }
+
     async fn call(
         &self,
         _: &ToolCall,

@@ -17,6 +17,7 @@ use crate::programs::{Backstage, Berth, Child, Launch, helper};
 use crate::sandbox::{ChildHandle, ChildServices, Pending, RelayedCall};
 use crate::turn::live::Turn;
 use crate::turn::plan::Purpose;
+use crate::undo::Extent;
 use crate::{Error, ErrorCode, Result, text};
 
 /// Each may hold a line's worth of input.
@@ -68,6 +69,10 @@ impl Turn {
                 );
                 self.hooks.site.noting(id, Error::new(ErrorCode::Denied, message))
             })?;
+            // A program that may act unannounced is watched for the whole turn.
+            if extra["admitsTools"] != true && self.purpose.has_model() {
+                self.changes.enter(Some(Extent::WorkspaceUntilTurnEnds), &self.stop).await;
+            }
             let berth = Berth {
                 config: &services.config,
                 jail: &services.jail,

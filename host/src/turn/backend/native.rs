@@ -9,6 +9,7 @@ use crate::plugins::Hook;
 use crate::sandbox::{NativeServices, Pending};
 use crate::turn::live::Turn;
 use crate::turn::tool_calls::Record;
+use crate::undo::{Entered, Extent};
 use crate::{
     Block, Content, Error, ErrorCode, Event, Field, Message, Reply, ReplyPart, Result, ToolCall,
     ToolResult, text,
@@ -25,6 +26,7 @@ pub struct NativeCall {
     consent: Option<Consent>,
     /// Absent if it is not to run.
     started: Option<Instant>,
+    entered: Entered,
 }
 
 #[async_trait::async_trait]
@@ -74,6 +76,9 @@ impl NativeServices for Turn {
         native.effects = effects;
         Ok(self.clone().spawn(async move {
             let verdict = self.unless_stopped(self.admit_effects(&mut native, caveat)).await;
+            if verdict.is_ok() {
+                native.entered = self.changes.enter(Extent::of(&native.call), &self.stop).await;
+            }
             self.settle_native(native, verdict).await
         }))
     }
@@ -159,6 +164,7 @@ impl Turn {
             reasons,
             consent,
             started: Some(Instant::now()),
+            entered: Entered::default(),
         })
     }
 
@@ -222,7 +228,8 @@ impl Turn {
     }
 
     async fn close_native(&self, native: NativeCall, mut result: ToolResult) -> Result<ToolResult> {
-        let NativeCall { call, is_rewritten, effects, started, .. } = native;
+        let NativeCall { call, is_rewritten, effects, started, entered, .. } = native;
+        self.changes.leave(entered).await;
         result.rewritten_arguments = is_rewritten.then(|| call.arguments.clone());
         let record = Record { call, took: started.map(|start| start.elapsed()), is_native: true };
         let result = self.commit_result(&record, result, Vec::new()).await?;
