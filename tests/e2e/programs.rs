@@ -24,6 +24,17 @@ fn a_program_needs_its_section_and_a_stranger_needs_the_jail() {
 }
 
 #[test]
+fn a_program_that_an_agent_could_replace_is_not_started() {
+    for path in ["work/copy", "work/link", "outside"] {
+        let world = with_shell();
+        world.shell("cp /bin/sh copy; ln -s /bin/sh link; ln -s $PWD/copy ../outside");
+        let programs = json!({ "programs": { "sh": { "command": world.root().join(path) } } });
+        let turn = world.with(programs).run("sh keep: echo hi");
+        turn.assert_failed(1, "runtime_unavailable", &["lies in the workspace"]);
+    }
+}
+
+#[test]
 fn a_child_lasts_only_if_it_is_kept_and_its_harness_does_not_trap() {
     let resident = Resident::new(with_shell());
     let turns = [("keep", true), ("drop", false), ("keep", true)];

@@ -21,6 +21,7 @@ use crate::config::Unjailed;
 use crate::ids::random_hex;
 use crate::jail::{Complaints, Install, JAILED_HOME, Jail, Job, Loan, Network, Running};
 use crate::limits::Mib;
+use crate::workspace::Trace;
 use crate::{Error, ErrorCode, Result};
 
 const JAILED_HELPER: &str = "/run/headstall";
@@ -94,6 +95,16 @@ impl Programs {
             plugin.require_trust(why)?;
         }
         let install = Install::of(found, &[]).with_parts(&settings.install_parts);
+        // An agent could swap in a program that skips the hooks.
+        for path in [found, &install.folder] {
+            ensure!(
+                !workspace.can_change(&Trace::of(&std::path::absolute(path)?)),
+                "{} lies in the workspace, where an agent could replace it; install it elsewhere, \
+                 and name it in programs.{}.command",
+                path.display(),
+                launch.name
+            );
+        }
         let mut job = Job::of(install, bwrap.as_deref().ok(), workspace, &home.0);
         if let Some(bwrap) = job.bwrap.filter(|_| launch.shares_network) {
             job.network = berth.processes.network(bwrap).await;
