@@ -47,6 +47,7 @@ mod piped;
 mod plugin_files;
 mod plugin_tools;
 mod programs;
+mod project;
 mod prompt;
 mod protocols;
 mod provider_errors;

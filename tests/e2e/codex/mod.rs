@@ -57,7 +57,7 @@ fn function(name: &str, arguments: Value) -> Part {
     )
 }
 
-fn uses(name: &str, arguments: Value) -> Reply {
+pub fn uses(name: &str, arguments: Value) -> Reply {
     Reply::Whole(vec![function(name, arguments)])
 }
 

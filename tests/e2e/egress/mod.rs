@@ -28,7 +28,7 @@ fn with_hosts(world: World, hosts: &[&str]) -> World {
 }
 
 /// Gives the workspace a project whose registry, `pkg.test`, is granted and reached by `scheme`.
-fn with_registry(world: World, scheme: &str) -> (World, Service) {
+pub fn with_registry(world: World, scheme: &str) -> (World, Service) {
     world.write("../oats/package.json", r#"{ "name": "oats", "version": "1.0.0" }"#);
     world.write("../oats/index.js", "module.exports = 'a bag of oats';");
     let mut pack = counterpart("npm");
