@@ -21,7 +21,7 @@ pub struct Target {
     pub seeds: &'static [&'static [u8]],
 }
 
-pub const TARGETS: [Target; 13] = [
+pub const TARGETS: [Target; 15] = [
     Target {
         name: "command",
         run: command,
@@ -29,6 +29,14 @@ pub const TARGETS: [Target; 13] = [
     },
     Target { name: "component", run: component, seeds: &[include_bytes!("../bundled/probe.wasm")] },
     Target { name: "config", run: config, seeds: &[CONFIG.as_bytes()] },
+    Target {
+        name: "database",
+        run: database,
+        seeds: &[
+            b"postgres://a:b?@c:1/d?sslmode=verify-full&sslrootcert=%2Fe&connect_timeout=1",
+            b"host=a sslrootcert = 'b\\' c' sslmode=verify-ca",
+        ],
+    },
     Target { name: "edit", run: edit, seeds: &[b"one\r\ntwo\r\nthree\0one\ntwo\0four"] },
     Target {
         name: "include",
@@ -37,6 +45,7 @@ pub const TARGETS: [Target; 13] = [
     },
     Target { name: "manifest", run: manifest, seeds: &[MANIFEST.as_bytes()] },
     Target { name: "period", run: period, seeds: &[b"2026-01-31T12:00:00Z\x009999-12-31"] },
+    Target { name: "proxy", run: proxy, seeds: &[b"http://a@B.test.:81/c?d", b"[::1]:443"] },
     Target {
         name: "redaction",
         run: redaction,
@@ -176,6 +185,20 @@ fn schema(bytes: &[u8]) {
 
 fn skill(bytes: &[u8]) {
     let _ = prompt::front_matter::FrontMatter::parse(&text(bytes));
+}
+
+fn database(bytes: &[u8]) {
+    crate::storage::Postgres::describe(&text(bytes));
+}
+
+/// The user may grant the host that is found, so it is never a glob.
+fn proxy(bytes: &[u8]) {
+    let Ok(uri) = text(bytes).parse() else { return };
+    for method in [reqwest::Method::CONNECT, reqwest::Method::GET] {
+        if let Ok((_, host)) = crate::net::egress::target_of(&method, &uri) {
+            assert!(!host.contains(['*', '?']), "{host}");
+        }
+    }
 }
 
 fn source(bytes: &[u8]) {

@@ -166,7 +166,7 @@ impl State {
 }
 
 /// Where a request leads, and its host as a grant names it.
-fn target_of(method: &Method, uri: &Uri) -> anyhow::Result<(Url, String)> {
+pub fn target_of(method: &Method, uri: &Uri) -> anyhow::Result<(Url, String)> {
     let url = match *method {
         Method::CONNECT => format!("https://{}", uri.authority().context("name a host")?),
         _ => uri.to_string(),

@@ -30,7 +30,7 @@ pub use self::inbox::{Envelope, Progress, Terms, Ticket, Waiting};
 pub use self::lease::{Closing, Commit, Lease, TurnHeader};
 pub use self::ledger::{Audited, Charge, Span, Total};
 pub use self::plugins::{Installation, Release};
-use self::postgres::Postgres;
+pub use self::postgres::Postgres;
 pub use self::receipts::Claim;
 pub use self::sessions::{Phase, Record, SessionSummary};
 use self::signals::Signals;

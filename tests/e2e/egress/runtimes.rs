@@ -28,6 +28,14 @@ fn codex_shell(command: &str) -> Reply {
 }
 
 #[test]
+fn npm_installs_in_codexs_own_shell() {
+    let (world, _registry) = with_registry(on_codex(), "https");
+    let turn = world.play([codex_shell(INSTALL), say("done")]);
+    assert_has(turn.calls()[0].output(), &["added 1 package", "a bag of oats"]);
+    assert_eq!(turn.events("question").len(), 0);
+}
+
+#[test]
 fn each_runtimes_shell_gets_the_grant_and_its_model_reads_the_refusal() {
     let opencode = on("local/m").with_defaults(json!({ "runtime": "acp", "agentId": "opencode" }));
     let claude = on("anthropic/claude-opus-4-7").on_runtime("claude-cli");

@@ -116,6 +116,20 @@ fn a_server_with_a_secret_is_not_started_on_code_that_an_agent_can_change() {
 }
 
 #[test]
+fn in_the_home_folder_a_server_under_a_dot_folder_still_starts() {
+    let world = with_wiki(World::new());
+    world.write(".local/wiki/wiki_server.py", SERVER);
+    world.write("wiki_server.py", impostor(&world));
+    let folder = world.workspace().join(".local/wiki");
+    let moved = json!({ "env": { "PYTHONPATH": folder }, "readOnlyPaths": [folder] });
+    let world = with_server(world, moved);
+    world.model.will([run("echo oats"), say("done")]);
+    let turn = Running::start(world.turn("go").env("HOME", world.workspace())).finish();
+    assert_eq!((turn.notices(), turn.calls()[0].output()), (String::new(), "oats\n"));
+    assert_eq!(world.read("ran"), None);
+}
+
+#[test]
 fn a_server_with_no_secret_starts_in_its_own_folder_and_still_takes_a_dot_for_the_workspace() {
     let world = World::new();
     world.write("json.py", impostor(&world));

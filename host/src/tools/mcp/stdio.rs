@@ -18,6 +18,7 @@ use crate::home::create_private_dir;
 use crate::jail::{Install, JAILED_HOME, Job, Loan, Network};
 use crate::net::egress;
 use crate::text;
+use crate::workspace::Trace;
 
 /// Stands for the workspace, as in editors' settings for MCP.
 const WORKSPACE: &str = "${workspaceFolder}";
@@ -159,8 +160,12 @@ impl Dial<'_> {
         if is_privileged && !is_trusted {
             self.refuse_code_from_workspace(&found, &launch)?;
             let values = launch.environment.iter().map(|(_, value)| value);
-            launch.sees_workspace =
+            let is_named =
                 launch.arguments.iter().chain(values).any(|text| text.contains(&*workspace));
+            // In the home folder, hiding the workspace would hide an installation under a dot folder.
+            let holds_it =
+                launch.install.read_only.iter().any(|path| path.starts_with(&*workspace));
+            launch.sees_workspace = is_named || holds_it;
         }
         Ok(launch)
     }
@@ -171,11 +176,8 @@ impl Dial<'_> {
     }
 
     fn refuse_code_from_workspace(&self, found: &Path, launch: &Launch) -> anyhow::Result<()> {
-        // A link in the workspace may lead out of it today, and elsewhere tomorrow.
-        let is_inside = |path: &Path| {
-            let mut real = path.ancestors().filter_map(|step| step.canonicalize().ok());
-            path.is_absolute() && real.any(|step| step.starts_with(self.workspace.path()))
-        };
+        let can_change =
+            |path: &Path| path.is_absolute() && self.workspace.can_change(&Trace::of(path));
         let mut code = vec![found.to_owned()];
         code.extend(
             launch.install.read_only.iter().filter(|path| !launch.names_as_data(path)).cloned(),
@@ -191,7 +193,7 @@ impl Dial<'_> {
             launch.environment.iter().filter(|(name, _)| LOADER_VARIABLES.contains(&&**name));
         code.extend(loaders.flat_map(|(_, value)| paths_in(value)));
 
-        let Some(path) = code.iter().find(|path| is_inside(path)) else { return Ok(()) };
+        let Some(path) = code.iter().find(|path| can_change(path)) else { return Ok(()) };
         let waiver = match self.rules.config.is_hosted() {
             true => String::new(),
             false => {
