@@ -16,10 +16,11 @@ const LOGINS: &str = "logins";
 const MCP_LOGINS: &str = "mcp-logins";
 const FILES: &str = "files";
 const UNDO: &str = "undo";
+const PACKAGE_CACHES: &str = "package-caches";
 const WORKSPACES: &str = "workspaces";
 const SECRET_KEYS: &str = "secret.key";
 
-/// All that is on the volume.
+/// All that is on the volume, but for caches.
 pub(crate) const ON_THE_VOLUME: [&str; 6] =
     [EXEC_STATE, PROGRAM_STATE, FILES, WORKSPACES, MCP_LOGINS, SECRET_KEYS];
 
@@ -108,8 +109,8 @@ impl Home {
         self.of_tenant(FILES, tenant)
     }
 
-    pub(crate) fn folders_of_tenant(&self, tenant: &TenantId) -> [PathBuf; 5] {
-        [UNDO, EXEC_STATE, PROGRAM_STATE, FILES, WORKSPACES]
+    pub(crate) fn folders_of_tenant(&self, tenant: &TenantId) -> [PathBuf; 6] {
+        [UNDO, EXEC_STATE, PROGRAM_STATE, PACKAGE_CACHES, FILES, WORKSPACES]
             .map(|kind| self.of_tenant(kind, tenant))
     }
 
@@ -133,15 +134,30 @@ impl Home {
     /// Whether a folder, given from the home, is one that Headstall keeps its files in.
     pub(crate) fn is_reserved(folder: &Path) -> bool {
         folder.iter().next().is_none_or(|top| {
-            [LOCKS, CODE_CACHE, UNDO, EXEC_STATE, PROGRAM_STATE, LOGINS, MCP_LOGINS, FILES]
-                .iter()
-                .any(|own| top == *own)
+            [
+                LOCKS,
+                CODE_CACHE,
+                PACKAGE_CACHES,
+                UNDO,
+                EXEC_STATE,
+                PROGRAM_STATE,
+                LOGINS,
+                MCP_LOGINS,
+                FILES,
+            ]
+            .iter()
+            .any(|own| top == *own)
         })
     }
 
     /// The `$HOME` of a session's commands.
     pub(crate) fn exec_state(&self, key: &SessionKey) -> PathBuf {
         self.of_tenant(EXEC_STATE, &key.tenant).join(key.file_name())
+    }
+
+    /// What package managers have downloaded for the commands in one workspace.
+    pub(crate) fn package_cache(&self, tenant: &TenantId, workspace: &Path) -> PathBuf {
+        self.of_tenant(PACKAGE_CACHES, tenant).join(file_name(&[&workspace.to_string_lossy()]))
     }
 
     /// Holds the `$HOME` of each of a session's programs.

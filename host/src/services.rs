@@ -181,13 +181,14 @@ impl Services {
         let mut own_files = self.plugins.files.clone();
         own_files.extend(self.config.files().map(PathBuf::from));
         own_files.extend(std::env::current_exe());
-        let home = self.home.clone();
+        let (home, tenant) = (self.home.clone(), tenant.clone());
         Ok(move || {
             if account.is_some() {
                 create_private_dir(&folder).map_err(Error::internal)?;
             }
             let mut workspace = Workspace::open(&folder, &home, &own_files)?;
             workspace.account = account;
+            workspace.package_cache = Some(home.package_cache(&tenant, workspace.path()));
             Ok(workspace)
         })
     }

@@ -34,6 +34,7 @@ mod hooks;
 mod hosted;
 mod import;
 mod installs;
+mod jail;
 mod keys;
 mod library;
 mod limits;

@@ -28,6 +28,7 @@ struct Request {
     read_only: Vec<PathBuf>,
     program_folder: Option<PathBuf>,
     nests: bool,
+    sees_workspace: bool,
     temporary_bytes: usize,
 }
 
@@ -41,6 +42,7 @@ impl Layout {
             read_only: [read_only, &job.read_only, &skills].concat(),
             program_folder: job.program_folder.clone(),
             nests: job.nests,
+            sees_workspace: !job.loans.iter().any(|loan| loan.at == job.workspace.path()),
             temporary_bytes: limits.exec_memory_mib.bytes(),
         };
         let mut layout = tokio::task::spawn_blocking(|| request.lay_out()).await??;
@@ -67,7 +69,11 @@ impl Request {
         let is_users = workspace.account.is_none();
         let toolchains =
             if is_users { Toolchains::of_user(workspace) } else { Toolchains::default() };
-        let (stay, precautions) = self.guard.enter()?;
+        let (stay, mut precautions) = self.guard.enter()?;
+        // A job that is kept from the workspace is kept from the repository around it too.
+        if !self.sees_workspace {
+            (precautions.writable, precautions.readable) = (Vec::new(), None);
+        }
         let writable = precautions.git_dirs.clone();
 
         let mut view = self.view(&toolchains.folders)?;

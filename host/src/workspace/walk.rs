@@ -71,7 +71,11 @@ impl<'a> Walk<'a> {
                 return ControlFlow::Break(());
             }
             let path = path.join(&name);
-            if name == Path::new(".git") || Self::is_ignored(&self.rules, &path, is_folder) {
+            let is_private = self.workspace.refuse_private(&path).is_err();
+            if name == Path::new(".git")
+                || is_private
+                || Self::is_ignored(&self.rules, &path, is_folder)
+            {
                 continue;
             }
             visit(Found { workspace: self.workspace, folder, path: &path, is_folder })?;

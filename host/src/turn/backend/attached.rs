@@ -196,6 +196,11 @@ impl ChildServices for Attached {
     fn info(&self) -> wit::ChildInfo {
         let Child { id, launch, bridge, helper, seen_home, .. } = &*self.child;
         let hosted_tools = self.turn.upgrade().map(|turn| turn.harness.entry.hosted_tools.clone());
+        let writable = self.child.writable.iter().filter_map(|folder| folder.to_str());
+        let mut extra = json!({ "writableFolders": Value::from_iter(writable) });
+        if self.child.network.upgrade().is_some() {
+            extra["commandEnvironment"] = Value::from_iter(egress::variables());
+        }
         wit::ChildInfo {
             id: id.clone(),
             is_new: self.is_new,
@@ -217,9 +222,7 @@ impl ChildServices for Attached {
                 "'{}' helper relay",
                 helper.to_string_lossy().replace('\'', r"'\''")
             ),
-            extra: self.child.network.upgrade().map(|_| {
-                json!({ "commandEnvironment": Value::from_iter(egress::variables()) }).to_string()
-            }),
+            extra: Some(extra.to_string()),
         }
     }
 
