@@ -17,7 +17,7 @@ use tokio::time::timeout;
 use super::background::Started;
 use super::process::ProcessTool;
 use super::tail::Tail;
-use super::{Tool, ToolContext, ToolError};
+use super::{Tool, ToolContext, ToolError, hints};
 use crate::config::{Grantee, Unjailed};
 use crate::home::create_private_dir;
 use crate::jail::{Jail, Job, Network, Running, shell};
@@ -109,8 +109,12 @@ impl Tool for Exec {
         arguments.session_id.iter().for_each(|id| context.processes.share_output(id, &tail));
         let status = self.run(&invocation, limit, &tail).await.map_err(cannot_run)?;
         let state = (!context.asker.holds_secrets()).then(|| context.exec_state.clone());
-        let output =
+        let mut output =
             tokio::task::spawn_blocking(move || tail.lock().finish(state.as_deref())).await?;
+        if bwrap.is_some() {
+            let hints = hints::for_output(&output).map(|hint| format!("\n[{hint}.]"));
+            output += &String::from_iter(hints);
+        }
 
         let failure = match status {
             Some(status) if status.success() && output.is_empty() => {

@@ -10,6 +10,7 @@ mod files;
 mod find;
 mod grep;
 mod heartbeat;
+mod hints;
 mod listing;
 mod ls;
 pub mod mcp;

@@ -1,0 +1,21 @@
+//! Explains the errors that the jail causes, where a program's own words would mislead.
+
+/// Words that one line of the output has, and what the model should know.
+const HINTS: [([&str; 2], &str); 2] = [
+    (
+        ["error: unable to ", ": Read-only file system"],
+        "Git could not update files that are read-only in the jail: those outside the workspace, \
+         and hooks. They may now show as modified, and committing them would revert them. Go back \
+         to where you were, and ask the user to take this step",
+    ),
+    (
+        ["could not write config file", "Device or resource busy"],
+        "The repository's config is read-only in the jail, so no setting or upstream was saved. \
+         Trying again will not help. If a package's script set it, install with --ignore-scripts",
+    ),
+];
+
+pub fn for_output(output: &str) -> impl Iterator<Item = &'static str> {
+    let has = |words: &[&str]| output.lines().any(|line| words.iter().all(|it| line.contains(it)));
+    HINTS.into_iter().filter(move |(words, _)| has(words)).map(|(_, hint)| hint)
+}
