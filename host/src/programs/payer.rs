@@ -10,7 +10,7 @@ use crate::{Error, ErrorCode, Result, TenantId};
 pub enum Payer {
     /// The provider's key, if it takes one.
     Key,
-    Login(Credentials),
+    Login(Box<Credentials>),
     /// The model is the harness's own.
     Harness,
 }
@@ -61,7 +61,7 @@ impl Services {
         let could_sign_in =
             || harness.manifest().login(provider).is_some() || shared().next().is_some();
         match (login, auth) {
-            (Some(login), _) => Ok(Payer::Login(login)),
+            (Some(login), _) => Ok(Payer::Login(Box::new(login))),
             (None, Some(Auth::Oauth)) if could_sign_in() => Err(Error::new(
                 ErrorCode::MissingKey,
                 format!(

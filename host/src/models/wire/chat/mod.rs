@@ -77,7 +77,8 @@ fn messages(model: &Model, request: &Request) -> Vec<Value> {
     let role = if quirks.supports_developer_role { "developer" } else { "system" };
     let system = Some(&*request.system).filter(|system| !system.is_empty());
     let system = system.map(|text| json!({ "role": role, "content": text }));
-    let names = quirks.requires_tool_result_name.then(|| tool_names(request)).unwrap_or_default();
+    let names =
+        if quirks.requires_tool_result_name { tool_names(request) } else { Default::default() };
     let content = |content| text_or_parts(&pieces(content), part);
     let conversation = request.messages.iter().filter_map(|message| match &**message {
         Message::User { content: prompt } => {
