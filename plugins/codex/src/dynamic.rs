@@ -22,9 +22,8 @@ pub async fn namespaces(server: &Peer, model: &str, settings: &Settings) -> Resu
     let has_shell = !native::standing_of("exec")?.is_forbidden;
     let mut tools = tools::list()?;
     tools.retain(|tool| !settings.codex_dynamic_tools_exclude.contains(&tool.name));
-    let has_background = !settings.spare_file_tools
-        && settings.app_server.allows_background_commands()
-        && background::narrow_exec(&mut tools);
+    // The policy is checked at each call, since a change of tools would cost the thread.
+    let has_background = !settings.spare_file_tools && background::narrow_exec(&mut tools);
     let is_background = |name: &str| has_background && BACKGROUND_TOOLS.contains(&name);
     let is_spare = |name: &str| has_shell && FILE_TOOLS.contains(&name) && !is_background(name);
     tools.retain(|tool| settings.spare_file_tools || !is_spare(&tool.name));
@@ -66,8 +65,15 @@ fn describe(tool: &ToolSpec, is_deferred: bool) -> Result<Value> {
 }
 
 /// Answers `item/tool/call`.
-pub async fn call(params: &Value) -> Result<Value> {
-    let call = ToolCall::fresh(text(&params["tool"]), &params["arguments"]);
+pub async fn call(params: &Value, settings: &Settings) -> Result<Value> {
+    let name = text(&params["tool"]);
+    let is_background = !settings.spare_file_tools && BACKGROUND_TOOLS.contains(&name);
+    if is_background && !settings.app_server.allows_background_commands() {
+        let text = "This session's policy allows no background commands. Use your own shell.";
+        let content = json!([{ "type": "inputText", "text": text }]);
+        return Ok(json!({ "success": false, "contentItems": content }));
+    }
+    let call = ToolCall::fresh(name, &params["arguments"]);
     let result = tools::call(call).await?;
     let content = result.content.iter().filter_map(|part| match part {
         Part::Text(text) => Some(json!({ "type": "inputText", "text": text })),

@@ -33,8 +33,8 @@ fn a_background_server_outlasts_the_turn_and_its_own_shell_reaches_it() {
 fn a_stricter_policy_is_given_no_way_round_it() {
     for policy in [json!({ "sandbox": "read-only" }), json!({ "approvalPolicy": "untrusted" })] {
         let world = with_policy(on_codex(), policy);
-        step(&world, uses("headstall.exec", in_background("touch ran")));
-        assert_lacks(&rpcs(&world, "thread/start")[0]["dynamicTools"].to_string(), "background");
+        let (_, told) = step(&world, uses("headstall.exec", in_background("touch ran")));
+        assert_has(&told, &["allows no background commands"]);
         assert_eq!(world.read("ran"), None);
     }
 }

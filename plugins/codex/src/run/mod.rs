@@ -169,11 +169,11 @@ impl<'a> Run<'a> {
                 None => Ok(()),
             },
             Incoming::Request { id, method, params } => {
-                let (server, calls) = (self.server, self.calls.clone());
+                let (server, calls, settings) = (self.server, self.calls.clone(), self.settings);
                 self.mirror_held().await?;
                 self.watch.start(async move {
                     let response = match method.as_str() {
-                        "item/tool/call" => Some(dynamic::call(&params).await?),
+                        "item/tool/call" => Some(dynamic::call(&params, settings).await?),
                         method => calls.answer(method, &params).await?,
                     };
                     match response {
