@@ -110,7 +110,7 @@ impl Client {
         tally: &mut Tally,
     ) -> Result<Response> {
         let http = match model.endpoint().is_ok_and(|endpoint| endpoint.is_foreign) {
-            true => self.http.public().await,
+            true => self.http.public_for(url).await,
             false => self.http.trusting(url).await,
         };
         let http = http.map_err(|cause| {

@@ -73,7 +73,7 @@ impl Clients {
     }
 
     /// Reaches only public addresses, and takes no proxy.
-    pub async fn public(&self) -> anyhow::Result<&Client> {
+    async fn public(&self) -> anyhow::Result<&Client> {
         self.get(&self.public, |client| {
             with_system_roots(client).no_proxy().dns_resolver(Arc::new(address::PublicOnly))
         })

@@ -64,6 +64,26 @@ fn a_plugins_request_takes_the_proxy_unless_its_host_is_excepted() {
 }
 
 #[test]
+fn a_tenants_own_provider_takes_the_proxy_and_reaches_no_private_address() {
+    let office = Office::new(World::new().with_settings("pi", json!({ "retries": 0 })), "http");
+    let serve = office.world.command(&["serve", "--listen", "0"]);
+    let gateway = Gateway::start(&mut office.behind("HTTPS_PROXY", &serve));
+    let acme = gateway.client(&office.world.add_tenant("acme"));
+    let ask = |host: &str| {
+        let config = json!({
+            "models": { "providers": { "own": { "baseUrl": format!("https://{host}/v1") } } },
+            "agents": { "defaults": { "model": "own/m" } },
+        });
+        acme.send("PUT /v1/config", config).ok();
+        acme.message("s", "go").text
+    };
+    assert_has(&ask("inside.test"), &["private address"]);
+    assert_eq!(office.proxied(), "");
+    ask("barn.test");
+    assert_has(&office.proxied(), &["CONNECT barn.test:443"]);
+}
+
+#[test]
 fn a_proxy_is_no_way_to_a_private_address() {
     let office = with_plugin();
     for host in ["127.0.0.1", "localhost", "inside.test"] {
