@@ -5,9 +5,7 @@ use headstall::scripted::{ScriptedModel, Step};
 use crate::support::*;
 
 fn on_opencode() -> World {
-    World::new()
-        .with_vendor_harnesses()
-        .with_defaults(json!({ "runtime": "acp", "agentId": "opencode" }))
+    World::new().on_opencode()
 }
 
 fn on_puppet(always_asks: bool) -> World {

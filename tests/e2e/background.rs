@@ -271,14 +271,8 @@ fn a_tenants_commands_count_against_its_quota_and_are_its_sessions_alone() {
 
 #[test]
 fn the_shells_of_claude_code_and_opencode_reach_a_background_server() {
-    let claude = World::new()
-        .with_vendor_harnesses()
-        .with_scripted_vendors()
-        .on_runtime("claude-cli")
-        .with_defaults(json!({ "model": "anthropic/claude-opus-4-7" }));
-    let opencode = World::new()
-        .with_vendor_harnesses()
-        .with_defaults(json!({ "runtime": "acp", "agentId": "opencode" }));
+    let claude = World::new().on_claude_code();
+    let opencode = World::new().on_opencode();
     for (world, prefix, shell) in
         [(claude, "mcp__headstall__", "Bash"), (opencode, "headstall_", "bash")]
     {

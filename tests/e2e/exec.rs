@@ -26,8 +26,7 @@ fn an_ordinary_user_has_git_and_node_on_pi_and_on_codex() {
     world.exec(script).output();
     assert_eq!(world.shell("[ -O made ] && [ $(id -u) != 0 ] && cat made"), "yes");
 
-    let world = World::unprivileged().with_vendor_harnesses().with_scripted_vendors();
-    let world = world.with_defaults(json!({ "model": "openai/gpt-5.5" }));
+    let world = World::unprivileged().on_vendor_model("openai/gpt-5.5");
     world.play([call("exec_command", json!({ "cmd": script })), say("done")]).answer();
     assert_eq!(world.read("made").as_deref(), Some("yes"));
 }

@@ -64,10 +64,7 @@ fn each_exec_policy_is_at_least_as_strict_as_in_openclaw() {
 #[test]
 fn asking_holds_for_a_runtimes_own_commands() {
     let world =
-        World::new().with_vendor_harnesses().with_scripted_vendors().on_runtime("claude-cli");
-    let world = world
-        .with_defaults(json!({ "model": "anthropic/claude-opus-4-7" }))
-        .with(json!({ "tools": { "exec": { "mode": "ask" } } }));
+        World::new().on_claude_code().with(json!({ "tools": { "exec": { "mode": "ask" } } }));
     let turn = world.play([call("Bash", json!({ "command": "touch marker" })), say("done")]);
     assert_eq!(column(&turn.events("approval"), "approved"), json!([false]));
     assert_eq!(world.read("marker"), None);

@@ -61,8 +61,7 @@ fn on_pi() {
 
 #[test]
 fn on_codex() {
-    let world = World::unprivileged().with_vendor_harnesses().with_scripted_vendors();
-    let world = world.with_defaults(json!({ "model": "openai/gpt-5.5" })).on_runtime("codex");
+    let world = World::unprivileged().on_codex();
     let calls = Calls {
         shell: |command| call("exec_command", json!({ "cmd": command, "yield_time_ms": 30_000 })),
         host_tool: |name, arguments| crate::codex::uses(&format!("headstall.{name}"), arguments),

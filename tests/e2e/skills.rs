@@ -101,9 +101,7 @@ fn personal_skills_are_listed_and_can_be_read_but_not_changed() {
 
 #[test]
 fn another_runtimes_shell_reads_a_personal_skill() {
-    let world =
-        World::new().with_vendor_harnesses().with_scripted_vendors().on_runtime("claude-cli");
-    let world = world.with_defaults(json!({ "model": "anthropic/claude-opus-4-7" }));
+    let world = World::new().on_claude_code();
     let command = format!("cat {}/SKILL.md", add_skill(&world, "../.agents/skills/a", "Personal."));
     let turn = world.play([call("Bash", json!({ "command": command })), say("done")]);
     assert_has(turn.calls()[0].output(), &["The body."]);

@@ -325,14 +325,8 @@ fn a_tenant_undoes_its_own_session_and_its_copies_count_and_are_erased() {
 
 #[test]
 fn the_own_tools_of_claude_code_and_opencode_are_undone_and_they_are_told() {
-    let claude = World::new()
-        .with_vendor_harnesses()
-        .with_scripted_vendors()
-        .on_runtime("claude-cli")
-        .with_defaults(json!({ "model": "anthropic/claude-opus-4-7" }));
-    let opencode = World::new()
-        .with_vendor_harnesses()
-        .with_defaults(json!({ "runtime": "acp", "agentId": "opencode" }));
+    let claude = World::new().on_claude_code();
+    let opencode = World::new().on_opencode();
     let tools = [["Bash", "Write", "file_path"], ["bash", "write", "filePath"]];
     for (world, [shell, write, path]) in [claude, opencode].into_iter().zip(tools) {
         world.write("a", "old");

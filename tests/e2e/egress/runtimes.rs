@@ -1,30 +1,17 @@
 //! The commands that Codex, Claude Code and OpenCode run by themselves.
 
 use super::*;
+use crate::codex::uses;
 
 const FETCH: &str = "curl -s http://barn.test/; curl -sf https://field.test/; true";
 const REMEDY: &str = r#"add \"field.test\" to tools.exec.hosts"#;
 
-fn on(model: &str) -> World {
-    let world = World::unprivileged().with_vendor_harnesses().with_scripted_vendors();
-    world.with_defaults(json!({ "model": model }))
-}
-
 fn on_codex() -> World {
-    on("openai/gpt-5.5").on_runtime("codex")
-}
-
-fn codex_call(name: &str, arguments: Value) -> Reply {
-    Reply::Whole(vec![Part::Item(json!({
-        "type": "function_call",
-        "call_id": format!("call_{}", fastrand::u64(..)),
-        "name": name,
-        "arguments": arguments.to_string(),
-    }))])
+    World::unprivileged().on_codex()
 }
 
 fn codex_shell(command: &str) -> Reply {
-    codex_call("exec_command", json!({ "cmd": command, "yield_time_ms": 30_000 }))
+    uses("exec_command", json!({ "cmd": command, "yield_time_ms": 30_000 }))
 }
 
 #[test]
@@ -37,8 +24,8 @@ fn npm_installs_in_codexs_own_shell() {
 
 #[test]
 fn each_runtimes_shell_gets_the_grant_and_its_model_reads_the_refusal() {
-    let opencode = on("local/m").with_defaults(json!({ "runtime": "acp", "agentId": "opencode" }));
-    let claude = on("anthropic/claude-opus-4-7").on_runtime("claude-cli");
+    let opencode = World::unprivileged().on_opencode();
+    let claude = World::unprivileged().on_claude_code();
     let cases = [
         (on_codex(), codex_shell(FETCH)),
         (claude, call("Bash", json!({ "command": FETCH }))),

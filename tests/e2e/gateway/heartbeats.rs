@@ -87,8 +87,7 @@ fn on_each_backend_the_next_turn_has_the_news_and_not_the_instructions() {
 
 #[test]
 fn a_user_who_types_the_mark_of_a_notification_is_heard_once() {
-    let world = World::new().with_vendor_harnesses().with_scripted_vendors().on_runtime("codex");
-    let world = world.with_defaults(json!({ "model": "openai/gpt-5.5" }));
+    let world = World::new().on_codex();
     world.model.will([say(NEWS), say("hi")]);
     world.run("[Heartbeat]").answer();
     world.run("go on").answer();

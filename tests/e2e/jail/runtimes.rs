@@ -15,15 +15,10 @@ fn assert_works(world: World, folder: &str, reply: Reply) {
     assert_lacks(&world.shell(&format!("cat {folder}/sub/.git/config")), "fsmonitor");
 }
 
-fn on(model: &str) -> World {
-    let world = with_repository().with_vendor_harnesses().with_scripted_vendors();
-    world.with_defaults(json!({ "model": model }))
-}
-
 #[test]
 fn codex_at_the_top_in_a_subfolder_and_in_a_linked_worktree() {
     for folder in ["~/work", "~/work/app", "~/linked"] {
-        let world = working_in(on("openai/gpt-5.5"), folder);
+        let world = working_in(with_repository().on_vendor_model("openai/gpt-5.5"), folder);
         world.shell("mkdir app; git worktree add -q ~/linked");
         assert_works(world, folder, call("exec_command", json!({ "cmd": WORK })));
     }
@@ -31,7 +26,7 @@ fn codex_at_the_top_in_a_subfolder_and_in_a_linked_worktree() {
 
 #[test]
 fn codex_in_the_home_folder() {
-    let world = working_in(on("openai/gpt-5.5"), "~");
+    let world = working_in(with_repository().on_vendor_model("openai/gpt-5.5"), "~");
     world.write("../.ssh/key", "made-up");
     let script = "sleep 0.1; cat .ssh/key .gitconfig >seen; echo made >>seen";
     world.play([call("exec_command", json!({ "cmd": script })), say("done")]).answer();
@@ -40,13 +35,13 @@ fn codex_in_the_home_folder() {
 
 #[test]
 fn claude_code() {
-    let world = on("anthropic/claude-opus-4-7").on_runtime("claude-cli");
+    let world = with_repository().on_claude_code();
     assert_works(world, ".", call("Bash", json!({ "command": WORK })));
 }
 
 #[test]
 fn an_acp_agent() {
-    let world = on("local/m").with_defaults(json!({ "runtime": "acp", "agentId": "opencode" }));
+    let world = with_repository().on_opencode();
     assert_works(world, ".", call("bash", json!({ "command": WORK })));
 }
 

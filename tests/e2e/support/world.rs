@@ -146,6 +146,26 @@ impl World {
         self.with_defaults(json!({ "agentRuntime": { "id": id } }))
     }
 
+    /// Has the real vendors' programs, on a `model` that the scripted one answers for.
+    pub fn on_vendor_model(self, model: &str) -> Self {
+        self.with_vendor_harnesses()
+            .with_scripted_vendors()
+            .with_defaults(json!({ "model": model }))
+    }
+
+    pub fn on_codex(self) -> Self {
+        self.on_vendor_model("openai/gpt-5.5").on_runtime("codex")
+    }
+
+    pub fn on_claude_code(self) -> Self {
+        self.on_vendor_model("anthropic/claude-opus-4-7").on_runtime("claude-cli")
+    }
+
+    pub fn on_opencode(self) -> Self {
+        self.with_vendor_harnesses()
+            .with_defaults(json!({ "runtime": "acp", "agentId": "opencode" }))
+    }
+
     /// How many processes are working in the workspace.
     pub fn processes(&self) -> usize {
         let workspace = self.workspace().canonicalize().unwrap();
