@@ -84,18 +84,19 @@ impl<'a> Ladder<'a> {
     pub fn climb(&mut self, refusal: &Error) -> bool {
         let words = words_of(refusal, self.model.name());
         let is_named = |step: &Repair| keywords(step).iter().any(|word| words.contains(word));
-        let (named, others): (Vec<_>, Vec<_>) = self.candidates().into_iter().partition(is_named);
+        let by_words = || self.candidates().into_iter().partition::<Vec<_>, _>(is_named);
         let steps = match refusal.code() {
             ErrorCode::ProviderRejected => {
+                let (named, others) = by_words();
                 let others = others.into_iter().filter(|step| self.is_worth_a_guess(step));
                 named.into_iter().chain(others).collect()
             }
             // Local servers answer 500 for what their template cannot render, and routers answer
             // 404 for what none of their providers takes.
             ErrorCode::ProviderUnavailable if refusal.status == Some(500) => {
-                named.into_iter().chain(self.unanswered()).collect()
+                by_words().0.into_iter().chain(self.unanswered()).collect()
             }
-            ErrorCode::ProviderUnavailable | ErrorCode::ModelNotFound => named,
+            ErrorCode::ProviderUnavailable | ErrorCode::ModelNotFound => by_words().0,
             // A message that was refused before would have every later one refused with it.
             ErrorCode::Refused => Vec::from_iter(self.unanswered()),
             _ => Vec::new(),
