@@ -70,6 +70,11 @@ pub fn clip_message(text: &str) -> String {
     clip(text.trim(), MAX_MESSAGE_BYTES).into_owned()
 }
 
+/// Like [`clip_message`], on one line.
+pub fn clip_line(text: &str) -> String {
+    one_line(&clip_message(text))
+}
+
 /// For what a plugin answers to a command.
 pub fn clip_answer(text: &str) -> String {
     clip(text, MAX_ANSWER_BYTES).into_owned()

@@ -125,22 +125,27 @@ pub enum Unjailed {
     Deny,
 }
 
+fn names(patterns: &[ToolPattern], tool: &str) -> bool {
+    patterns.iter().any(|one| one.matches(tool))
+}
+
+/// OpenClaw has no `grep`, which would be a way round its denial of `read`.
+fn denies(patterns: &[ToolPattern], tool: &str) -> bool {
+    names(patterns, tool) || tool == "grep" && names(patterns, "read")
+}
+
 impl Config {
     /// Each level's lists can only narrow what another allows.
     pub(crate) fn allows_tool(&self, agent: &Agent, tool: &str) -> bool {
         let levels = agent.scopes.iter().map(|scope| &scope.settings.tools);
         let mut levels = levels.chain([&self.sections.tools]);
-        let names = |patterns: &[ToolPattern], tool| patterns.iter().any(|one| one.matches(tool));
         let profile = levels.clone().find_map(|level| level.profile).unwrap_or(Profile::Full);
-        // OpenClaw has no `grep`, which would be a way round its denial of `read`.
-        let like = if tool == "grep" { "read" } else { tool };
         (profile.has(tool) || levels.clone().any(|level| names(&level.also_allow, tool)))
             && self.sandbox_allows(agent, tool)
             && !(matches!(tool, "exec" | "process") && self.exec_policy(agent) == ExecPolicy::Deny)
             && levels.all(|level| {
                 level.allow.as_ref().is_none_or(|allow| implying(tool).any(|one| names(allow, one)))
-                    && !names(&level.deny, tool)
-                    && !names(&level.deny, like)
+                    && !denies(&level.deny, tool)
             })
     }
 

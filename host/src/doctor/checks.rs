@@ -166,7 +166,7 @@ impl Doctor<'_> {
                     for finding in findings.iter().take(MAX_FINDINGS_OF_A_PLUGIN) {
                         let severity =
                             if finding.is_error { Severity::Error } else { Severity::Warning };
-                        let message = text::one_line(&text::clip_message(&finding.message));
+                        let message = text::clip_line(&finding.message);
                         self.report(severity, Area::Plugins, format!("{}: {message}", plugin.id()));
                     }
                 }

@@ -36,7 +36,7 @@ pub async fn find(host: &str, api: &Url, scope: &str) -> Result<RegistryAuth> {
         })
     };
     found.await.map_err(|cause: anyhow::Error| {
-        let cause = text::one_line(&text::clip_message(&format!("{cause:#}")));
+        let cause = text::clip_line(&format!("{cause:#}"));
         let message =
             format!("cannot use Docker's login for {host}: {cause}; run `docker login {host}`");
         Error::new(ErrorCode::AuthFailed, message)

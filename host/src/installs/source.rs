@@ -119,20 +119,12 @@ async fn download(base: &Base, mut url: Url, limit: usize) -> Result<Option<Vec<
             )));
         }
         let request = base.http.trusting(&url).await.map_err(failed)?.get(url.clone());
-        let mut response = request.send().await.map_err(failed)?;
+        let response = request.send().await.map_err(failed)?;
         let location =
             response.headers().get(LOCATION).and_then(|to| url.join(to.to_str().ok()?).ok());
         match (response.status(), location) {
             (status, Some(location)) if status.is_redirection() => url = location,
-            (StatusCode::OK, _) => {
-                let mut body = Vec::new();
-                while body.len() <= limit
-                    && let Some(chunk) = response.chunk().await.map_err(failed)?
-                {
-                    body.extend(chunk);
-                }
-                return Ok(Some(body).filter(|body| body.len() <= limit));
-            }
+            (StatusCode::OK, _) => return net::read_at_most(response, limit).await.map_err(failed),
             (status, _) => return Err(failed(anyhow::anyhow!("the server answered {status}"))),
         }
     }

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use reqwest::{Certificate, Client, ClientBuilder};
+use reqwest::{Certificate, Client, ClientBuilder, Response};
 use tokio::sync::OnceCell;
 use url::{Host, Url};
 
@@ -95,6 +95,20 @@ impl Clients {
         };
         Ok(cell.get_or_try_init(build).await?)
     }
+}
+
+/// All of the body, or `None` if it has more than `limit` bytes.
+pub async fn read_at_most(
+    mut response: Response,
+    limit: usize,
+) -> reqwest::Result<Option<Vec<u8>>> {
+    let mut body = Vec::new();
+    while body.len() <= limit
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend(chunk);
+    }
+    Ok(Some(body).filter(|body| body.len() <= limit))
 }
 
 fn with_system_roots(client: ClientBuilder) -> ClientBuilder {

@@ -6,7 +6,7 @@ use reqwest::{RequestBuilder, Response};
 use serde::Deserialize;
 use url::{Url, form_urlencoded};
 
-use super::is_loopback;
+use super::{is_loopback, read_at_most};
 use crate::text;
 
 /// Far more than any token or metadata document takes.
@@ -66,13 +66,9 @@ pub async fn refresh(
     }
 }
 
-pub async fn read_body(mut response: Response) -> anyhow::Result<Vec<u8>> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await? {
-        body.extend(chunk);
-        ensure!(body.len() <= MAX_RESPONSE_BYTES, "the authorization server's answer is too long");
-    }
-    Ok(body)
+pub async fn read_body(response: Response) -> anyhow::Result<Vec<u8>> {
+    let body = read_at_most(response, MAX_RESPONSE_BYTES).await?;
+    body.context("the authorization server's answer is too long")
 }
 
 /// Refuses an `endpoint` that `server` names, if credentials would go there less safely than to

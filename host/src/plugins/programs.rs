@@ -112,7 +112,7 @@ impl ProgramSettings {
     pub fn how_to_install(&self) -> String {
         match &self.install {
             Some(command) => {
-                format!("install it with `{}`", text::one_line(&text::clip_message(command)))
+                format!("install it with `{}`", text::clip_line(command))
             }
             None => "install it".into(),
         }

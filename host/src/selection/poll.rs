@@ -63,7 +63,7 @@ impl<'a> Poll<'a> {
                 }
                 Ok(Support::Claims(_) | Support::Accepts) => Stance::Accepts,
                 Ok(Support::Declines(reason)) => {
-                    Stance::Declines { reason: text::one_line(&text::clip_message(&reason)) }
+                    Stance::Declines { reason: text::clip_line(&reason) }
                 }
                 Err(error) => Stance::Failed { error },
             },

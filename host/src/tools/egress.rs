@@ -215,7 +215,7 @@ impl Policy for HostPolicy {
             // The cause may name the operator's proxy or origin.
             format!("Headstall could not connect {who} to {host}.")
         } else {
-            let cause = text::one_line(&text::clip_message(&format!("{cause:#}")));
+            let cause = text::clip_line(&format!("{cause:#}"));
             format!("Headstall could not connect {who} to {host}: {cause}.")
         }
     }

@@ -3,10 +3,10 @@
 //! Everything here blocks.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
+use std::ffi::OsString;
 use std::fs::Permissions;
 use std::io::{ErrorKind, Write};
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{PermissionsExt, fchown};
 use std::path::Path;
 
@@ -16,8 +16,7 @@ use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
 use super::store::Store;
 use super::version::{Stat, Version, beside, hash};
 use super::{Bounds, Change, TurnChanges, Undone, by_path, describe, gaps, shown};
-use crate::ids::random_hex;
-use crate::workspace::Workspace;
+use crate::workspace::{Workspace, replace_in};
 
 /// The paths that a report names under each heading.
 const MAX_NAMED: usize = 50;
@@ -148,19 +147,18 @@ impl Restorer<'_> {
         if !has_folder || ![*after, Version::Absent].contains(&self.current(path)?) {
             return Ok(Some(Outcome::ChangedSince));
         }
-        let ((folder, name), draft) =
-            (beside(self.workspace, path)?, format!(".headstall-{}.tmp", random_hex()));
-        let drafted = match *before {
+        let (folder, name) = beside(self.workspace, path)?;
+        match *before {
             Version::File { mode, content } => {
-                write_file(&folder, name, &draft, &self.store.content(content)?, mode)
+                let content = self.store.content(content)?;
+                replace_in(&folder, name, |draft| write_file(&folder, name, draft, &content, mode))?
             }
             Version::Link { target } => {
-                folder.symlink_contents(OsStr::from_bytes(&self.store.content(target)?), &draft)
+                let target = OsString::from_vec(self.store.content(target)?);
+                replace_in(&folder, name, |draft| folder.symlink_contents(target, draft))?
             }
             _ => return Ok(folder.create_dir(name).map(|()| None)?),
-        };
-        let replaced = drafted.and_then(|()| folder.rename(&draft, &folder, name));
-        replaced.inspect_err(|_| drop(folder.remove_file(&draft)))?;
+        }
         Ok(Some(Outcome::Restored))
     }
 

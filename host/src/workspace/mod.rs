@@ -21,7 +21,7 @@ use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 
 pub use self::guard::{Guard, Precautions, Reach, Stay};
-pub use self::place::Place;
+pub use self::place::{Place, replace_in};
 pub use self::private::{PrivateFiles, PrivatePaths, paths_in};
 pub use self::trace::{Link, Trace};
 pub use self::walk::Walk;

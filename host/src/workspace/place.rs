@@ -75,21 +75,30 @@ impl Place<'_> {
             }
         }
 
-        let draft_name = format!(".headstall-{}.tmp", random_hex());
-        let mut draft = folder
-            .open_with(&draft_name, OpenOptions::new().write(true).create_new(true))?
-            .into_std();
-        let mut finish = || {
+        let write = |draft: &str| {
+            let mut options = OpenOptions::new();
+            let mut draft =
+                folder.open_with(draft, options.write(true).create_new(true))?.into_std();
             if let Some(old) = &old {
                 // Only root may keep another's ownership, and only root needs to.
                 let _ = fchown(&draft, Some(old.uid()), Some(old.gid()));
                 draft.set_permissions(old.permissions())?;
             }
-            draft.write_all(content)?;
-            folder.rename(&draft_name, &folder, name)
+            draft.write_all(content)
         };
-        Ok(finish().inspect_err(|_| drop(folder.remove_file(&draft_name)))?)
+        Ok(replace_in(&folder, name.as_ref(), write)?)
     }
+}
+
+/// Has `make` make an entry of `folder` under the name that it is given, and moves that to `name`.
+pub fn replace_in(
+    folder: &Dir,
+    name: &Path,
+    make: impl FnOnce(&str) -> io::Result<()>,
+) -> io::Result<()> {
+    let draft = format!(".headstall-{}.tmp", random_hex());
+    let replaced = make(&draft).and_then(|()| folder.rename(&draft, folder, name));
+    replaced.inspect_err(|_| drop(folder.remove_file(&draft)))
 }
 
 impl Workspace {

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::exec_policy::ExecHost;
-use super::{ToolPattern, implying};
+use super::{ToolPattern, denies, implying, names};
 use crate::config::{Agent, Config};
 
 /// What OpenClaw gives a sandboxed agent by default, with the searches that `read` implies.
@@ -109,7 +109,6 @@ impl Config {
             let own = agent.setting(|scope| pick(&scope.settings.tools.sandbox.tools));
             own.map(|(own, _)| own).or(pick(&self.sections.tools.sandbox.tools)).unwrap_or_default()
         };
-        let names = |patterns: &[ToolPattern], tool| patterns.iter().any(|one| one.matches(tool));
         let (allow, also_allow, deny) = (
             list(|lists| lists.allow.as_deref()),
             list(|lists| lists.also_allow.as_deref()),
@@ -119,8 +118,7 @@ impl Config {
         let may_write = access.is_some_and(|(access, _)| access == WorkspaceAccess::Rw);
         let is_allowed = (allow.is_empty() && DEFAULT_TOOLS.contains(&tool))
             || implying(tool).any(|one| names(allow, one) || names(also_allow, one));
-        let is_denied = names(deny, tool) || (tool == "grep" && names(deny, "read"));
-        is_allowed && !is_denied && (may_write || !WRITING_TOOLS.contains(&tool))
+        is_allowed && !denies(deny, tool) && (may_write || !WRITING_TOOLS.contains(&tool))
     }
 }
 

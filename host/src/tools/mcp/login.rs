@@ -177,7 +177,7 @@ impl McpLogin {
     }
 
     fn failure(&self, verb: &str, cause: &anyhow::Error) -> Error {
-        let cause = text::one_line(&text::clip_message(&format!("{cause:#}")));
+        let cause = text::clip_line(&format!("{cause:#}"));
         let message = format!("cannot {verb} MCP server `{}`: {cause}", self.name);
         Error::new(ErrorCode::AuthFailed, message)
     }

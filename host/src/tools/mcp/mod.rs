@@ -82,7 +82,7 @@ impl Servers {
             || format!("it was silent for {} ms (connectionTimeoutMs)", patience.as_millis());
         timeout(patience, ask).await.with_context(silence).flatten().unwrap_or_else(|cause| {
             self.connections.remove_where(|other| *other == slot);
-            let cause = text::one_line(&text::clip_message(&format!("{cause:#}")));
+            let cause = text::clip_line(&format!("{cause:#}"));
             vec![Err(format!("leaving out the tools of {}: {cause}", dial.source()))]
         })
     }
