@@ -111,11 +111,11 @@ fn each_of_its_own_tools_passes_the_hooks_under_the_hosts_name() {
         ]),
         say("done"),
     ]);
-    let calls = turn.calls();
+    let calls = turn.results_of(turn.asked_together());
     calls[..3].iter().for_each(|call| call.assert_refused(&["private"]));
     calls[3].assert_refused(&["only the workspace"]);
     assert_eq!(
-        column(&turn.events("tool_call"), "name"),
+        column(&turn.asked_together(), "name"),
         json!(["exec", "read", "write", "write", "write"])
     );
     assert_eq!([world.read("secret2"), world.read("open")], [None, Some("hay".into())]);

@@ -108,8 +108,21 @@ impl Finished {
             .collect()
     }
 
-    /// The results of the turn's calls, in the order asked.
+    /// The results of the turn's calls, in the order in which they reached the hooks.
     pub fn calls(&self) -> Vec<Called> {
+        self.results_of(self.events("tool_call"))
+    }
+
+    /// The calls of a turn that has them all in one reply, in that reply's order. A vendor's
+    /// program may start them in any.
+    pub fn asked_together(&self) -> Vec<Value> {
+        let mut calls = self.events("tool_call");
+        // A scripted call's id is `c` and its place in the reply.
+        calls.sort_by_key(|call| call["id"].as_str()?.strip_prefix('c')?.parse::<usize>().ok());
+        calls
+    }
+
+    pub fn results_of(&self, calls: Vec<Value>) -> Vec<Called> {
         let results = self.events("tool_result");
         let result_of = |call: Value| {
             let result = results.iter().find(|result| result["call_id"] == call["id"]).unwrap();
@@ -118,7 +131,7 @@ impl Finished {
                 is_error: result["is_error"] == true,
             }
         };
-        self.events("tool_call").into_iter().map(result_of).collect()
+        calls.into_iter().map(result_of).collect()
     }
 }
 

@@ -296,7 +296,7 @@ impl World {
         let calls = calls.map(|(name, arguments)| Part::call(name, arguments));
         let turn = self.play([Reply::Whole(calls.into()), say("done")]);
         assert_eq!(turn.answer(), "done");
-        turn.calls().try_into().unwrap()
+        turn.results_of(turn.asked_together()).try_into().unwrap()
     }
 
     #[track_caller]
