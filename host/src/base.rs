@@ -139,7 +139,7 @@ impl Base {
                 .concat();
         for plugin in self.storage.installations(&local).await? {
             if !self.plugins.iter().any(|given| given.id() == plugin.id) {
-                offers.push(Offer::installed(plugin, &self.storage, &local)?);
+                offers.push(Offer::installed(plugin, self.storage.for_plugins(), &local)?);
             }
         }
         offers.extend(self.plugins.clone());
@@ -160,7 +160,7 @@ impl Base {
             if !self.plugins.iter().any(|given| given.id() == plugin.id) || config.is_hosted() {
                 let offer = Offer {
                     account: account.clone(),
-                    ..Offer::installed(plugin, &self.storage, tenant)?
+                    ..Offer::installed(plugin, self.storage.for_plugins(), tenant)?
                 };
                 offers.insert(offers.len() - self.plugins.len(), offer);
             }

@@ -71,6 +71,7 @@ mod sandbox;
 mod storage;
 mod workspace;
 
+mod address;
 mod config;
 mod contract;
 mod error;
@@ -80,11 +81,13 @@ mod home;
 mod ids;
 mod limits;
 mod message;
+mod plugin_store;
 mod pool;
 mod quota;
 mod schema;
 mod secret;
 mod text;
+mod thinking;
 
 pub use async_trait::async_trait;
 pub use backup::{move_to_postgres, restore};

@@ -141,13 +141,19 @@ impl Services {
         let history = History::new(self.storage.entries(key).await?);
         let (storage, account) = (self.storage.clone(), self.account(&key.tenant));
         let journal = turn.filter(|_| account.is_some()).map(|lease| Journal::new(lease.token));
-        let site = Site { key: key.clone(), scope, history, storage, account, denials: 0.into() };
+        let store = storage.for_plugins();
+        let site = Site { key: key.clone(), scope, history, store, account, denials: 0.into() };
         let trajectory =
             Trajectory::new(self.redactor.clone(), sections.limits.turn_trajectory_kib);
         let withholds_text = sections.messages.visible_replies == VisibleReplies::MessageTool
             || self.plugins.enabled().any(|plugin| plugin.hook(Hook::MessageSending).is_some());
         let outlet = Outlet { channel, trajectory: trajectory.into(), withholds_text, journal };
-        Ok(Hooks { plugins: self.plugins.clone(), site: site.into(), outlet: outlet.into() })
+        Ok(Hooks {
+            plugins: self.plugins.clone(),
+            storage,
+            site: site.into(),
+            outlet: outlet.into(),
+        })
     }
 
     pub async fn workspace(

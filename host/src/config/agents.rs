@@ -11,7 +11,8 @@ use super::heartbeat::HeartbeatSection;
 use super::runtime::{AgentRuntime, EmbeddedHarness, RuntimeKind};
 use super::tools::ToolsSection;
 use super::tools::sandbox::SandboxSection;
-use super::{CompactionSection, Config, KeyPath, TENANTS_OWN, Thinking};
+use super::{CompactionSection, Config, KeyPath, TENANTS_OWN};
+use crate::thinking::Thinking;
 use crate::{Error, Result, text};
 
 /// The agent that exists without being listed.

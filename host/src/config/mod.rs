@@ -13,12 +13,12 @@ mod messages;
 mod models;
 mod plugins;
 mod price;
+mod providers;
 mod restrictions;
 mod runtime;
 mod skills;
 mod source;
 mod tenants;
-mod thinking;
 mod tools;
 mod variables;
 
@@ -50,11 +50,11 @@ pub(crate) use self::models::{
 pub(crate) use self::plugins::{PluginEntry, Switch};
 pub(crate) use self::price::Price;
 pub use self::price::Rates;
+pub(crate) use self::providers::{BUILT_IN, BuiltIn};
 pub(crate) use self::runtime::{AgentRuntime, DEFAULT_RUNTIME, Fallback, RuntimeName};
 pub use self::source::ConfigLine;
 pub(crate) use self::source::{Edit, File, Source, TENANTS_OWN};
 pub(crate) use self::tenants::{MAX_TENANT_CONFIG_BYTES, StoredSecrets};
-pub(crate) use self::thinking::Thinking;
 pub(crate) use self::tools::{CatalogMode, ToolPattern, Unjailed, implying, tool_glob};
 pub(crate) use self::variables::{Secret, Unresolved, is_variable_name};
 use crate::home::expand_tilde;

@@ -7,8 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::runtime::AgentRuntime;
-use super::{Compat, Config, Price, Secret, Thinking};
+use super::{Compat, Config, Price, Secret};
 use crate::Result;
+use crate::thinking::Thinking;
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]

@@ -8,9 +8,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::BuiltIn;
 use super::{Config, File, Secret, Source, Unjailed};
+use crate::address;
 use crate::quota::Quotas;
-use crate::{Error, Result, net};
+use crate::{Error, Result};
 
 /// Far more than a tenant's agents and plugins take.
 pub const MAX_TENANT_CONFIG_BYTES: usize = 256 << 10;
@@ -144,7 +146,7 @@ impl Config {
                 |key: &str, why: &str| Err(self.error_at(&["models", "providers", id, key], why));
             let mut urls =
                 section.base_url.iter().chain(section.models.iter().flat_map(|row| &row.base_url));
-            if !urls.all(|url| url.trim().parse().is_ok_and(|url| net::may_be_public(&url))) {
+            if !urls.all(|url| url.trim().parse().is_ok_and(|url| address::may_be_public(&url))) {
                 return error("baseUrl", "this must be an https:// address on the internet");
             }
             let is_plain =
@@ -154,7 +156,7 @@ impl Config {
             let mut addresses = theirs.iter().flat_map(|theirs| &theirs.base_url);
             let is_known = !addresses.any(|url| url.contains(['@', '?']))
                 && (theirs.is_some_and(|theirs| theirs.api_key.is_some())
-                    || crate::models::is_hosted_provider(id));
+                    || BuiltIn::named(&super::provider_id(id)).is_some_and(BuiltIn::is_hosted));
             if section.base_url.is_none() && !(is_plain && is_known && section.api_key.is_some()) {
                 return error(
                     "baseUrl",

@@ -6,8 +6,9 @@ use std::collections::{BTreeSet, HashSet};
 use serde_json::json;
 
 use super::{Area, Doctor, Severity};
-use crate::config::{Agent, Edit, Fallback, KeyPath, Scope, Thinking};
+use crate::config::{Agent, Edit, Fallback, KeyPath, Scope};
 use crate::selection::{Reference, Selector, tidy};
+use crate::thinking::Thinking;
 use crate::{Config, text};
 
 /// Something that the config says in an old way.

@@ -55,13 +55,13 @@ impl Engine<'_> {
 
     async fn ingest(&self) -> Result<()> {
         let (site, mark) = (&self.hooks.site, format!("ingested/{}", self.plugin.id()));
-        let mut last: u64 = site.storage.recall(&site.key, &mark).await?;
+        let mut last: u64 = self.hooks.storage.recall(&site.key, &mark).await?;
         loop {
             let batch = within_size(site.history.page(last + 1, BATCH_ENTRIES));
             let Some(newest) = batch.last() else { return Ok(()) };
             last = newest.id;
             self.plugin.ingest(site, batch.into_iter().map(Into::into).collect()).await?;
-            site.storage.note(&site.key, &mark, &last).await?;
+            self.hooks.storage.note(&site.key, &mark, &last).await?;
         }
     }
 

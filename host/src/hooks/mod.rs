@@ -17,12 +17,14 @@ pub use self::prompt::PromptChanges;
 use crate::outlet::Outlet;
 use crate::plugins::{Hook, HookSettings, Origin, Plugin, Registry};
 use crate::sandbox::Site;
+use crate::storage::Storage;
 use crate::{Error, ErrorCode, Event, HookDecision, ToolCall, text};
 
 /// The hooks of one session.
 #[derive(Clone)]
 pub struct Hooks {
     pub plugins: Arc<Registry>,
+    pub storage: Storage,
     pub site: Arc<Site>,
     pub outlet: Arc<Outlet>,
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::source::Source;
 use super::{Plugins, Proposal, oci};
 use crate::home::replace_file;
+use crate::plugins::Manifest;
 use crate::{Error, ErrorCode, Result, text};
 
 const HEADER: &str = "# `headstall plugin install THIS_FILE` installs these very builds.\n\n";
@@ -77,8 +78,8 @@ impl Plugins<'_> {
             return Ok(());
         }
         let pins = self.base.storage.installations(self.tenant).await?.into_iter().map(|own| {
-            let version = own.current.parsed_manifest()?.version.to_string();
-            let crate::storage::Release { digest, source, pinned_source, .. } = own.current;
+            let version = Manifest::of_release(&own.current)?.version.to_string();
+            let crate::plugin_store::Release { digest, source, pinned_source, .. } = own.current;
             Ok(Pin { id: own.id, version, digest, source, pinned_source })
         });
         let text = toml::to_string(&Lockfile { plugin: pins.collect::<Result<_>>()? })

@@ -17,8 +17,9 @@ pub use self::proposal::Proposal;
 use self::source::{Fetched, Source};
 use crate::base::{Base, Setup};
 use crate::config::Switch;
+use crate::plugin_store::Installation;
+use crate::plugins::Manifest;
 use crate::plugins::{Offer, Origin, Registry};
-use crate::storage::Installation;
 use crate::{Config, Error, ErrorCode, Result, TenantId, text};
 
 /// One tenant's plugins. A change takes effect at each session's next turn, in every process.
@@ -67,7 +68,7 @@ impl PluginInfo {
         let (manifest, installed) = (&offer.package.manifest, offer.installation.as_deref());
         let enabled = offer.switched_off(config).is_none();
         let release = installed.map(|own| &own.current);
-        let previous = installed.and_then(|own| own.previous.as_ref()?.parsed_manifest().ok());
+        let previous = installed.and_then(|own| Manifest::of_release(own.previous.as_ref()?).ok());
         Self {
             id: manifest.id.clone(),
             version: text::clip(&manifest.version.to_string(), 100).into(),
@@ -214,7 +215,7 @@ impl Plugins<'_> {
         next: Installation,
         action: &str,
     ) -> Result<PluginInfo> {
-        let offer = Offer::installed(next.clone(), &self.base.storage, self.tenant)?;
+        let offer = Offer::installed(next.clone(), self.base.storage.for_plugins(), self.tenant)?;
         let setup = self.setup().await?;
         let plugin = PluginInfo::of(&offer, &setup.config);
         if next.enabled {

@@ -16,6 +16,7 @@ use url::Url;
 
 use super::credentials;
 use super::source::{Fetched, failed};
+use crate::address;
 use crate::limits::Mib;
 use crate::plugins::{Manifest, Outline, digest_of, invalid, too_large};
 use crate::{Error, ErrorCode, Result, net};
@@ -49,7 +50,7 @@ impl Registry {
         })?;
         let host = reference.resolve_registry();
         let address = |scheme| Url::parse(&format!("{scheme}://{host}/v2/")).map_err(failed);
-        let is_local = net::is_loopback(&address("http")?);
+        let is_local = address::is_loopback(&address("http")?);
         let api = address(if is_local { "http" } else { "https" })?;
         let roots = tokio::task::spawn_blocking(net::tls::displaced_roots).await?.into_iter();
         let mut settings = ClientConfig {

@@ -8,10 +8,10 @@ use jiff::Timestamp;
 use super::source::Fetched;
 use super::{PluginInfo, Plugins, not_own};
 use crate::base::Base;
+use crate::plugin_store::{Installation, Release};
 use crate::plugins::signature::Signer;
 use crate::plugins::{Offer, Origin, Outline, Package, Plugin, invalid, too_large};
 use crate::quota::{self, Resource, Share};
-use crate::storage::{Installation, Release};
 use crate::{Config, Error, ErrorCode, Result, TenantId};
 
 /// A plugin that has passed every check that needs none of its code. Nothing is compiled, run or

@@ -7,6 +7,7 @@ use reqwest::header::LOCATION;
 use url::Url;
 
 use super::oci::Registry;
+use crate::address;
 use crate::base::Base;
 use crate::plugins::{self, digest_of, invalid, signature, too_large};
 use crate::{Error, ErrorCode, Result, net, text};
@@ -109,10 +110,10 @@ impl Fetched {
 
 /// `None` if it has more than `limit` bytes.
 async fn download(base: &Base, mut url: Url, limit: usize) -> Result<Option<Vec<u8>>> {
-    let is_local = net::is_loopback(&url);
+    let is_local = address::is_loopback(&url);
     for _ in 0..=MAX_REDIRECTS {
         if url.scheme() != "https"
-            && !(url.scheme() == "http" && is_local && net::is_loopback(&url))
+            && !(url.scheme() == "http" && is_local && address::is_loopback(&url))
         {
             return Err(Error::invalid_input(format!(
                 "{url} is not HTTPS, so anyone on the way could change it"

@@ -3,7 +3,7 @@ use std::fmt::{self, Display};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::config::Thinking;
+use crate::thinking::Thinking;
 
 /// A change to what a model is sent, after which it took a request that it had refused. The
 /// history itself stays as it is. The numbers are ids of entries.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-use super::catalog::BuiltIn;
+use crate::config::BuiltIn;
 use crate::config::{
     Api, ApiName, KeyPath, ModelRow, ProviderSection, Secret, Unresolved, VendorApi, provider_id,
 };

@@ -19,7 +19,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-pub use self::catalog::{Catalog, ListedModel, ModelList, is_hosted_provider};
+pub use self::catalog::{Catalog, ListedModel, ModelList};
 pub use self::client::Client;
 pub use self::draft::{Delta, Finished, Stop};
 pub use self::endpoint::LoginRoute;

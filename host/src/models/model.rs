@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use reqwest::header::HeaderMap;
-use serde_json::json;
 use url::Url;
 
 use super::catalog::Provider;
 use super::endpoint::{Endpoint, LoginRoute, Route};
 use crate::Result;
-use crate::config::{Api, CompactionSection, Price, Quirks, Thinking};
-use crate::contract::imports::types::ModelInfo;
+use crate::config::{Api, CompactionSection, Price, Quirks};
+use crate::thinking::Thinking;
 
 #[derive(Clone)]
 pub struct Model {
@@ -21,7 +20,7 @@ pub struct Model {
     /// How much of its window to use, in tokens.
     pub context_window: Option<u32>,
     pub(super) full_window: Option<u32>,
-    pub(super) max_output_tokens: Option<u32>,
+    pub max_output_tokens: Option<u32>,
     /// The kinds of input that it takes, if they are known.
     pub(super) input: Option<Vec<String>>,
     /// Whether it can think, if that is known.
@@ -107,21 +106,10 @@ impl Model {
             .filter(|_| self.quirks.supports_reasoning_effort && self.reasons != Some(false))
     }
 
-    pub fn info(&self) -> ModelInfo {
-        let api = self.route.api.map(|api| match api.spoken() {
-            Some(spoken) => spoken.to_string(),
-            None => api.to_string(),
-        });
-        ModelInfo {
-            id: self.id.clone(),
-            provider: self.provider.id.clone(),
-            name: self.name().into(),
-            api: api.unwrap_or("harness".into()),
-            context_window: self.context_window,
-            max_output_tokens: self.max_output_tokens,
-            thinking: self.level().map(|level| level.to_string()),
-            extra: self.compaction.map(|section| json!({ "compaction": section }).to_string()),
-        }
+    /// The API's name as plugins know it, or `None` if only a harness can reach the model.
+    pub fn api_name(&self) -> Option<String> {
+        let api = self.route.api?;
+        Some(api.spoken().map_or_else(|| api.to_string(), |spoken| spoken.to_string()))
     }
 
     fn with(&self, name: &str, route: Arc<Route>) -> Self {

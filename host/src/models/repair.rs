@@ -8,8 +8,9 @@ use std::sync::{Arc, OnceLock};
 
 use super::adapt::{self, Encoded, history, schema};
 use super::{Model, Request};
-use crate::config::{SchemaProfile, Thinking};
+use crate::config::SchemaProfile;
 use crate::message::{BYTES_IN_A_TOKEN, Repair};
+use crate::thinking::Thinking;
 use crate::{Content, Error, ErrorCode, Message, Result};
 
 /// Below this many tokens of messages, size is not what a provider refuses.

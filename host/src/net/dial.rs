@@ -8,10 +8,11 @@ use tokio::net::TcpStream;
 use url::{Host, Url};
 use wildmatch::WildMatch;
 
-use super::address::{self, PrivateAddress};
+use super::Web;
 use super::egress::Route;
 use super::proxy::{self, Lookup, Proxy};
-use super::{Web, is_local_http};
+use super::resolver::{self, PrivateAddress};
+use crate::address;
 use crate::limits::Limits;
 use crate::{Error, ErrorCode, Result};
 
@@ -58,9 +59,9 @@ pub async fn to(url: &Url, route: Route) -> anyhow::Result<Stream> {
 /// For an address that the operator chose.
 async fn to_origin(url: &Url) -> anyhow::Result<Stream> {
     let (host, port) = host_and_port(url)?;
-    match Proxy::of(url).filter(|_| !is_local_http(url)) {
+    match Proxy::of(url).filter(|_| !address::is_local_http(url)) {
         Some(proxy) => proxy.tunnel(&host, port).await,
-        None => connect(address::of(&host).await?, port).await,
+        None => connect(resolver::addresses_of(&host).await?, port).await,
     }
 }
 
@@ -70,7 +71,7 @@ async fn to_public(url: &Url, lookup: Lookup) -> anyhow::Result<Stream> {
     if let Some(proxy) = Proxy::of(url) {
         return proxy.tunnel(&proxy::public_target(host, lookup).await?, port).await;
     }
-    let mut found = address::of(&host).await?;
+    let mut found = resolver::addresses_of(&host).await?;
     found.retain(|found| address::is_public(*found));
     ensure!(!found.is_empty(), PrivateAddress);
     connect(found, port).await

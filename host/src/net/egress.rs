@@ -16,7 +16,8 @@ use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 use url::{Host, Url};
 
-use super::{Clients, Lookup, PrivateAddress, Tunnels, dial, fetch, is_loopback, server};
+use super::{Clients, Lookup, PrivateAddress, Tunnels, dial, fetch, server};
+use crate::address::is_loopback;
 
 /// Each jail's network is new, so this port is free in it.
 pub const PORT: u16 = 13128;

@@ -8,12 +8,12 @@ use bstr::ByteSlice;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue, LOCATION};
 use reqwest::{Method, Response};
 use serde::Deserialize;
-use url::{Host, Position, Url};
+use url::{Position, Url};
 use wildmatch::WildMatch;
 
+use super::Clients;
 use super::body::{Body, Secrets};
-use super::{Clients, address};
-use crate::contract::imports::http as wit;
+use crate::address::is_private_literal;
 use crate::limits::Limits;
 use crate::{Error, ErrorCode, Result, text};
 
@@ -41,6 +41,21 @@ pub struct SecretBinding {
     pub prefix: String,
 }
 
+/// A request as a plugin wrote it. Nothing in it has been checked.
+pub struct Request {
+    pub method: String,
+    pub url: String,
+    pub headers: Vec<(String, String)>,
+    pub body: Vec<u8>,
+}
+
+/// A response, with the plugin's secrets withheld.
+pub struct Fetched {
+    pub status: u16,
+    pub headers: Vec<(String, String)>,
+    pub body: Vec<u8>,
+}
+
 /// The web, as one plugin may use it.
 pub struct Web {
     pub clients: Arc<Clients>,
@@ -54,7 +69,7 @@ pub struct Web {
 }
 
 impl Web {
-    pub async fn fetch(&self, request: wit::Request, limits: &Limits) -> Result<wit::Response> {
+    pub async fn fetch(&self, request: Request, limits: &Limits) -> Result<Fetched> {
         in_time(limits, async {
             let (mut response, mut body) = self.open(request, limits).await?;
             while let Some(more) = body.next().await? {
@@ -66,11 +81,7 @@ impl Web {
     }
 
     /// The response, with its body apart.
-    pub async fn open(
-        &self,
-        request: wit::Request,
-        limits: &Limits,
-    ) -> Result<(wit::Response, Body)> {
+    pub async fn open(&self, request: Request, limits: &Limits) -> Result<(Fetched, Body)> {
         let method = Method::from_bytes(request.method.as_bytes()).map_err(malformed)?;
         if matches!(method, Method::CONNECT | Method::TRACE) {
             return Err(malformed(format_args!("{method} is not allowed")));
@@ -149,13 +160,12 @@ impl Web {
         self.origins.get(host).or_else(|| Some(matching()?.1))
     }
 
-    fn split(&self, response: Response, limits: &Limits) -> (wit::Response, Body) {
+    fn split(&self, response: Response, limits: &Limits) -> (Fetched, Body) {
         let (status, secrets) = (response.status().as_u16(), self.secrets());
         let headers = response.headers().iter().map(|(name, value)| {
             (name.to_string(), secrets.withhold(value.as_bytes()).as_bstr().to_string())
         });
-        let head =
-            wit::Response { status, headers: headers.collect(), body: Vec::new(), extra: None };
+        let head = Fetched { status, headers: headers.collect(), body: Vec::new() };
         (head, Body::new(response, secrets, limits))
     }
 
@@ -177,14 +187,6 @@ async fn in_time<T>(limits: &Limits, work: impl Future<Output = Result<T>>) -> R
     let limit = limits.plugin_http_ms;
     let late = |_| Error::limit(format!("the request took over {limit}"), "pluginHttpMs");
     tokio::time::timeout(limit.duration(), work).await.map_err(late)?
-}
-
-pub(super) fn is_private_literal(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(literal)) => !address::is_public(literal.into()),
-        Some(Host::Ipv6(literal)) => !address::is_public(literal.into()),
-        Some(Host::Domain(_)) | None => false,
-    }
 }
 
 fn headers(given: &[(String, String)]) -> Result<HeaderMap> {

@@ -1,12 +1,12 @@
 //! HTTP clients. None follows a redirect by itself, since a key would go along.
 
-mod address;
 mod body;
 mod dial;
 pub mod egress;
 mod fetch;
 pub mod oauth;
 mod proxy;
+mod resolver;
 pub mod server;
 pub mod tls;
 mod tunnel;
@@ -17,16 +17,17 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use reqwest::{Certificate, Client, ClientBuilder, Response};
 use tokio::sync::OnceCell;
-use url::{Host, Url};
+use url::Url;
 
-pub use self::address::PrivateAddress;
 pub use self::body::Body;
 pub use self::dial::Stream;
-pub use self::fetch::{SecretBinding, Web};
+pub use self::fetch::{Fetched, Request, SecretBinding, Web};
 pub use self::proxy::Lookup;
 use self::proxy::Proxy;
+pub use self::resolver::PrivateAddress;
 pub use self::tls::prepare_tls;
 pub use self::tunnel::Tunnels;
+use crate::address::{is_local_http, is_private_literal};
 
 pub struct Clients {
     /// Loading the system's certificates takes longer than a whole local turn, so plain HTTP to
@@ -59,7 +60,7 @@ impl Clients {
 
     /// Also for plain HTTP. If a proxy may not look the name up, `url` gets an address in its place.
     async fn public_by(&self, url: &mut Url, lookup: Lookup) -> anyhow::Result<&Client> {
-        ensure!(!fetch::is_private_literal(url), PrivateAddress);
+        ensure!(!is_private_literal(url), PrivateAddress);
         if Proxy::of(url).is_none() {
             return self.public().await;
         }
@@ -75,7 +76,7 @@ impl Clients {
     /// Reaches only public addresses, and takes no proxy.
     async fn public(&self) -> anyhow::Result<&Client> {
         self.get(&self.public, |client| {
-            with_system_roots(client).no_proxy().dns_resolver(Arc::new(address::PublicOnly))
+            with_system_roots(client).no_proxy().dns_resolver(Arc::new(resolver::PublicOnly))
         })
         .await
     }
@@ -113,23 +114,4 @@ pub async fn read_at_most(
 
 fn with_system_roots(client: ClientBuilder) -> ClientBuilder {
     client.tls_certs_merge(tls::displaced_roots().iter().flat_map(|der| Certificate::from_der(der)))
-}
-
-/// Plain HTTP to this machine, which never goes through a proxy.
-pub fn is_local_http(url: &Url) -> bool {
-    url.scheme() == "http" && is_loopback(url)
-}
-
-/// Whether it is HTTPS, to a public address or to a name, which is checked when it is looked up.
-pub fn may_be_public(url: &Url) -> bool {
-    url.scheme() == "https" && !is_loopback(url) && !fetch::is_private_literal(url)
-}
-
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
 }

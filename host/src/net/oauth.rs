@@ -6,7 +6,8 @@ use reqwest::{RequestBuilder, Response};
 use serde::Deserialize;
 use url::{Url, form_urlencoded};
 
-use super::{is_loopback, read_at_most};
+use super::read_at_most;
+use crate::address::is_loopback;
 use crate::text;
 
 /// Far more than any token or metadata document takes.

@@ -13,8 +13,9 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use url::{Host, Url};
 
-use super::address::{self, PrivateAddress};
+use super::resolver::{self, PrivateAddress};
 use super::{Stream, tls};
+use crate::address;
 
 /// Behind a mandatory proxy, the internet's names often get no answer at all.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
@@ -92,7 +93,7 @@ impl Proxy {
 
 /// What to ask a proxy for in order to reach `host`, which must be on the internet.
 pub async fn public_target(host: Host, lookup: Lookup) -> anyhow::Result<Host> {
-    let found = tokio::time::timeout(LOOKUP_TIMEOUT, address::of(&host)).await;
+    let found = tokio::time::timeout(LOOKUP_TIMEOUT, resolver::addresses_of(&host)).await;
     choose_target(host, &found.ok().and_then(Result::ok).unwrap_or_default(), lookup)
 }
 

@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::package::{Package, read_file};
 use super::signature::{self, Signer};
 use crate::config::Switch;
+use crate::plugin_store::{Installation, PluginStore};
 use crate::quota::Account;
-use crate::storage::{Installation, Storage};
 use crate::{Config, Result, TenantId};
 
 const BUNDLED: [&[u8]; 5] = [
@@ -104,9 +104,13 @@ impl Offer {
         Ok(Self { file: Some(file.into()), ..Self::new(package, Origin::Loaded) })
     }
 
-    pub fn installed(plugin: Installation, storage: &Storage, tenant: &TenantId) -> Result<Self> {
+    pub fn installed(
+        plugin: Installation,
+        store: Arc<dyn PluginStore>,
+        tenant: &TenantId,
+    ) -> Result<Self> {
         let origin = Origin::of_installs_by(tenant);
-        let package = Package::stored(&plugin.current, storage, tenant)?;
+        let package = Package::stored(&plugin.current, store, tenant)?;
         Ok(Self { installation: Some(plugin.into()), ..Self::new(package, origin) })
     }
 

@@ -15,8 +15,8 @@ use super::manifest::Manifest;
 use super::outline::{MANIFEST_SECTION, Outline};
 use crate::contract::{PACKAGE, VERSION};
 use crate::limits::Mib;
+use crate::plugin_store::{PluginStore, Release};
 use crate::sandbox::Code;
-use crate::storage::{Release, Storage};
 use crate::{Error, Result, TenantId, text};
 
 /// Makes a plugin's file from the text of its `plugin.toml` and from its code, which is a
@@ -54,7 +54,7 @@ pub struct Package {
 enum Place {
     Memory(Arc<Cow<'static, [u8]>>),
     /// It is read only if its compiled code is not in the cache.
-    Stored(Storage, TenantId),
+    Stored(Arc<dyn PluginStore>, TenantId),
 }
 
 impl Package {
@@ -80,12 +80,16 @@ impl Package {
         Ok(Self { manifest, exports, digest: OnceLock::new(), place, code: OnceCell::new() })
     }
 
-    pub fn stored(release: &Release, storage: &Storage, tenant: &TenantId) -> Result<Self> {
+    pub fn stored(
+        release: &Release,
+        store: Arc<dyn PluginStore>,
+        tenant: &TenantId,
+    ) -> Result<Self> {
         Ok(Self {
-            manifest: release.parsed_manifest()?,
+            manifest: Manifest::of_release(release)?,
             exports: release.exports.clone(),
             digest: release.digest.clone().into(),
-            place: Place::Stored(storage.clone(), tenant.clone()),
+            place: Place::Stored(store, tenant.clone()),
             code: OnceCell::new(),
         })
     }
@@ -124,9 +128,9 @@ impl Package {
     }
 }
 
-impl Release {
-    pub fn parsed_manifest(&self) -> Result<Manifest> {
-        Manifest::parse(self.manifest.as_bytes())
+impl Manifest {
+    pub fn of_release(release: &Release) -> Result<Self> {
+        Self::parse(release.manifest.as_bytes())
     }
 }
 

@@ -29,7 +29,7 @@ impl Asker {
         input.sort_all_objects();
         let exactly = json!([site.scope.runtime, provider, call.name, input, folder.as_os_str()]);
         let fingerprint = hex::encode(Sha256::digest(exactly.to_string()));
-        let mut remembered: Remembered = site.storage.recall(&site.key, REMEMBERED).await?;
+        let mut remembered: Remembered = self.hooks.storage.recall(&site.key, REMEMBERED).await?;
         remembered.retain(|_, until| *until > Timestamp::now());
 
         let heard = match remembered.contains_key(&fingerprint) {
@@ -43,7 +43,7 @@ impl Asker {
         if heard == Ok(Answer::AllowAlways) && !outlet.trajectory.has_secrets() {
             remembered
                 .insert(fingerprint, Timestamp::now() + self.limits.approval_memory_ms.duration());
-            site.storage.note(&site.key, REMEMBERED, &remembered).await?;
+            self.hooks.storage.note(&site.key, REMEMBERED, &remembered).await?;
         }
         let (answer, missing) = (heard.as_ref().ok(), heard.as_ref().err());
         site.audit(

@@ -93,7 +93,8 @@ impl Asker {
         self.waits.lock().1 = Some(Instant::now());
         let _wait = Wait(self, &id);
 
-        let posted = site.storage.post(&site.key.tenant, &id, json!(question).to_string()).await?;
+        let posted =
+            self.hooks.storage.post(&site.key.tenant, &id, json!(question).to_string()).await?;
         outlet.send(Event::Question(question.clone()));
         let heard = tokio::select! {
             answer = outlet.channel.ask(&question) => answer.ok_or("there is nobody to ask"),
@@ -102,7 +103,7 @@ impl Asker {
             () = tokio::time::sleep(patience.duration()) => Err("the user did not answer in time"),
         };
         let opened = |stored: String| match hex::decode(&stored) {
-            Ok(sealed) => site.storage.unseal(&site.key.tenant, &id, &sealed),
+            Ok(sealed) => self.hooks.storage.unseal(&site.key.tenant, &id, &sealed),
             Err(_) => Ok(stored),
         };
         let stored =

@@ -1,6 +1,7 @@
 //! Chooses the model and the harness of a turn.
 
 mod explanation;
+mod model_info;
 mod poll;
 mod refs;
 mod rules;
@@ -8,6 +9,7 @@ mod rules;
 use std::sync::Arc;
 
 pub use self::explanation::{Candidate, Explanation, RuntimeSource};
+pub use self::model_info::model_info;
 use self::poll::Poll;
 pub use self::poll::Stance;
 pub use self::refs::{Choice, Reference, tidy};

@@ -52,7 +52,7 @@ impl<'a> Poll<'a> {
             None if self.model.belongs_to(harness.id()) == Some(false) => {
                 Stance::Declines { reason: "it is another runtime's own".into() }
             }
-            None => match harness.claim(self.model.info()).await {
+            None => match harness.claim(super::model_info(self.model)).await {
                 Ok(Support::Claims(_) | Support::Accepts)
                     if self.model.provider.owner.is_some() =>
                 {

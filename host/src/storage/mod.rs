@@ -29,7 +29,6 @@ pub use self::events::Events;
 pub use self::inbox::{Envelope, Progress, Terms, Ticket, Waiting};
 pub use self::lease::{Closing, Commit, Lease, TurnHeader};
 pub use self::ledger::{Audited, Charge, Span, Total};
-pub use self::plugins::{Installation, Release};
 pub use self::postgres::Postgres;
 pub use self::receipts::Claim;
 pub use self::sessions::{Phase, Record, SessionSummary};
@@ -37,10 +36,10 @@ use self::signals::Signals;
 use self::sql::{Batch, Care, Column, Database, Row};
 use self::sqlite::Sqlite;
 pub use self::sqlite::count_running;
-pub use self::state::StateSpace;
 pub use self::tenants::{Standing, TenantRow};
 pub use self::vault::Vault;
 use crate::ids::SessionKey;
+use crate::plugin_store::PluginStore;
 use crate::quota::Accounts;
 use crate::{Error, ErrorCode, Home, Result, TenantId};
 
@@ -79,6 +78,10 @@ impl Storage {
         let vault = Vault { file: home.secret_keys() }.into();
         let (accounts, held) = Default::default();
         Ok(Self { database, signals, vault, is_distributed: url.is_some(), accounts, held })
+    }
+
+    pub fn for_plugins(&self) -> Arc<dyn PluginStore> {
+        Arc::new(self.clone())
     }
 
     /// Fails if the database does not answer.

@@ -1,43 +1,10 @@
 //! Installed plugins, each with its code.
 
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-
 use super::Storage;
 use super::sql::{Batch, Care, Json, Row, Statement, sql};
 use crate::ids::random_number;
+use crate::plugin_store::{Installation, Release};
 use crate::{Result, TenantId};
-
-#[derive(Clone)]
-pub struct Installation {
-    pub id: String,
-    pub enabled: bool,
-    pub current: Release,
-    /// What a rollback returns to.
-    pub previous: Option<Release>,
-}
-
-/// All that is known of one build without reading its code.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Release {
-    pub digest: String,
-    pub manifest: String,
-    pub exports: Vec<String>,
-    /// Where `update` looks. Absent for one that was uploaded.
-    pub source: Option<String>,
-    /// Where this very build is, if `source` may move on.
-    pub pinned_source: Option<String>,
-    /// The trusted public key that signed it.
-    pub signer: Option<String>,
-    pub installed: Timestamp,
-}
-
-impl Installation {
-    /// Of each build that is kept.
-    pub fn digests(&self) -> impl Iterator<Item = &str> {
-        [&self.current].into_iter().chain(&self.previous).map(|release| &*release.digest)
-    }
-}
 
 impl Storage {
     /// By id.
@@ -53,16 +20,6 @@ impl Storage {
             })
         };
         self.rows(sql!(select, tenant), read).await
-    }
-
-    pub async fn component(
-        &self,
-        tenant: &TenantId,
-        id: &str,
-        digest: &str,
-    ) -> Result<Option<Vec<u8>>> {
-        let select = "SELECT code FROM components WHERE (tenant, plugin, digest) = (?1, ?2, ?3)";
-        self.value(sql!(select, tenant, id, digest)).await
     }
 
     pub async fn has_other_owner(&self, digest: &str, tenant: &TenantId) -> Result<bool> {

@@ -1,35 +1,42 @@
 //! Values that plugins and the host keep beside the history.
 
+use async_trait::async_trait;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::Storage;
 use super::sql::{Statement, sql};
 use crate::ids::SessionKey;
+use crate::plugin_store::{PluginStore, StateSpace};
 use crate::{Error, Result, SessionId, TenantId};
 
 /// Counted for each key, so that empty values run out too.
 const ROW_BYTES: usize = 1_024;
 
-/// One owner's keys.
-#[derive(Clone)]
-pub struct StateSpace {
-    pub tenant: TenantId,
-    /// Absent for what all of the tenant's sessions share.
-    pub session: Option<SessionId>,
-    /// A plugin's id, or empty for the host.
-    pub owner: String,
-}
-
-impl Storage {
-    pub async fn get(&self, space: &StateSpace, key: &str) -> Result<Option<Vec<u8>>> {
-        let select =
-            "SELECT value FROM state WHERE (tenant, session, owner, key) = (?1, ?2, ?3, ?4)";
-        self.value(space.statement(select, key)).await
+#[async_trait]
+impl PluginStore for Storage {
+    async fn component(
+        &self,
+        tenant: &TenantId,
+        id: &str,
+        digest: &str,
+    ) -> Result<Option<Vec<u8>>> {
+        let select = "SELECT code FROM components WHERE (tenant, plugin, digest) = (?1, ?2, ?3)";
+        self.value(sql!(select, tenant, id, digest)).await
     }
 
-    /// `None` removes the key. False, with nothing changed, if the space would outgrow `quota`.
-    pub async fn set(
+    fn audit_later(&self, tenant: &TenantId, action: &str, detail: Value) {
+        drop(self.audit(tenant, action, detail));
+    }
+
+    async fn get(&self, space: &StateSpace, key: &str) -> Result<Option<Vec<u8>>> {
+        let select =
+            "SELECT value FROM state WHERE (tenant, session, owner, key) = (?1, ?2, ?3, ?4)";
+        self.value(statement(space, select, key)).await
+    }
+
+    async fn set(
         &self,
         space: &StateSpace,
         key: &str,
@@ -38,10 +45,14 @@ impl Storage {
     ) -> Result<bool> {
         let Some(value) = value else {
             let delete = "DELETE FROM state WHERE (tenant, session, owner, key) = (?1, ?2, ?3, ?4)";
-            return self.run_paced(&space.tenant, space.statement(delete, key)).await.map(|_| true);
+            return self
+                .run_paced(&space.tenant, statement(space, delete, key))
+                .await
+                .map(|_| true);
         };
         let Some(room) = quota.checked_sub(ROW_BYTES + value.len()) else { return Ok(false) };
-        let mut upsert = space.statement(
+        let mut upsert = statement(
+            space,
             "INSERT INTO state SELECT ?1, ?2, ?3, ?4, ?5 WHERE ?6 >= (
                  SELECT coalesce(sum(length(value) + ?7), 0) FROM state
                  WHERE (tenant, session, owner) = (?1, ?2, ?3) AND key <> ?4)
@@ -53,19 +64,16 @@ impl Storage {
         self.run_paced(&space.tenant, upsert).await
     }
 
-    /// In order.
-    pub async fn keys(&self, space: &StateSpace, prefix: &str) -> Result<Vec<String>> {
+    async fn keys(&self, space: &StateSpace, prefix: &str) -> Result<Vec<String>> {
         let select = "SELECT key FROM state WHERE (tenant, session, owner) = (?1, ?2, ?3)
                       AND (length(?4) = 0 OR substr(key, 1, length(?4)) = ?4) ORDER BY key";
-        self.rows(space.statement(select, prefix), |row| Ok(String::from_utf8(row.take()?)?)).await
+        self.rows(statement(space, select, prefix), |row| Ok(String::from_utf8(row.take()?)?)).await
     }
 }
 
-impl StateSpace {
-    fn statement(&self, text: &'static str, key: &str) -> Statement {
-        let session = self.session.as_ref().map_or("", SessionId::as_str);
-        sql!(text, &self.tenant, session, &self.owner, key.as_bytes())
-    }
+fn statement(space: &StateSpace, text: &'static str, key: &str) -> Statement {
+    let session = space.session.as_ref().map_or("", SessionId::as_str);
+    sql!(text, &space.tenant, session, &space.owner, key.as_bytes())
 }
 
 /// The host's own notes on a session.

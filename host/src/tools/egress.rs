@@ -9,11 +9,12 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use crate::address;
 use crate::config::Grantee;
 use crate::ids::SessionKey;
 use crate::jail::Network;
 use crate::net::egress::{Failure, Policy, Refused, Route};
-use crate::net::{self, Clients, Lookup, PrivateAddress};
+use crate::net::{Clients, Lookup, PrivateAddress};
 use crate::outlet::Outlet;
 use crate::questions::Asker;
 use crate::storage::Storage;
@@ -156,7 +157,7 @@ impl HostPolicy {
         let (config, grantee) = (&self.rules.config, &self.grantee);
         let origin = config.origin_for(grantee, host);
         // No name is looked up before it is granted, because a lookup can carry data out too.
-        let may_be_public = net::may_be_public(&format!("https://{host}").parse()?);
+        let may_be_public = address::may_be_public(&format!("https://{host}").parse()?);
         ensure!(origin.is_some() || may_be_public, PrivateAddress);
         let granted = config.grants_of(grantee, host).iter().map(|glob| Lookup::under(glob)).min();
         if granted.is_none() {

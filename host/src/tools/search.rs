@@ -49,10 +49,7 @@ impl Tool for Search {
                 format!("None of the {} tools matches. Try other words.", tools.len()).into(),
             ]);
         }
-        context
-            .tools
-            .load(&Vec::from_iter(found.iter().map(|tool| &*tool.name)), &context.site)
-            .await?;
+        context.tools.load(&Vec::from_iter(found.iter().map(|tool| &*tool.name))).await?;
         let lines = found.iter().map(|tool| {
             format!("- {}: {}\n", tool.name, text::one_line(&text::clip(&tool.description, 300)))
         });

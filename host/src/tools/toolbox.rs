@@ -9,8 +9,9 @@ use parking_lot::Mutex;
 use super::catalog::Tools;
 use super::{Catalog, Registered};
 use crate::config::CatalogMode;
+use crate::ids::SessionKey;
 use crate::models::ToolSpec;
-use crate::sandbox::Site;
+use crate::storage::Storage;
 use crate::{Result, text};
 
 const LOADED: &str = "loaded-tools";
@@ -22,6 +23,8 @@ pub struct Toolbox {
     /// The oldest first.
     loaded: Mutex<IndexSet<String>>,
     capacity: usize,
+    storage: Storage,
+    key: SessionKey,
 }
 
 impl Toolbox {
@@ -30,13 +33,21 @@ impl Toolbox {
         tools: Tools,
         catalog: &Catalog,
         capacity: Option<usize>,
-        site: &Site,
+        storage: &Storage,
+        key: &SessionKey,
     ) -> Result<Self> {
         let capacity = capacity.unwrap_or(usize::MAX);
-        let mut toolbox = Self { tools, search: None, loaded: Mutex::default(), capacity };
+        let mut toolbox = Self {
+            tools,
+            search: None,
+            loaded: Mutex::default(),
+            capacity,
+            storage: storage.clone(),
+            key: key.clone(),
+        };
         if toolbox.searchable().count() > capacity {
             toolbox.search = Some(catalog.search.clone());
-            toolbox.loaded = Mutex::new(site.storage.recall(&site.key, LOADED).await?);
+            toolbox.loaded = Mutex::new(storage.recall(key, LOADED).await?);
         }
         Ok(toolbox)
     }
@@ -80,7 +91,7 @@ impl Toolbox {
     }
 
     /// Shows these tools from now on, in place of those that were wanted longest ago.
-    pub async fn load(&self, names: &[&str], site: &Site) -> Result<()> {
+    pub async fn load(&self, names: &[&str]) -> Result<()> {
         let hidden = |name: &&&str| {
             self.search.is_some() && self.tools.get(**name).is_some_and(|tool| is_searchable(tool))
         };
@@ -96,7 +107,7 @@ impl Toolbox {
             loaded.drain(..excess);
             loaded.clone()
         };
-        site.storage.note(&site.key, LOADED, &now_loaded).await
+        self.storage.note(&self.key, LOADED, &now_loaded).await
     }
 
     /// For the system prompt, if there are tools that the model is not shown.

@@ -12,9 +12,9 @@ use crate::contract::imports::{model, program, turn as wit, types};
 use crate::contract::{ReplyEvents, messages, parts, unknown_case};
 use crate::delivery::Attachment;
 use crate::history::context;
-use crate::models::Model;
 use crate::plugins::Hook;
 use crate::sandbox::{ChildHandle, Pending, TurnServices};
+use crate::selection::model_info;
 use crate::{Compaction, CompactionTrigger, Error, Event, Result, ToolCall, ToolResult, text};
 
 /// Charged for each event beside its text, so that empty ones run out too.
@@ -30,7 +30,7 @@ impl TurnServices for Turn {
     }
 
     fn models(&self) -> Vec<types::ModelInfo> {
-        self.models.iter().map(Model::info).collect()
+        self.models.iter().map(model_info).collect()
     }
 
     fn backend(&self) -> Option<String> {

@@ -69,7 +69,7 @@ impl Turn {
         };
         let account = site.account.as_ref().filter(|_| witness != Witness::Harness);
         if let Some((account, today)) =
-            account.zip(site.storage.charge(charge, account.is_some()).await?)
+            account.zip(self.hooks.storage.charge(charge, account.is_some()).await?)
         {
             account.count_tokens(today);
         }

@@ -226,7 +226,7 @@ impl Plan {
         }
         let capacity =
             config.allows_tool_search(agent).then(|| config.sections.limits.direct_tools.get());
-        let tools = Toolbox::new(tools, &services.tools, capacity, &hooks.site).await?;
+        let tools = Toolbox::new(tools, &services.tools, capacity, &services.storage, key).await?;
         system.extend(tools.hint().map(|hint| format!("\n\n{hint}")));
         if !prompts.is_empty() {
             services.keep_workspace(key, self.workspace_to_keep.as_ref()).await?;

@@ -160,7 +160,7 @@ impl Turn {
                 false => None,
             };
             self.require_approval(call, &reasons).await?;
-            self.tooling.tools.load(&[&call.name], &self.hooks.site).await?;
+            self.tooling.tools.load(&[&call.name]).await?;
             let slots = if tool.runs_alone { self.limits().parallel_tool_calls.0.get() } else { 1 };
             let _slots = match all_slots {
                 Some(all) => all,

@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 pub use self::binding::stamp;
 use super::{Model, Request, Sampling, ToolSpec, wire};
-use crate::config::{Api, Thinking};
+use crate::config::Api;
+use crate::thinking::Thinking;
 use crate::{Error, Result};
 
 /// However full the window is, a reply gets this much room. If it has none, the provider says so.

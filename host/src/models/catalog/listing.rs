@@ -9,10 +9,12 @@ use futures_util::future::join_all;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::Rows;
 use super::{Catalog, Provider};
+use crate::Rates;
+use crate::address;
 use crate::config::Api;
 use crate::models::{Client, Model};
-use crate::{Rates, net};
 
 /// A server on this machine answers at once, if it runs at all.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -68,7 +70,8 @@ impl Catalog {
                 list.notices.push(format!("{} lists no models: {why}", provider.id));
                 Vec::new()
             });
-            let known = provider.built_in.into_iter().flat_map(|own| own.rows().map(|row| row.id));
+            let known =
+                provider.built_in.into_iter().flat_map(|own| Rows::of(own).all().map(|row| row.id));
             let names = known.chain(provider.listed().map(String::from)).chain(served);
             let names = BTreeSet::from_iter(names.filter(|name| provider.offers(name)));
             let models = names.iter().map(|name| provider.model(name, provider.route_of(name)));
@@ -80,7 +83,8 @@ impl Catalog {
 
 /// The names that a local server offers. No other provider is asked.
 async fn served_by(provider: &Arc<Provider>, client: &Client) -> Result<Vec<String>, String> {
-    let is_local = |url| net::is_loopback(url) || provider.built_in.is_some_and(|own| own.is_local);
+    let is_local =
+        |url| address::is_loopback(url) || provider.built_in.is_some_and(|own| own.is_local);
     let endpoint = provider.route.endpoint.as_ref().ok();
     let Some(endpoint) = endpoint.filter(|own| !own.is_foreign && is_local(&own.url)) else {
         return Ok(Vec::new());

@@ -1,19 +1,19 @@
 //! The providers and models that `provider/model` can name.
 
-mod built_in;
 mod listing;
 mod provider;
 mod quirks;
+mod rows;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use self::built_in::BUILT_IN;
-pub use self::built_in::BuiltIn;
 pub use self::listing::{ListedModel, ModelList};
 pub use self::provider::Provider;
+use self::rows::Rows;
 use super::Model;
 use super::endpoint::{Setup, Tenancy, from_variable};
+use crate::config::{BUILT_IN, BuiltIn};
 use crate::config::{CatalogUse, ProviderSection, provider_id};
 use crate::secret::Redactor;
 use crate::{Config, Error, ErrorCode, Result, text};
@@ -96,7 +96,8 @@ impl Catalog {
     /// The built-in provider of the model with this bare name: the first that has a key, or else
     /// the first.
     pub fn provider_of(&self, name: &str) -> Option<&'static str> {
-        let offering = BUILT_IN.iter().filter(|own| own.row(name).is_some()).map(|own| own.id);
+        let offering =
+            BUILT_IN.iter().filter(|own| Rows::of(own).get(name).is_some()).map(|own| own.id);
         offering.min_by_key(|id| !self.provider(id).is_some_and(|provider| provider.is_ready()))
     }
 
@@ -148,9 +149,4 @@ impl Catalog {
 
 fn is_reserved(provider: &str) -> bool {
     BuiltIn::named(provider).is_some_and(|own| own.is_reserved)
-}
-
-/// Whether it is built in, with one public address for everyone.
-pub fn is_hosted_provider(provider: &str) -> bool {
-    BuiltIn::named(&provider_id(provider)).is_some_and(BuiltIn::is_hosted)
 }

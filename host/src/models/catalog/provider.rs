@@ -3,12 +3,14 @@
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use super::BuiltIn;
+use super::Rows;
 use super::quirks::{self, Subject};
-use crate::config::{Api, Compat, ModelRow, Price, Quirks, Thinking, provider_id};
+use crate::config::BuiltIn;
+use crate::config::{Api, Compat, ModelRow, Price, Quirks, provider_id};
 use crate::models::Model;
 use crate::models::endpoint::{Route, Setup, Tenancy};
 use crate::secret::Redactor;
+use crate::thinking::Thinking;
 use crate::{Error, ErrorCode};
 
 /// Ollama loads a model with the window that a request names, and its own default is too small for
@@ -108,7 +110,7 @@ impl Provider {
 
     /// Whether the catalog has models of this provider, and neither it nor the config has this one.
     pub fn lacks(&self, name: &str) -> bool {
-        let is_missing = |own: &BuiltIn| !own.is_local && own.nearest_row(name).is_none();
+        let is_missing = |own: &BuiltIn| !own.is_local && Rows::of(own).nearest(name).is_none();
         self.built_in.is_some_and(is_missing) && self.row(name).is_none()
     }
 
@@ -126,7 +128,7 @@ impl Provider {
         let unlisted = ModelRow::default();
         let own = self.row(name).map_or(&unlisted, |(row, _)| row);
         let known =
-            self.built_in.and_then(|built_in| built_in.nearest_row(name)).unwrap_or_default();
+            self.built_in.and_then(|built_in| Rows::of(built_in).nearest(name)).unwrap_or_default();
         let (api, is_on_login) = (route.api.and_then(|api| api.spoken()), route.login.is_some());
 
         let provider = self.built_in.map(|built_in| built_in.id);

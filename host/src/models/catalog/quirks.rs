@@ -51,8 +51,8 @@ pub fn built_in(subject: &Subject) -> Vec<&'static Compat> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::config::BuiltIn;
     use crate::config::Quirks;
-    use crate::models::catalog::BuiltIn;
 
     #[test]
     fn the_table_names_only_known_providers_and_keys() {

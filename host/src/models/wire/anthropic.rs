@@ -8,9 +8,9 @@ use super::{
     Decoder, Piece, cache_mark, carry, is_off_list, merged, pieces, replay, set, sound_arguments,
     text,
 };
-use crate::config::Thinking;
 use crate::models::draft::{Draft, Stop};
 use crate::models::{Model, Request};
+use crate::thinking::Thinking;
 use crate::{Block, Message, ReplyPart, Result, ToolCall};
 
 /// The protocol demands a limit, and every model behind it allows this one.

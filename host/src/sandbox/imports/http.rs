@@ -11,7 +11,7 @@ use crate::contract::imports::http::{self, Request};
 use crate::contract::imports::http_streams::{
     Host, HostResponseStream, HostResponseStreamWithStore, HostWithStore,
 };
-use crate::net::Body;
+use crate::net::{self, Body, Fetched};
 
 pub struct ResponseStream {
     status: u16,
@@ -21,10 +21,22 @@ pub struct ResponseStream {
     _slot: OwnedSemaphorePermit,
 }
 
+impl From<Request> for net::Request {
+    fn from(Request { method, url, headers, body, extra: _ }: Request) -> Self {
+        Self { method, url, headers, body }
+    }
+}
+
+impl From<Fetched> for http::Response {
+    fn from(Fetched { status, headers, body }: Fetched) -> Self {
+        Self { status, headers, body, extra: None }
+    }
+}
+
 impl http::Host for Guest {
     async fn fetch(&mut self, request: Request) -> Answer<http::Response> {
-        let response = self.plugin.web.fetch(request, &self.plugin.limits).await;
-        Ok(response.map_err(|error| self.noting(error).into()))
+        let response = self.plugin.web.fetch(request.into(), &self.plugin.limits).await;
+        Ok(response.map(Into::into).map_err(|error| self.noting(error).into()))
     }
 }
 
@@ -42,7 +54,7 @@ impl<T: Send> HostWithStore<T> for HasSelf<Guest> {
                     "pluginHttpStreams",
                 )
             })?;
-            let (head, body) = plugin.web.open(request, &plugin.limits).await?;
+            let (head, body) = plugin.web.open(request.into(), &plugin.limits).await?;
             let body = Arc::new(body.into());
             Ok::<_, Error>(ResponseStream {
                 status: head.status,

@@ -10,8 +10,8 @@ use crate::contract::imports::state::Lifetime;
 use crate::contract::imports::{history, state, types};
 use crate::ids::SessionKey;
 use crate::message::History;
+use crate::plugin_store::{PluginStore, StateSpace};
 use crate::quota::Account;
-use crate::storage::{StateSpace, Storage};
 use crate::{Error, ErrorCode, Result};
 
 const MAX_KEY_BYTES: usize = 512;
@@ -23,7 +23,7 @@ pub struct Site {
     pub key: SessionKey,
     pub scope: types::Scope,
     pub history: History,
-    pub storage: Storage,
+    pub store: Arc<dyn PluginStore>,
     /// Present for one of the gateway's tenants.
     pub account: Option<Arc<Account>>,
     pub denials: AtomicUsize,
@@ -33,7 +33,7 @@ impl Site {
     /// `detail` is an object.
     pub fn audit(&self, action: &str, mut detail: Value) {
         detail["session"] = self.key.session.as_str().into();
-        drop(self.storage.audit(&self.key.tenant, action, detail));
+        self.store.audit_later(&self.key.tenant, action, detail);
     }
 
     /// Passes `error` on, and notes it if it is a denial.
@@ -73,7 +73,7 @@ impl Guest {
         }
     }
 
-    fn space(&self, lifetime: Lifetime, key: &str) -> Result<(Storage, StateSpace)> {
+    fn space(&self, lifetime: Lifetime, key: &str) -> Result<(Arc<dyn PluginStore>, StateSpace)> {
         let site = self.site_granted("state", |grants| grants.state)?;
         if key.len() > MAX_KEY_BYTES {
             return Err(Error::invalid_request(format!(
@@ -82,7 +82,7 @@ impl Guest {
         }
         let SessionKey { tenant, session } = site.key.clone();
         let session = matches!(lifetime, Lifetime::Session).then_some(session);
-        Ok((site.storage.clone(), StateSpace { tenant, session, owner: self.plugin.id.clone() }))
+        Ok((site.store.clone(), StateSpace { tenant, session, owner: self.plugin.id.clone() }))
     }
 }
 
@@ -97,8 +97,8 @@ impl state::Host for Guest {
     async fn get(&mut self, lifetime: Lifetime, key: String) -> Answer<Option<Vec<u8>>> {
         let found = self.space(lifetime, &key);
         let get = async {
-            let (storage, space) = found?;
-            storage.get(&space, &key).await
+            let (store, space) = found?;
+            store.get(&space, &key).await
         };
         Ok(get.await.map_err(Into::into))
     }
@@ -107,9 +107,9 @@ impl state::Host for Guest {
         let (found, limit) = (self.space(lifetime, &key), self.plugin.limits.plugin_state_mib);
 
         let set = async {
-            let (storage, space) = found?;
+            let (store, space) = found?;
 
-            match storage.set(&space, &key, value, limit.bytes()).await? {
+            match store.set(&space, &key, value, limit.bytes()).await? {
                 true => Ok(()),
                 false => {
                     Err(Error::limit(format!("its state would be over {limit}"), "pluginStateMib"))
@@ -122,8 +122,8 @@ impl state::Host for Guest {
     async fn keys(&mut self, lifetime: Lifetime, prefix: String) -> Answer<Vec<String>> {
         let found = self.space(lifetime, &prefix);
         let keys = async {
-            let (storage, space) = found?;
-            storage.keys(&space, &prefix).await
+            let (store, space) = found?;
+            store.keys(&space, &prefix).await
         };
         Ok(keys.await.map_err(Into::into))
     }

@@ -19,8 +19,9 @@ use url::Url;
 
 use super::Servers;
 use super::tokens::{Registration, TokenStore};
+use crate::address;
 use crate::config::{McpOAuth, McpServer};
-use crate::net::{self, Clients, oauth};
+use crate::net::{Clients, oauth};
 use crate::{Config, Error, ErrorCode, Result, text};
 
 const CALLBACK_PATH: &str = "/oauth/callback";
@@ -193,7 +194,7 @@ async fn listen(settings: &McpOAuth) -> anyhow::Result<(String, Option<TcpListen
         return Ok((format!("http://{}{CALLBACK_PATH}", listener.local_addr()?), Some(listener)));
     };
     let url = Url::parse(chosen).context("its oauth.redirectUrl is wrong")?;
-    let listener = match net::is_local_http(&url) {
+    let listener = match address::is_local_http(&url) {
         true => Some(TcpListener::bind(&*url.socket_addrs(|| None)?).await.context(taken)?),
         false => None,
     };

@@ -1,9 +1,9 @@
-//! The providers that need no entry in the config, and what is known of their models.
+//! The providers that need no entry in the config.
 
 use url::Url;
 use wildmatch::WildMatch;
 
-use crate::config::{Api, ModelRow, Price};
+use super::Api;
 
 pub struct BuiltIn {
     pub id: &'static str,
@@ -26,8 +26,6 @@ pub struct BuiltIn {
     pub is_local: bool,
     /// Its name means this provider even with another address, and no harness can take it.
     pub is_reserved: bool,
-    /// Its models' rows, a line each.
-    models: &'static str,
 }
 
 const HOSTED: BuiltIn = BuiltIn {
@@ -42,7 +40,6 @@ const HOSTED: BuiltIn = BuiltIn {
     key_header: None,
     is_local: false,
     is_reserved: false,
-    models: "",
 };
 
 /// A model's maker comes before those who resell it, since a bare name goes to the first.
@@ -54,7 +51,6 @@ pub static BUILT_IN: [BuiltIn; 12] = [
         hosts: &["api.anthropic.com"],
         key_variables: &["ANTHROPIC_API_KEY"],
         is_reserved: true,
-        models: include_str!("data/anthropic.jsonl"),
         ..HOSTED
     },
     BuiltIn {
@@ -64,7 +60,6 @@ pub static BUILT_IN: [BuiltIn; 12] = [
         hosts: &["api.openai.com", "*.api.openai.com"],
         key_variables: &["OPENAI_API_KEY"],
         is_reserved: true,
-        models: include_str!("data/openai.jsonl"),
         ..HOSTED
     },
     BuiltIn {
@@ -73,7 +68,6 @@ pub static BUILT_IN: [BuiltIn; 12] = [
         base_path: "/v1beta/openai",
         hosts: &["generativelanguage.googleapis.com"],
         key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
-        models: include_str!("data/google.jsonl"),
         ..HOSTED
     },
     BuiltIn {
@@ -81,7 +75,6 @@ pub static BUILT_IN: [BuiltIn; 12] = [
         base_url: Some("https://api.deepseek.com"),
         hosts: &["api.deepseek.com"],
         key_variables: &["DEEPSEEK_API_KEY"],
-        models: include_str!("data/deepseek.jsonl"),
         ..HOSTED
     },
     BuiltIn {
@@ -89,7 +82,6 @@ pub static BUILT_IN: [BuiltIn; 12] = [
         base_url: Some("https://api.mistral.ai/v1"),
         hosts: &["*.mistral.ai"],
         key_variables: &["MISTRAL_API_KEY"],
-        models: include_str!("data/mistral.jsonl"),
         ..HOSTED
     },
     BuiltIn {
@@ -97,7 +89,6 @@ pub static BUILT_IN: [BuiltIn; 12] = [
         base_url: Some("https://api.moonshot.ai/v1"),
         hosts: &["api.moonshot.ai"],
         key_variables: &["MOONSHOT_API_KEY", "KIMI_API_KEY"],
-        models: include_str!("data/moonshot.jsonl"),
         ..HOSTED
     },
     BuiltIn {
@@ -106,7 +97,6 @@ pub static BUILT_IN: [BuiltIn; 12] = [
         base_url: Some("https://api.x.ai/v1"),
         hosts: &["api.x.ai", "*.api.x.ai"],
         key_variables: &["XAI_API_KEY"],
-        models: include_str!("data/xai.jsonl"),
         ..HOSTED
     },
     BuiltIn {
@@ -114,7 +104,6 @@ pub static BUILT_IN: [BuiltIn; 12] = [
         base_url: Some("https://api.groq.com/openai/v1"),
         hosts: &["api.groq.com"],
         key_variables: &["GROQ_API_KEY"],
-        models: include_str!("data/groq.jsonl"),
         ..HOSTED
     },
     BuiltIn {
@@ -126,7 +115,6 @@ pub static BUILT_IN: [BuiltIn; 12] = [
         hosts: &["*.openai.azure.com", "*.cognitiveservices.azure.com"],
         key_variables: &["AZURE_OPENAI_API_KEY"],
         key_header: Some("api-key"),
-        models: include_str!("data/azure.jsonl"),
         ..HOSTED
     },
     BuiltIn {
@@ -134,7 +122,6 @@ pub static BUILT_IN: [BuiltIn; 12] = [
         base_url: Some("https://openrouter.ai/api/v1"),
         hosts: &["openrouter.ai", "*.openrouter.ai"],
         key_variables: &["OPENROUTER_API_KEY"],
-        models: include_str!("data/openrouter.jsonl"),
         ..HOSTED
     },
     BuiltIn {
@@ -169,43 +156,5 @@ impl BuiltIn {
     /// Whether it has one public address for everyone.
     pub fn is_hosted(&self) -> bool {
         self.base_url.is_some() && !self.is_local
-    }
-
-    pub fn rows(&self) -> impl Iterator<Item = ModelRow> {
-        self.models.lines().filter_map(|line| serde_json::from_str(line).ok())
-    }
-
-    /// Parses only that model's line, so that the catalog's size costs a turn nothing.
-    pub fn row(&self, name: &str) -> Option<ModelRow> {
-        let start = format!("{{\"id\":\"{name}\",");
-        serde_json::from_str(self.models.lines().find(|line| line.starts_with(&start))?).ok()
-    }
-
-    /// A dated snapshot or a `:variant` behaves as its model does, but may have another price.
-    pub fn nearest_row(&self, name: &str) -> Option<ModelRow> {
-        self.row(name).or_else(|| {
-            let is_date = |rest: &str| rest.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'-'));
-            let dated = name.split_once("-20").filter(|(_, rest)| is_date(rest));
-            let mut row = self.row(dated.or(name.rsplit_once(':'))?.0)?;
-            row.cost = Price::default();
-            Some(row)
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_line_of_the_catalog_is_a_row_that_can_be_found() {
-        for provider in BUILT_IN.iter().filter(|provider| !provider.is_local) {
-            assert_eq!(provider.rows().count(), provider.models.lines().count(), "{}", provider.id);
-            assert!(provider.rows().count() > 0, "{}", provider.id);
-            for row in provider.rows() {
-                let found = provider.row(&row.id).unwrap();
-                assert!(found.context_window.and(found.max_tokens).is_some(), "{}", row.id);
-            }
-        }
     }
 }

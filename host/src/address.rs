@@ -1,12 +1,10 @@
 //! Tells the internet from this machine and its networks.
 
-use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::sync::LazyLock;
 
 use ipnet::IpNet;
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use url::Host;
+use url::{Host, Url};
 
 /// From IANA's special-purpose registries. The last three carry an IPv4 address inside.
 const SPECIAL: [&str; 19] = [
@@ -37,34 +35,30 @@ pub fn is_public(address: IpAddr) -> bool {
     !NETWORKS.iter().any(|network| network.contains(&address))
 }
 
-/// The addresses that `host` stands for.
-pub async fn of(host: &Host) -> io::Result<Vec<IpAddr>> {
-    Ok(tokio::net::lookup_host(format!("{host}:0")).await?.map(|found| found.ip()).collect())
+/// Plain HTTP to this machine, which never goes through a proxy.
+pub fn is_local_http(url: &Url) -> bool {
+    url.scheme() == "http" && is_loopback(url)
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("it has a private address, which only the operator can allow, with `origins`")]
-pub struct PrivateAddress;
+/// Whether it is HTTPS, to a public address or to a name, which is checked when it is looked up.
+pub fn may_be_public(url: &Url) -> bool {
+    url.scheme() == "https" && !is_loopback(url) && !is_private_literal(url)
+}
 
-impl PrivateAddress {
-    pub fn caused(error: &anyhow::Error) -> bool {
-        error.chain().any(|cause| cause.is::<Self>())
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
     }
 }
 
-/// Checks the very addresses that are then dialled, so a name cannot change in between.
-pub struct PublicOnly;
-
-impl Resolve for PublicOnly {
-    fn resolve(&self, name: Name) -> Resolving {
-        Box::pin(async move {
-            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
-            let public: Vec<SocketAddr> = found.filter(|found| is_public(found.ip())).collect();
-            if public.is_empty() {
-                return Err(PrivateAddress.into());
-            }
-            Ok(Box::new(public.into_iter()) as Addrs)
-        })
+pub fn is_private_literal(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(literal)) => !is_public(literal.into()),
+        Some(Host::Ipv6(literal)) => !is_public(literal.into()),
+        Some(Host::Domain(_)) | None => false,
     }
 }
 
