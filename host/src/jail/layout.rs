@@ -1,9 +1,12 @@
 //! All that one jail is given of the host: its files, and the variables that name them.
 
+mod git_front;
+
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use self::git_front::GitFront;
 use super::mounts::{Mounts, system_paths};
 use super::teardown::Teardown;
 use super::toolchains::Toolchains;
@@ -75,6 +78,8 @@ impl Request {
             (precautions.writable, precautions.readable) = (Vec::new(), None);
         }
         let writable = precautions.git_dirs.clone();
+        let git_front =
+            GitFront::needed_with(&precautions, workspace).filter(|_| self.sees_workspace);
 
         let mut view = self.view(&toolchains.folders)?;
         take(precautions, &mut view);
@@ -85,8 +90,12 @@ impl Request {
             mounts.add("--unshare-user", ["--disable-userns"]);
         }
 
+        let search_path = self.search_path(toolchains.search_path);
+        if let Some(front) = git_front {
+            front.mount(&search_path, workspace, &mut mounts)?;
+        }
         let mut environment = toolchains.environment;
-        environment.push(("PATH".into(), self.search_path(toolchains.search_path)));
+        environment.push(("PATH".into(), search_path));
         if is_users {
             environment.extend(identity::lend(workspace, &mut mounts)?);
         }

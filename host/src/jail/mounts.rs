@@ -98,10 +98,14 @@ impl Mounts {
 
     /// Makes a read-only file that exists only in the jail.
     pub fn write(&mut self, path: &str, content: &[u8]) -> io::Result<()> {
-        let mut file = tempfile::tempfile()?;
-        file.write_all(content)?;
-        file.rewind()?;
-        self.bind_handle("--file", file, path.as_ref());
+        self.bind_handle("--file", file_with(content)?, path.as_ref());
+        Ok(())
+    }
+
+    /// Likewise for a script, which may cover a file of the host's.
+    pub fn write_program(&mut self, path: &Path, script: &str) -> io::Result<()> {
+        self.add("--perms", ["0555"]);
+        self.bind_handle("--ro-bind-data", file_with(script.as_bytes())?, path);
         Ok(())
     }
 
@@ -131,6 +135,13 @@ impl Mounts {
         self.arguments.push(option.into());
         self.arguments.extend(values.map(Into::into));
     }
+}
+
+fn file_with(content: &[u8]) -> io::Result<fs::File> {
+    let mut file = tempfile::tempfile()?;
+    file.write_all(content)?;
+    file.rewind()?;
+    Ok(file)
 }
 
 /// What every jail has of the host, read-only.

@@ -1,4 +1,6 @@
 //! Explains the errors that the jail causes, where a program's own words would mislead.
+//!
+//! The front on the jail's Git prevents these, but not in plumbing, hooks or shell aliases.
 
 /// Words that one line of the output has, and what the model should know.
 const HINTS: [([&str; 2], &str); 2] = [
@@ -10,8 +12,8 @@ const HINTS: [([&str; 2], &str); 2] = [
     ),
     (
         ["could not write config file", "Device or resource busy"],
-        "The repository's config is read-only in the jail, so no setting or upstream was saved. \
-         Trying again will not help. If a package's script set it, install with --ignore-scripts",
+        "The repository's config is read-only in the jail, and this command cannot save to it. \
+         Trying again will not help",
     ),
 ];
 

@@ -61,19 +61,6 @@ fn a_subfolder_commits_and_cannot_change_the_rest() {
 }
 
 #[test]
-fn the_model_is_told_when_git_does_only_half_of_its_work() {
-    let world = working_in(with_repository(), "~/work/app");
-    world.shell(
-        "mkdir app; git switch -qc topic; echo two >file; git commit -qam two; git switch -q -",
-    );
-    assert_has(&world.exec("git switch topic").text, &["committing them would revert them"]);
-    assert_has(
-        &world.exec("git branch --track other main").text,
-        &["no setting or upstream was saved"],
-    );
-}
-
-#[test]
 fn a_linked_worktree_commits_and_sees_no_other() {
     let world = working_in(with_repository(), "~/linked");
     world.shell("git worktree add -q ~/linked; git worktree add -q ~/third");

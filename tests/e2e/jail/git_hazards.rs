@@ -203,6 +203,38 @@ fn the_config_stays_guarded_after_the_user_has_rewritten_it() {
 }
 
 #[test]
+fn plain_aliases_and_habits_that_the_user_adds_meanwhile_stay() {
+    let world = with_repository();
+    let running = hold(&world, HOLD);
+    world.write(
+        "../more",
+        r#"[alias]
+        st = status -sb
+        co = checkout
+        last = log -1 HEAD
+        unstage = reset HEAD --
+        lg = log --graph --pretty=format:'%h -%d %s'
+        shell = !./evil
+        pager = -c core.pager=./evil log
+        step = rebase '--ex'ec=./evil
+        strategy = merge -s x/../evil
+        file = log --output=/tmp/file
+        grep-in = grep -O./evil a
+        away = push ./other
+        take = checkout other
+        foreign = lfs pull
+        [commit]
+        verbose = true"#,
+    );
+    world.shell("cat .git/config ~/more >~/new; mv ~/new .git/config; touch go");
+    result_of(running).output();
+    assert_eq!(
+        world.shell("git config --local --name-only --get-regexp '^(alias|commit)' | xargs"),
+        "alias.st alias.co alias.last alias.unstage alias.lg commit.verbose"
+    );
+}
+
+#[test]
 fn a_command_that_keeps_arming_a_repository_is_ended() {
     let world = with_repository();
     let script = "nest sub; for n in $(seq 3000); do arm sub/.git/config; sleep 0.01; done";

@@ -1,6 +1,7 @@
 //! What the jail keeps in, and the work that it allows, for a user who is not root.
 
 mod git;
+mod git_front;
 mod git_hazards;
 mod private;
 mod runtimes;

@@ -40,6 +40,25 @@ fn claude_code() {
 }
 
 #[test]
+fn git_refuses_a_half_switch_and_saves_an_upstream_on_each_runtime() {
+    let script = "bash -lc 'git switch topic' 2>said; echo status $? >>said
+                  env -i git branch --track other topic";
+    for (world, tool, key) in [
+        (with_repository().on_vendor_model("openai/gpt-5.5"), "exec_command", "cmd"),
+        (with_repository().on_claude_code(), "Bash", "command"),
+    ] {
+        let world = working_in(world, "~/work/app");
+        world.shell(
+            "mkdir app; git switch -qc topic; echo two >file; git commit -qam two; git switch -q -",
+        );
+        world.play([call(tool, json!({ key: script })), say("done")]).answer();
+        assert_has(&world.read("app/said").unwrap(), &["did not run:\n    file\n", "status 1"]);
+        let state = world.shell("git branch --show-current; git config branch.other.merge");
+        assert_eq!(state, "main\nrefs/heads/topic");
+    }
+}
+
+#[test]
 fn an_acp_agent() {
     let world = with_repository().on_opencode();
     assert_works(world, ".", call("bash", json!({ "command": WORK })));

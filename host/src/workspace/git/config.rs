@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use wildmatch::WildMatch;
 
+use super::Edit;
 use crate::home::expand_tilde;
 use crate::workspace::{Trace, Workspace, paths_in};
 
@@ -34,7 +35,16 @@ const HARMLESS: &str = "
     receive.denynonfastforwards remote.*.fetch remote.*.mirror remote.*.partialclonefilter
     remote.*.promisor remote.*.prune remote.*.push remote.*.tagopt rerere.enabled submodule.active
     submodule.*.active submodule.*.branch tag.gpgsign tag.sort user.email user.name
-    branch.*.vscode-merge-base branch.*.gh-merge-base remote.*.gh-resolved";
+    branch.*.vscode-merge-base branch.*.gh-merge-base remote.*.gh-resolved
+    branch.*.github-pr-base-branch branch.*.github-pr-owner-number apply.whitespace blame.date
+    checkout.defaultremote checkout.workers column.* commit.cleanup commit.verbose
+    core.commentchar core.preloadindex diff.colormoved diff.colormovedws diff.context
+    diff.indentheuristic diff.mnemonicprefix diff.noprefix diff.renamelimit feature.manyfiles
+    fetch.parallel fetch.prunetags fetch.writecommitgraph format.pretty grep.linenumber
+    grep.patterntype gui.encoding gui.geometry gui.wmstate http.postbuffer i18n.commitencoding
+    i18n.logoutputencoding log.abbrevcommit log.decorate log.follow merge.autostash merge.log
+    merge.renamelimit pack.threads pretty.* rebase.updaterefs rerere.autoupdate stash.showpatch
+    status.branch status.short status.showstash user.useconfigonly";
 
 /// Settings whose value may be the address of another repository.
 const ADDRESSES: &str = "
@@ -51,7 +61,7 @@ const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 const PATIENCE: Duration = Duration::from_secs(10);
 const MAX_REMEMBERED_BYTES: usize = 4 << 20;
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Setting {
     /// In lower case, but for a subsection.
     pub key: BString,
@@ -61,6 +71,9 @@ pub struct Setting {
 
 impl Setting {
     pub fn is_harmless(&self) -> bool {
+        if self.key.starts_with(b"alias.") {
+            return self.bytes().to_str().is_ok_and(super::alias::is_plain);
+        }
         // A ref storage may be followed by the place where it is kept.
         self.is_among(HARMLESS) && !(self.key == "extensions.refstorage" && self.holds(":"))
     }
@@ -101,7 +114,7 @@ impl Setting {
 }
 
 /// The user's Git, as the host runs it to read config files.
-pub struct Git(PathBuf);
+pub struct Git(pub(in crate::workspace) PathBuf);
 
 impl Git {
     /// Never one that the agent could have written.
@@ -133,6 +146,26 @@ impl Git {
         remembered.0 += content.len();
         remembered.1.insert(digest, settings.clone());
         Some(settings)
+    }
+
+    /// The text of a config file after an edit. Git makes it, and so keeps the user's comments.
+    pub fn edited(&self, content: &[u8], edit: &Edit) -> Option<Vec<u8>> {
+        let folder = tempfile::tempdir().ok()?;
+        let file = folder.path().join("config");
+        std::fs::write(&file, content).ok()?;
+        let removals =
+            edit.removed.iter().map(|one| (["--fixed-value", "--unset-all"].as_slice(), one));
+        for (options, setting) in
+            removals.chain(edit.added.iter().map(|one| (["--add"].as_slice(), one)))
+        {
+            let value = setting.value.as_ref().map_or(b"true".as_slice(), |value| value);
+            let mut command = Command::new(&self.0);
+            command.env_clear().current_dir("/").stdin(Stdio::null());
+            command.args(["config", "--file"]).arg(&file).args(options).arg("--");
+            command.args([setting.key.as_slice(), value].map(OsStr::from_bytes));
+            fields_of(command)?;
+        }
+        std::fs::read(file).ok()
     }
 
     /// What the user's and the system's files set for work in `folder`. The last of a key wins.

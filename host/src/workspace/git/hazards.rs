@@ -13,7 +13,7 @@ use bstr::{BString, ByteSlice};
 use sha2::{Digest, Sha256};
 
 use super::config::{self, Git, Setting};
-use super::{gitfile_target, is_git_dir, owner_of_record, pointer_in, read};
+use super::{gitfile_target, is_exec_step, is_git_dir, owner_of_record, pointer_in, read};
 use crate::home::expand_tilde;
 use crate::workspace::guard::{DISARMED, Reach, list};
 use crate::workspace::{Link, Trace};
@@ -206,25 +206,10 @@ impl Inspection<'_> {
         if setting.key == "core.worktree" {
             return self.is_watched(&Trace::of(&git_dir.join(OsStr::from_bytes(setting.bytes()))));
         }
-        if !setting.is_address() {
-            return setting.is_harmless();
+        match setting.is_address() {
+            true => is_safe_address(setting, git_dir, self.reach),
+            false => setting.is_harmless(),
         }
-        let address = setting.bytes().to_str_lossy();
-        let path = match address.split_once(':').filter(|(start, _)| !start.contains('/')) {
-            Some(("file", path)) if path.starts_with("///") && !path.contains('%') => path.into(),
-            Some(("git" | "http" | "https" | "ssh", rest)) if rest.starts_with("//") => {
-                return true;
-            }
-            // `NAME::` and any other scheme start a helper. What is left is `host:path`.
-            Some((_, rest)) => return !rest.starts_with(':') && !rest.starts_with("//"),
-            None => setting.path(),
-        };
-        // A push runs the hooks of the repository that it goes to.
-        let leads_astray = |base: &Path| {
-            let trace = Trace::of(&base.join(&path));
-            self.reach.is_headstalls(&trace.real) || is_magic(&trace)
-        };
-        !address.starts_with('~') && !git_dir.ancestors().take(2).any(leads_astray)
     }
 
     /// What these settings would run, with relative paths taken from each of `bases`.
@@ -356,12 +341,27 @@ impl Inspection<'_> {
     }
 }
 
+/// Whether Git can fetch from this setting's address, and push to it, and run nothing unwatched.
+pub fn is_safe_address(setting: &Setting, git_dir: &Path, reach: &Reach) -> bool {
+    let address = setting.bytes().to_str_lossy();
+    let path = match address.split_once(':').filter(|(start, _)| !start.contains('/')) {
+        Some(("file", path)) if path.starts_with("///") && !path.contains('%') => path.into(),
+        Some(("git" | "http" | "https" | "ssh", rest)) if rest.starts_with("//") => {
+            return true;
+        }
+        // `NAME::` and any other scheme start a helper. What is left is `host:path`.
+        Some((_, rest)) => return !rest.starts_with(':') && !rest.starts_with("//"),
+        None => setting.path(),
+    };
+    // A push runs the hooks of the repository that it goes to.
+    let leads_astray = |base: &Path| {
+        let trace = Trace::of(&base.join(&path));
+        reach.is_headstalls(&trace.real) || is_magic(&trace)
+    };
+    !address.starts_with('~') && !git_dir.ancestors().take(2).any(leads_astray)
+}
+
 /// A path through `/proc/self` leads elsewhere for each process.
 fn is_magic(trace: &Trace) -> bool {
     trace.links.iter().any(|link| link.path.starts_with("/proc"))
-}
-
-/// Whether this line of a todo list runs a command.
-pub fn is_exec_step(line: &[u8]) -> bool {
-    matches!(line.fields().next(), Some(b"exec" | b"x"))
 }

@@ -1,8 +1,11 @@
 //! What the host must know of Git to keep an agent from steering the user's own.
 
+mod alias;
 pub mod config;
+mod edit;
 mod hazards;
 mod repository;
+mod todo;
 pub mod worktrees;
 
 use std::ffi::OsStr;
@@ -13,12 +16,14 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-pub use self::hazards::{Findings, Hazard, Inspection, is_exec_step};
+pub use self::edit::Edit;
+pub use self::hazards::{Findings, Hazard, Inspection, is_safe_address};
 pub use self::repository::Repository;
+pub use self::todo::{break_at_exec_steps, is_exec_step};
 use crate::text;
 
 /// Git reads no larger gitfile, and no real config or hook script comes near it.
-const MAX_FILE_BYTES: usize = 1 << 20;
+pub const MAX_FILE_BYTES: usize = 1 << 20;
 
 /// Whether Git might take `folder` for a repository's own, given which names it `has`. Git also
 /// looks at what `HEAD` holds, which anything can change.
@@ -49,10 +54,13 @@ pub fn read(path: &Path) -> Option<Vec<u8>> {
 
 /// The path that `file` holds after `prefix`, from the file's folder.
 fn pointer_in(file: &Path, prefix: &str) -> Option<PathBuf> {
-    let content = read(file)?;
+    Some(file.parent()?.join(pointer(&read(file)?, prefix)?))
+}
+
+pub(super) fn pointer<'a>(content: &'a [u8], prefix: &str) -> Option<&'a OsStr> {
     let line = content.strip_prefix(prefix.as_bytes())?.trim_end_with(|end| "\r\n".contains(end));
     // Git takes it for a C string.
-    Some(file.parent()?.join(OsStr::from_bytes(line.split_str("\0").next()?)))
+    Some(OsStr::from_bytes(line.split_str("\0").next().unwrap_or_default()))
 }
 
 /// Where a `.git` file points.

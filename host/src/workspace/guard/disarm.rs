@@ -12,7 +12,7 @@ use super::Reach;
 use crate::ids::random_hex;
 use crate::text;
 use crate::workspace::git::config::{self, Git};
-use crate::workspace::git::{Hazard, is_exec_step};
+use crate::workspace::git::{Hazard, break_at_exec_steps};
 
 /// The extension of what has been set aside.
 pub const DISARMED: &str = "disarmed";
@@ -30,13 +30,9 @@ pub fn disarm(reach: &Reach, path: &Path, hazards: &HashSet<&Hazard>) -> io::Res
     let content =
         text::read_at_most(file, MAX_REWRITTEN_BYTES)?.ok_or(io::ErrorKind::FileTooLarge)?;
     let (harmless, what) = if hazards.iter().any(|hazard| matches!(hazard, Hazard::Step { .. })) {
-        // The rebase stops where a command would have run, so none is skipped unseen.
-        let is_hazard = |line: &[u8]| {
-            is_exec_step(line)
-                && hazards.contains(&Hazard::Step { file: path.into(), line: line.into() })
-        };
-        let lines = content.lines().map(|line| if is_hazard(line) { b"break" } else { line });
-        (lines.flat_map(|line| [line, b"\n"].concat()).collect(), "`exec` steps".into())
+        let is_hazard =
+            |line: &[u8]| hazards.contains(&Hazard::Step { file: path.into(), line: line.into() });
+        (break_at_exec_steps(&content, is_hazard), "`exec` steps".into())
     } else {
         let settings = Git::find(&reach.workspace).and_then(|git| git.parse(&content));
         let Some(settings) = settings else { return entry.set_aside() };

@@ -8,7 +8,8 @@
 mod disarm;
 mod private;
 mod reach;
-mod sockets;
+mod requests;
+pub(super) mod sockets;
 mod state;
 mod tree;
 mod watcher;
@@ -45,6 +46,8 @@ pub struct Guard {
 pub struct Precautions {
     /// Where Git writes as it commits, or would once there is a repository.
     pub git_dirs: Vec<PathBuf>,
+    /// The common folder of the workspace's repository, if it has one.
+    pub repository: Option<PathBuf>,
     /// Git's folders. Each is a mount point, which cannot be renamed.
     pub writable: Vec<(PathBuf, OwnedFd)>,
     /// What steers Git in the workspace's own repository.
@@ -120,7 +123,13 @@ impl Guard {
             state.has_watcher = true;
         }
         let (id, precautions) = state.enter(&self.reach)?;
-        Ok((Stay { guard: self.clone(), id }, precautions))
+        let is_watched = state.has_watcher;
+        drop(state);
+        let stay = Stay { guard: self.clone(), id };
+        if !is_watched && precautions.repository.is_some() {
+            requests::answer_during(&stay)?;
+        }
+        Ok((stay, precautions))
     }
 
     /// Whether a file at this path, which is absolute and has no links, could steer Git.

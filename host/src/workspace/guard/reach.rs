@@ -38,6 +38,14 @@ impl Reach {
         [&self.workspace].into_iter().chain(self.outer.as_ref().map(|(_, folder)| folder))
     }
 
+    /// Where the workspace's repository keeps its config, or would.
+    pub fn common_dir(&self) -> PathBuf {
+        match &self.outer {
+            Some((repository, _)) => repository.common_dir.clone(),
+            None => self.workspace.path().join(".git"),
+        }
+    }
+
     pub fn holds(&self, path: &Path) -> bool {
         self.root_of(path).is_some()
             && !self.is_headstalls(path)

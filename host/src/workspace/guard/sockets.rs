@@ -33,7 +33,10 @@ impl Bound {
 
     /// In the namespace of the process with this id.
     pub fn beside(process: impl std::fmt::Display) -> Self {
-        let table = fs::read(format!("/proc/{process}/net/unix")).unwrap_or_default();
+        Self::parse(&fs::read(format!("/proc/{process}/net/unix")).unwrap_or_default())
+    }
+
+    pub fn parse(table: &[u8]) -> Self {
         let paths = table.lines().skip(1).filter_map(|row| {
             // The path comes after seven columns, which are padded with spaces.
             let path =

@@ -11,7 +11,7 @@ use super::disarm::{Entry, disarm};
 use super::private::PrivateState;
 use super::sockets::{Bound, SocketId, served_at};
 use super::tree::Tree;
-use super::{Depth, Precautions, Reach, Seal};
+use super::{Depth, Precautions, Reach, Seal, requests};
 use crate::workspace::Trace;
 use crate::workspace::git::config::Git;
 use crate::workspace::git::worktrees::{self, Worktree};
@@ -65,6 +65,7 @@ impl State {
             None => Vec::from_iter((!own.is_file() && reach.holds(&own)).then(|| own.clone())),
         };
         precautions.git_dirs.dedup();
+        precautions.repository = Some(reach.common_dir()).filter(|own| git::is_git_dir(own));
         // Codex's sandbox makes an empty `.git` while a command runs, and then removes it.
         if super::list(&own).next().is_some()
             && reach.holds(&own)
@@ -140,14 +141,15 @@ impl State {
         self.end_jails_in_reach_of_sockets();
         self.sweep_private_paths(reach);
         let git_dirs = self.sweep_git(reach);
+        requests::answer(reach);
         self.lock_unseen_worktrees(reach, &git_dirs);
         git_dirs
     }
 
     fn take_baseline(&mut self, reach: &Reach) -> io::Result<BTreeSet<PathBuf>> {
         let git = reach.workspace.path().join(".git");
-        let common_dir = reach.outer.as_ref().map_or(&git, |(found, _)| &found.common_dir);
-        make_mount_points(reach, common_dir)?;
+        let common_dir = reach.common_dir();
+        make_mount_points(reach, &common_dir)?;
         self.tree.refresh(reach);
         let above = || reach.workspace.path().ancestors();
         let all = self.inspect(reach, self.repositories().chain(above()), &|_| true);
@@ -266,6 +268,10 @@ impl State {
         let mut groups = self.jails.values().filter_map(|jail| jail.group);
         !self.jails.values().any(|jail| jail.sockets.contains(socket))
             && groups.any(|group| Bound::beside(group.as_raw_nonzero()).has(path))
+    }
+
+    pub fn has_jail(&self, id: u64) -> bool {
+        self.jails.contains_key(&id)
     }
 
     fn has_live_jail(&self) -> bool {
