@@ -3,16 +3,16 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
+use headstall_agent::parsers::{FrontMatter, PluginSource, apply_edits};
+use headstall_agent::{Command, Period};
+use headstall_config::{Api, Config, File, Quirks, SchemaProfile, Source, StoredSecrets};
+use headstall_models::adapt::schema as dialects;
+use headstall_models::draft::Draft;
+use headstall_models::{Outline, failure, vetting, wire};
+use headstall_sandbox::plugins::{self, Manifest, Package};
+use headstall_types::schema;
+use headstall_types::secret::Redactor;
 use serde_json::{Map, Value, json};
-
-use crate::config::{Api, File, Source, StoredSecrets};
-use crate::config::{Quirks, SchemaProfile};
-use crate::models::adapt::schema as dialects;
-use crate::models::draft::Draft;
-use crate::models::{Outline, failure, vetting, wire};
-use crate::plugins::{self, Manifest, Package};
-use crate::secret::Redactor;
-use crate::{Command, Config, Period, installs, prompt, schema, tools};
 
 pub struct Target {
     pub name: &'static str,
@@ -27,7 +27,7 @@ pub const TARGETS: [Target; 15] = [
         run: command,
         seeds: &[b"/new --carry a/b", b" /compact keep it", b"/queue steer"],
     },
-    Target { name: "component", run: component, seeds: &[include_bytes!("../bundled/probe.wasm")] },
+    Target { name: "component", run: component, seeds: &[plugins::PROBE] },
     Target { name: "config", run: config, seeds: &[CONFIG.as_bytes()] },
     Target {
         name: "database",
@@ -127,8 +127,7 @@ fn edit(bytes: &[u8]) {
     let edits = pieces[1..].chunks_exact(2).filter(|pair| !pair[0].is_empty());
     let edits =
         Value::from_iter(edits.map(|pair| json!({ "oldText": pair[0], "newText": pair[1] })));
-    let _ =
-        serde_json::from_value::<Vec<_>>(edits).map(|edits| tools::edit::apply(pieces[0], &edits));
+    let _ = serde_json::from_value::<Vec<_>>(edits).map(|edits| apply_edits(pieces[0], &edits));
 }
 
 /// Each piece is a file, whose name is its number.
@@ -184,25 +183,25 @@ fn schema(bytes: &[u8]) {
 }
 
 fn skill(bytes: &[u8]) {
-    let _ = prompt::front_matter::FrontMatter::parse(&text(bytes));
+    let _ = FrontMatter::parse(&text(bytes));
 }
 
 fn database(bytes: &[u8]) {
-    crate::storage::Postgres::describe(&text(bytes));
+    headstall_store::Postgres::describe(&text(bytes));
 }
 
 /// The user may grant the host that is found, so it is never a glob.
 fn proxy(bytes: &[u8]) {
     let Ok(uri) = text(bytes).parse() else { return };
     for method in [reqwest::Method::CONNECT, reqwest::Method::GET] {
-        if let Ok((_, host)) = crate::net::egress::target_of(&method, &uri) {
+        if let Ok((_, host)) = headstall_net::egress::target_of(&method, &uri) {
             assert!(!host.contains(['*', '?']), "{host}");
         }
     }
 }
 
 fn source(bytes: &[u8]) {
-    let _ = installs::source::Source::parse(&text(bytes));
+    let _ = PluginSource::parse(&text(bytes));
 }
 
 fn stream(bytes: &[u8]) {

@@ -22,104 +22,50 @@
 
 #![warn(missing_docs)]
 
-// Each group uses only itself and the groups below it.
 #[cfg(any(test, feature = "fuzz"))]
 #[doc(hidden)]
 pub mod fuzz;
-pub mod gateway;
-
-pub mod authoring;
-mod backup;
-mod dispatch;
-mod heartbeat;
-mod host;
-mod tenancy;
-mod tenant;
-
-mod commands;
-mod doctor;
-mod installs;
-mod sessions;
-mod status;
-mod turn;
-mod undo;
-
-mod base;
-mod endings;
-mod programs;
-mod queue;
-mod services;
-
-mod prompt;
-mod runtimes;
-mod selection;
-mod tools;
-
-mod delivery;
-mod hooks;
-mod outlet;
-mod questions;
-
-mod history;
-mod jail;
-mod models;
-pub mod plugins;
-pub mod scripted;
-
-mod net;
-mod sandbox;
-mod storage;
-mod workspace;
-
-mod address;
-mod config;
-mod contract;
-mod error;
-mod event;
-mod folders;
-mod home;
-mod ids;
-mod limits;
-mod message;
-mod plugin_store;
-mod pool;
-mod quota;
-mod schema;
-mod secret;
-mod text;
-mod thinking;
 
 pub use async_trait::async_trait;
-pub use backup::{move_to_postgres, restore};
-pub use commands::{Command, CommandHelp};
-pub use config::{Config, ConfigLine, Imported, QueueMode, Rates};
-pub use delivery::File;
-pub use doctor::{Area, Finding, Severity};
-pub use error::{Error, ErrorCode, Result};
-pub use event::{Channel, Event, HookDecision, Unattended};
-pub use home::Home;
-pub use host::{Host, HostBuilder};
-pub use ids::{SessionId, TenantId};
-pub use installs::{PluginInfo, Plugins, Proposal};
-pub use message::{
-    Block, Compaction, CompactionTrigger, Content, Dollars, Entry, Image, Message, Reply,
-    ReplyPart, ToolCall, ToolResult, Usage,
+pub use headstall_agent::{
+    Answer, Area, Bearer, Candidate, Channel, Command, CommandHelp, Contract, Event, Explanation,
+    Field, File, Finding, HookDecision, Host, HostBuilder, Login, McpLogin, Outcome, Period,
+    PluginInfo, Plugins, Proposal, Question, Questions, Records, Runtime, RuntimeSource,
+    SecretInfo, Session, Sessions, Settings, Severity, Stance, Status, Tenant, TenantInfo, Tenants,
+    Tool, ToolContext, ToolError, Topic, TurnRequest, TurnResult, Unattended, helper,
+    move_to_postgres, restore,
 };
-pub use models::{ListedModel, ModelList};
-pub use net::prepare_tls;
-pub use programs::{Login, helper};
-pub use questions::{Answer, Field, Question, Questions, Topic};
-pub use quota::Quotas;
-pub use runtimes::{Contract, Runtime};
-pub use selection::{Candidate, Explanation, RuntimeSource, Stance};
-pub use sessions::{Session, Sessions};
-pub use status::Status;
-pub use storage::{Audited, Charge, SessionSummary, Total};
-pub use tenancy::{Bearer, Period, Records, SecretInfo, Settings, TenantInfo, Tenants};
-pub use tenant::Tenant;
+pub use headstall_config::{Config, ConfigLine, Home, Imported, QueueMode, Rates};
+pub use headstall_models::{ListedModel, ModelList};
+pub use headstall_net::prepare_tls;
+pub use headstall_store::{Audited, Charge, SessionSummary, Total};
 #[doc(hidden)]
-pub use text::decode as decode_text;
+pub use headstall_types::text::decode as decode_text;
+pub use headstall_types::{
+    Block, Compaction, CompactionTrigger, Content, Dollars, Entry, Error, ErrorCode, Image,
+    Message, Quotas, Reply, ReplyPart, Result, SessionId, TenantId, ToolCall, ToolResult, Usage,
+};
 pub use tokio_util::sync::CancellationToken;
-pub use tools::mcp::McpLogin;
-pub use tools::{Tool, ToolContext, ToolError};
-pub use turn::{Outcome, TurnRequest, TurnResult};
+
+/// Making plugins: start one, build it, test it, sign it and publish it.
+pub mod authoring {
+    pub use headstall_agent::{Check, Verdict, scenarios_in};
+    pub use headstall_authoring::{
+        Kind, Language, Signed, build, create, ensure_key, publish, sign,
+    };
+}
+
+/// The HTTP gateway, which hosts tenants who distrust each other.
+pub mod gateway {
+    pub use headstall_gateway::Gateway;
+}
+
+/// Plugins: WebAssembly components that carry their manifest.
+pub mod plugins {
+    pub use headstall_sandbox::plugins::{Origin, pack};
+}
+
+/// A model that follows a script, for tests and demos.
+pub mod scripted {
+    pub use headstall_models::scripted::{ScriptedModel, Step};
+}

@@ -1,0 +1,194 @@
+//! Messages that the host or a plugin answers, such as `/status`.
+
+mod cost;
+mod diagnostics;
+mod provided;
+mod session;
+mod undo;
+
+use headstall_config::{QueueMode, is_near_miss};
+use headstall_types::{Error, Result};
+
+pub use self::provided::Order;
+use self::provided::provider_of;
+use crate::turn::Errand;
+use crate::{File, Status};
+
+/// A command, as `/help` lists it.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct CommandHelp {
+    /// With its slash.
+    pub name: &'static str,
+    /// What may follow the name.
+    pub arguments: &'static str,
+    /// What it does.
+    pub purpose: &'static str,
+}
+
+/// A message to the host, and not to the model.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's line covers its fields")]
+pub enum Command {
+    /// `/help`.
+    Help,
+    /// `/status`.
+    Status,
+    /// `/cost`.
+    Cost,
+    /// `/model`, which shows the model or chooses one.
+    #[non_exhaustive]
+    Model { model: Option<String> },
+    /// `/new` or `/reset`, after which the next turn selects its runtime afresh.
+    #[non_exhaustive]
+    New { carry: bool, model: Option<String> },
+    /// `/compact`, perhaps with what the summary should keep.
+    #[non_exhaustive]
+    Compact { focus: Option<String> },
+    /// `/queue` alone, which shows the session's mode.
+    ShowQueue,
+    /// `/queue` with a mode, or with `default` for none of its own.
+    #[non_exhaustive]
+    Queue { mode: Option<QueueMode> },
+    /// `/diff`, which shows what the latest turns did to files.
+    #[non_exhaustive]
+    Diff { turns: u32 },
+    /// `/undo`, which takes that back.
+    #[non_exhaustive]
+    Undo { turns: u32 },
+    /// `/stop`.
+    Stop,
+    /// `/diagnostics`, perhaps with a note on what went wrong.
+    #[non_exhaustive]
+    Diagnostics { note: String },
+}
+
+const fn help(name: &'static str, arguments: &'static str, purpose: &'static str) -> CommandHelp {
+    CommandHelp { name, arguments, purpose }
+}
+
+impl Command {
+    /// Every command.
+    pub const ALL: &[CommandHelp] = &[
+        help("/status", "", "show the model, the runtime and the tokens used"),
+        help("/cost", "", "show what this session has cost, by model"),
+        help("/model", "[MODEL|default]", "show the models, or choose one for this session"),
+        help("/new", "[--carry] [MODEL]", "start afresh; --carry takes the history along"),
+        help("/reset", "[--carry] [MODEL]", "do the same as /new"),
+        help("/compact", "[FOCUS]", "summarize the older part of the conversation"),
+        help("/diff", "[TURNS]", "show the changes to files of the last turn, or of several"),
+        help("/undo", "[TURNS]", "take those changes back"),
+        help("/queue", "[MODE|default]", "show or choose: steer, followup, collect or interrupt"),
+        help("/stop", "", "stop the running turn"),
+        help("/diagnostics", "[NOTE]", "write a report for a bug, with no secrets in it"),
+        help("/help", "", "show this"),
+    ];
+
+    /// `None` for a message to the model, which may well start with a path.
+    pub fn parse(text: &str) -> Result<Option<Self>> {
+        // One word more than any command takes.
+        let words: Vec<_> = text.split_whitespace().take(4).collect();
+        let Some((name, arguments)) = words.split_first().filter(|(name, _)| name.starts_with('/'))
+        else {
+            return Ok(None);
+        };
+        let Some(known) = find(name) else {
+            let meant = Self::ALL.iter().find(|known| is_near_miss(name, known.name));
+            return match meant.filter(|_| arguments.is_empty() && !name.starts_with("//")) {
+                Some(meant) => Err(Error::invalid_input(format!(
+                    "there is no command {name}; did you mean {}?",
+                    meant.name
+                ))),
+                None => Ok(None),
+            };
+        };
+        let rest = text.trim_start()[name.len()..].trim();
+        match known.name {
+            "/compact" => {
+                return Ok(Some(Self::Compact { focus: (!rest.is_empty()).then(|| rest.into()) }));
+            }
+            "/diagnostics" => return Ok(Some(Self::Diagnostics { note: rest.into() })),
+            _ => {}
+        }
+        let (flags, models): (Vec<_>, Vec<_>) =
+            arguments.iter().copied().partition(|word| word.starts_with('-'));
+        let model = models.first().map(ToString::to_string);
+        let turns = models.first().map_or(Some(1), |word| word.parse().ok().filter(|n| *n > 0));
+        Ok(Some(match (known.name, &flags[..], models.len()) {
+            ("/help", [], 0) => Self::Help,
+            ("/status", [], 0) => Self::Status,
+            ("/cost", [], 0) => Self::Cost,
+            ("/stop", [], 0) => Self::Stop,
+            ("/diff", [], 0..=1) if let Some(turns) = turns => Self::Diff { turns },
+            ("/undo", [], 0..=1) if let Some(turns) = turns => Self::Undo { turns },
+            ("/queue", [], 0) => Self::ShowQueue,
+            ("/queue", [], 1) if let Ok(mode) = models[0].parse() => {
+                Self::Queue { mode: Some(mode) }
+            }
+            ("/queue", [], 1) if models[0].eq_ignore_ascii_case("default") => {
+                Self::Queue { mode: None }
+            }
+            ("/model", [], 0..=1) => Self::Model { model },
+            ("/new" | "/reset", [] | ["--carry"], 0..=1) => {
+                Self::New { carry: !flags.is_empty(), model }
+            }
+            _ => {
+                return Err(Error::invalid_input(format!(
+                    "write `{}`, to {}; to say {name} to the model, start with two slashes",
+                    known.usage(),
+                    known.purpose,
+                )));
+            }
+        }))
+    }
+
+    /// Returns the answer, and any file that goes with it.
+    pub(crate) async fn run(self, errand: Errand<'_>) -> Result<(String, Option<File>)> {
+        let Errand { services, key, request, channel } = &errand;
+        let session = session::Session { services, key, request, channel };
+        let answer = match self {
+            Self::Help => {
+                let own =
+                    Self::ALL.iter().filter(|known| provider_of(services, known.name).is_none());
+                let own = own.map(|known| (known.usage(), known.purpose.to_owned()));
+                let lines = own
+                    .chain(provided::help(services))
+                    .map(|(usage, purpose)| format!("{usage:25} {purpose}"));
+                Vec::from_iter(lines).join("\n")
+            }
+            Self::Status => Status::of(services, &key.tenant, Some(key), request, channel.name())
+                .await?
+                .to_string(),
+            Self::Cost => cost::report(services, key).await?,
+            Self::Model { model: None } => session.list_models().await?,
+            Self::Model { model: Some(model) } => session.choose_model(&model).await?,
+            Self::New { carry, model } => session.renew(carry, model.as_deref()).await?,
+            Self::Compact { focus } => errand.compact(focus).await?,
+            Self::Diff { turns } => session.diff(turns).await?,
+            Self::Undo { turns } => session.undo(turns).await?,
+            Self::ShowQueue => session.describe_queue().await?,
+            Self::Queue { mode } => {
+                services.choose_queue_mode(key, mode).await?;
+                session.describe_queue().await?
+            }
+            Self::Stop => {
+                let was_running =
+                    request.unless_interrupted(services.storage.stop_turn(key)).await?;
+                if was_running { "Stopped the turn." } else { "No turn is running." }.into()
+            }
+            Self::Diagnostics { note } => return diagnostics::report(errand, note).await,
+        };
+        Ok((answer, None))
+    }
+}
+
+impl CommandHelp {
+    fn usage(&self) -> String {
+        format!("{} {}", self.name, self.arguments).trim_end().into()
+    }
+}
+
+fn find(name: &str) -> Option<&'static CommandHelp> {
+    Command::ALL.iter().find(|known| known.name.eq_ignore_ascii_case(name))
+}

@@ -1,0 +1,141 @@
+//! Plugins' commands, and what a message comes to once they have had their say.
+
+use std::sync::Arc;
+
+use headstall_config::QueueMode;
+use headstall_sandbox::contract::exports::commands::Action;
+use headstall_sandbox::contract::imports::types::Invocation;
+use headstall_sandbox::contract::unknown_case;
+use headstall_sandbox::plugins::{Origin, Plugin};
+use headstall_store::Phase;
+use headstall_types::ids::SessionKey;
+use headstall_types::{Error, Result, text};
+
+use super::{Command, find};
+use crate::services::Services;
+use crate::turn::Errand;
+use crate::{Channel, File, TurnRequest};
+
+/// What a message asks for, unless it is for the model.
+pub enum Order {
+    Own(Command),
+    Say(String),
+    Control(Arc<Plugin>, Invocation),
+    Feedback(Arc<Plugin>, String),
+}
+
+impl Order {
+    /// For a message to the model, this leaves in `request` what the model should read.
+    pub async fn of(
+        services: &Services,
+        key: &SessionKey,
+        request: &mut TurnRequest,
+        channel: &Arc<dyn Channel>,
+    ) -> Result<Option<Self>> {
+        let text = request.text.trim_start();
+        let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+        // No plugin can have the name of a command from the first release. Later ones give way.
+        let order = match provider_of(services, word) {
+            Some(plugin) => {
+                let (name, arguments) = (word[1..].to_lowercase(), rest.trim().into());
+                let invocation = Invocation { name, arguments, is_running: false, extra: None };
+                Self::ask(plugin, invocation, services, key, request, channel).await?
+            }
+            None if let Some(command) = Command::parse(text)? => Some(Self::Own(command)),
+            None => {
+                // `//status` and its like are messages to the model, with one slash.
+                let escaped = word.strip_prefix('/');
+                if escaped.is_some_and(|name| {
+                    find(name).is_some() || provider_of(services, name).is_some()
+                }) {
+                    request.text.remove(request.text.len() - text.len());
+                }
+                None
+            }
+        };
+        if order.is_some() && !request.images.is_empty() {
+            return Err(Error::invalid_input("a command takes no image; send that with a message"));
+        }
+        Ok(order)
+    }
+
+    async fn ask(
+        plugin: &Arc<Plugin>,
+        mut invocation: Invocation,
+        services: &Services,
+        key: &SessionKey,
+        request: &mut TurnRequest,
+        channel: &Arc<dyn Channel>,
+    ) -> Result<Option<Self>> {
+        services.redactor.redact(&mut invocation.arguments);
+        let stored = services.storage.summary(key).await?;
+        invocation.is_running =
+            stored.as_ref().is_some_and(|session| session.phase == Phase::InTurn);
+        let agent = services.selector().agent(request.wish(stored.as_ref()))?;
+        let runtime = stored.and_then(|session| session.runtime).unwrap_or_default();
+        let hooks = services.hooks(key, &agent.id, &runtime, channel.clone(), None).await?;
+        let action =
+            request.unless_interrupted(plugin.run_command(&hooks.site, invocation.clone())).await?;
+        let is_harness = plugin.manifest().harness.is_some();
+        let order = match action {
+            Action::Say(answer) => Self::Say(text::clip_answer(&answer)),
+            Action::Stop => Self::Own(Command::Stop),
+            Action::Control if is_harness => Self::Control(plugin.clone(), invocation),
+            Action::SendFeedback(note) if !plugin.manifest().feedback_hosts().is_empty() => {
+                Self::Feedback(plugin.clone(), text::clip_message(&note))
+            }
+            Action::Send(message) => {
+                request.text = message;
+                return Ok(None);
+            }
+            Action::Steer(message) => {
+                (request.text, request.queue_mode) = (message, Some(QueueMode::Steer));
+                return Ok(None);
+            }
+            Action::Control | Action::SendFeedback(_) => {
+                return Err(Error::invalid_request(format!(
+                    "plugin `{}` needs a [harness] for that, with `feedback_hosts` for feedback",
+                    plugin.id()
+                )));
+            }
+            Action::Other(_) => return Err(unknown_case("action")),
+        };
+        Ok(Some(order))
+    }
+
+    /// A tenant that is at its quotas must be able to see that, and to stop a turn.
+    pub fn is_free(&self) -> bool {
+        matches!(self, Self::Say(_) | Self::Own(Command::Help | Command::Status | Command::Stop))
+    }
+
+    /// Returns the answer, and any file that goes with it.
+    pub async fn carry_out(self, errand: Errand<'_>) -> Result<(String, Option<File>)> {
+        let answer = match self {
+            Self::Own(command) => return command.run(errand).await,
+            Self::Say(answer) => answer,
+            Self::Control(harness, invocation) => errand.control(harness, invocation).await?,
+            Self::Feedback(harness, note) => errand.send_feedback(harness, note).await?,
+        };
+        Ok((answer, None))
+    }
+}
+
+/// Of two that have the command, the one from the more trusted origin.
+pub(super) fn provider_of<'a>(services: &'a Services, word: &str) -> Option<&'a Arc<Plugin>> {
+    let name = word.strip_prefix('/')?;
+    let has_it = |plugin: &&Arc<Plugin>| {
+        plugin.manifest().commands.keys().any(|own| own.eq_ignore_ascii_case(name))
+    };
+    let providers = services.plugins.enabled().filter(has_it);
+    providers
+        .min_by_key(|plugin| (plugin.origin != Origin::Bundled, plugin.origin == Origin::Tenant))
+}
+
+/// Each one's usage and purpose.
+pub fn help(services: &Services) -> impl Iterator<Item = (String, String)> {
+    let commands = services.plugins.enabled().flat_map(|plugin| &plugin.manifest().commands);
+    let phrase = |words: &str| text::one_line(&text::clip(words, 200));
+    commands.map(move |(name, own)| {
+        (phrase(&format!("/{name} {}", own.arguments)), phrase(&own.purpose))
+    })
+}

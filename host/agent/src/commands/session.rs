@@ -1,0 +1,156 @@
+//! The commands that change what a session runs on.
+
+use std::io::ErrorKind;
+use std::sync::Arc;
+
+use headstall_sandbox::contract::exports::lifecycle_hooks::EndCause;
+use headstall_store::{Lease, Phase, SessionSummary};
+use headstall_types::ids::SessionKey;
+use headstall_types::{Error, Result, SessionId};
+
+use crate::selection::{Selection, Wish};
+use crate::services::Services;
+use crate::{Channel, Event, TurnRequest};
+
+/// In place of a model, this hands the choice back to the config.
+const DEFAULT: &str = "default";
+
+pub struct Session<'a> {
+    pub services: &'a Services,
+    pub key: &'a SessionKey,
+    pub request: &'a TurnRequest,
+    pub channel: &'a Arc<dyn Channel>,
+}
+
+impl Session<'_> {
+    pub async fn list_models(&self) -> Result<String> {
+        let (selector, session) = (self.services.selector(), self.stored().await?);
+        let mut lines = vec![match selector.select(self.request.wish(Some(&session))).await {
+            Ok(selection) => format!("This session uses {}.", describe(&selection)),
+            Err(error) => format!("This session cannot run: {error}."),
+        }];
+        lines.push("`/model MODEL` chooses another, as provider/model or an alias. `headstall models` lists the catalog.".into());
+        let known = selector.known_models(self.services.config.agent(Some(&session.agent))?);
+        lines.extend(known.into_iter().map(|(id, alias)| match alias {
+            Some(alias) => format!("  {id} ({alias})"),
+            None => format!("  {id}"),
+        }));
+        Ok(lines.join("\n"))
+    }
+
+    pub async fn choose_model(&self, model: &str) -> Result<String> {
+        let lease = self.lease().await?;
+        let mut session = self.stored().await?;
+        let selection = self.switch(&mut session, model).await?;
+        lease.configure(session).await?;
+        Ok(format!("This session now uses {}.", describe(&selection)))
+    }
+
+    pub async fn renew(&self, carry: bool, model: Option<&str>) -> Result<String> {
+        let lease = self.lease().await?;
+        let mut session = self.stored().await?.unpinned();
+        session.phase = Phase::New;
+        if std::mem::take(&mut session.is_model_locked) {
+            session.chosen_model = None;
+        }
+        let selection = match model {
+            Some(model) => Ok(self.switch(&mut session, model).await?),
+            None => self.services.selector().select(self.request.wish(Some(&session))).await,
+        };
+        // The next turn may well come without the flag.
+        if let (Some(_), Ok(selection)) = (&self.request.runtime, &selection) {
+            session.runtime = Some(selection.harness.id().into());
+        }
+        let queue_mode = self.services.chosen_queue_mode(self.key).await?;
+        let workspace = self.services.kept_workspace(self.key).await?;
+        self.services.end_session(self.key, &lease, EndCause::Reset, self.channel).await?;
+        self.services.choose_queue_mode(self.key, queue_mode).await?;
+        if !carry && let count @ 1.. = self.services.dismiss_orphans(self.key).await? {
+            let message = format!("dropping waiting messages whose senders were killed: {count}");
+            self.channel.send(Event::Notice { message });
+        }
+        let past = if carry {
+            self.services.keep_workspace(self.key, workspace.as_ref()).await?;
+            "The history is carried over.".into()
+        } else if self.services.storage.entries(self.key).await?.is_empty() {
+            "This is a new session.".into()
+        } else {
+            let kept = SessionKey { session: self.set_aside(&lease).await?, ..self.key.clone() };
+            self.services.keep_workspace(&kept, workspace.as_ref()).await?;
+            format!("This is a new session; the last is kept as {}.", kept.session)
+        };
+        lease.configure(session).await?;
+        Ok(match selection {
+            Ok(selection) => format!("{past} The next turn uses {}.", describe(&selection)),
+            Err(error) => format!("{past} The next turn cannot run yet: {error}."),
+        })
+    }
+
+    pub async fn describe_queue(&self) -> Result<String> {
+        let mode = self.services.queue_mode(self.key, self.channel.name()).await?;
+        Ok(format!("This session's queue mode is {mode}."))
+    }
+
+    /// Puts `model` in `session`, unless its next turn could not run on that.
+    async fn switch(&self, session: &mut SessionSummary, model: &str) -> Result<Selection> {
+        session.require_free_model()?;
+        let selector = self.services.selector();
+        let agent = self.services.config.agent(Some(&session.agent))?;
+        session.chosen_model = match model.eq_ignore_ascii_case(DEFAULT) {
+            true => None,
+            false => Some(selector.resolve_chosen(agent, model)?.reference),
+        };
+        let selection =
+            selector.select(Wish { model: None, ..self.request.wish(Some(session)) }).await?;
+        self.services.payer(
+            &self.key.tenant,
+            &agent.id,
+            &selection.harness,
+            &selection.models[0],
+        )?;
+        let model = &selection.models[0];
+        let unknown = model.provider.lacks(model.name()).then(|| {
+            format!(
+                "the catalog lacks {}, so its price and window are not known; check its name",
+                model.id
+            )
+        });
+        for message in selection.notices.iter().cloned().chain(unknown) {
+            self.channel.send(Event::Notice { message });
+        }
+        Ok(selection)
+    }
+
+    /// Moves the history, and the session's folders, to an id of their own.
+    async fn set_aside(&self, lease: &Lease) -> Result<SessionId> {
+        let kept = SessionKey { session: self.key.session.sibling(), ..self.key.clone() };
+        let home = &self.services.home;
+        for (old, new) in home.folders_of(self.key).into_iter().zip(home.folders_of(&kept)) {
+            match tokio::fs::rename(old, new).await {
+                Err(cause) if cause.kind() != ErrorKind::NotFound => {
+                    return Err(Error::internal(cause));
+                }
+                _ => {}
+            }
+        }
+        lease.rename(kept.session.clone()).await?;
+        Ok(kept.session)
+    }
+
+    async fn lease(&self) -> Result<Lease> {
+        let lease = self.services.wait_for_session(self.key, &**self.channel);
+        self.request.unless_interrupted(lease).await
+    }
+
+    /// The session, or what a new one would be, with the request's agent.
+    async fn stored(&self) -> Result<SessionSummary> {
+        let stored = self.services.storage.summary(self.key).await?;
+        let agent = self.request.agent.as_deref().or(stored.as_ref().map(|known| &*known.agent));
+        let agent = self.services.config.agent(agent)?.id.clone();
+        Ok(stored.unwrap_or_else(|| SessionSummary::new(&self.key.session)).with_agent(agent))
+    }
+}
+
+fn describe(selection: &Selection) -> String {
+    format!("{} on {}", selection.models[0].id, selection.harness.id())
+}

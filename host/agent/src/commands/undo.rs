@@ -1,0 +1,49 @@
+//! `/diff` and `/undo`.
+
+use headstall_types::message::History;
+use headstall_types::{Message, Result};
+use tokio::task::spawn_blocking;
+
+use super::session::Session;
+use crate::session::history::{Trajectory, Transcript, context};
+use crate::undo::{UndoHistory, Undone};
+
+const NO_CHANGES: &str = "This session has no recorded changes to files.";
+
+impl Session<'_> {
+    pub async fn diff(&self, turns: u32) -> Result<String> {
+        let Some(history) = UndoHistory::of(self.services, self.key).await? else {
+            return Ok(NO_CHANGES.into());
+        };
+        let patch = spawn_blocking(move || history.diff(turns)).await??;
+        let mut patch = patch.unwrap_or_else(|| NO_CHANGES.into());
+        self.services.redactor.redact(&mut patch);
+        Ok(patch)
+    }
+
+    /// Waits for any running turn, and leaves the model a note of what was done.
+    pub async fn undo(&self, turns: u32) -> Result<String> {
+        let Self { services, key, request, channel } = *self;
+        let lease = request.unless_interrupted(services.wait_for_session(key, &**channel)).await?;
+        let Some(history) = UndoHistory::of(services, key).await? else {
+            return Ok(NO_CHANGES.into());
+        };
+        let folder = (!services.config.is_hosted()).then(|| history.workspace().to_owned());
+        let workspace =
+            services.workspace(&key.tenant, services.config.agent(None)?, folder).await?;
+        let undone = spawn_blocking(move || history.undo(&workspace, turns)).await?;
+        services.storage.accounts.doubt_stored(&key.tenant);
+        let Some(Undone { mut report, has_changed_files }) = undone? else {
+            return Ok(NO_CHANGES.into());
+        };
+        services.redactor.redact(&mut report);
+        if has_changed_files {
+            let limit = services.config.sections.limits.turn_trajectory_kib;
+            let trajectory = Trajectory::new(services.redactor.clone(), limit);
+            let entries = History::new(services.storage.entries(key).await?);
+            let note = Message::user(vec![format!("{} {report}", context::UNDO).into()]);
+            Transcript::new(lease, entries, trajectory.into()).append(note).await?;
+        }
+        Ok(report)
+    }
+}

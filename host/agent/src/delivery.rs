@@ -1,0 +1,205 @@
+//! What a turn hands to its user: its answer, its messages and its files.
+
+use std::mem::take;
+use std::path::{Path, PathBuf};
+
+use headstall_config::VisibleReplies;
+use headstall_config::home::create_private_dir;
+use headstall_types::ids::random_hex;
+use headstall_types::limits::{Budget, Mib};
+use headstall_types::{Error, ErrorCode, Image, Result};
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Event;
+use crate::hooks::Hooks;
+use crate::outlet::MESSAGE_TOOL;
+
+/// Short of what file systems allow.
+const MAX_NAME_BYTES: usize = 200;
+/// Counted for each file, so that empty ones run out too.
+const FILE_OVERHEAD_BYTES: usize = 64 << 10;
+
+/// A file that a turn has delivered. It is a copy, which lasts as long as the session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct File {
+    /// Unique to it.
+    pub id: String,
+    /// What its sender called it.
+    pub name: String,
+    /// Going by its name.
+    pub media_type: String,
+    /// In bytes.
+    pub size: u64,
+    /// Where it is. This is empty for the gateway's tenants, who get it by its id.
+    #[serde(default, skip_serializing_if = "is_unnamed")]
+    pub path: PathBuf,
+}
+
+fn is_unnamed(path: &Path) -> bool {
+    path.as_os_str().is_empty()
+}
+
+/// A file on its way to the user.
+pub struct Attachment {
+    name: String,
+    data: Vec<u8>,
+}
+
+pub struct Delivery {
+    hooks: Hooks,
+    visible: VisibleReplies,
+    folder: PathBuf,
+    file_bytes: Budget,
+    outbox: Mutex<Outbox>,
+}
+
+#[derive(Default)]
+struct Outbox {
+    /// These go with the answer.
+    attached: Vec<Attachment>,
+    messages: Vec<String>,
+    files: Vec<File>,
+}
+
+impl Attachment {
+    pub fn new(name: &str, data: Vec<u8>) -> Self {
+        Self { name: Self::safe_name(name), data }
+    }
+
+    pub fn safe_name(name: &str) -> String {
+        let name = Path::new(name).file_name().unwrap_or("file".as_ref()).to_string_lossy();
+        let end = &name[name.ceil_char_boundary(name.len().saturating_sub(MAX_NAME_BYTES))..];
+        end.replace(char::is_control, "_")
+    }
+
+    pub fn of_image(image: &Image) -> Self {
+        Self::new(&image.media_type.replace('/', "."), image.bytes())
+    }
+
+    /// This blocks.
+    pub fn save_in(self, folder: &Path) -> std::io::Result<File> {
+        let (Self { name, data }, id) = (self, random_hex());
+        let path = folder.join(&id).join(&name);
+        create_private_dir(&folder.join(&id))?;
+        std::fs::write(&path, &data)?;
+        File::at(id, path)
+    }
+}
+
+impl File {
+    /// Looks through the folder of each session in `folder`. This blocks.
+    pub(crate) fn find(folder: &Path, id: String) -> Option<Self> {
+        let mut sessions = std::fs::read_dir(folder)
+            .ok()
+            .filter(|_| headstall_types::text::is_plain_name(&id, 64))?
+            .flatten();
+        let file = sessions
+            .find_map(|session| std::fs::read_dir(session.path().join(&id)).ok()?.next()?.ok())?;
+        Self::at(id, file.path()).ok()
+    }
+
+    fn at(id: String, path: PathBuf) -> std::io::Result<Self> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into();
+        let media_type = mime_guess::from_path(&path).first_or_octet_stream().to_string();
+        Ok(Self { id, name, media_type, size: path.metadata()?.len(), path })
+    }
+}
+
+impl Delivery {
+    pub fn new(hooks: Hooks, visible: VisibleReplies, folder: PathBuf, limit: Mib) -> Self {
+        let file_bytes = Budget::new(
+            limit.bytes(),
+            format!("the turn's files are over {limit}"),
+            "turnFilesMib",
+        );
+        Self { hooks, visible, folder, file_bytes, outbox: Mutex::default() }
+    }
+
+    /// Delivers `file` with the answer, or with the next message if answers are not delivered.
+    pub fn attach(&self, file: Attachment) -> Result<()> {
+        self.charge(&file)?;
+        self.outbox.lock().attached.push(file);
+        Ok(())
+    }
+
+    pub fn charge(&self, file: &Attachment) -> Result<()> {
+        self.file_bytes.spend(FILE_OVERHEAD_BYTES + file.data.len())
+    }
+
+    /// Delivers a message at once. Its files have been charged for.
+    pub async fn send(&self, text: String, mut files: Vec<Attachment>) -> Result<()> {
+        if self.visible == VisibleReplies::MessageTool {
+            files.append(&mut self.outbox.lock().attached);
+        }
+        let (text, files) = self.pass(text, files).await?;
+        self.outbox.lock().messages.push(text.clone());
+        self.hooks.outlet.send(Event::Message { text, files });
+        Ok(())
+    }
+
+    /// Has the turn count as answered, with nothing to say.
+    pub fn stay_silent(&self) {
+        self.outbox.lock().messages.push(String::new());
+    }
+
+    /// Whether the user gets something even if there is no answer.
+    pub fn has_output(&self) -> bool {
+        let outbox = self.outbox.lock();
+        !(outbox.attached.is_empty() && outbox.messages.is_empty())
+    }
+
+    /// Delivers `answer` and what is attached, and returns the text of the turn's result.
+    pub async fn finish(&self, answer: String) -> Result<String> {
+        let attached = take(&mut self.outbox.lock().attached);
+        if self.visible == VisibleReplies::MessageTool {
+            let messages = take(&mut self.outbox.lock().messages);
+            if !attached.is_empty() || messages.is_empty() && !answer.is_empty() {
+                let lost = if attached.is_empty() { "the answer is" } else { "some files are" };
+                self.hooks.outlet.warn(format_args!(
+                    "{lost} not delivered, since the agent ended without calling `{MESSAGE_TOOL}`"
+                ));
+            }
+            return Ok(messages.join("\n\n").trim().into());
+        }
+        if answer.is_empty() && attached.is_empty() {
+            return Ok(answer);
+        }
+        match self.pass(answer, attached).await {
+            Err(cancelled) if *cancelled.code() == ErrorCode::Blocked => {
+                self.hooks.outlet.warn(format_args!("the answer is not delivered. {cancelled}"));
+                Ok(String::new())
+            }
+            passed => Ok(passed?.0),
+        }
+    }
+
+    pub fn files(&self) -> Vec<File> {
+        self.outbox.lock().files.clone()
+    }
+
+    async fn pass(&self, mut text: String, files: Vec<Attachment>) -> Result<(String, Vec<File>)> {
+        self.hooks.outlet.trajectory.mask(&mut text);
+        let names = files.iter().map(|file| file.name.clone()).collect();
+        self.hooks.message_sending(&mut text, names).await?;
+        let mut saved = Vec::new();
+        for file in files {
+            let folder = self.folder.clone();
+            let outcome = tokio::task::spawn_blocking(move || file.save_in(&folder)).await?;
+            saved.push(outcome.map_err(|cause| {
+                let message = format!("cannot save a file in {}: {cause}", self.folder.display());
+                Error::new(ErrorCode::StorageFailed, message)
+            })?);
+        }
+        if let Some(account) = &self.hooks.site.account {
+            for file in &mut saved {
+                account.count_stored(file.size as usize);
+                file.path.clear();
+            }
+        }
+        self.outbox.lock().files.extend(saved.clone());
+        Ok((text, saved))
+    }
+}

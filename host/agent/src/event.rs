@@ -1,0 +1,131 @@
+//! What a turn tells its user, and asks of them.
+
+use async_trait::async_trait;
+use headstall_types::{Compaction, Error, SessionId, ToolCall};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::{Answer, File, Question};
+
+/// Where a turn's progress goes, and its questions.
+#[async_trait]
+pub trait Channel: Send + Sync {
+    /// Takes one event. The turn waits for this, so it should be quick.
+    fn send(&self, event: Event);
+
+    /// Like [`Self::send`], for an event that [followers](crate::Sessions::follow) get too, under
+    /// this `id`.
+    fn send_numbered(&self, id: i64, event: Event) {
+        let _ = id;
+        self.send(event);
+    }
+
+    /// What `/status` calls this channel.
+    fn name(&self) -> &str {
+        "library"
+    }
+
+    /// The user's answer; `None` when there is nobody to ask, which denies at once.
+    ///
+    /// This is dropped if an answer comes first through [`Questions`](crate::Questions), so a
+    /// channel that leaves questions to those can wait for ever.
+    async fn ask(&self, question: &Question) -> Option<Answer> {
+        let _ = question;
+        None
+    }
+}
+
+/// A [`Channel`] that nobody watches.
+pub struct Unattended;
+
+impl Channel for Unattended {
+    fn send(&self, _: Event) {}
+}
+
+/// One step of a turn. Text in it comes from models and plugins, and is not to be trusted.
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's line covers its fields")]
+pub enum Event {
+    /// Another turn holds the session, and the message is stored until a turn takes it.
+    #[non_exhaustive]
+    Waiting { session: SessionId },
+    /// Another sender's turn has taken the message, and its result will be this one's too.
+    #[non_exhaustive]
+    Joined { session: SessionId },
+    /// The turn has taken messages that came while it ran.
+    #[non_exhaustive]
+    Steered { messages: usize },
+    /// The prompt is committed, and the harness starts.
+    #[non_exhaustive]
+    Started { session: SessionId, agent: String, runtime: String, model: String },
+    /// More of a reply.
+    #[non_exhaustive]
+    Text { text: String },
+    /// More of the model's reasoning.
+    #[non_exhaustive]
+    Reasoning { text: String },
+    /// A call is about to pass the hooks.
+    ToolCall(ToolCall),
+    /// A hook did more than let something pass. `detail` is its reason, or a call's new arguments.
+    #[non_exhaustive]
+    Hook {
+        hook: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        call_id: Option<String>,
+        plugin: String,
+        decision: HookDecision,
+        detail: String,
+    },
+    /// The turn waits for the user.
+    Question(Question),
+    /// An approval was given or not.
+    #[non_exhaustive]
+    Approval { call_id: String, approved: bool },
+    /// A call's result is committed.
+    #[non_exhaustive]
+    ToolResult { call_id: String, name: String, is_error: bool, text: String },
+    /// The `message` tool has sent this.
+    #[non_exhaustive]
+    Message { text: String, files: Vec<File> },
+    /// A heartbeat has told the user this. Only a session's followers get it.
+    #[non_exhaustive]
+    Heartbeat { text: String },
+    /// A hook has sent the answer back to the model. Text from that answer is void.
+    #[non_exhaustive]
+    Revision { instruction: String },
+    /// A model request failed and will be sent again. Text from it is void.
+    #[non_exhaustive]
+    Retry { attempt: u32, delay_ms: u64, error: Error },
+    /// A model failed, and the turn goes on with `model`. Text from the failed request is void.
+    #[non_exhaustive]
+    Fallback { model: String, error: Error },
+    /// The harness compacted the context, or failed to.
+    Compaction(Compaction),
+    /// Something that the user should know, which does not stop the turn.
+    #[non_exhaustive]
+    Notice { message: String },
+    /// An event of the harness's own.
+    #[non_exhaustive]
+    Harness { data: Value },
+}
+
+/// What a hook did.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum HookDecision {
+    /// It had no objection. This shows only in the trajectory.
+    Pass,
+    /// It made a change.
+    Rewrite,
+    /// It wants the user's approval.
+    Ask,
+    /// It wants the answer revised.
+    Revise,
+    /// It refused.
+    Block,
+    /// It failed, which blocks what it guards.
+    Failed,
+}

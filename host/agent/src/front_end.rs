@@ -1,0 +1,100 @@
+//! What Headstall's own front ends need beyond the library's interface.
+
+use std::sync::Arc;
+
+use headstall_store::Record;
+use headstall_types::limits::Limits;
+use headstall_types::quota::Account;
+use headstall_types::{ErrorCode, Result, SessionId, TenantId};
+
+use crate::{Event, Host, Sessions, Tenant, Tenants, TurnRequest, TurnResult};
+
+#[doc(hidden)]
+impl Host {
+    pub fn limits(&self) -> Limits {
+        self.base.config().sections.limits.clone()
+    }
+
+    /// Fails if the database does not answer.
+    pub async fn ping(&self) -> Result<()> {
+        self.base.storage.ping().await
+    }
+}
+
+#[doc(hidden)]
+impl Tenants<'_> {
+    /// Returns once `token` no longer opens `tenant`.
+    pub async fn until_revoked(&self, tenant: &TenantId, token: &str) {
+        let mut watch = self.base.storage.watch_tenant(tenant);
+        loop {
+            watch.changed().await;
+            let refusal = self.authenticate(token).await.err();
+            if refusal.is_some_and(|error| *error.code() != ErrorCode::StorageFailed) {
+                return;
+            }
+        }
+    }
+}
+
+#[doc(hidden)]
+impl Tenant {
+    /// What it is using in this process.
+    pub fn account(&self) -> Arc<Account> {
+        self.base.accounts.of(&self.id)
+    }
+
+    /// Measures first, if that is due.
+    pub async fn stored_bytes(&self) -> u64 {
+        let account = self.account();
+        // Being over the quota is no failure here.
+        let _ = self.base.require_room(&self.id, &account, 0).await;
+        account.stored_bytes()
+    }
+}
+
+#[doc(hidden)]
+impl Sessions<'_> {
+    pub async fn exists(&self, id: &SessionId) -> Result<bool> {
+        Ok(self.0.base.storage.summary(&self.0.key(id)).await?.is_some())
+    }
+
+    pub async fn history_bytes(&self, id: &SessionId) -> Result<u64> {
+        self.0.base.storage.size_of(&self.0.key(id), Record::History).await
+    }
+
+    pub async fn trajectory_bytes(&self, id: &SessionId) -> Result<u64> {
+        self.0.base.storage.size_of(&self.0.key(id), Record::Trajectory).await
+    }
+}
+
+#[doc(hidden)]
+impl TurnRequest {
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Sets whichever of the three a client has named.
+    pub fn choosing(
+        self,
+        agent: Option<String>,
+        model: Option<String>,
+        runtime: Option<String>,
+    ) -> Self {
+        Self { agent, model, runtime, ..self }
+    }
+}
+
+#[doc(hidden)]
+impl TurnResult {
+    /// Its id among the session's events, if followers get it too.
+    pub fn event_id(&self) -> Option<i64> {
+        self.event_id
+    }
+}
+
+#[doc(hidden)]
+impl Event {
+    pub fn notice(message: impl Into<String>) -> Self {
+        Self::Notice { message: message.into() }
+    }
+}

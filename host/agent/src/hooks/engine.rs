@@ -1,0 +1,86 @@
+//! The context engine's stages. One that fails leaves the turn as it would be with no engine.
+
+use std::sync::Arc;
+
+use headstall_sandbox::contract::exports::context_engine::{
+    Assembly, AssemblyRequest, SummaryRequest,
+};
+use headstall_sandbox::plugins::Plugin;
+use headstall_types::{Entry, Result};
+use serde_json::json;
+
+use super::{Ended, Hooks};
+
+/// What one call ingests, so that an engine that is new to a long session can take it all in.
+const BATCH_ENTRIES: usize = 200;
+const BATCH_BYTES: usize = 4 << 20;
+
+pub struct Engine<'a> {
+    hooks: &'a Hooks,
+    plugin: &'a Arc<Plugin>,
+}
+
+impl Hooks {
+    pub fn engine(&self) -> Option<Engine<'_>> {
+        Some(Engine { hooks: self, plugin: self.plugins.context_engine.as_ref()? })
+    }
+}
+
+impl Engine<'_> {
+    pub async fn assemble(&self, request: AssemblyRequest) -> Option<Assembly> {
+        self.stage("assemble", self.plugin.assemble(&self.hooks.site, request)).await
+    }
+
+    pub async fn summarize(&self, request: SummaryRequest) -> Option<String> {
+        let summary =
+            self.stage("compact", self.plugin.summarize(&self.hooks.site, request)).await?;
+        summary.filter(|summary| !summary.trim().is_empty())
+    }
+
+    pub async fn after_turn(&self, ended: &Ended<'_>) {
+        let told = self.plugin.after_turn(&self.hooks.site, ended.shown_to(self.plugin));
+        self.stage("after_turn", told).await;
+    }
+
+    /// Hands it the entries that it has not had. False if that fails.
+    pub async fn catch_up(&self) -> bool {
+        self.note("ingest", self.ingest().await).is_some()
+    }
+
+    async fn stage<T>(&self, name: &str, stage: impl Future<Output = Result<T>>) -> Option<T> {
+        self.catch_up().await.then_some(())?;
+        let outcome = stage.await;
+        let step = json!({ "type": "context_engine", "plugin": self.plugin.id(), "stage": name });
+        self.hooks.outlet.trajectory.record(step);
+        self.note(name, outcome)
+    }
+
+    async fn ingest(&self) -> Result<()> {
+        let (site, mark) = (&self.hooks.site, format!("ingested/{}", self.plugin.id()));
+        let mut last: u64 = self.hooks.storage.recall(&site.key, &mark).await?;
+        loop {
+            let batch = within_size(site.history.page(last + 1, BATCH_ENTRIES));
+            let Some(newest) = batch.last() else { return Ok(()) };
+            last = newest.id;
+            self.plugin.ingest(site, batch.into_iter().map(Into::into).collect()).await?;
+            self.hooks.storage.note(&site.key, &mark, &last).await?;
+        }
+    }
+
+    fn note<T>(&self, stage: &str, outcome: Result<T>) -> Option<T> {
+        let warn = |error: &_| {
+            self.hooks.outlet.warn(format_args!("in the context engine's {stage}, {error}"))
+        };
+        outcome.inspect_err(warn).ok()
+    }
+}
+
+fn within_size(mut entries: Vec<Entry>) -> Vec<Entry> {
+    let mut size = 0;
+    entries.retain(|entry| {
+        let fits = size < BATCH_BYTES;
+        size += entry.message.size();
+        fits
+    });
+    entries
+}

@@ -1,0 +1,183 @@
+//! The library's front door.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use headstall_config::{Config, Home};
+use headstall_jail::workspace::Workspace;
+use headstall_net::Clients;
+use headstall_sandbox::Sandbox;
+use headstall_sandbox::plugins::{Offer, Origin, Package, built_file};
+use headstall_store::Storage;
+use headstall_types::pool::Pool;
+use headstall_types::{Error, Result, TenantId};
+use serde_json::json;
+
+use crate::base::Base;
+use crate::programs::Programs;
+use crate::tools::{Processes, Registered};
+use crate::{Tenant, Tenants, Tool};
+
+/// Runs turns for any number of tenants. Clones share everything.
+#[derive(Clone)]
+pub struct Host {
+    pub(crate) base: Arc<Base>,
+}
+
+/// Sets up a [`Host`].
+#[must_use]
+pub struct HostBuilder {
+    home: Home,
+    config: Config,
+    pub(crate) tools: Vec<Arc<Registered>>,
+    plugins: Vec<Vec<u8>>,
+    plugin_files: Vec<PathBuf>,
+    pub(crate) offers: Vec<Offer>,
+    helper: Option<PathBuf>,
+    /// Another host's, whose compiled code this one is to share.
+    pub(crate) sandbox: Option<Arc<Sandbox>>,
+}
+
+impl Host {
+    /// Starts from the default config, the built-in tools and the bundled plugins.
+    pub fn builder(home: Home) -> HostBuilder {
+        HostBuilder {
+            home,
+            config: Config::default(),
+            tools: Vec::new(),
+            plugins: Vec::new(),
+            plugin_files: Vec::new(),
+            offers: Vec::new(),
+            helper: None,
+            sandbox: None,
+        }
+    }
+
+    /// A handle for this tenant.
+    pub fn tenant(&self, id: TenantId) -> Tenant {
+        Tenant { id, base: self.base.clone(), is_hosted: false }
+    }
+
+    /// The gateway's tenants.
+    pub fn tenants(&self) -> Tenants<'_> {
+        Tenants { base: &self.base }
+    }
+
+    /// Has each session's next turn use `config`, unless that does not suit the plugins. Returns
+    /// its warnings.
+    pub async fn reload(&self, config: Config) -> Result<Vec<String>> {
+        let (config, old) = (Arc::new(config), self.base.config());
+        let mut warnings = self
+            .base
+            .make(self.base.shared_setup(config.clone(), false).await?, None)
+            .await?
+            .warnings();
+        if config.sections.storage != old.sections.storage {
+            warnings.push("a change to `storage` takes a restart".into());
+        }
+        let revision = self.base.config.read().1 + 1;
+        *self.base.config.write() = (config, revision);
+        self.base.storage.audit(&TenantId::local(), "config.reload", json!({})).await;
+        Ok(warnings)
+    }
+
+    /// Loads the plugins that tenants share, and warns of what they will lack.
+    #[doc(hidden)]
+    pub async fn warm_up(&self) -> Result<()> {
+        let services =
+            self.base.make(self.base.shared_setup(self.base.config(), true).await?, None).await?;
+        for plugin in services.plugins.enabled() {
+            if let Err(error) = plugin.code().await {
+                tracing::error!("{error}");
+            }
+        }
+        let (scratch, home) = (tempfile::tempdir().map_err(Error::internal)?, &self.base.home);
+        if let Err(why) = services.jail.bwrap(&Workspace::open(scratch.path(), home, &[])?).await {
+            tracing::warn!(
+                "tenants get no `exec`, programs or MCP servers on stdio, because {why}"
+            );
+        }
+        Ok(())
+    }
+}
+
+impl HostBuilder {
+    /// Uses this config.
+    pub fn config(self, config: Config) -> Self {
+        Self { config, ..self }
+    }
+
+    /// Offers one more tool, behind the same hooks as the others.
+    pub fn tool(mut self, tool: impl Tool) -> Self {
+        self.tools.push(Registered::new(tool).into());
+        self
+    }
+
+    /// Adds a built plugin, with the grants that its manifest asks for, in place of any installed
+    /// one of its id.
+    pub fn plugin(mut self, component: impl Into<Vec<u8>>) -> Self {
+        self.plugins.push(component.into());
+        self
+    }
+
+    /// Like [`Self::plugin`], for its file or the folder that it was built in.
+    pub fn plugin_at(mut self, path: impl Into<PathBuf>) -> Self {
+        self.plugin_files.push(path.into());
+        self
+    }
+
+    /// Where the `headstall` program is, which compiles plugins within limits and starts
+    /// harnesses' programs in their jails. Without it no plugin can be installed, and for a
+    /// program it is looked for on `PATH`.
+    pub fn helper(self, path: impl Into<PathBuf>) -> Self {
+        Self { helper: Some(path.into()), ..self }
+    }
+
+    /// Reads the plugins' manifests and opens the storage. Plugins are compiled when first used.
+    pub async fn build(self) -> Result<Host> {
+        let host = self.open().await?;
+        host.tenant(TenantId::local()).services().await?;
+        Ok(host)
+    }
+
+    /// Like [`Self::build`], but a config that does not suit the plugins fails only what needs
+    /// them. So plugins can be installed or removed to mend it.
+    pub async fn open(self) -> Result<Host> {
+        Ok(Host { base: Arc::new(tokio::task::spawn_blocking(|| self.into_base()).await??) })
+    }
+
+    fn into_base(self) -> Result<Base> {
+        let Self { home, config, tools, plugins, plugin_files, offers, helper, sandbox } = self;
+        let (limits, home) = (&config.sections.limits, home.with_volume(config.volume())?);
+        let storage = Storage::open(&home, config.storage_url()?.as_deref())?;
+        let given = plugins.into_iter().map(|component| {
+            let package = Package::read(component).map_err(|error| {
+                error.map_message(|cause| format!("cannot load a plugin: {cause}"))
+            })?;
+            Ok(Offer::new(package, Origin::Loaded))
+        });
+        let files = plugin_files.iter().map(|path| Offer::of_file(&built_file(path)?, &config));
+        let sandbox = match sandbox {
+            Some(shared) => shared,
+            None => Sandbox::new(home.code_cache(), helper.clone(), limits)
+                .map_err(Error::internal)?
+                .into(),
+        };
+        Ok(Base {
+            plugins: given.chain(files).chain(offers.into_iter().map(Ok)).collect::<Result<_>>()?,
+            bundled: Offer::bundled()?,
+            programs: Programs::new(&config, storage.clone(), home.clone(), helper.clone()).into(),
+            processes: Processes::new(storage.clone(), limits.program_idle_ms.duration()).into(),
+            accounts: storage.accounts.clone(),
+            http: Clients::new(limits.model_connect_ms.duration()).into(),
+            made: Pool::new(limits.program_idle_ms.duration()),
+            private_lines: Arc::default(),
+            home,
+            config: (config.into(), 0).into(),
+            storage,
+            sandbox,
+            helper,
+            tools,
+        })
+    }
+}

@@ -1,0 +1,62 @@
+//! Runs sessions and their turns. Front ends use what is exported here, and nothing behind it.
+
+#![warn(missing_docs)]
+
+mod backup;
+mod base;
+mod commands;
+mod delivery;
+mod doctor;
+mod event;
+mod front_end;
+mod hooks;
+mod host;
+mod installs;
+mod jobs;
+mod outlet;
+mod plugin_tests;
+mod programs;
+mod prompt;
+mod questions;
+mod runtimes;
+mod selection;
+mod services;
+mod session;
+mod status;
+mod tenancy;
+mod tenant;
+mod tools;
+mod turn;
+mod undo;
+
+pub use self::backup::{move_to_postgres, restore};
+pub use self::commands::{Command, CommandHelp};
+pub use self::delivery::File;
+pub use self::doctor::{Area, Finding, Severity};
+pub use self::event::{Channel, Event, HookDecision, Unattended};
+pub use self::host::{Host, HostBuilder};
+#[doc(hidden)]
+pub use self::installs::oci::OciRegistry;
+pub use self::installs::{PluginInfo, Plugins, Proposal};
+#[doc(hidden)]
+pub use self::jobs::Worker;
+pub use self::plugin_tests::{Check, Verdict, scenarios_in};
+pub use self::programs::{Login, helper};
+pub use self::questions::{Answer, Field, Question, Questions, Topic};
+pub use self::runtimes::{Contract, Runtime};
+pub use self::selection::{Candidate, Explanation, RuntimeSource, Stance};
+pub use self::session::{Session, Sessions};
+pub use self::status::Status;
+pub use self::tenancy::{Bearer, Period, Records, SecretInfo, Settings, TenantInfo, Tenants};
+pub use self::tenant::Tenant;
+pub use self::tools::mcp::McpLogin;
+pub use self::tools::{Tool, ToolContext, ToolError};
+pub use self::turn::{Outcome, TurnRequest, TurnResult};
+
+/// This crate's parsers, for the fuzzer.
+#[doc(hidden)]
+pub mod parsers {
+    pub use crate::installs::source::Source as PluginSource;
+    pub use crate::prompt::front_matter::FrontMatter;
+    pub use crate::tools::edit::apply as apply_edits;
+}

@@ -1,0 +1,90 @@
+//! The one way from a turn to its channel, and to its trajectory.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use crate::session::history::{Journal, Trajectory};
+use crate::{Channel, Event, HookDecision};
+
+// The arguments of these tools are words for the user that have yet to pass the hooks.
+pub const MESSAGE_TOOL: &str = "message";
+pub const QUESTION_TOOL: &str = "ask_user";
+
+pub struct Outlet {
+    pub channel: Arc<dyn Channel>,
+    pub trajectory: Arc<Trajectory>,
+    /// Keeps the model's words from the channel, since not all of them will be delivered.
+    pub withholds_text: bool,
+    /// Present in the turns of the gateway's tenants.
+    pub journal: Option<Journal>,
+}
+
+impl Outlet {
+    pub fn send(&self, event: Event) {
+        self.send_storing(event, None);
+    }
+
+    /// For a harness's own events, which may come at any rate.
+    pub fn stream(&self, event: Event, bytes: usize) {
+        let Some(event) = self.screen(event) else { return };
+        match self.journal.as_ref().is_none_or(|journal| journal.admits_streamed(bytes)) {
+            true => self.pass_on(event, None),
+            false => self.channel.send(event),
+        }
+    }
+
+    /// Followers get a result's `stored` text, since a hook may keep the real one out of storage.
+    pub fn send_storing(&self, event: Event, stored: Option<String>) {
+        if let Some(event) = self.screen(event) {
+            self.pass_on(event, stored);
+        }
+    }
+
+    pub fn warn(&self, message: impl ToString) {
+        self.send(Event::Notice { message: message.to_string() });
+    }
+
+    /// Records the event, and gives as much of it as the user may see.
+    fn screen(&self, mut event: Event) -> Option<Event> {
+        match &event {
+            // The history has these, as hooks want them kept.
+            Event::Text { .. } | Event::Reasoning { .. } | Event::ToolResult { .. } => {}
+            event => self.trajectory.record(json!(event)),
+        }
+        // A secret cannot be masked in text that comes in pieces.
+        let is_withheld = self.withholds_text || self.trajectory.has_secrets();
+        match &mut event {
+            Event::Hook { decision: HookDecision::Pass, .. } => return None,
+            Event::Text { .. } | Event::Reasoning { .. } | Event::Harness { .. } if is_withheld => {
+                return None;
+            }
+            Event::Compaction(compaction) if is_withheld => compaction.summary = None,
+            Event::ToolCall(call)
+                if is_withheld && [MESSAGE_TOOL, QUESTION_TOOL].contains(&&*call.name) =>
+            {
+                call.arguments = "{}".into()
+            }
+            Event::ToolCall(call) => self.trajectory.mask(&mut call.arguments),
+            Event::ToolResult { text, .. } => self.trajectory.mask(text),
+            _ => {}
+        }
+        Some(event)
+    }
+
+    fn pass_on(&self, event: Event, stored: Option<String>) {
+        let Some(journal) = &self.journal else { return self.channel.send(event) };
+        let json = match stored {
+            None => serde_json::to_string(&event).unwrap_or_default(),
+            Some(mut text) => {
+                let mut json = json!(event);
+                self.trajectory.mask(&mut text);
+                json["text"] = text.into();
+                json.to_string()
+            }
+        };
+        journal.add(json, matches!(event, Event::Question(_)), |id| {
+            self.channel.send_numbered(id, event)
+        });
+    }
+}

@@ -1,0 +1,176 @@
+//! What a scenario expects of a turn, and how that differs from what happened.
+
+use std::path::Path;
+
+use headstall_types::text;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use similar::TextDiff;
+use wildmatch::WildMatchPattern;
+
+use super::rehearsal::Played;
+use crate::{Event, Outcome};
+
+/// `?` is too common in text to stand for a letter.
+type Glob = WildMatchPattern<'*', '\0'>;
+
+const CONTEXT_LINES: usize = 4;
+/// As much of one value as a diff can show and still be read.
+const MAX_SHOWN_BYTES: usize = 2_000;
+
+/// Only what is given is compared. In text, `*` stands for anything.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Expectation {
+    decisions: Option<Vec<Map<String, Value>>>,
+    calls: Option<Vec<Map<String, Value>>>,
+    requests: Option<Vec<Map<String, Value>>>,
+    files: Option<Map<String, Value>>,
+    /// Is somewhere in the text of the last model request.
+    model_read: Option<String>,
+    /// Is nowhere in it.
+    model_missed: Option<String>,
+    usage: Option<Map<String, Value>>,
+    answer: Option<String>,
+    /// Absent, the turn must not fail.
+    error: Option<Map<String, Value>>,
+}
+
+impl Expectation {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// A diff, unless the turn went as expected and the model gave all of its `scripted` replies.
+    pub fn compare(&self, played: &Played, workspace: &Path, scripted: usize) -> Option<String> {
+        let (mut wanted, found) = (json!(self), self.observe(played, workspace));
+        let fields = wanted.as_object_mut()?;
+        fields.retain(|key, value| !value.is_null() || key == "error");
+        if played.model_requests.len() < scripted {
+            fields.insert("replies".into(), scripted.into());
+        }
+        let [wanted, found] =
+            [&wanted, &seen_through(&wanted, &found)].map(|value| lines("", value).concat());
+        let (mut notes, mut has_hook_failed) = (String::new(), false);
+        for event in &played.events {
+            if let Event::Notice { message } = event {
+                notes += &format!("notice: {message}\n");
+                // An observer's failure changes nothing else that a scenario could see.
+                has_hook_failed |= message.starts_with("in ") && message.contains(", plugin `");
+            }
+        }
+        (wanted != found || has_hook_failed).then(|| {
+            let diff = TextDiff::from_lines(&wanted, &found);
+            format!(
+                "{}{notes}",
+                diff.unified_diff().context_radius(CONTEXT_LINES).header("expected", "actual")
+            )
+        })
+    }
+
+    fn observe(&self, played: &Played, workspace: &Path) -> Value {
+        let (mut calls, mut decisions) = (Vec::<Value>::new(), Vec::new());
+        for event in &played.events {
+            match event {
+                Event::ToolCall(call) => {
+                    let arguments: Value =
+                        serde_json::from_str(&call.arguments).unwrap_or_default();
+                    calls.push(json!({ "id": call.id, "name": call.name, "arguments": arguments }));
+                }
+                Event::ToolResult { call_id, is_error, text, .. } => {
+                    for call in calls.iter_mut().filter(|call| call["id"] == *call_id) {
+                        (call["is_error"], call["result"]) = (json!(is_error), json!(text));
+                    }
+                }
+                Event::Hook { hook, decision, detail, .. } => {
+                    decisions.push(json!({ "hook": hook, "decision": decision, "detail": detail }));
+                }
+                _ => {}
+            }
+        }
+        let paths = self.files.iter().flat_map(Map::keys);
+        let content = |path: &String| match std::fs::read(workspace.join(path)) {
+            Ok(bytes) => json!(String::from_utf8_lossy(&bytes)),
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => json!(false),
+            Err(cause) => json!({ "unreadable": cause.to_string() }),
+        };
+        let files = paths.map(|path| (path.clone(), content(path)));
+        let read = played.model_requests.last().map(said_in).unwrap_or_default();
+        let missed = self.model_missed.as_ref().filter(|glob| !is_in(glob, &read));
+        let read = self.model_read.clone().filter(|glob| is_in(glob, &read)).unwrap_or(read);
+        let (answer, error) = match &played.result.outcome {
+            Outcome::Completed { text } => (Some(text), None),
+            Outcome::Failed { error } => (None, Some(error)),
+            Outcome::Interrupted => (None, None),
+        };
+        json!({
+            "decisions": decisions,
+            "calls": calls,
+            "requests": played.http_requests,
+            "files": Map::from_iter(files),
+            "model_missed": missed.map_or(json!("(the model read it)"), |glob| json!(glob)),
+            "model_read": read,
+            "usage": played.result.usage,
+            "replies": played.model_requests.len(),
+            "answer": answer,
+            "error": error,
+        })
+    }
+}
+
+fn is_in(glob: &str, text: &str) -> bool {
+    Glob::new(&format!("*{glob}*")).matches(text)
+}
+
+/// The texts in a model request, but for those of its tools.
+pub fn said_in(value: &Value) -> String {
+    match value {
+        Value::String(text) => format!("{text}\n"),
+        Value::Array(items) => items.iter().map(said_in).collect(),
+        Value::Object(fields) => {
+            let is_said = |key: &str| !["tools", "type", "role", "id", "model"].contains(&key);
+            fields.iter().filter(|(key, _)| is_said(key)).map(|(_, field)| said_in(field)).collect()
+        }
+        _ => String::new(),
+    }
+}
+
+/// `found`, with only the keys that are `wanted`, and with each text that matches as its glob.
+fn seen_through(wanted: &Value, found: &Value) -> Value {
+    match (wanted, found) {
+        (Value::String(glob), Value::String(text)) if Glob::new(glob).matches(text) => {
+            wanted.clone()
+        }
+        (_, Value::String(text)) => text::clip(text, MAX_SHOWN_BYTES).into(),
+        (Value::Object(fields), Value::Object(_)) => fields
+            .iter()
+            .map(|(key, field)| (key.clone(), seen_through(field, &found[key])))
+            .collect(),
+        (Value::Array(_), Value::Array(items)) => items
+            .iter()
+            .enumerate()
+            .map(|(index, item)| seen_through(&wanted[index], item))
+            .collect(),
+        _ => found.clone(),
+    }
+}
+
+/// A line for each value, with the keys that lead to it.
+fn lines(path: &str, value: &Value) -> Vec<String> {
+    match value {
+        Value::Null => Vec::new(),
+        Value::Array(items) if !items.is_empty() => items
+            .iter()
+            .enumerate()
+            .flat_map(|(index, item)| lines(&format!("{path}[{index}]"), item))
+            .collect(),
+        Value::Object(fields) if !fields.is_empty() => {
+            let dot = if path.is_empty() { "" } else { "." };
+            fields
+                .iter()
+                .flat_map(|(key, field)| lines(&format!("{path}{dot}{key}"), field))
+                .collect()
+        }
+        value => vec![format!("{path} = {value}\n")],
+    }
+}

@@ -1,0 +1,10 @@
+//! Runs a plugin on a scripted host, for `plugin test` and `plugin check`.
+
+mod conformance;
+mod expectation;
+mod rehearsal;
+mod scenario;
+mod site;
+
+pub use self::conformance::{Check, Verdict};
+pub use self::scenario::scenarios_in;

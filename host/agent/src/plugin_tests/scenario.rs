@@ -1,0 +1,167 @@
+//! Scenario files: scripted turns through the real host, with what should come of each.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::{Component, Path, PathBuf};
+
+use headstall_models::scripted::Step;
+use headstall_sandbox::plugins::{Offer, built_file};
+use headstall_types::{Error, Result, text};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::expectation::Expectation;
+use super::rehearsal::{Rehearsal, Setup};
+use super::site::Exchange;
+use crate::Host;
+
+/// Far more than anyone writes by hand.
+const MAX_BYTES: usize = 16 << 20;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Scenario {
+    model: Option<String>,
+    #[serde(default)]
+    config: Map<String, Value>,
+    #[serde(default)]
+    secrets: BTreeMap<String, String>,
+    /// The workspace.
+    #[serde(default)]
+    files: BTreeMap<PathBuf, String>,
+    turn: Vec<Turn>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Turn {
+    prompt: String,
+    #[serde(default)]
+    replies: Vec<Reply>,
+    #[serde(default)]
+    http: Vec<Exchange>,
+    /// The user allows what a hook asks about.
+    #[serde(default)]
+    approve: bool,
+    #[serde(default)]
+    expect: Expectation,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "a reply is { say = TEXT }, { call = TOOL, arguments = {…} } or { status = NUMBER }"
+)]
+enum Reply {
+    Say {
+        say: String,
+    },
+    Call {
+        call: String,
+        #[serde(default)]
+        arguments: Map<String, Value>,
+    },
+    Fail {
+        status: u16,
+    },
+}
+
+/// The scenario files of the plugin in `folder`, in order.
+pub fn scenarios_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let tests = folder.join("tests");
+    let files = fs::read_dir(&tests).into_iter().flatten().flatten().map(|entry| entry.path());
+    let is_scenario = |file: &PathBuf| {
+        file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+            && !file.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b".")
+    };
+    let mut files = Vec::from_iter(files.filter(is_scenario));
+    files.sort();
+    if files.is_empty() {
+        return Err(Error::invalid_input(format!(
+            "there is no .toml file in {}; write a scenario there",
+            tests.display()
+        )));
+    }
+    Ok(files)
+}
+
+impl Host {
+    /// Runs the `scenario` file on a built `plugin`, in a scratch folder. Returns the differences
+    /// from what it expects, if there are any.
+    pub async fn test_plugin(&self, plugin: &Path, scenario: &Path) -> Result<Option<String>> {
+        let named =
+            |error: Error| error.map_message(|why| format!("{}: {why}", scenario.display()));
+        let Scenario { model, config, secrets, files, turn: turns } =
+            Scenario::read(scenario).map_err(named)?;
+        let offer = Offer::unchecked(&built_file(plugin)?, &self.base.config())?;
+        let setup = Setup {
+            entry: Map::from_iter([
+                ("config".into(), config.into()),
+                ("secrets".into(), json!(secrets)),
+            ]),
+            responses: turns.iter().flat_map(|turn| turn.http.clone()).collect(),
+            model,
+            ..Setup::default()
+        };
+        let rehearsal = Rehearsal::new(self, &offer, setup).await.map_err(named)?;
+        for (path, content) in files {
+            let file = rehearsal.workspace().join(path);
+            let made = file.parent().map_or(Ok(()), std::fs::create_dir_all);
+            made.and_then(|()| std::fs::write(file, content)).map_err(Error::internal)?;
+        }
+        for (Turn { prompt, replies, http, approve, expect }, number) in turns.into_iter().zip(1..)
+        {
+            rehearsal.site.traffic.lock().responses = http;
+            let (scripted, mut steps) = (replies.len(), replies.into_iter().map(Step::from));
+            let played = rehearsal
+                .play("scenario", &prompt, Box::new(move |_| steps.next()), approve)
+                .await?;
+            let unused = rehearsal.site.traffic.lock().responses.pop();
+            let unused = unused.map(|response| format!("nothing asked for {}\n", response.url));
+            if let Some(diff) = expect.compare(&played, &rehearsal.workspace(), scripted).or(unused)
+            {
+                return Ok(Some(format!("turn {number}, {:?}:\n{diff}", text::clip(&prompt, 60))));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Scenario {
+    fn read(file: &Path) -> Result<Self> {
+        let bytes = File::open(file).and_then(|file| text::read_at_most(file, MAX_BYTES));
+        let bytes = bytes
+            .map_err(Error::invalid_input)?
+            .ok_or_else(|| Error::invalid_input("it is over 16 MiB"))?;
+        let text = text::decode(&bytes).map_err(Error::invalid_input)?;
+        // Git on Windows may have changed the line endings, which texts of several lines keep.
+        let scenario: Self =
+            toml::from_str(&text.replace("\r\n", "\n")).map_err(Error::invalid_input)?;
+        if scenario.turn.iter().all(|turn| turn.expect.is_empty()) {
+            return Err(Error::invalid_input("it expects nothing; add [turn.expect] to a turn"));
+        }
+        let mut statuses =
+            scenario.turn.iter().flat_map(|turn| &turn.http).filter_map(|one| one.status);
+        if let Some(status) = statuses.find(|status| !(200..600).contains(status)) {
+            return Err(Error::invalid_input(format!("{status} is no status; use 200 to 599")));
+        }
+        let mut steps = scenario.files.keys().flat_map(|path| path.components());
+        if !steps.all(|step| matches!(step, Component::Normal(_) | Component::CurDir)) {
+            return Err(Error::invalid_input(
+                "a path under [files] must stay inside the workspace",
+            ));
+        }
+        Ok(scenario)
+    }
+}
+
+impl From<Reply> for Step {
+    fn from(reply: Reply) -> Self {
+        match reply {
+            Reply::Say { say } => Self::Say(say),
+            Reply::Call { call, arguments } => Self::Call(call, arguments.into()),
+            Reply::Fail { status } => Self::Fail(status),
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! One running program, and the lines that go to and from it.
+
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use futures_util::StreamExt;
+use headstall_config::Unjailed;
+use headstall_jail::workspace::Trace;
+use headstall_jail::{Complaints, Install, JAILED_HOME, Jail, Job, Loan, Network, Running};
+use headstall_types::ids::random_hex;
+use headstall_types::limits::Mib;
+use headstall_types::{Error, ErrorCode, Result};
+use parking_lot::Mutex;
+use tokio::io::AsyncWriteExt;
+use tokio::net::UnixStream;
+use tokio::process::ChildStdout;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::bridge::Bridge;
+use super::{Berth, Credentials, ProgramHome, Programs, Tenure, commands, helper};
+
+const JAILED_HELPER: &str = "/run/headstall";
+const JAILED_LOGIN: &str = "/run/login";
+
+/// The helper only has to start, perhaps from a cold disk.
+const HELPER_TIMEOUT: Duration = Duration::from_secs(30);
+/// Charged for each line beside its text, so that empty ones run out too.
+const LINE_OVERHEAD_BYTES: usize = 64;
+
+/// All that a kept child must have in common with the one that is wanted.
+#[derive(PartialEq)]
+pub struct Launch {
+    pub name: String,
+    pub arguments: Vec<String>,
+    pub environment: Vec<(String, String)>,
+    pub workspace: PathBuf,
+    pub login: Option<Credentials>,
+    /// The user's own folder for the program, and the variable that names it.
+    pub own_home: Option<(String, PathBuf)>,
+    /// It is on the loopback of the session's commands.
+    pub shares_network: bool,
+}
+
+pub struct Child {
+    pub id: String,
+    pub launch: Launch,
+    pub bridge: Bridge,
+    /// That of the session's commands, if it is running there.
+    pub network: Weak<Network>,
+    pub home: ProgramHome,
+    /// Its home and the helper, as it finds them.
+    pub seen_home: PathBuf,
+    pub helper: PathBuf,
+    /// The folders beside the workspace that its commands are meant to write in.
+    pub writable: Vec<PathBuf>,
+    pub unjailed_because: Option<String>,
+    running: Mutex<Option<Running>>,
+    tenure: Tenure,
+    /// A new jail comes with each change of the operator's config or plugins.
+    jail: Weak<Jail>,
+    pub(super) watcher: OnceLock<AbortOnDropHandle<Option<()>>>,
+    input: mpsc::UnboundedSender<(String, OwnedSemaphorePermit)>,
+    /// In bytes, for lines that it has not read yet.
+    room: Arc<Semaphore>,
+    /// Between turns nobody reads this, so the pipe is all that fills.
+    output: tokio::sync::Mutex<FramedRead<ChildStdout, LinesCodec>>,
+    line_limit: Mib,
+    complaints: Complaints,
+    _writer: AbortOnDropHandle<std::io::Result<()>>,
+}
+
+impl Programs {
+    pub(super) async fn start(
+        &self,
+        berth: &Berth<'_>,
+        found: &Path,
+        launch: Launch,
+        home: ProgramHome,
+        tenure: Tenure,
+    ) -> anyhow::Result<Child> {
+        let Berth { config, jail, plugin, settings, workspace, .. } = *berth;
+        let bwrap = jail.bwrap(workspace).await;
+        if let Err(why) = &bwrap {
+            let exec = &config.sections.tools.exec;
+            ensure!(
+                !config.is_hosted(),
+                "this gateway has no jail for programs; choose runtime `pi`"
+            );
+            ensure!(exec.unjailed != Unjailed::Deny, "{why}, and tools.exec.unjailed is \"deny\"");
+            plugin.require_trust(why)?;
+        }
+        let install = Install::of(found, &[]).with_parts(&settings.install_parts);
+        // An agent could swap in a program that skips the hooks.
+        for path in [found, &install.folder] {
+            ensure!(
+                !workspace.can_change(&Trace::of(&std::path::absolute(path)?)),
+                "{} lies in the workspace, where an agent could replace it; install it elsewhere, \
+                 and name it in programs.{}.command",
+                path.display(),
+                launch.name
+            );
+        }
+        let mut job = Job::of(install, bwrap.as_deref().ok(), workspace, &home.0);
+        if let Some(bwrap) = job.bwrap.filter(|_| launch.shares_network) {
+            job.network = berth.processes.network(bwrap).await;
+        }
+        let network = job.network.clone();
+        if network.is_some() {
+            commands::use_egress_proxy(&mut job, &self.home.program_state(berth.key))?;
+        }
+        let Job { environment, loans, .. } = &mut job;
+
+        let seen = |real: &PathBuf, jailed| {
+            if bwrap.is_ok() { PathBuf::from(jailed) } else { real.clone() }
+        };
+        let real_helper = self.helper(config)?;
+        let helper = seen(&real_helper, JAILED_HELPER);
+        loans.push(Loan { file: real_helper, at: JAILED_HELPER.into(), is_writable: false });
+        if let Some(login) = &settings.login {
+            let target = launch.login.as_ref().map(|login| seen(&login.file, JAILED_LOGIN));
+            home.link(&login.file, target).context("cannot lend it the login")?;
+        }
+        let logins = launch.login.iter().map(|login| login.file.clone());
+        loans.extend(logins.map(|file| Loan { file, at: JAILED_LOGIN.into(), is_writable: true }));
+
+        let token = random_hex();
+        environment.extend(config.sections.tools.exec.env.clone());
+        environment.extend(launch.environment.clone());
+        for (name, secret) in
+            plugin.entry.programs.get(&launch.name).iter().flat_map(|grant| &grant.env)
+        {
+            ensure!(
+                !config.is_hosted(),
+                "a tenant could read the `env` that the operator gives it"
+            );
+            let value = config.reveal(secret).map_err(|why| anyhow!("for its {name}, {why}"))?;
+            environment.push((name.clone(), value));
+        }
+        if let Some((variable, folder)) = &launch.own_home {
+            // At its real path, which the program may have stored.
+            loans.push(Loan { file: folder.clone(), at: folder.clone(), is_writable: true });
+            environment.push((variable.clone(), folder.to_string_lossy().into()));
+        }
+        environment.push((helper::TOKEN_VARIABLE.into(), token.clone()));
+        let (mut stdin, theirs) = UnixStream::pair()?;
+        let theirs = theirs.into_std()?;
+        theirs.set_nonblocking(false)?;
+        job.words.splice(..0, [helper.clone().into(), "helper".into(), "launch".into()]);
+        job.words.extend(launch.arguments.iter().map(Into::into));
+        job.stdio[0] = OwnedFd::from(theirs).into();
+        let mut running = jail.start(Job { nests: true, shares_caches: true, ..job }).await?;
+        let (output, complaints) = running.take_output()?;
+        let Ok(Ok(listener)) =
+            tokio::time::timeout(HELPER_TIMEOUT, helper::listener_from(&stdin)).await
+        else {
+            bail!("its helper did not start, and said: {}", complaints.last_words().await);
+        };
+
+        let (input, mut lines) = mpsc::unbounded_channel::<(String, OwnedSemaphorePermit)>();
+        let writer = tokio::spawn(async move {
+            while let Some((line, _room)) = lines.recv().await {
+                stdin.write_all(line.as_bytes()).await?;
+            }
+            Ok(())
+        });
+        let line_limit = config.sections.limits.program_line_mib;
+        let lines = LinesCodec::new_with_max_length(line_limit.bytes());
+        Ok(Child {
+            id: random_hex(),
+            bridge: Bridge::serve(listener, token, line_limit, network.is_some())?,
+            network: network.as_ref().map(Arc::downgrade).unwrap_or_default(),
+            seen_home: seen(&home.0, JAILED_HOME),
+            home,
+            unjailed_because: bwrap.err(),
+            writable: running.writable.clone(),
+            running: Some(running).into(),
+            room: Semaphore::new(2 * line_limit.bytes()).into(),
+            output: FramedRead::new(output, lines).into(),
+            _writer: AbortOnDropHandle::new(writer),
+            jail: Arc::downgrade(jail),
+            watcher: OnceLock::new(),
+            tenure,
+            launch,
+            helper,
+            input,
+            line_limit,
+            complaints,
+        })
+    }
+}
+
+impl Child {
+    pub(super) fn suits(&self, berth: &Berth) -> bool {
+        self.jail.as_ptr() == Arc::as_ptr(berth.jail) && self.tenure.holds()
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.running.lock().as_mut().is_some_and(Running::is_alive)
+    }
+
+    /// A line for a program that has ended is dropped, since `receive` has more to say about that.
+    pub fn send(&self, line: String) -> Result<()> {
+        let size = u32::try_from(LINE_OVERHEAD_BYTES + line.len()).unwrap_or(u32::MAX);
+        let room = self.room.clone().try_acquire_many_owned(size).map_err(|_| {
+            Error::limit(format!("`{}` has too much to read", self.launch.name), "programLineMib")
+        })?;
+        let _ = self.input.send((line + "\n", room));
+        Ok(())
+    }
+
+    pub async fn receive(&self) -> Result<String> {
+        let name = &self.launch.name;
+        let what = match self.output.lock().await.next().await {
+            Some(Ok(line)) => return Ok(line),
+            Some(Err(LinesCodecError::MaxLineLengthExceeded)) => {
+                let what = format!("`{name}` wrote a line of over {}", self.line_limit);
+                return Err(Error::limit(what, "programLineMib"));
+            }
+            Some(Err(LinesCodecError::Io(cause))) => format!("wrote what cannot be read ({cause})"),
+            None => format!("ended, and said: {}", self.complaints.last_words().await),
+        };
+        let message = format!("`{name}` {what}; the next turn starts it again");
+        Err(Error::new(ErrorCode::ProgramFailed, message))
+    }
+
+    pub async fn stop(&self) {
+        drop(self.running.lock().take());
+        // Its stderr closes once the last of its processes is gone.
+        self.complaints.last_words().await;
+        self.tenure.give_up();
+    }
+}

@@ -1,0 +1,110 @@
+//! The programs that harnesses drive. Each session has its own, which may outlast its turns.
+
+mod bridge;
+mod child;
+mod commands;
+pub mod helper;
+mod home;
+mod login;
+mod payer;
+mod tenure;
+mod tokens;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+use headstall_config::{Config, Home};
+use headstall_jail::Jail;
+use headstall_jail::workspace::Workspace;
+use headstall_sandbox::plugins::{Plugin, ProgramSettings, find_program};
+use headstall_store::Storage;
+use headstall_types::ids::SessionKey;
+use headstall_types::pool::Pool;
+use headstall_types::{Error, ErrorCode, Result, TenantId};
+use tokio_util::task::AbortOnDropHandle;
+
+pub use self::bridge::{Backstage, Sponsor};
+pub use self::child::{Child, Launch};
+use self::home::ProgramHome;
+pub use self::login::{Credentials, Login};
+pub use self::payer::Payer;
+use self::tenure::Tenure;
+use crate::tools::SessionProcesses;
+
+pub struct Programs {
+    storage: Storage,
+    home: Home,
+    /// The `headstall` program, if the embedder has said where it is.
+    helper: Option<PathBuf>,
+    /// By session, and the name of its home.
+    kept: Pool<(SessionKey, String), Child>,
+}
+
+/// Whose program it is, and where it runs.
+pub struct Berth<'a> {
+    pub config: &'a Config,
+    pub jail: &'a Arc<Jail>,
+    pub key: &'a SessionKey,
+    pub plugin: &'a Arc<Plugin>,
+    pub settings: &'a ProgramSettings,
+    pub workspace: &'a Workspace,
+    pub processes: &'a SessionProcesses,
+}
+
+impl Programs {
+    pub fn new(config: &Config, storage: Storage, home: Home, helper: Option<PathBuf>) -> Self {
+        let kept = Pool::new(config.sections.limits.program_idle_ms.duration());
+        Self { storage, home, helper, kept }
+    }
+
+    /// The child, and whether it is new.
+    pub async fn attach(&self, berth: &Berth<'_>, launch: Launch) -> Result<(Arc<Child>, bool)> {
+        let Berth { config, key, plugin, settings, .. } = *berth;
+        let (id, name) = (plugin.id(), launch.name.clone());
+        let unavailable = |cause: anyhow::Error| {
+            let message = format!("runtime `{id}` cannot start `{name}`: {cause:#}");
+            Error::new(ErrorCode::RuntimeUnavailable, message)
+        };
+        let suffix = if launch.own_home.is_some() { ".own" } else { "" };
+        let slot = (key.clone(), format!("{id}.{name}{suffix}"));
+        let home = ProgramHome(self.home.program_state(key).join(&slot.1));
+        let (prepared, disposable) = (home.clone(), settings.disposable.clone());
+        let prepared = tokio::task::spawn_blocking(move || prepared.prepare(&disposable)).await?;
+        prepared.context("its home cannot be cleared; start a new session").map_err(unavailable)?;
+        if let Some(kept) = self.kept.get(&slot) {
+            if kept.launch == launch && kept.suits(berth) && kept.is_running() {
+                return Ok((kept, false));
+            }
+            kept.stop().await;
+        }
+        let found = plugin.locate(config, &name, settings)?;
+        let tenure = Tenure::claim(&home, &self.storage, key).await.map_err(Error::internal)?;
+        let child = self.start(berth, &found, launch, home, tenure).await.map_err(unavailable)?;
+        let child = self.kept.put(slot, child);
+        let watch = tenure::yield_to_others(
+            Arc::downgrade(&child),
+            self.storage.clone(),
+            berth.key.clone(),
+        );
+        child.watcher.get_or_init(|| AbortOnDropHandle::new(tokio::spawn(watch)));
+        Ok((child, true))
+    }
+
+    /// Ends a tenant's programs that no turn is using.
+    pub fn release_idle(&self, tenant: &TenantId) {
+        self.kept.remove_idle_where(|(session, ..)| session.tenant == *tenant);
+    }
+
+    /// Ends a session's programs.
+    pub fn forget(&self, key: &SessionKey) {
+        self.kept.remove_where(|(session, ..)| session == key);
+    }
+
+    fn helper(&self, config: &Config) -> anyhow::Result<PathBuf> {
+        let found = self.helper.clone().map_or_else(|| find_program(config, "headstall"), Ok);
+        found.map_err(|cause| {
+            anyhow::anyhow!("it needs a helper, and {cause}; give its path to HostBuilder::helper")
+        })
+    }
+}

@@ -1,0 +1,71 @@
+//! The system prompt that the host prepares for every runtime.
+
+pub mod front_matter;
+mod profile;
+mod repository;
+mod skills;
+
+use std::io::Read;
+use std::path::Path;
+
+use headstall_config::{Agent, Config, Home};
+use headstall_jail::workspace::{PathError, Workspace};
+use headstall_types::{Result, text};
+
+use self::repository::Repository;
+
+pub struct Prompt {
+    pub text: String,
+    /// What was left out, and why.
+    pub warnings: Vec<String>,
+}
+
+/// Blocks. The text holds no clock, so that it stays in a provider's cache until a file changes.
+///
+/// The folders of the skills that it lists become readable through `workspace`.
+pub fn prepare(
+    workspace: &mut Workspace,
+    agent: &Agent,
+    config: &Config,
+    home: &Home,
+    with_files: bool,
+) -> Prompt {
+    let text = format!(
+        "You are an assistant who works in the folder {}, the workspace. Paths start there, and \
+         your tools reach nothing outside it.\n\
+         Use the tools to look before you answer or change anything. If a call is blocked, do not \
+         work around the block: say so. Be brief.\n",
+        workspace.path().display()
+    );
+    let mut prompt = Prompt { text, warnings: Vec::new() };
+    if !with_files {
+        return prompt;
+    }
+    // What lies around a tenant's workspace is the operator's.
+    let repository = (!config.is_hosted()).then(|| Repository::around(workspace, home)).flatten();
+    let limit = config.sections.limits.profile_file_kib;
+    profile::add(&mut prompt, workspace, repository.as_ref(), limit);
+    let sources = skills::Sources { workspace, repository: repository.as_ref(), config, home };
+    workspace.read_only = skills::add(&mut prompt, &sources, agent).into();
+    prompt
+}
+
+/// The start of a text file, and whether there is more.
+pub fn read_start(
+    workspace: &Workspace,
+    path: &Path,
+    limit: usize,
+) -> Result<(String, bool), PathError> {
+    let file = workspace.resolve(path)?.open()?;
+    let mut bytes = Vec::new();
+    (&file).take(limit as u64).read_to_end(&mut bytes)?;
+    let is_cut = file.metadata()?.len() > limit as u64;
+    let text = text::decode_start(&bytes, is_cut).map_err(std::io::Error::other)?;
+    Ok((text.replace("\r\n", "\n"), is_cut))
+}
+
+/// Opens another folder, with the same files out of reach as in `workspace`.
+fn open_beside(workspace: &Workspace, folder: &Path, home: &Home) -> Result<Workspace> {
+    let own_files = Vec::from_iter(workspace.own_files().iter().map(|own| own.path.clone()));
+    Workspace::open(folder, home, &own_files)
+}

@@ -1,0 +1,58 @@
+//! Approvals, and the memory of "allow always".
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use headstall_types::{Error, Result, ToolCall};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::{Answer, Asker, Heard, Topic};
+use crate::Event;
+
+const REMEMBERED: &str = "approvals";
+
+/// When each approval runs out, by the fingerprint of its call.
+type Remembered = BTreeMap<String, Timestamp>;
+
+impl Asker {
+    /// Whether the user lets `call` run, for `provider`'s model in `folder`.
+    pub async fn approve(
+        &self,
+        call: &ToolCall,
+        reasons: &[String],
+        provider: &str,
+        folder: &Path,
+    ) -> Result<Heard<bool>> {
+        let (site, outlet) = (&self.hooks.site, &self.hooks.outlet);
+        let mut input: Value = serde_json::from_str(&call.arguments).map_err(Error::internal)?;
+        input.sort_all_objects();
+        let exactly = json!([site.scope.runtime, provider, call.name, input, folder.as_os_str()]);
+        let fingerprint = hex::encode(Sha256::digest(exactly.to_string()));
+        let mut remembered: Remembered = self.hooks.storage.recall(&site.key, REMEMBERED).await?;
+        remembered.retain(|_, until| *until > Timestamp::now());
+
+        let heard = match remembered.contains_key(&fingerprint) {
+            true => Ok(Answer::AllowOnce),
+            false => {
+                let topic = Topic::Approval { call: call.clone(), reasons: reasons.to_vec() };
+                self.ask(topic, self.limits.approval_timeout_ms).await?
+            }
+        };
+        // A short secret could be guessed from its hash.
+        if heard == Ok(Answer::AllowAlways) && !outlet.trajectory.has_secrets() {
+            remembered
+                .insert(fingerprint, Timestamp::now() + self.limits.approval_memory_ms.duration());
+            self.hooks.storage.note(&site.key, REMEMBERED, &remembered).await?;
+        }
+        let (answer, missing) = (heard.as_ref().ok(), heard.as_ref().err());
+        site.audit(
+            "approval",
+            json!({ "tool": call.name, "call": call.id, "answer": answer, "missing": missing }),
+        );
+        let heard = heard.map(|answer| matches!(answer, Answer::AllowOnce | Answer::AllowAlways));
+        outlet.send(Event::Approval { call_id: call.id.clone(), approved: heard == Ok(true) });
+        Ok(heard)
+    }
+}

@@ -1,0 +1,134 @@
+//! Puts a turn's questions to its user, one at a time.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use headstall_types::ids::random_hex;
+use headstall_types::limits::{Limits, Millis};
+use headstall_types::{Error, Result};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::oneshot;
+
+use super::{Answer, Field, PrivateLines, Question, Topic};
+use crate::Event;
+use crate::hooks::Hooks;
+
+/// Keeps a deadline that is nearly due from spinning while a question is open.
+const SHORTEST_SLEEP: Duration = Duration::from_millis(10);
+
+pub struct Asker {
+    pub(super) hooks: Hooks,
+    pub(super) limits: Limits,
+    lines: Arc<PrivateLines>,
+    floor: tokio::sync::Mutex<()>,
+    /// The waits that are over, and the start of the one that is not.
+    waits: Mutex<(Duration, Option<Instant>)>,
+}
+
+/// An answer, or why there is none.
+pub type Heard<T> = Result<T, &'static str>;
+
+/// One question's wait, however it ends.
+struct Wait<'a>(&'a Asker, &'a str);
+
+impl Asker {
+    pub fn new(hooks: Hooks, limits: Limits, lines: Arc<PrivateLines>) -> Self {
+        Self { hooks, limits, lines, floor: Default::default(), waits: Mutex::default() }
+    }
+
+    /// How long the turn has waited for its user.
+    pub fn waited(&self) -> Duration {
+        let (over, current) = *self.waits.lock();
+        over + current.map(|start| start.elapsed()).unwrap_or_default()
+    }
+
+    /// Returns once `limit` has passed, apart from any time spent waiting for the user.
+    pub async fn sleep(&self, limit: Duration) {
+        let (start, before) = (Instant::now(), self.waited());
+        let allowed = || limit.saturating_add(self.waited().saturating_sub(before));
+        while let Some(left) = allowed().checked_sub(start.elapsed()) {
+            tokio::time::sleep(left.max(SHORTEST_SLEEP)).await;
+        }
+    }
+
+    pub fn holds_secrets(&self) -> bool {
+        self.hooks.outlet.trajectory.has_secrets()
+    }
+
+    /// Leaves `fields` as the user saw them, since they pass `message_sending` like any message.
+    pub async fn input(&self, fields: &mut [Field]) -> Result<Heard<Vec<String>>> {
+        for Field { question, options, .. } in &mut *fields {
+            for text in options.iter_mut().chain([&mut *question]) {
+                self.hooks.outlet.trajectory.mask(text);
+            }
+            let whole = [std::slice::from_ref(question), options].concat().join("\n");
+            let mut passed = whole.clone();
+            self.hooks.message_sending(&mut passed, Vec::new()).await?;
+            if passed != whole {
+                (*question, *options) = (passed, Vec::new());
+            }
+        }
+        let topic = Topic::Input { fields: fields.to_vec() };
+        Ok(self.ask(topic, self.limits.question_timeout_ms).await?.and_then(
+            |answer| match answer {
+                Answer::Values(values) => Ok(values),
+                _ => Err("the user would rather not say"),
+            },
+        ))
+    }
+
+    pub(super) async fn ask(&self, topic: Topic, patience: Millis) -> Result<Heard<Answer>> {
+        let _floor = self.floor.lock().await;
+        let Hooks { site, outlet, .. } = &self.hooks;
+        let (id, expires) = (random_hex(), Timestamp::now() + patience.duration());
+        let mut question =
+            Question { id: id.clone(), session: site.key.session.clone(), expires, topic };
+        if let Topic::Approval { call, reasons } = &mut question.topic {
+            let texts = reasons.iter_mut().chain([&mut call.arguments]);
+            texts.for_each(|text| outlet.trajectory.mask(text));
+        }
+        let (line, private) = oneshot::channel();
+        self.lines.0.lock().insert(id.clone(), line);
+        self.waits.lock().1 = Some(Instant::now());
+        let _wait = Wait(self, &id);
+
+        let posted =
+            self.hooks.storage.post(&site.key.tenant, &id, json!(question).to_string()).await?;
+        outlet.send(Event::Question(question.clone()));
+        let heard = tokio::select! {
+            answer = outlet.channel.ask(&question) => answer.ok_or("there is nobody to ask"),
+            Ok(answer) = private => Ok(answer),
+            outcome = posted.answered() => outcome.map(|()| Err("the answer was lost"))?,
+            () = tokio::time::sleep(patience.duration()) => Err("the user did not answer in time"),
+        };
+        let opened = |stored: String| match hex::decode(&stored) {
+            Ok(sealed) => self.hooks.storage.unseal(&site.key.tenant, &id, &sealed),
+            Err(_) => Ok(stored),
+        };
+        let stored =
+            posted.close().await?.map(opened).transpose()?.map(|json| serde_json::from_str(&json));
+        let heard = stored.transpose().map_err(Error::internal)?.map_or(heard, Ok);
+        let heard = heard.and_then(|answer| {
+            question.topic.check(&answer).map(|()| answer).or(Err("the answer did not fit"))
+        });
+
+        if let (Topic::Input { fields }, Ok(Answer::Values(values))) = (&question.topic, &heard) {
+            let secrets = fields.iter().zip(values).filter(|(field, _)| field.secret);
+            secrets.for_each(|(_, secret)| outlet.trajectory.keep_secret(secret));
+        }
+        let step = json!({ "type": "answer", "question": id, "answer": heard.as_ref().ok(), "missing": heard.as_ref().err() });
+        outlet.trajectory.record(step);
+        Ok(heard)
+    }
+}
+
+impl Drop for Wait<'_> {
+    fn drop(&mut self) {
+        let Self(asker, id) = self;
+        asker.lines.0.lock().remove(*id);
+        let waited = asker.waited();
+        *asker.waits.lock() = (waited, None);
+    }
+}

@@ -1,0 +1,210 @@
+//! Chooses the model and the harness of a turn.
+
+mod explanation;
+mod model_info;
+mod poll;
+mod refs;
+mod rules;
+
+use std::sync::Arc;
+
+use headstall_config::{Agent, Config, DEFAULT_RUNTIME, Fallback};
+use headstall_models::{Catalog, Model};
+use headstall_sandbox::plugins::{Plugin, Registry};
+use headstall_store::SessionSummary;
+use headstall_types::{Error, ErrorCode, Result};
+
+pub use self::explanation::{Candidate, Explanation, RuntimeSource};
+pub use self::model_info::model_info;
+use self::poll::Poll;
+pub use self::poll::Stance;
+pub use self::refs::{Choice, Reference, tidy};
+pub use self::rules::{Origin, Rule};
+
+#[derive(Clone, Copy)]
+pub struct Selector<'a> {
+    pub config: &'a Config,
+    pub plugins: &'a Registry,
+    pub models: &'a Catalog,
+    pub from_env: Option<&'a Rule>,
+}
+
+/// What a turn brings to the choice.
+#[derive(Clone, Copy, Default)]
+pub struct Wish<'a> {
+    pub session: Option<&'a SessionSummary>,
+    pub agent: Option<&'a str>,
+    pub model: Option<&'a str>,
+    pub runtime: Option<&'a str>,
+}
+
+pub struct Selection {
+    pub agent: Arc<Agent>,
+    pub harness: Arc<Plugin>,
+    pub reason: Reason,
+    /// The turn's model, and the fallbacks that the harness can run.
+    pub models: Vec<Model>,
+    pub notices: Vec<String>,
+}
+
+/// Why a harness won.
+pub enum Reason {
+    Recorded,
+    Named(Rule),
+    Claimed(i32),
+    Unclaimed,
+    /// The rule's own runtime cannot run the turn, for this cause.
+    FellBack(Rule, String),
+}
+
+impl Selector<'_> {
+    pub async fn select(&self, wish: Wish<'_>) -> Result<Selection> {
+        let agent = self.agent(wish)?;
+        let (choice, fallbacks) = self.choose_model(&agent, wish)?;
+        let rule = self.rule(&agent, &choice, wish.runtime);
+
+        let mut poll = Poll::new(self.plugins, &choice.model);
+        let fresh = self.decide(rule.clone(), &mut poll).await;
+        let mut notices = Vec::new();
+        let (harness, reason) = match wish.session.and_then(|session| session.runtime.as_deref()) {
+            Some(recorded) => {
+                let last = wish.session.and_then(|session| session.model.as_deref());
+                let last = last.filter(|last| *last != choice.model.id);
+                let harness = poll
+                    .require(recorded)
+                    .await
+                    .map_err(|cause| stranded(&cause, recorded, last))?;
+                notices.extend(self.overruled(recorded, rule.as_ref(), fresh.ok()));
+                (harness, Reason::Recorded)
+            }
+            None => fresh?,
+        };
+        if let Reason::FellBack(..) = reason {
+            notices.push(format!("running on {DEFAULT_RUNTIME}: {}", self.describe(&reason)));
+        }
+
+        let mut models = vec![choice.model.clone()];
+        for fallback in fallbacks {
+            match self.admit_fallback(&agent, &fallback, wish, rule.as_ref(), &harness).await {
+                // A tenant whose own key fails must not slide to the operator's.
+                Ok(model) if choice.model.provider.is_tenants && !model.provider.is_tenants => {}
+                Ok(model) => models.push(model),
+                Err(cause) => notices.push(format!("{} is no fallback: {cause}", fallback.text)),
+            }
+        }
+        Ok(Selection { agent, harness, reason, models, notices })
+    }
+
+    /// For a call into `harness` that asks no model, so that it need not accept the session's.
+    pub fn impose(&self, harness: Arc<Plugin>, wish: Wish<'_>) -> Result<Selection> {
+        let agent = self.agent(wish)?;
+        let models = vec![self.choose_model(&agent, wish)?.0.model];
+        let reason = Reason::Named(Rule::new(harness.id(), Origin::Flag));
+        Ok(Selection { agent, harness, reason, models, notices: Vec::new() })
+    }
+
+    /// Fails unless `runtime` takes the model that `wish` comes to.
+    pub async fn require(&self, runtime: &str, wish: Wish<'_>) -> Result<()> {
+        let (choice, _) = self.choose_model(&*self.agent(wish)?, wish)?;
+        let taken = Poll::new(self.plugins, &choice.model).require(runtime).await;
+        taken
+            .map(drop)
+            .map_err(|cause| unavailable(format!("{cause}. `/model` sets the session's model")))
+    }
+
+    pub fn agent(&self, wish: Wish<'_>) -> Result<Arc<Agent>> {
+        self.config.agent(wish.agent.or(wish.session.map(|session| &*session.agent))).cloned()
+    }
+
+    /// The harness of a session that has none yet.
+    async fn decide(
+        &self,
+        rule: Option<Rule>,
+        poll: &mut Poll<'_>,
+    ) -> Result<(Arc<Plugin>, Reason)> {
+        let reason = match rule {
+            Some(rule) if rule.runtime().is_some() => {
+                match poll.require(rule.name.as_str()).await {
+                    Ok(harness) => return Ok((harness, Reason::Named(rule))),
+                    Err(cause) if rule.fallback == Some(Fallback::Pi) => {
+                        Reason::FellBack(rule, cause)
+                    }
+                    Err(cause) => {
+                        let origin = self.describe_origin(&rule.origin);
+                        return Err(unavailable(format!("{cause}. It is named by {origin}")));
+                    }
+                }
+            }
+            _ if let Some((harness, priority)) = poll.highest_claim().await? => {
+                return Ok((harness, Reason::Claimed(priority)));
+            }
+            Some(rule) if rule.fallback == Some(Fallback::None) => {
+                return Err(unavailable(format!(
+                    "no harness claims {}, and the fallback is \"none\"; name a runtime, or \
+                     remove the fallback, at {}",
+                    poll.model.id,
+                    self.describe_origin(&rule.origin)
+                )));
+            }
+            _ => Reason::Unclaimed,
+        };
+        Ok((poll.require(DEFAULT_RUNTIME).await.map_err(unavailable)?, reason))
+    }
+
+    /// A notice, if a new session would not get the `recorded` runtime.
+    fn overruled(
+        &self,
+        recorded: &str,
+        rule: Option<&Rule>,
+        fresh: Option<(Arc<Plugin>, Reason)>,
+    ) -> Option<String> {
+        let (wanted, why, caveat) = match &fresh {
+            Some((_, Reason::Unclaimed)) => return None,
+            Some((harness, reason)) => (harness.id(), self.describe(reason), ""),
+            None => {
+                let why = self.describe(&Reason::Named(rule?.clone()));
+                (rule?.runtime()?, why, ", but that cannot run this model now")
+            }
+        };
+        (wanted != recorded).then(|| {
+            format!(
+                "this session stays on runtime `{recorded}`; `/new` or `/reset` starts one on \
+                 `{wanted}` ({why}){caveat}"
+            )
+        })
+    }
+
+    /// A turn never moves to another harness, so a model that needs one is no fallback.
+    async fn admit_fallback(
+        &self,
+        agent: &Agent,
+        reference: &Reference<'_>,
+        wish: Wish<'_>,
+        primary_rule: Option<&Rule>,
+        harness: &Plugin,
+    ) -> Result<Model, String> {
+        let choice = self.resolve(agent, reference).map_err(|error| error.to_string())?;
+        if let Some(rule) = self.rule(agent, &choice, wish.runtime)
+            && Some(&rule) != primary_rule
+            && let Some(other) = rule.runtime().filter(|id| *id != harness.id())
+        {
+            let origin = self.describe_origin(&rule.origin);
+            return Err(format!("it is tied to runtime `{other}` by {origin}"));
+        }
+        Poll::new(self.plugins, &choice.model).require(harness.id()).await?;
+        Ok(choice.model)
+    }
+}
+
+fn unavailable(message: String) -> Error {
+    Error::new(ErrorCode::RuntimeUnavailable, message)
+}
+
+/// For a session whose `recorded` runtime cannot run the turn, though it ran the `last` model.
+fn stranded(cause: &dyn std::fmt::Display, recorded: &str, last: Option<&str>) -> Error {
+    let back = last.map(|last| format!("`/model {last}` goes on as before, ")).unwrap_or_default();
+    unavailable(format!(
+        "{cause}. This session stays on `{recorded}`: {back}`/new --carry` takes its history to \
+         another runtime, and `/new` starts afresh"
+    ))
+}

@@ -1,0 +1,106 @@
+//! A message on its way to a command or a turn: run once, and within its tenant's quotas.
+
+use std::sync::Arc;
+
+use headstall_store::{Claim, TenantRow};
+use headstall_types::ids::SessionKey;
+use headstall_types::{Error, ErrorCode, Result};
+use serde_json::json;
+
+use crate::commands::Order;
+use crate::turn::Errand;
+use crate::{Channel, Outcome, Tenant, TurnRequest, TurnResult, turn};
+
+/// As in Stripe's API, where the header comes from.
+const MAX_KEY_BYTES: usize = 255;
+
+pub async fn answer(
+    tenant: Tenant,
+    key: SessionKey,
+    request: TurnRequest,
+    channel: Arc<dyn Channel>,
+) -> TurnResult {
+    let (session, interrupt) = (key.session.clone(), request.interrupt.clone());
+    let outcome = once(&tenant, key, request, channel).await;
+    outcome
+        .unwrap_or_else(|error| TurnResult::unstarted(session, Outcome::of(Err(error), &interrupt)))
+}
+
+async fn once(
+    tenant: &Tenant,
+    key: SessionKey,
+    request: TurnRequest,
+    channel: Arc<dyn Channel>,
+) -> Result<TurnResult> {
+    let Some(name) = &request.receipt else { return admitted(tenant, key, request, channel).await };
+    if !(1..=MAX_KEY_BYTES).contains(&name.len()) || name.contains(char::is_control) {
+        return Err(Error::invalid_input(format!(
+            "an idempotency key must have 1 to {MAX_KEY_BYTES} bytes of text"
+        )));
+    }
+    let fingerprint = request.fingerprint();
+    match request.unless_interrupted(tenant.base.storage.claim(&key, name, &fingerprint)).await? {
+        // A message that is refused frees its key.
+        Claim::Own(receipt) => {
+            let result = admitted(tenant, key, request, channel).await?;
+            receipt.settle(json!(result).to_string()).await.map(|()| result)
+        }
+        Claim::Ended(json) => serde_json::from_str(&json).map_err(Error::internal),
+        Claim::Cut => Err(Error::new(
+            ErrorCode::Cancelled,
+            "the session has this message, and its turn was cut off; send another to go on",
+        )),
+        Claim::Mismatch => Err(Error::new(
+            ErrorCode::Conflict,
+            "this idempotency key was used for another message; use a new one",
+        )),
+    }
+}
+
+async fn admitted(
+    tenant: &Tenant,
+    key: SessionKey,
+    mut request: TurnRequest,
+    channel: Arc<dyn Channel>,
+) -> Result<TurnResult> {
+    let (Tenant { id, base, .. }, standing) = (tenant, tenant.standing().await?);
+    standing.row.iter().try_for_each(TenantRow::require_active)?;
+    let services = base.services(id, &standing).await?;
+    let order = Order::of(&services, &key, &mut request, &channel).await?;
+    let mut _share = None;
+    if let Some(row) = standing.row.as_ref().filter(|_| !order.as_ref().is_some_and(Order::is_free))
+    {
+        _share = Some(base.admit(id, &base.account(row)?, &services).await?);
+    }
+    let interrupt = request.interrupt.clone();
+    let work = async {
+        let Some(order) = order else { return turn::run(services, key, request, channel).await };
+        let session = key.session.clone();
+        let (text, file) =
+            Box::pin(order.carry_out(Errand { services, key, request: &request, channel })).await?;
+        Ok(TurnResult {
+            files: Vec::from_iter(file),
+            ..TurnResult::unstarted(session, Outcome::Completed { text })
+        })
+    };
+    let stop_if_suspended = async {
+        until_suspended(tenant).await;
+        interrupt.cancel();
+        std::future::pending().await
+    };
+    tokio::select! {
+        result = Box::pin(work) => result,
+        never = stop_if_suspended, if standing.row.is_some() => never,
+    }
+}
+
+async fn until_suspended(tenant: &Tenant) {
+    let mut watch = tenant.base.storage.watch_tenant(&tenant.id);
+    loop {
+        watch.changed().await;
+        let standing = tenant.base.storage.standing(&tenant.id).await;
+        if standing.is_ok_and(|standing| standing.row.is_none_or(|row| row.suspended)) {
+            return;
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! A turn's events on their way to storage, where anyone who follows the session finds them.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use headstall_store::Events;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::Notify;
+
+use crate::Event;
+
+/// Streamed text is gathered for this long, since each write costs as much as a whole short turn.
+const GATHERING: Duration = Duration::from_millis(500);
+
+/// Of a harness's own events, between two writes. No model streams nearly so fast.
+const MAX_STREAMED_BYTES: usize = 256 << 10;
+
+pub struct Journal {
+    unwritten: Mutex<Events>,
+    streamed_bytes: AtomicUsize,
+    arrived: Notify,
+    is_urgent: Notify,
+}
+
+impl Journal {
+    /// Leases' tokens only grow, and so the ids of a session's events do.
+    pub fn new(lease_token: i64) -> Self {
+        let unwritten = Events { last: lease_token * Events::IDS_OF_A_TURN, lines: Vec::new() };
+        Self {
+            unwritten: unwritten.into(),
+            streamed_bytes: 0.into(),
+            arrived: Notify::new(),
+            is_urgent: Notify::new(),
+        }
+    }
+
+    /// Gives the event its id, and calls `then` with that before any other can have one.
+    pub fn add(&self, json: String, is_urgent: bool, then: impl FnOnce(i64)) {
+        let mut unwritten = self.unwritten.lock();
+        unwritten.last += 1;
+        unwritten.lines.push(json);
+        then(unwritten.last);
+        self.arrived.notify_one();
+        if is_urgent {
+            self.is_urgent.notify_one();
+        }
+    }
+
+    /// Whether to keep so many more `bytes` of a harness's stream. Followers are told of a gap.
+    pub fn admits_streamed(&self, bytes: usize) -> bool {
+        let before = self.streamed_bytes.fetch_add(bytes, Ordering::Relaxed);
+        let fits = before + bytes <= MAX_STREAMED_BYTES;
+        if !fits && before <= MAX_STREAMED_BYTES {
+            let message =
+                "some events came too fast to keep; the result has the whole answer".into();
+            self.add(json!(Event::Notice { message }).to_string(), false, drop);
+        }
+        fits
+    }
+
+    /// Returns when it is time to write.
+    pub async fn due(&self) {
+        self.arrived.notified().await;
+        let _ = tokio::time::timeout(GATHERING, self.is_urgent.notified()).await;
+    }
+
+    pub fn take(&self) -> Events {
+        let mut unwritten = self.unwritten.lock();
+        self.streamed_bytes.store(0, Ordering::Relaxed);
+        Events { last: unwritten.last, lines: std::mem::take(&mut unwritten.lines) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_leaves_one_notice_and_ends_with_the_next_write() {
+        let journal = Journal::new(1);
+        let admitted = (0..100).filter(|_| journal.admits_streamed(MAX_STREAMED_BYTES / 4)).count();
+        assert_eq!(admitted, 4);
+        assert!(matches!(&journal.take().lines[..], [notice] if notice.contains("too fast")));
+        assert!(journal.admits_streamed(1));
+    }
+}

@@ -1,0 +1,121 @@
+//! A turn's steps, kept for whoever asks later why it went as it did.
+
+use std::mem::take;
+
+use headstall_types::limits::Kib;
+use headstall_types::secret::Redactor;
+use headstall_types::text;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+/// The history has the rest of a long call or result.
+const MAX_TEXT_BYTES: usize = 8 << 10;
+
+const SECRET_ANSWER: &str = "[secret answer]";
+
+pub struct Trajectory {
+    keys: Redactor,
+    limit: Kib,
+    secret_answers: Mutex<Vec<String>>,
+    unwritten: Mutex<Steps>,
+}
+
+struct Steps {
+    steps: Vec<String>,
+    /// `None` once the turn has had its share.
+    bytes_left: Option<usize>,
+}
+
+impl Trajectory {
+    pub fn new(keys: Redactor, limit: Kib) -> Self {
+        let unwritten = Steps { steps: Vec::new(), bytes_left: Some(limit.bytes()) };
+        Self { keys, limit, secret_answers: Mutex::default(), unwritten: unwritten.into() }
+    }
+
+    /// `step` is an object with a `type`.
+    pub fn record(&self, step: Value) {
+        self.keep(self.render(step, MAX_TEXT_BYTES));
+    }
+
+    pub fn record_whole(&self, step: Value) {
+        self.keep(self.render(step, usize::MAX));
+    }
+
+    /// A backend's traffic stops at half of the limit, which leaves room for the decisions.
+    pub fn record_traffic(&self, step: Value) {
+        let has_room = || self.unwritten.lock().bytes_left > Some(self.limit.bytes() / 2);
+        if has_room() {
+            self.record(step);
+            if !has_room() {
+                self.record(json!({ "type": "traffic_truncated", "limit": "turnTrajectoryKib" }));
+            }
+        }
+    }
+
+    fn keep(&self, step: String) {
+        let Steps { steps, bytes_left } = &mut *self.unwritten.lock();
+        let Some(left) = *bytes_left else { return };
+        *bytes_left = left.checked_sub(step.len());
+        steps.push(match bytes_left {
+            Some(_) => step,
+            None => self.render(
+                json!({ "type": "truncated", "limit": "turnTrajectoryKib" }),
+                MAX_TEXT_BYTES,
+            ),
+        });
+    }
+
+    /// The steps that storage does not have yet.
+    pub fn take(&self) -> Vec<String> {
+        take(&mut self.unwritten.lock().steps)
+    }
+
+    /// Those, and a `last` one that is kept however long the turn was.
+    pub fn finish(&self, last: Value) -> Vec<String> {
+        self.take().into_iter().chain([self.render(last, MAX_TEXT_BYTES)]).collect()
+    }
+
+    /// Keeps `answer` out of all that the turn stores from now on.
+    pub fn keep_secret(&self, answer: &str) {
+        let in_json = Value::from(answer).to_string();
+        let forms = [&in_json[1..in_json.len() - 1], answer];
+        let mut secrets = self.secret_answers.lock();
+        secrets.extend(forms.into_iter().filter(|form| !form.is_empty()).map(String::from));
+        secrets.dedup();
+    }
+
+    pub fn has_secrets(&self) -> bool {
+        !self.secret_answers.lock().is_empty()
+    }
+
+    pub fn mask(&self, text: &mut String) {
+        for secret in &*self.secret_answers.lock() {
+            *text = text.replace(secret, SECRET_ANSWER);
+        }
+    }
+
+    fn render(&self, mut step: Value, text_bytes: usize) -> String {
+        let kind = step["type"].take();
+        self.tidy(&mut step, text_bytes);
+        (step["type"], step["at"]) = (kind, Timestamp::now().to_string().into());
+        step.to_string()
+    }
+
+    fn tidy(&self, value: &mut Value, text_bytes: usize) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|item| self.tidy(item, text_bytes)),
+            Value::Object(fields) => {
+                fields.values_mut().for_each(|field| self.tidy(field, text_bytes))
+            }
+            Value::String(text) => {
+                self.keys.redact(text);
+                self.mask(text);
+                if text.len() > text_bytes {
+                    *text = text::clip(text, text_bytes).into_owned();
+                }
+            }
+            Value::Null | Value::Bool(_) | Value::Number(_) => {}
+        }
+    }
+}

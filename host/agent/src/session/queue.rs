@@ -1,0 +1,237 @@
+//! Messages for a session that is in a turn. Each is stored, and goes into exactly one turn.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use headstall_config::QueueMode;
+use headstall_store::{Envelope, Lease, Progress, Terms, Ticket, Waiting};
+use headstall_types::ids::SessionKey;
+use headstall_types::{Content, Error, ErrorCode, Message, Result};
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::hooks::Hooks;
+use crate::services::Services;
+use crate::session::history::Draft;
+use crate::{Channel, Event, Outcome, TurnResult};
+
+const CHOSEN_MODE: &str = "queue-mode";
+
+/// One sender's view of a session's queue.
+pub struct Queue {
+    pub services: Arc<Services>,
+    pub key: SessionKey,
+    pub terms: Terms,
+    /// The idempotency key of its message.
+    pub receipt: Option<String>,
+}
+
+pub enum Admission {
+    /// The sender has the session.
+    Turn(Lease, Place),
+    /// Another sender's turn dealt with the message.
+    Answered(TurnResult),
+}
+
+/// Where a sender's own message stands among those that its turn starts with.
+#[derive(Default)]
+pub struct Place {
+    pub ticket: Option<Ticket>,
+    /// These were left by processes that died.
+    pub before: Vec<i64>,
+    pub after: Vec<i64>,
+}
+
+impl Queue {
+    pub async fn wait_for_turn(
+        &self,
+        content: &[Content],
+        mode: Option<QueueMode>,
+        channel: &dyn Channel,
+    ) -> Result<Admission> {
+        let (storage, key) = (&self.services.storage, &self.key);
+        if let Some(lease) = storage.try_lease(key).await? {
+            let waiting = self.messages().await?;
+            if waiting.iter().all(|message| message.is_orphan) {
+                return Ok(Admission::Turn(
+                    lease,
+                    Place { before: ids(&waiting), ..Place::default() },
+                ));
+            }
+        }
+        let mode = mode.unwrap_or(self.services.queue_mode(key, channel.name()).await?);
+        let cap = self.services.config.sections.messages.queue.cap;
+        let envelope = Envelope::Message { mode, terms: self.terms.clone() };
+        let ticket = storage
+            .enqueue(key, &envelope, content, cap.get(), self.receipt.as_deref())
+            .await?
+            .ok_or_else(|| {
+                let message = format!(
+                    "{cap} messages are waiting for session `{}`; send this one later, or raise \
+                 messages.queue.cap",
+                    key.session
+                );
+                Error::new(ErrorCode::SessionBusy, message)
+            })?;
+        channel.send(Event::Waiting { session: key.session.clone() });
+
+        let mut watch = storage.watch(key);
+        while ticket.progress().await? == Progress::Waiting {
+            if let Some((before, after)) = self.batch_led_by(ticket.id, mode).await?
+                && let Some(lease) = storage.try_lease(key).await?
+                // The last holder may have taken some of them just before it left.
+                && self.batch_led_by(ticket.id, mode).await? == Some((before.clone(), after.clone()))
+            {
+                return Ok(Admission::Turn(lease, Place { ticket: Some(ticket), before, after }));
+            }
+            watch.changed_or_soon().await;
+        }
+        self.await_ending(&ticket, channel).await.map(Admission::Answered)
+    }
+
+    /// The messages before and after `id` that its turn would take, if it is time for that turn.
+    async fn batch_led_by(&self, id: i64, mode: QueueMode) -> Result<Option<(Vec<i64>, Vec<i64>)>> {
+        let waiting = self.messages().await?;
+        let first = waiting.iter().position(|message| !message.is_orphan);
+        let Some(own) = first.filter(|first| waiting[*first].id == id) else { return Ok(None) };
+        let joins = |other| mode != QueueMode::Followup && other != QueueMode::Followup;
+        let batch = &waiting[own..=own + self.leading(&waiting[own + 1..], joins).len()];
+        let is_due =
+            matches!(mode, QueueMode::Followup | QueueMode::Interrupt) || self.is_quiet(batch);
+        Ok(is_due.then(|| (ids(&waiting[..own]), ids(&batch[1..]))))
+    }
+
+    async fn await_ending(&self, ticket: &Ticket, channel: &dyn Channel) -> Result<TurnResult> {
+        channel.send(Event::Joined { session: self.key.session.clone() });
+        let mut watch = self.services.storage.watch(&self.key);
+        loop {
+            match ticket.progress().await? {
+                Progress::Ended(json) => {
+                    return serde_json::from_str(&json).map_err(Error::internal);
+                }
+                Progress::Cut => {
+                    let message = "the turn that took this message was cut off; it is in the \
+                                   history, so the next turn sees it";
+                    return Err(Error::new(ErrorCode::Cancelled, message));
+                }
+                // Taking the lease is how a dead holder is found out.
+                _ => drop(self.services.storage.try_lease(&self.key).await?),
+            }
+            watch.changed_or_soon().await;
+        }
+    }
+
+    /// The messages that would steer this sender's turn, once they have been quiet.
+    pub async fn steering(&self, wait: bool) -> Result<Vec<i64>> {
+        let mut watch = self.services.storage.watch(&self.key);
+        loop {
+            let waiting = self.messages().await?;
+            match self.leading(&waiting, |mode| mode == QueueMode::Steer) {
+                [] if wait => watch.changed().await,
+                batch if self.is_quiet(batch) => return Ok(ids(batch)),
+                _ => watch.changed_or_soon().await,
+            }
+        }
+    }
+
+    /// Those of these messages that pass the gates. The senders of the others are told why not.
+    pub async fn admit(&self, ids: &[i64], hooks: &Hooks) -> Result<Vec<Draft>> {
+        let (storage, mut admitted) = (&self.services.storage, Vec::new());
+        for &id in ids {
+            let Some(content) = storage.content(id).await? else { continue };
+            match hooks.before_agent_run(&content).await {
+                Ok(()) => {
+                    admitted.push(Draft { ticket: Some(id), ..Message::user(content).into() })
+                }
+                Err(error) => {
+                    let result =
+                        TurnResult::unstarted(self.key.session.clone(), Outcome::Failed { error });
+                    storage.dismiss(id, json!(result).to_string()).await?;
+                }
+            }
+        }
+        Ok(admitted)
+    }
+
+    /// Returns once someone wants the running turn stopped.
+    pub async fn interruption(&self) -> Result<()> {
+        let storage = &self.services.storage;
+        let mut watch = storage.watch(&self.key);
+        watch.changed_or_soon().await;
+        loop {
+            for Waiting { id, envelope, is_orphan, .. } in storage.waiting(&self.key).await? {
+                match envelope {
+                    Envelope::Stop => return storage.dismiss(id, String::new()).await,
+                    Envelope::Message { mode: QueueMode::Interrupt, .. } if !is_orphan => {
+                        return Ok(());
+                    }
+                    Envelope::Message { .. } => {}
+                }
+            }
+            watch.changed().await;
+        }
+    }
+
+    /// An orphan on other terms waits for a turn that suits it, and holds nobody up.
+    async fn messages(&self) -> Result<Vec<Waiting>> {
+        let mut waiting = self.services.storage.waiting(&self.key).await?;
+        waiting.retain(|one| match &one.envelope {
+            Envelope::Message { terms, .. } => !one.is_orphan || self.terms.suit(terms),
+            Envelope::Stop => false,
+        });
+        Ok(waiting)
+    }
+
+    /// The first of `waiting` that can join this sender's turn. None may overtake one that cannot.
+    fn leading<'a>(
+        &self,
+        waiting: &'a [Waiting],
+        joins: impl Fn(QueueMode) -> bool,
+    ) -> &'a [Waiting] {
+        let can_join = |message: &&Waiting| {
+            let Envelope::Message { mode, terms } = &message.envelope else { return false };
+            joins(*mode) && self.terms.suit(terms)
+        };
+        &waiting[..waiting.iter().take_while(can_join).count()]
+    }
+
+    fn is_quiet(&self, batch: &[Waiting]) -> bool {
+        let window =
+            Duration::from_millis(self.services.config.sections.messages.queue.debounce_ms.into());
+        // A clock that was set back must not hold a message up.
+        batch
+            .last()
+            .is_none_or(|last| Timestamp::now().duration_since(last.at).unsigned_abs() >= window)
+    }
+}
+
+impl Services {
+    /// The session's own mode, else the channel's, else the config's.
+    pub async fn queue_mode(&self, key: &SessionKey, channel: &str) -> Result<QueueMode> {
+        let queue = &self.config.sections.messages.queue;
+        let chosen = self.chosen_queue_mode(key).await?;
+        Ok(chosen.or(queue.by_channel.get(channel).copied()).unwrap_or(queue.mode))
+    }
+
+    pub async fn chosen_queue_mode(&self, key: &SessionKey) -> Result<Option<QueueMode>> {
+        self.storage.recall(key, CHOSEN_MODE).await
+    }
+
+    pub async fn choose_queue_mode(&self, key: &SessionKey, mode: Option<QueueMode>) -> Result<()> {
+        self.storage.note(key, CHOSEN_MODE, &mode).await
+    }
+
+    /// Drops the messages whose senders have died, and counts them.
+    pub async fn dismiss_orphans(&self, key: &SessionKey) -> Result<usize> {
+        let mut orphans = self.storage.waiting(key).await?;
+        orphans.retain(|message| message.is_orphan);
+        for orphan in &orphans {
+            self.storage.dismiss(orphan.id, String::new()).await?;
+        }
+        Ok(orphans.len())
+    }
+}
+
+fn ids(messages: &[Waiting]) -> Vec<i64> {
+    messages.iter().map(|message| message.id).collect()
+}

@@ -1,0 +1,147 @@
+//! Looking after a tenant's sessions.
+
+use std::sync::Arc;
+
+use futures_util::{Stream, TryStreamExt, stream};
+use headstall_config::home::remove_folder;
+use headstall_sandbox::contract::exports::lifecycle_hooks::EndCause;
+use headstall_store::{SessionSummary, Storage};
+use headstall_types::{Entry, Error, ErrorCode, Result, SessionId};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::session::history::context;
+use crate::{Channel, File, Tenant, Unattended};
+
+/// One tenant's sessions.
+pub struct Sessions<'a>(pub(crate) &'a Tenant);
+
+/// A session with its history.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Session {
+    /// Its id, runtime and times.
+    #[serde(flatten)]
+    pub summary: SessionSummary,
+    /// Everything in it, with each result after its call, in the order asked.
+    pub messages: Vec<Entry>,
+}
+
+impl Sessions<'_> {
+    /// All of them, the most recently used first.
+    pub async fn list(&self) -> Result<Vec<SessionSummary>> {
+        self.storage().list(&self.0.id).await
+    }
+
+    /// One session as it stands, even during a turn.
+    pub async fn get(&self, id: &SessionId) -> Result<Session> {
+        let summary = self.summary(id).await?;
+        let entries = self.storage().entries(&self.0.key(id)).await?;
+        Ok(Session {
+            summary,
+            messages: context::pair_up(entries, |entry| &entry.message, |_| None),
+        })
+    }
+
+    /// The steps of its latest turns, each a JSON object with a `type`, a `turn` and an `at`.
+    pub async fn trajectory(&self, id: &SessionId) -> Result<Vec<Value>> {
+        let steps = self.steps(id).await?;
+        steps.iter().map(|step| serde_json::from_str(step).map_err(Error::internal)).collect()
+    }
+
+    /// The same, as JSON text.
+    #[doc(hidden)]
+    pub async fn steps(&self, id: &SessionId) -> Result<Vec<String>> {
+        self.summary(id).await?;
+        self.storage().trajectory(&self.0.key(id), u32::MAX).await
+    }
+
+    /// The events `after` this id, or from the start of the latest turn, and then each new one: as
+    /// JSON, with its id, until it is deleted. Only the sessions of the gateway's tenants have any.
+    pub async fn follow(
+        &self,
+        id: &SessionId,
+        after: Option<i64>,
+    ) -> Result<impl Stream<Item = Result<(i64, String)>> + Send + use<>> {
+        self.summary(id).await?;
+        let (storage, key) = (self.storage().clone(), self.0.key(id));
+        let after = match after {
+            Some(after) if storage.has_reached(&key, after).await? => after,
+            _ => storage.before_latest_turn(&key).await?,
+        };
+        let pages =
+            stream::try_unfold((storage.watch_events(&key), after), move |(mut watch, after)| {
+                let (storage, key) = (storage.clone(), key.clone());
+                async move {
+                    loop {
+                        let events = storage.events(&key, after).await?;
+                        if let Some(&(last, _)) = events.last() {
+                            return Ok::<_, Error>(Some((
+                                stream::iter(events.into_iter().map(Ok)),
+                                (watch, last),
+                            )));
+                        }
+                        if storage.summary(&key).await?.is_none() {
+                            return Ok(None);
+                        }
+                        watch.changed().await;
+                    }
+                }
+            });
+        Ok(pages.try_flatten())
+    }
+
+    /// Stops its turn, in whichever process, and says whether there was one.
+    pub async fn interrupt(&self, id: &SessionId) -> Result<bool> {
+        self.summary(id).await?;
+        self.storage().stop_turn(&self.0.key(id)).await
+    }
+
+    /// A file that one of them has delivered.
+    pub async fn file(&self, id: &str) -> Result<File> {
+        let (folder, id) = (self.0.base.home.files_of_tenant(&self.0.id), id.to_owned());
+        let found = tokio::task::spawn_blocking(move || File::find(&folder, id)).await?;
+        found.ok_or_else(|| {
+            Error::new(
+                ErrorCode::NotFound,
+                "there is no such file; it goes when its session is deleted",
+            )
+        })
+    }
+
+    /// Deletes a session, with its state and the files that it delivered.
+    pub async fn delete(&self, id: &SessionId) -> Result<()> {
+        let (base, key) = (&self.0.base, self.0.key(id));
+        let lease = base.storage.try_lease(&key).await?.ok_or_else(|| {
+            Error::new(
+                ErrorCode::SessionBusy,
+                format!("session `{id}` is in a turn; stop that, or wait for it"),
+            )
+        })?;
+        let nobody: Arc<dyn Channel> = Arc::new(Unattended);
+        self.0.services().await?.end_session(&key, &lease, EndCause::Deleted, &nobody).await?;
+        let stored = self.summary(id).await;
+        lease.delete().await?;
+        for folder in base.home.folders_of(&key) {
+            remove_folder(folder).await?;
+        }
+        base.accounts.doubt_stored(&key.tenant);
+        stored.map(drop)
+    }
+
+    async fn summary(&self, id: &SessionId) -> Result<SessionSummary> {
+        self.storage().summary(&self.0.key(id)).await?.ok_or_else(|| not_found(id))
+    }
+
+    fn storage(&self) -> &Storage {
+        &self.0.base.storage
+    }
+}
+
+fn not_found(id: &SessionId) -> Error {
+    Error::new(
+        ErrorCode::SessionNotFound,
+        format!("there is no session `{id}`; see `headstall sessions list`, or GET /v1/sessions"),
+    )
+}

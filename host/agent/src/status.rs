@@ -1,0 +1,164 @@
+//! Where a session stands.
+
+use std::fmt::{self, Display};
+
+use headstall_types::ids::SessionKey;
+use headstall_types::message::Repair;
+use headstall_types::{Dollars, Entry, Message, Result, TenantId, Usage};
+use serde::Serialize;
+
+use crate::programs::Payer;
+use crate::runtimes::Contract;
+use crate::services::Services;
+use crate::session::history::context;
+use crate::{RuntimeSource, TurnRequest};
+
+/// What a session's next turn would run on, and what its turns have used.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// Absent for a session that has no id yet.
+    pub session: Option<String>,
+    /// Whose settings apply.
+    pub agent: String,
+    /// `provider/model`.
+    pub model: String,
+    /// The model's thinking level.
+    pub thinking: String,
+    /// What the provider bills: `key`, a tenant's `own key`, `login` or `nothing`.
+    pub pays: String,
+    /// The harness's id.
+    pub runtime: String,
+    /// The kind of rule that chose it.
+    pub source: RuntimeSource,
+    /// That rule, in words.
+    pub rule: String,
+    /// Where its loop runs, as in [`Contract::execution`].
+    pub execution: String,
+    /// Whether programs and commands run under bubblewrap.
+    pub jailed: bool,
+    /// Why they do not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unjailed_because: Option<String>,
+    /// How the user is talking to the agent.
+    pub channel: String,
+    /// The tokens of all its turns, and their cost.
+    pub usage: Usage,
+    /// The size of its context at the last reply or compaction, if that is known.
+    pub context_tokens: Option<u64>,
+    /// The model's window, if it is known.
+    pub context_window: Option<u32>,
+    /// What the next turn would warn of, or fail on.
+    pub notices: Vec<String>,
+}
+
+impl Status {
+    pub(crate) async fn of(
+        services: &Services,
+        tenant: &TenantId,
+        key: Option<&SessionKey>,
+        request: &TurnRequest,
+        channel: &str,
+    ) -> Result<Self> {
+        let (stored, entries) = match key {
+            Some(key) => {
+                (services.storage.summary(key).await?, services.storage.entries(key).await?)
+            }
+            None => (None, Vec::new()),
+        };
+        let selector = services.selector();
+        let mut selection = selector.select(request.wish(stored.as_ref())).await?;
+        let (harness, model) = (&selection.harness, &selection.models[0]);
+        let payer = services.payer(tenant, &selection.agent.id, harness, model);
+        let pays = match &payer {
+            Ok(Payer::Login(_)) => "login",
+            Ok(Payer::Key) if model.provider.is_tenants => "own key",
+            Ok(Payer::Key) if model.endpoint()?.has_key => "key",
+            _ => "nothing",
+        };
+        let obstacles = [harness.require_programs(&services.config).err(), payer.err()];
+        selection.notices.extend(obstacles.iter().flatten().map(ToString::to_string));
+        let repairs = context::repairs_for(&entries, &model.id).unwrap_or_default();
+        if !repairs.is_empty() {
+            let repairs = Repair::list(&repairs);
+            selection.notices.push(format!("since a refusal, {} is asked {repairs}", model.id));
+        }
+        if let (Some(key), None) = (key, &stored) {
+            selection.notices.push(format!("there is no session `{}` yet", key.session));
+        }
+        let mut folder = request.workspace.clone();
+        if let Some(key) = key {
+            match services.choose_workspace(key, &selection.agent, folder.clone(), false).await {
+                Ok(choice) => folder = choice.folder,
+                Err(error) => selection.notices.push(error.to_string()),
+            }
+        }
+        let workspace = services.workspace(tenant, &selection.agent, folder).await?;
+        let unjailed_because = services.jail.bwrap(&workspace).await.err();
+        Ok(Self {
+            session: key.map(|key| key.session.to_string()),
+            agent: selection.agent.id.clone(),
+            model: model.id.clone(),
+            thinking: model.level().unwrap_or_default().to_string(),
+            pays: pays.into(),
+            runtime: harness.id().into(),
+            source: selection.reason.source(),
+            rule: selector.describe(&selection.reason),
+            execution: Contract::new(harness.contract().await?).execution,
+            jailed: unjailed_because.is_none(),
+            unjailed_because,
+            channel: channel.into(),
+            usage: stored.map(|session| session.usage).unwrap_or_default(),
+            context_tokens: context_tokens(&entries),
+            context_window: model.context_window,
+            notices: selection.notices,
+        })
+    }
+}
+
+fn context_tokens(entries: &[Entry]) -> Option<u64> {
+    let latest = entries.iter().rev().find_map(|entry| match &*entry.message {
+        Message::Assistant(reply) => {
+            let Usage { input, output, .. } = reply.usage?;
+            // A provider that counts nothing reports zeros.
+            Some((input > 0).then(|| input.saturating_add(output)))
+        }
+        Message::Compaction(done) if done.failure.is_none() => Some(done.tokens_after),
+        _ => None,
+    });
+    latest.unwrap_or(entries.is_empty().then_some(0))
+}
+
+impl Display for Status {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { agent, model, thinking, runtime, rule, execution, channel, usage, .. } = self;
+        writeln!(out, "session    {}, agent {agent}", self.session.as_deref().unwrap_or("new"))?;
+        writeln!(out, "model      {model}, thinking {thinking}")?;
+        writeln!(out, "pays       {}", self.pays)?;
+        writeln!(out, "runtime    {runtime} ({rule})")?;
+        match &self.unjailed_because {
+            None => writeln!(out, "execution  {execution}; programs and commands are jailed")?,
+            Some(why) => writeln!(out, "execution  {execution}; not jailed, because {why}")?,
+        }
+        writeln!(out, "channel    {channel}")?;
+        let Usage { input, output, cache_read, .. } = usage;
+        writeln!(out, "usage      {input} tokens in ({cache_read} from a cache), {output} out")?;
+        match usage.cost {
+            Some(cost) => writeln!(out, "cost       {}", Dollars(cost))?,
+            None if usage.is_unpriced() => writeln!(out, "cost       not known; `/cost` says why")?,
+            None => {}
+        }
+        write!(out, "context    ")?;
+        match (self.context_tokens, self.context_window) {
+            (Some(used), Some(window)) => {
+                let percent = used.saturating_mul(100) / u64::from(window);
+                write!(out, "{used} of {window} tokens ({percent}%)")?;
+            }
+            (Some(used), None) => {
+                write!(out, "{used} tokens; set the model's contextWindow to see its fill")?;
+            }
+            (None, _) => write!(out, "not known until a reply reports its tokens")?,
+        }
+        self.notices.iter().try_for_each(|notice| write!(out, "\nwarning    {notice}"))
+    }
+}

@@ -1,0 +1,259 @@
+//! The gateway's tenants: who they are, what they may use, and what they have used.
+
+mod admission;
+mod records;
+mod settings;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use headstall_store::TenantRow;
+use headstall_types::ids::random_bytes;
+use headstall_types::{Error, ErrorCode, Quotas, Result, TenantId, text};
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+pub use self::records::{Period, Records};
+pub use self::settings::{SecretInfo, Settings};
+use crate::Tenant;
+use crate::base::Base;
+
+const MAX_NAME_BYTES: usize = 64;
+/// How long erasing waits for a tenant's turns to stop. After that they can write nothing.
+const STOPPING: Duration = Duration::from_secs(30);
+
+/// The operator's handle on the gateway's tenants. A change holds at once, in every process.
+pub struct Tenants<'a> {
+    pub(crate) base: &'a Arc<Base>,
+}
+
+/// One of the gateway's tenants.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct TenantInfo {
+    /// Its name.
+    pub id: String,
+    /// False once its token is revoked.
+    pub has_token: bool,
+    /// It can do nothing, and keeps all that it has.
+    pub suspended: bool,
+    /// When it was added.
+    #[schemars(with = "String")]
+    pub created: Timestamp,
+    /// Its own, and else the config's.
+    pub quotas: Quotas,
+    /// Input and output, since midnight in UTC.
+    pub tokens_today: u64,
+}
+
+/// Whom a token names.
+#[non_exhaustive]
+pub enum Bearer {
+    /// The operator, who manages tenants and is none.
+    Operator,
+    /// One of the gateway's tenants.
+    Tenant(Tenant),
+}
+
+impl Tenants<'_> {
+    /// Returns its token, of which only a hash is kept.
+    pub async fn add(&self, id: &TenantId) -> Result<String> {
+        let name = id.as_str();
+        let is_plain = text::is_plain_name(&name.replace(['.', '@'], "-"), MAX_NAME_BYTES);
+        if !is_plain || !name.starts_with(char::is_alphanumeric) || id.is_local() {
+            return Err(Error::invalid_input(format!(
+                "a tenant's name must be 1 to {MAX_NAME_BYTES} letters, digits and `_-.@`, start with \
+                 a letter or a digit, and not be `local`"
+            )));
+        }
+        let (storage, token) = (&self.base.storage, new_token());
+        let is_in_use =
+            storage.stored_bytes(id).await? > 0 || !storage.secret_names(id).await?.is_empty();
+        if is_in_use && storage.standing(id).await?.row.is_none() {
+            let message = format!(
+                "`--tenant {id}` has left sessions, plugins or secrets, which a token would open; \
+                 remove them, or choose another name"
+            );
+            return Err(Error::new(ErrorCode::Conflict, message));
+        }
+        if !self.base.storage.add_tenant(id, Some(hash(&token))).await? {
+            let message = format!("there is a tenant `{id}` already; for a new token, rotate it");
+            return Err(Error::new(ErrorCode::Conflict, message));
+        }
+        self.base.storage.audit(id, "tenant.add", json!({})).await;
+        Ok(token)
+    }
+
+    /// All of them, by name.
+    pub async fn list(&self) -> Result<Vec<TenantInfo>> {
+        self.base.storage.tenants().await?.iter().map(|row| self.info(row)).collect()
+    }
+
+    /// One of them.
+    pub async fn get(&self, id: &TenantId) -> Result<TenantInfo> {
+        self.info(&self.row(id).await?)
+    }
+
+    /// Returns a new token, and ends the old one. `local` has the operator's.
+    pub async fn rotate(&self, id: &TenantId) -> Result<String> {
+        let (storage, token) = (&self.base.storage, new_token());
+        if id.is_local() {
+            storage.add_tenant(id, None).await?;
+        }
+        self.changed(
+            id,
+            storage.set_token(id, Some(hash(&token))).await?,
+            "token.rotate",
+            json!({}),
+        )
+        .await?;
+        Ok(token)
+    }
+
+    /// Ends its token, and gives it no other.
+    pub async fn revoke(&self, id: &TenantId) -> Result<()> {
+        self.changed(id, self.base.storage.set_token(id, None).await?, "token.revoke", json!({}))
+            .await
+    }
+
+    /// Suspending also stops its turns.
+    pub async fn set_suspended(&self, id: &TenantId, suspended: bool) -> Result<()> {
+        self.row(id).await?;
+        let action = if suspended { "tenant.suspend" } else { "tenant.resume" };
+        self.changed(id, self.base.storage.set_suspended(id, suspended).await?, action, json!({}))
+            .await
+    }
+
+    /// Sets quotas by their names in the config. `None` returns one to the config's.
+    pub async fn set_quotas(
+        &self,
+        id: &TenantId,
+        changes: impl IntoIterator<Item = (String, Option<u64>)>,
+    ) -> Result<()> {
+        let before = self.row(id).await?.quotas;
+        let mut quotas = before.clone();
+        for (name, value) in changes {
+            Quotas::check_names([&name])?;
+            match value {
+                Some(value) => quotas.insert(name, value),
+                None => quotas.remove(&name),
+            };
+        }
+        if quotas == before {
+            return Ok(());
+        }
+        self.changed(
+            id,
+            self.base.storage.set_quotas(id, &quotas).await?,
+            "tenant.quotas",
+            json!(quotas),
+        )
+        .await
+    }
+
+    /// Stops its turns, and deletes all that it has but its ledger and its audit log.
+    pub async fn erase(&self, id: &TenantId) -> Result<()> {
+        let (Base { storage, programs, home, accounts, .. }, start) =
+            (&**self.base, Instant::now());
+        self.row(id).await?;
+        storage.set_suspended(id, true).await?;
+        while storage.is_busy(id).await? && start.elapsed() < STOPPING {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        programs.release_idle(id);
+        // The files go first, since a tenant that is still listed can be erased again.
+        for folder in home.folders_of_tenant(id) {
+            headstall_config::home::remove_folder(folder).await?;
+        }
+        for plugin in storage.installations(id).await? {
+            for digest in plugin.digests() {
+                self.base.forget_code(id, digest).await;
+            }
+        }
+        storage.erase_tenant(id).await?;
+        accounts.forget(id);
+        storage.audit(id, "tenant.erase", json!({})).await;
+        Ok(())
+    }
+
+    /// Fails if the token is unknown, or its tenant is suspended.
+    pub async fn authenticate(&self, token: &str) -> Result<Bearer> {
+        let row = self.base.storage.holder_of(hash(token.trim())).await?.ok_or_else(|| {
+            Error::new(
+                ErrorCode::Unauthorized,
+                "this token is unknown or has been revoked; ask the operator for one",
+            )
+        })?;
+        if row.id.is_local() {
+            return Ok(Bearer::Operator);
+        }
+        row.require_active()?;
+        self.base.account(&row)?;
+        Ok(Bearer::Tenant(Tenant { id: row.id, base: self.base.clone(), is_hosted: true }))
+    }
+
+    /// Seals every tenant's secrets afresh, and returns how many there are. With a key file, a new
+    /// key is made first. With `HEADSTALL_SECRET_KEYS`, put the new one first there.
+    pub async fn rotate_secret_key(&self) -> Result<usize> {
+        let count = self.base.storage.rotate_key().await?;
+        self.base
+            .storage
+            .audit(&TenantId::local(), "key.rotate", json!({ "secrets": count }))
+            .await;
+        Ok(count)
+    }
+
+    /// The ledger and the audit log of one tenant, which may be erased, or of all.
+    pub fn records(&self, tenant: Option<TenantId>) -> Records {
+        Records { storage: self.base.storage.clone(), tenant, since: Timestamp::UNIX_EPOCH }
+    }
+
+    async fn row(&self, id: &TenantId) -> Result<TenantRow> {
+        self.base.storage.standing(id).await?.row.ok_or_else(|| not_found(id))
+    }
+
+    fn info(&self, row: &TenantRow) -> Result<TenantInfo> {
+        let TenantRow { has_token, suspended, created, tokens_today, .. } = *row;
+        let quotas = self.base.config().sections.tenants.quotas.with(&row.quotas)?;
+        Ok(TenantInfo {
+            id: row.id.to_string(),
+            has_token,
+            suspended,
+            created,
+            quotas,
+            tokens_today,
+        })
+    }
+
+    async fn changed(
+        &self,
+        id: &TenantId,
+        was_there: bool,
+        action: &str,
+        detail: serde_json::Value,
+    ) -> Result<()> {
+        was_there.then_some(()).ok_or_else(|| not_found(id))?;
+        self.base.storage.audit(id, action, detail).await;
+        Ok(())
+    }
+}
+
+pub(crate) fn not_found(id: &TenantId) -> Error {
+    Error::new(
+        ErrorCode::NotFound,
+        format!("there is no tenant `{id}`; `headstall tenant list` shows them all"),
+    )
+}
+
+fn new_token() -> String {
+    format!("hs_{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<32>()))
+}
+
+/// A token cannot be guessed, so a slow hash would add nothing.
+fn hash(token: &str) -> String {
+    hex::encode(Sha256::digest(token))
+}

@@ -1,0 +1,165 @@
+//! What one tenant can do on a host.
+
+use std::sync::Arc;
+
+use headstall_models::ModelList;
+use headstall_store::Standing;
+use headstall_types::ids::SessionKey;
+use headstall_types::{Error, Result, SessionId, TenantId};
+use tracing::{Instrument, debug_span};
+
+use crate::base::Base;
+use crate::services::Services;
+use crate::session::dispatch;
+use crate::{
+    Channel, Explanation, Finding, Login, McpLogin, Outcome, Plugins, Questions, Records, Runtime,
+    Sessions, Settings, Status, TurnRequest, TurnResult, doctor, tenancy,
+};
+
+/// What one tenant can do on a [`Host`](crate::Host).
+///
+/// One that [has been added](crate::Tenants::add) is confined: it has its own workspace, config
+/// and quotas. Any other is only a name for some of the local user's sessions.
+#[derive(Clone)]
+pub struct Tenant {
+    pub(crate) id: TenantId,
+    pub(crate) base: Arc<Base>,
+    /// It came by a token, so once it is erased it can do nothing.
+    pub(crate) is_hosted: bool,
+}
+
+impl Tenant {
+    /// Its name.
+    pub fn id(&self) -> &TenantId {
+        &self.id
+    }
+
+    /// Runs one turn, or answers a [`Command`](crate::Command). If the session is in a turn, its
+    /// [`QueueMode`](headstall_config::QueueMode) says what becomes of the message. Dropping the future
+    /// interrupts the turn, which then winds down by itself.
+    pub async fn run(&self, mut request: TurnRequest, channel: Arc<dyn Channel>) -> TurnResult {
+        let session = request.session.clone().unwrap_or_else(SessionId::random);
+        request.interrupt = request.interrupt.child_token();
+        let _interrupt_on_drop = request.interrupt.clone().drop_guard();
+        let span = debug_span!("turn", tenant = %self.id, %session);
+        let work = dispatch::answer(self.clone(), self.key(&session), request, channel);
+        tokio::spawn(work.instrument(span)).await.unwrap_or_else(|crash| {
+            TurnResult::unstarted(session, Outcome::Failed { error: crash.into() })
+        })
+    }
+
+    /// The runtime that `request` would get, and why. Nothing is started or stored.
+    pub async fn explain(&self, request: &TurnRequest) -> Result<Explanation> {
+        let services = self.services().await?;
+        let stored = match &request.session {
+            Some(session) => services.storage.summary(&self.key(session)).await?,
+            None => None,
+        };
+        let selector = services.selector();
+        Ok(selector.explain(selector.select(request.wish(stored.as_ref())).await?).await)
+    }
+
+    /// Where the session of `request` stands, as `/status` would say on `channel`.
+    pub async fn status(&self, request: &TurnRequest, channel: &dyn Channel) -> Result<Status> {
+        let key = request.session.as_ref().map(|session| self.key(session));
+        Status::of(&*self.services().await?, &self.id, key.as_ref(), request, channel.name()).await
+    }
+
+    /// Every harness, with what it declares about itself.
+    pub async fn runtimes(&self) -> Result<Vec<Runtime>> {
+        let services = self.services().await?;
+        let harnesses = services.plugins.harnesses().map(|harness| Runtime::of(harness));
+        Ok(futures_util::future::join_all(Vec::from_iter(harnesses)).await)
+    }
+
+    /// The ids of its agents, the default one first.
+    pub async fn agents(&self) -> Result<Vec<String>> {
+        Ok(self.services().await?.config.agents().map(|agent| agent.id.clone()).collect())
+    }
+
+    /// What the config holds that has no effect. Show these to the user once.
+    pub async fn warnings(&self) -> Result<Vec<String>> {
+        Ok(self.services().await?.warnings())
+    }
+
+    /// Checks the config, keys, programs, jail, plugins and storage. No model is asked.
+    pub async fn diagnose(&self) -> Vec<Finding> {
+        self.examine(false).await
+    }
+
+    /// Like [`Self::diagnose`], but rewrites the old forms in the config's files, and frees
+    /// sessions from stale pins. This host keeps the config that it was built with.
+    pub async fn repair(&self) -> Vec<Finding> {
+        self.examine(true).await
+    }
+
+    /// This tenant's sessions.
+    pub fn sessions(&self) -> Sessions<'_> {
+        Sessions(self)
+    }
+
+    /// The plugins that this tenant has. Those that `local` installs are every tenant's.
+    pub fn plugins(&self) -> Plugins<'_> {
+        Plugins { base: &self.base, tenant: &self.id }
+    }
+
+    /// This tenant's own config and secrets.
+    pub fn settings(&self) -> Settings<'_> {
+        Settings(self)
+    }
+
+    /// This tenant's part of the usage ledger and of the audit log.
+    pub async fn records(&self) -> Result<Records> {
+        let since = self.standing().await?.row.map(|row| row.created).unwrap_or_default();
+        Ok(Records { storage: self.base.storage.clone(), tenant: Some(self.id.clone()), since })
+    }
+
+    /// The approvals and questions that this tenant's turns are waiting on.
+    pub fn questions(&self) -> Questions<'_> {
+        let Base { storage, private_lines, .. } = &*self.base;
+        Questions { storage, lines: private_lines, tenant: &self.id }
+    }
+
+    /// The models that this tenant can name. Servers on this machine are asked for theirs.
+    pub async fn models(&self) -> Result<ModelList> {
+        let services = self.services().await?;
+        Ok(services.models.list(&services.client).await)
+    }
+
+    /// An agent's login to `provider`, through the runtime that can sign in to it.
+    pub async fn login(&self, provider: &str, agent: Option<&str>) -> Result<Login> {
+        Login::find(&self.services().await?, &self.id, provider, agent)
+    }
+
+    /// The OAuth login of the remote MCP server with this name. It is the operator's alone to manage.
+    pub async fn mcp_login(&self, name: &str) -> Result<McpLogin> {
+        if !self.id.is_local() {
+            return Err(Error::invalid_input("MCP logins are the operator's; name no tenant"));
+        }
+        let services = self.services().await?;
+        services.tools.servers.login(&services.config, name)
+    }
+
+    pub(crate) async fn standing(&self) -> Result<Standing> {
+        let standing = self.base.storage.standing(&self.id).await?;
+        if self.is_hosted && standing.row.is_none() {
+            return Err(tenancy::not_found(&self.id));
+        }
+        Ok(standing)
+    }
+
+    pub(crate) async fn services(&self) -> Result<Arc<Services>> {
+        self.base.services(&self.id, &self.standing().await?).await
+    }
+
+    pub(crate) fn key(&self, session: &SessionId) -> SessionKey {
+        SessionKey { tenant: self.id.clone(), session: session.clone() }
+    }
+
+    async fn examine(&self, may_fix: bool) -> Vec<Finding> {
+        match self.services().await {
+            Ok(services) => doctor::examine(&services, &self.id, may_fix).await,
+            Err(error) => vec![error.into()],
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Reaches one MCP server: a program in the jail, or a URL.
+
+use std::sync::Arc;
+
+use headstall_config::McpServer;
+use headstall_jail::workspace::Workspace;
+use headstall_jail::{Complaints, Network, Running};
+use rmcp::service::RunningService;
+use rmcp::{RoleClient, ServiceError};
+
+use super::Servers;
+use super::remote::Remote;
+use crate::tools::SessionRules;
+
+pub type Client = RunningService<RoleClient, ()>;
+
+pub struct Connection {
+    pub client: Client,
+    pub warning: Option<String>,
+    pub program: Option<(Running, Complaints)>,
+    /// That of a program in the jail.
+    pub network: Option<Arc<Network>>,
+    pub remote: Option<Remote>,
+}
+
+impl Connection {
+    /// Words a failed request, with none of the server's tokens.
+    pub fn explain(&self, cause: ServiceError) -> anyhow::Error {
+        match (&self.remote, cause) {
+            (Some(remote), ServiceError::TransportSend(cause)) => remote.explain_transport(&cause),
+            (Some(remote), cause) => remote.redacted(cause.to_string()),
+            (None, cause) => cause.into(),
+        }
+    }
+}
+
+/// One server, for one session.
+pub struct Dial<'a> {
+    pub servers: &'a Servers,
+    pub rules: &'a SessionRules,
+    pub name: &'a str,
+    pub server: &'a McpServer,
+    pub workspace: &'a Workspace,
+}
+
+impl Dial<'_> {
+    pub fn source(&self) -> String {
+        format!("MCP server `{}`", self.name)
+    }
+
+    pub async fn connect(&self) -> anyhow::Result<Connection> {
+        match &self.server.command {
+            Some(command) => self.start(command).await,
+            None => self.call().await,
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! The dynamic tools: those built in, an embedder's, plugins' and MCP servers'.
+
+mod ask_user;
+mod background;
+mod catalog;
+pub mod edit;
+mod egress;
+mod exec;
+mod files;
+mod find;
+mod grep;
+mod heartbeat;
+mod hints;
+mod listing;
+mod ls;
+pub mod mcp;
+mod message;
+mod near;
+mod process;
+mod provided;
+mod read;
+mod registered;
+mod repair;
+mod search;
+mod tail;
+mod toolbox;
+mod write;
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use headstall_jail::workspace::Workspace;
+use headstall_sandbox::Site;
+use headstall_types::{Content, SessionId, TenantId};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
+
+pub use self::background::{Processes, SessionProcesses};
+pub use self::catalog::Catalog;
+pub use self::egress::{Egress, SessionRules};
+pub use self::heartbeat::fit_for_heartbeat;
+pub use self::process::{Arguments as ProcessArguments, ProcessTool};
+pub use self::registered::{Output, Registered};
+pub use self::toolbox::Toolbox;
+use crate::delivery::{Attachment, Delivery};
+use crate::questions::Asker;
+
+/// The most that a built-in tool shows the model at once, as in pi.
+const MAX_OUTPUT_BYTES: usize = 50 << 10;
+const MAX_OUTPUT_LINES: usize = 2_000;
+/// The texts, images and files in one result from a plugin or a server.
+const MAX_PIECES: usize = 256;
+
+/// Something that a model can call. Every call passes the schema of [`Self::Arguments`] and the
+/// hooks before it gets here.
+///
+/// ```
+/// use headstall::{Content, Tool, ToolContext, ToolError};
+///
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Arguments {
+///     /// The text to count the words of.
+///     text: String,
+/// }
+///
+/// struct CountWords;
+///
+/// impl Tool for CountWords {
+///     const NAME: &str = "count_words";
+///     const DESCRIPTION: &str = "Count the words in a text.";
+///     type Arguments = Arguments;
+///
+///     async fn call(&self, given: Arguments, _: &ToolContext) -> Result<Vec<Content>, ToolError> {
+///         Ok(vec![given.text.split_whitespace().count().to_string().into()])
+///     }
+/// }
+/// ```
+pub trait Tool: Send + Sync + 'static {
+    /// Up to 64 letters, digits, `_` and `-`.
+    const NAME: &str;
+
+    /// Tells the model what the tool is for.
+    const DESCRIPTION: &str;
+
+    /// Whether a call waits for earlier calls to end, and holds back later ones.
+    const RUNS_ALONE: bool = false;
+
+    /// Doc comments on its fields reach the model.
+    type Arguments: DeserializeOwned + JsonSchema + Send;
+
+    /// Does the work. The future is dropped if the turn is cancelled.
+    fn call(
+        &self,
+        arguments: Self::Arguments,
+        context: &ToolContext,
+    ) -> impl Future<Output = Result<Vec<Content>, ToolError>> + Send;
+
+    /// A reason to ask the user before each call, if the tool has one of its own.
+    fn needs_approval(&self, context: &ToolContext) -> impl Future<Output = Option<String>> + Send {
+        let _ = context;
+        async { None }
+    }
+}
+
+/// What the model is told when a tool fails. Any error converts to it with `?`.
+#[derive(Debug)]
+pub struct ToolError(pub(crate) String);
+
+impl ToolError {
+    /// Say what went wrong, and what the model could do about it.
+    pub fn new(message: impl Display) -> Self {
+        Self(message.to_string())
+    }
+
+    fn too_many_pieces() -> Self {
+        Self::new(format!("The result has over {MAX_PIECES} pieces. Ask for less."))
+    }
+}
+
+impl<E: std::error::Error> From<E> for ToolError {
+    fn from(cause: E) -> Self {
+        Self::new(cause)
+    }
+}
+
+/// Whom a tool is running for, and where.
+pub struct ToolContext {
+    pub(crate) site: Arc<Site>,
+    pub(crate) workspace: Arc<Workspace>,
+    pub(crate) exec_state: PathBuf,
+    pub(crate) processes: SessionProcesses,
+    pub(crate) tools: Toolbox,
+    pub(crate) delivery: Delivery,
+    pub(crate) asker: Arc<Asker>,
+    pub(crate) egress: Arc<Egress>,
+}
+
+impl ToolContext {
+    /// The tenant of the turn.
+    pub fn tenant(&self) -> &TenantId {
+        &self.site.key.tenant
+    }
+
+    /// The session of the turn.
+    pub fn session(&self) -> &SessionId {
+        &self.site.key.session
+    }
+
+    /// The workspace's folder. A tool that opens files there must confine paths itself.
+    pub fn workspace(&self) -> &Path {
+        self.workspace.path()
+    }
+
+    /// The file at `path` in the workspace.
+    pub(crate) async fn attachment(
+        &self,
+        path: String,
+        limit: usize,
+    ) -> Result<Attachment, ToolError> {
+        let workspace = self.workspace.clone();
+        let read = move || {
+            let data = workspace.resolve(&path).and_then(|place| place.read(limit));
+            Ok(Attachment::new(&path, data.map_err(files::cannot("send", &path, &workspace))?))
+        };
+        tokio::task::spawn_blocking(read).await?
+    }
+
+    /// Runs file work off the async threads. Its token is cancelled if this future is dropped.
+    async fn with_files<T: Into<Content> + Send + 'static>(
+        &self,
+        work: impl FnOnce(&Workspace, &CancellationToken) -> Result<T, ToolError> + Send + 'static,
+    ) -> Result<Vec<Content>, ToolError> {
+        let (workspace, abandoned) = (self.workspace.clone(), CancellationToken::new());
+        let _guard = abandoned.clone().drop_guard();
+        Ok(vec![tokio::task::spawn_blocking(move || work(&workspace, &abandoned)).await??.into()])
+    }
+}

@@ -1,0 +1,251 @@
+//! A backend's own tool calls, on their way past the hooks and the user.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use headstall_sandbox::contract::imports::native::{self, Consent, Standing};
+use headstall_sandbox::plugins::Hook;
+use headstall_sandbox::{NativeServices, Pending};
+use headstall_types::{
+    Block, Content, Error, ErrorCode, Message, Reply, ReplyPart, Result, ToolCall, ToolResult, text,
+};
+
+use crate::session::history::Draft;
+use crate::turn::live::Turn;
+use crate::turn::tool_calls::Record;
+use crate::undo::{Entered, Extent};
+use crate::{Event, Field};
+
+#[derive(Clone)]
+pub struct NativeCall {
+    /// With its arguments as the hooks left them.
+    call: ToolCall,
+    is_rewritten: bool,
+    effects: Vec<ToolCall>,
+    /// The hooks' reasons to ask the user.
+    reasons: Vec<String>,
+    consent: Option<Consent>,
+    /// Absent if it is not to run.
+    started: Option<Instant>,
+    entered: Entered,
+}
+
+#[async_trait::async_trait]
+impl NativeServices for Turn {
+    async fn standing_of(&self, tool: &str) -> Standing {
+        Standing {
+            is_forbidden: !self.tool_rules.allow(&self.queue.services.config, tool),
+            is_gated: self.hooks.has(Hook::BeforeToolCall, Some(tool))
+                || self.own_reason(tool).await.is_some(),
+            is_filtered: self.hooks.has(Hook::OnToolResult, Some(tool)),
+            extra: None,
+        }
+    }
+
+    async fn is_guarded(&self) -> bool {
+        self.tool_rules.restricts(&self.queue.services.config)
+            || [Hook::BeforeToolCall, Hook::OnToolResult]
+                .iter()
+                .any(|hook| self.hooks.has(*hook, None))
+            || self.own_reason("exec").await.is_some()
+    }
+
+    fn screen(self: Arc<Self>, call: ToolCall) -> Result<Pending<String>> {
+        self.ensure_running()?;
+        Ok(self.clone().spawn(async move {
+            let mut native = self.commit_native(call).await?;
+            let asked = native.call.arguments.clone();
+            let verdict = self.unless_stopped(self.gate(&mut native.call)).await;
+            native.is_rewritten = native.call.arguments != asked;
+            let arguments = native.call.arguments.clone();
+            let verdict = verdict.map(|reasons| native.reasons = reasons);
+            self.settle_native(native, verdict).await.map(|()| arguments)
+        }))
+    }
+
+    fn admit(
+        self: Arc<Self>,
+        id: String,
+        effects: Vec<ToolCall>,
+        caveat: Option<String>,
+    ) -> Result<Pending<()>> {
+        self.ensure_running()?;
+        self.budgets.tool_calls.spend(effects.len())?;
+        let unknown =
+            || Error::invalid_request("only a call that has been screened can be admitted");
+        let mut native = self.backend.calls.lock().remove(&id).ok_or_else(unknown)?;
+        native.effects = effects;
+        Ok(self.clone().spawn(async move {
+            let verdict = self.unless_stopped(self.admit_effects(&mut native, caveat)).await;
+            if verdict.is_ok() {
+                native.entered = self.changes.enter(Extent::of(&native.call), &self.stop).await;
+            }
+            self.settle_native(native, verdict).await
+        }))
+    }
+
+    fn finish(
+        self: Arc<Self>,
+        call: ToolCall,
+        result: ToolResult,
+    ) -> Result<Pending<Option<Vec<Content>>>> {
+        Ok(self.clone().spawn(async move {
+            let screened = self.backend.calls.lock().remove(&call.id);
+            let result = ToolResult::new(call.id.clone(), result.content, result.is_error);
+            let native = match screened {
+                Some(native) => native,
+                None => self.commit_native(call).await?,
+            };
+            let committed = self.close_native(native, result.clone()).await?;
+            Ok((committed.content != result.content).then_some(committed.content))
+        }))
+    }
+
+    fn approve(self: Arc<Self>, call: ToolCall, reason: String) -> Result<Pending<Consent>> {
+        self.ensure_running()?;
+        self.budgets.tool_calls.spend(1)?;
+        Ok(self.clone().spawn(async move {
+            let screened = self.backend.calls.lock().get(&call.id).cloned();
+            if let Some(consent) = screened.as_ref().and_then(|native| native.consent) {
+                return Ok(consent);
+            }
+            let call = screened.map_or(call, |native| native.call);
+            let reason = self.in_its_words(&reason);
+            let consent = match self.unless_stopped(self.seek_consent(&call, &[reason])).await? {
+                Ok(true) => Consent::Given,
+                Ok(false) => Consent::Refused,
+                Err(_) => Consent::Unanswered,
+            };
+            if let Some(native) = self.backend.calls.lock().get_mut(&call.id) {
+                native.consent = Some(consent);
+                native.started.take_if(|_| consent == Consent::Refused);
+            }
+            Ok(consent)
+        }))
+    }
+
+    fn ask(self: Arc<Self>, fields: Vec<native::Field>) -> Result<Pending<Option<Vec<String>>>> {
+        let field =
+            |native::Field { question, options, secret, .. }| Field { question, options, secret };
+        let mut fields = Vec::from_iter(fields.into_iter().map(field));
+        self.ensure_running()?;
+        self.budgets.tool_calls.spend(1)?;
+        Ok(self.clone().spawn(async move {
+            Ok(self.unless_stopped(self.tooling.asker.input(&mut fields)).await?.ok())
+        }))
+    }
+
+    fn mirror(self: Arc<Self>, content: Vec<Block>) -> Result<Pending<()>> {
+        let message = Message::Assistant(Reply::new(content));
+        if message.calls().next().is_some() {
+            return Err(Error::invalid_request("a call goes through `screen` or `finish`"));
+        }
+        self.budgets.history_bytes.spend(message.size())?;
+        Ok(self
+            .clone()
+            .spawn(async move { self.transcript.append(Draft::reported(message)).await.map(drop) }))
+    }
+}
+
+impl Turn {
+    async fn commit_native(&self, mut call: ToolCall) -> Result<NativeCall> {
+        self.budgets.tool_calls.spend(1)?;
+        call.arguments = as_object(&call.arguments).map_err(Error::invalid_request)?;
+        if !self.transcript.start_call(&call)? {
+            let entry = Message::Assistant(Reply::of(ReplyPart::ToolCall(call.clone())));
+            self.budgets.history_bytes.spend(entry.size())?;
+            self.transcript.append(Draft::reported(entry)).await?;
+        }
+        self.hooks.outlet.send(Event::ToolCall(call.clone()));
+        if call.name == "exec" {
+            self.tooling.egress.begin_command();
+        }
+        let (effects, reasons, consent) = Default::default();
+        Ok(NativeCall {
+            call,
+            is_rewritten: false,
+            effects,
+            reasons,
+            consent,
+            started: Some(Instant::now()),
+            entered: Entered::default(),
+        })
+    }
+
+    /// Returns the reasons to ask the user.
+    async fn gate(&self, call: &mut ToolCall) -> Result<Vec<String>> {
+        if !self.tool_rules.allow(&self.queue.services.config, &call.name) {
+            return Err(Error::new(
+                ErrorCode::Blocked,
+                format!("This agent may not use `{}`.", call.name),
+            ));
+        }
+        let mut reasons = self.hooks.before_tool_call(call, as_object).await?;
+        reasons.extend(self.own_reason(&call.name).await);
+        Ok(reasons)
+    }
+
+    fn in_its_words(&self, reason: &str) -> String {
+        format!("{}: {}", self.harness.id(), text::clip_message(reason))
+    }
+
+    /// Why the host's tool of this name would need approval.
+    async fn own_reason(&self, tool: &str) -> Option<String> {
+        self.tooling.tools.find(tool)?.needs_approval(&self.tooling).await
+    }
+
+    async fn admit_effects(&self, native: &mut NativeCall, caveat: Option<String>) -> Result<()> {
+        for effect in &mut native.effects {
+            effect.id.clone_from(&native.call.id);
+            effect.arguments = as_object(&effect.arguments).map_err(Error::invalid_request)?;
+            let mut gated = effect.clone();
+            native.reasons.extend(self.gate(&mut gated).await?);
+            if gated != *effect {
+                let (part, whole) = (&effect.name, &native.call.name);
+                let message = format!(
+                    "A hook rewrites this `{part}`, which `{whole}` cannot follow. Use the tool `{part}` itself."
+                );
+                return Err(Error::new(ErrorCode::Blocked, message));
+            }
+        }
+        native.reasons.sort();
+        native.reasons.dedup();
+        if let Some(caveat) = caveat.filter(|_| !native.reasons.is_empty()) {
+            native.reasons.push(self.in_its_words(&caveat));
+        }
+        self.require_approval(&native.call, &native.reasons).await?;
+        native.consent = (!native.reasons.is_empty()).then_some(Consent::Given);
+        native.started = Some(Instant::now());
+        Ok(())
+    }
+
+    /// Keeps the call open, or gives it the refusal as its result.
+    async fn settle_native(&self, mut native: NativeCall, verdict: Result<()>) -> Result<()> {
+        let Err(refusal) = verdict else {
+            self.backend.calls.lock().insert(native.call.id.clone(), native);
+            return Ok(());
+        };
+        native.started = None;
+        let result = ToolResult::error(&native.call.id, refusal.to_string());
+        self.close_native(native, result).await?;
+        Err(Error::new(ErrorCode::Blocked, refusal))
+    }
+
+    async fn close_native(&self, native: NativeCall, mut result: ToolResult) -> Result<ToolResult> {
+        let NativeCall { call, is_rewritten, effects, started, entered, .. } = native;
+        self.changes.leave(entered).await;
+        result.rewritten_arguments = is_rewritten.then(|| call.arguments.clone());
+        let record = Record { call, took: started.map(|start| start.elapsed()), is_native: true };
+        let result = self.commit_result(&record, result, Vec::new()).await?;
+        for call in [&record.call].into_iter().chain(&effects) {
+            self.observe(self.hooks.after_tool_call(call, &result, record.took)).await;
+        }
+        Ok(result)
+    }
+}
+
+fn as_object(arguments: &str) -> Result<String, String> {
+    let parsed = serde_json::from_str::<serde_json::Map<_, _>>(arguments);
+    let parsed = parsed.map_err(|cause| format!("The arguments are no JSON object: {cause}"))?;
+    Ok(serde_json::Value::Object(parsed).to_string())
+}

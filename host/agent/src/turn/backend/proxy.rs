@@ -1,0 +1,211 @@
+//! A program's model requests: vetted, paid for, shown to hooks, and metered.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Instant;
+
+use async_trait::async_trait;
+use axum::body::{Body, Bytes, to_bytes};
+use axum::extract::Request;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use futures_util::{StreamExt, stream};
+use headstall_config::Api;
+use headstall_models::{Caller, Model, Proxied, Tally, vetting};
+use headstall_net::Stream;
+use headstall_sandbox::contract::millis;
+use headstall_types::{Block, Error, ErrorCode, Message, Result, Usage, text};
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::programs::Sponsor;
+use crate::turn::live::Turn;
+use crate::turn::metering::Witness;
+
+/// Events that wait for a program, after which the provider's stream does.
+const BUFFERED_EVENTS: usize = 64;
+
+/// A request that asks only for inference.
+struct Vetted<'a> {
+    model: Model,
+    route: &'a str,
+    /// The API whose events the reply is, unless it comes whole.
+    streamed: Option<Api>,
+    body: Bytes,
+    /// The fields that have been taken out of it.
+    left_out: Vec<String>,
+}
+
+#[async_trait]
+impl Sponsor for Turn {
+    async fn ask_model(self: Arc<Self>, route: &str, request: Request) -> Response {
+        let ((head, started), (body, mut pieces)) =
+            (oneshot::channel(), mpsc::channel(BUFFERED_EVENTS));
+        let (route, mut caller) = (route.to_owned(), Caller::new(head, body));
+        self.tasks.clone().spawn(async move {
+            let outcome = self.serve_request(&route, request, &mut caller).await;
+            let failure = outcome
+                .as_ref()
+                .err()
+                .map(|error| self.hooks.site.noting(self.harness.id(), error.clone()));
+            *self.backend.latest_request.lock() = Some(outcome);
+            self.stop.run_until_cancelled(caller.finish(failure.as_ref())).await;
+        });
+        let pieces = stream::poll_fn(move |context| pieces.poll_recv(context));
+        match started.await {
+            Ok((status, headers)) => {
+                (status, headers, Body::from_stream(pieces.map(Ok::<_, Infallible>)))
+                    .into_response()
+            }
+            Err(_) => (StatusCode::BAD_REQUEST, "the turn is over").into_response(),
+        }
+    }
+
+    async fn dial(&self, host: &str, port: u16) -> Result<Stream> {
+        let more = self.granted_hosts().await;
+        let dialled = self.harness.identity().web.dial(host, port, &more, self.limits()).await;
+        let host = text::clip(host, 300);
+        let step = json!({ "type": "tunnel", "host": host, "port": port, "error": dialled.as_ref().err() });
+        self.hooks.outlet.trajectory.record_traffic(step);
+        dialled
+    }
+}
+
+impl Turn {
+    async fn serve_request(
+        self: &Arc<Self>,
+        route: &str,
+        request: Request,
+        caller: &mut Caller,
+    ) -> Result<Usage> {
+        self.ensure_running()?;
+        if !self.harness.grants().model {
+            return Err(self.harness.identity().denial("model"));
+        }
+        let _slot = self.take_model_slot()?;
+        self.admit_request()?;
+        let (head, body) = request.into_parts();
+        let vetted = self.unless_stopped(self.vet_request(route, body)).await?;
+        let model = self.authorize(&vetted.model).await?;
+        let outcome = self.forward(&vetted, model.clone(), &head.headers, caller).await;
+        let Some(model) = self.reauthorize(&model, outcome.as_ref().err()).await? else {
+            return outcome;
+        };
+        self.admit_request()?;
+        self.forward(&vetted, model, &head.headers, caller).await
+    }
+
+    async fn forward(
+        self: &Arc<Self>,
+        Vetted { route, streamed, body, left_out, .. }: &Vetted<'_>,
+        model: Model,
+        headers: &HeaderMap,
+        caller: &mut Caller,
+    ) -> Result<Usage> {
+        let endpoint = model.endpoint()?;
+        if model.login().is_none() && endpoint.api != streamed.unwrap_or(Api::OpenaiResponses) {
+            let message =
+                format!("the model proxy cannot reach {} at {route} in this turn", model.id);
+            return Err(Error::new(ErrorCode::Denied, message));
+        }
+        let (url, headers) = (endpoint.beside(route), Proxied::headers_for(&model, headers)?);
+        let request = Proxied { model, url, headers, body: body.clone(), streamed: *streamed };
+        let model = request.model.id.clone();
+        if self.models.iter().any(|own| own.id == model) {
+            self.spent.lock().0.clone_from(&model);
+        }
+        self.observe(self.hooks.proxied_input(&model, &request.body)).await;
+
+        let (mut tally, start, listener) = (Tally::default(), Instant::now(), caller.body.clone());
+        let reply = tokio::select! {
+            biased;
+            () = self.stop.cancelled() => Err(Error::cancelled()),
+            () = listener.closed() => Err(Error::cancelled()),
+            reply = self.queue.services.client.forward(&request, caller, &mut tally) => reply,
+        };
+        let (took, trajectory) = (start.elapsed(), &self.hooks.outlet.trajectory);
+        let bill = tally.bill(&request.model, reply.is_ok(), || request.tokens());
+        self.meter(&request.model, bill, reply.as_ref().err(), Witness::Host).await?;
+        let usage = bill.reported;
+        let step = json!({
+            "type": "model_request",
+            "model": model,
+            "bytes": request.body.len(),
+            "sha256": hex::encode(Sha256::digest(&request.body)),
+            "left_out": left_out,
+            "usage": usage,
+            "duration_ms": millis(took),
+            "error": reply.as_ref().err(),
+        });
+        trajectory.record(step);
+        if self.harness.entry.capture_requests && !trajectory.has_secrets() {
+            let body = String::from_utf8_lossy(&request.body);
+            trajectory.record_whole(json!({ "type": "model_request_body", "body": body }));
+        }
+        let (turn, outcome) = (self.clone(), reply.as_ref().map(|_| usage).map_err(Clone::clone));
+        self.tasks.spawn(async move {
+            let content: Result<&[Block], _> = reply.as_deref();
+            turn.observe(turn.hooks.llm_output(&model, content, usage, took)).await
+        });
+        outcome
+    }
+
+    async fn vet_request<'a>(&self, route: &'a str, body: Body) -> Result<Vetted<'a>> {
+        let limit = self.limits().model_request_mib;
+        let too_long = |_| Error::limit(format!("the request is over {limit}"), "modelRequestMib");
+        let body = to_bytes(body, limit.bytes()).await.map_err(too_long)?;
+        let mut body: Map<String, Value> = serde_json::from_slice(&body).map_err(|cause| {
+            Error::invalid_request(format!("the request is no JSON object: {cause}"))
+        })?;
+
+        let hosted = &self.harness.entry.hosted_tools;
+        let streamed = Api::PROXIED.into_iter().find(|api| api.route() == route);
+        let name = body.get("model").and_then(Value::as_str).unwrap_or_default();
+        let (model, left_out) = match (streamed, route) {
+            (Some(api), _) => {
+                (self.model_named(name)?, vetting::vet_request(api, &mut body, hosted)?)
+            }
+            (None, "/alpha/search") => {
+                vetting::vet_search_request(&body, hosted)?;
+                (self.model_named(name)?, Vec::new())
+            }
+            (None, "/images/generations" | "/images/edits") => {
+                vetting::vet_image_request(&body, hosted)?;
+                (self.models[0].clone(), Vec::new())
+            }
+            _ => return Err(Error::new(ErrorCode::Denied, "the model proxy has no such route")),
+        };
+        // Written afresh, it has no repeated key for the vetting and the provider to differ on.
+        let body = Value::Object(body).to_string().into();
+        Ok(Vetted { model, route, streamed, body, left_out })
+    }
+
+    fn model_named(&self, name: &str) -> Result<Model> {
+        // Two providers may have a model of one name.
+        let current = self.spent.lock().0.clone();
+        let named = self.models.iter().filter(|model| model.name() == name);
+        if let Some(own) = named.min_by_key(|model| model.id != current) {
+            return Ok(own.clone());
+        }
+        let (provider, entry) = (&self.models[0].provider.id, &self.harness.entry);
+        let id = format!("{provider}/{name}");
+        let last_to_reply = self.transcript.read(|entries| {
+            entries.iter().rev().find_map(|entry| match &*entry.message {
+                Message::Assistant(reply) => reply.model.clone(),
+                _ => None,
+            })
+        });
+        let mut earlier = self.backend.last_model.iter().chain(&last_to_reply);
+        if earlier.any(|model| *model == id) || entry.extra_models.iter().any(|extra| extra == name)
+        {
+            return Ok(self.models[0].renamed(name));
+        }
+        let message = format!(
+            "this turn may not use `{}`; to allow it, add it to plugins.entries.{}.extraModels",
+            text::clip(name, 100),
+            self.harness.id()
+        );
+        Err(Error::new(ErrorCode::Denied, message))
+    }
+}

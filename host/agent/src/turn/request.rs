@@ -1,0 +1,268 @@
+//! What goes into a turn, and what comes out.
+
+use std::mem::take;
+use std::path::PathBuf;
+
+use headstall_config::QueueMode;
+use headstall_store::{SessionSummary, Terms};
+use headstall_types::ids::{SessionKey, random_hex};
+use headstall_types::{Content, Error, ErrorCode, Image, Result, SessionId, Usage};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use tokio_util::sync::CancellationToken;
+
+use crate::File;
+use crate::delivery::Attachment;
+use crate::selection::Wish;
+use crate::services::Services;
+
+/// A message for an agent. What is not set here comes from the config.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct TurnRequest {
+    pub(crate) text: String,
+    pub(crate) images: Vec<Image>,
+    pub(crate) files: Vec<(String, Vec<u8>)>,
+    pub(crate) receipt: Option<String>,
+    pub(crate) session: Option<SessionId>,
+    pub(crate) agent: Option<String>,
+    pub(crate) model: Option<String>,
+    pub(crate) runtime: Option<String>,
+    pub(crate) workspace: Option<PathBuf>,
+    pub(crate) interrupt: CancellationToken,
+    /// In place of the session's.
+    pub(crate) queue_mode: Option<QueueMode>,
+    pub(crate) is_heartbeat: bool,
+}
+
+impl TurnRequest {
+    /// A message in a new session.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    /// Adds an image to the message.
+    pub fn image(mut self, image: Image) -> Self {
+        self.images.push(image);
+        self
+    }
+
+    /// Adds a file to the message. It is saved in the workspace, under `uploads/`.
+    pub fn file(mut self, name: impl Into<String>, data: Vec<u8>) -> Self {
+        self.files.push((name.into(), data));
+        self
+    }
+
+    /// The message runs once, however often it is sent with this key within a day. Each sender gets
+    /// the same result.
+    pub fn idempotency_key(self, key: impl Into<String>) -> Self {
+        Self { receipt: Some(key.into()), ..self }
+    }
+
+    /// Goes on with this session, or starts one with this id.
+    pub fn session(self, id: SessionId) -> Self {
+        Self { session: Some(id), ..self }
+    }
+
+    /// Uses the settings of this agent.
+    pub fn agent(self, id: impl Into<String>) -> Self {
+        Self { agent: Some(id.into()), ..self }
+    }
+
+    /// Uses this `provider/model` or alias, and none of the agent's fallbacks.
+    pub fn model(self, model: impl Into<String>) -> Self {
+        Self { model: Some(model.into()), ..self }
+    }
+
+    /// Runs a new session on this harness.
+    pub fn runtime(self, id: impl Into<String>) -> Self {
+        Self { runtime: Some(id.into()), ..self }
+    }
+
+    /// Works in this folder, which the session keeps. With none here or in the config, a new
+    /// session works in the current one.
+    pub fn workspace(self, folder: impl Into<PathBuf>) -> Self {
+        Self { workspace: Some(folder.into()), ..self }
+    }
+
+    /// Interrupts the turn when `token` is cancelled.
+    pub fn interrupted_by(self, token: CancellationToken) -> Self {
+        Self { interrupt: token, ..self }
+    }
+
+    /// What tells this message from another with its idempotency key.
+    pub(crate) fn fingerprint(&self) -> String {
+        let mut hash = Sha256::new();
+        let names = Vec::from_iter(self.files.iter().map(|(name, data)| (name, data.len())));
+        hash.update(
+            json!([
+                self.text,
+                self.images,
+                names,
+                self.session,
+                self.agent,
+                self.model,
+                self.runtime
+            ])
+            .to_string(),
+        );
+        self.files.iter().for_each(|(_, data)| hash.update(data));
+        hex::encode(hash.finalize())
+    }
+
+    /// Moves its files to the workspace, and says in its text where they are.
+    pub(super) async fn save_files(&mut self, services: &Services, key: &SessionKey) -> Result<()> {
+        if self.files.is_empty() {
+            return Ok(());
+        }
+        let agent = services.config.agent(self.agent.as_deref())?;
+        let folder = self.expected_workspace(services, key).await?;
+        let (workspace, files) =
+            (services.workspace(&key.tenant, agent, folder).await?, take(&mut self.files));
+        let save = move || {
+            let saved = files.into_iter().map(|(name, data)| {
+                let path = format!("uploads/{}/{}", random_hex(), Attachment::safe_name(&name));
+                workspace.account.iter().for_each(|account| account.count_stored(data.len()));
+                let written = workspace.resolve(&path).and_then(|place| place.write(&data));
+                written.map_err(|cause| {
+                    Error::invalid_input(format!("cannot save {path}: {cause}"))
+                })?;
+                Ok(format!("\n[Attached file: {path}]"))
+            });
+            saved.collect::<Result<String>>()
+        };
+        self.text += &tokio::task::spawn_blocking(save).await??;
+        Ok(())
+    }
+
+    pub(super) fn take_input(&mut self, services: &Services) -> Result<Vec<Content>> {
+        let mut text = take(&mut self.text);
+        services.redactor.redact(&mut text);
+        let text = (!text.trim().is_empty()).then(|| text.into());
+        let content =
+            Vec::from_iter(text.into_iter().chain(self.images.drain(..).map(Content::Image)));
+        if content.is_empty() {
+            return Err(Error::invalid_input("the prompt is empty; say what the agent should do"));
+        }
+        let limit = services.config.sections.limits.prompt_mib;
+        if Content::size(&content) > limit.bytes() {
+            return Err(Error::limit(format!("the prompt is over {limit}"), "promptMib"));
+        }
+        Ok(content)
+    }
+
+    pub(super) async fn terms(&self, services: &Services, key: &SessionKey) -> Terms {
+        let (agent, model, runtime) =
+            (self.agent.clone(), self.model.clone(), self.runtime.clone());
+        // A gateway's tenant has only one, and a turn reports what is wrong with another's.
+        let folder =
+            self.expected_workspace(services, key).await.ok().flatten().unwrap_or_default();
+        let workspace = folder.canonicalize().unwrap_or(folder).to_string_lossy().into();
+        Terms { agent, model, runtime, workspace }
+    }
+
+    /// Where its turn would work if it started now.
+    async fn expected_workspace(
+        &self,
+        services: &Services,
+        key: &SessionKey,
+    ) -> Result<Option<PathBuf>> {
+        let agent = services.config.agent(self.agent.as_deref())?;
+        Ok(services.choose_workspace(key, agent, self.workspace.clone(), false).await?.folder)
+    }
+
+    pub(crate) async fn unless_interrupted<T>(
+        &self,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        self.interrupt.run_until_cancelled(work).await.ok_or_else(Error::cancelled)?
+    }
+
+    pub(crate) fn wish<'a>(&'a self, session: Option<&'a SessionSummary>) -> Wish<'a> {
+        Wish {
+            session,
+            agent: self.agent.as_deref(),
+            model: self.model.as_deref(),
+            runtime: self.runtime.as_deref(),
+        }
+    }
+}
+
+/// How a turn ended. By the time that it is returned, the session is on disk.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename = "result")]
+#[non_exhaustive]
+#[must_use]
+pub struct TurnResult {
+    /// The answer, or why there is none.
+    #[serde(flatten)]
+    pub outcome: Outcome,
+    /// The turn's session.
+    pub session: SessionId,
+    /// Unique to the turn, and the same for all the messages that shared it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn_id: Option<String>,
+    /// The harness that ran it; absent for a command, and for a turn that did not start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runtime: Option<String>,
+    /// The model that was asked last.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// The tokens of all its requests, failed ones included. Zero for a message that joined
+    /// another sender's turn.
+    pub usage: Usage,
+    /// The files that it delivered.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<File>,
+    /// Its id among the session's events, if followers get it too.
+    #[serde(skip)]
+    pub(crate) event_id: Option<i64>,
+}
+
+/// The answer of a turn, or why there is none.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub enum Outcome {
+    /// The harness answered.
+    Completed {
+        /// The answer as it is delivered, which may be empty.
+        text: String,
+    },
+    /// The turn could not start or go on.
+    Failed {
+        /// Why.
+        error: Error,
+    },
+    /// The user stopped it.
+    Interrupted,
+}
+
+impl Outcome {
+    pub(crate) fn of(answer: Result<String>, interrupt: &CancellationToken) -> Self {
+        match answer {
+            Ok(text) => Self::Completed { text },
+            Err(error) if *error.code() == ErrorCode::Cancelled && interrupt.is_cancelled() => {
+                Self::Interrupted
+            }
+            Err(error) => Self::Failed { error },
+        }
+    }
+}
+
+impl TurnResult {
+    /// The result of a command, or of a turn that never reached its harness.
+    pub fn unstarted(session: SessionId, outcome: Outcome) -> Self {
+        Self {
+            outcome,
+            session,
+            turn_id: None,
+            runtime: None,
+            model: None,
+            usage: Usage::default(),
+            files: Vec::new(),
+            event_id: None,
+        }
+    }
+}

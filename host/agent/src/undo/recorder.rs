@@ -1,0 +1,242 @@
+//! Takes a snapshot before a call that may change files, and records what differs after it.
+//!
+//! So what the user changes between calls is never taken for the turn's work.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use headstall_jail::workspace::Workspace;
+use headstall_types::ids::SessionKey;
+use headstall_types::{Content, ToolCall, text};
+use serde_json::Value;
+use tokio::sync::Mutex;
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+
+use super::snapshot::{Snapshot, Source};
+use super::store::Store;
+use super::{UndoHistory, WORKSPACES};
+use crate::services::Services;
+
+/// The host's and the backends' tools that change no file.
+const READ_ONLY: [&str; 12] = [
+    "ask_user",
+    "find",
+    "grep",
+    "heartbeat_respond",
+    "ls",
+    "message",
+    "read",
+    "request_permissions",
+    "tool_search",
+    "update_plan",
+    "web_fetch",
+    "web_search",
+];
+/// Enough to tell which turn it was.
+const PROMPT_BYTES: usize = 60;
+
+/// What a call may change.
+pub enum Extent {
+    File(PathBuf),
+    Workspace,
+    /// It starts or drives something that goes on after the call.
+    WorkspaceUntilTurnEnds,
+}
+
+/// Whether a call is being recorded.
+#[derive(Clone, Copy, Default)]
+pub struct Entered(bool);
+
+/// One turn's. It does nothing until a call may change a file, and its failures fail no call.
+pub struct Recorder {
+    services: Arc<Services>,
+    key: SessionKey,
+    workspace: Arc<Workspace>,
+    prompt: String,
+    recording: Arc<Mutex<Option<Recording>>>,
+}
+
+struct Recording {
+    history: UndoHistory,
+    workspace: Arc<Workspace>,
+    prompt: String,
+    /// The calls that are running.
+    calls: usize,
+    lasts_until_turn_ends: bool,
+    /// From before the first of those calls.
+    window: Option<(Store, Snapshot)>,
+    /// Its row, once it has changed something.
+    turn: Option<i64>,
+    /// The workspace could not be listed, so the turn does not try again.
+    has_given_up: bool,
+}
+
+impl Extent {
+    /// For one of the host's own tools, or a backend's.
+    pub fn of(call: &ToolCall) -> Option<Self> {
+        let arguments = || serde_json::from_str::<Value>(&call.arguments).unwrap_or_default();
+        Some(match &*call.name {
+            name if READ_ONLY.contains(&name) => return None,
+            "write" | "edit" if let Some(path) = arguments()["path"].as_str() => {
+                Self::File(path.into())
+            }
+            "exec" if arguments()["background"] == true => Self::WorkspaceUntilTurnEnds,
+            "process" if arguments()["action"] == "list" => return None,
+            "process" => Self::WorkspaceUntilTurnEnds,
+            _ => Self::Workspace,
+        })
+    }
+}
+
+impl Recorder {
+    pub fn new(
+        services: Arc<Services>,
+        key: SessionKey,
+        workspace: Arc<Workspace>,
+        input: &[Content],
+    ) -> Self {
+        let said = input.iter().find_map(Content::text).unwrap_or_default();
+        let prompt = text::one_line(&text::clip(said, PROMPT_BYTES));
+        Self { services, key, workspace, prompt, recording: Arc::default() }
+    }
+
+    /// Call this before a call runs, and [`Self::leave`] after.
+    pub async fn enter(&self, extent: Option<Extent>, cancel: &CancellationToken) -> Entered {
+        let Some(extent) = extent else { return Entered(false) };
+        {
+            let mut recording = self.recording.lock().await;
+            if recording.is_none() {
+                *recording = self.start().await.inspect_err(warn).ok();
+            }
+        }
+        let cancel = cancel.clone();
+        self.with_recording(move |recording| recording.enter(&extent, &cancel)).await;
+        Entered(true)
+    }
+
+    pub async fn leave(&self, Entered(is_recorded): Entered) {
+        if !is_recorded {
+            return;
+        }
+        self.with_recording(|recording| {
+            recording.calls = recording.calls.saturating_sub(1);
+            match recording.calls == 0 && !recording.lasts_until_turn_ends {
+                true => recording.record(),
+                false => Ok(()),
+            }
+        })
+        .await;
+    }
+
+    /// Records what calls that never ended have done.
+    pub async fn finish(&self) {
+        self.with_recording(|recording| {
+            recording.record()?;
+            recording.history.open()?.compact()
+        })
+        .await;
+    }
+
+    /// The session's note comes first, so that the store is sure to be removed with the session.
+    async fn start(&self) -> Result<Recording> {
+        let Self { services, key, workspace, prompt, .. } = self;
+        let (mut noted, path): (Vec<PathBuf>, _) =
+            (services.storage.recall(key, WORKSPACES).await?, workspace.path());
+        if noted.last().is_none_or(|last| last != path) {
+            noted.retain(|other| other != path);
+            noted.push(path.into());
+            services.storage.note(key, WORKSPACES, &noted).await?;
+        }
+        Ok(Recording {
+            history: UndoHistory::new(services, key, path.into()),
+            workspace: workspace.clone(),
+            prompt: prompt.clone(),
+            calls: 0,
+            lasts_until_turn_ends: false,
+            window: None,
+            turn: None,
+            has_given_up: false,
+        })
+    }
+
+    async fn with_recording(
+        &self,
+        work: impl FnOnce(&mut Recording) -> Result<()> + Send + 'static,
+    ) {
+        let mut recording = self.recording.clone().lock_owned().await;
+        if recording.is_some() {
+            let work = move || recording.as_mut().map(work).transpose().inspect_err(warn);
+            let _ = spawn_blocking(work).await;
+        }
+    }
+}
+
+impl Recording {
+    fn enter(&mut self, extent: &Extent, cancel: &CancellationToken) -> Result<()> {
+        self.calls += 1;
+        self.lasts_until_turn_ends |= matches!(extent, Extent::WorkspaceUntilTurnEnds);
+        let (store, mut snapshot) = match self.window.take() {
+            Some(window) => window,
+            None => {
+                let store = self.history.open()?;
+                store.add_session(&self.history.key.session)?;
+                (store, Snapshot::new())
+            }
+        };
+        let taken = self.metered(&store, |source| match extent {
+            // A path that cannot be resolved cannot be written either.
+            Extent::File(path) => (source.workspace.resolve(path).ok())
+                .map_or(Ok(()), |place| snapshot.add_path(source, place.path())),
+            _ if self.has_given_up => Ok(()),
+            _ => snapshot.add_workspace(source, cancel),
+        });
+        // The call of a turn that was stopped never runs.
+        let noted = self.note_any_gap(
+            &store,
+            taken.or_else(|why| if cancel.is_cancelled() { Ok(()) } else { Err(why) }),
+        );
+        self.window = Some((store, snapshot));
+        noted
+    }
+
+    fn record(&mut self) -> Result<()> {
+        let Some((store, snapshot)) = self.window.take() else { return Ok(()) };
+        let recorded =
+            self.metered(&store, |source| snapshot.changes(source)).and_then(|changes| {
+                if changes.is_empty() {
+                    Ok(())
+                } else {
+                    store.add_changes(self.turn(&store)?, &changes)
+                }
+            });
+        self.note_any_gap(&store, recorded)
+    }
+
+    /// Without a row for this turn, `/undo` would take back an earlier one and say nothing.
+    fn note_any_gap(&mut self, store: &Store, outcome: Result<()>) -> Result<()> {
+        let Err(why) = outcome else { return Ok(()) };
+        self.has_given_up = true;
+        store.add_gap(self.turn(store)?, &format!("{why:#}"))
+    }
+
+    fn turn(&mut self, store: &Store) -> Result<i64> {
+        let new = || store.add_turn(&self.history.key.session, &self.prompt);
+        Ok(*self.turn.insert(self.turn.map_or_else(new, Ok)?))
+    }
+
+    /// Charges a tenant for the time and the room that `work` takes.
+    fn metered<T>(&self, store: &Store, work: impl FnOnce(&Source) -> Result<T>) -> Result<T> {
+        let source = Source { workspace: &self.workspace, store, bounds: self.history.bounds };
+        let Some(account) = &self.workspace.account else { return work(&source) };
+        let (_stopwatch, size) = (account.stopwatch(), store.size()?);
+        let outcome = work(&source);
+        account.count_stored(store.size()?.saturating_sub(size).try_into()?);
+        outcome
+    }
+}
+
+fn warn(cause: &anyhow::Error) {
+    tracing::warn!("cannot record the turn's changes for /undo: {cause:#}");
+}

@@ -1,0 +1,98 @@
+//! An agent's `heartbeat`.
+
+use std::time::Duration;
+
+use headstall_types::SessionId;
+use jiff::SignedDuration;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Agent;
+
+/// A tenant spends the operator's key, and unattended.
+const SHORTEST_FOR_A_TENANT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, expecting = "an object such as { every: \"30m\" }")]
+pub struct HeartbeatSection {
+    /// Such as `30m` or `1h 30m`. Absent or `0m`, there is no heartbeat.
+    every: Option<Interval>,
+    /// In place of the pointer to HEARTBEAT.md.
+    prompt: Option<String>,
+    /// In place of the session's.
+    model: Option<String>,
+    /// Where it notifies the user. By default, the session with the agent's id.
+    session: Option<SessionId>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String")]
+struct Interval(Duration);
+
+/// One agent's, with each setting from the narrowest scope that has it.
+#[derive(Clone)]
+pub struct Heartbeat {
+    pub agent: String,
+    pub every: Duration,
+    pub prompt: Option<String>,
+    pub model: Option<String>,
+    pub session: Option<SessionId>,
+}
+
+impl TryFrom<String> for Interval {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let text = text.trim().to_lowercase();
+        // A bare number is of minutes, as in OpenClaw.
+        let span = text.parse().or_else(|_| format!("{text}m").parse::<jiff::Span>());
+        let duration =
+            span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));
+        let duration = duration.ok().and_then(|signed: SignedDuration| signed.try_into().ok());
+        duration
+            .map(Self)
+            .ok_or("write a time such as \"30m\", \"2h\" or \"1d\", or \"0m\" for none")
+    }
+}
+
+impl Agent {
+    pub fn heartbeat(&self) -> Option<Heartbeat> {
+        let sections = || self.scopes.iter().filter_map(|scope| scope.settings.heartbeat.as_ref());
+        let (Interval(every), scope) =
+            self.setting(|scope| scope.settings.heartbeat.as_ref()?.every)?;
+        let shortest =
+            if scope.path.is_tenants() { SHORTEST_FOR_A_TENANT } else { Duration::from_secs(1) };
+        (!every.is_zero()).then(|| Heartbeat {
+            agent: self.id.clone(),
+            every: every.max(shortest),
+            prompt: sections().find_map(|section| section.prompt.clone()),
+            model: sections().find_map(|section| section.model.clone()),
+            session: sections().find_map(|section| section.session.clone()),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_interval_is_read_as_people_write_it() {
+        let minutes =
+            |text: &str| Interval::try_from(text.to_owned()).ok().map(|one| one.0.as_secs() / 60);
+        for (text, expected) in [
+            ("30m", 30),
+            (" 1H 30M ", 90),
+            ("1h30m", 90),
+            ("45", 45),
+            ("1d", 1_440),
+            ("2 hours", 120),
+            ("0m", 0),
+            ("0", 0),
+        ] {
+            assert_eq!(minutes(text), Some(expected), "{text}");
+        }
+        assert_eq!(["", "-5m", "often", "1 month"].map(minutes), [None; 4]);
+    }
+}

@@ -1,0 +1,223 @@
+//! The folder that holds Headstall's own files.
+
+use std::fs::{DirBuilder, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use headstall_types::ids::{SessionKey, TenantId, file_name};
+use headstall_types::{Error, ErrorCode, Result};
+
+const LOCKS: &str = "locks";
+const CODE_CACHE: &str = "cache";
+const EXEC_STATE: &str = "exec";
+const PROGRAM_STATE: &str = "programs";
+const LOGINS: &str = "logins";
+const MCP_LOGINS: &str = "mcp-logins";
+const FILES: &str = "files";
+const UNDO: &str = "undo";
+const PACKAGE_CACHES: &str = "package-caches";
+const WORKSPACES: &str = "workspaces";
+const SECRET_KEYS: &str = "secret.key";
+
+/// All that is on the volume, but for caches.
+pub const ON_THE_VOLUME: [&str; 6] =
+    [EXEC_STATE, PROGRAM_STATE, FILES, WORKSPACES, MCP_LOGINS, SECRET_KEYS];
+
+/// Where the config, the sessions and compiled plugins live. No agent can reach it.
+#[derive(Clone, Debug)]
+pub struct Home {
+    path: PathBuf,
+    /// For what replicas share. By default, the home itself.
+    #[doc(hidden)]
+    pub volume: PathBuf,
+}
+
+impl Home {
+    /// Opens the folder, making it for its owner alone if it is missing.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let absolute = create_private_dir(path).and_then(|()| std::path::absolute(path));
+        absolute.map(|path| Self { volume: path.clone(), path }).map_err(|cause| {
+            let message = format!(
+                "cannot use {} as Headstall's home: {cause}; set HEADSTALL_HOME to a folder that \
+                 you can write",
+                path.display()
+            );
+            Error::new(ErrorCode::InvalidConfig, message)
+        })
+    }
+
+    /// Opens `$HEADSTALL_HOME`, else `headstall` in the platform's data folder.
+    pub fn from_env() -> Result<Self> {
+        let chosen = std::env::var_os("HEADSTALL_HOME").filter(|path| !path.is_empty());
+        match chosen.map(PathBuf::from).or_else(|| Some(dirs::data_dir()?.join("headstall"))) {
+            Some(path) => Self::open(expand_tilde(&path)),
+            None => Err(Error::new(
+                ErrorCode::InvalidConfig,
+                "this user has no home folder; set HEADSTALL_HOME",
+            )),
+        }
+    }
+
+    /// The folder itself.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Where the config is when no other is named.
+    pub fn config_file(&self) -> PathBuf {
+        self.path.join("headstall.json")
+    }
+
+    /// Pins each installed plugin.
+    pub fn lockfile(&self) -> PathBuf {
+        self.path.join("plugins.lock")
+    }
+
+    /// The key that signs plugins when no other is named.
+    pub fn signing_key(&self) -> PathBuf {
+        self.path.join("signing.key")
+    }
+
+    fn of_tenant(&self, kind: &str, tenant: &TenantId) -> PathBuf {
+        self.volume.join(kind).join(file_name(&[tenant.as_str()]))
+    }
+}
+
+#[doc(hidden)]
+impl Home {
+    pub fn with_volume(self, volume: Option<PathBuf>) -> Result<Self> {
+        let Some(volume) = volume else { return Ok(self) };
+        let made = create_private_dir(&volume).and_then(|()| std::path::absolute(&volume));
+        let unusable = |cause| {
+            Error::new(
+                ErrorCode::InvalidConfig,
+                format!("cannot use storage.volume, {}: {cause}", volume.display()),
+            )
+        };
+        Ok(Self { volume: made.map_err(unusable)?, ..self })
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.path.join("headstall.db")
+    }
+
+    pub fn secret_keys(&self) -> PathBuf {
+        self.volume.join(SECRET_KEYS)
+    }
+
+    /// The workspace of one of the gateway's tenants.
+    pub fn workspace(&self, tenant: &TenantId) -> PathBuf {
+        self.of_tenant(WORKSPACES, tenant)
+    }
+
+    /// Holds a folder of delivered files for each of the tenant's sessions.
+    pub fn files_of_tenant(&self, tenant: &TenantId) -> PathBuf {
+        self.of_tenant(FILES, tenant)
+    }
+
+    pub fn folders_of_tenant(&self, tenant: &TenantId) -> [PathBuf; 6] {
+        [UNDO, EXEC_STATE, PROGRAM_STATE, PACKAGE_CACHES, FILES, WORKSPACES]
+            .map(|kind| self.of_tenant(kind, tenant))
+    }
+
+    /// The copies of one workspace's files, for `/undo`.
+    pub fn undo_store(&self, tenant: &TenantId, workspace: &Path) -> PathBuf {
+        self.of_tenant(UNDO, tenant).join(file_name(&[&workspace.to_string_lossy()]))
+    }
+
+    pub fn locks(&self) -> PathBuf {
+        self.path.join(LOCKS)
+    }
+
+    pub fn code_cache(&self) -> PathBuf {
+        self.path.join(CODE_CACHE)
+    }
+
+    /// Whether a folder, given from the home, is one that Headstall keeps its files in.
+    pub fn is_reserved(folder: &Path) -> bool {
+        folder.iter().next().is_none_or(|top| {
+            [
+                LOCKS,
+                CODE_CACHE,
+                PACKAGE_CACHES,
+                UNDO,
+                EXEC_STATE,
+                PROGRAM_STATE,
+                LOGINS,
+                MCP_LOGINS,
+                FILES,
+            ]
+            .iter()
+            .any(|own| top == *own)
+        })
+    }
+
+    /// The `$HOME` of a session's commands.
+    pub fn exec_state(&self, key: &SessionKey) -> PathBuf {
+        self.of_tenant(EXEC_STATE, &key.tenant).join(key.file_name())
+    }
+
+    /// What package managers have downloaded for the commands in one workspace.
+    pub fn package_cache(&self, tenant: &TenantId, workspace: &Path) -> PathBuf {
+        self.of_tenant(PACKAGE_CACHES, tenant).join(file_name(&[&workspace.to_string_lossy()]))
+    }
+
+    /// Holds the `$HOME` of each of a session's programs.
+    pub fn program_state(&self, key: &SessionKey) -> PathBuf {
+        self.of_tenant(PROGRAM_STATE, &key.tenant).join(key.file_name())
+    }
+
+    /// The login of an agent, for a plugin and a provider.
+    pub fn login(&self, tenant: &TenantId, owner: [&str; 3]) -> PathBuf {
+        self.path.join(LOGINS).join(file_name(&[tenant.as_str()])).join(file_name(&owner))
+    }
+
+    /// The OAuth tokens of an MCP server. Replicas share them, since renewing one may void the last.
+    pub fn mcp_login(&self, name: &str, url: &str) -> PathBuf {
+        self.volume.join(MCP_LOGINS).join(file_name(&[name, url]))
+    }
+
+    /// Holds the files that a session has delivered.
+    pub fn files(&self, key: &SessionKey) -> PathBuf {
+        self.of_tenant(FILES, &key.tenant).join(key.file_name())
+    }
+
+    /// The folders that go wherever the session does.
+    pub fn folders_of(&self, key: &SessionKey) -> [PathBuf; 3] {
+        [self.exec_state(key), self.program_state(key), self.files(key)]
+    }
+}
+
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// One that is missing is no failure.
+pub async fn remove_folder(folder: PathBuf) -> Result<()> {
+    let remove = move || {
+        crate::folders::remove(&folder).map_err(|cause| {
+            let message = format!("cannot remove {}: {cause}; remove it by hand", folder.display());
+            Error::new(ErrorCode::StorageFailed, message)
+        })
+    };
+    tokio::task::spawn_blocking(remove).await?
+}
+
+pub fn expand_tilde(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), dirs::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.to_owned(),
+    }
+}
+
+/// Replaces a file in one step.
+pub fn replace_file(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+    let folder = path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
+    let mut draft =
+        tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
+    draft.write_all(content)?;
+    draft.as_file().sync_all()?;
+    Ok(draft.persist(path).map(drop)?)
+}

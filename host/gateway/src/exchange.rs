@@ -1,0 +1,170 @@
+//! Reading requests, within bounds and with errors in the gateway's own shape, and writing long
+//! responses.
+
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use axum::http::HeaderMap;
+use axum::http::header::{ACCEPT, CONTENT_TYPE};
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use headstall_types::quota::{Resource, Share};
+use headstall_types::{Error, ErrorCode, Result, text};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::auth::Caller;
+use crate::failure::{Failure, Handled};
+
+/// For all but messages, plugins and configs. An answer of twenty full fields fits.
+const SMALL_BODY_BYTES: usize = 2 << 20;
+/// The largest plugin, on a line of 2 Mbit/s.
+const UPLOAD: Duration = Duration::from_secs(300);
+
+/// The parameter in a route's path.
+pub struct Id<T>(pub T);
+
+pub struct Params<T>(pub T);
+
+/// A JSON body of the usual size.
+pub struct Payload<T>(pub T);
+
+impl<T: DeserializeOwned + Send, S: Sync + Send> FromRequestParts<S> for Id<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Handled<Self> {
+        let found = Path::from_request_parts(parts, state).await;
+        found.map(|Path(id)| Self(id)).map_err(|refusal| {
+            Error::invalid_input(text::clip_message(&refusal.body_text())).into()
+        })
+    }
+}
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Handled<Self> {
+        let found = Query::try_from_uri(&parts.uri);
+        found.map(|Query(params)| Self(params)).map_err(|refusal| {
+            Error::invalid_input(text::clip_message(&refusal.body_text())).into()
+        })
+    }
+}
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Payload<T> {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, _: &S) -> Handled<Self> {
+        Ok(Self(parse(&read(request.into_body(), SMALL_BODY_BYTES, None).await?)?))
+    }
+}
+
+impl Caller {
+    /// A body of up to `limit` bytes, which count as its memory until the share is dropped.
+    pub async fn read(&self, body: Body, limit: usize) -> Result<(Vec<u8>, Share)> {
+        let mut share = self.account.share(Resource::MemoryBytes);
+        Ok((read(body, limit, Some(&mut share)).await?, share))
+    }
+
+    /// The body of a message, whose images and files are in base64.
+    pub async fn read_message<T: DeserializeOwned>(&self, body: Body) -> Result<(T, Share)> {
+        let limit = self.gateway.0.host.limits().prompt_mib.bytes() * 3 / 2;
+        let (bytes, share) = self.read(body, limit).await?;
+        Ok((parse(&bytes)?, share))
+    }
+}
+
+async fn read(body: Body, limit: usize, mut share: Option<&mut Share>) -> Result<Vec<u8>> {
+    let too_large = || {
+        Error::new(
+            ErrorCode::LimitExceeded,
+            format!("the body is over {} KiB; send less", limit >> 10),
+        )
+    };
+    if axum::body::HttpBody::size_hint(&body).lower() > limit as u64 {
+        return Err(too_large());
+    }
+    let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+    let gather = async {
+        while let Some(chunk) = chunks
+            .try_next()
+            .await
+            .map_err(|cause| Error::invalid_input(format!("the body broke off: {cause}")))?
+        {
+            if bytes.len() + chunk.len() > limit {
+                return Err(too_large());
+            }
+            share.iter_mut().try_for_each(|share| share.grow(chunk.len() as u64))?;
+            bytes.extend(chunk);
+        }
+        Ok(())
+    };
+    tokio::time::timeout(UPLOAD, gather)
+        .await
+        .map_err(|_| Error::invalid_input("the body took too long to arrive"))??;
+    Ok(bytes)
+}
+
+fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    let text = decode(bytes)?;
+    let mut json = serde_json::Deserializer::from_str(&text);
+    let wrong = |cause: &dyn std::fmt::Display| {
+        Error::invalid_input(text::clip_message(&format!("the body is wrong: {cause}")))
+    };
+    let value = serde_path_to_error::deserialize(&mut json).map_err(|cause| wrong(&cause))?;
+    json.end().map(|()| value).map_err(|cause| wrong(&cause))
+}
+
+pub fn decode(bytes: &[u8]) -> Result<String> {
+    text::decode(bytes).map_err(|cause| Error::invalid_input(format!("the body is wrong: {cause}")))
+}
+
+pub fn accepts(headers: &HeaderMap, media_type: &str) -> bool {
+    headers
+        .get_all(ACCEPT)
+        .iter()
+        .any(|value| value.to_str().is_ok_and(|value| value.contains(media_type)))
+}
+
+/// Keeps `share` until the last byte is sent, however slowly the client reads.
+pub fn json_holding(share: Share, json: String) -> Response {
+    struct Held {
+        json: String,
+        _share: Share,
+    }
+    impl AsRef<[u8]> for Held {
+        fn as_ref(&self) -> &[u8] {
+            self.json.as_bytes()
+        }
+    }
+    let body = Bytes::from_owner(Held { json, _share: share });
+    ([(CONTENT_TYPE, "application/json")], body).into_response()
+}
+
+/// The object `head`, with `items` under `key`. They are written as they are read.
+pub fn json_with_list<T: Serialize>(
+    head: serde_json::Value,
+    key: &str,
+    items: impl Stream<Item = Result<T>> + Send + 'static,
+) -> Response {
+    let fields =
+        head.as_object().into_iter().flatten().map(|(key, value)| format!("\"{key}\":{value},"));
+    let opening = format!("{{{}\"{key}\":[", String::from_iter(fields));
+    let items = items.enumerate().map(|(index, item)| {
+        let json = serde_json::to_string(&item?).map_err(Error::internal)?;
+        Ok(if index == 0 { json } else { format!(",{json}") })
+    });
+    pieces("application/json", opening, items.chain(stream::iter([Ok("]}".into())])))
+}
+
+/// An error among the `rest` breaks the connection, so that no client takes part for the whole.
+pub fn pieces(
+    media_type: &'static str,
+    first: String,
+    rest: impl Stream<Item = Result<String>> + Send + 'static,
+) -> Response {
+    ([(CONTENT_TYPE, media_type)], Body::from_stream(stream::iter([Ok(first)]).chain(rest)))
+        .into_response()
+}

@@ -1,0 +1,75 @@
+//! The HTTP gateway, which hosts tenants who distrust each other.
+
+#![warn(missing_docs)]
+
+mod api;
+mod auth;
+mod console;
+mod exchange;
+mod failure;
+mod feed;
+mod metrics;
+mod routes;
+mod server;
+
+use std::sync::Arc;
+
+use headstall_agent::{Host, Worker};
+use headstall_types::Result;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::metrics::Metrics;
+
+/// Serves a [`Host`]'s tenants over HTTP.
+#[derive(Clone)]
+pub struct Gateway(Arc<Shared>);
+
+struct Shared {
+    host: Host,
+    metrics: Metrics,
+    turns: TaskTracker,
+    /// No new turn starts.
+    draining: CancellationToken,
+    /// Those that are running are interrupted.
+    interrupting: CancellationToken,
+    /// Streams and connections end.
+    closing: CancellationToken,
+}
+
+impl Gateway {
+    /// Compiles the plugins that tenants share, so that no turn waits for that.
+    pub async fn new(host: Host) -> Result<Self> {
+        host.warm_up().await?;
+        let [draining, interrupting, closing] = Default::default();
+        let (metrics, turns) = (Metrics::new(), TaskTracker::new());
+        Ok(Self(Arc::new(Shared { host, metrics, turns, draining, interrupting, closing })))
+    }
+
+    /// Serves until `stop` is cancelled, and then drains: running turns get `limits.drainMs` to
+    /// end, during which they can still be followed, answered and interrupted.
+    pub async fn serve(self, listener: TcpListener, stop: CancellationToken) {
+        let Shared { host, turns, draining, interrupting, closing, .. } = &*self.0;
+        let gateway = self.clone();
+        let worker = Worker {
+            host: host.clone(),
+            turns: turns.clone(),
+            interrupt: interrupting.clone(),
+            on_result: Arc::new(move |result, took| gateway.0.metrics.count_turn(result, took)),
+        };
+        let drain = async {
+            stop.run_until_cancelled(worker.run()).await;
+            draining.cancel();
+            turns.close();
+            tracing::info!(turns = turns.len(), "draining");
+            let patience = host.limits().drain_ms.duration();
+            if tokio::time::timeout(patience, turns.wait()).await.is_err() {
+                interrupting.cancel();
+                turns.wait().await;
+            }
+            closing.cancel();
+        };
+        tokio::join!(server::serve(listener, routes::all(self.clone()), closing), drain);
+    }
+}

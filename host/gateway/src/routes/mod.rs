@@ -1,0 +1,79 @@
+//! Every route, with a file for each group.
+
+mod admin;
+mod openai;
+mod plugins;
+mod questions;
+mod records;
+mod sessions;
+mod settings;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use axum::routing::get;
+use headstall_types::{Error, ErrorCode};
+
+use super::api::Api;
+use super::{Gateway, console, metrics};
+use crate::failure::{Failure, Handled};
+
+pub fn all(gateway: Gateway) -> Router {
+    let mut api = Api::new();
+    for add in [
+        sessions::add,
+        questions::add,
+        plugins::add,
+        settings::add,
+        records::add,
+        openai::add,
+        admin::add,
+    ] {
+        add(&mut api);
+    }
+    api.add("GET /healthz", async || "ok", "Says that the process is running")
+        .gives_raw("text/plain");
+    api.add(
+        "GET /readyz",
+        ready,
+        "Says that it takes turns: the database answers, and it is not stopping",
+    )
+    .gives_raw("text/plain");
+    api.add("GET /metrics", scrape, "Prometheus metrics").gives_raw("application/openmetrics-text");
+
+    let (router, document) = api.finish();
+    let document = axum::body::Bytes::from(document.to_string());
+    router
+        .route("/openapi.json", get(([(CONTENT_TYPE, "application/json")], document)))
+        .route("/", get(console::page))
+        .route("/console/{*name}", get(console::file))
+        .fallback(no_route)
+        .method_not_allowed_fallback(async || (StatusCode::METHOD_NOT_ALLOWED, no_route().await))
+        .layer(axum::middleware::from_fn_with_state(gateway.clone(), metrics::observe))
+        .with_state(gateway)
+}
+
+pub async fn no_route() -> Failure {
+    Error::new(ErrorCode::NotFound, "there is no such route; /openapi.json lists them").into()
+}
+
+async fn ready(State(gateway): State<Gateway>) -> Handled<&'static str> {
+    /// Shorter than a probe's own timeout usually is.
+    const PATIENCE: std::time::Duration = std::time::Duration::from_millis(900);
+    let unready = |why| Error::new(ErrorCode::Unavailable, why);
+    if gateway.0.draining.is_cancelled() {
+        return Err(unready("this gateway is stopping").into());
+    }
+    let answer = tokio::time::timeout(PATIENCE, gateway.0.host.ping()).await;
+    answer.map_err(|_| unready("the database does not answer"))??;
+    Ok("ready")
+}
+
+async fn scrape(State(gateway): State<Gateway>) -> impl IntoResponse {
+    (
+        [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
+        gateway.0.metrics.text(),
+    )
+}

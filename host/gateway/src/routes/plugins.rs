@@ -1,0 +1,115 @@
+//! A tenant's plugins. They are uploaded, so the gateway fetches nothing that a tenant names.
+
+use axum::Json;
+use axum::body::Body;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use headstall_agent::PluginInfo;
+use headstall_sandbox::plugins::Origin;
+use headstall_types::{Error, ErrorCode, text};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::api::Api;
+use crate::auth::Caller;
+use crate::exchange::{Id, Params, Payload};
+use crate::failure::{Handled, respond};
+
+const SIGNATURE: &str = "Headstall-Signature";
+
+#[derive(Deserialize, JsonSchema)]
+struct Consent {
+    /// Agrees to all that it asks for. Without this, a plugin that is new or asks for more gets a
+    /// 409, with `plugin`, `gained`, `lost` and `warnings` beside the error.
+    #[serde(default)]
+    yes: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Change {
+    enabled: bool,
+}
+
+pub fn add(api: &mut Api) {
+    api.add("GET /v1/plugins", list, "Lists the tenant's plugins and the operator's")
+        .gives::<Vec<PluginInfo>>();
+    api.add("POST /v1/plugins", install, "Installs or updates a plugin")
+        .query::<Consent>()
+        .header(SIGNATURE, "Its .minisig file, in base64")
+        .takes_raw("application/wasm")
+        .gives::<PluginInfo>();
+    api.add("GET /v1/plugins/{id}", show, "Gives a plugin, with what it may do")
+        .gives::<PluginInfo>();
+    api.add("PATCH /v1/plugins/{id}", change, "Switches one of the tenant's own on or off")
+        .takes::<Change>()
+        .gives::<PluginInfo>();
+    api.add("POST /v1/plugins/{id}/rollback", rollback, "Returns to the version before")
+        .gives::<PluginInfo>();
+    api.add("DELETE /v1/plugins/{id}", remove, "Removes one of the tenant's own").gives_nothing();
+}
+
+async fn list(caller: Caller) -> Handled<Json<Vec<PluginInfo>>> {
+    Ok(Json(caller.tenant.plugins().list().await?.into_iter().map(shown).collect()))
+}
+
+async fn install(
+    caller: Caller,
+    Params(Consent { yes }): Params<Consent>,
+    headers: HeaderMap,
+    body: Body,
+) -> Handled<Response> {
+    let signature =
+        headers.get(SIGNATURE).map(|encoded| BASE64_STANDARD.decode(encoded)).transpose();
+    let signature =
+        signature.map_err(|_| Error::invalid_input(format!("{SIGNATURE} must be base64")))?;
+    let limit = caller.gateway.0.host.limits().plugin_file_mib;
+    let (component, _memory) = caller.read(body, limit.bytes()).await?;
+    let (tenant, signature) =
+        (caller.tenant.clone(), signature.map(|bytes| text::decode_lossy(&bytes).into()));
+    let examine = async move { tenant.plugins().upload(component, signature).await };
+    let proposal = caller.account.labour(examine).await?;
+    if proposal.needs_consent() && !yes {
+        let error = Error::new(
+            ErrorCode::ConsentNeeded,
+            "see what it asks for; to agree, send it again with ?yes=true",
+        );
+        let headstall_agent::Proposal { plugin, gained, lost, warnings, .. } = &proposal;
+        return Ok(respond(
+            &error,
+            json!({ "error": error, "plugin": plugin, "gained": gained, "lost": lost, "warnings": warnings }),
+        ));
+    }
+    Ok((StatusCode::CREATED, Json(proposal.accept().await?)).into_response())
+}
+
+async fn show(caller: Caller, Id(id): Id<String>) -> Handled<Json<PluginInfo>> {
+Ok(Json(shown(caller.tenant.plugins().get(&id).await?)))
+}
+
+async fn change(
+    caller: Caller,
+    Id(id): Id<String>,
+    Payload(Change { enabled }): Payload<Change>,
+) -> Handled<Json<PluginInfo>> {
+    caller.tenant.plugins().set_enabled(&id, enabled).await?;
+    show(caller, Id(id)).await
+}
+
+async fn rollback(caller: Caller, Id(id): Id<String>) -> Handled<Json<PluginInfo>> {
+Ok(Json(shown(caller.tenant.plugins().rollback(&id).await?)))
+}
+
+async fn remove(caller: Caller, Id(id): Id<String>) -> Handled<StatusCode> {
+    caller.tenant.plugins().remove(&id).await?;
+Ok(StatusCode::NO_CONTENT)
+}
+
+/// A source may be a path on the machine, or a private registry.
+fn shown(mut plugin: PluginInfo) -> PluginInfo {
+plugin.source = None;
+plugin.problem.take_if(|_| plugin.origin != Origin::Tenant);
+plugin
+}

@@ -1,0 +1,107 @@
+//! A tenant's own standing, config, secrets and workspace.
+
+use axum::Json;
+use axum::body::Body;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use headstall_agent::{SecretInfo, TenantInfo};
+use headstall_config::MAX_TENANT_CONFIG_BYTES;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::api::Api;
+use crate::auth::Caller;
+use crate::exchange::{Id, Params, Payload, decode};
+use crate::failure::Handled;
+
+const JSON5: &str = "application/json5";
+
+#[derive(Serialize, JsonSchema)]
+struct Own {
+    #[serde(flatten)]
+    tenant: TenantInfo,
+    /// As last measured.
+    stored_bytes: u64,
+    /// The default one first. There are none while the tenant's config is wrong.
+    agents: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Saved {
+    warnings: Vec<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Secret {
+    value: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Part {
+    /// A file or a folder, from the workspace. `.` is everything.
+    path: String,
+}
+
+pub fn add(api: &mut Api) {
+    api.add("GET /v1/tenant", own, "Says whose token this is, with its quotas and its agents")
+        .gives::<Own>();
+    api.add("GET /v1/config", config, "Gives the tenant's own config, as it was written")
+        .gives_raw(JSON5);
+    api.add("PUT /v1/config", set_config, "Replaces the tenant's own config")
+        .takes_raw(JSON5)
+        .gives::<Saved>();
+    api.add("GET /v1/secrets", secrets, "Lists the tenant's secrets, without their values")
+        .gives::<Vec<SecretInfo>>();
+    api.add("PUT /v1/secrets/{name}", set_secret, "Stores a secret")
+        .takes::<Secret>()
+        .gives_nothing();
+    api.add("DELETE /v1/secrets/{name}", remove_secret, "Removes a secret").gives_nothing();
+    api.add("DELETE /v1/workspace", remove_files, "Removes files, to get back under the quota")
+        .query::<Part>()
+        .gives_nothing();
+}
+
+async fn own(Caller { tenant, gateway, .. }: Caller) -> Handled<Json<Own>> {
+    Ok(Json(Own {
+        tenant: gateway.0.host.tenants().get(tenant.id()).await?,
+        stored_bytes: tenant.stored_bytes().await,
+        agents: tenant.agents().await.unwrap_or_default(),
+    }))
+}
+
+async fn config(caller: Caller) -> Handled<impl IntoResponse> {
+    let text =
+        Some(caller.tenant.settings().config().await?).filter(|text| !text.trim().is_empty());
+    Ok(([(CONTENT_TYPE, JSON5)], text.unwrap_or("{}".into())))
+}
+
+async fn set_config(caller: Caller, body: Body) -> Handled<Json<Saved>> {
+    let (bytes, _memory) = caller.read(body, MAX_TENANT_CONFIG_BYTES).await?;
+    let save = async move { caller.tenant.settings().set_config(&decode(&bytes)?).await };
+    Ok(Json(Saved { warnings: caller.account.labour(save).await? }))
+}
+
+async fn secrets(caller: Caller) -> Handled<Json<Vec<SecretInfo>>> {
+    Ok(Json(caller.tenant.settings().secrets().await?))
+}
+
+async fn set_secret(
+    caller: Caller,
+    Id(name): Id<String>,
+    Payload(Secret { value }): Payload<Secret>,
+) -> Handled<StatusCode> {
+    caller.tenant.settings().set_secret(&name, &value).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn remove_secret(caller: Caller, Id(name): Id<String>) -> Handled<StatusCode> {
+    caller.tenant.settings().remove_secret(&name).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn remove_files(caller: Caller, Params(Part { path }): Params<Part>) -> Handled<StatusCode> {
+    caller.tenant.remove_files(path.into()).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,160 @@
+//! All that one jail is given of the host: its files, and the variables that name them.
+
+mod git_front;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use headstall_config::home::create_private_dir;
+use headstall_types::limits::Limits;
+
+use self::git_front::GitFront;
+use super::mounts::{Mounts, system_paths};
+use super::teardown::Teardown;
+use super::toolchains::Toolchains;
+use super::view::{View, Wish};
+use super::{JAILED_HOME, Job, Loan, PATH, caches, identity};
+use crate::workspace::{Guard, Precautions, PrivateFiles, Trace, Workspace};
+
+pub struct Layout {
+    pub mounts: Mounts,
+    pub environment: Vec<(String, String)>,
+    pub teardown: Teardown,
+    /// The folders beside the workspace that commands are meant to write in.
+    pub writable: Vec<PathBuf>,
+}
+
+/// What a job asks for, in a form that another thread can take.
+struct Request {
+    workspace: Workspace,
+    guard: Arc<Guard>,
+    read_only: Vec<PathBuf>,
+    program_folder: Option<PathBuf>,
+    nests: bool,
+    sees_workspace: bool,
+    temporary_bytes: usize,
+}
+
+impl Layout {
+    /// `read_only` are the paths that every job may read.
+    pub async fn of(job: &Job<'_>, read_only: &[PathBuf], limits: &Limits) -> io::Result<Self> {
+        let skills = Vec::from_iter(job.workspace.read_only.iter().map(|one| one.path().into()));
+        let request = Request {
+            workspace: job.workspace.reopen()?,
+            guard: job.workspace.guard()?,
+            read_only: [read_only, &job.read_only, &skills].concat(),
+            program_folder: job.program_folder.clone(),
+            nests: job.nests,
+            sees_workspace: !job.loans.iter().any(|loan| loan.at == job.workspace.path()),
+            temporary_bytes: limits.exec_memory_mib.bytes(),
+        };
+        let mut layout = tokio::task::spawn_blocking(|| request.lay_out()).await??;
+
+        let lent =
+            |file: &Path, at: &str| Loan { file: file.into(), at: at.into(), is_writable: true };
+        layout.mounts.lend(&lent(job.state, JAILED_HOME));
+        if let Some(folder) = job.workspace.package_cache.as_ref().filter(|_| job.shares_caches) {
+            create_private_dir(folder)?;
+            layout.mounts.lend(&lent(folder, caches::FOLDER));
+            layout.environment.extend(caches::variables());
+            layout.writable.push(caches::FOLDER.into());
+        }
+        job.loans.iter().for_each(|loan| layout.mounts.lend(loan));
+        layout.mounts.add("--chdir", [job.workspace.path()]);
+        Ok(layout)
+    }
+}
+
+impl Request {
+    fn lay_out(self) -> io::Result<Layout> {
+        let (workspace, mut mounts) = (&self.workspace, Mounts::system(self.temporary_bytes));
+        // A gateway's tenants get nothing of the operator's.
+        let is_users = workspace.account.is_none();
+        let toolchains =
+            if is_users { Toolchains::of_user(workspace) } else { Toolchains::default() };
+        let (stay, mut precautions) = self.guard.enter()?;
+        // A job that is kept from the workspace is kept from the repository around it too.
+        if !self.sees_workspace {
+            (precautions.writable, precautions.readable) = (Vec::new(), None);
+        }
+        let writable = precautions.git_dirs.clone();
+        let git_front =
+            GitFront::needed_with(&precautions, workspace).filter(|_| self.sees_workspace);
+
+        let mut view = self.view(&toolchains.folders)?;
+        take(precautions, &mut view);
+        let (resolved, hides_in_reach) = view.resolve(self.guard.reach())?;
+        resolved.into_iter().for_each(|(path, mount)| mounts.mount(&path, mount));
+        // The kernel lets a mount point be renamed from a namespace in which it is none.
+        if hides_in_reach && !self.nests {
+            mounts.add("--unshare-user", ["--disable-userns"]);
+        }
+
+        let search_path = self.search_path(toolchains.search_path);
+        if let Some(front) = git_front {
+            front.mount(&search_path, workspace, &mut mounts)?;
+        }
+        let mut environment = toolchains.environment;
+        environment.push(("PATH".into(), search_path));
+        if is_users {
+            environment.extend(identity::lend(workspace, &mut mounts)?);
+        }
+        let teardown = Teardown::new(stay, &mut mounts)?;
+        Ok(Layout { mounts, environment, teardown, writable })
+    }
+
+    fn view(&self, toolchains: &[PathBuf]) -> io::Result<View> {
+        let (workspace, mut view) = (&self.workspace, View::default());
+        system_paths().for_each(|path| view.wish(path, Wish::Present));
+        view.wish(workspace.path(), Wish::Write(workspace.root().try_clone()?.into()));
+        for path in self.read_only.iter().chain(toolchains) {
+            // In the workspace it is visible anyway, and the agent could make it a link.
+            let trace = Trace::of(&std::path::absolute(path)?);
+            if !workspace.can_change(&trace) {
+                view.show(trace);
+            }
+        }
+        let private = PrivateFiles::of_user();
+        for path in private.known.iter().map(|to| to.real.clone()).chain(workspace.private().list())
+        {
+            view.wish(path, Wish::Hide);
+        }
+        for own in workspace.own_files() {
+            let trace = Trace::of(&own.path);
+            if let Some(link) = trace.links.iter().find(|link| self.guard.reach().holds(&link.path))
+            {
+                return Err(io::Error::other(format!(
+                    "Headstall finds {} through the link {}, which a command could replace; use a \
+                     narrower workspace, or give Headstall the real path",
+                    own.path.display(),
+                    link.path.display()
+                )));
+            }
+            view.wish(trace.real, Wish::Forbid);
+        }
+        Ok(view)
+    }
+
+    fn search_path(&self, mut folders: Vec<PathBuf>) -> String {
+        if let Some(own) = self.program_folder.as_ref().filter(|own| !folders.contains(own)) {
+            folders.insert(0, own.clone());
+        }
+        folders.extend(std::env::split_paths(PATH));
+        let folders =
+            indexmap::IndexSet::<_>::from_iter(folders.iter().filter_map(|it| it.to_str()));
+        Vec::from_iter(folders).join(":")
+    }
+}
+
+fn take(precautions: Precautions, view: &mut View) {
+    let Precautions { writable, sealed, readable, masked, placeholders, .. } = precautions;
+    writable.into_iter().for_each(|(path, handle)| view.wish(path, Wish::Write(handle)));
+    sealed.into_iter().for_each(|(path, handle)| view.wish(path, Wish::Seal(handle)));
+    readable.into_iter().for_each(|path| view.wish(path, Wish::Show));
+    masked.into_iter().for_each(|path| view.wish(path, Wish::Mask));
+    for Trace { real, links } in placeholders.iter().map(|path| Trace::of(path)) {
+        links.into_iter().for_each(|link| view.wish(link.path, Wish::Link(link.target)));
+        view.wish(real, Wish::Placeholder);
+    }
+}

@@ -1,0 +1,297 @@
+//! Runs programs under bubblewrap: the workspace, a state folder, the system read-only,
+//! and no network.
+
+mod apparmor;
+mod caches;
+mod cgroup;
+mod identity;
+mod install;
+mod layout;
+mod mounts;
+mod network;
+mod pipes;
+mod teardown;
+mod toolchains;
+mod view;
+mod watchdog;
+pub mod workspace;
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
+
+use headstall_config::Config;
+use headstall_types::limits::Limits;
+use headstall_types::quota::{Resource, Share};
+use headstall_types::text;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::process::{Child, Command};
+use tokio::sync::OnceCell;
+
+use self::cgroup::Cgroup;
+pub use self::install::Install;
+use self::layout::Layout;
+use self::mounts::Mounts;
+pub use self::network::{Network, receive_handle, send_handle};
+pub use self::pipes::Complaints;
+use self::teardown::Teardown;
+use crate::workspace::{Trace, Workspace};
+
+const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// Where the state folder appears in the jail.
+pub const JAILED_HOME: &str = "/run/home";
+
+const NOBODY: &str = "65534";
+
+const ISOLATION: [&str; 5] =
+    ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"];
+
+pub struct Jail {
+    /// A path, or a name to look for in the system's folders.
+    bwrap: PathBuf,
+    /// Tried once, when first needed.
+    bwrap_works: OnceCell<Result<(), String>>,
+    read_only: Vec<PathBuf>,
+    cgroup_parent: Option<PathBuf>,
+    limits: Limits,
+}
+
+/// A program to run.
+pub struct Job<'a> {
+    /// The program, and its arguments.
+    pub words: Vec<OsString>,
+    pub environment: Vec<(String, String)>,
+    /// What it may read beside the system's folders and `tools.exec.readOnlyPaths`.
+    pub read_only: Vec<PathBuf>,
+    pub loans: Vec<Loan>,
+    /// It must be on the job's `PATH`.
+    pub program_folder: Option<PathBuf>,
+    /// It runs the agent's commands, so it gets their package caches.
+    pub shares_caches: bool,
+    /// It has a sandbox of its own.
+    pub nests: bool,
+    /// From [`Jail::bwrap`]. Without it, the command runs unjailed.
+    pub bwrap: Option<&'a Path>,
+    /// Without it, the jail has a loopback to itself.
+    pub network: Option<Arc<Network>>,
+    pub workspace: &'a Workspace,
+    /// Becomes its `$HOME`.
+    pub state: &'a Path,
+    /// stdin, stdout and stderr.
+    pub stdio: [Stdio; 3],
+}
+
+/// One of the host's files or folders, and where the jail shows it.
+pub struct Loan {
+    pub file: PathBuf,
+    pub at: PathBuf,
+    pub is_writable: bool,
+}
+
+/// Dropping this kills the command and whatever it started.
+pub struct Running {
+    child: Child,
+    group: Option<Pid>,
+    /// The folders beside the workspace that its commands are meant to write in.
+    pub writable: Vec<PathBuf>,
+    teardown: Teardown,
+    _cgroup: Option<Cgroup>,
+    _share: Option<Share>,
+    _network: Option<Arc<Network>>,
+    _watchdog: Option<Child>,
+}
+
+impl<'a> Job<'a> {
+    /// Of an installed program, with no arguments so far, and pipes for its stdio.
+    pub fn of(
+        install: Install,
+        bwrap: Option<&'a Path>,
+        workspace: &'a Workspace,
+        state: &'a Path,
+    ) -> Self {
+        Self {
+            words: vec![install.program.into()],
+            environment: Vec::new(),
+            program_folder: Some(install.folder),
+            shares_caches: false,
+            read_only: install.read_only,
+            loans: Vec::new(),
+            nests: false,
+            bwrap,
+            network: None,
+            workspace,
+            state,
+            stdio: std::array::from_fn(|_| Stdio::piped()),
+        }
+    }
+}
+
+impl Jail {
+    pub fn new(config: &Config) -> Self {
+        let exec = &config.sections.tools.exec;
+        Self {
+            bwrap: config.program("bwrap"),
+            bwrap_works: OnceCell::new(),
+            read_only: exec.read_only_paths.iter().map(|path| config.resolve_path(path)).collect(),
+            cgroup_parent: exec.cgroup.as_ref().map(|path| config.resolve_path(path)),
+            limits: config.sections.limits.clone(),
+        }
+    }
+
+    pub async fn start(&self, mut job: Job<'_>) -> io::Result<Running> {
+        let share =
+            job.workspace.account.as_ref().map(|account| account.take(Resource::Processes, 1));
+        let _share = share.transpose().map_err(io::Error::other)?;
+        let cgroup = Cgroup::create(self.cgroup_parent.as_deref(), &self.limits)?;
+
+        // A shell sets the caps on itself and then becomes the command, so nothing runs uncapped.
+        let mut command = Command::new("/bin/sh");
+        command
+            .args(["-c", Cgroup::JOIN_SCRIPT, "sh"])
+            .args(cgroup.iter().flat_map(Cgroup::member_lists))
+            .arg("--");
+        command.env_clear().envs([("LANG", "C.UTF-8"), ("TERM", "dumb")]);
+        let (mut teardown, mut writable) = (Teardown::default(), Vec::new());
+        if let Some(bwrap) = job.bwrap {
+            command.arg(bwrap).args(ISOLATION).env("PATH", PATH).env("HOME", JAILED_HOME);
+            if let Some(network) = &job.network {
+                network.enter_with(&mut command);
+                command.arg("--share-net");
+            }
+            // Root with no capabilities cannot map itself into a further namespace.
+            if job.nests && rustix::process::getuid().is_root() {
+                command.args(["--unshare-user", "--uid", NOBODY, "--gid", NOBODY]);
+            }
+            let layout = Layout::of(&job, &self.read_only, &self.limits).await?;
+            layout.mounts.apply(&mut command);
+            job.environment.splice(..0, layout.environment);
+            (teardown, writable) = (layout.teardown, layout.writable);
+        } else {
+            command
+                .env("PATH", std::env::var_os("PATH").unwrap_or(PATH.into()))
+                .env("HOME", job.state);
+        }
+        let mut prelude = String::new();
+        if cgroup.is_none() {
+            prelude += &self.rlimit_script(shell(), job.bwrap.is_some());
+        }
+        // Under its own name, a variable such as LD_LIBRARY_PATH would act outside the jail. As an
+        // argument, a token would show in the list of processes.
+        for (index, (name, value)) in job.environment.iter().enumerate() {
+            command.env(format!("HEADSTALL_{index}"), format!("{name}={value}"));
+            prelude += &format!("export \"$HEADSTALL_{index}\"; unset HEADSTALL_{index}; ");
+        }
+        // With a socket for its stdin, bash would run the `.bashrc` in the job's home.
+        command.arg(shell()).args(shell().ends_with("bash").then_some("--norc"));
+        command.args(["-c", &(prelude + "exec \"$@\""), "sh"]).args(job.words);
+
+        let [stdin, stdout, stderr] = job.stdio;
+        let child = command
+            .current_dir(job.workspace.path())
+            .stdin(stdin)
+            .stdout(stdout)
+            .stderr(stderr)
+            .process_group(0)
+            .spawn()?;
+        let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        // A command that has ended already may have no group left to join.
+        let _watchdog =
+            group.filter(|_| job.bwrap.is_none()).and_then(|id| watchdog::start(id).ok());
+        teardown.started(group);
+        Ok(Running {
+            child,
+            group,
+            writable,
+            teardown,
+            _cgroup: cgroup,
+            _share,
+            _network: job.network,
+            _watchdog,
+        })
+    }
+
+    /// `ulimit` fails where the limit is already lower, which will do.
+    fn rlimit_script(&self, shell: &str, is_jailed: bool) -> String {
+        // The data limit spares runtimes that reserve address space and never touch it.
+        let memory = format!("ulimit -d {} 2>/dev/null", self.limits.exec_memory_mib.bytes() >> 10);
+        // Outside the jail's user namespace this would count all of the user's processes.
+        let processes = match (is_jailed, shell) {
+            (false, _) => ":".into(),
+            (true, "/bin/bash") => format!("ulimit -u {} 2>/dev/null", self.limits.exec_processes),
+            (true, _) => format!("ulimit -p {} 2>/dev/null", self.limits.exec_processes),
+        };
+        format!("{memory}; {processes}; ")
+    }
+
+    /// The program that jails commands in `workspace`, or why there is none.
+    ///
+    /// The user's own `PATH` is not searched: it often holds folders that an agent can write.
+    pub async fn bwrap(&self, workspace: &Workspace) -> Result<PathBuf, String> {
+        let program = which::which_in(&self.bwrap, Some(PATH), "/").map_err(|_| {
+            let name = self.bwrap.display();
+            format!(
+                "bubblewrap ({name}) is not installed; install it, or set programs.bwrap.command"
+            )
+        })?;
+        if workspace.can_change(&Trace::of(&program)) {
+            return Err(format!("the agent could replace {}, in its workspace", program.display()));
+        }
+        self.bwrap_works.get_or_init(|| probe(&program)).await.clone().map(|()| program)
+    }
+}
+
+pub fn shell() -> &'static str {
+    if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }
+}
+
+/// bubblewrap may be installed and still not work, as in most containers.
+async fn probe(program: &Path) -> Result<(), String> {
+    let mut command = Command::new(program);
+    command.env_clear().args(ISOLATION);
+    let tried = async {
+        Mounts::for_probe()?.apply(&mut command);
+        command.args(["/bin/sh", "-c", ":"]).stdin(Stdio::null()).output().await
+    };
+    let complaint = match tried.await {
+        Ok(output) if output.status.success() => return Ok(()),
+        Ok(output) => text::clip_message(&String::from_utf8_lossy(&output.stderr)),
+        Err(cause) => cause.to_string(),
+    };
+    let fix = apparmor::diagnose(program, &complaint).map(|fix| format!(": {fix}"));
+    Err(format!("bubblewrap does not work here ({complaint}){}", fix.unwrap_or_default()))
+}
+
+impl Running {
+    pub fn is_alive(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(None))
+    }
+
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        let status = self.child.wait().await;
+        self.teardown.finish().await;
+        status
+    }
+
+    /// Kills what is left of it, and returns what the model should know of the guard's work.
+    pub async fn end(mut self) -> Vec<String> {
+        self.kill();
+        let _ = self.wait().await;
+        std::mem::take(&mut self.teardown.notices)
+    }
+
+    fn kill(&mut self) {
+        if let Some(group) = self.group.take() {
+            // The group is gone already if the command left nothing running.
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

@@ -1,0 +1,116 @@
+//! Reads and writes at a resolved path.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::{Path, PathBuf};
+
+use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
+use cap_std::fs::{Dir, OpenOptions};
+use headstall_types::ids::random_hex;
+use headstall_types::text;
+
+use super::{PathError, Workspace};
+
+/// A place inside the workspace, where there may or may not be something.
+pub struct Place<'a> {
+    pub(super) workspace: &'a Workspace,
+    /// The deepest folder on the way that exists.
+    pub(super) folder: Dir,
+    /// The names past it. With none, the place is that folder.
+    pub(super) rest: Vec<OsString>,
+    pub(super) path: PathBuf,
+    pub(super) is_git_control: bool,
+}
+
+impl Place<'_> {
+    /// From the workspace's root, with no links in it.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn as_folder(&self) -> Option<&Dir> {
+        self.rest.is_empty().then_some(&self.folder)
+    }
+
+    pub fn open(&self) -> Result<File, PathError> {
+        match &self.rest[..] {
+            [] => Err(PathError::Folder),
+            [name] => self.workspace.open_file(&self.folder, name.as_ref()),
+            _ => Err(io::Error::from(rustix::io::Errno::NOENT).into()),
+        }
+    }
+
+    /// The whole file, unless it has more than `limit` bytes.
+    pub fn read(&self, limit: usize) -> Result<Vec<u8>, PathError> {
+        let too_large = PathError::TooLarge(limit >> 20);
+        let file = self.open()?;
+        if file.metadata()?.len() > limit as u64 {
+            return Err(too_large);
+        }
+        text::read_at_most(file, limit)?.ok_or(too_large)
+    }
+
+    /// Makes or replaces the file in one step, so that a crash leaves the old one or the new.
+    pub fn write(&self, content: &[u8]) -> Result<(), PathError> {
+        let workspace = self.workspace;
+        if self.is_git_control || workspace.guard()?.steers_git(&workspace.path.join(&self.path)) {
+            return Err(PathError::GitControl);
+        }
+        let (name, missing_folders) = self.rest.split_last().ok_or(PathError::Folder)?;
+        let old = match self.open() {
+            Ok(file) => Some(file.metadata()?),
+            Err(cause) if cause.is_not_found() => None,
+            Err(cause) => return Err(cause),
+        };
+        if old.as_ref().is_some_and(|old| old.permissions().readonly()) {
+            return Err(PathError::ReadOnly);
+        }
+        let mut folder = self.folder.try_clone()?;
+        for missing in missing_folders {
+            match folder.create_dir(missing) {
+                Err(cause) if cause.kind() != ErrorKind::AlreadyExists => return Err(cause.into()),
+                _ => folder = folder.open_dir_nofollow(missing)?,
+            }
+        }
+
+        let write = |draft: &str| {
+            let mut options = OpenOptions::new();
+            let mut draft =
+                folder.open_with(draft, options.write(true).create_new(true))?.into_std();
+            if let Some(old) = &old {
+                // Only root may keep another's ownership, and only root needs to.
+                let _ = fchown(&draft, Some(old.uid()), Some(old.gid()));
+                draft.set_permissions(old.permissions())?;
+            }
+            draft.write_all(content)
+        };
+        Ok(replace_in(&folder, name.as_ref(), write)?)
+    }
+}
+
+/// Has `make` make an entry of `folder` under the name that it is given, and moves that to `name`.
+pub fn replace_in(
+    folder: &Dir,
+    name: &Path,
+    make: impl FnOnce(&str) -> io::Result<()>,
+) -> io::Result<()> {
+    let draft = format!(".headstall-{}.tmp", random_hex());
+    let replaced = make(&draft).and_then(|()| folder.rename(&draft, folder, name));
+    replaced.inspect_err(|_| drop(folder.remove_file(&draft)))
+}
+
+impl Workspace {
+    /// Opens an ordinary file directly in `folder`.
+    pub(super) fn open_file(&self, folder: &Dir, name: &Path) -> Result<File, PathError> {
+        // Opening a pipe would wait for its writer.
+        let file = folder.open_with(
+            name,
+            OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true),
+        )?;
+        let metadata = file.metadata()?;
+        self.refuse_own_file(&metadata)?;
+        if metadata.is_file() { Ok(file.into_std()) } else { Err(PathError::Special) }
+    }
+}

@@ -1,0 +1,98 @@
+//! Model providers: their addresses, keys and protocols.
+
+pub mod adapt;
+mod catalog;
+mod client;
+pub mod draft;
+mod endpoint;
+pub mod failure;
+mod model;
+mod proxy;
+pub mod repair;
+pub mod scripted;
+mod tally;
+pub mod vetting;
+pub mod wire;
+
+use std::sync::Arc;
+
+use headstall_types::Message;
+use headstall_types::message::BYTES_IN_A_TOKEN;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+
+pub use self::catalog::{Catalog, ListedModel, ModelList};
+pub use self::client::Client;
+pub use self::draft::{Delta, Finished, Stop};
+pub use self::endpoint::LoginRoute;
+pub use self::model::Model;
+pub use self::proxy::{Caller, Proxied};
+pub use self::tally::{Bill, Tally};
+pub use self::wire::outline::Outline;
+
+/// One request, in no provider's terms.
+#[derive(Clone)]
+pub struct Request {
+    pub system: Arc<str>,
+    /// Each call is followed by its result.
+    pub messages: Vec<Arc<Message>>,
+    pub tools: Vec<Arc<ToolSpec>>,
+    pub require_tool: bool,
+    pub max_tokens: Option<u32>,
+    pub sampling: Sampling,
+    /// The same for all of a session's requests, so that they reach the same prompt cache.
+    pub cache_key: String,
+}
+
+/// A tool as a model sees it.
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    /// What its calls are held to.
+    pub parameters: Value,
+    /// What models see in its place, if some provider would refuse it.
+    flattened: Option<Value>,
+    /// What models see, written once for all requests.
+    pub parameters_json: Box<RawValue>,
+}
+
+impl ToolSpec {
+    pub fn new(name: String, description: String, parameters: Value) -> Self {
+        let flattened = adapt::schema::portable(&parameters);
+        let shown = flattened.as_ref().unwrap_or(&parameters);
+        let parameters_json = to_raw_value(shown).unwrap_or_default();
+        Self { name, description, parameters, flattened, parameters_json }
+    }
+
+    fn portable(&self) -> &Value {
+        self.flattened.as_ref().unwrap_or(&self.parameters)
+    }
+
+    /// In bytes.
+    pub fn size(&self) -> usize {
+        self.name.len() + self.description.len() + self.parameters_json.get().len()
+    }
+}
+
+/// The provider settings that a harness may choose. Others could switch on hosted tools or
+/// stored state, which would be a way out of the sandbox.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sampling {
+    temperature: Option<f64>,
+    top_p: Option<f64>,
+}
+
+impl Request {
+    /// About how many tokens it holds.
+    pub fn tokens(&self) -> usize {
+        let fixed = self.system.len() + self.tools.iter().map(|tool| tool.size()).sum::<usize>();
+        fixed / BYTES_IN_A_TOKEN
+            + self.messages.iter().map(|message| message.tokens()).sum::<usize>()
+    }
+
+    pub fn latest_prompt(&self) -> Option<&Arc<Message>> {
+        self.messages.iter().rfind(|message| matches!(***message, Message::User { .. }))
+    }
+}

@@ -1,0 +1,72 @@
+//! What a request has cost so far.
+
+use headstall_types::Usage;
+use headstall_types::message::BYTES_IN_A_TOKEN;
+
+use super::Model;
+use super::draft::{BillingTerms, Draft};
+
+#[derive(Default)]
+pub struct Tally {
+    /// As the provider has reported it, which most do only at the end.
+    pub(super) usage: Usage,
+    pub(super) terms: BillingTerms,
+    /// It has been sent, and not refused.
+    pub(super) is_underway: bool,
+    /// Part of the reply has gone to the harness.
+    pub has_shown: bool,
+    streamed_bytes: usize,
+}
+
+/// A request's tokens, each with the same cost.
+#[derive(Clone, Copy)]
+pub struct Bill {
+    /// As the provider counted them.
+    pub reported: Usage,
+    /// With an estimate for what it left out.
+    pub billed: Usage,
+}
+
+impl Tally {
+    pub(super) fn follow(&mut self, draft: &Draft) {
+        (self.usage, self.terms) = (draft.usage, draft.terms);
+        self.streamed_bytes = draft.streamed_bytes;
+    }
+
+    /// A provider charges for a request that was cut short, and some never report, so in those
+    /// cases what is missing is estimated.
+    pub fn bill(
+        &self,
+        model: &Model,
+        is_whole: bool,
+        prompt_tokens: impl FnOnce() -> usize,
+    ) -> Bill {
+        let mut billed = self.usage;
+        if self.is_underway && billed.input == 0 {
+            billed.input = prompt_tokens() as u64;
+        }
+        if !is_whole || billed.output == 0 {
+            billed.output =
+                billed.output.max(self.streamed_bytes.div_ceil(BYTES_IN_A_TOKEN) as u64);
+        }
+        let billed = billed.within_reason();
+        let rates = model.price.rates(billed.input).filter(|_| !self.terms.is_off_list);
+        let listed = rates.map(|rates| rates.cost(billed, self.terms.hour_writes));
+        let cost = billed.cost.or((!self.is_underway).then_some(0.0));
+        let cost = cost.filter(|_| model.quirks.reports_cost).or(listed);
+        Bill {
+            reported: self.usage.with_cost(cost).within_reason(),
+            billed: billed.with_cost(cost).within_reason(),
+        }
+    }
+}
+
+impl Bill {
+    /// For what a harness says that it has spent by itself, perhaps with its own word on the cost.
+    pub fn of_report(usage: Usage, model: &Model) -> Self {
+        let usage = usage.within_reason();
+        let listed = || Some(model.price.rates(usage.input)?.cost(usage, 0));
+        let usage = usage.with_cost(usage.cost.or_else(listed)).within_reason();
+        Self { reported: usage, billed: usage }
+    }
+}

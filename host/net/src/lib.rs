@@ -1,0 +1,117 @@
+//! HTTP clients. None follows a redirect by itself, since a key would go along.
+
+mod body;
+mod dial;
+pub mod egress;
+mod fetch;
+pub mod oauth;
+mod proxy;
+mod resolver;
+pub mod server;
+pub mod tls;
+mod tunnel;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use headstall_types::address::{is_local_http, is_private_literal};
+use reqwest::{Certificate, Client, ClientBuilder, Response};
+use tokio::sync::OnceCell;
+use url::Url;
+
+pub use self::body::Body;
+pub use self::dial::Stream;
+pub use self::fetch::{Fetched, Request, SecretBinding, Web};
+pub use self::proxy::Lookup;
+use self::proxy::Proxy;
+pub use self::resolver::PrivateAddress;
+pub use self::tls::prepare_tls;
+pub use self::tunnel::Tunnels;
+
+pub struct Clients {
+    /// Loading the system's certificates takes longer than a whole local turn, so plain HTTP to
+    /// this machine has a client without them. It also takes no proxy.
+    local: OnceCell<Client>,
+    remote: OnceCell<Client>,
+    public: OnceCell<Client>,
+    connect_timeout: Duration,
+}
+
+impl Clients {
+    pub fn new(connect_timeout: Duration) -> Self {
+        let [local, remote, public] = Default::default();
+        Self { local, remote, public, connect_timeout }
+    }
+
+    /// For an address that the operator chose.
+    pub async fn trusting(&self, url: &Url) -> anyhow::Result<&Client> {
+        match is_local_http(url) {
+            true => self.get(&self.local, |client| client.no_proxy().tls_certs_only([])).await,
+            false => self.get(&self.remote, with_system_roots).await,
+        }
+    }
+
+    /// For an HTTPS address that must be on the internet, through any proxy that serves it.
+    pub async fn public_for(&self, url: &Url) -> anyhow::Result<&Client> {
+        // Should a proxy get a private address for the name, the certificate there will not fit.
+        self.public_by(&mut url.clone(), Lookup::ByProxy).await
+    }
+
+    /// Also for plain HTTP. If a proxy may not look the name up, `url` gets an address in its place.
+    async fn public_by(&self, url: &mut Url, lookup: Lookup) -> anyhow::Result<&Client> {
+        ensure!(!is_private_literal(url), PrivateAddress);
+        if Proxy::of(url).is_none() {
+            return self.public().await;
+        }
+        let host = url.host().context("it names no host")?.to_owned();
+        let target = proxy::public_target(host, lookup).await?;
+        if url.scheme() == "http" {
+            url.set_host(Some(&target.to_string()))?;
+        }
+        // `NO_PROXY` may list the address, which has been checked either way.
+        self.get(&self.remote, with_system_roots).await
+    }
+
+    /// Reaches only public addresses, and takes no proxy.
+    async fn public(&self) -> anyhow::Result<&Client> {
+        self.get(&self.public, |client| {
+            with_system_roots(client).no_proxy().dns_resolver(Arc::new(resolver::PublicOnly))
+        })
+        .await
+    }
+
+    async fn get<'a>(
+        &self,
+        cell: &'a OnceCell<Client>,
+        adjust: fn(ClientBuilder) -> ClientBuilder,
+    ) -> anyhow::Result<&'a Client> {
+        let build = async || {
+            prepare_tls();
+            let builder = Client::builder()
+                .user_agent(concat!("headstall/", env!("CARGO_PKG_VERSION")))
+                .redirect(reqwest::redirect::Policy::none())
+                .connect_timeout(self.connect_timeout);
+            adjust(builder).build()
+        };
+        Ok(cell.get_or_try_init(build).await?)
+    }
+}
+
+/// All of the body, or `None` if it has more than `limit` bytes.
+pub async fn read_at_most(
+    mut response: Response,
+    limit: usize,
+) -> reqwest::Result<Option<Vec<u8>>> {
+    let mut body = Vec::new();
+    while body.len() <= limit
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend(chunk);
+    }
+    Ok(Some(body).filter(|body| body.len() <= limit))
+}
+
+fn with_system_roots(client: ClientBuilder) -> ClientBuilder {
+    client.tls_certs_merge(tls::displaced_roots().iter().flat_map(|der| Certificate::from_der(der)))
+}

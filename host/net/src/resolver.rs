@@ -1,0 +1,39 @@
+//! Looks up names, and refuses those that lead to a private address.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+
+use headstall_types::address::is_public;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use url::Host;
+
+/// The addresses that `host` stands for.
+pub async fn addresses_of(host: &Host) -> io::Result<Vec<IpAddr>> {
+    Ok(tokio::net::lookup_host(format!("{host}:0")).await?.map(|found| found.ip()).collect())
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("it has a private address, which only the operator can allow, with `origins`")]
+pub struct PrivateAddress;
+
+impl PrivateAddress {
+    pub fn caused(error: &anyhow::Error) -> bool {
+        error.chain().any(|cause| cause.is::<Self>())
+    }
+}
+
+/// Checks the very addresses that are then dialled, so a name cannot change in between.
+pub struct PublicOnly;
+
+impl Resolve for PublicOnly {
+    fn resolve(&self, name: Name) -> Resolving {
+        Box::pin(async move {
+            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
+            let public: Vec<SocketAddr> = found.filter(|found| is_public(found.ip())).collect();
+            if public.is_empty() {
+                return Err(PrivateAddress.into());
+            }
+            Ok(Box::new(public.into_iter()) as Addrs)
+        })
+    }
+}

@@ -1,0 +1,114 @@
+//! Makes running guests yield, and caps the processor time that they use.
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::task::Poll;
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use headstall_types::Error;
+use headstall_types::limits::Millis;
+use headstall_types::quota::Account;
+use rustix::time::{ClockId, clock_gettime};
+use wasmtime::{Engine, UpdateDeadline};
+
+/// How long a guest may hold a thread before other tasks get their turn.
+const TICK: Duration = Duration::from_millis(1);
+
+/// A call that has used less is no cause of its tenant's being over its quota, and may end.
+const SHORT_CALL: Duration = Duration::from_millis(100);
+
+thread_local! {
+    /// The guest on this thread has been waiting, and has not looked at the epoch since.
+    static HAS_WAITED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Advances the engine's epoch, but only while a guest runs, so that an idle host sleeps.
+pub struct Ticker {
+    state: Arc<State>,
+    thread: Thread,
+}
+
+#[derive(Default)]
+struct State {
+    running_guests: AtomicUsize,
+    stopped: AtomicBool,
+}
+
+impl Ticker {
+    pub fn start(engine: Engine) -> std::io::Result<Self> {
+        let state = Arc::new(State::default());
+        let watched = state.clone();
+        let ticker = thread::Builder::new().name("headstall-epoch".into()).spawn(move || {
+            while !watched.stopped.load(Ordering::SeqCst) {
+                if watched.running_guests.load(Ordering::SeqCst) == 0 {
+                    thread::park();
+                }
+                thread::sleep(TICK);
+                engine.increment_epoch();
+            }
+        })?;
+        Ok(Self { state, thread: ticker.thread().clone() })
+    }
+
+    /// Runs `guest`, and fails once polling it has taken more processor time than `limit`.
+    ///
+    /// That includes the imports that it calls, so a guest cannot spin through the host either.
+    pub async fn meter<T>(
+        &self,
+        guest: impl Future<Output = wasmtime::Result<T>>,
+        limit: Millis,
+        account: Option<&Account>,
+    ) -> wasmtime::Result<T> {
+        let mut guest = pin!(guest);
+        let mut used = Duration::ZERO;
+        poll_fn(|context| {
+            self.state.running_guests.fetch_add(1, Ordering::SeqCst);
+            self.thread.unpark();
+            HAS_WAITED.set(true);
+            let start = thread_cpu_time();
+            let poll = guest.as_mut().poll(context);
+            let spent = thread_cpu_time().saturating_sub(start);
+            used += spent;
+            account.inspect(|account| account.count_cpu(spent));
+            self.state.running_guests.fetch_sub(1, Ordering::SeqCst);
+            if poll.is_pending() && used > limit.duration() {
+                let error = Error::limit(format!("used over {limit} of CPU time"), "pluginCpuMs");
+                return Poll::Ready(Err(error.into()));
+            }
+            match account.filter(|_| poll.is_pending() && used > SHORT_CALL).map(Account::check_cpu)
+            {
+                Some(Err(error)) => Poll::Ready(Err(error.into())),
+                _ => poll,
+            }
+        })
+        .await
+    }
+}
+
+impl Drop for Ticker {
+    fn drop(&mut self) {
+        self.state.stopped.store(true, Ordering::SeqCst);
+        self.thread.unpark();
+    }
+}
+
+/// For a guest whose tick is over. One that spent it waiting gets another.
+pub fn share_the_thread() -> UpdateDeadline {
+    if HAS_WAITED.replace(false) {
+        return UpdateDeadline::Continue(1);
+    }
+    let pause = async {
+        // Tokio's own yield also lets its timers and sockets run, which a plain wake-up does not.
+        tokio::task::yield_now().await;
+        HAS_WAITED.set(false);
+    };
+    UpdateDeadline::YieldCustom(1, Box::pin(pause))
+}
+
+fn thread_cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}

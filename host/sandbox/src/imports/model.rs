@@ -1,0 +1,43 @@
+//! `headstall:agent/model`.
+
+use std::sync::Arc;
+
+use headstall_types::Error;
+use wasmtime::component::{Accessor, HasSelf, Resource};
+
+use super::{Answer, Guest};
+use crate::contract::ReplyStream;
+use crate::contract::imports::model::{
+    Host, HostReplyStream, HostReplyStreamWithStore, ReplyEvent, Request,
+};
+
+impl Host for Guest {
+    fn measure(&mut self, request: Request) -> Answer<u64> {
+        let turn = self.turn_granted("model", |grants| grants.model);
+        Ok(turn.and_then(|turn| turn.measure(request)).map_err(Into::into))
+    }
+
+    fn stream(&mut self, request: Request) -> Answer<Resource<ReplyStream>> {
+        let turn = self.turn_granted("model", |grants| grants.model);
+        Ok(match turn.and_then(|turn| turn.stream(request).map_err(|error| self.noting(error))) {
+            Ok(events) => Ok(self.table.push(Arc::new(events.into()))?),
+            Err(error) => Err(error.into()),
+        })
+    }
+}
+
+impl HostReplyStream for Guest {
+    fn drop(&mut self, stream: Resource<ReplyStream>) -> wasmtime::Result<()> {
+        self.table.delete(stream)?;
+        Ok(())
+    }
+}
+
+impl<T: Send> HostReplyStreamWithStore<T> for HasSelf<Guest> {
+    async fn next(store: &Accessor<T, Self>, stream: Resource<ReplyStream>) -> Answer<ReplyEvent> {
+        let events = store.with(|mut store| store.get().table.get(&stream).cloned())?;
+        let event = events.lock().await.recv().await;
+        let ended = || Err(Error::invalid_request("this reply has already ended"));
+        Ok(event.unwrap_or_else(ended).map_err(Into::into))
+    }
+}

@@ -1,0 +1,130 @@
+//! `history` and `state`: what any plugin can reach of the session that it is called for.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use headstall_types::ids::SessionKey;
+use headstall_types::message::History;
+use headstall_types::plugin_store::{PluginStore, StateSpace};
+use headstall_types::quota::Account;
+use headstall_types::{Error, ErrorCode, Result};
+use serde_json::{Value, json};
+
+use super::{Answer, Grants, Guest};
+use crate::contract::imports::state::Lifetime;
+use crate::contract::imports::{history, state, types};
+
+const MAX_KEY_BYTES: usize = 512;
+/// Far more denials and approvals than a turn has that is not out to fill the log.
+const MAX_AUDITED_DENIALS: usize = 200;
+
+/// The session that a plugin is called for.
+pub struct Site {
+    pub key: SessionKey,
+    pub scope: types::Scope,
+    pub history: History,
+    pub store: Arc<dyn PluginStore>,
+    /// Present for one of the gateway's tenants.
+    pub account: Option<Arc<Account>>,
+    pub denials: AtomicUsize,
+}
+
+impl Site {
+    /// `detail` is an object.
+    pub fn audit(&self, action: &str, mut detail: Value) {
+        detail["session"] = self.key.session.as_str().into();
+        self.store.audit_later(&self.key.tenant, action, detail);
+    }
+
+    /// Passes `error` on, and notes it if it is a denial.
+    pub fn noting(&self, plugin: &str, error: Error) -> Error {
+        if *error.code() == ErrorCode::Denied {
+            let detail = json!({ "plugin": plugin, "reason": error.to_string() });
+            // A plugin can be denied without end.
+            match self.denials.fetch_add(1, Ordering::Relaxed) {
+                ..MAX_AUDITED_DENIALS => self.audit("grant.deny", detail),
+                MAX_AUDITED_DENIALS => self.audit("audit.truncated", detail),
+                _ => {}
+            }
+        }
+        error
+    }
+
+    pub fn entries(&self, first: u64, limit: u32) -> Vec<types::Entry> {
+        self.history.page(first, limit as usize).into_iter().map(Into::into).collect()
+    }
+}
+
+impl Guest {
+    pub(super) fn site(&self) -> Result<Arc<Site>> {
+        let outside = || Error::new(ErrorCode::Denied, "this call is about no session");
+        self.site.clone().ok_or_else(outside)
+    }
+
+    pub(super) fn noting(&self, error: Error) -> Error {
+        self.site.iter().fold(error, |error, site| site.noting(&self.plugin.id, error))
+    }
+
+    fn site_granted(&self, grant: &str, has: fn(&Grants) -> bool) -> Result<Arc<Site>> {
+        if has(&self.plugin.grants) {
+            self.site()
+        } else {
+            Err(self.noting(self.plugin.denial(grant)))
+        }
+    }
+
+    fn space(&self, lifetime: Lifetime, key: &str) -> Result<(Arc<dyn PluginStore>, StateSpace)> {
+        let site = self.site_granted("state", |grants| grants.state)?;
+        if key.len() > MAX_KEY_BYTES {
+            return Err(Error::invalid_request(format!(
+                "a key may have {MAX_KEY_BYTES} bytes at most"
+            )));
+        }
+        let SessionKey { tenant, session } = site.key.clone();
+        let session = matches!(lifetime, Lifetime::Session).then_some(session);
+        Ok((site.store.clone(), StateSpace { tenant, session, owner: self.plugin.id.clone() }))
+    }
+}
+
+impl history::Host for Guest {
+    fn read(&mut self, first: u64, limit: u32) -> Answer<Vec<types::Entry>> {
+        let site = self.site_granted("conversation", |grants| grants.conversation);
+        Ok(site.map(|site| site.entries(first, limit)).map_err(Into::into))
+    }
+}
+
+impl state::Host for Guest {
+    async fn get(&mut self, lifetime: Lifetime, key: String) -> Answer<Option<Vec<u8>>> {
+        let found = self.space(lifetime, &key);
+        let get = async {
+            let (store, space) = found?;
+            store.get(&space, &key).await
+        };
+        Ok(get.await.map_err(Into::into))
+    }
+
+    async fn set(&mut self, lifetime: Lifetime, key: String, value: Option<Vec<u8>>) -> Answer<()> {
+        let (found, limit) = (self.space(lifetime, &key), self.plugin.limits.plugin_state_mib);
+
+        let set = async {
+            let (store, space) = found?;
+
+            match store.set(&space, &key, value, limit.bytes()).await? {
+                true => Ok(()),
+                false => {
+                    Err(Error::limit(format!("its state would be over {limit}"), "pluginStateMib"))
+                }
+            }
+        };
+        Ok(set.await.map_err(Into::into))
+    }
+
+    async fn keys(&mut self, lifetime: Lifetime, prefix: String) -> Answer<Vec<String>> {
+        let found = self.space(lifetime, &prefix);
+        let keys = async {
+            let (store, space) = found?;
+            store.keys(&space, &prefix).await
+        };
+        Ok(keys.await.map_err(Into::into))
+    }
+}

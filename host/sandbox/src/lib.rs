@@ -1,0 +1,211 @@
+//! Runs one call into a plugin on a fresh instance, within its grants and limits.
+
+mod cache;
+pub mod compiler;
+pub mod contract;
+mod cpu;
+mod guest;
+mod imports;
+mod memory;
+pub mod plugins;
+mod slow_lane;
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use headstall_types::limits::Limits;
+use headstall_types::{Error, ErrorCode, Result};
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::{Instrument, debug_span};
+use wasmtime::component::{HasSelf, Instance, InstancePre, Linker};
+use wasmtime::{Engine, Store};
+
+use self::cache::CodeCache;
+use self::cpu::Ticker;
+use self::guest::LastWords;
+pub use self::guest::{Grants, Guest, Identity};
+pub use self::imports::{
+    ChildHandle, ChildServices, NativeServices, Pending, RelayedCall, ResponseStream, Site,
+    TurnServices,
+};
+use self::slow_lane::SlowLane;
+use crate::contract::World;
+
+/// The stack that host functions get on top of the guest's, as in wasmtime's defaults.
+const HOST_STACK_BYTES: usize = 1536 << 10;
+
+/// Each takes every core, and may take `limits.compileMemoryMib`.
+const PARALLEL_COMPILES: usize = 2;
+
+/// A plugin, compiled and linked.
+pub type Code = InstancePre<Guest>;
+
+pub struct Sandbox {
+    linker: Linker<Guest>,
+    cache: CodeCache,
+    ticker: Ticker,
+    slow_lane: SlowLane,
+    /// The `headstall` program, which compiles strangers' plugins.
+    helper: Option<PathBuf>,
+    compiles: Semaphore,
+    /// Past the kernel's cap on memory maps, the host's own allocations would fail.
+    running: Semaphore,
+    too_many: Error,
+}
+
+/// One call into a plugin.
+pub struct Call {
+    pub code: Code,
+    pub plugin: Arc<Identity>,
+    /// Only a harness that runs a turn has one.
+    pub turn: Option<Arc<dyn TurnServices>>,
+    /// Absent for a question that is about no session.
+    pub site: Option<Arc<Site>>,
+    /// A turn keeps its own time.
+    pub deadline: Option<Deadline>,
+}
+
+/// The wall time that a call may take, and the error for taking more.
+pub struct Deadline {
+    pub after: Duration,
+    pub error: Error,
+}
+
+impl Sandbox {
+    pub fn new(
+        cache_folder: PathBuf,
+        helper: Option<PathBuf>,
+        limits: &Limits,
+    ) -> anyhow::Result<Self> {
+        let mut config = engine_config();
+        config
+            .max_wasm_stack(limits.plugin_stack_kib.bytes())
+            .async_stack_size(limits.plugin_stack_kib.bytes() + HOST_STACK_BYTES);
+        let engine = Engine::new(&config)?;
+
+        let mut linker = Linker::new(&engine);
+        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        World::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+
+        Ok(Self {
+            linker,
+            cache: CodeCache::new(engine.clone(), cache_folder),
+            ticker: Ticker::start(engine)?,
+            slow_lane: SlowLane::default(),
+            compiles: Semaphore::new(PARALLEL_COMPILES),
+            running: Semaphore::new(limits.running_plugins.get()),
+            too_many: Error::limit(
+                format!("cannot start while {} others run", limits.running_plugins),
+                "runningPlugins",
+            ),
+            helper,
+        })
+    }
+
+    /// The code of the plugin with this `digest`. If it is not in the cache, `component` is read
+    /// and compiled: by the helper, unless it `is_own` or there is none.
+    pub async fn load(
+        self: &Arc<Self>,
+        digest: &str,
+        component: impl Future<Output = Result<Arc<Cow<'static, [u8]>>>>,
+        is_own: bool,
+        account: Option<&Arc<headstall_types::quota::Account>>,
+        limits: &Limits,
+    ) -> Result<Code> {
+        let invalid = |cause| Error::new(ErrorCode::PluginInvalid, format!("{cause:#}"));
+        if let Some(cached) = self.cache.get(digest) {
+            return self.linker.instantiate_pre(&cached).map_err(invalid);
+        }
+        // Headstall's own never wait behind a stranger's.
+        let _slot = if is_own { None } else { self.compiles.acquire().await.ok() };
+        let _stopwatch = account.map(|account| account.stopwatch());
+        let (component, engine) = (component.await?, self.cache.engine.clone());
+        tracing::info!("compiling a plugin of {} KiB", component.len() >> 10);
+        let code = match self.helper.as_ref().filter(|_| !is_own) {
+            Some(helper) => compiler::compile(helper, &component, limits).await?,
+            None => spawn_blocking(move || engine.precompile_component(&component))
+                .await?
+                .map_err(invalid)?,
+        };
+        let (sandbox, digest) = (self.clone(), digest.to_owned());
+        let link = move || sandbox.linker.instantiate_pre(&sandbox.cache.put(&digest, &code)?);
+        spawn_blocking(link).await?.map_err(invalid)
+    }
+
+    pub fn has_helper(&self) -> bool {
+        self.helper.is_some()
+    }
+
+    /// Drops compiled code from the disk. Whoever has loaded it keeps it.
+    pub fn forget(&self, digest: &str) {
+        self.cache.remove(digest);
+    }
+
+    /// Instantiates the plugin and hands it to `export`.
+    ///
+    /// The call gets a task of its own, because wasmtime cannot run one store inside another's
+    /// import, and the task dies with this future, so a spinning guest cannot outlive its caller.
+    pub async fn call<T, F>(
+        self: &Arc<Self>,
+        call: Call,
+        export: impl FnOnce(Store<Guest>, Instance) -> F + Send + 'static,
+    ) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = wasmtime::Result<T>> + Send,
+    {
+        let Call { code, plugin, turn, site, deadline } = call;
+        let account =
+            site.as_ref().and_then(|site| site.account.clone()).or(plugin.account.clone());
+        // A bundled harness only does what the host would, and each change of lane costs a wake-up.
+        let may_be_slowed = !(plugin.is_bundled && turn.is_some());
+        let last_words = LastWords::default();
+        let guest = Guest::new(plugin.clone(), turn, site, last_words.clone(), account.as_ref());
+        let (sandbox, identity, payer) = (self.clone(), plugin.clone(), account.clone());
+        let run = Box::pin(async move {
+            // Waiting could be for ever, since a harness keeps its place while its hooks run.
+            let _place = sandbox.running.try_acquire().map_err(|_| sandbox.too_many.clone())?;
+            let run = async {
+                let mut store = guest.into_store(code.engine());
+                let instance = code.instantiate_async(&mut store).await?;
+                export(store, instance).await
+            };
+            let result =
+                sandbox.ticker.meter(run, identity.limits.plugin_cpu_ms, payer.as_deref()).await;
+            result.map_err(|trap| last_words.explain(trap, &identity.limits))
+        });
+        let sandbox = self.clone();
+        let fairly = async move {
+            match account.filter(|_| may_be_slowed) {
+                Some(account) => sandbox.slow_lane.run(&account, run).await,
+                None => run.await,
+            }
+        };
+        let task = AbortOnDropHandle::new(tokio::spawn(
+            fairly.instrument(debug_span!("plugin", id = plugin.id)),
+        ));
+        let result = match deadline {
+            Some(Deadline { after, error }) => {
+                timeout(after, task).await.unwrap_or(Ok(Err(error)))?
+            }
+            None => task.await?,
+        };
+        result.map_err(|error| error.map_message(|what| format!("plugin `{}` {what}", plugin.id)))
+    }
+}
+
+/// All that compiled code depends on.
+fn engine_config() -> wasmtime::Config {
+    let mut config = wasmtime::Config::new();
+    config
+        .wasm_component_model_async(true)
+        .wasm_memory64(false)
+        .epoch_interruption(true)
+        .wasm_backtrace_max_frames(None);
+    config
+}

@@ -1,0 +1,40 @@
+//! The folder that a plugin is written in.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use headstall_types::{Error, Result, text};
+
+use super::invalid;
+use super::manifest::{MAX_BYTES, Manifest};
+
+impl Manifest {
+    pub fn in_folder(folder: &Path) -> Result<Self> {
+        let file = folder.join("plugin.toml");
+        let bytes = File::open(&file).and_then(|file| text::read_at_most(file, MAX_BYTES));
+        let bytes = bytes.map_err(|cause| {
+            Error::invalid_input(format!(
+                "cannot read {}: {cause}; name a plugin's folder, or make one with `headstall plugin new`",
+                file.display()
+            ))
+        })?;
+        Self::parse(&bytes.ok_or_else(Self::too_large)?)
+    }
+
+    /// Where a build in `folder` goes.
+    pub fn file_in(&self, folder: &Path) -> PathBuf {
+        folder.join("dist").join(format!("{}.wasm", self.id))
+    }
+}
+
+/// `path`, or what has been built there if it is a folder. Nothing is built here, since that would
+/// run its author's code outside the sandbox.
+pub fn built_file(path: &Path) -> Result<PathBuf> {
+    if !path.is_dir() {
+        return Ok(path.into());
+    }
+    Some(Manifest::in_folder(path)?.file_in(path)).filter(|file| file.exists()).ok_or_else(|| {
+        let folder = path.display();
+        invalid(format!("{folder} has not been built; if you trust its code, run `headstall plugin build {folder}`"))
+    })
+}

@@ -1,0 +1,33 @@
+//! Plugins: WebAssembly components that carry their manifest.
+
+mod exports;
+mod folder;
+mod hook;
+mod identity;
+mod manifest;
+mod offer;
+mod outline;
+mod package;
+mod permissions;
+mod plugin;
+mod programs;
+mod registry;
+mod settings;
+pub mod signature;
+
+use headstall_types::{Error, ErrorCode};
+
+pub use self::folder::built_file;
+pub use self::hook::{Hook, HookSettings};
+pub use self::manifest::Manifest;
+pub use self::offer::{Offer, Origin, PROBE};
+pub use self::outline::Outline;
+pub use self::package::pack;
+pub use self::package::{Package, digest_of, read_file, too_large};
+pub use self::plugin::Plugin;
+pub use self::programs::{LoginSettings, OwnHome, ProgramSettings, TokenSettings, find_program};
+pub use self::registry::Registry;
+
+pub fn invalid(message: impl std::fmt::Display) -> Error {
+    Error::new(ErrorCode::PluginInvalid, message)
+}

@@ -1,0 +1,87 @@
+//! Copies one database into another, for a backup, a restore or a move to PostgreSQL.
+
+use headstall_types::Result;
+use tokio::sync::mpsc;
+
+use super::Storage;
+use super::sql::{Batch, Care, Statement, Value, sql};
+
+/// Those that are referred to come first. The others hold only what is under way.
+const TABLES: [&str; 12] = [
+    "sessions",
+    "entries",
+    "trajectory",
+    "state",
+    "revisions",
+    "plugins",
+    "components",
+    "tenants",
+    "secrets",
+    "ledger",
+    "spending",
+    "audit",
+];
+
+/// Messages that wait have been acknowledged. They arrive with no holder, for the next turn.
+const INBOX: (&str, &str) = (
+    "inbox (tenant, session, at, holder, envelope, content)",
+    "SELECT tenant, session, at, 1, envelope, content FROM inbox WHERE taken_by IS NULL AND ending IS NULL ORDER BY id",
+);
+
+const BATCH_ROWS: usize = 500;
+const BATCH_BYTES: usize = 8 << 20;
+
+impl Storage {
+    pub async fn is_empty(&self) -> Result<bool> {
+        let tests = TABLES.map(|table| format!("EXISTS (SELECT 1 FROM {table})"));
+        Ok(self.value(sql!(format!("SELECT NOT ({})", tests.join(" OR ")))).await? == Some(true))
+    }
+
+    pub async fn is_shared_now(&self) -> Result<bool> {
+        let Some(select) = self.database.others() else { return Ok(false) };
+        Ok(self.value(select).await? == Some(true))
+    }
+
+    /// Copies all as it stands at one moment, while turns go on, into an empty `target`. If that
+    /// fails, the target is emptied again. Returns the number of rows.
+    pub async fn copy_to(&self, target: &Self) -> Result<usize> {
+        let tables = Vec::from_iter(TABLES.iter().copied().chain([INBOX.0]));
+        let queries =
+            TABLES.iter().map(|table| format!("SELECT * FROM {table}")).chain([INBOX.1.into()]);
+        let (sender, mut rows) = mpsc::channel(2);
+        let read = self.database.export(queries.collect(), sender);
+        let write = async move {
+            let (mut batch, mut bytes, mut count) = (Vec::new(), 0, 0);
+            while let Some((table, row)) = rows.recv().await {
+                let values = Vec::from_iter(row.0);
+                bytes += values.iter().map(Value::size).sum::<usize>();
+                let places = Vec::from_iter((1..=values.len()).map(|number| format!("?{number}")))
+                    .join(", ");
+                batch.push(Statement {
+                    values,
+                    ..sql!(format!("INSERT INTO {} VALUES ({places})", tables[table]))
+                });
+                count += 1;
+                if batch.len() == BATCH_ROWS || bytes > BATCH_BYTES {
+                    target.run(Batch::of(batch.drain(..))).await?;
+                    bytes = 0;
+                }
+            }
+            target.run(Batch::of(batch).with(Care::Synced)).await.map(|_| count)
+        };
+        let (written, read) = tokio::join!(write, read);
+        let copied =
+            written.and_then(|count| read.map(|()| count).map_err(|cause| self.failure(cause)));
+        if copied.is_err() {
+            let _ = target.clear().await;
+        }
+        copied
+    }
+
+    pub async fn clear(&self) -> Result<()> {
+        let tables = TABLES.iter().rev().chain(&["inbox"]);
+        self.run(Batch::of(tables.map(|table| sql!(format!("DELETE FROM {table}")))))
+            .await
+            .map(drop)
+    }
+}

@@ -1,0 +1,82 @@
+//! The latest turns' events, for those who follow a session from any process.
+
+use headstall_types::Result;
+use headstall_types::ids::SessionKey;
+
+use super::Storage;
+use super::signals::Watch;
+use super::sql::{Row, Statement, sql};
+
+/// Enough for a client that was away for a while. The history has the rest.
+const KEPT_TURNS: i64 = 8;
+/// Each may hold half a second of a turn.
+const ROWS_AT_ONCE: i64 = 16;
+
+/// Events with ids one after another, as JSON.
+#[derive(Default)]
+pub struct Events {
+    pub last: i64,
+    pub lines: Vec<String>,
+}
+
+impl Events {
+    /// More events than `limits.turnEventsMib` lets a turn have at its default.
+    pub const IDS_OF_A_TURN: i64 = 1 << 24;
+
+    pub(super) fn insertion(
+        &self,
+        SessionKey { tenant, session }: &SessionKey,
+    ) -> Option<Statement> {
+        let insert = "INSERT INTO events SELECT tenant, id, ?3, turns, ?4 FROM sessions WHERE tenant = ?1 AND id = ?2";
+        (!self.lines.is_empty())
+            .then(|| sql!(insert, tenant, session, self.last, self.lines.join("\n")))
+    }
+
+    pub(super) fn pruning(&self, SessionKey { tenant, session }: &SessionKey) -> Option<Statement> {
+        let delete = "DELETE FROM events WHERE tenant = ?1 AND session = ?2
+                      AND turn <= (SELECT turns - ?3 FROM sessions WHERE tenant = ?1 AND id = ?2)";
+        (!self.lines.is_empty()).then(|| sql!(delete, tenant, session, KEPT_TURNS))
+    }
+}
+
+impl Storage {
+    /// Some of those `after` this id, in order, each with its own.
+    pub async fn events(&self, key: &SessionKey, after: i64) -> Result<Vec<(i64, String)>> {
+        let select = "SELECT last, lines FROM events WHERE tenant = ?1 AND session = ?2 AND last > ?3 ORDER BY last LIMIT ?4";
+        let read = |row: &mut Row| {
+            let (last, lines): (i64, String) = (row.take()?, row.take()?);
+            let first = last + 1 - i64::try_from(lines.lines().count())?;
+            Ok(Vec::from_iter(
+                (first..).zip(lines.lines().map(String::from)).filter(|(id, _)| *id > after),
+            ))
+        };
+        Ok(self
+            .rows(sql!(select, &key.tenant, &key.session, after, ROWS_AT_ONCE), read)
+            .await?
+            .concat())
+    }
+
+    /// The id after which the session's latest turn starts.
+    pub async fn before_latest_turn(&self, key: &SessionKey) -> Result<i64> {
+        let select = "SELECT coalesce(max(last), 0) FROM events WHERE tenant = ?1 AND session = ?2
+                      AND turn < (SELECT turns FROM sessions WHERE tenant = ?1 AND id = ?2)";
+        Ok(self.value(sql!(select, &key.tenant, &key.session)).await?.unwrap_or(0))
+    }
+
+    /// False for an id from before a restore, after which ids start again.
+    pub async fn has_reached(&self, key: &SessionKey, id: i64) -> Result<bool> {
+        let select = "SELECT EXISTS (SELECT 1 FROM events WHERE tenant = ?1 AND session = ?2 AND last >= ?3)
+                      OR EXISTS (SELECT 1 FROM leases WHERE tenant = ?1 AND session = ?2 AND token >= ?4)";
+        let token = id / Events::IDS_OF_A_TURN;
+        let select = sql!(select, &key.tenant, &key.session, token * Events::IDS_OF_A_TURN, token);
+        Ok(self.value(select).await? == Some(true))
+    }
+
+    pub fn watch_events(&self, key: &SessionKey) -> Watch {
+        self.signals.watch(topic(key))
+    }
+}
+
+pub(super) fn topic(key: &SessionKey) -> String {
+    format!("events {}", key.file_name())
+}

@@ -1,0 +1,186 @@
+//! Messages that wait for a session.
+
+use headstall_config::QueueMode;
+use headstall_types::ids::SessionKey;
+use headstall_types::{Content, Result};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::sql::{Batch, Care, Json, Row, Statement, sql};
+use super::{Storage, receipts, to_the_end};
+
+/// What a turn needs to know of a message to decide on it.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Envelope {
+    Message {
+        mode: QueueMode,
+        terms: Terms,
+    },
+    /// Asks the running turn to stop.
+    Stop,
+}
+
+/// What a message's sender chose.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Terms {
+    pub agent: Option<String>,
+    pub model: Option<String>,
+    pub runtime: Option<String>,
+    pub workspace: String,
+}
+
+impl Terms {
+    /// Whether a turn on these terms is all that a sender on `theirs` asked for.
+    pub fn suit(&self, theirs: &Self) -> bool {
+        let Self { agent, model, runtime, workspace } = theirs;
+        let chosen = [(agent, &self.agent), (model, &self.model), (runtime, &self.runtime)];
+        *workspace == self.workspace
+            && chosen.iter().all(|(theirs, ours)| theirs.is_none() || theirs == ours)
+    }
+}
+
+pub struct Waiting {
+    pub id: i64,
+    pub at: Timestamp,
+    pub envelope: Envelope,
+    /// The process that sent it has died.
+    pub is_orphan: bool,
+}
+
+#[derive(PartialEq)]
+pub enum Progress {
+    Waiting,
+    Taken,
+    /// With the result, as JSON.
+    Ended(String),
+    /// The turn that took it never ended.
+    Cut,
+}
+
+/// A message in an inbox. Dropping this withdraws it, and a process that dies leaves it there.
+pub struct Ticket {
+    pub id: i64,
+    storage: Storage,
+    topic: String,
+}
+
+impl Storage {
+    /// `None` if `cap` messages are waiting already.
+    pub async fn enqueue(
+        &self,
+        key: &SessionKey,
+        envelope: &Envelope,
+        content: &[Content],
+        cap: u32,
+        receipt: Option<&str>,
+    ) -> Result<Option<Ticket>> {
+        let insert = sql!(
+            "INSERT INTO inbox (tenant, session, at, holder, envelope, content)
+             SELECT ?1, ?2, ?3, ?4, ?5, ?6 WHERE ?7 > (
+                 SELECT count(*) FROM inbox
+                 WHERE tenant = ?1 AND session = ?2 AND taken_by IS NULL AND ending IS NULL)
+             RETURNING id",
+            &key.tenant,
+            &key.session,
+            Timestamp::now(),
+            self.database.process(),
+            Json(envelope),
+            Json(content),
+            i64::from(cap),
+        );
+        let acknowledge = receipt.map(|receipt| receipts::acknowledgement(&key.tenant, receipt));
+        let batch = Batch::of(acknowledge.into_iter().chain([insert.guard()]));
+        let (storage, topic) = (self.clone(), key.file_name());
+        to_the_end(async move {
+            let id = storage.value(batch.with(Care::Synced).waking(topic.clone()));
+            Ok(id.await?.map(|id| Ticket { id, storage, topic }))
+        })
+        .await
+    }
+
+    /// Stops the session's turn, and says whether there was one.
+    pub async fn stop_turn(&self, key: &SessionKey) -> Result<bool> {
+        let Some(ticket) = self.enqueue(key, &Envelope::Stop, &[], u32::MAX, None).await? else {
+            return Ok(false);
+        };
+        let mut watch = self.watch(key);
+        loop {
+            let is_free = self.try_lease(key).await?.is_some();
+            match ticket.progress().await? {
+                Progress::Waiting if is_free => return Ok(false),
+                Progress::Waiting => watch.changed_or_soon().await,
+                _ => return Ok(true),
+            }
+        }
+    }
+
+    /// The oldest first.
+    pub async fn waiting(&self, key: &SessionKey) -> Result<Vec<Waiting>> {
+        let select = sql!(
+            "SELECT id, at, envelope, holder, taken_by IS NULL AND ending IS NULL FROM inbox
+             WHERE tenant = ?1 AND session = ?2 ORDER BY id",
+            &key.tenant,
+            &key.session,
+        );
+        let read = |row: &mut Row| {
+            let message = Waiting {
+                id: row.take()?,
+                at: row.take()?,
+                envelope: row.json()?,
+                is_orphan: false,
+            };
+            Ok((message, row.take()?, row.take()?))
+        };
+        let mut waiting = Vec::new();
+        for (message, holder, waits) in self.rows(select, read).await? {
+            let is_orphan = !self.is_running(holder).await?;
+            match (waits, is_orphan, &message.envelope) {
+                (false, true, _) | (_, true, Envelope::Stop) => self.tidy(delete(message.id)),
+                (true, ..) => waiting.push(Waiting { is_orphan, ..message }),
+                (false, false, _) => {}
+            }
+        }
+        Ok(waiting)
+    }
+
+    /// `None` if the message has been withdrawn.
+    pub async fn content(&self, id: i64) -> Result<Option<Vec<Content>>> {
+        Ok(self.rows(sql!("SELECT content FROM inbox WHERE id = ?1", id), Row::json).await?.pop())
+    }
+
+    /// Ends a message that no turn takes, and forgets its content.
+    pub async fn dismiss(&self, id: i64, ending: String) -> Result<()> {
+        let update = sql!("UPDATE inbox SET ending = ?2, content = '[]' WHERE id = ?1", id, ending);
+        self.run(update).await.map(drop)
+    }
+}
+
+impl Ticket {
+    pub async fn progress(&self) -> Result<Progress> {
+        let select = sql!(
+            "SELECT ending, taken_by IS NOT NULL, token IS NOT NULL
+             FROM inbox LEFT JOIN leases ON token = taken_by WHERE id = ?1",
+            self.id,
+        );
+        let read = |row: &mut Row| {
+            Ok(match (row.take()?, row.take()?, row.take()?) {
+                (Some(ending), ..) => Progress::Ended(ending),
+                (None, false, _) => Progress::Waiting,
+                (None, true, true) => Progress::Taken,
+                (None, true, false) => Progress::Cut,
+            })
+        };
+        Ok(self.storage.rows(select, read).await?.pop().unwrap_or(Progress::Cut))
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.storage.tidy(Batch::from(delete(self.id)).waking(self.topic.clone()));
+    }
+}
+
+fn delete(id: i64) -> Statement {
+    sql!("DELETE FROM inbox WHERE id = ?1", id)
+}

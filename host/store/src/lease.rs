@@ -1,0 +1,293 @@
+//! The right to write to one session, and the writes.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use headstall_types::ids::SessionKey;
+use headstall_types::message::to_units;
+use headstall_types::{Entry, Error, ErrorCode, Result, SessionId, Usage};
+use jiff::Timestamp;
+
+use super::signals::Watch;
+use super::sql::{Batch, Care, Json, Statement, sql};
+use super::{Events, SessionSummary, Storage, events, receipts, to_the_end};
+
+/// What a session records about the turn that is starting.
+#[derive(Clone, Debug)]
+pub struct TurnHeader {
+    pub agent: String,
+    pub runtime: String,
+    pub model: String,
+    /// The idempotency key of its message.
+    pub receipt: Option<String>,
+}
+
+/// What is written in one step.
+#[derive(Default)]
+pub struct Commit {
+    /// Starts a turn, and makes the session if it is new.
+    pub header: Option<TurnHeader>,
+    pub entries: Vec<Entry>,
+    /// Steps of the turn's trajectory, as JSON.
+    pub steps: Vec<String>,
+    /// The messages in the inbox that these entries stand for.
+    pub taken: Vec<i64>,
+}
+
+/// What is written as a turn ends.
+pub struct Closing {
+    pub spent: Usage,
+    pub steps: Vec<String>,
+    /// How many turns keep their trajectory.
+    pub kept_turns: u32,
+    /// For those whose messages the turn took, as JSON.
+    pub ending: String,
+    pub events: Events,
+}
+
+/// Ends when it is closed or dropped, or its process dies.
+///
+/// Each write carries the lease's fencing token, and fails if a later lease has been given out.
+pub struct Lease {
+    storage: Storage,
+    key: SessionKey,
+    pub token: i64,
+    is_over: AtomicBool,
+}
+
+impl Storage {
+    /// The lease of a session, which need not exist yet; `None` while another has it.
+    pub async fn try_lease(&self, key: &SessionKey) -> Result<Option<Lease>> {
+        if !self.held.lock().insert(key.clone()) {
+            return Ok(None);
+        }
+        let (storage, key) = (self.clone(), key.clone());
+        to_the_end(async move {
+            match storage.take_token(&key).await {
+                Ok(Some(token)) => Ok(Some(Lease { storage, key, token, is_over: false.into() })),
+                none => {
+                    storage.held.lock().remove(&key);
+                    none.map(|_| None)
+                }
+            }
+        })
+        .await
+    }
+
+    /// Whether another process has the session.
+    pub async fn is_leased_elsewhere(&self, key: &SessionKey) -> Result<bool> {
+        let select = "SELECT 1 FROM leases WHERE tenant = ?1 AND session = ?2 AND holder <> ?3";
+        self.run(sql!(select, &key.tenant, &key.session, self.database.process())).await
+    }
+
+    /// Tells other processes that the session's programs are wanted.
+    pub fn nudge(&self, key: &SessionKey) {
+        self.tidy(Batch::default().waking(programs_topic(key)));
+    }
+
+    pub fn watch_programs(&self, key: &SessionKey) -> Watch {
+        self.signals.watch(programs_topic(key))
+    }
+
+    async fn take_token(&self, SessionKey { tenant, session }: &SessionKey) -> Result<Option<i64>> {
+        let own = self.database.process();
+        let insert = || {
+            sql!(
+                "INSERT INTO leases (tenant, session, holder) VALUES (?1, ?2, ?3)
+                 ON CONFLICT DO NOTHING RETURNING token",
+                tenant,
+                session,
+                own,
+            )
+        };
+        if let Some(token) = self.value(insert()).await? {
+            return Ok(Some(token));
+        }
+        let select = sql!(
+            "SELECT token, holder FROM leases WHERE tenant = ?1 AND session = ?2",
+            tenant,
+            session
+        );
+        let last = self.rows(select, |row| Ok((row.take::<i64>()?, row.take()?))).await?.pop();
+        match last {
+            // This process's own row is only waiting to be deleted.
+            Some((_, holder)) if holder != own && self.is_running(holder).await? => Ok(None),
+            Some((token, _)) => self.value(Batch::of([release(token), insert()])).await,
+            None => self.value(insert()).await,
+        }
+    }
+}
+
+impl Lease {
+    /// Writes all of it or none, in a way that outlasts the process.
+    pub async fn commit(&self, Commit { header, entries, steps, taken }: Commit) -> Result<()> {
+        let SessionKey { tenant, session } = &self.key;
+        let receipt = header
+            .as_ref()
+            .and_then(|header| Some(receipts::acknowledgement(tenant, header.receipt.as_ref()?)));
+        let header = header.map(|TurnHeader { agent, runtime, model, .. }| {
+            sql!(
+                "INSERT INTO sessions (tenant, id, agent, runtime, model, created, updated, turns, phase)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, 1, 'in_turn')
+                 ON CONFLICT (tenant, id) DO UPDATE SET agent = ?3, runtime = ?4, model = ?5,
+                     updated = ?6, turns = sessions.turns + 1, phase = 'in_turn'",
+                tenant, session, agent, runtime, model, Timestamp::now(),
+            )
+        });
+        let entries = entries.into_iter().map(|Entry { id, at, reported, message, .. }| {
+            let insert = "INSERT INTO entries VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
+            sql!(insert, tenant, session, id, at, reported, Json(message))
+        });
+        let topics = Vec::from_iter((!taken.is_empty()).then(|| self.key.file_name()));
+        let taken = taken.into_iter().map(|id| {
+            sql!("UPDATE inbox SET taken_by = ?2, content = '[]' WHERE id = ?1", id, self.token)
+        });
+        let changes = header
+            .into_iter()
+            .chain(receipt)
+            .chain(entries)
+            .chain(taken)
+            .chain(self.record(&steps));
+        self.write(Batch { topics, ..Batch::of(changes) }).await
+    }
+
+    pub async fn publish(&self, events: Events) -> Result<()> {
+        self.write(Batch::of(events.insertion(&self.key)).waking(events::topic(&self.key))).await
+    }
+
+    /// Ends a turn and the lease, and makes every commit so far outlast a power cut.
+    pub async fn close(
+        &self,
+        Closing { spent, steps, kept_turns, ending, events }: Closing,
+    ) -> Result<()> {
+        let SessionKey { tenant, session } = &self.key;
+        let Usage { input, output, cache_read, cache_write, cost, .. } = spent;
+        let changes = [
+            sql!(
+                "UPDATE sessions SET updated = ?3, phase = replace(phase, 'in_turn', 'idle'),
+                     input = input + ?4, output = output + ?5,
+                     cache_read = cache_read + ?6, cache_write = cache_write + ?7,
+                     cost = cost + ?8, unpriced = unpriced | ?9
+                 WHERE tenant = ?1 AND id = ?2",
+                tenant,
+                session,
+                Timestamp::now(),
+                input,
+                output,
+                cache_read,
+                cache_write,
+                cost.map_or(0, to_units),
+                spent.is_unpriced(),
+            ),
+            sql!(
+                "DELETE FROM trajectory WHERE tenant = ?1 AND session = ?2
+                 AND turn <= (SELECT turns - ?3 FROM sessions WHERE tenant = ?1 AND id = ?2)",
+                tenant,
+                session,
+                i64::from(kept_turns),
+            ),
+            sql!(
+                "UPDATE inbox SET ending = ?4 WHERE tenant = ?1 AND session = ?2 AND taken_by = ?3",
+                tenant,
+                session,
+                self.token,
+                ending,
+            ),
+            release(self.token),
+        ];
+        let added = [self.record(&steps), events.insertion(&self.key), events.pruning(&self.key)];
+        let batch =
+            Batch::of(added.into_iter().flatten().chain(changes)).waking(events::topic(&self.key));
+        self.write(batch.with(Care::Synced).waking(self.key.file_name())).await?;
+        self.end();
+        Ok(())
+    }
+
+    /// Stores the agent, runtime, models and phase of `session`, which is made if it is new.
+    pub async fn configure(&self, session: SessionSummary) -> Result<()> {
+        let SessionSummary { agent, runtime, model, chosen_model, is_model_locked, phase, .. } =
+            session;
+        let upsert = sql!(
+            "INSERT INTO sessions (tenant, id, agent, runtime, model, chosen_model, created, updated, phase, model_locked)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, ?8, ?9) ON CONFLICT (tenant, id)
+             DO UPDATE SET agent = ?3, runtime = ?4, model = ?5, chosen_model = ?6, phase = ?8, model_locked = ?9",
+            &self.key.tenant, &self.key.session, agent, runtime, model, chosen_model,
+            Timestamp::now(), phase.to_string(), is_model_locked,
+        );
+        self.write(Batch::from(upsert).with(Care::Synced)).await
+    }
+
+    /// Drops all that the host and plugins keep for the session beside its history.
+    pub async fn clear_state(&self) -> Result<()> {
+        self.write(self.delete_from(&["state"])).await
+    }
+
+    /// Gives the session and its history another id, which leaves this one free.
+    pub async fn rename(&self, id: SessionId) -> Result<()> {
+        let SessionKey { tenant, session } = &self.key;
+        let rename =
+            sql!("UPDATE sessions SET id = ?3 WHERE tenant = ?1 AND id = ?2", tenant, session, &id);
+        self.write(Batch::from(rename).with(Care::Synced)).await
+    }
+
+    pub async fn delete(&self) -> Result<()> {
+        let SessionKey { tenant, session } = &self.key;
+        let mut batch = self.delete_from(&["state", "inbox", "receipts"]).with(Care::Synced);
+        batch.statements.push(sql!(
+            "DELETE FROM sessions WHERE tenant = ?1 AND id = ?2",
+            tenant,
+            session
+        ));
+        self.write(batch.waking(super::events::topic(&self.key))).await
+    }
+
+    fn delete_from(&self, tables: &[&str]) -> Batch {
+        Batch::of(tables.iter().map(|table| {
+            let delete = format!("DELETE FROM {table} WHERE tenant = ?1 AND session = ?2");
+            sql!(delete, &self.key.tenant, &self.key.session)
+        }))
+    }
+
+    fn record(&self, steps: &[String]) -> Option<Statement> {
+        let insert = "INSERT INTO trajectory SELECT tenant, id, turns, ?3, ?4 FROM sessions
+                      WHERE tenant = ?1 AND id = ?2";
+        let SessionKey { tenant, session } = &self.key;
+        (!steps.is_empty())
+            .then(|| sql!(insert, tenant, session, Timestamp::now(), steps.join("\n")))
+    }
+
+    async fn write(&self, mut batch: Batch) -> Result<()> {
+        // An update, so that PostgreSQL holds off a takeover until this is written.
+        let fence =
+            sql!("UPDATE leases SET holder = holder WHERE token = ?1 RETURNING 1", self.token);
+        batch.statements.insert(0, fence.guard());
+        batch.statements.push(sql!("SELECT 1"));
+        self.storage.run_paced(&self.key.tenant, batch).await?.then_some(()).ok_or_else(|| {
+            let message = format!(
+                "another turn has taken over session `{}`; send the message again",
+                self.key.session
+            );
+            Error::new(ErrorCode::StorageFailed, message)
+        })
+    }
+
+    /// False if it had ended already.
+    fn end(&self) -> bool {
+        !self.is_over.swap(true, Ordering::Relaxed) && self.storage.held.lock().remove(&self.key)
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if self.end() {
+            self.storage.tidy(Batch::from(release(self.token)).waking(self.key.file_name()));
+        }
+    }
+}
+
+fn programs_topic(key: &SessionKey) -> String {
+    format!("programs {}", key.file_name())
+}
+
+fn release(token: i64) -> Statement {
+    sql!("DELETE FROM leases WHERE token = ?1", token)
+}

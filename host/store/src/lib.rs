@@ -1,0 +1,172 @@
+//! All that Headstall keeps in its database, with a file for each kind of thing.
+
+mod copy;
+mod events;
+mod heartbeats;
+mod inbox;
+mod lease;
+mod ledger;
+mod plugins;
+mod postgres;
+mod questions;
+mod receipts;
+mod secrets;
+mod sessions;
+mod signals;
+mod sql;
+mod sqlite;
+mod state;
+mod tenants;
+mod vault;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::Context;
+use headstall_config::Home;
+use headstall_types::ids::SessionKey;
+use headstall_types::plugin_store::PluginStore;
+use headstall_types::quota::Accounts;
+use headstall_types::{Error, ErrorCode, Result, TenantId};
+use parking_lot::Mutex;
+
+pub use self::events::Events;
+pub use self::inbox::{Envelope, Progress, Terms, Ticket, Waiting};
+pub use self::lease::{Closing, Commit, Lease, TurnHeader};
+pub use self::ledger::{Audited, Charge, Span, Total};
+pub use self::postgres::Postgres;
+pub use self::receipts::Claim;
+pub use self::sessions::{Phase, Record, SessionSummary};
+use self::signals::Signals;
+use self::sql::{Batch, Care, Column, Database, Row};
+use self::sqlite::Sqlite;
+pub use self::sqlite::count_running;
+pub use self::tenants::{Standing, TenantRow};
+pub use self::vault::Vault;
+
+/// Once released, a step never changes.
+const MIGRATIONS: &[&str] = &[include_str!("001.sql"), include_str!("002.sql")];
+
+/// Clones share everything.
+#[derive(Clone)]
+pub struct Storage {
+    database: Arc<dyn Database>,
+    signals: Arc<Signals>,
+    vault: Arc<Vault>,
+    /// Its processes may be on several machines.
+    pub is_distributed: bool,
+    /// They set the pace of their tenants' writes.
+    pub accounts: Arc<Accounts>,
+    /// The sessions that this process holds.
+    held: Arc<Mutex<HashSet<SessionKey>>>,
+}
+
+impl Storage {
+    /// Opens PostgreSQL at any `url`, and else SQLite in `home`. Blocks while it brings the schema
+    /// up to date.
+    pub fn open(home: &Home, url: Option<&str>) -> Result<Self> {
+        let (file, signals) = (home.database(), Arc::<Signals>::default());
+        let database: Arc<dyn Database> = match url {
+            Some(url) => Arc::new(
+                Postgres::open(url, signals.clone())
+                    .map_err(|cause| failure(&Postgres::describe(url), &cause))?,
+            ),
+            None => Arc::new(
+                Sqlite::open(&file, home.locks(), signals.clone())
+                    .map_err(|cause| failure(&file.display().to_string(), &cause))?,
+            ),
+        };
+        let vault = Vault { file: home.secret_keys() }.into();
+        let (accounts, held) = Default::default();
+        Ok(Self { database, signals, vault, is_distributed: url.is_some(), accounts, held })
+    }
+
+    pub fn for_plugins(&self) -> Arc<dyn PluginStore> {
+        Arc::new(self.clone())
+    }
+
+    /// Fails if the database does not answer.
+    pub async fn ping(&self) -> Result<()> {
+        self.run(sql::sql!("SELECT 1")).await.map(drop)
+    }
+
+    pub fn name(&self) -> String {
+        self.database.name()
+    }
+
+    pub async fn check(&self) -> Result<()> {
+        self.database.check().await.map_err(|cause| self.failure(cause))
+    }
+
+    /// The rows of the batch's last statement, each as `read` makes it.
+    async fn rows<T>(
+        &self,
+        batch: impl Into<Batch>,
+        read: impl Fn(&mut Row) -> anyhow::Result<T>,
+    ) -> Result<Vec<T>> {
+        let rows = self.database.run(batch.into()).await;
+        rows.and_then(|rows| rows.into_iter().map(|mut row| read(&mut row)).collect())
+            .map_err(|cause| self.failure(cause))
+    }
+
+    async fn value<T: Column>(&self, batch: impl Into<Batch>) -> Result<Option<T>> {
+        Ok(self.rows(batch, Row::take).await?.pop())
+    }
+
+    /// Says whether the last statement gave a row.
+    async fn run(&self, batch: impl Into<Batch>) -> Result<bool> {
+        Ok(!self.rows(batch, |_| Ok(())).await?.is_empty())
+    }
+
+    /// Like [`Self::run`], for writes whose size and rate are up to a tenant's plugins.
+    async fn run_paced(&self, tenant: &TenantId, batch: impl Into<Batch>) -> Result<bool> {
+        let batch = batch.into();
+        if let Some(account) = self.accounts.find(tenant) {
+            account.pace_writing(batch.size()).await;
+        }
+        self.run(batch).await
+    }
+
+    /// For a destructor, which cannot wait.
+    fn tidy(&self, batch: impl Into<Batch>) {
+        drop(self.database.run(batch.into().with(Care::Insistent)));
+    }
+
+    async fn is_running(&self, holder: i64) -> Result<bool> {
+        if holder == self.database.process() {
+            return Ok(true);
+        }
+        self.database.is_running(holder).await.map_err(|cause| self.failure(cause))
+    }
+
+    fn failure(&self, cause: anyhow::Error) -> Error {
+        failure(&self.name(), &cause)
+    }
+}
+
+fn failure(name: &str, cause: &anyhow::Error) -> Error {
+    Error::new(ErrorCode::StorageFailed, format!("cannot use the database {name}: {cause:#}"))
+}
+
+/// For work that makes a row and then the value whose drop removes it: if its caller left in
+/// between, the row would stay.
+async fn to_the_end<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    tokio::spawn(work).await?
+}
+
+/// The steps that a database at the `stored` version lacks, each with the version that it makes.
+fn pending<'a>(
+    migrations: &[&'a str],
+    stored: i64,
+) -> anyhow::Result<impl Iterator<Item = (&'a str, i64)>> {
+    let steps = usize::try_from(stored).ok().and_then(|done| migrations.get(done..));
+    let steps = steps.with_context(|| {
+        format!(
+            "a newer Headstall wrote it (schema {stored}, where this one knows {}); upgrade this one",
+            migrations.len()
+        )
+    })?;
+    Ok(steps.iter().copied().zip(stored + 1..))
+}

@@ -1,0 +1,90 @@
+//! Installed plugins, each with its code.
+
+use headstall_types::ids::random_number;
+use headstall_types::plugin_store::{Installation, Release};
+use headstall_types::{Result, TenantId};
+
+use super::Storage;
+use super::sql::{Batch, Care, Json, Row, Statement, sql};
+
+impl Storage {
+    /// By id.
+    pub async fn installations(&self, tenant: &TenantId) -> Result<Vec<Installation>> {
+        let select =
+            "SELECT id, enabled, current, previous FROM plugins WHERE tenant = ?1 ORDER BY id";
+        let read = |row: &mut Row| {
+            Ok(Installation {
+                id: row.take()?,
+                enabled: row.take()?,
+                current: row.json()?,
+                previous: row.json()?,
+            })
+        };
+        self.rows(sql!(select, tenant), read).await
+    }
+
+    pub async fn has_other_owner(&self, digest: &str, tenant: &TenantId) -> Result<bool> {
+        let select = "SELECT 1 FROM components WHERE digest = ?1 AND tenant <> ?2 LIMIT 1";
+        self.run(sql!(select, digest, tenant)).await
+    }
+
+    /// Stores `plugin`, with the `code` of its current release if that is new. False, with nothing
+    /// changed, if what it `replaces` is no longer the current one.
+    pub async fn install(
+        &self,
+        tenant: &TenantId,
+        plugin: &Installation,
+        replaces: Option<&Release>,
+        code: Option<Vec<u8>>,
+    ) -> Result<bool> {
+        let Installation { id, enabled, current, previous } = plugin;
+        let upsert = sql!(
+            "INSERT INTO plugins VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (tenant, id)
+             DO UPDATE SET enabled = ?3, current = ?4, previous = ?5 WHERE plugins.current = ?6
+             RETURNING 1",
+            tenant,
+            id,
+            *enabled,
+            Json(current),
+            Json(previous),
+            Json(replaces),
+        );
+        let insert = code.map(|code| {
+            let insert = "INSERT INTO components VALUES (?1, ?2, ?3, ?4)
+                          ON CONFLICT (tenant, plugin, digest) DO UPDATE SET code = excluded.code";
+            sql!(insert, tenant, id, &current.digest, code)
+        });
+        let prune = sql!(
+            "DELETE FROM components WHERE tenant = ?1 AND plugin = ?2 AND digest NOT IN (?3, ?4)",
+            tenant,
+            id,
+            &current.digest,
+            &previous.as_ref().unwrap_or(current).digest,
+        );
+        self.revise(tenant, [upsert.guard()].into_iter().chain(insert).chain([prune])).await
+    }
+
+    /// Also drops its state, which a stranger's plugin of the same id must not find.
+    pub async fn uninstall(&self, tenant: &TenantId, id: &str) -> Result<bool> {
+        let plugin =
+            sql!("DELETE FROM plugins WHERE tenant = ?1 AND id = ?2 RETURNING 1", tenant, id);
+        // The operator's plugins keep state for every tenant.
+        let state = "DELETE FROM state WHERE owner = ?2 AND (tenant = ?1 OR ?1 = ?3)";
+        self.revise(tenant, [plugin.guard(), sql!(state, tenant, id, &TenantId::local())]).await
+    }
+
+    /// Changes the set-up of `tenant`, unless a guard among the `changes` fails.
+    pub(super) async fn revise(
+        &self,
+        tenant: &TenantId,
+        changes: impl IntoIterator<Item = Statement>,
+    ) -> Result<bool> {
+        let revision = sql!(
+            "INSERT INTO revisions VALUES (?1, ?2)
+             ON CONFLICT (tenant) DO UPDATE SET revision = ?2 RETURNING 1",
+            tenant,
+            random_number(),
+        );
+        self.run(Batch::of(changes.into_iter().chain([revision])).with(Care::Synced)).await
+    }
+}

@@ -1,0 +1,74 @@
+//! One connection that shows this process to be running, by a lock that ends with it, and that
+//! hears other processes' signals.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio_postgres::{AsyncMessage, Client, Config};
+use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::RETRY_PAUSE;
+use crate::signals::Signals;
+
+pub const CHANNEL: &str = "headstall";
+
+const HEARTBEAT: Duration = Duration::from_secs(3);
+/// A replica that is frozen or cut off for this long loses its sessions to the others.
+const SILENCE: Duration = Duration::from_secs(20);
+
+pub struct Presence {
+    pub process: i64,
+    pub config: Config,
+    pub tls: MakeRustlsConnect,
+    pub signals: Arc<Signals>,
+}
+
+/// The client, and the task that ends when its connection does.
+pub struct Shown(pub Client, AbortOnDropHandle<()>);
+
+impl Presence {
+    pub async fn show(&self) -> anyhow::Result<Shown> {
+        let (client, mut connection) = self.config.connect(self.tls.clone()).await?;
+        let signals = self.signals.clone();
+        let listening = AbortOnDropHandle::new(tokio::spawn(async move {
+            while let Some(Ok(message)) =
+                std::future::poll_fn(|context| connection.poll_message(context)).await
+            {
+                if let AsyncMessage::Notification(signal) = message {
+                    signals.wake(signal.payload());
+                }
+            }
+        }));
+        let (process, silence) = (self.process, SILENCE.as_millis());
+        let set_up = format!(
+            "SET idle_session_timeout = {silence}; SELECT pg_advisory_lock({process}); LISTEN {CHANNEL}"
+        );
+        client.batch_execute(&set_up).await.context("it must be PostgreSQL 14 or later")?;
+        Ok(Shown(client, listening))
+    }
+
+    /// Never returns.
+    pub async fn keep(self, mut shown: Shown) {
+        loop {
+            let Shown(client, listening) = &mut shown;
+            while tokio::time::timeout(HEARTBEAT, &mut *listening).await.is_err()
+                && matches!(
+                    tokio::time::timeout(SILENCE, client.batch_execute("")).await,
+                    Ok(Ok(()))
+                )
+            {}
+            tracing::warn!("lost the database, and trying to reach it again");
+            drop(shown);
+            shown = loop {
+                match self.show().await {
+                    Ok(again) => break again,
+                    Err(_) => tokio::time::sleep(RETRY_PAUSE).await,
+                }
+            };
+            // Signals may have been missed in between.
+            self.signals.wake_all();
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Brings the tables up to date. `headstall_schema` counts the steps that have run.
+
+use tokio_postgres::Client;
+
+use crate::{MIGRATIONS, pending};
+
+/// All in which the two dialects differ, as far as the schema goes.
+const TRANSLATIONS: [(&str, &str); 5] = [
+    ("INTEGER PRIMARY KEY AUTOINCREMENT", "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"),
+    ("INTEGER", "BIGINT"),
+    ("BLOB", "BYTEA"),
+    (" STRICT, WITHOUT ROWID", ""),
+    (" STRICT", ""),
+];
+
+pub async fn migrate(client: &mut Client) -> anyhow::Result<()> {
+    let transaction = client.transaction().await?;
+    // Replicas may start together. No process has the id 0.
+    let prepare = "SELECT pg_advisory_xact_lock(0);
+                   CREATE TABLE IF NOT EXISTS headstall_schema (version BIGINT NOT NULL)";
+    transaction.batch_execute(prepare).await?;
+    let stored = transaction
+        .query_one("SELECT coalesce(max(version), 0) FROM headstall_schema", &[])
+        .await?;
+    for (step, version) in pending(MIGRATIONS, stored.try_get(0)?)? {
+        let step = TRANSLATIONS
+            .iter()
+            .fold(step.to_owned(), |step, (theirs, own)| step.replace(theirs, own));
+        transaction.batch_execute(&step).await?;
+        transaction.execute("INSERT INTO headstall_schema VALUES ($1)", &[&version]).await?;
+    }
+    Ok(transaction.commit().await?)
+}

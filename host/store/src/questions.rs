@@ -1,0 +1,81 @@
+//! Questions that wait for a user. They and their answers are JSON.
+
+use headstall_types::{Result, TenantId};
+use jiff::Timestamp;
+
+use super::sql::{Batch, Statement, sql};
+use super::{Storage, to_the_end};
+
+/// An open question. Dropping this closes it.
+pub struct Posted {
+    storage: Storage,
+    tenant: TenantId,
+    id: String,
+}
+
+impl Storage {
+    pub async fn post(&self, tenant: &TenantId, id: &str, question: String) -> Result<Posted> {
+        let insert = "INSERT INTO questions VALUES (?1, ?2, ?3, ?4, ?5, NULL)";
+        let insert = sql!(insert, tenant, id, Timestamp::now(), self.database.process(), question);
+        let posted = Posted { storage: self.clone(), tenant: tenant.clone(), id: id.into() };
+        to_the_end(async { posted.storage.run(insert).await.map(|_| posted) }).await
+    }
+
+    /// Those that a turn is waiting on, the oldest first.
+    pub async fn open_questions(&self, tenant: &TenantId) -> Result<Vec<String>> {
+        let select = sql!(
+            "SELECT holder, question, answer IS NULL FROM questions WHERE tenant = ?1 ORDER BY at",
+            tenant
+        );
+        let mut open = Vec::new();
+        for (holder, question, is_open) in
+            self.rows(select, |row| Ok((row.take()?, row.take()?, row.take()?))).await?
+        {
+            if !self.is_running(holder).await? {
+                self.tidy(sql!(
+                    "DELETE FROM questions WHERE tenant = ?1 AND holder = ?2",
+                    tenant,
+                    holder
+                ));
+            } else if is_open {
+                open.push(question);
+            }
+        }
+        Ok(open)
+    }
+
+    /// False if the question is not open.
+    pub async fn answer(&self, tenant: &TenantId, id: &str, answer: String) -> Result<bool> {
+        let update = "UPDATE questions SET answer = ?3
+                      WHERE tenant = ?1 AND id = ?2 AND answer IS NULL RETURNING 1";
+        self.run(Batch::from(sql!(update, tenant, id, answer)).waking(id.into())).await
+    }
+}
+
+impl Posted {
+    /// Returns once it has an answer.
+    pub async fn answered(&self) -> Result<()> {
+        let mut watch = self.storage.signals.watch(self.id.clone());
+        let select = "SELECT 1 FROM questions WHERE tenant = ?1 AND id = ?2 AND answer IS NULL";
+        while self.storage.run(sql!(select, &self.tenant, &self.id)).await? {
+            watch.changed().await;
+        }
+        Ok(())
+    }
+
+    /// Closes it, and returns any answer that came first.
+    pub async fn close(&self) -> Result<Option<String>> {
+        Ok(self.storage.value(self.deletion()).await?.flatten())
+    }
+
+    fn deletion(&self) -> Statement {
+        let delete = "DELETE FROM questions WHERE tenant = ?1 AND id = ?2 RETURNING answer";
+        sql!(delete, &self.tenant, &self.id)
+    }
+}
+
+impl Drop for Posted {
+    fn drop(&mut self) {
+        self.storage.tidy(self.deletion());
+    }
+}

@@ -1,0 +1,183 @@
+//! Reading sessions. Writing to one takes its lease.
+
+use headstall_types::ids::SessionKey;
+use headstall_types::{Entry, Error, Result, SessionId, TenantId, Usage};
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::Storage;
+use super::sql::{Row, sql};
+
+/// A session, without its history.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct SessionSummary {
+    /// Its id within its tenant.
+    pub id: String,
+    /// The agent of its last turn.
+    pub agent: String,
+    /// The harness that runs its turns. Absent until a turn has chosen one.
+    pub runtime: Option<String>,
+    /// The model that its last turn started on.
+    pub model: Option<String>,
+    /// The model that `/model` chose for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chosen_model: Option<String>,
+    /// Its harness holds it to `chosen_model`, until `/new`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_model_locked: bool,
+    /// The tokens of all the turns that have ended.
+    pub usage: Usage,
+    /// When it was made.
+    #[schemars(with = "String")]
+    pub created: Timestamp,
+    /// When a turn last started or ended.
+    #[schemars(with = "String")]
+    pub updated: Timestamp,
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub phase: Phase,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Phase {
+    /// It has had no turn since it was made or renewed.
+    New,
+    /// Seen by the holder of its lease, this means that the last turn's process died.
+    InTurn,
+    Idle,
+}
+
+/// What a session keeps that grows with its turns.
+pub enum Record {
+    History,
+    Trajectory,
+}
+
+#[doc(hidden)]
+impl SessionSummary {
+    /// Its next turn selects a runtime afresh.
+    pub fn unpinned(self) -> Self {
+        Self { runtime: None, ..self }
+    }
+
+    pub fn with_agent(self, agent: String) -> Self {
+        Self { agent, ..self }
+    }
+
+    pub fn require_free_model(&self) -> Result<()> {
+        match self.chosen_model.as_ref().filter(|_| self.is_model_locked) {
+            Some(model) => Err(Error::invalid_input(format!(
+                "this session is locked to {model}; `/new --carry` takes its history to another model"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn new(id: &SessionId) -> Self {
+        Self {
+            id: id.to_string(),
+            agent: String::new(),
+            runtime: None,
+            model: None,
+            chosen_model: None,
+            is_model_locked: false,
+            usage: Usage::default(),
+            created: Timestamp::now(),
+            updated: Timestamp::now(),
+            phase: Phase::New,
+        }
+    }
+}
+
+macro_rules! summaries {
+    ($rest:literal) => {
+        concat!(
+            "SELECT id, agent, runtime, model, chosen_model, model_locked, input, output, cache_read, cache_write,
+                 cost, unpriced, created, updated, phase FROM sessions ",
+            $rest
+        )
+    };
+}
+
+impl Storage {
+    pub async fn summary(&self, key: &SessionKey) -> Result<Option<SessionSummary>> {
+        let select = sql!(summaries!("WHERE tenant = ?1 AND id = ?2"), &key.tenant, &key.session);
+        Ok(self.rows(select, summary).await?.pop())
+    }
+
+    /// The most recently used first.
+    pub async fn list(&self, tenant: &TenantId) -> Result<Vec<SessionSummary>> {
+        self.rows(sql!(summaries!("WHERE tenant = ?1 ORDER BY updated DESC, id"), tenant), summary)
+            .await
+    }
+
+    /// In the order written.
+    pub async fn entries(&self, key: &SessionKey) -> Result<Vec<Entry>> {
+        let select = sql!(
+            "SELECT id, at, reported, message FROM entries
+             WHERE tenant = ?1 AND session = ?2 ORDER BY id",
+            &key.tenant,
+            &key.session,
+        );
+        let entry =
+            |row: &mut Row| Ok(Entry::new(row.take()?, row.take()?, row.take()?, row.json()?));
+        self.rows(select, entry).await
+    }
+
+    pub async fn size_of(&self, key: &SessionKey, record: Record) -> Result<u64> {
+        let (table, column) = match record {
+            Record::History => ("entries", "message"),
+            Record::Trajectory => ("trajectory", "steps"),
+        };
+        let select = format!(
+            "SELECT coalesce(sum(octet_length({column})), 0) FROM {table}
+             WHERE tenant = ?1 AND session = ?2"
+        );
+        Ok(self.value(sql!(select, &key.tenant, &key.session)).await?.unwrap_or(0))
+    }
+
+    /// The steps of so many of the latest `turns`, in order, each with its `turn`. They stay JSON
+    /// text, since a harness can write some that would be 36 times as large parsed.
+    pub async fn trajectory(&self, key: &SessionKey, turns: u32) -> Result<Vec<String>> {
+        let select = sql!(
+            "SELECT turn, steps FROM trajectory WHERE tenant = ?1 AND session = ?2
+             AND turn > (SELECT turns - ?3 FROM sessions WHERE tenant = ?1 AND id = ?2)
+             ORDER BY turn, part",
+            &key.tenant,
+            &key.session,
+            i64::from(turns),
+        );
+        let steps = |row: &mut Row| {
+            let (turn, lines): (i64, String) = (row.take()?, row.take()?);
+            let unclosed = lines.lines().filter_map(|line| line.strip_suffix('}'));
+            Ok(Vec::from_iter(unclosed.map(|step| format!("{step},\"turn\":{turn}}}"))))
+        };
+        Ok(self.rows(select, steps).await?.into_iter().flatten().collect())
+    }
+}
+
+fn summary(row: &mut Row) -> anyhow::Result<SessionSummary> {
+    Ok(SessionSummary {
+        id: row.take()?,
+        agent: row.take()?,
+        runtime: row.take()?,
+        model: row.take()?,
+        chosen_model: row.take()?,
+        is_model_locked: row.take()?,
+        usage: usage(row)?,
+        created: row.take()?,
+        updated: row.take()?,
+        phase: row.take::<String>()?.parse()?,
+    })
+}
+
+fn usage(row: &mut Row) -> anyhow::Result<Usage> {
+    let mut usage = Usage::new(row.take()?, row.take()?, row.take()?, row.take()?)
+        .with_cost(super::ledger::cost(row)?);
+    // A session that has spent nothing has no price yet, whatever its model.
+    usage.cost.take_if(|cost| *cost == 0.0 && usage.input == 0);
+    Ok(usage)
+}

@@ -1,0 +1,226 @@
+//! The seam between what is stored and the database that holds it: statements that SQLite and
+//! PostgreSQL both take.
+
+use anyhow::{Context, bail};
+use futures_util::future::BoxFuture;
+use headstall_types::{SessionId, TenantId};
+use jiff::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::mpsc;
+
+/// A statement with `?1`, `?2` and so on, and their values.
+macro_rules! sql {
+    ($text:expr $(, $value:expr)* $(,)?) => {
+        $crate::sql::Statement {
+            text: $text.into(),
+            values: vec![$($value.into()),*],
+            is_guard: false,
+        }
+    };
+}
+
+pub(super) use sql;
+
+pub trait Database: Send + Sync {
+    /// Where it is, for a message.
+    fn name(&self) -> String;
+
+    /// This process's id, as a `holder`.
+    fn process(&self) -> i64;
+
+    fn is_running(&self, process: i64) -> BoxFuture<'_, anyhow::Result<bool>>;
+
+    /// Gives whether a process of any home has it open, where there can be several homes.
+    fn others(&self) -> Option<Statement> {
+        None
+    }
+
+    /// Starts the batch at once, and sees it through even if the future is dropped. Gives the rows
+    /// of its last statement, or none if a guard undid it.
+    fn run(&self, batch: Batch) -> BoxFuture<'static, anyhow::Result<Vec<Row>>>;
+
+    /// Sends the rows of these queries, as they all stand at one moment. No batch waits for it.
+    fn export(
+        &self,
+        queries: Vec<String>,
+        rows: mpsc::Sender<Export>,
+    ) -> BoxFuture<'static, anyhow::Result<()>>;
+
+    /// Reads everything, to see that it is whole.
+    fn check(&self) -> BoxFuture<'_, anyhow::Result<()>>;
+}
+
+pub struct Statement {
+    pub text: std::borrow::Cow<'static, str>,
+    pub values: Vec<Value>,
+    /// If it gives no row, its batch is undone.
+    pub is_guard: bool,
+}
+
+/// Statements that take effect together or not at all.
+#[derive(Default)]
+pub struct Batch {
+    pub statements: Vec<Statement>,
+    pub care: Care,
+    /// Whose watchers to wake afterwards.
+    pub topics: Vec<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Care {
+    /// It outlasts the process.
+    #[default]
+    Usual,
+    /// It outlasts a power cut, and so does every batch before it.
+    Synced,
+    /// It does no harm to run twice, and is tried until it has run.
+    Insistent,
+}
+
+#[derive(Clone, Debug)]
+pub enum Value {
+    /// PostgreSQL takes it for text.
+    Null,
+    Integer(i64),
+    Text(String),
+    Blob(Vec<u8>),
+}
+
+/// A row of an export, with the index of its query.
+pub type Export = (usize, Row);
+
+/// Its columns are taken in order.
+pub struct Row(pub std::vec::IntoIter<Value>);
+
+/// A value that is stored as JSON text.
+pub struct Json<T>(pub T);
+
+pub trait Column: Sized {
+    fn read(value: Value) -> anyhow::Result<Self>;
+}
+
+impl Statement {
+    pub fn guard(self) -> Self {
+        Self { is_guard: true, ..self }
+    }
+}
+
+impl Batch {
+    pub fn of(statements: impl IntoIterator<Item = Statement>) -> Self {
+        Self { statements: Vec::from_iter(statements), ..Self::default() }
+    }
+
+    pub fn size(&self) -> usize {
+        self.statements.iter().flat_map(|statement| &statement.values).map(Value::size).sum()
+    }
+
+    pub fn with(self, care: Care) -> Self {
+        Self { care, ..self }
+    }
+
+    pub fn waking(mut self, topic: String) -> Self {
+        self.topics.push(topic);
+        self
+    }
+}
+
+impl From<Statement> for Batch {
+    fn from(statement: Statement) -> Self {
+        Self::of([statement])
+    }
+}
+
+impl Row {
+    pub fn take<T: Column>(&mut self) -> anyhow::Result<T> {
+        T::read(self.0.next().context("a row is too short")?)
+    }
+
+    pub fn json<T: DeserializeOwned>(&mut self) -> anyhow::Result<T> {
+        Ok(self.take::<Json<T>>()?.0)
+    }
+}
+
+macro_rules! values {
+    ($($type:ty => $kind:ident($convert:expr),)*) => {$(
+        impl From<$type> for Value {
+            fn from(value: $type) -> Self {
+                Self::$kind($convert(value))
+            }
+        }
+    )*};
+}
+
+values! {
+    i64 => Integer(|number| number),
+    u64 => Integer(|number| i64::try_from(number).unwrap_or(i64::MAX)),
+    usize => Integer(|number| i64::try_from(number).unwrap_or(i64::MAX)),
+    bool => Integer(i64::from),
+    Timestamp => Integer(Timestamp::as_microsecond),
+    String => Text(|text| text),
+    &str => Text(String::from),
+    &String => Text(String::from),
+    &TenantId => Text(TenantId::to_string),
+    &SessionId => Text(SessionId::to_string),
+    Vec<u8> => Blob(|bytes| bytes),
+    &[u8] => Blob(Vec::from),
+}
+
+impl From<Option<String>> for Value {
+    fn from(text: Option<String>) -> Self {
+        text.map_or(Self::Null, Self::Text)
+    }
+}
+
+impl Value {
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Null | Self::Integer(_) => 0,
+            Self::Text(text) => text.len(),
+            Self::Blob(bytes) => bytes.len(),
+        }
+    }
+}
+
+impl<T: Serialize> From<Json<T>> for Value {
+    fn from(Json(value): Json<T>) -> Self {
+        serde_json::to_string(&value).ok().filter(|json| json != "null").into()
+    }
+}
+
+macro_rules! columns {
+    ($($kind:ident($value:ident) => $type:ty = $convert:expr,)*) => {$(
+        impl Column for $type {
+            fn read(value: Value) -> anyhow::Result<Self> {
+                let Value::$kind($value) = value else { bail!("a column has the wrong type") };
+                Ok($convert)
+            }
+        }
+    )*};
+}
+
+columns! {
+    Integer(number) => i64 = number,
+    Integer(number) => u64 = number.try_into()?,
+    Integer(number) => bool = number != 0,
+    Integer(number) => Timestamp = Timestamp::from_microsecond(number)?,
+    Text(text) => String = text,
+    Text(text) => TenantId = text.parse()?,
+    Blob(bytes) => Vec<u8> = bytes,
+}
+
+impl<T: DeserializeOwned> Column for Json<T> {
+    fn read(value: Value) -> anyhow::Result<Self> {
+        let text = Option::<String>::read(value)?;
+        Ok(Self(serde_json::from_str(text.as_deref().unwrap_or("null"))?))
+    }
+}
+
+impl<T: Column> Column for Option<T> {
+    fn read(value: Value) -> anyhow::Result<Self> {
+        match value {
+            Value::Null => Ok(None),
+            value => T::read(value).map(Some),
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! The gateway's tenants.
+
+use headstall_types::quota::Overrides;
+use headstall_types::{Error, ErrorCode, Result, TenantId};
+use jiff::Timestamp;
+
+use super::signals::Watch;
+use super::sql::{Batch, Care, Json, Row, sql};
+use super::{Storage, ledger};
+
+/// Those with a `tenant` column that go when it is erased, as do those that refer to them.
+const ERASED: [&str; 10] = [
+    "sessions",
+    "leases",
+    "state",
+    "inbox",
+    "questions",
+    "plugins",
+    "secrets",
+    "receipts",
+    "spending",
+    "heartbeats",
+];
+
+#[derive(Clone)]
+pub struct TenantRow {
+    pub id: TenantId,
+    pub has_token: bool,
+    pub suspended: bool,
+    pub quotas: Overrides,
+    pub created: Timestamp,
+    pub tokens_today: u64,
+}
+
+/// All that has to be fresh for each of a tenant's turns.
+pub struct Standing {
+    /// Numbers that change with the set-up of the tenant, and with the operator's.
+    pub revisions: [Option<i64>; 2],
+    /// Absent unless it is one of the gateway's.
+    pub row: Option<TenantRow>,
+}
+
+impl TenantRow {
+    pub fn require_active(&self) -> Result<()> {
+        let suspended = || {
+            Error::new(
+                ErrorCode::Forbidden,
+                format!("tenant `{}` is suspended; ask the operator", self.id),
+            )
+        };
+        (!self.suspended).then_some(()).ok_or_else(suspended)
+    }
+}
+
+macro_rules! tenants {
+    ($more:literal, $rest:literal) => {
+        concat!(
+            "SELECT ",
+            $more,
+            "id, token IS NOT NULL, suspended, quotas, created,
+                 coalesce((SELECT tokens FROM spending WHERE tenant = id AND day = ?1), 0) ",
+            $rest
+        )
+    };
+}
+
+impl Storage {
+    pub async fn standing(&self, tenant: &TenantId) -> Result<Standing> {
+        let select = sql!(
+            tenants!(
+                "(SELECT revision FROM revisions WHERE tenant = ?2),
+                 (SELECT revision FROM revisions WHERE tenant = 'local'), id IS NOT NULL, ",
+                "FROM (SELECT 1) AS one LEFT JOIN tenants ON id = ?2 AND id <> 'local'"
+            ),
+            ledger::today(),
+            tenant,
+        );
+        let read = |row: &mut Row| {
+            let revisions = [row.take()?, row.take()?];
+            Ok(Standing {
+                revisions,
+                row: row.take::<bool>()?.then(|| tenant_row(row)).transpose()?,
+            })
+        };
+        Ok(self
+            .rows(select, read)
+            .await?
+            .pop()
+            .unwrap_or(Standing { revisions: [None; 2], row: None }))
+    }
+
+    /// By id.
+    pub async fn tenants(&self) -> Result<Vec<TenantRow>> {
+        self.rows(
+            sql!(tenants!("", "FROM tenants WHERE id <> 'local' ORDER BY id"), ledger::today()),
+            tenant_row,
+        )
+        .await
+    }
+
+    /// The tenant, or `local` for the operator, whose token has this `hash`.
+    pub async fn holder_of(&self, hash: String) -> Result<Option<TenantRow>> {
+        let select = sql!(tenants!("", "FROM tenants WHERE token = ?2"), ledger::today(), hash);
+        Ok(self.rows(select, tenant_row).await?.pop())
+    }
+
+    /// False if it is there already.
+    pub async fn add_tenant(&self, id: &TenantId, hash: Option<String>) -> Result<bool> {
+        let insert = "INSERT INTO tenants (id, token, created) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING RETURNING 1";
+        self.run(Batch::from(sql!(insert, id, hash, Timestamp::now())).with(Care::Synced)).await
+    }
+
+    pub async fn set_token(&self, id: &TenantId, hash: Option<String>) -> Result<bool> {
+        self.change_tenant(
+            id,
+            sql!("UPDATE tenants SET token = ?2 WHERE id = ?1 RETURNING 1", id, hash),
+        )
+        .await
+    }
+
+    pub async fn set_suspended(&self, id: &TenantId, suspended: bool) -> Result<bool> {
+        self.change_tenant(
+            id,
+            sql!("UPDATE tenants SET suspended = ?2 WHERE id = ?1 RETURNING 1", id, suspended),
+        )
+        .await
+    }
+
+    pub async fn set_quotas(&self, id: &TenantId, quotas: &Overrides) -> Result<bool> {
+        self.change_tenant(
+            id,
+            sql!("UPDATE tenants SET quotas = ?2 WHERE id = ?1 RETURNING 1", id, Json(quotas)),
+        )
+        .await
+    }
+
+    pub async fn tenant_config(&self, id: &TenantId) -> Result<String> {
+        Ok(self
+            .value(sql!("SELECT config FROM tenants WHERE id = ?1", id))
+            .await?
+            .unwrap_or_default())
+    }
+
+    pub async fn set_tenant_config(&self, id: &TenantId, text: String) -> Result<bool> {
+        self.revise(
+            id,
+            [sql!("UPDATE tenants SET config = ?2 WHERE id = ?1 RETURNING 1", id, text).guard()],
+        )
+        .await
+    }
+
+    /// Whether any running process has one of its sessions.
+    pub async fn is_busy(&self, id: &TenantId) -> Result<bool> {
+        for holder in self
+            .rows(sql!("SELECT DISTINCT holder FROM leases WHERE tenant = ?1", id), Row::take)
+            .await?
+        {
+            if self.is_running(holder).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Leaves only its ledger and its audit log.
+    pub async fn erase_tenant(&self, id: &TenantId) -> Result<()> {
+        let deletions = ERASED
+            .iter()
+            .chain(&["revisions"])
+            .map(|table| sql!(format!("DELETE FROM {table} WHERE tenant = ?1"), id));
+        let batch = Batch::of(deletions.chain([sql!("DELETE FROM tenants WHERE id = ?1", id)]));
+        self.run(batch.with(Care::Synced).waking(topic(id))).await.map(drop)
+    }
+
+    /// About how many bytes its rows take.
+    pub async fn stored_bytes(&self, id: &TenantId) -> Result<u64> {
+        let sizes = [
+            ("entries", "message"),
+            ("trajectory", "steps"),
+            ("events", "lines"),
+            ("state", "value"),
+            ("components", "code"),
+            ("receipts", "result"),
+        ];
+        let sums = sizes.map(|(table, column)| {
+            format!(
+                "(SELECT coalesce(sum(octet_length({column})), 0) FROM {table} WHERE tenant = ?1)"
+            )
+        });
+        Ok(self.value(sql!(format!("SELECT {}", sums.join(" + ")), id)).await?.unwrap_or(0))
+    }
+
+    /// Watches its token and its standing.
+    pub fn watch_tenant(&self, id: &TenantId) -> Watch {
+        self.signals.watch(topic(id))
+    }
+
+    async fn change_tenant(&self, id: &TenantId, update: super::sql::Statement) -> Result<bool> {
+        self.run(Batch::from(update).with(Care::Synced).waking(topic(id))).await
+    }
+}
+
+fn topic(id: &TenantId) -> String {
+    format!("tenant {id}")
+}
+
+fn tenant_row(row: &mut Row) -> anyhow::Result<TenantRow> {
+    Ok(TenantRow {
+        id: row.take()?,
+        has_token: row.take()?,
+        suspended: row.take()?,
+        quotas: row.json()?,
+        created: row.take()?,
+        tokens_today: row.take()?,
+    })
+}

@@ -1,0 +1,22 @@
+//! The values that every part of Headstall shares.
+
+pub mod address;
+mod error;
+pub mod ids;
+pub mod limits;
+pub mod message;
+pub mod plugin_store;
+pub mod pool;
+pub mod quota;
+pub mod schema;
+pub mod secret;
+pub mod text;
+pub mod thinking;
+
+pub use self::error::{Error, ErrorCode, Result};
+pub use self::ids::{SessionId, TenantId};
+pub use self::message::{
+    Block, Compaction, CompactionTrigger, Content, Dollars, Entry, Image, Message, Reply,
+    ReplyPart, ToolCall, ToolResult, Usage,
+};
+pub use self::quota::Quotas;

@@ -1,0 +1,105 @@
+//! What each of a gateway's tenants may use.
+
+mod account;
+mod bucket;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::account::{Account, Resource, Share, exceeded};
+use crate::{Error, Result, TenantId, text};
+
+/// One tenant's quotas that differ from the config's, by name.
+pub type Overrides = BTreeMap<String, u64>;
+
+macro_rules! quotas {
+    ($($(#[$reason:meta])* $name:ident: $default:expr,)*) => {
+        /// The most that one tenant may use.
+        #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(default, rename_all = "camelCase", expecting = "an object")]
+        #[non_exhaustive]
+        pub struct Quotas {
+            $($(#[$reason])* pub $name: u64,)*
+        }
+
+        impl Default for Quotas {
+            fn default() -> Self {
+                Self { $($name: $default,)* }
+            }
+        }
+    };
+}
+
+quotas! {
+    /// Turns that are running or waiting for their session.
+    concurrent_turns: 32,
+    /// Requests that have yet to be answered in full, such as event streams.
+    open_requests: 256,
+    /// Requests to the gateway. A minute's worth may come at once.
+    requests_per_minute: 3_000,
+    /// The processor time of plugins, and of compiling them. A turn on pi takes about 1 ms.
+    guest_cpu_ms_per_minute: 30_000,
+    /// The memory of all the plugins that are running, and of messages, uploads and histories being sent.
+    guest_memory_mib: 1_024,
+    /// Input and output, from midnight in UTC.
+    tokens_per_day: 200_000_000,
+    /// Sessions, plugins, their state and the workspace.
+    stored_mib: 4_096,
+    /// Commands, harnesses' programs and MCP servers.
+    processes: 64,
+    /// Installed plugins.
+    plugins: 50,
+}
+
+#[doc(hidden)]
+impl Quotas {
+    pub fn with(self, overrides: &Overrides) -> Result<Self> {
+        if overrides.is_empty() {
+            return Ok(self);
+        }
+        let mut all = self.by_name();
+        all.extend(overrides.clone());
+        serde_json::from_value(serde_json::json!(all)).map_err(Error::internal)
+    }
+
+    pub fn check_names<'a>(names: impl IntoIterator<Item = &'a String>) -> Result<()> {
+        let known = Self::default().by_name();
+        let Some(name) = names.into_iter().find(|name| !known.contains_key(*name)) else {
+            return Ok(());
+        };
+        let (name, known) = (text::clip(name, 100), text::list(known.keys()));
+        Err(Error::invalid_input(format!("there is no quota `{name}`; there are {known}")))
+    }
+
+    fn by_name(self) -> Overrides {
+        serde_json::from_value(serde_json::json!(self)).unwrap_or_default()
+    }
+}
+
+/// What each tenant is using in this process.
+#[derive(Default)]
+pub struct Accounts(Mutex<HashMap<TenantId, Arc<Account>>>);
+
+impl Accounts {
+    pub fn of(&self, tenant: &TenantId) -> Arc<Account> {
+        self.0.lock().entry(tenant.clone()).or_default().clone()
+    }
+
+    /// Only the gateway's tenants have one.
+    pub fn find(&self, tenant: &TenantId) -> Option<Arc<Account>> {
+        self.0.lock().get(tenant).cloned()
+    }
+
+    /// After a deletion, which may have made room.
+    pub fn doubt_stored(&self, tenant: &TenantId) {
+        self.find(tenant).inspect(|account| account.doubt_stored());
+    }
+
+    pub fn forget(&self, tenant: &TenantId) {
+        self.0.lock().remove(tenant);
+    }
+}
