@@ -27,11 +27,11 @@ impl Tenants<'_> {
     pub async fn until_revoked(&self, tenant: &TenantId, token: &str) {
         let mut watch = self.base.storage.watch_tenant(tenant);
         loop {
-            watch.changed().await;
-            let refusal = self.authenticate(token).await.err();
-            if refusal.is_some_and(|error| *error.code() != ErrorCode::StorageFailed) {
+            let look = self.authenticate(token).await;
+            if look.as_ref().is_err_and(|error| *error.code() != ErrorCode::StorageFailed) {
                 return;
             }
+            watch.changed_since(&look).await;
         }
     }
 }

@@ -7,9 +7,9 @@ use headstall_config::home::create_private_dir;
 use headstall_config::{Agent, Config, Home, VisibleReplies};
 use headstall_jail::Jail;
 use headstall_jail::workspace::Workspace;
-use headstall_sandbox::Site;
 use headstall_sandbox::contract::imports::types::Scope;
 use headstall_sandbox::plugins::{Hook, Registry};
+use headstall_sandbox::{Sandbox, Site};
 use headstall_store::{Lease, Storage};
 use headstall_types::ids::SessionKey;
 use headstall_types::message::History;
@@ -32,6 +32,7 @@ pub struct Services {
     pub setup: Setup,
     accounts: Arc<Accounts>,
     pub storage: Storage,
+    pub sandbox: Arc<Sandbox>,
     pub plugins: Arc<Registry>,
     pub models: headstall_models::Catalog,
     pub client: headstall_models::Client,
@@ -83,6 +84,7 @@ impl Services {
             accounts: base.accounts.clone(),
             private_lines: base.private_lines.clone(),
             runtime_from_env: Rule::from_env(),
+            sandbox: sandbox.clone(),
             storage: storage.clone(),
             home: home.clone(),
             config: config.clone(),
@@ -124,7 +126,7 @@ impl Services {
             if let Some(notice) = notice.take() {
                 channel.send(notice);
             }
-            watch.changed_or_soon().await;
+            watch.changed().await;
         }
     }
 

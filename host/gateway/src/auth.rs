@@ -52,9 +52,7 @@ impl FromRequestParts<Gateway> for Operator {
     async fn from_request_parts(parts: &mut Parts, gateway: &Gateway) -> Handled<Self> {
         match gateway.0.host.tenants().authenticate(token_in(parts)?).await? {
             Bearer::Operator => Ok(Self(gateway.clone())),
-            _ => {
-                Err(Error::new(ErrorCode::Forbidden, "this takes the operator's token").into())
-            }
+            _ => Err(Error::new(ErrorCode::Forbidden, "this takes the operator's token").into()),
         }
     }
 }

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use headstall_types::limits::Limits;
 use headstall_types::{Error, ErrorCode, Result};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
@@ -42,6 +42,10 @@ const HOST_STACK_BYTES: usize = 1536 << 10;
 /// Each takes every core, and may take `limits.compileMemoryMib`.
 const PARALLEL_COMPILES: usize = 2;
 
+/// Hooks and tools are short, so a few at once serve many turns.
+const TURNS_FOR_EACH_CALL: usize = 8;
+const LEAST_OTHER_CALLS: usize = 64;
+
 /// A plugin, compiled and linked.
 pub type Code = InstancePre<Guest>;
 
@@ -53,9 +57,12 @@ pub struct Sandbox {
     /// The `headstall` program, which compiles strangers' plugins.
     helper: Option<PathBuf>,
     compiles: Semaphore,
-    /// Past the kernel's cap on memory maps, the host's own allocations would fail.
-    running: Semaphore,
-    too_many: Error,
+    /// Past the kernel's cap on memory maps, the host's own allocations would fail. So there is room
+    /// for so many harnesses.
+    turns: Arc<Semaphore>,
+    no_room: Error,
+    /// Hooks and tools have room of their own, which no harness can take.
+    other_calls: Semaphore,
 }
 
 /// One call into a plugin.
@@ -92,17 +99,20 @@ impl Sandbox {
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         World::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
 
+        let turns = limits.running_plugins.get();
         Ok(Self {
             linker,
             cache: CodeCache::new(engine.clone(), cache_folder),
             ticker: Ticker::start(engine)?,
             slow_lane: SlowLane::default(),
             compiles: Semaphore::new(PARALLEL_COMPILES),
-            running: Semaphore::new(limits.running_plugins.get()),
-            too_many: Error::limit(
-                format!("cannot start while {} others run", limits.running_plugins),
+            turns: Semaphore::new(turns).into(),
+            no_room: Error::limit(
+                format!("{turns} turns are running; try again soon"),
                 "runningPlugins",
-            ),
+            )
+            .with_code(ErrorCode::Unavailable),
+            other_calls: Semaphore::new((turns / TURNS_FOR_EACH_CALL).max(LEAST_OTHER_CALLS)),
             helper,
         })
     }
@@ -137,6 +147,16 @@ impl Sandbox {
         spawn_blocking(link).await?.map_err(invalid)
     }
 
+    /// Room for one turn's harness, for as long as the result is kept.
+    pub fn reserve_turn(&self) -> Result<OwnedSemaphorePermit> {
+        self.turns.clone().try_acquire_owned().map_err(|_| self.no_room.clone())
+    }
+
+    /// Like [`Self::reserve_turn`], for a message that has been accepted and must not be refused.
+    pub async fn wait_for_room(&self) -> Result<OwnedSemaphorePermit> {
+        self.turns.clone().acquire_owned().await.map_err(Error::internal)
+    }
+
     pub fn has_helper(&self) -> bool {
         self.helper.is_some()
     }
@@ -164,12 +184,13 @@ impl Sandbox {
             site.as_ref().and_then(|site| site.account.clone()).or(plugin.account.clone());
         // A bundled harness only does what the host would, and each change of lane costs a wake-up.
         let may_be_slowed = !(plugin.is_bundled && turn.is_some());
+        let is_harness = turn.is_some();
         let last_words = LastWords::default();
         let guest = Guest::new(plugin.clone(), turn, site, last_words.clone(), account.as_ref());
         let (sandbox, identity, payer) = (self.clone(), plugin.clone(), account.clone());
         let run = Box::pin(async move {
-            // Waiting could be for ever, since a harness keeps its place while its hooks run.
-            let _place = sandbox.running.try_acquire().map_err(|_| sandbox.too_many.clone())?;
+            // A harness has reserved its room. The others start no plugin, so this wait ends.
+            let _room = if is_harness { None } else { sandbox.other_calls.acquire().await.ok() };
             let run = async {
                 let mut store = guest.into_store(code.engine());
                 let instance = code.instantiate_async(&mut store).await?;

@@ -4,7 +4,7 @@ use headstall_types::Result;
 use tokio::sync::mpsc;
 
 use super::Storage;
-use super::sql::{Batch, Care, Statement, Value, sql};
+use super::sql::{Batch, Statement, Value, sql};
 
 /// Those that are referred to come first. The others hold only what is under way.
 const TABLES: [&str; 12] = [
@@ -67,7 +67,7 @@ impl Storage {
                     bytes = 0;
                 }
             }
-            target.run(Batch::of(batch).with(Care::Synced)).await.map(|_| count)
+            target.run(Batch::of(batch).synced()).await.map(|_| count)
         };
         let (written, read) = tokio::join!(write, read);
         let copied =

@@ -4,7 +4,7 @@ use headstall_types::Result;
 use headstall_types::ids::SessionKey;
 
 use super::Storage;
-use super::signals::Watch;
+use super::feed::Watch;
 use super::sql::{Row, Statement, sql};
 
 /// Enough for a client that was away for a while. The history has the rest.
@@ -27,7 +27,8 @@ impl Events {
         &self,
         SessionKey { tenant, session }: &SessionKey,
     ) -> Option<Statement> {
-        let insert = "INSERT INTO events SELECT tenant, id, ?3, turns, ?4 FROM sessions WHERE tenant = ?1 AND id = ?2";
+        let insert = "INSERT INTO events SELECT tenant, id, ?3, turns, ?4 FROM sessions WHERE tenant = ?1 AND id = ?2
+                      ON CONFLICT DO NOTHING";
         (!self.lines.is_empty())
             .then(|| sql!(insert, tenant, session, self.last, self.lines.join("\n")))
     }
@@ -73,7 +74,7 @@ impl Storage {
     }
 
     pub fn watch_events(&self, key: &SessionKey) -> Watch {
-        self.signals.watch(topic(key))
+        self.feed.watch(&topic(key))
     }
 }
 

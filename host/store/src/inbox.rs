@@ -6,7 +6,7 @@ use headstall_types::{Content, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::sql::{Batch, Care, Json, Row, Statement, sql};
+use super::sql::{Batch, Json, Row, Statement, sql};
 use super::{Storage, receipts, to_the_end};
 
 /// What a turn needs to know of a message to decide on it.
@@ -93,7 +93,7 @@ impl Storage {
         let batch = Batch::of(acknowledge.into_iter().chain([insert.guard()]));
         let (storage, topic) = (self.clone(), key.file_name());
         to_the_end(async move {
-            let id = storage.value(batch.with(Care::Synced).waking(topic.clone()));
+            let id = storage.value(batch.synced().waking(topic.clone()));
             Ok(id.await?.map(|id| Ticket { id, storage, topic }))
         })
         .await
@@ -109,7 +109,7 @@ impl Storage {
             let is_free = self.try_lease(key).await?.is_some();
             match ticket.progress().await? {
                 Progress::Waiting if is_free => return Ok(false),
-                Progress::Waiting => watch.changed_or_soon().await,
+                Progress::Waiting => watch.changed().await,
                 _ => return Ok(true),
             }
         }
@@ -150,9 +150,9 @@ impl Storage {
     }
 
     /// Ends a message that no turn takes, and forgets its content.
-    pub async fn dismiss(&self, id: i64, ending: String) -> Result<()> {
+    pub async fn dismiss(&self, key: &SessionKey, id: i64, ending: String) -> Result<()> {
         let update = sql!("UPDATE inbox SET ending = ?2, content = '[]' WHERE id = ?1", id, ending);
-        self.run(update).await.map(drop)
+        self.run(Batch::from(update).waking(key.file_name())).await.map(drop)
     }
 }
 

@@ -1,14 +1,17 @@
 //! The right to write to one session, and the writes.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use headstall_types::ids::SessionKey;
 use headstall_types::message::to_units;
 use headstall_types::{Entry, Error, ErrorCode, Result, SessionId, Usage};
 use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
 
-use super::signals::Watch;
-use super::sql::{Batch, Care, Json, Statement, sql};
+use super::feed::{TopicId, Watch};
+use super::sql::{Batch, Json, Statement, sql};
 use super::{Events, SessionSummary, Storage, events, receipts, to_the_end};
 
 /// What a session records about the turn that is starting.
@@ -54,23 +57,64 @@ pub struct Lease {
     is_over: AtomicBool,
 }
 
+/// The sessions that this process has, or is asking the database for.
+#[derive(Default)]
+pub struct Held {
+    sessions: Mutex<HashMap<SessionKey, Hold>>,
+    answered: Notify,
+}
+
+#[derive(Clone, Copy)]
+enum Hold {
+    Asking,
+    Leased,
+}
+
+impl Held {
+    /// Returns false if this process has the lease. Otherwise the caller may ask for it.
+    async fn start_asking(&self, key: &SessionKey) -> bool {
+        loop {
+            let answered = self.answered.notified();
+            {
+                let mut sessions = self.sessions.lock();
+                match sessions.get(key) {
+                    None => return sessions.insert(key.clone(), Hold::Asking).is_none(),
+                    Some(Hold::Leased) => return false,
+                    // Its answer may be stale by the time that it comes, and then nobody would wake us.
+                    Some(Hold::Asking) => {}
+                }
+            }
+            answered.await;
+        }
+    }
+
+    fn stop_asking(&self, key: &SessionKey, is_leased: bool) {
+        match is_leased {
+            true => self.sessions.lock().insert(key.clone(), Hold::Leased),
+            false => self.sessions.lock().remove(key),
+        };
+        self.answered.notify_waiters();
+    }
+}
+
 impl Storage {
     /// The lease of a session, which need not exist yet; `None` while another has it.
     pub async fn try_lease(&self, key: &SessionKey) -> Result<Option<Lease>> {
-        if !self.held.lock().insert(key.clone()) {
+        if !self.held.start_asking(key).await {
             return Ok(None);
         }
         let (storage, key) = (self.clone(), key.clone());
         to_the_end(async move {
-            match storage.take_token(&key).await {
-                Ok(Some(token)) => Ok(Some(Lease { storage, key, token, is_over: false.into() })),
-                none => {
-                    storage.held.lock().remove(&key);
-                    none.map(|_| None)
-                }
-            }
+            let token = storage.take_token(&key).await;
+            storage.held.stop_asking(&key, matches!(token, Ok(Some(_))));
+            Ok(token?.map(|token| Lease { storage, key, token, is_over: false.into() }))
         })
         .await
+    }
+
+    /// Watches the session's lease and its inbox.
+    pub fn watch(&self, key: &SessionKey) -> Watch {
+        self.feed.watch(&key.file_name()).and_deaths()
     }
 
     /// Whether another process has the session.
@@ -85,11 +129,11 @@ impl Storage {
     }
 
     pub fn watch_programs(&self, key: &SessionKey) -> Watch {
-        self.signals.watch(programs_topic(key))
+        self.feed.watch(&programs_topic(key))
     }
 
-    async fn take_token(&self, SessionKey { tenant, session }: &SessionKey) -> Result<Option<i64>> {
-        let own = self.database.process();
+    async fn take_token(&self, key: &SessionKey) -> Result<Option<i64>> {
+        let (SessionKey { tenant, session }, own) = (key, self.database.process());
         let insert = || {
             sql!(
                 "INSERT INTO leases (tenant, session, holder) VALUES (?1, ?2, ?3)
@@ -111,7 +155,9 @@ impl Storage {
         match last {
             // This process's own row is only waiting to be deleted.
             Some((_, holder)) if holder != own && self.is_running(holder).await? => Ok(None),
-            Some((token, _)) => self.value(Batch::of([release(token), insert()])).await,
+            Some((token, _)) => {
+                self.value(Batch::of([release(token), insert()]).waking(key.file_name())).await
+            }
             None => self.value(insert()).await,
         }
     }
@@ -150,7 +196,7 @@ impl Lease {
         self.write(Batch { topics, ..Batch::of(changes) }).await
     }
 
-    pub async fn publish(&self, events: Events) -> Result<()> {
+    pub async fn publish(&self, events: &Events) -> Result<()> {
         self.write(Batch::of(events.insertion(&self.key)).waking(events::topic(&self.key))).await
     }
 
@@ -197,8 +243,10 @@ impl Lease {
         let added = [self.record(&steps), events.insertion(&self.key), events.pruning(&self.key)];
         let batch =
             Batch::of(added.into_iter().flatten().chain(changes)).waking(events::topic(&self.key));
-        self.write(batch.with(Care::Synced).waking(self.key.file_name())).await?;
+        self.write(batch.synced().waking(self.key.file_name())).await?;
         self.end();
+        // A waiter that the write woke may have found the session still held here.
+        self.storage.feed.wake(TopicId::of(&self.key.file_name()));
         Ok(())
     }
 
@@ -213,7 +261,7 @@ impl Lease {
             &self.key.tenant, &self.key.session, agent, runtime, model, chosen_model,
             Timestamp::now(), phase.to_string(), is_model_locked,
         );
-        self.write(Batch::from(upsert).with(Care::Synced)).await
+        self.write(Batch::from(upsert).synced()).await
     }
 
     /// Drops all that the host and plugins keep for the session beside its history.
@@ -226,12 +274,12 @@ impl Lease {
         let SessionKey { tenant, session } = &self.key;
         let rename =
             sql!("UPDATE sessions SET id = ?3 WHERE tenant = ?1 AND id = ?2", tenant, session, &id);
-        self.write(Batch::from(rename).with(Care::Synced)).await
+        self.write(Batch::from(rename).synced()).await
     }
 
     pub async fn delete(&self) -> Result<()> {
         let SessionKey { tenant, session } = &self.key;
-        let mut batch = self.delete_from(&["state", "inbox", "receipts"]).with(Care::Synced);
+        let mut batch = self.delete_from(&["state", "inbox", "receipts"]).synced();
         batch.statements.push(sql!(
             "DELETE FROM sessions WHERE tenant = ?1 AND id = ?2",
             tenant,
@@ -272,7 +320,8 @@ impl Lease {
 
     /// False if it had ended already.
     fn end(&self) -> bool {
-        !self.is_over.swap(true, Ordering::Relaxed) && self.storage.held.lock().remove(&self.key)
+        !self.is_over.swap(true, Ordering::Relaxed)
+            && self.storage.held.sessions.lock().remove(&self.key).is_some()
     }
 }
 

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Storage;
-use super::sql::{Batch, Care, Json, Row, Statement, sql};
+use super::sql::{Batch, Json, Row, Statement, sql};
 
 const SECONDS_IN_A_DAY: i64 = 24 * 60 * 60;
 /// Rows are read this many at a time.
@@ -189,7 +189,7 @@ impl Storage {
             input + output,
         );
         let batch = Batch::of([insert.guard()].into_iter().chain(counts.then_some(count)));
-        Ok(self.value(batch.with(Care::Insistent)).await?.filter(|_| counts))
+        Ok(self.value(batch.idempotent()).await?.filter(|_| counts))
     }
 
     /// The next page, in order, `after` the last of the page before.
@@ -256,7 +256,7 @@ impl Storage {
         tracing::info!(%tenant, action, %detail, "audit");
         let insert = "INSERT INTO audit VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING";
         let insert = sql!(insert, Timestamp::now(), random_hex(), tenant, action, Json(detail));
-        let written = self.database.run(Batch::from(insert).with(Care::Insistent));
+        let written = self.database.run(Batch::from(insert).idempotent());
         async {
             if let Err(cause) = written.await {
                 tracing::error!("cannot write to the audit log: {cause:#}");

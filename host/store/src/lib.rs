@@ -2,83 +2,83 @@
 
 mod copy;
 mod events;
+mod feed;
 mod heartbeats;
 mod inbox;
 mod lease;
 mod ledger;
 mod plugins;
 mod postgres;
+mod processes;
 mod questions;
 mod receipts;
 mod secrets;
 mod sessions;
-mod signals;
 mod sql;
 mod sqlite;
 mod state;
 mod tenants;
 mod vault;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::Context;
 use headstall_config::Home;
-use headstall_types::ids::SessionKey;
 use headstall_types::plugin_store::PluginStore;
 use headstall_types::quota::Accounts;
 use headstall_types::{Error, ErrorCode, Result, TenantId};
-use parking_lot::Mutex;
 
 pub use self::events::Events;
+use self::feed::Feed;
+pub use self::feed::Watch;
 pub use self::inbox::{Envelope, Progress, Terms, Ticket, Waiting};
 pub use self::lease::{Closing, Commit, Lease, TurnHeader};
 pub use self::ledger::{Audited, Charge, Span, Total};
 pub use self::postgres::Postgres;
 pub use self::receipts::Claim;
 pub use self::sessions::{Phase, Record, SessionSummary};
-use self::signals::Signals;
-use self::sql::{Batch, Care, Column, Database, Row};
+use self::sql::{Batch, Column, Database, Row};
 use self::sqlite::Sqlite;
 pub use self::sqlite::count_running;
 pub use self::tenants::{Standing, TenantRow};
 pub use self::vault::Vault;
 
 /// Once released, a step never changes.
-const MIGRATIONS: &[&str] = &[include_str!("001.sql"), include_str!("002.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("001.sql"), include_str!("002.sql"), include_str!("003.sql")];
 
 /// Clones share everything.
 #[derive(Clone)]
 pub struct Storage {
     database: Arc<dyn Database>,
-    signals: Arc<Signals>,
+    feed: Arc<Feed>,
     vault: Arc<Vault>,
     /// Its processes may be on several machines.
     pub is_distributed: bool,
     /// They set the pace of their tenants' writes.
     pub accounts: Arc<Accounts>,
-    /// The sessions that this process holds.
-    held: Arc<Mutex<HashSet<SessionKey>>>,
+    held: Arc<lease::Held>,
+    monitors: Arc<processes::Monitors>,
 }
 
 impl Storage {
     /// Opens PostgreSQL at any `url`, and else SQLite in `home`. Blocks while it brings the schema
     /// up to date.
     pub fn open(home: &Home, url: Option<&str>) -> Result<Self> {
-        let (file, signals) = (home.database(), Arc::<Signals>::default());
+        let (file, feed) = (home.database(), Arc::<Feed>::default());
         let database: Arc<dyn Database> = match url {
             Some(url) => Arc::new(
-                Postgres::open(url, signals.clone())
+                Postgres::open(url, feed.clone())
                     .map_err(|cause| failure(&Postgres::describe(url), &cause))?,
             ),
             None => Arc::new(
-                Sqlite::open(&file, home.locks(), signals.clone())
+                Sqlite::open(&file, home.locks(), feed.clone())
                     .map_err(|cause| failure(&file.display().to_string(), &cause))?,
             ),
         };
         let vault = Vault { file: home.secret_keys() }.into();
-        let (accounts, held) = Default::default();
-        Ok(Self { database, signals, vault, is_distributed: url.is_some(), accounts, held })
+        let (accounts, held, monitors) = Default::default();
+        Ok(Self { database, feed, vault, is_distributed: url.is_some(), accounts, held, monitors })
     }
 
     pub fn for_plugins(&self) -> Arc<dyn PluginStore> {
@@ -129,14 +129,7 @@ impl Storage {
 
     /// For a destructor, which cannot wait.
     fn tidy(&self, batch: impl Into<Batch>) {
-        drop(self.database.run(batch.into().with(Care::Insistent)));
-    }
-
-    async fn is_running(&self, holder: i64) -> Result<bool> {
-        if holder == self.database.process() {
-            return Ok(true);
-        }
-        self.database.is_running(holder).await.map_err(|cause| self.failure(cause))
+        drop(self.database.run(batch.into().idempotent()));
     }
 
     fn failure(&self, cause: anyhow::Error) -> Error {

@@ -5,7 +5,7 @@ use headstall_types::plugin_store::{Installation, Release};
 use headstall_types::{Result, TenantId};
 
 use super::Storage;
-use super::sql::{Batch, Care, Json, Row, Statement, sql};
+use super::sql::{Batch, Json, Row, Statement, sql};
 
 impl Storage {
     /// By id.
@@ -85,6 +85,6 @@ impl Storage {
             tenant,
             random_number(),
         );
-        self.run(Batch::of(changes.into_iter().chain([revision])).with(Care::Synced)).await
+        self.run(Batch::of(changes.into_iter().chain([revision])).synced()).await
     }
 }

@@ -55,7 +55,7 @@ impl Storage {
 impl Posted {
     /// Returns once it has an answer.
     pub async fn answered(&self) -> Result<()> {
-        let mut watch = self.storage.signals.watch(self.id.clone());
+        let mut watch = self.storage.feed.watch(&self.id);
         let select = "SELECT 1 FROM questions WHERE tenant = ?1 AND id = ?2 AND answer IS NULL";
         while self.storage.run(sql!(select, &self.tenant, &self.id)).await? {
             watch.changed().await;

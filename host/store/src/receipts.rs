@@ -6,7 +6,7 @@ use headstall_types::ids::SessionKey;
 use headstall_types::{Result, TenantId};
 use jiff::Timestamp;
 
-use super::sql::{Batch, Care, Row, sql};
+use super::sql::{Batch, Row, sql};
 use super::{Storage, to_the_end};
 
 const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
@@ -34,7 +34,7 @@ impl Storage {
     /// Waits while another sender's message with this `key` is running.
     pub async fn claim(&self, session: &SessionKey, key: &str, fingerprint: &str) -> Result<Claim> {
         let (tenant, mut watch) =
-            (&session.tenant, self.signals.watch(topic(&session.tenant, key)));
+            (&session.tenant, self.feed.watch(&topic(&session.tenant, key)).and_deaths());
         loop {
             let now = Timestamp::now();
             let expire =
@@ -91,7 +91,7 @@ impl Receipt {
             result
         );
         self.storage
-            .run(Batch::from(update).with(Care::Insistent).waking(topic(&self.tenant, &self.key)))
+            .run(Batch::from(update).idempotent().waking(topic(&self.tenant, &self.key)))
             .await
             .map(drop)
     }

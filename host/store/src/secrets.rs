@@ -6,7 +6,7 @@ use headstall_types::{Error, ErrorCode, Result, TenantId};
 use jiff::Timestamp;
 
 use super::Storage;
-use super::sql::{Batch, Care, Row, sql};
+use super::sql::{Batch, Row, sql};
 use super::vault::Vault;
 
 impl Storage {
@@ -69,7 +69,7 @@ impl Storage {
                 "UPDATE secrets SET sealed = ?4 WHERE tenant = ?1 AND name = ?2 AND sealed = ?3";
             Ok(sql!(update, tenant, name, &sealed[..], self.seal(tenant, name, &value)?))
         });
-        self.run(Batch::of(updates.collect::<Result<Vec<_>>>()?).with(Care::Synced)).await?;
+        self.run(Batch::of(updates.collect::<Result<Vec<_>>>()?).synced()).await?;
         Ok(all.len())
     }
 

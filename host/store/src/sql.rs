@@ -62,20 +62,12 @@ pub struct Statement {
 #[derive(Default)]
 pub struct Batch {
     pub statements: Vec<Statement>,
-    pub care: Care,
+    /// It outlasts a power cut, and so does every batch before it. Any batch outlasts the process.
+    pub is_synced: bool,
+    /// It does no harm to run twice, so it is tried until it has run.
+    pub is_idempotent: bool,
     /// Whose watchers to wake afterwards.
     pub topics: Vec<String>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Care {
-    /// It outlasts the process.
-    #[default]
-    Usual,
-    /// It outlasts a power cut, and so does every batch before it.
-    Synced,
-    /// It does no harm to run twice, and is tried until it has run.
-    Insistent,
 }
 
 #[derive(Clone, Debug)]
@@ -115,8 +107,12 @@ impl Batch {
         self.statements.iter().flat_map(|statement| &statement.values).map(Value::size).sum()
     }
 
-    pub fn with(self, care: Care) -> Self {
-        Self { care, ..self }
+    pub fn synced(self) -> Self {
+        Self { is_synced: true, ..self }
+    }
+
+    pub fn idempotent(self) -> Self {
+        Self { is_idempotent: true, ..self }
     }
 
     pub fn waking(mut self, topic: String) -> Self {

@@ -4,8 +4,8 @@ use headstall_types::quota::Overrides;
 use headstall_types::{Error, ErrorCode, Result, TenantId};
 use jiff::Timestamp;
 
-use super::signals::Watch;
-use super::sql::{Batch, Care, Json, Row, sql};
+use super::feed::Watch;
+use super::sql::{Batch, Json, Row, sql};
 use super::{Storage, ledger};
 
 /// Those with a `tenant` column that go when it is erased, as do those that refer to them.
@@ -107,7 +107,7 @@ impl Storage {
     /// False if it is there already.
     pub async fn add_tenant(&self, id: &TenantId, hash: Option<String>) -> Result<bool> {
         let insert = "INSERT INTO tenants (id, token, created) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING RETURNING 1";
-        self.run(Batch::from(sql!(insert, id, hash, Timestamp::now())).with(Care::Synced)).await
+        self.run(Batch::from(sql!(insert, id, hash, Timestamp::now())).synced()).await
     }
 
     pub async fn set_token(&self, id: &TenantId, hash: Option<String>) -> Result<bool> {
@@ -169,7 +169,7 @@ impl Storage {
             .chain(&["revisions"])
             .map(|table| sql!(format!("DELETE FROM {table} WHERE tenant = ?1"), id));
         let batch = Batch::of(deletions.chain([sql!("DELETE FROM tenants WHERE id = ?1", id)]));
-        self.run(batch.with(Care::Synced).waking(topic(id))).await.map(drop)
+        self.run(batch.synced().waking(topic(id))).await.map(drop)
     }
 
     /// About how many bytes its rows take.
@@ -192,11 +192,11 @@ impl Storage {
 
     /// Watches its token and its standing.
     pub fn watch_tenant(&self, id: &TenantId) -> Watch {
-        self.signals.watch(topic(id))
+        self.feed.watch(&topic(id))
     }
 
     async fn change_tenant(&self, id: &TenantId, update: super::sql::Statement) -> Result<bool> {
-        self.run(Batch::from(update).with(Care::Synced).waking(topic(id))).await
+        self.run(Batch::from(update).synced().waking(topic(id))).await
     }
 }
 

@@ -166,6 +166,10 @@ impl Error {
 
 #[doc(hidden)]
 impl Error {
+    pub fn with_code(self, code: ErrorCode) -> Self {
+        Self { code, ..self }
+    }
+
     pub fn with_retry_after(self, retry_after: Option<Duration>) -> Self {
         Self { retry_after, ..self }
     }

@@ -33,8 +33,8 @@ limits! {
     compile_timeout_ms: Millis = 300_000,
     /// The memory of the process that compiles it.
     compile_memory_mib: Mib = 4_096,
-    /// Calls into plugins that run at once in one process. Each takes about six memory maps, of
-    /// which Linux allows 65,530.
+    /// Harnesses that run at once in one process. Hooks and tools get an eighth as many places
+    /// more. Each takes about six memory maps, of which Linux allows 65,530.
     running_plugins: Count = 8_000,
     /// All the linear memories of one call together, with room for a long history.
     plugin_memory_mib: Mib = 256,

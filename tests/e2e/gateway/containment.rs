@@ -135,17 +135,19 @@ fn its_state_for_one_tenant_is_not_there_for_another() {
 }
 
 #[test]
-fn a_full_host_refuses_the_next_plugin_until_one_ends() {
+fn a_full_host_refuses_the_next_turn_and_still_runs_hooks() {
     let limits = json!({ "runningPlugins": 1, "cancelGraceMs": 100 });
-    let world = World::new().with(json!({ "limits": limits }));
+    let rules = json!([{ "tool": "exec", "action": "deny" }, { "tool": "write", "match": "nettles", "action": "deny" }]);
+    let world = World::new().with(json!({ "limits": limits })).with_rules(rules);
     world.model.answers(|_| Reply::Stalled(Vec::new()));
     let (_gateway, [alice, bob]) = serve(&world, ["alice", "bob"]);
     std::thread::scope(|scope| {
         scope.spawn(|| bob.message("s", "hold a place"));
         wait_until(|| world.model.requests().len() == 1);
-        assert_has(&alice.message("s", "hello").text, &["limits.runningPlugins"]);
+        alice.message("s", "hello").assert_error(503, "unavailable", &["limits.runningPlugins"]);
+        assert_eq!(alice.get("/v1/sessions"), json!([]));
         bob.call("POST /v1/sessions/s/interrupt");
     });
-    world.model.answers(|_| say("done"));
-    assert_eq!(alice.say("hello"), "done");
+    tool(&world, &alice, "write", json!({ "path": "note", "content": "oats" }));
+    assert_has(&tool(&world, &alice, "read", json!({ "path": "note" })), &["oats"]);
 }

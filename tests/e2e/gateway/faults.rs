@@ -146,3 +146,30 @@ fn a_provider_that_never_finishes_fails_its_turn_by_name_and_leaves_no_half_answ
         assert_lacks(&world.model.sent(), "half");
     }
 }
+
+#[test]
+fn after_a_storage_error_a_turn_can_still_be_followed_and_stopped() {
+    let database = Postgres::new();
+    let world = World::new().on(&database);
+    let (gateway, [alice]) = serve(&world, ["alice"]);
+    let hide = |table: &str| database.run(&format!("ALTER TABLE {table} RENAME TO hidden"));
+    let restore = |table: &str| database.run(&format!("ALTER TABLE hidden RENAME TO {table}"));
+
+    hide("events");
+    world.model.will([stalled()]);
+    let mut turn = alice.start("go");
+    wait_until(|| gateway.log().contains("cannot store a turn's events"));
+    restore("events");
+    assert_eq!(alice.follow().wait_for("text")["text"], "so far");
+
+    hide("inbox");
+    // Every watcher looks again once the feed's connection is back.
+    database.run(
+        "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_database ON database = oid \
+         WHERE datname = current_database() AND locktype = 'advisory' AND mode = 'ExclusiveLock'",
+    );
+    wait_until(|| gateway.log().contains("cannot look for an interruption"));
+    restore("inbox");
+    assert_eq!(alice.call("POST /v1/sessions/s/interrupt").ok()["interrupted"], true);
+    assert_eq!(turn.wait_for("result")["status"], "interrupted");
+}

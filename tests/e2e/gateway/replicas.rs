@@ -109,3 +109,22 @@ fn one_that_has_lost_its_lease_writes_no_more() {
     assert_eq!(first.get("/v1/sessions/s")["messages"], history);
     assert_eq!(first.say("healed"), "re: healed");
 }
+
+#[test]
+fn a_keyed_message_that_joined_a_killed_turn_does_not_run_again() {
+    let world = asking_about_writes(in_mode("steer"));
+    let [(doomed, first), (_survivor, second)] = pair(&world);
+    let keyed = second.with_header("idempotency-key", "k");
+    world.model.will([writing(), stalled()]);
+    let _turn = first.start("go");
+    let approval = id_of(&first.first_of("/v1/approvals"));
+    let mut steering = keyed.start("turn left");
+    steering.wait_for("waiting");
+    first.send(&format!("POST /v1/approvals/{approval}"), json!({ "decision": "allow-once" })).ok();
+    steering.wait_for("joined");
+    drop(doomed);
+
+    assert_eq!(steering.wait_for("result")["error"]["code"], "cancelled");
+    keyed.message("s", "turn left").assert_error(409, "cancelled", &["in the history"]);
+    assert_eq!(second.said_by("user"), ["go", "turn left"]);
+}

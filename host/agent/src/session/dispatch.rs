@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use headstall_store::{Claim, TenantRow};
+use headstall_store::{Claim, TenantRow, Watch};
 use headstall_types::ids::SessionKey;
 use headstall_types::{Error, ErrorCode, Result};
 use serde_json::json;
@@ -63,7 +63,9 @@ async fn admitted(
     mut request: TurnRequest,
     channel: Arc<dyn Channel>,
 ) -> Result<TurnResult> {
-    let (Tenant { id, base, .. }, standing) = (tenant, tenant.standing().await?);
+    let Tenant { id, base, .. } = tenant;
+    // The watch comes before the look, so that no suspension falls between the two.
+    let (watch, standing) = (base.storage.watch_tenant(id), tenant.standing().await?);
     standing.row.iter().try_for_each(TenantRow::require_active)?;
     let services = base.services(id, &standing).await?;
     let order = Order::of(&services, &key, &mut request, &channel).await?;
@@ -84,7 +86,7 @@ async fn admitted(
         })
     };
     let stop_if_suspended = async {
-        until_suspended(tenant).await;
+        until_suspended(tenant, watch).await;
         interrupt.cancel();
         std::future::pending().await
     };
@@ -94,13 +96,13 @@ async fn admitted(
     }
 }
 
-async fn until_suspended(tenant: &Tenant) {
-    let mut watch = tenant.base.storage.watch_tenant(&tenant.id);
+async fn until_suspended(tenant: &Tenant, mut watch: Watch) {
+    watch.changed().await;
     loop {
-        watch.changed().await;
-        let standing = tenant.base.storage.standing(&tenant.id).await;
-        if standing.is_ok_and(|standing| standing.row.is_none_or(|row| row.suspended)) {
+        let look = tenant.base.storage.standing(&tenant.id).await;
+        if look.as_ref().is_ok_and(|state| state.row.as_ref().is_none_or(|row| row.suspended)) {
             return;
         }
+        watch.changed_since(&look).await;
     }
 }

@@ -16,6 +16,8 @@ use crate::session::history::Draft;
 use crate::{Channel, Event, Outcome, TurnResult};
 
 const CHOSEN_MODE: &str = "queue-mode";
+/// A turn that is shorter than this never looks for an interruption.
+const FIRST_LOOK: Duration = Duration::from_millis(50);
 
 /// One sender's view of a session's queue.
 pub struct Queue {
@@ -40,6 +42,14 @@ pub struct Place {
     /// These were left by processes that died.
     pub before: Vec<i64>,
     pub after: Vec<i64>,
+}
+
+/// The messages around one that is next, which would share its turn.
+#[derive(PartialEq)]
+struct Batch {
+    before: Vec<i64>,
+    after: Vec<i64>,
+    due_in: Duration,
 }
 
 impl Queue {
@@ -77,28 +87,38 @@ impl Queue {
 
         let mut watch = storage.watch(key);
         while ticket.progress().await? == Progress::Waiting {
-            if let Some((before, after)) = self.batch_led_by(ticket.id, mode).await?
-                && let Some(lease) = storage.try_lease(key).await?
+            let Some(batch) = self.batch_led_by(ticket.id, mode).await? else {
+                watch.changed().await;
+                continue;
+            };
+            if !batch.due_in.is_zero() {
+                watch.changed_within(batch.due_in).await;
+                continue;
+            }
+            if let Some(lease) = storage.try_lease(key).await?
                 // The last holder may have taken some of them just before it left.
-                && self.batch_led_by(ticket.id, mode).await? == Some((before.clone(), after.clone()))
+                && self.batch_led_by(ticket.id, mode).await?.as_ref() == Some(&batch)
             {
+                let Batch { before, after, .. } = batch;
                 return Ok(Admission::Turn(lease, Place { ticket: Some(ticket), before, after }));
             }
-            watch.changed_or_soon().await;
+            watch.changed().await;
         }
         self.await_ending(&ticket, channel).await.map(Admission::Answered)
     }
 
-    /// The messages before and after `id` that its turn would take, if it is time for that turn.
-    async fn batch_led_by(&self, id: i64, mode: QueueMode) -> Result<Option<(Vec<i64>, Vec<i64>)>> {
+    /// What a turn for the message `id` would take, if that message is next.
+    async fn batch_led_by(&self, id: i64, mode: QueueMode) -> Result<Option<Batch>> {
         let waiting = self.messages().await?;
         let first = waiting.iter().position(|message| !message.is_orphan);
         let Some(own) = first.filter(|first| waiting[*first].id == id) else { return Ok(None) };
         let joins = |other| mode != QueueMode::Followup && other != QueueMode::Followup;
         let batch = &waiting[own..=own + self.leading(&waiting[own + 1..], joins).len()];
-        let is_due =
-            matches!(mode, QueueMode::Followup | QueueMode::Interrupt) || self.is_quiet(batch);
-        Ok(is_due.then(|| (ids(&waiting[..own]), ids(&batch[1..]))))
+        let due_in = match mode {
+            QueueMode::Followup | QueueMode::Interrupt => Duration::ZERO,
+            _ => self.until_quiet(batch),
+        };
+        Ok(Some(Batch { before: ids(&waiting[..own]), after: ids(&batch[1..]), due_in }))
     }
 
     async fn await_ending(&self, ticket: &Ticket, channel: &dyn Channel) -> Result<TurnResult> {
@@ -112,12 +132,17 @@ impl Queue {
                 Progress::Cut => {
                     let message = "the turn that took this message was cut off; it is in the \
                                    history, so the next turn sees it";
-                    return Err(Error::new(ErrorCode::Cancelled, message));
+                    // This is a result and no refusal, so a repeat with its key does not run again.
+                    let error = Error::new(ErrorCode::Cancelled, message);
+                    return Ok(TurnResult::unstarted(
+                        self.key.session.clone(),
+                        Outcome::Failed { error },
+                    ));
                 }
                 // Taking the lease is how a dead holder is found out.
                 _ => drop(self.services.storage.try_lease(&self.key).await?),
             }
-            watch.changed_or_soon().await;
+            watch.changed().await;
         }
     }
 
@@ -126,10 +151,11 @@ impl Queue {
         let mut watch = self.services.storage.watch(&self.key);
         loop {
             let waiting = self.messages().await?;
-            match self.leading(&waiting, |mode| mode == QueueMode::Steer) {
-                [] if wait => watch.changed().await,
-                batch if self.is_quiet(batch) => return Ok(ids(batch)),
-                _ => watch.changed_or_soon().await,
+            let batch = self.leading(&waiting, |mode| mode == QueueMode::Steer);
+            match self.until_quiet(batch) {
+                _ if batch.is_empty() && wait => watch.changed().await,
+                Duration::ZERO => return Ok(ids(batch)),
+                rest => watch.changed_within(rest).await,
             }
         }
     }
@@ -146,7 +172,7 @@ impl Queue {
                 Err(error) => {
                     let result =
                         TurnResult::unstarted(self.key.session.clone(), Outcome::Failed { error });
-                    storage.dismiss(id, json!(result).to_string()).await?;
+                    storage.dismiss(&self.key, id, json!(result).to_string()).await?;
                 }
             }
         }
@@ -154,22 +180,34 @@ impl Queue {
     }
 
     /// Returns once someone wants the running turn stopped.
-    pub async fn interruption(&self) -> Result<()> {
-        let storage = &self.services.storage;
-        let mut watch = storage.watch(&self.key);
-        watch.changed_or_soon().await;
+    pub async fn interruption(&self) {
+        let mut watch = self.services.storage.watch(&self.key);
+        watch.changed_within(FIRST_LOOK).await;
         loop {
-            for Waiting { id, envelope, is_orphan, .. } in storage.waiting(&self.key).await? {
-                match envelope {
-                    Envelope::Stop => return storage.dismiss(id, String::new()).await,
-                    Envelope::Message { mode: QueueMode::Interrupt, .. } if !is_orphan => {
-                        return Ok(());
-                    }
-                    Envelope::Message { .. } => {}
-                }
+            let look = self.is_interrupted().await;
+            match &look {
+                Ok(true) => return,
+                Ok(false) => {}
+                Err(error) => tracing::warn!("cannot look for an interruption: {error}"),
             }
-            watch.changed().await;
+            watch.changed_since(&look).await;
         }
+    }
+
+    async fn is_interrupted(&self) -> Result<bool> {
+        let (storage, key) = (&self.services.storage, &self.key);
+        for Waiting { id, envelope, is_orphan, .. } in storage.waiting(key).await? {
+            match envelope {
+                Envelope::Stop => {
+                    return storage.dismiss(key, id, String::new()).await.map(|()| true);
+                }
+                Envelope::Message { mode: QueueMode::Interrupt, .. } if !is_orphan => {
+                    return Ok(true);
+                }
+                Envelope::Message { .. } => {}
+            }
+        }
+        Ok(false)
     }
 
     /// An orphan on other terms waits for a turn that suits it, and holds nobody up.
@@ -195,13 +233,13 @@ impl Queue {
         &waiting[..waiting.iter().take_while(can_join).count()]
     }
 
-    fn is_quiet(&self, batch: &[Waiting]) -> bool {
-        let window =
-            Duration::from_millis(self.services.config.sections.messages.queue.debounce_ms.into());
+    /// How long until no message has been added to `batch` for the debounce time.
+    fn until_quiet(&self, batch: &[Waiting]) -> Duration {
+        let Some(last) = batch.last() else { return Duration::ZERO };
+        let window = self.services.config.sections.messages.queue.debounce_ms;
         // A clock that was set back must not hold a message up.
-        batch
-            .last()
-            .is_none_or(|last| Timestamp::now().duration_since(last.at).unsigned_abs() >= window)
+        let quiet = Timestamp::now().duration_since(last.at).unsigned_abs();
+        Duration::from_millis(window.into()).saturating_sub(quiet)
     }
 }
 
@@ -226,7 +264,7 @@ impl Services {
         let mut orphans = self.storage.waiting(key).await?;
         orphans.retain(|message| message.is_orphan);
         for orphan in &orphans {
-            self.storage.dismiss(orphan.id, String::new()).await?;
+            self.storage.dismiss(key, orphan.id, String::new()).await?;
         }
         Ok(orphans.len())
     }

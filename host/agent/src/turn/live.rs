@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use headstall_config::VisibleReplies;
@@ -38,6 +38,8 @@ use crate::session::queue::Queue;
 use crate::tools::Egress;
 use crate::undo::Recorder;
 use crate::{Event, Outcome, ToolContext, TurnResult};
+
+const PUBLISH_RETRY: Duration = Duration::from_millis(500);
 
 pub struct Turn {
     pub purpose: Purpose,
@@ -222,7 +224,14 @@ impl Turn {
         let journal = self.hooks.outlet.journal.as_ref()?;
         loop {
             self.stop.run_until_cancelled(journal.due()).await?;
-            self.transcript.publish(journal.take()).await.ok()?;
+            let events = journal.take();
+            while let Err(error) = self.transcript.publish(&events).await {
+                tracing::warn!("cannot store a turn's events: {error}");
+                if self.stop.run_until_cancelled(sleep(PUBLISH_RETRY)).await.is_none() {
+                    journal.put_back(events);
+                    return None;
+                }
+            }
         }
     }
 

@@ -57,6 +57,11 @@ pub async fn run(
         Admission::Turn(lease, place) => (lease, place),
         Admission::Answered(result) => return Ok(result),
     };
+    let sandbox = &queue.services.sandbox;
+    let _room = match place.ticket {
+        Some(_) => request.unless_interrupted(sandbox.wait_for_room()).await?,
+        None => sandbox.reserve_turn()?,
+    };
     let plan = request
         .unless_interrupted(Box::pin(Plan::make(queue, &lease, &request, channel, None)))
         .await?;
@@ -96,14 +101,17 @@ pub struct Errand<'a> {
 
 impl Errand<'_> {
     pub async fn compact(self, focus: Option<String>) -> Result<String> {
+        let _room = self.services.sandbox.reserve_turn()?;
         self.begin(None).await?.compact(focus).await
     }
 
     pub async fn control(self, harness: Arc<Plugin>, invocation: Invocation) -> Result<String> {
+        let _room = self.services.sandbox.reserve_turn()?;
         self.begin(Some((Purpose::Control, harness))).await?.control(invocation).await
     }
 
     pub async fn send_feedback(self, harness: Arc<Plugin>, note: String) -> Result<String> {
+        let _room = self.services.sandbox.reserve_turn()?;
         self.begin(Some((Purpose::Feedback, harness))).await?.send_feedback(note).await
     }
 

@@ -31,7 +31,7 @@ impl Turn {
         let interruption = async {
             tokio::select! {
                 () = self.interrupt.cancelled() => {}
-                Ok(()) = self.queue.interruption() => self.interrupt.cancel(),
+                () = self.queue.interruption() => self.interrupt.cancel(),
             }
             sleep(self.limits().cancel_grace_ms.duration()).await;
         };

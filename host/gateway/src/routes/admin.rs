@@ -99,9 +99,9 @@ async fn change(
 
 async fn erase(Operator(gateway): Operator, Id(id): Id<TenantId>) -> Handled<StatusCode> {
     // It must not stop halfway because its client has gone.
-let erased = tokio::spawn(async move { gateway.0.host.tenants().erase(&id).await });
-erased.await.map_err(Error::from)??;
-Ok(StatusCode::NO_CONTENT)
+    let erased = tokio::spawn(async move { gateway.0.host.tenants().erase(&id).await });
+    erased.await.map_err(Error::from)??;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 async fn rotate(Operator(gateway): Operator, Id(id): Id<TenantId>) -> Handled<Json<WithToken>> {

@@ -86,7 +86,7 @@ async fn install(
 }
 
 async fn show(caller: Caller, Id(id): Id<String>) -> Handled<Json<PluginInfo>> {
-Ok(Json(shown(caller.tenant.plugins().get(&id).await?)))
+    Ok(Json(shown(caller.tenant.plugins().get(&id).await?)))
 }
 
 async fn change(
@@ -99,17 +99,17 @@ async fn change(
 }
 
 async fn rollback(caller: Caller, Id(id): Id<String>) -> Handled<Json<PluginInfo>> {
-Ok(Json(shown(caller.tenant.plugins().rollback(&id).await?)))
+    Ok(Json(shown(caller.tenant.plugins().rollback(&id).await?)))
 }
 
 async fn remove(caller: Caller, Id(id): Id<String>) -> Handled<StatusCode> {
     caller.tenant.plugins().remove(&id).await?;
-Ok(StatusCode::NO_CONTENT)
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// A source may be a path on the machine, or a private registry.
 fn shown(mut plugin: PluginInfo) -> PluginInfo {
-plugin.source = None;
-plugin.problem.take_if(|_| plugin.origin != Origin::Tenant);
-plugin
+    plugin.source = None;
+    plugin.problem.take_if(|_| plugin.origin != Origin::Tenant);
+    plugin
 }

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::http::StatusCode;
 use headstall_agent::{Answer, Question, Topic};
-use headstall_types::{Error};
+use headstall_types::Error;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

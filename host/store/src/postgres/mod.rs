@@ -23,8 +23,8 @@ use tokio_util::task::TaskTracker;
 
 use self::presence::Presence;
 use self::statements::Failure;
-use super::signals::Signals;
-use super::sql::{Batch, Care, Database, Export, Row, Statement, sql};
+use super::feed::{Feed, TopicId};
+use super::sql::{Batch, Database, Export, Row, Statement, sql};
 
 /// Several replicas fit in PostgreSQL's default of 100.
 const CONNECTIONS: usize = 12;
@@ -39,7 +39,7 @@ pub struct Postgres {
     name: String,
     process: i64,
     pool: Pool,
-    signals: Arc<Signals>,
+    feed: Arc<Feed>,
     runtime: Handle,
     batches: TaskTracker,
     /// Present until this is dropped.
@@ -58,7 +58,7 @@ impl Postgres {
         format!("postgres://{}:{port}/{}", host.unwrap_or_default(), name.unwrap_or_default())
     }
 
-    pub fn open(url: &str, signals: Arc<Signals>) -> anyhow::Result<Self> {
+    pub fn open(url: &str, feed: Arc<Feed>) -> anyhow::Result<Self> {
         let (mut config, settings) = tls::parse(url)?;
         config
             .connect_timeout(CONNECT_TIMEOUT)
@@ -69,7 +69,7 @@ impl Postgres {
             .max_size(CONNECTIONS)
             .build()?;
         let runtime = Builder::new_current_thread().enable_all().build()?;
-        let presence = Presence { process: random_number(), config, tls, signals: signals.clone() };
+        let presence = Presence { process: random_number(), config, tls, feed: feed.clone() };
         let process = presence.process;
         runtime.block_on(async {
             let mut client = presence.show().await?;
@@ -93,7 +93,7 @@ impl Postgres {
             name: Self::describe(url),
             process,
             pool,
-            signals,
+            feed,
             runtime: handle,
             batches,
             worker: Some((stop, thread)),
@@ -111,8 +111,10 @@ impl Database for Postgres {
     }
 
     fn is_running(&self, process: i64) -> BoxFuture<'_, anyhow::Result<bool>> {
-        let rows =
-            self.run(sql!("SELECT NOT pg_try_advisory_xact_lock_shared(?1)", process).into());
+        // A restart ends every lock, and the processes need a moment to take theirs again.
+        let select = "SELECT NOT pg_try_advisory_xact_lock_shared(?1)
+                      OR now() < pg_postmaster_start_time() + interval '5 seconds'";
+        let rows = self.run(sql!(select, process).into());
         async { rows.await?.pop().context("there is no answer")?.take() }.boxed()
     }
 
@@ -124,12 +126,11 @@ impl Database for Postgres {
     }
 
     fn run(&self, batch: Batch) -> BoxFuture<'static, anyhow::Result<Vec<Row>>> {
-        let (pool, signals, start) = (self.pool.clone(), self.signals.clone(), Instant::now());
+        let (pool, feed, start) = (self.pool.clone(), self.feed.clone(), Instant::now());
         let work = async move {
             let outcome = loop {
                 match statements::run(&pool, &batch).await {
-                    Err(Failure::NotRun(_) | Failure::InDoubt(_))
-                        if batch.care == Care::Insistent => {}
+                    Err(Failure::NotRun(_) | Failure::InDoubt(_)) if batch.is_idempotent => {}
                     Err(Failure::NotRun(_)) if start.elapsed() < PATIENCE => {}
                     Err(
                         Failure::NotRun(cause) | Failure::InDoubt(cause) | Failure::Refused(cause),
@@ -138,7 +139,7 @@ impl Database for Postgres {
                 }
                 tokio::time::sleep(RETRY_PAUSE).await;
             };
-            batch.topics.iter().for_each(|topic| signals.wake(topic));
+            batch.topics.iter().for_each(|topic| feed.wake(TopicId::of(topic)));
             outcome
         };
         self.batches.spawn_on(work, &self.runtime).map(|joined| joined?).boxed()

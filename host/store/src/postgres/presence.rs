@@ -10,7 +10,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::RETRY_PAUSE;
-use crate::signals::Signals;
+use crate::feed::{Feed, TopicId};
 
 pub const CHANNEL: &str = "headstall";
 
@@ -22,7 +22,7 @@ pub struct Presence {
     pub process: i64,
     pub config: Config,
     pub tls: MakeRustlsConnect,
-    pub signals: Arc<Signals>,
+    pub feed: Arc<Feed>,
 }
 
 /// The client, and the task that ends when its connection does.
@@ -31,13 +31,13 @@ pub struct Shown(pub Client, AbortOnDropHandle<()>);
 impl Presence {
     pub async fn show(&self) -> anyhow::Result<Shown> {
         let (client, mut connection) = self.config.connect(self.tls.clone()).await?;
-        let signals = self.signals.clone();
+        let feed = self.feed.clone();
         let listening = AbortOnDropHandle::new(tokio::spawn(async move {
             while let Some(Ok(message)) =
                 std::future::poll_fn(|context| connection.poll_message(context)).await
             {
                 if let AsyncMessage::Notification(signal) = message {
-                    signals.wake(signal.payload());
+                    feed.wake(TopicId::of(signal.payload()));
                 }
             }
         }));
@@ -68,7 +68,7 @@ impl Presence {
                 }
             };
             // Signals may have been missed in between.
-            self.signals.wake_all();
+            self.feed.wake_all();
         }
     }
 }

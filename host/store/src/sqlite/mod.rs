@@ -1,6 +1,7 @@
 //! One SQLite file, shared by the processes of one machine. Its connection has a thread of its
 //! own, so that no async task waits on the disk.
 
+mod changes;
 mod presence;
 mod schema;
 mod worker;
@@ -19,11 +20,12 @@ use headstall_config::home::create_private_dir;
 use rusqlite::{Connection, OpenFlags};
 use tokio::sync::oneshot;
 
+use self::changes::Cursor;
 use self::presence::Presence;
 pub use self::presence::count_running;
 use self::worker::Job;
 use super::MIGRATIONS;
-use super::signals::Signals;
+use super::feed::Feed;
 use super::sql::{Batch, Database, Export, Row, sql};
 
 /// Other processes hold the write lock for milliseconds, or for one sync on a slow disk.
@@ -40,19 +42,17 @@ pub struct Sqlite {
 }
 
 impl Sqlite {
-    pub fn open(file: &Path, locks: PathBuf, signals: Arc<Signals>) -> anyhow::Result<Self> {
+    pub fn open(file: &Path, locks: PathBuf, feed: Arc<Feed>) -> anyhow::Result<Self> {
         // Switching to WAL fails at once, whatever the busy timeout, if two processes try together.
         create_private_dir(&locks)?;
         let setup = File::create(locks.join("setup"))?;
         setup.lock()?;
         let (connection, (jobs, queue)) = (connect(file)?, mpsc::channel());
-        let work = move || worker::serve(&connection, &queue, &signals);
+        let presence = Presence::show(locks)?;
+        let cursor = Cursor::at_end(&connection, presence.process)?;
+        let work = move || worker::serve(&connection, cursor, &queue, &feed);
         let thread = thread::Builder::new().name("headstall-sqlite".into()).spawn(work)?;
-        Ok(Self {
-            file: file.into(),
-            worker: Some((jobs, thread)),
-            presence: Presence::show(locks)?,
-        })
+        Ok(Self { file: file.into(), worker: Some((jobs, thread)), presence })
     }
 }
 

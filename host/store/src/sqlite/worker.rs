@@ -7,8 +7,9 @@ use rusqlite::types::{Assign, ToSql, ValueRef};
 use rusqlite::{Connection, params_from_iter};
 use tokio::sync::oneshot;
 
-use crate::signals::Signals;
-use crate::sql::{Batch, Care, Row, Statement, Value};
+use super::changes::Cursor;
+use crate::feed::{Feed, TopicId};
+use crate::sql::{Batch, Row, Statement, Value};
 
 /// SQLite cannot tell one process of another's writes, so it has to be asked.
 const POLL: Duration = Duration::from_millis(25);
@@ -20,57 +21,53 @@ pub struct Job {
     pub reply: oneshot::Sender<anyhow::Result<Vec<Row>>>,
 }
 
-pub fn serve(connection: &Connection, jobs: &Receiver<Job>, signals: &Signals) {
-    let (mut version, mut polled) = (data_version(connection), Instant::now());
+pub fn serve(connection: &Connection, mut cursor: Cursor, jobs: &Receiver<Job>, feed: &Feed) {
+    let mut polled = Instant::now();
     loop {
-        match jobs.recv_timeout(if signals.is_watched() { POLL } else { IDLE_POLL }) {
+        match jobs.recv_timeout(if feed.is_watched() { POLL } else { IDLE_POLL }) {
             Ok(Job { batch, reply }) => {
                 // Whoever asked may have stopped waiting.
-                let _ = reply.send(run(connection, &batch));
-                batch.topics.iter().for_each(|topic| signals.wake(topic));
+                let _ = reply.send(run(connection, &cursor, &batch));
+                batch.topics.iter().for_each(|topic| feed.wake(TopicId::of(topic)));
             }
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,
         }
-        if polled.elapsed() >= POLL && signals.is_watched() {
-            let last = std::mem::replace(&mut version, data_version(connection));
+        if polled.elapsed() >= POLL && feed.is_watched() {
             polled = Instant::now();
-            if last != version {
-                signals.wake_all();
-            }
+            // After a failure, the next poll starts at the same place.
+            let _ = cursor.catch_up(connection, feed);
         }
     }
 }
 
-/// Changes when another process commits.
-fn data_version(connection: &Connection) -> Option<i64> {
-    connection.prepare_cached("PRAGMA data_version").ok()?.query_row([], |row| row.get(0)).ok()
-}
-
-fn run(connection: &Connection, batch: &Batch) -> anyhow::Result<Vec<Row>> {
-    if batch.care != Care::Synced {
-        return transact(connection, &batch.statements);
+fn run(connection: &Connection, cursor: &Cursor, batch: &Batch) -> anyhow::Result<Vec<Row>> {
+    if !batch.is_synced {
+        return transact(connection, cursor, batch);
     }
     // Syncing the log for this write syncs every write before it.
     connection.pragma_update(None, "synchronous", "FULL")?;
-    let outcome = transact(connection, &batch.statements);
+    let outcome = transact(connection, cursor, batch);
     connection.pragma_update(None, "synchronous", "NORMAL")?;
     outcome
 }
 
-fn transact(connection: &Connection, statements: &[Statement]) -> anyhow::Result<Vec<Row>> {
-    if let [only] = statements {
+fn transact(connection: &Connection, cursor: &Cursor, batch: &Batch) -> anyhow::Result<Vec<Row>> {
+    if let ([only], []) = (&batch.statements[..], &batch.topics[..]) {
         return query(connection, only);
     }
     let control = |text| connection.prepare_cached(text)?.execute([]);
     let attempt = || {
         control("BEGIN IMMEDIATE")?;
         let mut rows = Vec::new();
-        for statement in statements {
+        for statement in &batch.statements {
             rows = query(connection, statement)?;
             if statement.is_guard && rows.is_empty() {
                 return Ok(rows);
             }
+        }
+        for topic in &batch.topics {
+            cursor.announce(connection, TopicId::of(topic))?;
         }
         control("COMMIT")?;
         Ok(rows)

@@ -65,6 +65,11 @@ impl Journal {
         let _ = tokio::time::timeout(GATHERING, self.is_urgent.notified()).await;
     }
 
+    /// For the events that were taken last, if they could not be written.
+    pub fn put_back(&self, events: Events) {
+        self.unwritten.lock().lines.splice(..0, events.lines);
+    }
+
     pub fn take(&self) -> Events {
         let mut unwritten = self.unwritten.lock();
         self.streamed_bytes.store(0, Ordering::Relaxed);

@@ -82,7 +82,7 @@ impl Transcript {
         self.lease.configure(session).await
     }
 
-    pub async fn publish(&self, events: Events) -> Result<()> {
+    pub async fn publish(&self, events: &Events) -> Result<()> {
         self.lease.publish(events).await
     }
 

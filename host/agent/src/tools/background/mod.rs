@@ -127,8 +127,12 @@ impl SessionProcesses {
             all.tables.put(key.clone(), Table { id: random_hex(), processes: Mutex::default() })
         });
         table.make_room(limits)?;
+        let is_taken_over = note.count > 0 && note.table != table.id;
         let note = Note { table: table.id.clone(), count: note.count + 1 };
         all.storage.note(key, NOTE, &note).await?;
+        if is_taken_over {
+            all.storage.nudge(key);
+        }
 
         let account = all.storage.accounts.find(&key.tenant);
         let take = |resource, amount| account.as_ref().map(|own| own.take(resource, amount));
