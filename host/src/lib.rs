@@ -43,7 +43,8 @@ pub use headstall_store::{Audited, Charge, SessionSummary, Total};
 pub use headstall_types::text::decode as decode_text;
 pub use headstall_types::{
     Block, Compaction, CompactionTrigger, Content, Dollars, Entry, Error, ErrorCode, Image,
-    Message, Quotas, Reply, ReplyPart, Result, SessionId, TenantId, ToolCall, ToolResult, Usage,
+    Message, Origin, Quotas, Reply, ReplyPart, Result, SessionId, TenantId, ToolCall, ToolResult,
+    Usage,
 };
 pub use tokio_util::sync::CancellationToken;
 

@@ -11,11 +11,13 @@ use headstall_sandbox::contract::imports::types::Scope;
 use headstall_sandbox::plugins::{Hook, Registry};
 use headstall_sandbox::{Sandbox, Site};
 use headstall_store::{Lease, Storage};
+use headstall_types::Origin;
 use headstall_types::ids::SessionKey;
 use headstall_types::message::History;
 use headstall_types::quota::{Account, Accounts};
 use headstall_types::secret::Redactor;
 use headstall_types::{Error, Result, TenantId};
+use serde_json::json;
 
 use crate::base::{Base, Setup};
 use crate::hooks::Hooks;
@@ -137,18 +139,19 @@ impl Services {
         agent: &str,
         runtime: &str,
         channel: Arc<dyn Channel>,
-        turn: Option<&Lease>,
+        turn: Option<(&Lease, &Origin)>,
     ) -> Result<Hooks> {
         let sections = &self.config.sections;
         let scope = Scope {
             agent: agent.into(),
             session: key.session.to_string(),
             runtime: runtime.into(),
-            extra: None,
+            extra: turn.map(|(_, origin)| json!({ "origin": origin }).to_string()),
         };
         let history = History::new(self.storage.entries(key).await?);
         let (storage, account) = (self.storage.clone(), self.account(&key.tenant));
-        let journal = turn.filter(|_| account.is_some()).map(|lease| Journal::new(lease.token));
+        let journal =
+            turn.filter(|_| account.is_some()).map(|(lease, _)| Journal::new(lease.token));
         let store = storage.for_plugins();
         let site = Site { key: key.clone(), scope, history, store, account, denials: 0.into() };
         let trajectory =

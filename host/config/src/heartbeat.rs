@@ -11,6 +11,8 @@ use super::Agent;
 
 /// A tenant spends the operator's key, and unattended.
 const SHORTEST_FOR_A_TENANT: Duration = Duration::from_secs(60);
+/// A century, which keeps every due time in range.
+const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object such as { every: \"30m\" }")]
@@ -65,7 +67,7 @@ impl Agent {
             if scope.path.is_tenants() { SHORTEST_FOR_A_TENANT } else { Duration::from_secs(1) };
         (!every.is_zero()).then(|| Heartbeat {
             agent: self.id.clone(),
-            every: every.max(shortest),
+            every: every.clamp(shortest, LONGEST),
             prompt: sections().find_map(|section| section.prompt.clone()),
             model: sections().find_map(|section| section.model.clone()),
             session: sections().find_map(|section| section.session.clone()),

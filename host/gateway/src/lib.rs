@@ -54,9 +54,9 @@ impl Gateway {
         let gateway = self.clone();
         let worker = Worker {
             host: host.clone(),
-            turns: turns.clone(),
+            tasks: turns.clone(),
             interrupt: interrupting.clone(),
-            on_result: Arc::new(move |result, took| gateway.0.metrics.count_turn(result, took)),
+            on_turn: Arc::new(move |result, took| gateway.0.metrics.count_turn(result, took)),
         };
         let drain = async {
             stop.run_until_cancelled(worker.run()).await;

@@ -22,11 +22,22 @@ const TABLES: [&str; 12] = [
     "audit",
 ];
 
-/// Messages that wait have been acknowledged. They arrive with no holder, for the next turn.
-const INBOX: (&str, &str) = (
-    "inbox (tenant, session, at, holder, envelope, content)",
-    "SELECT tenant, session, at, 1, envelope, content FROM inbox WHERE taken_by IS NULL AND ending IS NULL ORDER BY id",
-);
+/// What has been promised and is not done yet, each with the rows to copy. No process holds these
+/// in the copy, so the next one that serves it takes them over.
+const PENDING: [(&str, &str); 3] = [
+    (
+        "inbox (tenant, session, at, holder, envelope, content)",
+        "SELECT tenant, session, at, 1, envelope, content FROM inbox WHERE taken_by IS NULL AND ending IS NULL ORDER BY id",
+    ),
+    (
+        "jobs",
+        "SELECT tenant, kind, name, due, since, failures, CASE holder WHEN 0 THEN 0 ELSE 1 END FROM jobs",
+    ),
+    (
+        "outbox (tenant, conversation, payload, failure)",
+        "SELECT tenant, conversation, payload, failure FROM outbox ORDER BY id",
+    ),
+];
 
 const BATCH_ROWS: usize = 500;
 const BATCH_BYTES: usize = 8 << 20;
@@ -45,9 +56,11 @@ impl Storage {
     /// Copies all as it stands at one moment, while turns go on, into an empty `target`. If that
     /// fails, the target is emptied again. Returns the number of rows.
     pub async fn copy_to(&self, target: &Self) -> Result<usize> {
-        let tables = Vec::from_iter(TABLES.iter().copied().chain([INBOX.0]));
-        let queries =
-            TABLES.iter().map(|table| format!("SELECT * FROM {table}")).chain([INBOX.1.into()]);
+        let tables = Vec::from_iter(TABLES.iter().copied().chain(PENDING.map(|(table, _)| table)));
+        let queries = TABLES
+            .iter()
+            .map(|table| format!("SELECT * FROM {table}"))
+            .chain(PENDING.map(|(_, select)| select.into()));
         let (sender, mut rows) = mpsc::channel(2);
         let read = self.database.export(queries.collect(), sender);
         let write = async move {
@@ -79,9 +92,9 @@ impl Storage {
     }
 
     pub async fn clear(&self) -> Result<()> {
-        let tables = TABLES.iter().rev().chain(&["inbox"]);
-        self.run(Batch::of(tables.map(|table| sql!(format!("DELETE FROM {table}")))))
-            .await
-            .map(drop)
+        let tables = TABLES.iter().rev().chain(&["inbox", "jobs", "outbox"]);
+        let deletions = tables.map(|table| sql!(format!("DELETE FROM {table}")));
+        let replan = sql!("UPDATE heartbeat_settings SET digest = ''");
+        self.run(Batch::of(deletions.chain([replan]))).await.map(drop)
     }
 }

@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 
 use super::feed::{TopicId, Watch};
 use super::sql::{Batch, Json, Statement, sql};
-use super::{Events, SessionSummary, Storage, events, receipts, to_the_end};
+use super::{Events, SessionSummary, Storage, events, outbox, receipts, to_the_end};
 
 /// What a session records about the turn that is starting.
 #[derive(Clone, Debug)]
@@ -34,6 +34,8 @@ pub struct Commit {
     pub steps: Vec<String>,
     /// The messages in the inbox that these entries stand for.
     pub taken: Vec<i64>,
+    /// The rows of the outbox that they deliver.
+    pub delivered: Vec<i64>,
 }
 
 /// What is written as a turn ends.
@@ -165,7 +167,10 @@ impl Storage {
 
 impl Lease {
     /// Writes all of it or none, in a way that outlasts the process.
-    pub async fn commit(&self, Commit { header, entries, steps, taken }: Commit) -> Result<()> {
+    pub async fn commit(
+        &self,
+        Commit { header, entries, steps, taken, delivered }: Commit,
+    ) -> Result<()> {
         let SessionKey { tenant, session } = &self.key;
         let receipt = header
             .as_ref()
@@ -179,10 +184,12 @@ impl Lease {
                 tenant, session, agent, runtime, model, Timestamp::now(),
             )
         });
-        let entries = entries.into_iter().map(|Entry { id, at, reported, message, .. }| {
-            let insert = "INSERT INTO entries VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
-            sql!(insert, tenant, session, id, at, reported, Json(message))
-        });
+        let entries =
+            entries.into_iter().map(|Entry { id, at, reported, origin, message, .. }| {
+                let insert = "INSERT INTO entries VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)";
+                let origin = Some(origin).filter(|origin| !origin.is_user());
+                sql!(insert, tenant, session, id, at, reported, Json(message), Json(origin))
+            });
         let topics = Vec::from_iter((!taken.is_empty()).then(|| self.key.file_name()));
         let taken = taken.into_iter().map(|id| {
             sql!("UPDATE inbox SET taken_by = ?2, content = '[]' WHERE id = ?1", id, self.token)
@@ -192,6 +199,7 @@ impl Lease {
             .chain(receipt)
             .chain(entries)
             .chain(taken)
+            .chain(delivered.into_iter().map(outbox::delivered))
             .chain(self.record(&steps));
         self.write(Batch { topics, ..Batch::of(changes) }).await
     }
@@ -250,6 +258,17 @@ impl Lease {
         Ok(())
     }
 
+    /// Marks the session's last turn as over, though its process died. Its followers get any `result`.
+    pub async fn close_lost_turn(&self, result: Option<String>) -> Result<()> {
+        let update = "UPDATE sessions SET phase = 'idle' WHERE tenant = ?1 AND id = ?2";
+        let update = sql!(update, &self.key.tenant, &self.key.session);
+        // This id comes before those of any turn under this lease.
+        let events =
+            Events { last: self.token * Events::IDS_OF_A_TURN, lines: Vec::from_iter(result) };
+        let batch = Batch::of([update].into_iter().chain(events.insertion(&self.key)));
+        self.write(batch.synced().waking(events::topic(&self.key))).await
+    }
+
     /// Stores the agent, runtime, models and phase of `session`, which is made if it is new.
     pub async fn configure(&self, session: SessionSummary) -> Result<()> {
         let SessionSummary { agent, runtime, model, chosen_model, is_model_locked, phase, .. } =
@@ -285,6 +304,8 @@ impl Lease {
             tenant,
             session
         ));
+        let undelivered = "DELETE FROM outbox WHERE tenant = ?1 AND conversation = ?2";
+        batch.statements.push(sql!(undelivered, tenant, session));
         self.write(batch.waking(super::events::topic(&self.key))).await
     }
 

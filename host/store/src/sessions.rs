@@ -117,13 +117,16 @@ impl Storage {
     /// In the order written.
     pub async fn entries(&self, key: &SessionKey) -> Result<Vec<Entry>> {
         let select = sql!(
-            "SELECT id, at, reported, message FROM entries
+            "SELECT id, at, reported, message, origin FROM entries
              WHERE tenant = ?1 AND session = ?2 ORDER BY id",
             &key.tenant,
             &key.session,
         );
-        let entry =
-            |row: &mut Row| Ok(Entry::new(row.take()?, row.take()?, row.take()?, row.json()?));
+        let entry = |row: &mut Row| {
+            let mut entry = Entry::new(row.take()?, row.take()?, row.take()?, row.json()?);
+            entry.origin = row.json::<Option<_>>()?.unwrap_or_default();
+            Ok(entry)
+        };
         self.rows(select, entry).await
     }
 

@@ -51,6 +51,7 @@ pub trait Database: Send + Sync {
     fn check(&self) -> BoxFuture<'_, anyhow::Result<()>>;
 }
 
+#[derive(Clone)]
 pub struct Statement {
     pub text: std::borrow::Cow<'static, str>,
     pub values: Vec<Value>,

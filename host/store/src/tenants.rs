@@ -5,11 +5,11 @@ use headstall_types::{Error, ErrorCode, Result, TenantId};
 use jiff::Timestamp;
 
 use super::feed::Watch;
-use super::sql::{Batch, Json, Row, sql};
-use super::{Storage, ledger};
+use super::sql::{Batch, Json, Row, Statement, sql};
+use super::{Storage, jobs, ledger};
 
 /// Those with a `tenant` column that go when it is erased, as do those that refer to them.
-const ERASED: [&str; 10] = [
+const ERASED: [&str; 11] = [
     "sessions",
     "leases",
     "state",
@@ -19,7 +19,8 @@ const ERASED: [&str; 10] = [
     "secrets",
     "receipts",
     "spending",
-    "heartbeats",
+    "jobs",
+    "outbox",
 ];
 
 #[derive(Clone)]
@@ -107,7 +108,7 @@ impl Storage {
     /// False if it is there already.
     pub async fn add_tenant(&self, id: &TenantId, hash: Option<String>) -> Result<bool> {
         let insert = "INSERT INTO tenants (id, token, created) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING RETURNING 1";
-        self.run(Batch::from(sql!(insert, id, hash, Timestamp::now())).synced()).await
+        self.change_tenant(id, sql!(insert, id, hash, Timestamp::now())).await
     }
 
     pub async fn set_token(&self, id: &TenantId, hash: Option<String>) -> Result<bool> {
@@ -142,11 +143,9 @@ impl Storage {
     }
 
     pub async fn set_tenant_config(&self, id: &TenantId, text: String) -> Result<bool> {
-        self.revise(
-            id,
-            [sql!("UPDATE tenants SET config = ?2 WHERE id = ?1 RETURNING 1", id, text).guard()],
-        )
-        .await
+        let update =
+            sql!("UPDATE tenants SET config = ?2 WHERE id = ?1 RETURNING 1", id, text).guard();
+        self.revise(id, [update, jobs::plan(Some(id))]).await
     }
 
     /// Whether any running process has one of its sessions.
@@ -195,8 +194,10 @@ impl Storage {
         self.feed.watch(&topic(id))
     }
 
-    async fn change_tenant(&self, id: &TenantId, update: super::sql::Statement) -> Result<bool> {
-        self.run(Batch::from(update).synced().waking(topic(id))).await
+    /// Returns whether `change` gave a row. Any change may start the tenant's heartbeats.
+    async fn change_tenant(&self, id: &TenantId, change: Statement) -> Result<bool> {
+        let batch = Batch::of([change.guard(), jobs::plan(Some(id)), sql!("SELECT 1")]);
+        self.run(batch.synced().waking(topic(id)).waking(jobs::TOPIC.into())).await
     }
 }
 

@@ -5,6 +5,7 @@ mod error;
 pub mod ids;
 pub mod limits;
 pub mod message;
+mod origin;
 pub mod plugin_store;
 pub mod pool;
 pub mod quota;
@@ -19,4 +20,5 @@ pub use self::message::{
     Block, Compaction, CompactionTrigger, Content, Dollars, Entry, Image, Message, Reply,
     ReplyPart, ToolCall, ToolResult, Usage,
 };
+pub use self::origin::Origin;
 pub use self::quota::Quotas;

@@ -49,6 +49,10 @@ fn a_heartbeat_is_light_and_silent_unless_it_notifies() {
         .for_each(|left_out| assert_lacks(&first, left_out));
     assert_eq!(alice.said_by("user"), ["go", "go", "[Heartbeat]"]);
     assert_eq!(alice.said_by("assistant").last().unwrap(), NEWS);
+    let session = alice.get("/v1/sessions/s");
+    let origins =
+        session["messages"].as_array().unwrap().iter().filter_map(|one| one.get("origin"));
+    assert_eq!(Vec::from_iter(origins), [&json!({ "kind": "heartbeat" })]);
 }
 
 #[test]
@@ -107,11 +111,11 @@ fn it_fires_once_across_replicas_and_only_for_those_who_have_one() {
             json!({ "agents": { "defaults": { "heartbeat": { "every": "1h" } } } }),
         )
         .ok();
-    wait_until(|| database.run("SELECT tenant FROM heartbeats") == ["alice"]);
+    wait_until(|| database.run("SELECT tenant FROM jobs WHERE kind = 'heartbeat'") == ["alice"]);
     drop(gateway);
     assert_eq!(beats(&world).len(), 0);
 
-    database.run("UPDATE heartbeats SET at = 0");
+    database.run("UPDATE jobs SET due = 0, since = 0");
     let mut replicas = [world.serve(), world.serve(), world.serve()];
     wait_until(|| !beats(&world).is_empty());
     for replica in &mut replicas {
@@ -146,4 +150,65 @@ fn a_notification_that_waits_holds_up_no_other_tenant_and_outlasts_a_stop() {
     gateway.signal(rustix::process::Signal::TERM);
     gateway.exit_status();
     assert_has(&world.ask(&["sessions", "show", "s", "--tenant", "alice"]).to_string(), &[NEWS]);
+}
+
+/// A gateway whose one tenant has a heartbeat that is due now, and not again for an hour.
+fn with_one_beat_due(world: &World, database: &Postgres) -> (Gateway, Client) {
+    let (gateway, [alice]) = serve(world, ["alice"]);
+    wait_until(|| database.run("SELECT kind FROM jobs") == ["heartbeat"]);
+    database.run("UPDATE jobs SET due = 0, since = 0");
+    (gateway, alice)
+}
+
+#[test]
+fn a_beat_that_a_crash_cuts_off_runs_again_and_notifies_once() {
+    let database = Postgres::new();
+    let world = beating(World::new().on(&database), "1h");
+    world.model.will([stalled()]);
+    notifying_once(&world, |arguments| call("heartbeat_respond", arguments));
+    let (doomed, alice) = with_one_beat_due(&world, &database);
+    wait_until(|| beats(&world).len() == 1);
+    drop(doomed);
+
+    let gateway = world.serve();
+    wait_until(|| database.run("SELECT id FROM sessions WHERE output > 0") == ["s"]);
+    assert_eq!(gateway.client(&alice.token).said_by("assistant"), [NEWS]);
+    assert_eq!((beats(&world).len(), database.run("SELECT id FROM outbox").len()), (2, 0));
+}
+
+#[test]
+fn news_that_waits_for_its_session_outlasts_a_crash() {
+    let database = Postgres::new();
+    let world = beating(World::new().on(&database), "1h");
+    world.model.will([stalled()]);
+    notifying_once(&world, |arguments| call("heartbeat_respond", arguments));
+    let (doomed, [alice]) = serve(&world, ["alice"]);
+    alice.start("busy").wait_for("text");
+    wait_until(|| database.run("SELECT kind FROM jobs") == ["heartbeat"]);
+    database.run("UPDATE jobs SET due = 0, since = 0");
+    wait_until(|| database.run("SELECT conversation FROM outbox") == ["s"]);
+    drop(doomed);
+
+    let gateway = world.serve();
+    let alice = gateway.client(&alice.token);
+    assert_eq!(alice.follow().wait_for("heartbeat")["text"], NEWS);
+    assert_eq!((alice.said_by("assistant"), beats(&world).len()), (vec![NEWS.into()], 1));
+}
+
+#[test]
+fn news_that_cannot_be_delivered_is_tried_again_and_then_given_up_in_view() {
+    let database = Postgres::new();
+    let world = beating(World::new().on(&database), "1h");
+    notifying_once(&world, |arguments| call("heartbeat_respond", arguments));
+    world.add_tenant("bob");
+    world.headstall(&["tenant", "revoke", "bob"]).succeeded();
+    database.run("ALTER TABLE entries ADD CHECK (session <> 's')");
+    let (_gateway, alice) = with_one_beat_due(&world, &database);
+    wait_until(|| !database.run("SELECT kind FROM jobs WHERE failures > 1").is_empty());
+    wait_until(|| {
+        database.run("UPDATE jobs SET due = 0, failures = 10 WHERE failures > 0 AND holder = 0");
+        database.run("SELECT tenant FROM outbox WHERE failure IS NOT NULL") == ["alice"]
+    });
+    assert_has(&audited(&alice), &["job.fail"]);
+    assert_eq!(database.run("SELECT DISTINCT tenant FROM ledger"), ["alice"]);
 }

@@ -104,16 +104,21 @@ fn processes_memory_and_plugins() {
 fn a_history_and_a_trajectory_count_as_memory_while_they_are_sent() {
     let world = World::new();
     let (_gateway, [acme]) = serve(&world, ["acme"]);
-    world.model.answers(|_| say(&"hay ".repeat(300_000)));
+    let bale = || Part::call("write", json!({ "path": "bale", "content": "hay ".repeat(3_000) }));
+    world.model.will([Reply::Whole(std::iter::repeat_with(bale).take(60).collect())]);
+    world.model.answers(|_| say("done"));
     acme.say("go");
+    acme.message("small", "go").ok();
     world.headstall(&["tenant", "quota", "acme", "guestMemoryMib=4"]).succeeded();
     for _ in 0..3 {
         // The last answer's share is given back just after its client has it.
         wait_until(|| acme.call("GET /v1/sessions/s").status == 200);
     }
-    world.headstall(&["tenant", "quota", "acme", "guestMemoryMib=0"]).succeeded();
-    for route in ["GET /v1/sessions/s", "GET /v1/sessions/s/trajectory"] {
-        acme.call(route).assert_error(429, "quota_exceeded", &["guestMemoryMib"]);
+    world.headstall(&["tenant", "quota", "acme", "guestMemoryMib=1"]).succeeded();
+    for part in ["", "/trajectory"] {
+        wait_until(|| acme.call(&format!("GET /v1/sessions/small{part}")).status == 200);
+        let large = acme.call(&format!("GET /v1/sessions/s{part}"));
+        large.assert_error(429, "quota_exceeded", &["guestMemoryMib"]);
     }
 }
 

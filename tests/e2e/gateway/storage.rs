@@ -21,6 +21,7 @@ on_both! {
     a_message_with_one_key_runs_once,
     a_client_that_vanishes_loses_no_turn_and_can_resume,
     a_follower_is_never_left_in_silence,
+    after_a_kill_followers_get_a_result_and_a_waiting_message_its_turn,
     messages_at_once_each_get_one_turn,
     an_approval_is_answered_once_and_audited,
     a_plugin_is_installed_updated_rolled_back_and_removed,
@@ -113,6 +114,23 @@ fn a_follower_is_never_left_in_silence(world: World) {
     assert_eq!(from_before_a_restore.wait_for("result")["text"], "re: go");
     acme.call("DELETE /v1/sessions/s").ok();
     assert_eq!(from_before_a_restore.next(), None);
+}
+
+fn after_a_kill_followers_get_a_result_and_a_waiting_message_its_turn(world: World) {
+    let world = echoing(world).with(json!({ "messages": { "queue": { "mode": "followup" } } }));
+    let (doomed, [acme]) = serve(&world, ["acme"]);
+    let survivor = world.serve();
+    let other = survivor.client(&acme.token);
+    world.model.will([stalled()]);
+    acme.start("running").wait_for("text");
+    acme.start("queued").wait_for("waiting");
+    let mut events = other.follow();
+    drop(doomed);
+
+    let lost = events.wait_for("result");
+    assert_has(lost["error"]["message"].as_str().unwrap(), &["stopped during the turn"]);
+    assert_eq!(events.wait_for("result")["text"], "re: queued");
+    assert_eq!(other.said_by("user"), ["running", "queued"]);
 }
 
 fn messages_at_once_each_get_one_turn(world: World) {

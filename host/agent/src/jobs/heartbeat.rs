@@ -1,23 +1,21 @@
-//! One heartbeat. It runs in a session of its own, which is then deleted, so that its instructions
+//! Heartbeats. Each runs in a session of its own, which is then deleted, so that its instructions
 //! stay in no history: not the host's, and not a backend's.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use headstall_config::Heartbeat;
-use headstall_store::{Closing, SessionSummary};
+use headstall_config::{Config, Heartbeat};
+use headstall_store::Job;
 use headstall_types::ids::file_name;
-use headstall_types::message::History;
-use headstall_types::{
-    Content, Entry, Error, ErrorCode, Message, Reply, ReplyPart, Result, SessionId, text,
-};
+use headstall_types::{Content, Entry, Error, ErrorCode, Message, Origin, Result, SessionId, text};
 use jiff::Timestamp;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use super::Worker;
+use super::delivery::Payload;
 use crate::services::Services;
-use crate::session::history::context::HEARTBEAT;
-use crate::session::history::{Journal, Trajectory, Transcript};
-use crate::{Channel, Event, Outcome, Tenant, TurnRequest, TurnResult, Unattended, prompt};
+use crate::{Outcome, Tenant, TurnRequest, TurnResult, Unattended, prompt};
 
 const CHECKLIST: &str = "HEARTBEAT.md";
 /// Enough to tell that the checklist is empty.
@@ -26,24 +24,122 @@ const CHECKLIST_BYTES: usize = 16 << 10;
 const RECENT_MESSAGES: usize = 12;
 const RECENT_MESSAGE_BYTES: usize = 1_000;
 
+/// The operator's config, with a digest of the part that decides who has which heartbeats.
+pub struct Settings {
+    config: Arc<Config>,
+    pub digest: String,
+}
+
+impl Settings {
+    pub fn of(config: Arc<Config>) -> Arc<Self> {
+        let digest = file_name(&[&config.source.value()["agents"].to_string()]);
+        Arc::new(Self { config, digest })
+    }
+
+    pub fn updated(self: Arc<Self>, config: Arc<Config>) -> Arc<Self> {
+        if Arc::ptr_eq(&self.config, &config) { self } else { Self::of(config) }
+    }
+}
+
+impl Worker {
+    /// A job whose heartbeat is gone finds that out when it is next due.
+    pub(super) async fn plan_heartbeats(&self, tenant: &Tenant, settings: &Settings) -> Result<()> {
+        for Heartbeat { agent, every, .. } in tenant.heartbeats(&settings.config).await? {
+            self.storage().schedule_heartbeat(&tenant.id, &agent, every).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn beat(
+        &self,
+        tenant: &Tenant,
+        mut job: Job,
+        settings: &Settings,
+    ) -> Result<()> {
+        let heartbeats = tenant.heartbeats(&settings.config).await?;
+        let Some(heartbeat) = heartbeats.into_iter().find(|one| one.agent == job.name) else {
+            return job.finish(None).await;
+        };
+        let (now, due) = (Timestamp::now(), job.since + heartbeat.every);
+        if due > now {
+            return job.finish(Some(due)).await;
+        }
+        job.since = now;
+        let (next, start) = (Some(now + heartbeat.every), Instant::now());
+        let error = match tenant.beat(&heartbeat, self.interrupt.clone()).await {
+            Ok(None) => return job.finish(next).await,
+            Ok(Some(result)) => {
+                (self.on_turn)(&result, start.elapsed());
+                match result.outcome.clone() {
+                    Outcome::Completed { text } if !text.is_empty() => {
+                        let audience = result.session.to_string();
+                        let news = Payload::Notification {
+                            agent: heartbeat.agent,
+                            text,
+                            result: result.into(),
+                        };
+                        return job.finish_sending(next, &audience, &news).await;
+                    }
+                    Outcome::Interrupted if self.interrupt.is_cancelled() => Error::cancelled(),
+                    Outcome::Completed { .. } | Outcome::Interrupted => {
+                        return job.finish(next).await;
+                    }
+                    Outcome::Failed { error } => error,
+                }
+            }
+            Err(error) => error,
+        };
+        // The beat is not lost because this process is stopping or full, or another is cleaning up.
+        if matches!(
+            error.code(),
+            ErrorCode::Cancelled | ErrorCode::Unavailable | ErrorCode::SessionBusy
+        ) {
+            return Err(error);
+        }
+        let detail = json!({ "agent": heartbeat.agent, "error": error.for_a_tenant() });
+        self.storage().audit(&tenant.id, "heartbeat.fail", detail).await;
+        job.finish(next).await
+    }
+}
+
 impl Tenant {
+    /// A tenant that is suspended or has no token has none, since nobody could read the news.
+    async fn heartbeats(&self, operators: &Config) -> Result<Vec<Heartbeat>> {
+        let of = |config: &Config| config.agents().filter_map(|agent| agent.heartbeat()).collect();
+        let state = self.base.storage.standing(&self.id).await?;
+        if !state.row.is_some_and(|row| row.has_token && !row.suspended) {
+            return Ok(Vec::new());
+        }
+        let [None, _] = state.revisions else {
+            let text = self.base.storage.tenant_config(&self.id).await?;
+            // A tenant whose config has gone bad can run no turn either.
+            return Ok(operators
+                .for_tenant(&text, Default::default())
+                .as_ref()
+                .map(of)
+                .unwrap_or_default());
+        };
+        Ok(of(operators))
+    }
+
     /// Returns the result of its turn, unless there was nothing to do.
-    pub(crate) async fn beat(
+    async fn beat(
         &self,
         heartbeat: &Heartbeat,
         interrupt: CancellationToken,
     ) -> Result<Option<TurnResult>> {
         let Heartbeat { agent, prompt, model, session, .. } = heartbeat;
         let services = self.services().await?;
-        if prompt.is_none() && self.has_empty_checklist(&services, agent).await? {
+        let audience = session.clone().map_or_else(|| agent.parse(), Ok)?;
+        // Until its last news is in the history, it would only say the same again.
+        let undelivered = services.storage.next_outgoing::<Payload>(&self.id, audience.as_str());
+        if undelivered.await?.is_some()
+            || prompt.is_none() && self.has_empty_checklist(&services, agent).await?
+        {
             return Ok(None);
         }
-        let audience = session.clone().map_or_else(|| agent.parse(), Ok)?;
         let scratch: SessionId = format!("heartbeat-{}", file_name(&[agent])).parse()?;
-        match self.discard(&scratch).await {
-            Err(error) if *error.code() == ErrorCode::SessionBusy => return Ok(None),
-            discarded => discarded?,
-        }
+        self.discard(&scratch).await?;
         let key = self.key(&audience);
         let like = services
             .storage
@@ -56,7 +152,7 @@ impl Tenant {
             session: Some(scratch.clone()),
             agent: Some(agent.clone()),
             model: model.clone().or(chosen),
-            is_heartbeat: true,
+            origin: Origin::Heartbeat,
             runtime,
             interrupt,
             ..TurnRequest::default()
@@ -84,56 +180,6 @@ impl Tenant {
             Err(error) if *error.code() == ErrorCode::SessionNotFound => Ok(()),
             deleted => deleted,
         }
-    }
-
-    /// Adds what a heartbeat's `result` says to its session, once that is free, and tells its
-    /// followers. Only the wait ends with `patience`.
-    pub(crate) async fn notify(
-        &self,
-        agent: &str,
-        result: &TurnResult,
-        patience: impl Future,
-    ) -> Result<()> {
-        let text = match &result.outcome {
-            Outcome::Completed { text } if !text.is_empty() => text,
-            Outcome::Failed { error } => return Err(error.clone()),
-            _ => return Ok(()),
-        };
-        let services = self.services().await?;
-        let (key, limits) = (self.key(&result.session), &services.config.sections.limits);
-        let lease = tokio::select! {
-            lease = services.wait_for_session(&key, &Unattended) => lease?,
-            _ = patience => {
-                let message = "the gateway stopped while a notification waited for its session";
-                return Err(Error::new(ErrorCode::SessionBusy, message));
-            }
-        };
-        let nobody: Arc<dyn Channel> = Arc::new(Unattended);
-        if services.end_lost_turn(&key, &lease, &nobody).await?.is_none() {
-            let fresh = SessionSummary::new(&key.session).with_agent(agent.into());
-            lease.configure(fresh).await?;
-        }
-        let journal = Journal::new(lease.token);
-        for event in [json!(Event::Heartbeat { text: text.into() }), json!(result)] {
-            journal.add(event.to_string(), false, drop);
-        }
-        let trajectory = Trajectory::new(services.redactor.clone(), limits.turn_trajectory_kib);
-        let steps = trajectory.finish(json!({ "type": "heartbeat", "usage": result.usage }));
-        let history = History::new(services.storage.entries(&key).await?);
-        let transcript = Transcript::new(lease, history, trajectory.into());
-        let told = Message::Assistant(Reply::of(ReplyPart::Text { text: text.into() }));
-        transcript
-            .append_all(vec![Message::user(vec![HEARTBEAT.into()]).into(), told.into()])
-            .await?;
-        let kept_turns = limits.trajectory_turns.0.get();
-        let closing = Closing {
-            spent: result.usage,
-            steps,
-            kept_turns,
-            ending: String::new(),
-            events: journal.take(),
-        };
-        transcript.close(closing).await
     }
 }
 

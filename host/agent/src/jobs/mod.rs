@@ -1,6 +1,9 @@
-//! Work that no caller waits for.
+//! Work that no caller waits for. `worker` claims each job as it comes due, and each kind has a
+//! file of its own.
 
+mod delivery;
 mod heartbeat;
-mod schedule;
+mod recovery;
+mod worker;
 
-pub use self::schedule::Worker;
+pub use self::worker::Worker;

@@ -1,4 +1,4 @@
-//! The ends that no turn sees to: that of a turn whose process died, and that of a session.
+//! Cleans up after a crashed turn or an ended session.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,14 +7,15 @@ use headstall_sandbox::contract::exports::lifecycle_hooks::EndCause;
 use headstall_store::{Lease, Phase, SessionSummary};
 use headstall_types::ids::SessionKey;
 use headstall_types::{Error, ErrorCode, Result, Usage};
+use serde_json::json;
 
 use crate::hooks::{Ended, Hooks};
 use crate::services::Services;
 use crate::undo::UndoHistory;
-use crate::{Channel, Outcome};
+use crate::{Channel, Outcome, TurnResult};
 
 impl Services {
-    /// Tells the hooks of the session's last turn, if it never got to.
+    /// Closes the session's last turn if its process died, and tells its hooks and its followers.
     pub async fn end_lost_turn(
         &self,
         key: &SessionKey,
@@ -24,13 +25,17 @@ impl Services {
         let mut stored = self.storage.summary(key).await?;
         if let Some(session) = stored.as_mut().filter(|session| session.phase == Phase::InTurn) {
             session.phase = Phase::Idle;
-            lease.configure(session.clone()).await?;
             let error = Error::new(ErrorCode::Internal, "Headstall was stopped during the turn");
-            let ended = Ended {
-                outcome: &Outcome::Failed { error },
-                usage: Usage::default(),
-                took: Duration::ZERO,
+            let result = TurnResult {
+                runtime: session.runtime.clone(),
+                model: session.model.clone(),
+                ..TurnResult::unstarted(key.session.clone(), Outcome::Failed { error })
             };
+            lease
+                .close_lost_turn(self.config.is_hosted().then(|| json!(result).to_string()))
+                .await?;
+            let ended =
+                Ended { outcome: &result.outcome, usage: Usage::default(), took: Duration::ZERO };
             self.hooks_of(key, session, channel).await?.agent_end(&ended).await;
         }
         Ok(stored)

@@ -107,6 +107,18 @@ impl Queue {
         self.await_ending(&ticket, channel).await.map(Admission::Answered)
     }
 
+    /// Waits for the session, for a turn on the messages at the head of its queue whose senders have
+    /// died. Any behind a live sender's are left to that sender's turn, or to a later one.
+    pub async fn wait_for_orphans(&self, channel: &dyn Channel) -> Result<Admission> {
+        let lease = self.services.wait_for_session(&self.key, channel).await?;
+        let waiting = self.messages().await?;
+        let before = ids(&waiting[..waiting.iter().take_while(|one| one.is_orphan).count()]);
+        if before.is_empty() {
+            return Err(Error::new(ErrorCode::SessionBusy, "other messages come first"));
+        }
+        Ok(Admission::Turn(lease, Place { before, ..Place::default() }))
+    }
+
     /// What a turn for the message `id` would take, if that message is next.
     async fn batch_led_by(&self, id: i64, mode: QueueMode) -> Result<Option<Batch>> {
         let waiting = self.messages().await?;

@@ -32,6 +32,7 @@ use std::sync::Arc;
 
 use headstall_jail::workspace::Workspace;
 use headstall_sandbox::Site;
+use headstall_types::Origin;
 use headstall_types::{Content, SessionId, TenantId};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -128,6 +129,7 @@ impl<E: std::error::Error> From<E> for ToolError {
 /// Whom a tool is running for, and where.
 pub struct ToolContext {
     pub(crate) site: Arc<Site>,
+    pub(crate) origin: Origin,
     pub(crate) workspace: Arc<Workspace>,
     pub(crate) exec_state: PathBuf,
     pub(crate) processes: SessionProcesses,
@@ -138,6 +140,11 @@ pub struct ToolContext {
 }
 
 impl ToolContext {
+    /// Who started the turn.
+    pub fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
     /// The tenant of the turn.
     pub fn tenant(&self) -> &TenantId {
         &self.site.key.tenant

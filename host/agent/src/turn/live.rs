@@ -124,6 +124,7 @@ impl Turn {
         let (rules, home) = (services.rules(key), services.home.clone());
         let tooling = ToolContext {
             site: site.clone(),
+            origin: plan.origin,
             workspace: workspace.into(),
             exec_state: services.home.exec_state(key),
             processes: services.processes.of(key),

@@ -43,17 +43,20 @@ pub async fn run(
     channel: Arc<dyn Channel>,
 ) -> Result<TurnResult> {
     request.save_files(&services, &key).await?;
-    let input = request.take_input(&services)?;
+    let input = (!request.runs_orphans).then(|| request.take_input(&services)).transpose()?;
     let queue = Queue {
         terms: request.terms(&services, &key).await,
         receipt: request.receipt.clone(),
         services,
         key,
     };
-    let (lease, place) = match request
-        .unless_interrupted(queue.wait_for_turn(&input, request.queue_mode, &*channel))
-        .await?
-    {
+    let admission = async {
+        match &input {
+            Some(input) => queue.wait_for_turn(input, request.queue_mode, &*channel).await,
+            None => queue.wait_for_orphans(&*channel).await,
+        }
+    };
+    let (lease, place) = match request.unless_interrupted(admission).await? {
         Admission::Turn(lease, place) => (lease, place),
         Admission::Answered(result) => return Ok(result),
     };
@@ -67,7 +70,13 @@ pub async fn run(
         .await?;
     let (hooks, start) = (plan.hooks.clone(), Instant::now());
     let begun = async {
-        let opening = request.unless_interrupted(plan.open(input, &place)).await?;
+        let open = async {
+            match input {
+                Some(input) => plan.open(input, &place).await,
+                None => plan.open_for_orphans(&place).await,
+            }
+        };
+        let opening = request.unless_interrupted(open).await?;
         Turn::begin(plan, opening, lease, request.interrupt.clone()).await
     };
     // Each step is boxed, so that a turn that waits on a model holds no room for the others.

@@ -6,7 +6,8 @@ use headstall_config::{Agent, Config, VisibleReplies, implying};
 use headstall_jail::workspace::Workspace;
 use headstall_sandbox::plugins::{Hook, Plugin};
 use headstall_store::{Lease, Phase};
-use headstall_types::{Content, Message, Result};
+use headstall_types::Origin;
+use headstall_types::{Content, Error, ErrorCode, Message, Result};
 use serde_json::json;
 
 use super::TurnRequest;
@@ -37,6 +38,7 @@ pub enum Purpose {
 
 pub struct Plan {
     pub purpose: Purpose,
+    pub origin: Origin,
     pub queue: Queue,
     pub hooks: Hooks,
     pub selection: Selection,
@@ -94,7 +96,9 @@ impl Plan {
         let (selector, wish) = (services.selector(), request.wish(stored.as_ref()));
         let (purpose, selection) = match errand {
             Some((purpose, harness)) => (purpose, selector.impose(harness, wish)?),
-            None if request.is_heartbeat => (Purpose::Heartbeat, selector.select(wish).await?),
+            None if request.origin == Origin::Heartbeat => {
+                (Purpose::Heartbeat, selector.select(wish).await?)
+            }
             None => (Purpose::Conversation, selector.select(wish).await?),
         };
         selection.harness.require_programs(&services.config)?;
@@ -128,7 +132,13 @@ impl Plan {
         prompt.warnings.splice(..0, notice);
 
         let hooks = services
-            .hooks(key, &selection.agent.id, selection.harness.id(), channel, Some(lease))
+            .hooks(
+                key,
+                &selection.agent.id,
+                selection.harness.id(),
+                channel,
+                Some((lease, &request.origin)),
+            )
             .await?;
         hooks.outlet.trajectory.record(json!({
             "type": "selection",
@@ -149,6 +159,7 @@ impl Plan {
         let named_model = request.model.clone();
         Ok(Self {
             purpose,
+            origin: request.origin.clone(),
             queue,
             hooks,
             selection,
@@ -166,8 +177,17 @@ impl Plan {
         self.hooks.before_agent_run(&input).await?;
         let ticket = place.ticket.as_ref().map(|ticket| ticket.id);
         let mut prompts = self.queue.admit(&place.before, &self.hooks).await?;
-        prompts.push(Draft { ticket, ..Message::user(input).into() });
+        prompts.push(Draft { ticket, origin: self.origin.clone(), ..Message::user(input).into() });
         prompts.extend(self.queue.admit(&place.after, &self.hooks).await?);
+        self.open_with(prompts).await
+    }
+
+    /// For a turn with no message of its own. It fails if the gates let none of the others pass.
+    pub async fn open_for_orphans(&self, place: &Place) -> Result<Opening> {
+        let prompts = self.queue.admit(&place.before, &self.hooks).await?;
+        if prompts.is_empty() {
+            return Err(Error::new(ErrorCode::Blocked, "no waiting message has passed the hooks"));
+        }
         self.open_with(prompts).await
     }
 

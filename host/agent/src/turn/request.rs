@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use headstall_config::QueueMode;
 use headstall_store::{SessionSummary, Terms};
+use headstall_types::Origin;
 use headstall_types::ids::{SessionKey, random_hex};
 use headstall_types::{Content, Error, ErrorCode, Image, Result, SessionId, Usage};
 use schemars::JsonSchema;
@@ -34,7 +35,9 @@ pub struct TurnRequest {
     pub(crate) interrupt: CancellationToken,
     /// In place of the session's.
     pub(crate) queue_mode: Option<QueueMode>,
-    pub(crate) is_heartbeat: bool,
+    pub(crate) origin: Origin,
+    /// It has no message of its own. Its turn takes those whose senders have died.
+    pub(crate) runs_orphans: bool,
 }
 
 impl TurnRequest {

@@ -23,6 +23,7 @@ pub use self::repair::Repair;
 pub use self::reply::{Block, Reply, ReplyPart};
 pub use self::tool_call::{ToolCall, ToolResult};
 pub use self::usage::{Dollars, Usage, to_dollars, to_units};
+use crate::Origin;
 
 /// Counted for each message and each piece of one, so that empty ones add up too.
 const OVERHEAD_BYTES: usize = 64;
@@ -50,6 +51,9 @@ pub struct Entry {
     /// A harness said so; the host did not see it happen.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub reported: bool,
+    /// Who sent it, if it is a prompt.
+    #[serde(default, skip_serializing_if = "Origin::is_user")]
+    pub origin: Origin,
     /// What it says.
     #[serde(flatten)]
     pub message: Arc<Message>,
@@ -58,7 +62,7 @@ pub struct Entry {
 #[doc(hidden)]
 impl Entry {
     pub fn new(id: u64, at: Timestamp, reported: bool, message: Arc<Message>) -> Self {
-        Self { id, at, reported, message }
+        Self { id, at, reported, origin: Origin::User, message }
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use headstall_store::{Closing, Commit, Events, Lease, SessionSummary, TurnHeader};
+use headstall_types::Origin;
 use headstall_types::ids::random_hex;
 use headstall_types::message::History;
 use headstall_types::{Entry, Error, Message, Result, ToolCall, ToolResult, text};
@@ -43,11 +44,21 @@ pub struct Draft {
     pub reported: bool,
     /// The message in the inbox that it stands for.
     pub ticket: Option<i64>,
+    /// The row of the outbox that it delivers.
+    pub outgoing: Option<i64>,
+    pub origin: Origin,
 }
 
 impl From<Message> for Draft {
     fn from(message: Message) -> Self {
-        Self { message, stored: None, reported: false, ticket: None }
+        Self {
+            message,
+            stored: None,
+            reported: false,
+            ticket: None,
+            outgoing: None,
+            origin: Origin::User,
+        }
     }
 }
 
@@ -144,8 +155,13 @@ impl Transcript {
         let _writing = self.writing.lock().await;
         let (first, at) = (self.stored.next_id(), Timestamp::now());
         let taken = drafts.iter().filter_map(|draft| draft.ticket).collect();
+        let delivered = drafts.iter().filter_map(|draft| draft.outgoing).collect();
         let entries = drafts.into_iter().zip(first..).map(|(draft, id)| {
-            let entry = |message| Entry::new(id, at, draft.reported, message);
+            let entry = |message| {
+                let mut entry = Entry::new(id, at, draft.reported, message);
+                entry.origin = draft.origin.clone();
+                entry
+            };
             let live = Arc::new(draft.message);
             let mut stored = draft.stored.map_or_else(|| live.clone(), Arc::new);
             if self.trajectory.has_secrets() {
@@ -156,7 +172,9 @@ impl Transcript {
         let (live, stored): (Vec<_>, Vec<_>) = entries.unzip();
         if !stored.is_empty() {
             let steps = self.trajectory.take();
-            self.lease.commit(Commit { header, entries: stored.clone(), steps, taken }).await?;
+            self.lease
+                .commit(Commit { header, entries: stored.clone(), steps, taken, delivered })
+                .await?;
             self.stored.extend(stored);
             let mut state = self.state.lock();
             live.into_iter().for_each(|entry| state.record(entry));

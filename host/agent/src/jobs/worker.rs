@@ -1,0 +1,168 @@
+//! Claims jobs as they come due, and runs them. Each replica has a worker, and the database gives
+//! each job to one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use headstall_store::{Job, JobKind, Lease, NextJob, Storage};
+use headstall_types::ids::SessionKey;
+use headstall_types::{Error, Result, TenantId};
+use jiff::Timestamp;
+use serde_json::json;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::heartbeat::Settings;
+use crate::services::Services;
+use crate::{Host, Tenant, TurnResult, Unattended};
+
+/// How soon a new config is noticed, or the death of a process that this one has not met.
+const SWEEP_EVERY: Duration = Duration::from_secs(1);
+/// Tenants who were added together come due together, and must not crowd out users' turns.
+const STARTING_AT_ONCE: usize = 16;
+/// After this, a slow heartbeat no longer counts against that.
+const HEARTBEAT_START: Duration = Duration::from_secs(10);
+/// Any other job that takes longer is waiting for its session or for a model.
+const OTHER_START: Duration = Duration::from_millis(250);
+/// With a pause that doubles from a second, these take about a quarter of an hour.
+const MAX_FAILURES: i64 = 10;
+/// For a turn that a stopping front end has interrupted to give up its session.
+const LAST_WAIT: Duration = Duration::from_secs(3);
+
+/// Runs the work that comes due, for a front end that stays up.
+#[derive(Clone)]
+#[doc(hidden)]
+pub struct Worker {
+    pub host: Host,
+    /// The front end waits for these before it stops.
+    pub tasks: TaskTracker,
+    /// Interrupts the jobs that are running. Another process then runs them again.
+    pub interrupt: CancellationToken,
+    pub on_turn: OnTurn,
+}
+
+/// Takes the result of each turn that a job has run, and how long it took.
+type OnTurn = Arc<dyn Fn(&TurnResult, Duration) + Send + Sync>;
+
+#[doc(hidden)]
+impl Worker {
+    /// Never returns.
+    pub async fn run(&self) {
+        tokio::join!(self.claim_jobs(), self.take_over_from_the_dead());
+    }
+
+    async fn claim_jobs(&self) {
+        let (mut watch, slots) =
+            (self.storage().watch_jobs(), Arc::new(Semaphore::new(STARTING_AT_ONCE)));
+        let mut settings = Settings::of(self.host.base.config());
+        while let Ok(slot) = slots.clone().acquire_owned().await {
+            settings = settings.updated(self.host.base.config());
+            let next = async {
+                self.storage().plan_heartbeats(&settings.digest).await?;
+                self.storage().claim_job(&settings.digest).await
+            };
+            match next.await {
+                Ok(NextJob::Claimed(job)) => {
+                    self.tasks.spawn(self.clone().start(job, settings.clone(), slot).boxed());
+                }
+                Ok(NextJob::DueAt(due)) => {
+                    let wait = due.duration_since(Timestamp::now()).try_into().unwrap_or_default();
+                    watch.changed_within(SWEEP_EVERY.min(wait)).await;
+                }
+                Ok(NextJob::None) => watch.changed_within(SWEEP_EVERY).await,
+                Err(error) => {
+                    tracing::error!("cannot look for jobs: {error}");
+                    sleep(SWEEP_EVERY).await;
+                }
+            }
+        }
+    }
+
+    /// A replica that has only lost its connection gets until the next sweep to come back.
+    async fn take_over_from_the_dead(&self) {
+        let mut suspects = Vec::new();
+        loop {
+            let sweep = async {
+                let dead = self.storage().dead_holders().await?;
+                for holder in dead.iter().filter(|holder| suspects.contains(*holder)) {
+                    self.storage().take_over_from(*holder).await?;
+                }
+                Ok::<_, Error>(dead)
+            };
+            suspects = sweep.await.unwrap_or_else(|error| {
+                tracing::error!("cannot look for dead processes: {error}");
+                Vec::new()
+            });
+            sleep(SWEEP_EVERY).await;
+        }
+    }
+
+    async fn start(self, job: Job, settings: Arc<Settings>, slot: OwnedSemaphorePermit) {
+        let (kind, tenant) = (job.kind, job.tenant.clone());
+        let free_slot = async {
+            sleep(if kind == JobKind::Heartbeat { HEARTBEAT_START } else { OTHER_START }).await;
+            drop(slot);
+            std::future::pending().await
+        };
+        let outcome = tokio::select! {
+            outcome = self.perform(job, &settings) => outcome,
+            never = free_slot => never,
+        };
+        if let Err(error) = outcome {
+            tracing::warn!(%tenant, %kind, "a job will run again: {error}");
+        }
+    }
+
+    /// After an error the job is dropped, which has it run again.
+    async fn perform(&self, job: Job, settings: &Settings) -> Result<()> {
+        let tenant = self.tenant(job.tenant.clone());
+        let outcome = match job.kind {
+            JobKind::Heartbeat => return self.beat(&tenant, job, settings).await,
+            JobKind::Plan => self.plan_heartbeats(&tenant, settings).await,
+            JobKind::Recovery => self.recover(&tenant, &job.name).await,
+            JobKind::Delivery => self.deliver(&tenant, &job.name).await,
+        };
+        match outcome {
+            Ok(()) => job.finish(None).await,
+            Err(error) if self.interrupt.is_cancelled() => Err(error),
+            Err(error) => self.back_off(job, error).await,
+        }
+    }
+
+    async fn back_off(&self, mut job: Job, error: Error) -> Result<()> {
+        tracing::warn!(tenant = %job.tenant, kind = %job.kind, "a job has failed: {error}");
+        if job.failures < MAX_FAILURES {
+            let next = Timestamp::now() + Duration::from_secs(1 << job.failures);
+            job.failures += 1;
+            return job.finish(Some(next)).await;
+        }
+        let error = error.for_a_tenant();
+        let detail = json!({ "kind": job.kind.to_string(), "name": job.name, "error": error });
+        self.storage().audit(&job.tenant, "job.fail", detail).await;
+        if job.kind != JobKind::Delivery {
+            return job.finish(None).await;
+        }
+        self.storage().give_up_outgoing(&job.tenant, &job.name, error.to_string()).await?;
+        job.failures = 0;
+        job.finish(Some(Timestamp::now())).await
+    }
+
+    /// Waits until the session is free, unless the front end stops first.
+    pub(super) async fn lease(&self, services: &Services, key: &SessionKey) -> Result<Lease> {
+        tokio::select! {
+            lease = services.wait_for_session(key, &Unattended) => lease,
+            () = self.interrupt.cancelled().then(|()| sleep(LAST_WAIT)) => Err(Error::cancelled()),
+        }
+    }
+
+    pub(super) fn storage(&self) -> &Storage {
+        &self.host.base.storage
+    }
+
+    fn tenant(&self, id: TenantId) -> Tenant {
+        Tenant { id, base: self.host.base.clone(), is_hosted: true }
+    }
+}

@@ -1,0 +1,209 @@
+//! Jobs: rows indexed by when they are due. One process holds a job while it runs it, and another
+//! takes it over if that one dies.
+
+use std::time::Duration;
+
+use headstall_types::{Result, TenantId};
+use jiff::Timestamp;
+use tokio::runtime::Handle;
+
+use super::feed::Watch;
+use super::sql::{Batch, Row, Statement, sql};
+use super::{Storage, to_the_end};
+
+pub(crate) const TOPIC: &str = "jobs";
+
+/// The due time of a held job that nobody has asked for again.
+const NEVER: i64 = i64::MAX;
+/// Before a job that was dropped unfinished may run again.
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+/// Ends an insert. A job that is there already keeps the earlier of the two times.
+pub(crate) const OR_SOONER: &str = "ON CONFLICT (tenant, kind, name) DO UPDATE
+    SET due = CASE WHEN excluded.due < jobs.due THEN excluded.due ELSE jobs.due END";
+
+/// A tenant has one heartbeat under way at most, and only a process with the settings that they
+/// were planned for (`?1`) runs them.
+const MAY_START: &str = "holder = 0
+    AND (kind NOT IN ('heartbeat', 'plan') OR ?1 = (SELECT digest FROM heartbeat_settings))
+    AND (kind <> 'heartbeat' OR NOT EXISTS (SELECT 1 FROM jobs AS other
+        WHERE other.tenant = jobs.tenant AND other.kind = 'heartbeat' AND other.holder <> 0))";
+
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum JobKind {
+    /// Makes a job for each of the tenant's heartbeats.
+    Plan,
+    /// Its name is an agent's.
+    Heartbeat,
+    /// Cleans up after a process that died. Its name is a session's.
+    Recovery,
+    /// Empties the outbox of the conversation that it is named after.
+    Delivery,
+}
+
+/// A job that this process holds. Dropping it unfinished has it run again.
+pub struct Job {
+    pub tenant: TenantId,
+    pub kind: JobKind,
+    pub name: String,
+    /// When it last ran, or was made. [`Self::finish`] stores this and `failures`.
+    pub since: Timestamp,
+    /// How often in a row it has failed.
+    pub failures: i64,
+    storage: Storage,
+    is_finished: bool,
+}
+
+pub enum NextJob {
+    Claimed(Job),
+    /// Look again then, or when the jobs change.
+    DueAt(Timestamp),
+    None,
+}
+
+impl Storage {
+    /// Watches for new jobs, and for deaths that leave work undone.
+    pub fn watch_jobs(&self) -> Watch {
+        self.feed.watch(TOPIC).and_deaths()
+    }
+
+    /// Takes the job that has been due longest. `settings` is as for [`Self::plan_heartbeats`].
+    pub async fn claim_job(&self, settings: &str) -> Result<NextJob> {
+        let select = format!(
+            "SELECT tenant, kind, name, due FROM jobs WHERE {MAY_START} ORDER BY due LIMIT 1"
+        );
+        let read = |row: &mut Row| {
+            let (tenant, kind) =
+                (row.take::<TenantId>()?, row.take::<String>()?.parse::<JobKind>()?);
+            Ok((tenant, kind, row.take::<String>()?, row.take::<Timestamp>()?))
+        };
+        let Some((tenant, kind, name, due)) = self.rows(sql!(select, settings), read).await?.pop()
+        else {
+            return Ok(NextJob::None);
+        };
+        let now = Timestamp::now();
+        if due > now {
+            return Ok(NextJob::DueAt(due));
+        }
+        let update = format!(
+            "UPDATE jobs SET holder = ?5, due = {NEVER}
+             WHERE (tenant, kind, name) = (?2, ?3, ?4) AND due <= ?6 AND {MAY_START}
+             RETURNING since, failures"
+        );
+        let update =
+            sql!(update, settings, &tenant, kind.to_string(), &name, self.database.process(), now);
+        let storage = self.clone();
+        to_the_end(async move {
+            let claimed = storage.rows(update, |row| Ok((row.take()?, row.take()?))).await?.pop();
+            // Another process may have been quicker.
+            Ok(claimed.map_or(NextJob::DueAt(now), |(since, failures)| {
+                NextJob::Claimed(Job {
+                    tenant,
+                    kind,
+                    name,
+                    since,
+                    failures,
+                    storage,
+                    is_finished: false,
+                })
+            }))
+        })
+        .await
+    }
+
+    /// Has every tenant's heartbeats planned anew, unless that was done for these `settings`, which
+    /// are a digest of the operator's.
+    pub async fn plan_heartbeats(&self, settings: &str) -> Result<()> {
+        if self.run(sql!("SELECT 1 FROM heartbeat_settings WHERE digest = ?1", settings)).await? {
+            return Ok(());
+        }
+        let update = "UPDATE heartbeat_settings SET digest = ?1 WHERE digest <> ?1 RETURNING 1";
+        let batch = Batch::of([sql!(update, settings).guard(), plan(None)]);
+        self.run(batch.waking(TOPIC.into())).await.map(drop)
+    }
+
+    /// A heartbeat that is new counts from now. One whose interval has shrunk comes sooner.
+    pub async fn schedule_heartbeat(
+        &self,
+        tenant: &TenantId,
+        agent: &str,
+        every: Duration,
+    ) -> Result<()> {
+        let upsert = "INSERT INTO jobs (tenant, kind, name, due, since)
+             SELECT id, 'heartbeat', ?2, ?3 + ?4, ?3 FROM tenants WHERE id = ?1
+             ON CONFLICT (tenant, kind, name) DO UPDATE
+             SET due = CASE WHEN jobs.since + ?4 < jobs.due THEN jobs.since + ?4 ELSE jobs.due END";
+        let every = i64::try_from(every.as_micros()).unwrap_or(NEVER);
+        let upsert = sql!(upsert, tenant, agent, Timestamp::now(), every);
+        self.run(Batch::from(upsert).waking(TOPIC.into())).await.map(drop)
+    }
+}
+
+impl Job {
+    /// It runs again at `next`, or sooner if it was asked for meanwhile.
+    pub async fn finish(self, next: Option<Timestamp>) -> Result<()> {
+        self.finish_with(next, Vec::new()).await
+    }
+
+    /// Nothing is written if another process has taken the job over.
+    pub(crate) async fn finish_with(
+        mut self,
+        next: Option<Timestamp>,
+        results: Vec<Statement>,
+    ) -> Result<()> {
+        let mut release = self.release(", since = ?6, failures = ?7", next);
+        release.values.extend([self.since.into(), self.failures.into()]);
+        let delete = "DELETE FROM jobs WHERE (tenant, kind, name, due) = (?1, ?2, ?3, ?4)";
+        let delete = sql!(delete, &self.tenant, self.kind.to_string(), &self.name, NEVER);
+        let batch = Batch::of([release.guard(), delete].into_iter().chain(results));
+        self.storage.run(batch.idempotent().waking(TOPIC.into())).await?;
+        self.is_finished = true;
+        Ok(())
+    }
+
+    fn release(&self, also: &str, next: Option<Timestamp>) -> Statement {
+        let update = format!(
+            "UPDATE jobs SET holder = 0, due = CASE WHEN ?5 < due THEN ?5 ELSE due END{also}
+             WHERE (tenant, kind, name, holder) = (?1, ?2, ?3, ?4) RETURNING 1"
+        );
+        let (holder, next) =
+            (self.storage.database.process(), next.map_or(NEVER, Timestamp::as_microsecond));
+        sql!(update, &self.tenant, self.kind.to_string(), &self.name, holder, next)
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        // With no runtime the process is ending, and its jobs will be taken over.
+        let (false, Ok(runtime)) = (self.is_finished, Handle::try_current()) else { return };
+        let (storage, release) =
+            (self.storage.clone(), self.release("", Some(Timestamp::now() + RETRY_PAUSE)));
+        // No other process would free it, so this one tries until it has.
+        runtime.spawn(async move {
+            while storage.run(Batch::from(release.clone()).waking(TOPIC.into())).await.is_err() {
+                tokio::time::sleep(RETRY_PAUSE).await;
+            }
+        });
+    }
+}
+
+/// Has a job run as soon as it can.
+pub(crate) fn schedule(tenant: &TenantId, kind: JobKind, name: &str) -> Statement {
+    let insert = format!(
+        "INSERT INTO jobs (tenant, kind, name, due, since) VALUES (?1, ?2, ?3, ?4, ?4) {OR_SOONER}"
+    );
+    sql!(insert, tenant, kind.to_string(), name, Timestamp::now())
+}
+
+/// Has the heartbeats of one of the gateway's tenants planned, or those of all.
+pub(crate) fn plan(tenant: Option<&TenantId>) -> Statement {
+    let only = if tenant.is_some() { "AND id = ?2" } else { "" };
+    let insert = format!(
+        "INSERT INTO jobs (tenant, kind, name, due, since)
+         SELECT id, 'plan', '', ?1, ?1 FROM tenants WHERE id <> 'local' {only} {OR_SOONER}"
+    );
+    let mut insert = sql!(insert, Timestamp::now());
+    insert.values.extend(tenant.map(Into::into));
+    insert
+}
