@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
+use headstall_jail::workspace;
 use headstall_agent::parsers::{FrontMatter, PluginSource, apply_edits};
 use headstall_agent::{Command, Period};
 use headstall_config::{Api, Config, File, Quirks, SchemaProfile, Source, StoredSecrets};
@@ -21,7 +22,7 @@ pub struct Target {
     pub seeds: &'static [&'static [u8]],
 }
 
-pub const TARGETS: [Target; 15] = [
+pub const TARGETS: [Target; 20] = [
     Target {
         name: "command",
         run: command,
@@ -38,6 +39,22 @@ pub const TARGETS: [Target; 15] = [
         ],
     },
     Target { name: "edit", run: edit, seeds: &[b"one\r\ntwo\r\nthree\0one\ntwo\0four"] },
+    Target {
+        name: "git-alias",
+        run: workspace::fuzz::alias,
+        seeds: &[b"log -1 --pretty=format:'%h -%d' \"a b\"", b"rebase --exec=a"],
+    },
+    Target {
+        name: "git-config",
+        run: workspace::fuzz::config,
+        seeds: &[b"[a]\nb\nc = \" d\\n\\\"#\"\n[e \"f.\\\\g\"]\nh = i\\\nj\n[k.l]m="],
+    },
+    Target { name: "git-pointer", run: workspace::fuzz::pointer, seeds: &[b"gitdir: ../a b\r\n"] },
+    Target {
+        name: "git-todo",
+        run: workspace::fuzz::todo,
+        seeds: &[b"pick 1234 a\r\n\texec b\nx c\n# exec d"],
+    },
     Target {
         name: "include",
         run: include,
@@ -57,6 +74,11 @@ pub const TARGETS: [Target; 15] = [
         name: "skill",
         run: skill,
         seeds: &[b"---\nname: a\ndescription: Use when: b\n---\n"],
+    },
+    Target {
+        name: "sockets",
+        run: workspace::fuzz::sockets,
+        seeds: &[b"Num\n0: 2 0 10000 1 01   17 /a b\n0: 2 0 0 1 01 18 @c\n0: 3 0 0 1 03 19\n"],
     },
     Target {
         name: "source",

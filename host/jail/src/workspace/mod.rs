@@ -2,6 +2,8 @@
 //!
 //! Everything here blocks.
 
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 pub mod git;
 mod guard;
 mod place;
