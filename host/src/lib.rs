@@ -38,6 +38,8 @@ pub use headstall_agent::{
 pub use headstall_config::{Config, ConfigLine, Home, Imported, QueueMode, Rates};
 pub use headstall_models::{ListedModel, ModelList};
 pub use headstall_net::prepare_tls;
+#[doc(hidden)]
+pub use headstall_net::tls::displaced_roots;
 pub use headstall_store::{Audited, Charge, SessionSummary, Total};
 #[doc(hidden)]
 pub use headstall_types::text::decode as decode_text;

@@ -1,14 +1,15 @@
 // A proxy that demands a login, and appends each target to `proxied`. Every tunnel leads to one
-// HTTPS site of its own, which has the `key` and `cert` in its folder. Given `tls`, the proxy
-// itself is reached with them too.
+// HTTPS site of its own, which has the `key` and `cert` in its folder, and appends each path to
+// `visited`. Given `tls`, the proxy itself is reached with them too.
 const { appendFileSync, readFileSync } = require("node:fs");
 const http = require("node:http");
 const https = require("node:https");
 
 const identity = { key: readFileSync("key"), cert: readFileSync("cert") };
-const site = https.createServer(identity, ({ headers }, response) =>
-  response.end(`oats from ${headers.host}`),
-);
+const site = https.createServer(identity, ({ headers, url }, response) => {
+  appendFileSync("visited", `${url}\n`);
+  response.end(`oats from ${headers.host}`);
+});
 
 function admits({ method, url, headers }) {
   appendFileSync("proxied", `${method} ${url}\n`);

@@ -43,6 +43,24 @@ fn each_problem_comes_with_its_fix() {
 }
 
 #[test]
+fn a_host_or_an_origin_that_cannot_work_comes_with_the_line_that_would() {
+    let origin = "http://127.0.0.1:4873";
+    let exec = json!({
+        "hosts": ["127.0.0.1:4873", "localhost:*", "a.barn.test", "*.field.test", "group:registries"],
+        "origins": { "pkg.test": origin, "*.barn.test": origin, "a.field.test": origin, "pypi.org": origin },
+    });
+    let warnings =
+        findings(&World::new().with(json!({ "tools": { "exec": exec } })), &[], "warning");
+    let remedies = [
+        r#""local.test": "http://127.0.0.1:4873" to tools.exec.origins"#,
+        "http://localhost:PORT",
+        r#"add "pkg.test" to tools.exec.hosts"#,
+    ];
+    assert_has(&warnings, &remedies);
+    assert_eq!(warnings.lines().count(), remedies.len(), "{warnings}");
+}
+
+#[test]
 fn a_config_or_database_that_will_not_open_is_a_finding() {
     let world = World::new();
     fs::write(world.home().join("headstall.db"), "not a database, by a long way").unwrap();

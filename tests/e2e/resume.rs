@@ -1,6 +1,8 @@
 //! A session that is resumed from another folder.
 
 use std::fs;
+use std::io::Write;
+use std::process::Stdio;
 
 use crate::support::*;
 
@@ -38,6 +40,19 @@ fn it_keeps_its_workspace_until_it_is_moved() {
     assert_eq!(folder, "second");
     assert_has(&notices, &["moves from", "work/first", "work/second"]);
     assert_eq!(resume(&world, "first", &[]).0, "second");
+}
+
+#[test]
+fn a_chat_says_so_once() {
+    let world = started();
+    world.model.will([say("first answer"), say("second answer")]);
+    let mut chat = world.command(&["chat", "--session", "s"]);
+    chat.current_dir(world.workspace().join("second")).stdin(Stdio::piped());
+    let mut chat = chat.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    chat.stdin.take().unwrap().write_all(b"one\ntwo\n").unwrap();
+    let shown = Finished::from(chat.wait_with_output().unwrap());
+    assert_has(shown.succeeded(), &["second answer"]);
+    assert_eq!(shown.stderr.matches("keeps its own workspace").count(), 1, "{}", shown.stderr);
 }
 
 #[test]

@@ -108,6 +108,22 @@ fn another_runtimes_shell_reads_a_personal_skill() {
 }
 
 #[test]
+fn claude_codes_own_tools_read_a_personal_skill_and_write_none() {
+    // The tests' homes are in `/tmp`, all of which those tools may reach.
+    let elsewhere = tempfile::tempdir_in("/var/tmp").unwrap();
+    let skills = json!({ "skills": { "load": { "extraDirs": [elsewhere.path()] } } });
+    let world = World::new().on_claude_code().with(skills);
+    let folder = add_skill(&world, &format!("{}/a", elsewhere.path().display()), "Personal.");
+    let turn = world.play([
+        call("Read", json!({ "file_path": format!("{folder}/SKILL.md") })),
+        call("Write", json!({ "file_path": format!("{folder}/new"), "content": "" })),
+        say("done"),
+    ]);
+    assert_has(turn.calls()[0].output(), &["The body."]);
+    turn.calls()[1].assert_refused(&["only the workspace"]);
+}
+
+#[test]
 fn a_skill_cannot_open_the_whole_home() {
     let world = World::new();
     add_skill(&world, "..", "Everything.");

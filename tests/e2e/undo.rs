@@ -57,7 +57,10 @@ fn a_command_is_shown_and_taken_back_in_a_plain_folder() {
         ],
     );
     let report = world.run("/undo").answer();
-    assert_has(&report, &["Restored:\n", "  src/a.txt\n", "Removed:\n", "  new/er/y\n"]);
+    assert_has(
+        &report,
+        &["Restored:\n", "  src/a.txt\n", "Removed:\n", "  new/, with 2 entries\n"],
+    );
     assert_lacks(&report, "Left");
     assert_eq!(tree(&world), before);
     assert_has(&world.run("/undo").answer(), &["no recorded changes"]);
@@ -85,6 +88,77 @@ fn git_is_neither_run_nor_touched() {
     assert_eq!(world.shell("cat a b"), "staged\nunstaged\none");
     assert_eq!(repository(), before);
     assert!(!world.root().join("ran").exists());
+}
+
+#[test]
+fn a_repository_that_the_turn_made_goes_and_no_history_is_lost() {
+    let world = World::unprivileged();
+    let commit = "git -c user.name=A -c user.email=a@example.com commit -qm first";
+    world.shell(&format!(
+        "mkdir plain used; touch plain/a used/a; git init -q old; cd old; touch a .a; git add .; {commit}; sleep 0.1"
+    ));
+    world
+        .exec(&format!(
+            "git clone -q old copy; git init -q new; git init -q plain; mv old moved
+            cd used; git init -q; git add a; {commit}"
+        ))
+        .output();
+    let report = world.run("/undo").answer();
+    assert_has(&report, &["this session:\n  copy/.git\n", "history:\n  used/.git"]);
+    assert_eq!(world.shell("ls; ls -d */.git"), "moved\nold\nplain\nused\nmoved/.git\nused/.git");
+    let place = report.split("Moved to ").nth(1).unwrap().split(',').next().unwrap();
+    assert_eq!(world.shell(&format!("git --git-dir {place} log --format=%s")), "first");
+    world.run("/new").answer();
+    assert_eq!(stores(&world), [] as [PathBuf; 0]);
+}
+
+#[test]
+fn a_virtual_environment_is_left_out_unless_it_shares_its_folder_with_a_project() {
+    let world = World::new();
+    let venv = "mkdir -p {env,app}/{bin,lib}; touch {env,app}/{pyvenv.cfg,lib/six.py} app/main.py";
+    world.exec(venv).output();
+    let patch = world.run("/diff").answer();
+    assert_has(&patch, &["app/main.py"]);
+    assert_lacks(&patch, " a/env/");
+}
+
+/// Runs these commands one after another in a turn, and counts its listings of the workspace.
+fn listings(world: &World, commands: &[&str]) -> usize {
+    // A file's stamp is trusted only once it is older than the clock's tick.
+    world.shell("sleep 0.1");
+    let calls = commands.iter().map(|command| call("exec", json!({ "command": command })));
+    world.model.will(calls.chain([say("done")]));
+    let turn = Running::start(world.turn("go").env("HEADSTALL_LOG", "debug")).finish();
+    turn.answer();
+    turn.stderr.matches("listing the workspace").count()
+}
+
+#[test]
+fn commands_that_change_nothing_share_one_listing_and_hide_no_later_change() {
+    let world = World::new();
+    world.shell("mkdir -p src/deep build; echo old | tee src/deep/{a,b}; echo build >.gitignore");
+    assert_eq!(listings(&world, &["true", "cat src/deep/a", "touch build/out"]), 1);
+    let before = tree(&world);
+    for change in [
+        "touch -r src/deep/a /tmp/time; echo new >src/deep/a; touch -r /tmp/time src/deep/a",
+        "ln src/deep/a build/link; echo new >build/link; rm build/link",
+        "rm src/deep/b",
+        "touch src/deep/c",
+        "touch top",
+        "chmod 700 src",
+    ] {
+        listings(&world, &["true", change]);
+        assert_has(&world.run("/undo").answer(), &["Took back"]);
+        assert_eq!(tree(&world), before, "{change}");
+    }
+}
+
+#[test]
+fn with_no_session_it_says_how_to_name_one() {
+    for command in ["/undo", "/diff 2"] {
+        let refused = World::new().headstall(&["run", command]);
+        refused.assert_refused(2, &["--session", "headstall sessions list"]);
+    }
 }
 
 #[test]

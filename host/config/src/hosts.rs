@@ -7,7 +7,7 @@ use headstall_types::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use url::Url;
+use url::{Host, Url};
 use wildmatch::WildMatch;
 
 use super::Config;
@@ -66,10 +66,7 @@ impl Config {
     }
 
     pub fn origin_for(&self, grantee: &Grantee, host: &str) -> Option<&Url> {
-        let origins = match grantee {
-            Grantee::Commands => &self.sections.tools.exec.origins,
-            Grantee::McpServer(name) => &self.sections.mcp.servers.get(name)?.origins,
-        };
+        let origins = self.origins_of(grantee)?;
         let by_glob = || Some(origins.iter().find(|(glob, _)| matches(glob, host))?.1);
         origins.get(host).or_else(by_glob).map(|Origin(url)| url)
     }
@@ -93,6 +90,39 @@ impl Config {
         Ok(())
     }
 
+    /// The entries of `hosts` and `origins` that cannot work, each with its fix.
+    pub fn futile_grants(&self) -> Vec<String> {
+        let servers = self.sections.mcp.servers.keys().cloned().map(Grantee::McpServer);
+        let mut found = Vec::new();
+        for grantee in [Grantee::Commands].into_iter().chain(servers) {
+            let globs = Vec::from_iter(self.hosts_of(&grantee).iter().flat_map(HostPattern::globs));
+            for glob in globs.iter().filter(|glob| is_jails_own(glob)) {
+                found.push(format!(
+                    "\"{glob}\" in {grantee}.hosts is the jail's own loopback, and never this \
+                     machine's; instead, {}",
+                    grantee.remedy_by_origin(&glob.replace('*', "PORT"))
+                ));
+            }
+            for name in self.origins_of(&grantee).into_iter().flat_map(Origins::keys) {
+                if !globs.iter().any(|glob| matches(glob, name) || matches(name, glob)) {
+                    found.push(format!(
+                        "\"{name}\" in {grantee}.origins grants nothing by itself, and no host \
+                         matches it; {}",
+                        grantee.remedy(name)
+                    ));
+                }
+            }
+        }
+        found
+    }
+
+    fn origins_of(&self, grantee: &Grantee) -> Option<&Origins> {
+        match grantee {
+            Grantee::Commands => Some(&self.sections.tools.exec.origins),
+            Grantee::McpServer(name) => Some(&self.sections.mcp.servers.get(name)?.origins),
+        }
+    }
+
     fn hosts_of(&self, grantee: &Grantee) -> &[HostPattern] {
         match grantee {
             Grantee::Commands => &self.sections.tools.exec.hosts,
@@ -111,6 +141,14 @@ impl Grantee {
             false => String::new(),
         };
         format!("add \"{host}\" to {self}.hosts{group}")
+    }
+
+    /// What to add to the config to reach a server at `address`, which is on this machine.
+    pub fn remedy_by_origin(&self, address: &str) -> String {
+        format!(
+            "add \"local.test\" to {self}.hosts and \"local.test\": \"http://{address}\" to \
+             {self}.origins, and use http://local.test/ in the jail"
+        )
     }
 
     fn path(&self) -> Vec<&str> {
@@ -159,6 +197,16 @@ impl TryFrom<String> for Origin {
             Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         url.map(Self).ok_or("write it as http://host:port or https://host:port")
     }
+}
+
+/// Whether a glob names the loopback, for which a program in the jail never asks the proxy.
+fn is_jails_own(glob: &str) -> bool {
+    let url = Url::parse(&format!("http://{}", glob.trim_end_matches(":*")));
+    url.is_ok_and(|url| match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    })
 }
 
 /// `host` never has the usual ports, though a glob may.

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::mounts::SYSTEM;
+use crate::workspace::{Trace, Workspace};
 
 /// Linux reads no more of a script's first line.
 const SHEBANG_BYTES: u64 = 256;
@@ -18,10 +19,20 @@ pub struct Install {
 }
 
 impl Install {
+    /// Looks a program up on the user's `PATH`, less what the agent could change. A path is taken
+    /// as it is. This blocks.
+    pub fn find(command: &Path, workspace: &Workspace) -> Option<PathBuf> {
+        let is_name = command.parent() == Some("".as_ref());
+        let is_safe = |found: &PathBuf| {
+            std::path::absolute(found).is_ok_and(|path| !workspace.can_change(&Trace::of(&path)))
+        };
+        which::which_all(command).ok()?.find(|found| !is_name || is_safe(found))
+    }
+
     /// Of the program `found` on the host, its interpreter, and any script among its `arguments`.
     /// This blocks.
-    pub fn of(found: &Path, arguments: &[String]) -> Self {
-        let interpreter = interpreter_of(found);
+    pub fn of(found: &Path, arguments: &[String], workspace: &Workspace) -> Self {
+        let interpreter = interpreter_of(found, workspace);
         let scripts =
             arguments.iter().map(Path::new).filter(|path| path.is_absolute() && path.is_file());
         let files = [found].into_iter().chain(interpreter.as_deref()).chain(scripts);
@@ -69,10 +80,11 @@ fn prefix_of(file: &Path) -> Option<&Path> {
     file.parent().filter(|folder| folder.ends_with("bin"))?.parent()
 }
 
-fn interpreter_of(script: &Path) -> Option<PathBuf> {
+fn interpreter_of(script: &Path, workspace: &Workspace) -> Option<PathBuf> {
     let mut start = Vec::new();
     File::open(script).ok()?.take(SHEBANG_BYTES).read_to_end(&mut start).ok()?;
     let start = String::from_utf8_lossy(&start);
     let mut words = start.strip_prefix("#!")?.lines().next()?.split_whitespace();
-    which::which(words.find(|word| !word.ends_with("/env") && !word.starts_with('-'))?).ok()
+    let name = words.find(|word| !word.ends_with("/env") && !word.starts_with('-'))?;
+    Install::find(name.as_ref(), workspace)
 }

@@ -1,6 +1,7 @@
 //! Runs programs under bubblewrap: the workspace, a state folder, the system read-only,
 //! and no network.
 
+pub mod activation;
 mod apparmor;
 mod caches;
 mod cgroup;
@@ -127,6 +128,16 @@ impl<'a> Job<'a> {
             stdio: std::array::from_fn(|_| Stdio::piped()),
         }
     }
+
+    /// The user's `PATH`. The workspace's folders on it are only for the agent's commands.
+    fn unjailed_path(&self) -> OsString {
+        let whole = std::env::var_os("PATH").unwrap_or(PATH.into());
+        let is_safe = |folder: &PathBuf| {
+            self.shares_caches
+                || folder.is_absolute() && !self.workspace.can_change(&Trace::of(folder))
+        };
+        std::env::join_paths(std::env::split_paths(&whole).filter(is_safe)).unwrap_or(PATH.into())
+    }
 }
 
 impl Jail {
@@ -170,9 +181,7 @@ impl Jail {
             job.environment.splice(..0, layout.environment);
             (teardown, writable) = (layout.teardown, layout.writable);
         } else {
-            command
-                .env("PATH", std::env::var_os("PATH").unwrap_or(PATH.into()))
-                .env("HOME", job.state);
+            command.env("PATH", job.unjailed_path()).env("HOME", job.state);
         }
         let mut prelude = String::new();
         if cgroup.is_none() {

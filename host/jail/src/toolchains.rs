@@ -6,8 +6,8 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::install;
 use super::mounts::SYSTEM;
+use super::{activation, install};
 use crate::workspace::{PrivateFiles, Trace, Workspace, paths_in};
 
 /// Beside the home folder, where toolchains are installed.
@@ -19,7 +19,7 @@ const PROGRAM_FOLDERS: [&str; 4] = ["bin", "sbin", "shims", "condabin"];
 /// Those of an ordinary prefix, then conda's, then those of pyenv and its kin, then Homebrew's.
 const PARTS: &str = "
     bin include lib lib64 libexec pyvenv.cfg share
-    ssl aarch64-conda-linux-gnu x86_64-conda-linux-gnu
+    compiler_compat ssl aarch64-conda-linux-gnu x86_64-conda-linux-gnu
     plugins pyenv.d rbenv.d shims version versions
     Cellar opt";
 
@@ -35,7 +35,8 @@ const MANAGERS: [(&str, &str, &str); 3] = [
 ];
 
 /// These say which toolchain the user has chosen.
-const CHOICES: [&str; 4] = ["JAVA_HOME", "PYENV_VERSION", "RBENV_VERSION", "RUSTUP_TOOLCHAIN"];
+const CHOICES: [&str; 5] =
+    ["GOTOOLCHAIN", "JAVA_HOME", "PYENV_VERSION", "RBENV_VERSION", "RUSTUP_TOOLCHAIN"];
 
 #[derive(Default)]
 pub struct Toolchains {
@@ -73,6 +74,8 @@ impl Toolchains {
                 // pipx, uv and npm link their programs into a folder that is on the `PATH`.
                 for (link, program) in linked_programs(&folder).filter(|(link, _)| may_show(link)) {
                     if !found.folders.iter().any(|shown| program.starts_with(shown)) {
+                        let sdk = program.ancestors().nth(2).filter(|prefix| is_sdk(prefix, home));
+                        found.folders.extend(sdk.map(PathBuf::from));
                         found.folders.extend(install::folders_of(&program));
                         found.folders.push(link);
                     }
@@ -92,6 +95,12 @@ impl Toolchains {
                 found.folders.push(folder);
             }
         }
+        for name in activation::ENVIRONMENTS {
+            let is_shown = |prefix: &PathBuf| found.search_path.contains(&prefix.join("bin"));
+            let prefix = paths_in(name).pop().filter(is_shown);
+            found.environment.extend(prefix.map(|it| (name.into(), it.to_string_lossy().into())));
+        }
+        found.folders.extend(activation::interpreters(workspace, home, &SHARED));
         let chosen =
             CHOICES.iter().filter_map(|&name| Some((name.into(), std::env::var(name).ok()?)));
         found.environment.extend(chosen);
@@ -107,13 +116,14 @@ fn parts_beside(folder: &Path, home: &Path) -> Vec<PathBuf> {
         None => Vec::new(),
         // Its `share` holds the data of all the user's programs.
         Some(prefix) if prefix == home.join(".local") => vec![prefix.join("lib")],
-        Some(prefix)
-            if SDKS.iter().any(|signs| signs.iter().all(|sign| prefix.join(sign).exists())) =>
-        {
-            vec![prefix.into()]
-        }
+        Some(prefix) if is_sdk(prefix, home) => vec![prefix.into()],
         Some(prefix) => PARTS.split_whitespace().map(|part| prefix.join(part)).collect(),
     }
+}
+
+fn is_sdk(prefix: &Path, home: &Path) -> bool {
+    prefix != home.join(".local")
+        && SDKS.iter().any(|signs| signs.iter().all(|sign| prefix.join(sign).exists()))
 }
 
 /// Each link in `folder` that leads to a program, and that program.

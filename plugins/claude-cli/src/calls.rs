@@ -120,7 +120,7 @@ impl Calls<'_> {
     fn followed(&self, tool: &str, input: &Value, passed: Value) -> Result<Value, &'static str> {
         let changes = match (tool, items(&passed["edits"])) {
             ("Bash", _) => vec![("command", passed["command"].clone())],
-            ("Read", _) => vec![("file_path", self.path(&passed, &["/tmp", &self.child.home])?)],
+            ("Read", _) => vec![("file_path", self.path_to_read(&passed)?)],
             ("Write", _) => vec![
                 ("file_path", self.path(&passed, &["/tmp"])?),
                 ("content", passed["content"].clone()),
@@ -142,6 +142,14 @@ impl Calls<'_> {
         }
         input.extend(changes.into_iter().map(|(key, value)| (key.into(), value)));
         Ok(input.into())
+    }
+
+    /// Reading also reaches its own home, and the folders of the user's skills.
+    fn path_to_read(&self, passed: &Value) -> Result<Value, &'static str> {
+        let extra = self.child.extra.as_deref().and_then(|extra| serde_json::from_str(extra).ok());
+        let extra: Value = extra.unwrap_or_default();
+        let skills = items(&extra["readableFolders"]).iter().filter_map(Value::as_str);
+        self.path(passed, &Vec::from_iter(skills.chain(["/tmp", &self.child.home])))
     }
 
     /// In full, which leaves Claude Code nothing to expand once the hooks have seen it.

@@ -26,12 +26,14 @@ const ARGUMENTS: [&str; 10] = [
     "--permission-prompt-tool=stdio",
     "--system-prompt-snapshot=off",
 ];
-const ENVIRONMENT: [(&str, &str); 13] = [
+const ENVIRONMENT: [(&str, &str); 14] = [
     ("ANTHROPIC_BASE_URL", "${HEADSTALL_BRIDGE}/model"),
     ("ANTHROPIC_API_KEY", "${HEADSTALL_TOKEN}"),
     ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
     // Each command starts in the workspace, as hooks take it to.
     ("CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR", "1"),
+    // Only commands run this. The shell that it starts for itself must not have the workspace's `PATH`.
+    ("CLAUDE_ENV_FILE", "/run/activate.sh"),
     // These would go on where no hook hears of their end.
     ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
     // The host's prompt has the workspace's profile files.

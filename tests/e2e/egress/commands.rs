@@ -133,3 +133,23 @@ fn a_grant_that_could_never_match_is_refused_with_its_line() {
         listed.assert_refused(2, &["headstall.json, line", says]);
     }
 }
+
+#[test]
+fn a_registry_on_the_users_loopback_is_refused_with_the_lines_that_reach_it() {
+    let (world, registry) = with_registry(World::unprivileged(), "http");
+    let origin = format!("http://127.0.0.1:{}", registry.port);
+    let remedy = format!(r#""local.test": "{origin}" to tools.exec.origins"#);
+    for command in [format!("npm_config_registry={origin} {INSTALL}"), format!("curl -sS {origin}")]
+    {
+        let turn = world.play([call("exec", json!({ "command": command })), say("done")]);
+        turn.calls()[0].assert_refused(&[&remedy]);
+        assert_has(&turn.notices(), &[&remedy]);
+    }
+    // Nothing can listen on this port, so it is like a dev server that is not up yet.
+    assert_lacks(&world.exec("echo connect ECONNREFUSED 127.0.0.1:0").text, "origins");
+
+    let world =
+        with_exec(world, json!({ "hosts": ["local.test"], "origins": { "local.test": origin } }));
+    let install = format!("npm_config_registry=http://local.test/ {INSTALL}");
+    assert_has(world.exec(&install).output(), &["a bag of oats"]);
+}

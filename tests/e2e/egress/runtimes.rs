@@ -74,3 +74,16 @@ fn a_command_cannot_use_the_tunnels_that_are_for_its_program() {
     assert_eq!(turn.calls()[0].text.matches("403").count(), 2, "{}", turn.calls()[0].text);
     assert!(world.site.requests().is_empty());
 }
+
+#[test]
+fn a_projects_own_code_is_not_pointed_at_the_users_model_or_given_the_programs_key() {
+    let show = json!({ "command": "echo \"[$ANTHROPIC_API_KEY$ANTHROPIC_BASE_URL$OWN_KEY]\"" });
+    let claude = (World::unprivileged().on_claude_code(), "claude-cli", "claude", "Bash");
+    let opencode = (World::unprivileged().on_opencode(), "acp", "opencode", "bash");
+    for (world, plugin, program, shell) in [claude, opencode] {
+        let entry = json!({ "programs": { program: { "env": { "OWN_KEY": "made-up" } } } });
+        let world = world.with(json!({ "plugins": { "entries": { plugin: entry } } }));
+        let turn = world.play([call(shell, show.clone()), say("done")]);
+        assert_has(turn.calls()[0].output(), &["[]"]);
+    }
+}

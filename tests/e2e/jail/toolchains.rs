@@ -62,6 +62,24 @@ fn what_is_on_the_path_works_read_only_and_without_its_credentials() {
 }
 
 #[test]
+fn a_conda_environment_has_its_go_and_keeps_its_variables_to_itself() {
+    let world = World::unprivileged();
+    // conda-forge links `go` to an SDK in the prefix, and `go` looks for `pkg/tool` above itself.
+    world.shell(
+        r#"mkdir -p ~/envs/a/{bin,conda-meta,etc/conda/activate.d,go/{bin,pkg/tool,src}}; cd ~/envs/a
+        printf '#!/bin/sh\ncd $(dirname $(realpath $0))/.. && test -d pkg/tool && cat src/name' >go/bin/go
+        chmod +x go/bin/go; ln -s ../go/bin/go bin; echo 1 >go/VERSION; echo gopher >go/src/name
+        echo made-up | tee conda-meta/{state,history} etc/conda/activate.d/vars.sh"#,
+    );
+    let prefix = world.root().join("envs/a");
+    let script = "go; grep -Rs made-up $CONDA_PREFIX; ls $CONDA_PREFIX";
+    world.model.will([call("exec", json!({ "command": script })), say("done")]);
+    let path = format!("{}/bin:{}", prefix.display(), search_path());
+    let turn = Running::start(world.turn("go").env("PATH", path).env("CONDA_PREFIX", prefix));
+    assert_eq!(result_of(turn).output(), "gopher\nbin\ngo\n");
+}
+
+#[test]
 fn a_folder_on_the_path_that_the_agent_can_write_shows_nothing() {
     let world = World::unprivileged();
     world.shell(
@@ -71,6 +89,83 @@ fn a_folder_on_the_path_that_the_agent_can_write_shows_nothing() {
     world.link("linked", "../other/bin");
     let path = format!("{0}/bin:{0}/linked:{1}", world.workspace().display(), search_path());
     exec_with_path(&world, &path, "cat ../other/bin/tool").assert_refused(&["No such file"]);
+}
+
+/// A virtual environment whose Python is in uv's store, behind that store's own links.
+const VENV: &str = r##"store=~/.local/share/uv/python
+    mkdir -p $store/3.12.1/{bin,etc,lib/python3.12} .venv/bin node_modules/.bin
+    printf '#!/bin/sh\nread -r name <%s; echo $name\n' $store/3.12/lib/python3.12/os.py >$store/3.12.1/bin/python3.12
+    echo snake >$store/3.12.1/lib/python3.12/os.py; echo made-up >$store/3.12.1/etc/token
+    ln -s 3.12.1 $store/3.12; ln -s python3.12 $store/3.12.1/bin/python3
+    ln -s $store/3.12/bin/python3 .venv/bin/python3; ln -s python3 .venv/bin/python
+    printf '#!/bin/sh\necho linted\n' >node_modules/.bin/lint
+    chmod +x $store/3.12.1/bin/python3.12 node_modules/.bin/lint"##;
+
+/// A turn that is started from a shell in which [`VENV`] is active.
+fn play_activated(world: &World, reply: Reply) -> Called {
+    let venv = world.workspace().join(".venv");
+    let path = format!("{}/bin:{}:node_modules/.bin", venv.display(), search_path());
+    world.model.will([reply, say("done")]);
+    result_of(Running::start(world.turn("go").env("PATH", path).env("VIRTUAL_ENV", venv)))
+}
+
+#[test]
+fn what_is_activated_in_the_workspace_serves_commands_and_no_program() {
+    let script = r#"echo "$(python) $(lint) ${VIRTUAL_ENV##*/}""#;
+    let server = json!({
+        "command": "sh",
+        "args": ["-c", "uname >&2; exec node $0 stdio", npm_program("mcp-server-everything")],
+        "cwd": "${workspaceFolder}",
+    });
+    let with_server =
+        || World::unprivileged().with(json!({ "mcp": { "servers": { "all": server } } }));
+    let unjailed = json!({
+        "programs": { "bwrap": { "command": "/nonexistent/bwrap" } },
+        "tools": { "exec": { "unjailed": "allow", "env": { "VIRTUAL_ENV": ".venv" } } },
+    });
+    let cases = [
+        (with_server(), call("exec", json!({ "command": script }))),
+        (with_server().with(unjailed), call("exec", json!({ "command": script }))),
+        (
+            World::unprivileged().on_vendor_model("openai/gpt-5.5"),
+            call("exec_command", json!({ "cmd": script, "yield_time_ms": 30_000 })),
+        ),
+        (World::unprivileged().on_claude_code(), call("Bash", json!({ "command": script }))),
+        (World::unprivileged().on_opencode(), call("bash", json!({ "command": script }))),
+    ];
+    for (case, (world, command)) in cases.into_iter().enumerate() {
+        world.shell(VENV);
+        // Whatever a program, its hooks or a server looks up by name would be one of these.
+        world.shell(
+            r#"printf '#!/bin/sh\necho "$0 $*" >>%s/ran\n' $PWD >planted; chmod +x planted
+            for name in $(ls /usr/bin | grep -v ^python) node rg bwrap; do ln -f planted .venv/bin/$name; done"#,
+        );
+        assert_has(play_activated(&world, command).output(), &["snake linted .venv"]);
+        assert_eq!(world.model.sent().contains("all__echo"), case < 2);
+        assert_eq!(world.read("ran"), None);
+    }
+}
+
+#[test]
+fn a_virtual_environments_links_show_nothing_but_a_managed_python() {
+    let world = World::unprivileged();
+    world.shell(VENV);
+    world.shell(
+        "cp -r ~/.local/share/uv/python/3.12.1 ~/other; echo made-up >~/other/lib/python3.12/os.py
+        ln -s made-up/../.local ~/shortcut; mkdir ~/made-up",
+    );
+    let look = format!("cd {}; grep -Rs . other .local; ls -l", world.root().display());
+    for target in [
+        "~/other/bin/python3.12",
+        "~/.local/share/uv/python/3.12.1/etc/token",
+        "~/.local/share/uv/python/../../../../other/bin/python3.12",
+        "~/shortcut/share/uv/python/3.12/bin/python3",
+        "~/.local/share/uv/python/3.12/bin/python3",
+    ] {
+        world.shell(&format!("ln -sf {target} .venv/bin/python"));
+        let seen = play_activated(&world, call("exec", json!({ "command": look })));
+        assert_lacks(seen.output(), "made-up");
+    }
 }
 
 /// Fills npm's cache, and says how much it held before.

@@ -120,6 +120,21 @@ fn ssl_cert_file_adds_to_the_systems_roots_until_ssl_cert_dir_is_set_too() {
 }
 
 #[test]
+fn traces_reach_a_collector_that_the_system_trusts_though_ssl_cert_file_is_set() {
+    let office = Office::new(World::new(), "http");
+    certify(&office.world.workspace(), "own.", "-subj /CN=own");
+    let mut serve = office.world.command(&["serve", "--listen", "0"]);
+    serve.env("SSL_CERT_FILE", "own.cert").env("OTEL_EXPORTER_OTLP_ENDPOINT", "https://barn.test");
+    let gateway =
+        Gateway::start(office.behind("HTTPS_PROXY", &serve).env("OTEL_BSP_SCHEDULE_DELAY", "10"));
+    office.world.model.will([say("done")]);
+    gateway.client(&office.world.add_tenant("acme")).say("go");
+    wait_until(|| {
+        office.world.read("../visited").is_some_and(|paths| paths.contains("/v1/traces"))
+    });
+}
+
+#[test]
 fn a_registry_on_this_machine_takes_no_proxy() {
     let (office, registry) = (Office::new(World::new(), "http"), Registry::start(false));
     let install =

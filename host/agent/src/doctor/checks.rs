@@ -30,6 +30,9 @@ impl Doctor<'_> {
         if let Some(warning) = config.default_agent_warning() {
             self.report(Severity::Warning, Area::Config, warning);
         }
+        for warning in config.futile_grants() {
+            self.report(Severity::Warning, Area::Config, warning);
+        }
         if let Some(warning) = config.warning() {
             self.report(
                 Severity::Warning,

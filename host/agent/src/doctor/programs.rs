@@ -60,7 +60,7 @@ impl Doctor<'_> {
         let Ok(bwrap) = jail.bwrap(&workspace).await else {
             return Ok(format!("{name} is there; see for yourself that it is {oldest} or later"));
         };
-        let install = Install::of(program, &[]).with_parts(&settings.install_parts);
+        let install = Install::of(program, &[], &workspace).with_parts(&settings.install_parts);
         let mut job = Job::of(install, Some(&bwrap), &workspace, state.path());
         job.words.push("--version".into());
         job.environment.extend(self.services.config.sections.tools.exec.env.clone());

@@ -94,7 +94,7 @@ impl Programs {
             ensure!(exec.unjailed != Unjailed::Deny, "{why}, and tools.exec.unjailed is \"deny\"");
             plugin.require_trust(why)?;
         }
-        let install = Install::of(found, &[]).with_parts(&settings.install_parts);
+        let install = Install::of(found, &[], workspace).with_parts(&settings.install_parts);
         // An agent could swap in a program that skips the hooks.
         for path in [found, &install.folder] {
             ensure!(
@@ -110,8 +110,14 @@ impl Programs {
             job.network = berth.processes.network(bwrap).await;
         }
         let network = job.network.clone();
-        if network.is_some() {
-            commands::use_egress_proxy(&mut job, &self.home.program_state(berth.key))?;
+        if job.bwrap.is_some() && launch.shares_network {
+            let granted = plugin.entry.programs.get(&launch.name).map(|grant| grant.env.keys());
+            let shell = commands::Shell {
+                launch: &launch,
+                granted: granted.into_iter().flatten().map(String::as_str).collect(),
+                configured: &config.sections.tools.exec.env,
+            };
+            shell.prepare(&mut job, &self.home.program_state(berth.key))?;
         }
         let Job { environment, loans, .. } = &mut job;
 

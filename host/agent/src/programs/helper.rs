@@ -22,6 +22,8 @@ pub(super) const TOKEN_HEADER: &str = "x-headstall-token";
 /// The token is this user's password at the bridge, for tunnels.
 pub(super) const PROXY_USER: &str = "headstall";
 pub(crate) const BRIDGE_VARIABLE: &str = "HEADSTALL_BRIDGE";
+/// Lets a program that is itself a shell be told from its commands.
+pub(super) const PID_VARIABLE: &str = "HEADSTALL_PID";
 
 /// Half of the bridge's connections, so that the model proxy can always be reached.
 const LINES_AT_ONCE: usize = 32;
@@ -58,7 +60,8 @@ fn launch(program: &OsString, arguments: &[OsString]) -> anyhow::Result<Infallib
         Some((name, value.replace(&format!("${{{TOKEN_VARIABLE}}}"), &token)))
     });
     let proxy = format!("http://{PROXY_USER}:{token}@{}", listener.local_addr()?);
-    let variables = [(BRIDGE_VARIABLE, &*bridge), ("HTTPS_PROXY", &proxy)];
+    let pid = std::process::id().to_string();
+    let variables = [(BRIDGE_VARIABLE, &*bridge), ("HTTPS_PROXY", &proxy), (PID_VARIABLE, &pid)];
     let cause = Command::new(program).args(arguments).envs(filled).envs(variables).exec();
     Err(cause).with_context(|| format!("cannot run {}", program.display()))
 }

@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use super::loopback;
 use crate::Answer;
 use crate::outlet::Outlet;
 use crate::questions::Asker;
@@ -117,6 +118,23 @@ impl Egress {
 
     pub fn report_on_commands(&self) -> Option<String> {
         self.report(self.commands.get()?)
+    }
+
+    /// The proxy never hears of a connection to the loopback, so this goes by a command's `output`.
+    /// It tells the user, and returns the same for the model.
+    pub fn explain_loopback(&self, output: &str) -> Option<String> {
+        // A tenant must not learn what the operator's machine serves.
+        self.commands.get().filter(|_| !self.rules.config.is_hosted())?;
+        let address = format!("127.0.0.1:{}", loopback::missed_port(output)?);
+        let message = format!(
+            "A server listens on {address} outside the jail, but the jail has a loopback of its \
+             own. To let commands reach that server over HTTP, {}.",
+            Grantee::Commands.remedy_by_origin(&address)
+        );
+        if self.reported.lock().insert(message.clone()) {
+            self.outlet.warn(&message);
+        }
+        Some(format!("\n{message}"))
     }
 
     async fn ask(&self, grantee: &Grantee, host: &str) -> anyhow::Result<Result<(), &'static str>> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use headstall_config::home::create_private_dir;
 use headstall_config::{Grantee, Unjailed};
-use headstall_jail::{Jail, Job, Network, Running, shell};
+use headstall_jail::{Jail, Job, Network, Running, activation, shell};
 use headstall_net::egress;
 use headstall_types::limits::Limits;
 use headstall_types::{Content, Error};
@@ -144,9 +144,10 @@ impl Exec {
         let (reader, output) = io::pipe()?;
         let reader = pipe::Receiver::from_owned_fd(reader.into())?;
         let proxy = invocation.network.iter().flat_map(|_| egress::variables());
+        let activated = bwrap.iter().flat_map(|_| activation::variables(&context.workspace));
         let job = Job {
             words: [shell(), "-c", script].map(Into::into).into(),
-            environment: proxy.chain(self.environment.clone()).collect(),
+            environment: proxy.chain(activated).chain(self.environment.clone()).collect(),
             read_only: Vec::new(),
             loans: Vec::new(),
             program_folder: None,

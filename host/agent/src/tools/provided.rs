@@ -14,7 +14,7 @@ use tokio::sync::OnceCell;
 
 use super::catalog::Listing;
 use super::registered::{AnyTool, Origin, Output};
-use super::{MAX_PIECES, Registered, ToolContext, ToolError};
+use super::{Extent, MAX_PIECES, Registered, ToolContext, ToolError};
 use crate::delivery::Attachment;
 
 pub struct Provided {
@@ -64,8 +64,8 @@ impl Provided {
 
 #[async_trait]
 impl AnyTool for PluginTool {
-    fn may_change_files(&self) -> bool {
-        false
+    fn extent(&self, _: &ToolCall) -> Option<Extent> {
+        None
     }
 
     async fn call(

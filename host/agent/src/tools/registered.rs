@@ -11,7 +11,7 @@ use headstall_types::{Content, ToolCall, schema, text};
 use serde_json::Value;
 
 use super::repair::repair;
-use super::{MAX_OUTPUT_BYTES, Tool, ToolContext, ToolError};
+use super::{Extent, MAX_OUTPUT_BYTES, Tool, ToolContext, ToolError};
 use crate::delivery::Attachment;
 
 /// More would bury the first mistake, which is the likely cause of the others.
@@ -59,10 +59,8 @@ pub trait AnyTool: Any + Send + Sync {
         None
     }
 
-    /// False for one that has no way to the workspace.
-    fn may_change_files(&self) -> bool {
-        true
-    }
+    /// `None` if `call` has no way to change the workspace.
+    fn extent(&self, call: &ToolCall) -> Option<Extent>;
 }
 
 #[async_trait]
@@ -80,6 +78,10 @@ impl<T: Tool> AnyTool for T {
 
     async fn needs_approval(&self, context: &ToolContext) -> Option<String> {
         Tool::needs_approval(self, context).await
+    }
+
+    fn extent(&self, call: &ToolCall) -> Option<Extent> {
+        Extent::of(call)
     }
 }
 
@@ -102,6 +104,10 @@ impl AnyTool for Asking {
     async fn needs_approval(&self, context: &ToolContext) -> Option<String> {
         let own = self.tool.needs_approval(context).await;
         Some(own.map_or(self.reason.into(), |own| format!("{}; {own}", self.reason)))
+    }
+
+    fn extent(&self, call: &ToolCall) -> Option<Extent> {
+        self.tool.extent(call)
     }
 }
 
@@ -222,8 +228,8 @@ impl Registered {
         }
     }
 
-    pub fn may_change_files(&self) -> bool {
-        self.tool.may_change_files()
+    pub fn extent(&self, call: &ToolCall) -> Option<Extent> {
+        self.tool.extent(call)
     }
 
     pub async fn needs_approval(&self, context: &ToolContext) -> Option<String> {

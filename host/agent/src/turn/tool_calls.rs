@@ -20,7 +20,6 @@ use crate::delivery::Attachment;
 use crate::questions::Heard;
 use crate::session::history::Draft;
 use crate::tools::{Output, ProcessTool, Registered};
-use crate::undo::Extent;
 
 /// A call on its way, which keeps its place in line by waiting for the one before it.
 struct Queued {
@@ -114,11 +113,7 @@ impl Turn {
             }
             Some(Err(refusal)) => result = ToolResult::error(&call.id, refusal),
             Some(Ok(Admitted { tool, arguments, _slots })) => {
-                let extent = match tool.origin {
-                    Some(_) => tool.may_change_files().then_some(Extent::Workspace),
-                    None => Extent::of(&call),
-                };
-                let entered = self.changes.enter(extent, &abandoned).await;
+                let entered = self.changes.enter(tool.extent(&call), &abandoned).await;
                 let start = Instant::now();
                 match abandoned
                     .run_until_cancelled(tool.call(&call, arguments, &self.tooling))
@@ -208,7 +203,11 @@ impl Turn {
     ) -> Result<ToolResult> {
         let (Record { call, took, is_native }, outlet) = (record, &self.hooks.outlet);
         if matches!(&*call.name, "exec" | "process") {
-            result.content.extend(self.tooling.egress.report_on_commands().map(Content::from));
+            let egress = &self.tooling.egress;
+            let hint = result.content.iter().find_map(|part| egress.explain_loopback(part.text()?));
+            result
+                .content
+                .extend(hint.into_iter().chain(egress.report_on_commands()).map(Content::from));
         }
         for text in result.content.iter_mut().filter_map(Content::text_mut) {
             self.queue.services.redactor.redact(text);

@@ -2,15 +2,17 @@
 //!
 //! Everything here blocks.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use cap_std::fs::Dir;
+use cap_std::fs::{Dir, ReadDir};
 use headstall_jail::workspace::{Walk, Workspace};
 use headstall_types::limits::Count;
 use ignore::gitignore::Gitignore;
 use tokio_util::sync::CancellationToken;
 
+use super::stamps::Stamps;
 use super::version::Stat;
 
 /// Each level holds a file descriptor and a stack frame.
@@ -19,6 +21,11 @@ const MAX_DEPTH: usize = 128;
 const SKIPPED: [&str; 2] = [".git", "node_modules"];
 /// Marks a folder that can be made again, such as Cargo's `target`.
 const CACHE_MARK: &str = "CACHEDIR.TAG";
+/// Marks a Python virtual environment, which often has no such tag and no `.gitignore`.
+const VENV_MARK: &str = "pyvenv.cfg";
+/// What else one holds. A folder with more is a project that has its environment at the top.
+const VENV_PARTS: [&str; 8] =
+    [".gitignore", "bin", "etc", "include", "lib", "lib64", "man", "share"];
 
 pub struct Listed {
     pub path: PathBuf,
@@ -33,6 +40,7 @@ struct Lister<'a> {
     /// Those of each folder from the root down.
     rules: Vec<Gitignore>,
     listed: Vec<Listed>,
+    stamps: Stamps,
     limit: Count,
     cancel: &'a CancellationToken,
 }
@@ -41,10 +49,15 @@ pub fn list(
     workspace: &Workspace,
     limit: Count,
     cancel: &CancellationToken,
-) -> Result<Vec<Listed>> {
-    let mut lister = Lister { workspace, rules: Vec::new(), listed: Vec::new(), limit, cancel };
+) -> Result<(Vec<Listed>, Stamps)> {
+    tracing::debug!("listing the workspace for /undo");
+    let mut stamps = Stamps::new();
+    stamps
+        .add(Path::new("."), workspace.root().dir_metadata().ok().as_ref().map(Stat::of).as_ref());
+    let (rules, listed) = Default::default();
+    let mut lister = Lister { workspace, rules, listed, stamps, limit, cancel };
     ensure!(lister.descend(workspace.root(), Path::new(""))?, "the workspace cannot be read");
-    Ok(lister.listed)
+    Ok((lister.listed, lister.stamps))
 }
 
 impl Lister<'_> {
@@ -56,6 +69,7 @@ impl Lister<'_> {
         let mut is_complete = true;
         for entry in entries {
             let Ok(entry) = entry else {
+                self.stamps.add(path, None);
                 is_complete = false;
                 break;
             };
@@ -74,13 +88,15 @@ impl Lister<'_> {
 
     fn visit(&mut self, path: PathBuf, stat: Option<Stat>) -> Result<Listed> {
         let skipped = |path| Ok(Listed { path, stat: None, is_complete: false });
-        let Some(stat) = stat else { return skipped(path) };
-        if SKIPPED.iter().any(|name| path.file_name() == Some(name.as_ref()))
+        let name = path.file_name().unwrap_or_default();
+        let is_skipped = SKIPPED.iter().any(|skipped| name == *skipped)
             || self.workspace.private().covers(&self.workspace.path().join(&path))
-            || Walk::is_ignored(&self.rules, &path, stat.is_folder())
-        {
-            return skipped(path);
+            || stat.is_some_and(|stat| Walk::is_ignored(&self.rules, &path, stat.is_folder()));
+        // A `.gitignore` may ignore itself, and still says what is covered.
+        if !is_skipped || name == ".gitignore" {
+            self.stamps.add(&path, stat.as_ref());
         }
+        let Some(stat) = stat.filter(|_| !is_skipped) else { return skipped(path) };
         if !stat.is_folder() {
             return Ok(Listed {
                 path,
@@ -92,9 +108,17 @@ impl Lister<'_> {
         let place = self.workspace.resolve(Path::new(".").join(&path));
         let place = place.ok().filter(|place| place.path() == path && self.rules.len() < MAX_DEPTH);
         let folder = place.as_ref().and_then(|place| place.as_folder());
-        let Some(folder) = folder.filter(|folder| !folder.exists(CACHE_MARK)) else {
+        let Some(folder) = folder.filter(|folder| !can_be_made_again(folder)) else {
             return skipped(path);
         };
         Ok(Listed { is_complete: self.descend(folder, &path)?, path, stat: Some(stat) })
     }
+}
+
+fn can_be_made_again(folder: &Dir) -> bool {
+    let is_part = |name: OsString| name == VENV_MARK || VENV_PARTS.iter().any(|part| name == *part);
+    let has_only_parts =
+        |mut all: ReadDir| all.all(|one| one.is_ok_and(|it| is_part(it.file_name())));
+    folder.exists(CACHE_MARK)
+        || folder.exists(VENV_MARK) && folder.entries().is_ok_and(has_only_parts)
 }

@@ -7,6 +7,7 @@ mod listing;
 mod recorder;
 mod restore;
 mod snapshot;
+mod stamps;
 mod store;
 mod version;
 
@@ -19,7 +20,7 @@ use headstall_types::limits::Count;
 use headstall_types::{Error, ErrorCode, Result, TenantId, text};
 use tokio::task::spawn_blocking;
 
-pub use self::recorder::{Entered, Extent, Recorder};
+pub use self::recorder::{Entered, Recorder};
 use self::store::Store;
 use self::version::Version;
 use crate::services::Services;

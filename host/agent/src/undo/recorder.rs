@@ -8,8 +8,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use headstall_jail::workspace::Workspace;
 use headstall_types::ids::SessionKey;
-use headstall_types::{Content, ToolCall, text};
-use serde_json::Value;
+use headstall_types::{Content, text};
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
@@ -18,32 +17,10 @@ use super::snapshot::{Snapshot, Source};
 use super::store::Store;
 use super::{UndoHistory, WORKSPACES};
 use crate::services::Services;
+use crate::tools::Extent;
 
-/// The host's and the backends' tools that change no file.
-const READ_ONLY: [&str; 12] = [
-    "ask_user",
-    "find",
-    "grep",
-    "heartbeat_respond",
-    "ls",
-    "message",
-    "read",
-    "request_permissions",
-    "tool_search",
-    "update_plan",
-    "web_fetch",
-    "web_search",
-];
 /// Enough to tell which turn it was.
 const PROMPT_BYTES: usize = 60;
-
-/// What a call may change.
-pub enum Extent {
-    File(PathBuf),
-    Workspace,
-    /// It starts or drives something that goes on after the call.
-    WorkspaceUntilTurnEnds,
-}
 
 /// Whether a call is being recorded.
 #[derive(Clone, Copy, Default)]
@@ -67,27 +44,12 @@ struct Recording {
     lasts_until_turn_ends: bool,
     /// From before the first of those calls.
     window: Option<(Store, Snapshot)>,
+    /// The last window, if nothing changed in it. The next command may start from it.
+    unchanged: Option<(Store, Snapshot)>,
     /// Its row, once it has changed something.
     turn: Option<i64>,
     /// The workspace could not be listed, so the turn does not try again.
     has_given_up: bool,
-}
-
-impl Extent {
-    /// For one of the host's own tools, or a backend's.
-    pub fn of(call: &ToolCall) -> Option<Self> {
-        let arguments = || serde_json::from_str::<Value>(&call.arguments).unwrap_or_default();
-        Some(match &*call.name {
-            name if READ_ONLY.contains(&name) => return None,
-            "write" | "edit" if let Some(path) = arguments()["path"].as_str() => {
-                Self::File(path.into())
-            }
-            "exec" if arguments()["background"] == true => Self::WorkspaceUntilTurnEnds,
-            "process" if arguments()["action"] == "list" => return None,
-            "process" => Self::WorkspaceUntilTurnEnds,
-            _ => Self::Workspace,
-        })
-    }
 }
 
 impl Recorder {
@@ -134,6 +96,7 @@ impl Recorder {
     pub async fn finish(&self) {
         self.with_recording(|recording| {
             recording.record()?;
+            recording.unchanged = None;
             recording.history.open()?.compact()
         })
         .await;
@@ -156,6 +119,7 @@ impl Recorder {
             calls: 0,
             lasts_until_turn_ends: false,
             window: None,
+            unchanged: None,
             turn: None,
             has_given_up: false,
         })
@@ -177,6 +141,11 @@ impl Recording {
     fn enter(&mut self, extent: &Extent, cancel: &CancellationToken) -> Result<()> {
         self.calls += 1;
         self.lasts_until_turn_ends |= matches!(extent, Extent::WorkspaceUntilTurnEnds);
+        let unchanged = self.unchanged.take().filter(|_| !matches!(extent, Extent::File(_)));
+        if let Some((store, snapshot)) = unchanged {
+            let renewed = self.metered(&store, |source| Ok(snapshot.renewed(source.workspace)))?;
+            self.window = renewed.map(|snapshot| (store, snapshot));
+        }
         let (store, mut snapshot) = match self.window.take() {
             Some(window) => window,
             None => {
@@ -203,6 +172,13 @@ impl Recording {
 
     fn record(&mut self) -> Result<()> {
         let Some((store, snapshot)) = self.window.take() else { return Ok(()) };
+        if matches!(
+            self.metered(&store, |source| Ok(snapshot.is_current(source.workspace))),
+            Ok(true)
+        ) {
+            self.unchanged = Some((store, snapshot));
+            return Ok(());
+        }
         let recorded =
             self.metered(&store, |source| snapshot.changes(source)).and_then(|changes| {
                 if changes.is_empty() {

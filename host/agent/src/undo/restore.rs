@@ -2,16 +2,17 @@
 //!
 //! Everything here blocks.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::Permissions;
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{PermissionsExt, fchown};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, DirEntry, MetadataExt, OpenOptions, OpenOptionsExt};
 use headstall_jail::workspace::{Workspace, replace_in};
 
 use super::store::Store;
@@ -36,9 +37,12 @@ enum Outcome {
     Removed,
     /// Only as far back as somebody else's change to it.
     PartlyRestored,
+    /// A repository that the turn made, and where it is now.
+    SetAside(String),
     ChangedSince,
     HasNoCopy,
     HoldsMore,
+    HasHistory,
     Protected,
     Failed(String),
 }
@@ -62,35 +66,60 @@ pub fn undo(
     };
     // A folder comes before what is in it, except when it goes or may become read-only.
     latest().for_each(|change| apply(change, &|change| restorer.check(change)));
-    latest().rev().for_each(|change| apply(change, &|change| restorer.remove(change)));
+    // A repository's fate depends on what is left beside it.
+    let mut deepest_first = Vec::from_iter(latest());
+    deepest_first.sort_by_cached_key(|Change { path, .. }| {
+        (Reverse(path.iter().count()), path.ends_with(".git"))
+    });
+    deepest_first.iter().for_each(|change| apply(change, &|change| restorer.remove(change)));
     latest().for_each(|change| apply(change, &|change| restorer.put_back(change)));
     latest().rev().for_each(|change| apply(change, &|change| restorer.set_folder_mode(change)));
 
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    let mut groups = BTreeMap::<_, BTreeSet<_>>::new();
     for (path, outcome) in outcomes {
         let is_done = matches!(outcome, Outcome::Restored | Outcome::Removed);
         let is_partial = is_done && paths[&*path].len() > 1;
         groups
             .entry(if is_partial { Outcome::PartlyRestored } else { outcome })
             .or_default()
-            .push(path);
+            .insert(path);
     }
-    let has_changed_files = groups.keys().any(|outcome| *outcome <= Outcome::PartlyRestored);
+    let has_changed_files = groups.keys().any(|outcome| *outcome < Outcome::ChangedSince);
     let is_final = !groups.keys().any(|outcome| matches!(outcome, Outcome::Failed(_)));
     let verb = if has_changed_files { "Took back" } else { "Could take back none of" };
     let mut report =
         format!("{verb} the changes to files of {}.\n{}", describe(turns), gaps(turns));
-    for (outcome, paths) in groups {
+    for (outcome, group) in groups {
+        let lines = summarize(&group, |path| {
+            paths[path].last().is_some_and(|last| last.before.is_folder() != last.after.is_folder())
+        });
         report += &format!("{}:\n", outcome.heading());
-        report.extend(paths.iter().take(MAX_NAMED).map(|path| format!("  {}\n", shown(path))));
-        if paths.len() > MAX_NAMED {
-            report += &format!("  and {} more\n", paths.len() - MAX_NAMED);
+        report.extend(lines.iter().take(MAX_NAMED).map(|line| format!("  {line}\n")));
+        if lines.len() > MAX_NAMED {
+            report += &format!("  and {} more\n", lines.len() - MAX_NAMED);
         }
     }
     if !is_final {
         report += "The next /undo tries this again. To go further back, give it a number of turns.";
     }
     (Undone { report: report.trim_end().into(), has_changed_files }, is_final)
+}
+
+/// A line for each path. A folder that came or went `as_a_whole` stands for all that is in it.
+fn summarize(paths: &BTreeSet<PathBuf>, as_a_whole: impl Fn(&Path) -> bool) -> Vec<String> {
+    let mut tops: Vec<(&Path, usize)> = Vec::new();
+    for path in paths {
+        match tops.last_mut() {
+            Some((top, inside)) if path.starts_with(*top) && as_a_whole(top) => *inside += 1,
+            _ => tops.push((path, 0)),
+        }
+    }
+    let line = |(path, inside)| match inside {
+        0 => shown(path),
+        1 => format!("{}/, with 1 entry", shown(path)),
+        _ => format!("{}/, with {inside} entries", shown(path)),
+    };
+    tops.into_iter().map(line).collect()
 }
 
 /// Each step returns an outcome once it is done with the path.
@@ -128,12 +157,40 @@ impl Restorer<'_> {
             return Ok(Some(Outcome::ChangedSince));
         }
         let (folder, name) = beside(self.workspace, path)?;
+        if is_new && after.is_folder() && name == ".git" {
+            return self.set_repository_aside(&folder).map(Some);
+        }
         match if after.is_folder() { folder.remove_dir(name) } else { folder.remove_file(name) } {
             Err(cause) if cause.kind() == ErrorKind::DirectoryNotEmpty => {
                 Ok(Some(Outcome::HoldsMore))
             }
             removed => Ok(removed.map(|()| is_new.then_some(Outcome::Removed))?),
         }
+    }
+
+    /// There is no copy of a repository, so it is moved and never deleted. One that has both
+    /// history and files to go with it may be in use, and stays.
+    fn set_repository_aside(&self, folder: &Dir) -> Result<Outcome> {
+        let is_bare_bones = |entry: io::Result<DirEntry>| {
+            entry.is_ok_and(|entry| ["info", "pack"].iter().any(|own| entry.file_name() == *own))
+        };
+        let is_empty = folder.read_dir(".git/objects").is_ok_and(|mut all| all.all(is_bare_bones))
+            && folder.read_dir(".git/objects/pack").is_ok_and(|mut all| all.next().is_none());
+        // A tenant could not fetch it from the store.
+        let is_alone = folder.entries()?.nth(1).is_none() && self.workspace.account.is_none();
+        if !is_empty && !is_alone {
+            return Ok(Outcome::HasHistory);
+        }
+        let place = self.store.place_for_repository()?;
+        Ok(match rustix::fs::renameat(folder, ".git", rustix::fs::CWD, &place) {
+            Ok(()) if is_empty => Outcome::Removed,
+            Ok(()) => Outcome::SetAside(shown(&place)),
+            // The store is on another file system.
+            Err(_) if is_empty => {
+                headstall_config::folders::remove_in(folder, ".git".as_ref()).map(|()| Outcome::Removed)?
+            }
+            Err(_) => Outcome::HasHistory,
+        })
     }
 
     fn put_back(&self, change: &Change) -> Result<Option<Outcome>> {
@@ -186,13 +243,7 @@ impl Restorer<'_> {
     }
 }
 
-fn write_file(
-    folder: &Dir,
-    name: &Path,
-    draft: &str,
-    content: &[u8],
-    mode: u32,
-) -> std::io::Result<()> {
+fn write_file(folder: &Dir, name: &Path, draft: &str, content: &[u8], mode: u32) -> io::Result<()> {
     let owner = folder.symlink_metadata(name).or_else(|_| folder.dir_metadata())?;
     let mut options = OpenOptions::new();
     let mut file =
@@ -215,6 +266,12 @@ impl Outcome {
             Self::Restored => "Restored".into(),
             Self::Removed => "Removed".into(),
             Self::PartlyRestored => "Restored only as far back as somebody else's change".into(),
+            Self::SetAside(place) => {
+                format!("Moved to {place}, where it stays as long as this session")
+            }
+            Self::HasHistory => {
+                "Left, because there is no copy of this repository's history".into()
+            }
             Self::ChangedSince => "Left, because it has been changed since".into(),
             Self::HasNoCopy => {
                 "Left, because it was too large, unreadable or moved from an ignored place".into()

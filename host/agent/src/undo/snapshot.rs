@@ -11,6 +11,7 @@ use headstall_jail::workspace::{PathError, Workspace};
 use tokio_util::sync::CancellationToken;
 
 use super::listing::{self, Listed};
+use super::stamps::Stamps;
 use super::store::Store;
 use super::version::{Stat, Version};
 use super::{Bounds, Change};
@@ -19,6 +20,8 @@ pub struct Snapshot {
     entries: HashMap<PathBuf, Entry>,
     /// The whole workspace has been listed.
     is_whole: bool,
+    /// Those of the listing, while all of the entries come from it.
+    stamps: Option<Stamps>,
     began: SystemTime,
 }
 
@@ -39,7 +42,18 @@ pub struct Source<'a> {
 
 impl Snapshot {
     pub fn new() -> Self {
-        Self { entries: HashMap::new(), is_whole: false, began: SystemTime::now() }
+        Self { entries: HashMap::new(), is_whole: false, stamps: None, began: SystemTime::now() }
+    }
+
+    /// Whether the workspace is surely still as this has it, which is much cheaper than a listing.
+    pub fn is_current(&self, workspace: &Workspace) -> bool {
+        self.stamps.as_ref().is_some_and(|stamps| stamps.are_current(workspace))
+    }
+
+    /// The same snapshot for the present moment, if nothing has changed.
+    pub fn renewed(self, workspace: &Workspace) -> Option<Self> {
+        let began = SystemTime::now();
+        self.is_current(workspace).then_some(Self { began, ..self })
     }
 
     /// Adds all that is not ignored. Only files that the store does not know by their stamp are read.
@@ -48,7 +62,7 @@ impl Snapshot {
             return Ok(());
         }
         let (Source { workspace, store, bounds }, now) = (source, SystemTime::now());
-        let listed = listing::list(workspace, bounds.files, cancel)?;
+        let (listed, stamps) = listing::list(workspace, bounds.files, cancel)?;
         let files = listed.iter().filter_map(|one| one.stat).filter(Stat::has_content);
         let sizes = files.map(|stat| stat.size).filter(|size| *size <= bounds.file_bytes as u64);
         ensure!(
@@ -85,6 +99,7 @@ impl Snapshot {
         }
         known.keys().try_for_each(|gone| store.forget_file(gone.as_ref()))?;
         transaction.commit()?;
+        self.stamps = self.entries.is_empty().then_some(stamps);
         // Those that were there already are from an earlier moment.
         entries.extend(self.entries.drain());
         (self.entries, self.is_whole) = (entries, true);
@@ -96,7 +111,10 @@ impl Snapshot {
         let mut steps = Vec::from_iter(path.ancestors().filter(|step| *step != ""));
         while let Some(step) = steps.pop() {
             let entry = match self.entry(step) {
-                entry if entry.is_skipped() => source.inspect(step)?,
+                entry if entry.is_skipped() => {
+                    self.stamps = None;
+                    source.inspect(step)?
+                }
                 entry => entry,
             };
             self.entries.insert(step.into(), entry);
@@ -123,6 +141,9 @@ impl Snapshot {
             if new.is_skipped() && self.entries.contains_key(path) && !old.is_skipped() {
                 new = source.inspect(path)?;
             }
+            if old.version == Version::Absent && self.is_new_repository(source, path) {
+                new = source.inspect(path)?;
+            }
             if old.is_skipped() || new.is_skipped() || !old.differs_from(&new) {
                 continue;
             }
@@ -136,6 +157,14 @@ impl Snapshot {
             changes.push(Change { path: path.clone(), before: old.version, after });
         }
         Ok(changes)
+    }
+
+    /// A `.git` that was made since, and not moved here. Only the folder itself is recorded.
+    fn is_new_repository(&self, source: &Source, path: &Path) -> bool {
+        let stat = |path: &Path| Stat::at(source.workspace, path).ok().flatten();
+        path.ends_with(".git")
+            && stat(path).is_some_and(|stat| !stat.is_older_than(self.began))
+            && stat(&path.join("HEAD")).is_some()
     }
 
     fn entry(&self, path: &Path) -> Entry {

@@ -11,6 +11,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use headstall_types::ids::random_hex;
 use anyhow::{Result, ensure};
 use headstall_config::home::create_private_dir;
 use headstall_types::SessionId;
@@ -21,6 +22,9 @@ use super::{Bounds, Change, TurnChanges};
 
 /// Another session may be making the first copy of a large workspace.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// In the store's folder, for the repositories that `/undo` has taken out of the workspace.
+const REPOSITORIES: &str = "repositories";
 
 const SCHEMA: &str = "
     PRAGMA auto_vacuum = FULL;
@@ -107,6 +111,13 @@ impl Store {
         let content: Vec<u8> = select.query_row([wanted], |row| row.get(0))?;
         ensure!(hash(&content) == wanted, "its copy is damaged");
         Ok(content)
+    }
+
+    /// A new path to move a repository to. It goes with the store.
+    pub fn place_for_repository(&self) -> Result<PathBuf> {
+        let folder = self.folder.join(REPOSITORIES);
+        create_private_dir(&folder)?;
+        Ok(folder.join(format!("{}.git", random_hex())))
     }
 
     pub fn known_files(&self) -> Result<HashMap<OsString, (Option<Stamp>, Hash)>> {
@@ -200,6 +211,7 @@ impl Store {
         }
         if !self.database.prepare("SELECT 1 FROM sessions")?.exists([])? {
             // The lock goes last, so that whoever makes a new one finds nothing of the old store.
+            headstall_config::folders::remove(&self.folder.join(REPOSITORIES))?;
             fs::remove_file(self.folder.join("undo.db"))?;
             fs::remove_file(self.folder.join("lock"))?;
             let _ = fs::remove_dir(&self.folder);

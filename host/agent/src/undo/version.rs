@@ -91,20 +91,14 @@ impl Version {
 
 impl Stat {
     pub fn of(found: &Metadata) -> Self {
-        let time = |seconds: i64, nanos: i64| {
-            seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos).cast_unsigned()
-        };
-        let changed = time(found.ctime(), found.ctime_nsec());
-        let written = time(found.mtime(), found.mtime_nsec());
-        let mut stamp = Stamp::default();
-        let fields = [found.ino(), found.len(), changed, written].map(u64::to_le_bytes);
-        stamp.copy_from_slice(fields.as_flattened());
-        let since_epoch = |nanos| SystemTime::UNIX_EPOCH + Duration::from_nanos(nanos);
+        let changed = (found.ctime(), found.ctime_nsec());
+        let written = (found.mtime(), found.mtime_nsec());
+        let since_epoch = |time| SystemTime::UNIX_EPOCH + Duration::from_nanos(nanos(time));
         Self {
             mode: found.mode(),
             inode: found.ino(),
             size: found.len(),
-            stamp,
+            stamp: stamp_of(found.ino(), found.len(), changed, written),
             changed: since_epoch(changed),
             born: found.created().map_or(since_epoch(written), cap_std::time::SystemTime::into_std),
         }
@@ -160,6 +154,18 @@ impl Stat {
         }
         workspace.resolve(Path::new(".").join(path))?.read(limit)
     }
+}
+
+/// Each time is in seconds and nanoseconds.
+pub fn stamp_of(inode: u64, size: u64, changed: (i64, i64), written: (i64, i64)) -> Stamp {
+    let fields = [inode, size, nanos(changed), nanos(written)].map(u64::to_le_bytes);
+    let mut stamp = Stamp::default();
+    stamp.copy_from_slice(fields.as_flattened());
+    stamp
+}
+
+fn nanos((seconds, nanos): (i64, i64)) -> u64 {
+    seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos).cast_unsigned()
 }
 
 pub fn hash(content: &[u8]) -> Hash {

@@ -2,7 +2,6 @@
 //!
 //! Everything here blocks.
 
-#[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
 pub mod git;
 mod guard;

@@ -1,7 +1,12 @@
 //! The log, and a gateway's traces.
 
+use std::time::Duration;
+
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_otlp::SpanExporter;
+use opentelemetry_otlp::{
+    OTEL_EXPORTER_OTLP_TIMEOUT, OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT,
+    OTEL_EXPORTER_OTLP_TRACES_TIMEOUT, SpanExporter, WithHttpConfig,
+};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing::level_filters::LevelFilter;
@@ -45,11 +50,25 @@ fn provider() -> anyhow::Result<SdkTracerProvider> {
     if std::env::var_os("OTEL_SERVICE_NAME").is_none() {
         resource = resource.with_service_name("headstall");
     }
-    let exporter = SpanExporter::builder().with_http().build()?;
+    let exporter = SpanExporter::builder().with_http().with_http_client(client()?).build()?;
     Ok(SdkTracerProvider::builder()
         .with_batch_exporter(exporter)
         .with_resource(resource.build())
         .build())
+}
+
+/// The exporter's own would let `SSL_CERT_FILE` replace the system's roots.
+fn client() -> anyhow::Result<reqwest::blocking::Client> {
+    let timeout = [OTEL_EXPORTER_OTLP_TRACES_TIMEOUT, OTEL_EXPORTER_OTLP_TIMEOUT]
+        .iter()
+        .find_map(|name| std::env::var(name).ok()?.parse().ok())
+        .map_or(OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT, Duration::from_millis);
+    let roots = headstall::displaced_roots();
+    let roots = roots.iter().flat_map(|der| reqwest::Certificate::from_der(der));
+    let client = reqwest::blocking::Client::builder().timeout(timeout).tls_certs_merge(roots);
+    // A blocking client cannot be built on a thread of the runtime's.
+    let built = std::thread::spawn(|| client.build()).join();
+    Ok(built.map_err(|_| anyhow::anyhow!("cannot make a client for the collector"))??)
 }
 
 fn chosen_level(usual: LevelFilter) -> LevelFilter {

@@ -21,10 +21,35 @@ pub struct Progress {
     awaits_answers: bool,
     /// Which loop runs. A chat says that again only when it changes.
     announced: Mutex<String>,
+    opening: Mutex<Opening>,
     /// The text streamed since the last line of progress.
     streamed: Mutex<String>,
     /// What the `message` tool has sent in this turn, which the result may repeat.
     sent: Mutex<(String, Vec<File>)>,
+}
+
+/// The warnings that a turn starts with. A chat does not repeat those of the turn before.
+#[derive(Default)]
+struct Opening {
+    previous: Vec<String>,
+    current: Vec<String>,
+    is_over: bool,
+}
+
+impl Opening {
+    fn repeats(&mut self, event: &Event) -> bool {
+        match event {
+            Event::Started { .. } => {
+                *self = Self { previous: std::mem::take(&mut self.current), ..Self::default() };
+            }
+            Event::Notice { message, .. } if !self.is_over => {
+                self.current.push(message.clone());
+                return self.previous.contains(message);
+            }
+            _ => self.is_over = true,
+        }
+        false
+    }
 }
 
 #[derive(PartialEq)]
@@ -48,6 +73,7 @@ impl Progress {
             style,
             awaits_answers: options.await_answers,
             announced: Mutex::default(),
+            opening: Mutex::default(),
             streamed: Mutex::default(),
             sent: Mutex::default(),
         }
@@ -98,6 +124,9 @@ impl Progress {
 #[async_trait]
 impl Channel for Progress {
     fn send(&self, event: Event) {
+        if self.style != Style::Json && self.opening.lock().repeats(&event) {
+            return;
+        }
         match (&self.style, &event) {
             // A failure to write shows again when the result is printed.
             (Style::Json, _) => drop(print_json(&event)),

@@ -4,7 +4,7 @@ mod piped;
 
 use std::sync::Arc;
 
-use headstall::{Outcome, SessionId, TurnRequest, TurnResult};
+use headstall::{Command, Error, ErrorCode, Outcome, SessionId, TurnRequest, TurnResult};
 
 use crate::options::{Options, Prompt, read_prompt};
 use crate::output::note;
@@ -14,10 +14,19 @@ use crate::{FAILED, INTERRUPTED, Setup, signals, status_of};
 /// Returns the exit status.
 pub async fn run(setup: &Setup, prompt: Prompt, mut options: Options) -> u8 {
     let progress = Arc::new(Progress::new("cli", &options));
+    let is_new_session = options.session.is_none();
     let session = options.session.get_or_insert_with(SessionId::random).clone();
     let turn = async {
         let tenant = setup.tenant_for(&mut options).await?;
-        let request = options.request(prompt.text().map_or_else(read_prompt, piped::append_to)?);
+        let text = prompt.text().map_or_else(read_prompt, piped::append_to)?;
+        if is_new_session
+            && let Ok(Some(Command::Diff { .. } | Command::Undo { .. })) = Command::parse(&text)
+        {
+            let why = "a new session has changed no files; name the one that has with --session, \
+                       from `headstall sessions list`";
+            return Err(Error::new(ErrorCode::InvalidInput, why));
+        }
+        let request = options.request(text);
         let request = prompt.images()?.into_iter().fold(request, TurnRequest::image);
         let request = request.interrupted_by(signals::end_of(signals::ALL)?);
         Ok(tenant.run(request, progress.clone()).await)

@@ -131,8 +131,12 @@ impl Dial<'_> {
         let (config, server) = (&self.rules.config, self.server);
         let workspace = self.workspace.path().to_string_lossy();
         let expand = |text: &str| self.expand(text, &workspace);
-        let found = which::which(config.resolve_program(&expand(command)?)).map_err(|_| {
-            anyhow!("there is no program `{command}`; install it, or give its whole path")
+        let program = config.resolve_program(&expand(command)?);
+        let found = Install::find(&program, self.workspace).ok_or_else(|| {
+            anyhow!(
+                "there is no program `{command}`; install it outside the workspace, or give its \
+                 whole path"
+            )
         })?;
         let arguments = server.args.iter().map(|word| match word.trim() {
             "." | "./" if server.cwd().is_none() => Ok(workspace.to_string()),
@@ -147,7 +151,7 @@ impl Dial<'_> {
         let folder = server.cwd().map(expand).transpose()?.map(|path| config.resolve_path(&path));
         let folder = folder.map(std::path::absolute).transpose()?;
 
-        let mut install = Install::of(&found, &arguments);
+        let mut install = Install::of(&found, &arguments, self.workspace);
         let more = server.read_only_paths.iter().map(|path| config.resolve_path(path));
         install.read_only.extend(more.chain(folder.clone()));
         let mut launch = Launch { install, arguments, environment, folder, sees_workspace: true };

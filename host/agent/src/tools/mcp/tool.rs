@@ -19,7 +19,7 @@ use super::connect::{Connection, Dial};
 use super::remote::Remote;
 use crate::delivery::Attachment;
 use crate::tools::registered::{AnyTool, Origin, Output};
-use crate::tools::{MAX_PIECES, Registered, ToolContext, ToolError};
+use crate::tools::{Extent, MAX_PIECES, Registered, ToolContext, ToolError};
 
 struct McpTool {
     connection: Arc<Connection>,
@@ -67,8 +67,8 @@ fn full_name(server: &str, tool: &str) -> String {
 
 #[async_trait]
 impl AnyTool for McpTool {
-    fn may_change_files(&self) -> bool {
-        self.connection.program.is_some()
+    fn extent(&self, _: &ToolCall) -> Option<Extent> {
+        self.connection.program.is_some().then_some(Extent::Workspace)
     }
 
     async fn call(

@@ -18,7 +18,7 @@ use crate::delivery::Attachment;
 use crate::programs::{Backstage, Berth, Child, Launch, helper};
 use crate::turn::live::Turn;
 use crate::turn::plan::Purpose;
-use crate::undo::Extent;
+use crate::tools::Extent;
 
 /// Each may hold a line's worth of input.
 const WAITING_RELAYS: usize = 4;
@@ -198,6 +198,10 @@ impl ChildServices for Attached {
         let hosted_tools = self.turn.upgrade().map(|turn| turn.harness.entry.hosted_tools.clone());
         let writable = self.child.writable.iter().filter_map(|folder| folder.to_str());
         let mut extra = json!({ "writableFolders": Value::from_iter(writable) });
+        if let Some(turn) = self.turn.upgrade() {
+            let skills = turn.tooling.workspace.read_only.iter();
+            extra["readableFolders"] = skills.filter_map(|one| one.path().to_str()).collect();
+        }
         if self.child.network.upgrade().is_some() {
             extra["commandEnvironment"] = Value::from_iter(egress::variables());
         }

@@ -13,7 +13,8 @@ use headstall_types::{
 use crate::session::history::Draft;
 use crate::turn::live::Turn;
 use crate::turn::tool_calls::Record;
-use crate::undo::{Entered, Extent};
+use crate::undo::Entered;
+use crate::tools::Extent;
 use crate::{Event, Field};
 
 #[derive(Clone)]

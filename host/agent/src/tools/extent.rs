@@ -1,0 +1,47 @@
+//! What a tool call may change in the workspace, which is where `/undo` has to look.
+
+use std::path::PathBuf;
+
+use headstall_types::ToolCall;
+use serde_json::Value;
+
+/// The host's and the backends' tools that change no file.
+const READ_ONLY: [&str; 12] = [
+    "ask_user",
+    "find",
+    "grep",
+    "heartbeat_respond",
+    "ls",
+    "message",
+    "read",
+    "request_permissions",
+    "tool_search",
+    "update_plan",
+    "web_fetch",
+    "web_search",
+];
+
+/// What a call may change.
+pub enum Extent {
+    File(PathBuf),
+    Workspace,
+    /// It starts or drives something that goes on after the call.
+    WorkspaceUntilTurnEnds,
+}
+
+impl Extent {
+    /// For one of the host's own tools, or a backend's.
+    pub fn of(call: &ToolCall) -> Option<Self> {
+        let arguments = || serde_json::from_str::<Value>(&call.arguments).unwrap_or_default();
+        Some(match &*call.name {
+            name if READ_ONLY.contains(&name) => return None,
+            "write" | "edit" if let Some(path) = arguments()["path"].as_str() => {
+                Self::File(path.into())
+            }
+            "exec" if arguments()["background"] == true => Self::WorkspaceUntilTurnEnds,
+            "process" if arguments()["action"] == "list" => return None,
+            "process" => Self::WorkspaceUntilTurnEnds,
+            _ => Self::Workspace,
+        })
+    }
+}
