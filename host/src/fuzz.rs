@@ -3,10 +3,10 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use headstall_jail::workspace;
 use headstall_agent::parsers::{FrontMatter, PluginSource, apply_edits};
 use headstall_agent::{Command, Period};
 use headstall_config::{Api, Config, File, Quirks, SchemaProfile, Source, StoredSecrets};
+use headstall_jail::workspace;
 use headstall_models::adapt::schema as dialects;
 use headstall_models::draft::Draft;
 use headstall_models::{Outline, failure, vetting, wire};

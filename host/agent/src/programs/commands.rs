@@ -5,8 +5,8 @@ use std::io;
 use std::path::Path;
 
 use headstall_config::home::replace_file;
-use headstall_jail::{Job, Loan, activation};
 use headstall_config::is_variable_name;
+use headstall_jail::{Job, Loan, activation};
 use headstall_net::egress;
 
 use super::child::Launch;

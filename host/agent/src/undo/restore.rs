@@ -186,9 +186,8 @@ impl Restorer<'_> {
             Ok(()) if is_empty => Outcome::Removed,
             Ok(()) => Outcome::SetAside(shown(&place)),
             // The store is on another file system.
-            Err(_) if is_empty => {
-                headstall_config::folders::remove_in(folder, ".git".as_ref()).map(|()| Outcome::Removed)?
-            }
+            Err(_) if is_empty => headstall_config::folders::remove_in(folder, ".git".as_ref())
+                .map(|()| Outcome::Removed)?,
             Err(_) => Outcome::HasHistory,
         })
     }

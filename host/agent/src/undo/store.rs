@@ -11,10 +11,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use headstall_types::ids::random_hex;
 use anyhow::{Result, ensure};
 use headstall_config::home::create_private_dir;
 use headstall_types::SessionId;
+use headstall_types::ids::random_hex;
 use rusqlite::{Connection, Transaction, TransactionBehavior, params};
 
 use super::version::{Hash, Stamp, Version, hash};

@@ -16,9 +16,9 @@ use tokio::sync::mpsc;
 
 use crate::delivery::Attachment;
 use crate::programs::{Backstage, Berth, Child, Launch, helper};
+use crate::tools::Extent;
 use crate::turn::live::Turn;
 use crate::turn::plan::Purpose;
-use crate::tools::Extent;
 
 /// Each may hold a line's worth of input.
 const WAITING_RELAYS: usize = 4;

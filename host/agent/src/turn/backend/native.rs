@@ -11,10 +11,10 @@ use headstall_types::{
 };
 
 use crate::session::history::Draft;
+use crate::tools::Extent;
 use crate::turn::live::Turn;
 use crate::turn::tool_calls::Record;
 use crate::undo::Entered;
-use crate::tools::Extent;
 use crate::{Event, Field};
 
 #[derive(Clone)]

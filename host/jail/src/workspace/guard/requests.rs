@@ -11,10 +11,10 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use headstall_types::text;
 use bstr::ByteSlice;
 use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::OpenOptions;
+use headstall_types::text;
 
 use super::disarm::Entry;
 use super::{Reach, Stay, list};
