@@ -7,7 +7,7 @@ use headstall_config::{Config, Home};
 use headstall_net::Clients;
 use headstall_sandbox::Sandbox;
 use headstall_sandbox::plugins::Offer;
-use headstall_store::{Standing, Storage, TenantRow};
+use headstall_store::{Storage, TenantRow, TenantState};
 use headstall_types::pool::Pool;
 use headstall_types::quota::{Account, Accounts};
 use headstall_types::{Result, TenantId};
@@ -16,7 +16,7 @@ use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
 use crate::programs::Programs;
-use crate::questions::PrivateLines;
+use crate::questions::SecretAnswers;
 use crate::services::Services;
 use crate::tools::{Processes, Registered};
 
@@ -30,7 +30,7 @@ pub struct Base {
     pub helper: Option<PathBuf>,
     pub programs: Arc<Programs>,
     pub processes: Arc<Processes>,
-    pub private_lines: Arc<PrivateLines>,
+    pub secret_answers: Arc<SecretAnswers>,
     pub accounts: Arc<Accounts>,
     /// An embedder's.
     pub tools: Vec<Arc<Registered>>,
@@ -84,9 +84,9 @@ impl Base {
     pub async fn services(
         self: &Arc<Self>,
         tenant: &TenantId,
-        standing: &Standing,
+        tenant_state: &TenantState,
     ) -> Result<Arc<Services>> {
-        let ([own, operators], is_hosted) = (standing.revisions, standing.row.is_some());
+        let ([own, operators], is_hosted) = (tenant_state.revisions, tenant_state.row.is_some());
         let shared = async || {
             let make =
                 async { self.make(self.shared_setup(self.config(), is_hosted).await?, None).await };
@@ -100,7 +100,7 @@ impl Base {
             let setup = self.own_setup(shared.setup.clone(), tenant, None).await?;
             self.make(setup, Some(shared)).await
         };
-        self.cached(Owner { is_hosted, tenant: Some(tenant.clone()) }, standing.revisions, make)
+        self.cached(Owner { is_hosted, tenant: Some(tenant.clone()) }, tenant_state.revisions, make)
             .await
     }
 
@@ -110,7 +110,7 @@ impl Base {
         tenant: &TenantId,
         config_text: Option<&str>,
     ) -> Result<Setup> {
-        let is_hosted = self.storage.standing(tenant).await?.row.is_some();
+        let is_hosted = self.storage.tenant_state(tenant).await?.row.is_some();
         let shared = self.shared_setup(self.config(), is_hosted).await?;
         if tenant.is_local() {
             Ok(shared)
@@ -156,9 +156,9 @@ impl Base {
         config_text: Option<&str>,
     ) -> Result<Setup> {
         let (Setup { config, mut offers }, secrets) = (shared, self.storage.secrets(tenant).await?);
-        let account = config.is_hosted().then(|| self.accounts.of(tenant));
+        let account = config.is_confined().then(|| self.accounts.of(tenant));
         for plugin in self.storage.installations(tenant).await? {
-            if !self.plugins.iter().any(|given| given.id() == plugin.id) || config.is_hosted() {
+            if !self.plugins.iter().any(|given| given.id() == plugin.id) || config.is_confined() {
                 let offer = Offer {
                     account: account.clone(),
                     ..Offer::installed(plugin, self.storage.for_plugins(), tenant)?
@@ -166,7 +166,7 @@ impl Base {
                 offers.insert(offers.len() - self.plugins.len(), offer);
             }
         }
-        let config = match (config.is_hosted(), config_text) {
+        let config = match (config.is_confined(), config_text) {
             (false, _) => config.with_secrets(secrets),
             (true, Some(text)) => config.for_tenant(text, secrets)?,
             (true, None) => {

@@ -13,8 +13,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Event;
+use crate::event_sink::MESSAGE_TOOL;
 use crate::hooks::Hooks;
-use crate::outlet::MESSAGE_TOOL;
 
 /// Short of what file systems allow.
 const MAX_NAME_BYTES: usize = 200;
@@ -136,7 +136,7 @@ impl Delivery {
         }
         let (text, files) = self.pass(text, files).await?;
         self.outbox.lock().messages.push(text.clone());
-        self.hooks.outlet.send(Event::Message { text, files });
+        self.hooks.events.send(Event::Message { text, files });
         Ok(())
     }
 
@@ -158,7 +158,7 @@ impl Delivery {
             let messages = take(&mut self.outbox.lock().messages);
             if !attached.is_empty() || messages.is_empty() && !answer.is_empty() {
                 let lost = if attached.is_empty() { "the answer is" } else { "some files are" };
-                self.hooks.outlet.warn(format_args!(
+                self.hooks.events.warn(format_args!(
                     "{lost} not delivered, since the agent ended without calling `{MESSAGE_TOOL}`"
                 ));
             }
@@ -169,7 +169,7 @@ impl Delivery {
         }
         match self.pass(answer, attached).await {
             Err(cancelled) if *cancelled.code() == ErrorCode::Blocked => {
-                self.hooks.outlet.warn(format_args!("the answer is not delivered. {cancelled}"));
+                self.hooks.events.warn(format_args!("the answer is not delivered. {cancelled}"));
                 Ok(String::new())
             }
             passed => Ok(passed?.0),
@@ -181,7 +181,7 @@ impl Delivery {
     }
 
     async fn pass(&self, mut text: String, files: Vec<Attachment>) -> Result<(String, Vec<File>)> {
-        self.hooks.outlet.trajectory.mask(&mut text);
+        self.hooks.events.trajectory.mask(&mut text);
         let names = files.iter().map(|file| file.name.clone()).collect();
         self.hooks.message_sending(&mut text, names).await?;
         let mut saved = Vec::new();
@@ -193,7 +193,7 @@ impl Delivery {
                 Error::new(ErrorCode::StorageFailed, message)
             })?);
         }
-        if let Some(account) = &self.hooks.site.account {
+        if let Some(account) = &self.hooks.access.account {
             for file in &mut saved {
                 account.count_stored(file.size as usize);
                 file.path.clear();

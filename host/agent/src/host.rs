@@ -1,4 +1,4 @@
-//! The library's front door.
+//! Builds a [`Host`], which is where a program that embeds Headstall starts.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -171,7 +171,7 @@ impl HostBuilder {
             accounts: storage.accounts.clone(),
             http: Clients::new(limits.model_connect_ms.duration()).into(),
             made: Pool::new(limits.program_idle_ms.duration()),
-            private_lines: Arc::default(),
+            secret_answers: Arc::default(),
             home,
             config: (config.into(), 0).into(),
             storage,

@@ -9,7 +9,7 @@ use headstall_jail::Jail;
 use headstall_jail::workspace::Workspace;
 use headstall_sandbox::contract::imports::types::Scope;
 use headstall_sandbox::plugins::{Hook, Registry};
-use headstall_sandbox::{Sandbox, Site};
+use headstall_sandbox::{Sandbox, SessionAccess};
 use headstall_store::{Lease, Storage};
 use headstall_types::Origin;
 use headstall_types::ids::SessionKey;
@@ -20,12 +20,12 @@ use headstall_types::{Error, Result, TenantId};
 use serde_json::json;
 
 use crate::base::{Base, Setup};
+use crate::event_sink::EventSink;
 use crate::hooks::Hooks;
-use crate::outlet::Outlet;
 use crate::programs::Programs;
-use crate::questions::PrivateLines;
+use crate::questions::SecretAnswers;
 use crate::selection::{Rule, Selector};
-use crate::session::history::{Journal, Trajectory};
+use crate::session::history::{EventLog, Trajectory};
 use crate::{Channel, Event, tools};
 
 pub struct Services {
@@ -44,7 +44,7 @@ pub struct Services {
     pub jail: Arc<Jail>,
     /// Knows every key and secret in the config.
     pub redactor: Redactor,
-    pub private_lines: Arc<PrivateLines>,
+    pub secret_answers: Arc<SecretAnswers>,
     pub runtime_from_env: Option<Rule>,
 }
 
@@ -63,7 +63,7 @@ impl Services {
             }
         };
         let mut redactor =
-            if config.is_hosted() { Redactor::of_whole_keys() } else { Redactor::default() };
+            if config.is_confined() { Redactor::of_whole_keys() } else { Redactor::default() };
         config
             .other_secrets()
             .chain(config.own().other_secrets())
@@ -84,7 +84,7 @@ impl Services {
             programs: base.programs.clone(),
             processes: base.processes.clone(),
             accounts: base.accounts.clone(),
-            private_lines: base.private_lines.clone(),
+            secret_answers: base.secret_answers.clone(),
             runtime_from_env: Rule::from_env(),
             sandbox: sandbox.clone(),
             storage: storage.clone(),
@@ -150,20 +150,22 @@ impl Services {
         };
         let history = History::new(self.storage.entries(key).await?);
         let (storage, account) = (self.storage.clone(), self.account(&key.tenant));
-        let journal =
-            turn.filter(|_| account.is_some()).map(|(lease, _)| Journal::new(lease.token));
+        let event_log =
+            turn.filter(|_| account.is_some()).map(|(lease, _)| EventLog::new(lease.token));
         let store = storage.for_plugins();
-        let site = Site { key: key.clone(), scope, history, store, account, denials: 0.into() };
+        let access =
+            SessionAccess { key: key.clone(), scope, history, store, account, denials: 0.into() };
         let trajectory =
             Trajectory::new(self.redactor.clone(), sections.limits.turn_trajectory_kib);
         let withholds_text = sections.messages.visible_replies == VisibleReplies::MessageTool
             || self.plugins.enabled().any(|plugin| plugin.hook(Hook::MessageSending).is_some());
-        let outlet = Outlet { channel, trajectory: trajectory.into(), withholds_text, journal };
+        let events =
+            EventSink { channel, trajectory: trajectory.into(), withholds_text, event_log };
         Ok(Hooks {
             plugins: self.plugins.clone(),
             storage,
-            site: site.into(),
-            outlet: outlet.into(),
+            access: access.into(),
+            events: events.into(),
         })
     }
 
@@ -211,6 +213,6 @@ impl Services {
     }
 
     fn account(&self, tenant: &TenantId) -> Option<Arc<Account>> {
-        self.config.is_hosted().then(|| self.accounts.of(tenant))
+        self.config.is_confined().then(|| self.accounts.of(tenant))
     }
 }

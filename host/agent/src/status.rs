@@ -1,4 +1,4 @@
-//! Where a session stands.
+//! The report of `/status`.
 
 use std::fmt::{self, Display};
 
@@ -67,7 +67,7 @@ impl Status {
             None => (None, Vec::new()),
         };
         let selector = services.selector();
-        let mut selection = selector.select(request.wish(stored.as_ref())).await?;
+        let mut selection = selector.select(request.selection(stored.as_ref())).await?;
         let (harness, model) = (&selection.harness, &selection.models[0]);
         let payer = services.payer(tenant, &selection.agent.id, harness, model);
         let pays = match &payer {

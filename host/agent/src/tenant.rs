@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use headstall_models::ModelList;
-use headstall_store::Standing;
+use headstall_store::TenantState;
 use headstall_types::ids::SessionKey;
 use headstall_types::{Error, Result, SessionId, TenantId};
 use tracing::{Instrument, debug_span};
@@ -56,7 +56,7 @@ impl Tenant {
             None => None,
         };
         let selector = services.selector();
-        Ok(selector.explain(selector.select(request.wish(stored.as_ref())).await?).await)
+        Ok(selector.explain(selector.select(request.selection(stored.as_ref())).await?).await)
     }
 
     /// Where the session of `request` stands, as `/status` would say on `channel`.
@@ -110,14 +110,14 @@ impl Tenant {
 
     /// This tenant's part of the usage ledger and of the audit log.
     pub async fn records(&self) -> Result<Records> {
-        let since = self.standing().await?.row.map(|row| row.created).unwrap_or_default();
+        let since = self.tenant_state().await?.row.map(|row| row.created).unwrap_or_default();
         Ok(Records { storage: self.base.storage.clone(), tenant: Some(self.id.clone()), since })
     }
 
     /// The approvals and questions that this tenant's turns are waiting on.
     pub fn questions(&self) -> Questions<'_> {
-        let Base { storage, private_lines, .. } = &*self.base;
-        Questions { storage, lines: private_lines, tenant: &self.id }
+        let Base { storage, secret_answers, .. } = &*self.base;
+        Questions { storage, lines: secret_answers, tenant: &self.id }
     }
 
     /// The models that this tenant can name. Servers on this machine are asked for theirs.
@@ -140,16 +140,16 @@ impl Tenant {
         services.tools.servers.login(&services.config, name)
     }
 
-    pub(crate) async fn standing(&self) -> Result<Standing> {
-        let standing = self.base.storage.standing(&self.id).await?;
-        if self.is_hosted && standing.row.is_none() {
+    pub(crate) async fn tenant_state(&self) -> Result<TenantState> {
+        let tenant_state = self.base.storage.tenant_state(&self.id).await?;
+        if self.is_hosted && tenant_state.row.is_none() {
             return Err(tenancy::not_found(&self.id));
         }
-        Ok(standing)
+        Ok(tenant_state)
     }
 
     pub(crate) async fn services(&self) -> Result<Arc<Services>> {
-        self.base.services(&self.id, &self.standing().await?).await
+        self.base.services(&self.id, &self.tenant_state().await?).await
     }
 
     pub(crate) fn key(&self, session: &SessionId) -> SessionKey {

@@ -10,9 +10,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::heartbeat::HeartbeatSection;
-use super::runtime::{AgentRuntime, EmbeddedHarness, RuntimeKind};
+use super::openclaw::runtime::{AgentRuntime, EmbeddedHarness, RuntimeKind};
+use super::openclaw::sandbox::SandboxSection;
 use super::tools::ToolsSection;
-use super::tools::sandbox::SandboxSection;
 use super::{CompactionSection, Config, KeyPath, TENANTS_OWN};
 
 /// The agent that exists without being listed.
@@ -252,7 +252,7 @@ impl Config {
     }
 
     /// With no agent marked and none called `main`, OpenClaw would run the first that is listed.
-    pub(super) fn passed_over_agent(&self) -> Option<&Scope> {
+    pub(super) fn skipped_first_agent(&self) -> Option<&Scope> {
         let first_listed = self.agents.get_index(1).map(|(_, agent)| &*agent.scopes[0]);
         first_listed.filter(|_| self.agents[0].scopes[0].is_defaults())
     }

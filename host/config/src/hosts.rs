@@ -91,7 +91,7 @@ impl Config {
     }
 
     /// The entries of `hosts` and `origins` that cannot work, each with its fix.
-    pub fn futile_grants(&self) -> Vec<String> {
+    pub fn ineffective_grants(&self) -> Vec<String> {
         let servers = self.sections.mcp.servers.keys().cloned().map(Grantee::McpServer);
         let mut found = Vec::new();
         for grantee in [Grantee::Commands].into_iter().chain(servers) {

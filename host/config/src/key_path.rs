@@ -1,4 +1,4 @@
-//! The way to one value of the config.
+//! The path of keys to one value of the config.
 
 use std::ops::Deref;
 

@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 use headstall_types::{Error, ErrorCode, Result, schema};
 use serde_json::{Map, Value};
 
-use super::{Sections, Source, restrictions};
+use super::openclaw::restrictions;
+use super::{Sections, Source};
 
 /// More would bury the first.
 const MAX_REPORTED_MISTAKES: usize = 20;

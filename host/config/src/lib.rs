@@ -7,17 +7,15 @@ pub mod folders;
 mod heartbeat;
 pub mod home;
 mod hosts;
-mod import;
 mod key_path;
 mod keys;
 mod mcp;
 mod messages;
 mod models;
+mod openclaw;
 mod plugins;
 mod price;
 mod providers;
-mod restrictions;
-mod runtime;
 mod skills;
 mod source;
 mod tenants;
@@ -43,7 +41,6 @@ pub use self::compat::{Compat, Quirks, SchemaProfile, ThinkingFormat};
 pub use self::heartbeat::Heartbeat;
 pub use self::home::Home;
 pub use self::hosts::Grantee;
-pub use self::import::Imported;
 pub use self::key_path::KeyPath;
 pub use self::keys::is_near_miss;
 pub use self::mcp::{McpOAuth, McpServer, McpTransport};
@@ -52,11 +49,12 @@ pub use self::messages::VisibleReplies;
 pub use self::models::{
     Api, ApiName, Auth, CatalogUse, ModelRow, ProviderSection, VendorApi, provider_id,
 };
+pub use self::openclaw::import::Imported;
+pub use self::openclaw::runtime::{AgentRuntime, DEFAULT_RUNTIME, Fallback, RuntimeName};
 pub use self::plugins::{PluginEntry, Switch};
 pub use self::price::Price;
 pub use self::price::Rates;
 pub use self::providers::{BUILT_IN, BuiltIn};
-pub use self::runtime::{AgentRuntime, DEFAULT_RUNTIME, Fallback, RuntimeName};
 pub use self::source::ConfigLine;
 pub use self::source::{Edit, File, Source, TENANTS_OWN};
 pub use self::tenants::{MAX_TENANT_CONFIG_BYTES, StoredSecrets};
@@ -212,7 +210,7 @@ impl Config {
 impl Config {
     /// A warning, if OpenClaw would give a turn that names no agent fewer tools than it gets here.
     pub fn default_agent_warning(&self) -> Option<String> {
-        let scope = self.passed_over_agent().filter(|scope| scope.settings.tools.restricts())?;
+        let scope = self.skipped_first_agent().filter(|scope| scope.settings.tools.restricts())?;
         let message = "these limits hold only with --agent, and `main` runs without it; set \
                        `default: true` on this agent, or list one called `main`";
         Some(self.error_at(&scope.path.join(["tools"]), message).to_string())

@@ -8,7 +8,7 @@ use headstall_types::thinking::Thinking;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::runtime::AgentRuntime;
+use super::openclaw::runtime::AgentRuntime;
 use super::{Compat, Config, Price, Secret};
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]

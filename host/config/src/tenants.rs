@@ -87,8 +87,9 @@ impl Config {
         self.sections.storage.volume.as_ref().map(|folder| self.resolve_path(folder))
     }
 
-    /// Whether this is for one of the gateway's tenants.
-    pub fn is_hosted(&self) -> bool {
+    /// Whether this is for one of the gateway's tenants. Those get nothing of the operator's own
+    /// files, programs or logins.
+    pub fn is_confined(&self) -> bool {
         self.own.is_some()
     }
 

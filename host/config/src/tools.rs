@@ -1,8 +1,5 @@
 //! The `tools` section, at the top of the config or in an agent.
 
-mod exec_policy;
-pub mod sandbox;
-
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
@@ -11,10 +8,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use self::exec_policy::{ExecAsk, ExecHost, ExecMode, ExecPolicy, ExecSecurity};
-use self::sandbox::SandboxToolsSection;
 use super::hosts::{HostPattern, Origins};
 use super::{Agent, Config, KeyPath, is_near_miss};
+use crate::openclaw::exec_policy::{ExecAsk, ExecHost, ExecMode, ExecPolicy, ExecSecurity};
+use crate::openclaw::sandbox::SandboxToolsSection;
 
 /// OpenClaw's groups, with those of their tools that exist here.
 static GROUPS: [(&str, &[&str]); 12] = [
@@ -125,12 +122,12 @@ pub enum Unjailed {
     Deny,
 }
 
-fn names(patterns: &[ToolPattern], tool: &str) -> bool {
+pub(crate) fn names(patterns: &[ToolPattern], tool: &str) -> bool {
     patterns.iter().any(|one| one.matches(tool))
 }
 
 /// OpenClaw has no `grep`, which would be a way round its denial of `read`.
-fn denies(patterns: &[ToolPattern], tool: &str) -> bool {
+pub(crate) fn denies(patterns: &[ToolPattern], tool: &str) -> bool {
     names(patterns, tool) || tool == "grep" && names(patterns, "read")
 }
 
@@ -170,7 +167,8 @@ impl Config {
         for (path, level) in agents.chain([(KeyPath::from(["tools"]), &self.sections.tools)]) {
             let allow = level.allow.as_deref().unwrap_or_default();
             for (list, patterns) in [("allow", allow), ("deny", &level.deny)] {
-                if let Some((typed, meant)) = patterns.iter().find_map(|one| one.slip(tools)) {
+                if let Some((typed, meant)) = patterns.iter().find_map(|one| one.likely_typo(tools))
+                {
                     let message = format!("there is no tool `{typed}`; did you mean `{meant}`?");
                     return Err(self.error_at(&path.join([list]), message));
                 }
@@ -222,7 +220,7 @@ impl ToolPattern {
     }
 
     /// What was typed and what was meant, if this nearly names one of `tools`.
-    pub fn slip<'a>(&self, tools: &[&'a str]) -> Option<(String, &'a str)> {
+    pub fn likely_typo<'a>(&self, tools: &[&'a str]) -> Option<(String, &'a str)> {
         let Self::Glob(glob) = self else { return None };
         let meant = tools.iter().find(|tool| is_near_miss(&glob.pattern(), tool))?;
         (!tools.iter().any(|tool| glob.matches(tool))).then(|| (glob.pattern(), *meant))

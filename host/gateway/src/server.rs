@@ -1,4 +1,4 @@
-//! Accepts connections, and ends those that only hold on.
+//! Accepts connections, and closes those that are idle or stalled.
 
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 /// For when the process has run out of file handles.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// For the last responses to be sent.
-const FAREWELL: Duration = Duration::from_secs(2);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
 pub async fn serve(listener: TcpListener, routes: Router, closing: &CancellationToken) {
     let (connections, mut http) = (GracefulShutdown::new(), http1::Builder::new());
@@ -42,7 +42,7 @@ pub async fn serve(listener: TcpListener, routes: Router, closing: &Cancellation
         }
     }
     drop(listener);
-    let _ = tokio::time::timeout(FAREWELL, connections.shutdown()).await;
+    let _ = tokio::time::timeout(SHUTDOWN_GRACE, connections.shutdown()).await;
 }
 
 fn tune(stream: &TcpStream) {

@@ -33,7 +33,7 @@ pub fn variables(workspace: &Workspace) -> Vec<(String, String)> {
     let mut folders = Vec::from_iter(std::env::split_paths(&path).filter(|folder| folder != ""));
     let is_projects = |folder: &PathBuf| folder.is_relative() || is_inside(workspace, folder);
     // A gateway's tenants get nothing of the operator's.
-    if workspace.account.is_some() || !folders.iter().any(is_projects) {
+    if workspace.is_confined() || !folders.iter().any(is_projects) {
         return Vec::new();
     }
     let shown = Toolchains::of_user(workspace).search_path;

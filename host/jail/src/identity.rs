@@ -1,4 +1,4 @@
-//! Gives Git in the jail the user's name and habits, and none of their credentials or programs.
+//! Gives Git in the jail the user's name and harmless settings, and no credentials or programs.
 
 use std::io;
 use std::path::PathBuf;

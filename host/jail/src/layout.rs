@@ -13,9 +13,9 @@ use self::git_front::GitFront;
 use super::mounts::{Mounts, system_paths};
 use super::teardown::Teardown;
 use super::toolchains::Toolchains;
-use super::view::{View, Wish};
-use super::{JAILED_HOME, Job, Loan, PATH, caches, identity};
-use crate::workspace::{Guard, Precautions, PrivateFiles, Trace, Workspace};
+use super::view::{MountRequest, View};
+use super::{BindMount, JAILED_HOME, Job, PATH, caches, identity};
+use crate::workspace::{Guard, PrivateFiles, Protections, Trace, Workspace};
 
 pub struct Layout {
     pub mounts: Mounts,
@@ -46,13 +46,16 @@ impl Layout {
             read_only: [read_only, &job.read_only, &skills].concat(),
             program_folder: job.program_folder.clone(),
             nests: job.nests,
-            sees_workspace: !job.loans.iter().any(|loan| loan.at == job.workspace.path()),
+            sees_workspace: !job.bind_mounts.iter().any(|loan| loan.at == job.workspace.path()),
             temporary_bytes: limits.exec_memory_mib.bytes(),
         };
         let mut layout = tokio::task::spawn_blocking(|| request.lay_out()).await??;
 
-        let lent =
-            |file: &Path, at: &str| Loan { file: file.into(), at: at.into(), is_writable: true };
+        let lent = |file: &Path, at: &str| BindMount {
+            file: file.into(),
+            at: at.into(),
+            is_writable: true,
+        };
         layout.mounts.lend(&lent(job.state, JAILED_HOME));
         if let Some(folder) = job.workspace.package_cache.as_ref().filter(|_| job.shares_caches) {
             create_private_dir(folder)?;
@@ -60,7 +63,7 @@ impl Layout {
             layout.environment.extend(caches::variables());
             layout.writable.push(caches::FOLDER.into());
         }
-        job.loans.iter().for_each(|loan| layout.mounts.lend(loan));
+        job.bind_mounts.iter().for_each(|loan| layout.mounts.lend(loan));
         layout.mounts.add("--chdir", [job.workspace.path()]);
         Ok(layout)
     }
@@ -70,20 +73,20 @@ impl Request {
     fn lay_out(self) -> io::Result<Layout> {
         let (workspace, mut mounts) = (&self.workspace, Mounts::system(self.temporary_bytes));
         // A gateway's tenants get nothing of the operator's.
-        let is_users = workspace.account.is_none();
+        let is_users = !workspace.is_confined();
         let toolchains =
             if is_users { Toolchains::of_user(workspace) } else { Toolchains::default() };
-        let (stay, mut precautions) = self.guard.enter()?;
+        let (registration, mut protections) = self.guard.enter()?;
         // A job that is kept from the workspace is kept from the repository around it too.
         if !self.sees_workspace {
-            (precautions.writable, precautions.readable) = (Vec::new(), None);
+            (protections.writable, protections.readable) = (Vec::new(), None);
         }
-        let writable = precautions.git_dirs.clone();
+        let writable = protections.git_dirs.clone();
         let git_front =
-            GitFront::needed_with(&precautions, workspace).filter(|_| self.sees_workspace);
+            GitFront::needed_with(&protections, workspace).filter(|_| self.sees_workspace);
 
         let mut view = self.view(&toolchains.folders)?;
-        take(precautions, &mut view);
+        take(protections, &mut view);
         let (resolved, hides_in_reach) = view.resolve(self.guard.reach())?;
         resolved.into_iter().for_each(|(path, mount)| mounts.mount(&path, mount));
         // The kernel lets a mount point be renamed from a namespace in which it is none.
@@ -100,14 +103,14 @@ impl Request {
         if is_users {
             environment.extend(identity::lend(workspace, &mut mounts)?);
         }
-        let teardown = Teardown::new(stay, &mut mounts)?;
+        let teardown = Teardown::new(registration, &mut mounts)?;
         Ok(Layout { mounts, environment, teardown, writable })
     }
 
     fn view(&self, toolchains: &[PathBuf]) -> io::Result<View> {
         let (workspace, mut view) = (&self.workspace, View::default());
-        system_paths().for_each(|path| view.wish(path, Wish::Present));
-        view.wish(workspace.path(), Wish::Write(workspace.root().try_clone()?.into()));
+        system_paths().for_each(|path| view.request(path, MountRequest::Present));
+        view.request(workspace.path(), MountRequest::Write(workspace.root().try_clone()?.into()));
         for path in self.read_only.iter().chain(toolchains) {
             // In the workspace it is visible anyway, and the agent could make it a link.
             let trace = Trace::of(&std::path::absolute(path)?);
@@ -118,7 +121,7 @@ impl Request {
         let private = PrivateFiles::of_user();
         for path in private.known.iter().map(|to| to.real.clone()).chain(workspace.private().list())
         {
-            view.wish(path, Wish::Hide);
+            view.request(path, MountRequest::Hide);
         }
         for own in workspace.own_files() {
             let trace = Trace::of(&own.path);
@@ -131,7 +134,7 @@ impl Request {
                     link.path.display()
                 )));
             }
-            view.wish(trace.real, Wish::Forbid);
+            view.request(trace.real, MountRequest::Forbid);
         }
         Ok(view)
     }
@@ -147,14 +150,16 @@ impl Request {
     }
 }
 
-fn take(precautions: Precautions, view: &mut View) {
-    let Precautions { writable, sealed, readable, masked, placeholders, .. } = precautions;
-    writable.into_iter().for_each(|(path, handle)| view.wish(path, Wish::Write(handle)));
-    sealed.into_iter().for_each(|(path, handle)| view.wish(path, Wish::Seal(handle)));
-    readable.into_iter().for_each(|path| view.wish(path, Wish::Show));
-    masked.into_iter().for_each(|path| view.wish(path, Wish::Mask));
+fn take(protections: Protections, view: &mut View) {
+    let Protections { writable, sealed, readable, masked, placeholders, .. } = protections;
+    writable.into_iter().for_each(|(path, handle)| view.request(path, MountRequest::Write(handle)));
+    sealed
+        .into_iter()
+        .for_each(|(path, handle)| view.request(path, MountRequest::PinnedMount(handle)));
+    readable.into_iter().for_each(|path| view.request(path, MountRequest::Show));
+    masked.into_iter().for_each(|path| view.request(path, MountRequest::Mask));
     for Trace { real, links } in placeholders.iter().map(|path| Trace::of(path)) {
-        links.into_iter().for_each(|link| view.wish(link.path, Wish::Link(link.target)));
-        view.wish(real, Wish::Placeholder);
+        links.into_iter().for_each(|link| view.request(link.path, MountRequest::Link(link.target)));
+        view.request(real, MountRequest::Placeholder);
     }
 }

@@ -36,7 +36,7 @@ pub use self::install::Install;
 use self::layout::Layout;
 use self::mounts::Mounts;
 pub use self::network::{Network, receive_handle, send_handle};
-pub use self::pipes::Complaints;
+pub use self::pipes::Stderr;
 use self::teardown::Teardown;
 use crate::workspace::{Trace, Workspace};
 
@@ -67,7 +67,7 @@ pub struct Job<'a> {
     pub environment: Vec<(String, String)>,
     /// What it may read beside the system's folders and `tools.exec.readOnlyPaths`.
     pub read_only: Vec<PathBuf>,
-    pub loans: Vec<Loan>,
+    pub bind_mounts: Vec<BindMount>,
     /// It must be on the job's `PATH`.
     pub program_folder: Option<PathBuf>,
     /// It runs the agent's commands, so it gets their package caches.
@@ -86,7 +86,7 @@ pub struct Job<'a> {
 }
 
 /// One of the host's files or folders, and where the jail shows it.
-pub struct Loan {
+pub struct BindMount {
     pub file: PathBuf,
     pub at: PathBuf,
     pub is_writable: bool,
@@ -119,7 +119,7 @@ impl<'a> Job<'a> {
             program_folder: Some(install.folder),
             shares_caches: false,
             read_only: install.read_only,
-            loans: Vec::new(),
+            bind_mounts: Vec::new(),
             nests: false,
             bwrap,
             network: None,

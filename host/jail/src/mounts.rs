@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use command_fds::CommandFdExt;
 use tokio::process::Command;
 
-use super::Loan;
+use super::BindMount;
 use super::view::Mount;
 
 pub const SYSTEM: [&str; 8] =
@@ -91,7 +91,7 @@ impl Mounts {
         }
     }
 
-    pub fn lend(&mut self, Loan { file, at, is_writable }: &Loan) {
+    pub fn lend(&mut self, BindMount { file, at, is_writable }: &BindMount) {
         self.covers.retain(|cover| !cover.starts_with(at));
         self.add(if *is_writable { "--bind" } else { "--ro-bind" }, [file, at]);
     }

@@ -1,4 +1,4 @@
-//! The pipes of a program that is talked to.
+//! Reads a jailed program's stdout and stderr.
 
 use std::io;
 use std::sync::Arc;
@@ -19,23 +19,23 @@ const DRAIN: Duration = Duration::from_millis(500);
 
 /// The end of a program's stderr.
 #[derive(Clone, Default)]
-pub struct Complaints {
+pub struct Stderr {
     end: Arc<Mutex<Vec<u8>>>,
     closed: CancellationToken,
 }
 
 impl Running {
     /// For a job whose three streams are piped.
-    pub fn take_pipes(&mut self) -> io::Result<(ChildStdin, ChildStdout, Complaints)> {
+    pub fn take_pipes(&mut self) -> io::Result<(ChildStdin, ChildStdout, Stderr)> {
         let input = self.child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
-        self.take_output().map(|(output, complaints)| (input, output, complaints))
+        self.take_output().map(|(output, stderr)| (input, output, stderr))
     }
 
-    pub fn take_output(&mut self) -> io::Result<(ChildStdout, Complaints)> {
+    pub fn take_output(&mut self) -> io::Result<(ChildStdout, Stderr)> {
         let pipes = self.child.stdout.take().zip(self.child.stderr.take());
         let (output, mut errors) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
-        let complaints = Complaints::default();
-        let Complaints { end, closed } = complaints.clone();
+        let stderr = Stderr::default();
+        let Stderr { end, closed } = stderr.clone();
         tokio::spawn(async move {
             let mut buffer = vec![0; 8 << 10];
             while let Ok(count @ 1..) = errors.read(&mut buffer).await {
@@ -46,12 +46,12 @@ impl Running {
             }
             closed.cancel();
         });
-        Ok((output, complaints))
+        Ok((output, stderr))
     }
 }
 
-impl Complaints {
-    pub async fn last_words(&self) -> String {
+impl Stderr {
+    pub async fn tail(&self) -> String {
         let _ = tokio::time::timeout(DRAIN, self.closed.cancelled()).await;
         let words = text::one_line(&String::from_utf8_lossy(&self.end.lock()));
         if words.is_empty() { "nothing".into() } else { words }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::task::JoinHandle;
 
 use super::mounts::Mounts;
-use crate::workspace::Stay;
+use crate::workspace::Registration;
 
 /// Only a process that is stuck in the kernel takes longer to die.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -18,16 +18,16 @@ const PAUSE: Duration = Duration::from_micros(200);
 /// Dropping this does the work too, and blocks for it.
 #[derive(Default)]
 pub struct Teardown {
-    waiting: Option<Remains>,
+    waiting: Option<Leftovers>,
     under_way: Option<JoinHandle<Vec<String>>>,
     /// What the guard did while the jail ran.
     pub notices: Vec<String>,
 }
 
 /// The fields are dropped in this order.
-struct Remains {
+struct Leftovers {
     init: Init,
-    stay: Stay,
+    registration: Registration,
 }
 
 /// The first process in the jail, which outlives bubblewrap by a moment. The kernel kills all the
@@ -38,16 +38,19 @@ struct Init {
 }
 
 impl Teardown {
-    pub fn new(stay: Stay, mounts: &mut Mounts) -> io::Result<Self> {
+    pub fn new(registration: Registration, mounts: &mut Mounts) -> io::Result<Self> {
         let (info, writer) = io::pipe()?;
         rustix::io::ioctl_fionbio(&info, true)?;
         mounts.pass("--info-fd", writer);
-        Ok(Self { waiting: Some(Remains { init: Init { info }, stay }), ..Self::default() })
+        Ok(Self {
+            waiting: Some(Leftovers { init: Init { info }, registration }),
+            ..Self::default()
+        })
     }
 
     pub fn started(&self, group: Option<Pid>) {
         if let Some((remains, group)) = self.waiting.as_ref().zip(group) {
-            remains.stay.started(group);
+            remains.registration.started(group);
         }
     }
 
@@ -63,10 +66,10 @@ impl Teardown {
     }
 }
 
-impl Remains {
+impl Leftovers {
     fn clear(self) -> Vec<String> {
         drop(self.init);
-        self.stay.end()
+        self.registration.end()
     }
 }
 

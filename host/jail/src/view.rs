@@ -1,4 +1,4 @@
-//! Decides what a jail finds at each path, from wishes that may lie one inside another.
+//! Decides what a jail finds at each path, from mount requests that may be nested.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -10,7 +10,7 @@ use crate::workspace::{Reach, Trace};
 /// Of two wishes for one path, the one that is listed later wins.
 #[derive(strum::EnumDiscriminants)]
 #[strum_discriminants(name(Rank), derive(PartialOrd))]
-pub enum Wish {
+pub enum MountRequest {
     /// An empty folder, where nothing would be seen.
     Placeholder,
     /// A link of the host's, where nothing would be seen.
@@ -18,7 +18,7 @@ pub enum Wish {
     /// Read-only, where it would not be seen.
     Show,
     /// Read-only, where it would be writable.
-    Seal(OwnedFd),
+    PinnedMount(OwnedFd),
     /// Covered, where it would be seen. The folders above it may still be moved.
     Mask,
     /// Covered, where it would be seen, and held in its place.
@@ -44,7 +44,7 @@ pub enum Mount {
 
 /// Each thing appears at its real path. The order of paths puts a folder before what is in it.
 #[derive(Default)]
-pub struct View(BTreeMap<PathBuf, Wish>);
+pub struct View(BTreeMap<PathBuf, MountRequest>);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Access {
@@ -54,12 +54,13 @@ enum Access {
 }
 
 impl View {
-    pub fn wish(&mut self, path: impl Into<PathBuf>, wish: Wish) {
+    pub fn request(&mut self, path: impl Into<PathBuf>, request: MountRequest) {
         let path = path.into();
-        let winner = match (self.0.remove(&path), wish) {
-            (Some(Wish::Hide), Wish::Show) | (Some(Wish::Show), Wish::Hide) => Wish::Uncover,
-            (Some(other), wish) if Rank::from(&other) > Rank::from(&wish) => other,
-            (_, wish) => wish,
+        let winner = match (self.0.remove(&path), request) {
+            (Some(MountRequest::Hide), MountRequest::Show)
+            | (Some(MountRequest::Show), MountRequest::Hide) => MountRequest::Uncover,
+            (Some(other), request) if Rank::from(&other) > Rank::from(&request) => other,
+            (_, request) => request,
         };
         self.0.insert(path, winner);
     }
@@ -68,35 +69,37 @@ impl View {
     pub fn show(&mut self, Trace { real, links }: Trace) {
         if real.exists() {
             for link in links.into_iter().filter(|link| !link.path.starts_with("/proc")) {
-                self.wish(link.path, Wish::Link(link.target));
+                self.request(link.path, MountRequest::Link(link.target));
             }
-            self.wish(real, Wish::Show);
+            self.request(real, MountRequest::Show);
         }
     }
 
     /// Also returns whether anything is hidden in a folder that the jail can write.
     pub fn resolve(self, reach: &Reach) -> io::Result<(BTreeMap<PathBuf, Mount>, bool)> {
         let (mut mounts, mut hides_in_reach) = (BTreeMap::new(), false);
-        for (path, wish) in self.0 {
+        for (path, request) in self.0 {
             let above = path.ancestors().skip(1).find_map(|folder| mounts.get_key_value(folder));
             let access = above.map_or(Access::None, |(_, mount): (_, &Mount)| mount.access());
-            let must_stay = matches!(wish, Wish::Hide | Wish::Uncover | Wish::Forbid);
-            let mount = match (wish, access) {
-                (Wish::Present, _) => Mount::Present,
-                (Wish::Write(handle), _) => Mount::Writable(handle),
-                (Wish::Placeholder, Access::None) => Mount::Placeholder,
-                (Wish::Link(target), Access::None) => Mount::Link(target),
-                (Wish::Show | Wish::Uncover, Access::None) => Mount::ReadOnlyPath,
-                (Wish::Uncover, Access::Write) => Mount::ReadOnly(reach.open(&path)?),
-                (Wish::Seal(handle), Access::Write) => Mount::ReadOnly(handle),
-                (Wish::Mask | Wish::Hide | Wish::Forbid, Access::Read | Access::Write) => {
-                    match path.symlink_metadata() {
-                        Ok(found) if !found.is_symlink() => {
-                            Mount::Cover { is_folder: found.is_dir() }
-                        }
-                        _ => continue,
-                    }
-                }
+            let must_stay = matches!(
+                request,
+                MountRequest::Hide | MountRequest::Uncover | MountRequest::Forbid
+            );
+            let mount = match (request, access) {
+                (MountRequest::Present, _) => Mount::Present,
+                (MountRequest::Write(handle), _) => Mount::Writable(handle),
+                (MountRequest::Placeholder, Access::None) => Mount::Placeholder,
+                (MountRequest::Link(target), Access::None) => Mount::Link(target),
+                (MountRequest::Show | MountRequest::Uncover, Access::None) => Mount::ReadOnlyPath,
+                (MountRequest::Uncover, Access::Write) => Mount::ReadOnly(reach.open(&path)?),
+                (MountRequest::PinnedMount(handle), Access::Write) => Mount::ReadOnly(handle),
+                (
+                    MountRequest::Mask | MountRequest::Hide | MountRequest::Forbid,
+                    Access::Read | Access::Write,
+                ) => match path.symlink_metadata() {
+                    Ok(found) if !found.is_symlink() => Mount::Cover { is_folder: found.is_dir() },
+                    _ => continue,
+                },
                 _ => continue,
             };
             // A mount point cannot be renamed. So each folder above becomes one, or a command could

@@ -30,7 +30,7 @@ use super::{Delta, Finished, LoginRoute, Model, Stop, failure, wire};
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
 /// How long to wait for what follows a whole reply: its usage, and the end of the body.
-const EPILOGUE: Duration = Duration::from_secs(5);
+const TRAILER_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Client {
     pub http: Arc<Clients>,
@@ -148,9 +148,11 @@ impl Client {
         while !draft.is_closed {
             let event = match draft.stop {
                 None => self.unless_idle(model, events.next()).await?.transpose()?,
-                Some(_) => {
-                    timeout(EPILOGUE, events.next()).await.ok().flatten().and_then(Result::ok)
-                }
+                Some(_) => timeout(TRAILER_TIMEOUT, events.next())
+                    .await
+                    .ok()
+                    .flatten()
+                    .and_then(Result::ok),
             };
             let Some(data) = event else { break };
             is_stream = true;
@@ -188,7 +190,7 @@ impl Client {
 
     /// A connection is only used again if its body was read to the end.
     pub(super) fn drain(&self, mut events: impl Stream + Send + Unpin + 'static) {
-        tokio::spawn(async move { timeout(EPILOGUE, events.next()).await.is_ok() });
+        tokio::spawn(async move { timeout(TRAILER_TIMEOUT, events.next()).await.is_ok() });
     }
 
     pub(super) fn chunks(&self, response: Response) -> impl Stream<Item = Result<Bytes>> + use<> {
@@ -253,7 +255,7 @@ impl Client {
             }
         };
         // The status is enough to go on if the body never ends.
-        let _ = timeout(EPILOGUE, read).await;
+        let _ = timeout(TRAILER_TIMEOUT, read).await;
         let mut body = String::from_utf8_lossy(&body).into();
         self.redactor_for(model).redact(&mut body);
         body

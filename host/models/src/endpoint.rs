@@ -208,7 +208,7 @@ impl<'a> Setup<'a> {
             _ => secret.map(|secret| self.config.reveal(secret)).transpose(),
         };
         let key = key.map_err(|why| match why {
-            Unresolved::Unset(_) if self.config.is_hosted() => self.no_key_for_tenants(),
+            Unresolved::Unset(_) if self.config.is_confined() => self.no_key_for_tenants(),
             Unresolved::Unset(_) | Unresolved::NoSecret(_) | Unresolved::Sealed(..) => Error::new(
                 ErrorCode::MissingKey,
                 format!("provider `{}` needs a key, and {why}", self.name),

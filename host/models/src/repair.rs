@@ -29,7 +29,7 @@ pub struct Positions {
     pub overflowed_at: Option<u64>,
 }
 
-pub struct Ladder<'a> {
+pub struct RepairLadder<'a> {
     model: &'a Model,
     request: &'a Request,
     /// Called only once there is something to repair.
@@ -41,7 +41,7 @@ pub struct Ladder<'a> {
     taken: Vec<(Repair, bool)>,
 }
 
-impl<'a> Ladder<'a> {
+impl<'a> RepairLadder<'a> {
     pub fn new(
         model: &'a Model,
         request: &'a Request,
@@ -196,9 +196,11 @@ impl<'a> Ladder<'a> {
     /// Some steps would change any request, so they are taken only when the provider names them.
     fn is_worth_a_guess(&self, step: &Repair) -> bool {
         match step {
-            Repair::FullSchemas => {
-                self.request.tools.iter().any(|tool| schema::is_intricate(tool.portable()))
-            }
+            Repair::FullSchemas => self
+                .request
+                .tools
+                .iter()
+                .any(|tool| schema::uses_advanced_keywords(tool.portable())),
             // The limit is the host's own guess.
             Repair::OutputLimit => {
                 self.model.max_output_tokens.or(self.request.max_tokens).is_none()
@@ -280,7 +282,7 @@ fn encode(
                 });
             }
             Repair::ToolCalls { until } => {
-                history::retell_calls(messages, |at| entries[at] <= until);
+                history::calls_as_text(messages, |at| entries[at] <= until);
                 quirks.requires_alternating_roles = true;
                 quirks.requires_assistant_after_tool_result = true;
             }

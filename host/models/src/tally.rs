@@ -49,14 +49,14 @@ impl Tally {
             billed.output =
                 billed.output.max(self.streamed_bytes.div_ceil(BYTES_IN_A_TOKEN) as u64);
         }
-        let billed = billed.within_reason();
+        let billed = billed.clamped();
         let rates = model.price.rates(billed.input).filter(|_| !self.terms.is_off_list);
         let listed = rates.map(|rates| rates.cost(billed, self.terms.hour_writes));
         let cost = billed.cost.or((!self.is_underway).then_some(0.0));
         let cost = cost.filter(|_| model.quirks.reports_cost).or(listed);
         Bill {
-            reported: self.usage.with_cost(cost).within_reason(),
-            billed: billed.with_cost(cost).within_reason(),
+            reported: self.usage.with_cost(cost).clamped(),
+            billed: billed.with_cost(cost).clamped(),
         }
     }
 }
@@ -64,9 +64,9 @@ impl Tally {
 impl Bill {
     /// For what a harness says that it has spent by itself, perhaps with its own word on the cost.
     pub fn of_report(usage: Usage, model: &Model) -> Self {
-        let usage = usage.within_reason();
+        let usage = usage.clamped();
         let listed = || Some(model.price.rates(usage.input)?.cost(usage, 0));
-        let usage = usage.with_cost(usage.cost.or_else(listed)).within_reason();
+        let usage = usage.with_cost(usage.cost.or_else(listed)).clamped();
         Self { reported: usage, billed: usage }
     }
 }

@@ -14,7 +14,7 @@ use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use super::memory::MemoryLimiter;
-use super::{Site, TurnServices, cpu};
+use super::{SessionAccess, TurnServices, cpu};
 
 /// Enough for a panic message or a traceback, which is all that stderr is read for.
 const STDERR_BYTES: usize = 64 << 10;
@@ -56,10 +56,10 @@ pub struct Identity {
 pub struct Guest {
     pub(super) plugin: Arc<Identity>,
     pub(super) turn: Option<Arc<dyn TurnServices>>,
-    pub(super) site: Option<Arc<Site>>,
+    pub(super) access: Option<Arc<SessionAccess>>,
     pub(super) http_slots: Arc<Semaphore>,
     pub(super) log_bytes_left: usize,
-    pub(super) last_words: LastWords,
+    pub(super) trap_context: TrapContext,
     pub table: ResourceTable,
     wasi: WasiCtx,
     memory: MemoryLimiter,
@@ -69,8 +69,8 @@ impl Guest {
     pub(super) fn new(
         plugin: Arc<Identity>,
         turn: Option<Arc<dyn TurnServices>>,
-        site: Option<Arc<Site>>,
-        last_words: LastWords,
+        access: Option<Arc<SessionAccess>>,
+        trap_context: TrapContext,
         account: Option<&Arc<Account>>,
     ) -> Self {
         let limits = &plugin.limits;
@@ -79,14 +79,14 @@ impl Guest {
             .allow_udp(false)
             .allow_ip_name_lookup(false)
             .max_random_size(MAX_RANDOM_BYTES)
-            .stderr(last_words.stderr.clone())
+            .stderr(trap_context.stderr.clone())
             .build();
         let mut table = ResourceTable::new();
         table.set_max_capacity(limits.plugin_handles.get());
         let (log_bytes_left, memory) =
             (limits.plugin_log_kib.bytes(), MemoryLimiter::new(limits, account));
         let http_slots = Semaphore::new(limits.plugin_http_streams.get()).into();
-        Self { plugin, turn, site, http_slots, log_bytes_left, last_words, table, wasi, memory }
+        Self { plugin, turn, access, http_slots, log_bytes_left, trap_context, table, wasi, memory }
     }
 
     pub(super) fn into_store(self, engine: &Engine) -> Store<Self> {
@@ -112,18 +112,18 @@ impl WasiView for Guest {
 
 /// What a guest said before it trapped. This outlives its store.
 #[derive(Clone)]
-pub struct LastWords {
+pub struct TrapContext {
     pub(super) panic: Arc<OnceLock<String>>,
     stderr: MemoryOutputPipe,
 }
 
-impl Default for LastWords {
+impl Default for TrapContext {
     fn default() -> Self {
         Self { panic: Arc::default(), stderr: MemoryOutputPipe::new(STDERR_BYTES) }
     }
 }
 
-impl LastWords {
+impl TrapContext {
     /// Words a trap as the rest of a sentence that starts with the plugin's name.
     pub fn explain(&self, trap: wasmtime::Error, limits: &Limits) -> Error {
         if let Some(limit) = trap.downcast_ref::<Error>() {

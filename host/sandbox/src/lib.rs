@@ -27,11 +27,11 @@ use wasmtime::{Engine, Store};
 
 use self::cache::CodeCache;
 use self::cpu::Ticker;
-use self::guest::LastWords;
+use self::guest::TrapContext;
 pub use self::guest::{Grants, Guest, Identity};
 pub use self::imports::{
-    ChildHandle, ChildServices, NativeServices, Pending, RelayedCall, ResponseStream, Site,
-    TurnServices,
+    ChildHandle, ChildServices, NativeServices, Pending, RelayedCall, ResponseStream,
+    SessionAccess, TurnServices,
 };
 use self::slow_lane::SlowLane;
 use crate::contract::World;
@@ -72,7 +72,7 @@ pub struct Call {
     /// Only a harness that runs a turn has one.
     pub turn: Option<Arc<dyn TurnServices>>,
     /// Absent for a question that is about no session.
-    pub site: Option<Arc<Site>>,
+    pub access: Option<Arc<SessionAccess>>,
     /// A turn keeps its own time.
     pub deadline: Option<Deadline>,
 }
@@ -179,14 +179,15 @@ impl Sandbox {
         T: Send + 'static,
         F: Future<Output = wasmtime::Result<T>> + Send,
     {
-        let Call { code, plugin, turn, site, deadline } = call;
+        let Call { code, plugin, turn, access, deadline } = call;
         let account =
-            site.as_ref().and_then(|site| site.account.clone()).or(plugin.account.clone());
+            access.as_ref().and_then(|access| access.account.clone()).or(plugin.account.clone());
         // A bundled harness only does what the host would, and each change of lane costs a wake-up.
         let may_be_slowed = !(plugin.is_bundled && turn.is_some());
         let is_harness = turn.is_some();
-        let last_words = LastWords::default();
-        let guest = Guest::new(plugin.clone(), turn, site, last_words.clone(), account.as_ref());
+        let trap_context = TrapContext::default();
+        let guest =
+            Guest::new(plugin.clone(), turn, access, trap_context.clone(), account.as_ref());
         let (sandbox, identity, payer) = (self.clone(), plugin.clone(), account.clone());
         let run = Box::pin(async move {
             // A harness has reserved its room. The others start no plugin, so this wait ends.
@@ -198,7 +199,7 @@ impl Sandbox {
             };
             let result =
                 sandbox.ticker.meter(run, identity.limits.plugin_cpu_ms, payer.as_deref()).await;
-            result.map_err(|trap| last_words.explain(trap, &identity.limits))
+            result.map_err(|trap| trap_context.explain(trap, &identity.limits))
         });
         let sandbox = self.clone();
         let fairly = async move {

@@ -25,11 +25,12 @@ impl SlowLane {
         mut call: Pin<Box<impl Future<Output = Result<T>> + Send + 'static>>,
     ) -> Result<T> {
         let mut has_started = false;
-        let in_turn =
-            poll_fn(|context| match replace(&mut has_started, true) && account.is_greedy() {
+        let in_turn = poll_fn(|context| {
+            match replace(&mut has_started, true) && account.is_over_fair_share() {
                 true => Poll::Ready(None),
                 false => call.as_mut().poll(context).map(Some),
-            });
+            }
+        });
         if let Some(outcome) = in_turn.await {
             return outcome;
         }
@@ -53,12 +54,15 @@ impl Drop for SlowLane {
 }
 
 fn start() -> io::Result<Runtime> {
-    Builder::new_multi_thread().thread_name("headstall-slow").on_thread_start(give_way).build()
+    Builder::new_multi_thread()
+        .thread_name("headstall-slow")
+        .on_thread_start(lower_priority)
+        .build()
 }
 
 /// Only Linux has a policy for each thread. Any other thread preempts one of this policy at once,
 /// where a merely nice one would finish its slice.
-fn give_way() {
+fn lower_priority() {
     #[cfg(target_os = "linux")]
     #[expect(unsafe_code, reason = "rustix lacks this call")]
     // SAFETY: it only reads the parameter, which outlives it.

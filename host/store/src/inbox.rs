@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Batch, Json, Row, Statement, sql};
-use super::{Storage, receipts, to_the_end};
+use super::{Storage, receipts, run_to_completion};
 
 /// What a turn needs to know of a message to decide on it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -92,7 +92,7 @@ impl Storage {
         let acknowledge = receipt.map(|receipt| receipts::acknowledgement(&key.tenant, receipt));
         let batch = Batch::of(acknowledge.into_iter().chain([insert.guard()]));
         let (storage, topic) = (self.clone(), key.file_name());
-        to_the_end(async move {
+        run_to_completion(async move {
             let id = storage.value(batch.synced().waking(topic.clone()));
             Ok(id.await?.map(|id| Ticket { id, storage, topic }))
         })
@@ -136,7 +136,9 @@ impl Storage {
         for (message, holder, waits) in self.rows(select, read).await? {
             let is_orphan = !self.is_running(holder).await?;
             match (waits, is_orphan, &message.envelope) {
-                (false, true, _) | (_, true, Envelope::Stop) => self.tidy(delete(message.id)),
+                (false, true, _) | (_, true, Envelope::Stop) => {
+                    self.run_detached(delete(message.id))
+                }
                 (true, ..) => waiting.push(Waiting { is_orphan, ..message }),
                 (false, false, _) => {}
             }
@@ -177,7 +179,7 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        self.storage.tidy(Batch::from(delete(self.id)).waking(self.topic.clone()));
+        self.storage.run_detached(Batch::from(delete(self.id)).waking(self.topic.clone()));
     }
 }
 

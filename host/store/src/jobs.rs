@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 
 use super::feed::Watch;
 use super::sql::{Batch, Row, Statement, sql};
-use super::{Storage, to_the_end};
+use super::{Storage, run_to_completion};
 
 pub(crate) const TOPIC: &str = "jobs";
 
@@ -94,7 +94,7 @@ impl Storage {
         let update =
             sql!(update, settings, &tenant, kind.to_string(), &name, self.database.process(), now);
         let storage = self.clone();
-        to_the_end(async move {
+        run_to_completion(async move {
             let claimed = storage.rows(update, |row| Ok((row.take()?, row.take()?))).await?.pop();
             // Another process may have been quicker.
             Ok(claimed.map_or(NextJob::DueAt(now), |(since, failures)| {

@@ -1,4 +1,4 @@
-//! The right to write to one session, and the writes.
+//! A lease is the right to write to one session. Every such write goes through it.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 
 use super::feed::{TopicId, Watch};
 use super::sql::{Batch, Json, Statement, sql};
-use super::{Events, SessionSummary, Storage, events, outbox, receipts, to_the_end};
+use super::{Events, SessionSummary, Storage, events, outbox, receipts, run_to_completion};
 
 /// What a session records about the turn that is starting.
 #[derive(Clone, Debug)]
@@ -106,7 +106,7 @@ impl Storage {
             return Ok(None);
         }
         let (storage, key) = (self.clone(), key.clone());
-        to_the_end(async move {
+        run_to_completion(async move {
             let token = storage.take_token(&key).await;
             storage.held.stop_asking(&key, matches!(token, Ok(Some(_))));
             Ok(token?.map(|token| Lease { storage, key, token, is_over: false.into() }))
@@ -126,8 +126,8 @@ impl Storage {
     }
 
     /// Tells other processes that the session's programs are wanted.
-    pub fn nudge(&self, key: &SessionKey) {
-        self.tidy(Batch::default().waking(programs_topic(key)));
+    pub fn request_programs(&self, key: &SessionKey) {
+        self.run_detached(Batch::default().waking(programs_topic(key)));
     }
 
     pub fn watch_programs(&self, key: &SessionKey) -> Watch {
@@ -349,7 +349,8 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         if self.end() {
-            self.storage.tidy(Batch::from(release(self.token)).waking(self.key.file_name()));
+            self.storage
+                .run_detached(Batch::from(release(self.token)).waking(self.key.file_name()));
         }
     }
 }

@@ -44,7 +44,7 @@ pub use self::sessions::{Phase, Record, SessionSummary};
 use self::sql::{Batch, Column, Database, Row};
 use self::sqlite::Sqlite;
 pub use self::sqlite::count_running;
-pub use self::tenants::{Standing, TenantRow};
+pub use self::tenants::{TenantRow, TenantState};
 pub use self::vault::Vault;
 
 /// Once released, a step never changes.
@@ -132,7 +132,7 @@ impl Storage {
     }
 
     /// For a destructor, which cannot wait.
-    fn tidy(&self, batch: impl Into<Batch>) {
+    fn run_detached(&self, batch: impl Into<Batch>) {
         drop(self.database.run(batch.into().idempotent()));
     }
 
@@ -147,7 +147,7 @@ fn failure(name: &str, cause: &anyhow::Error) -> Error {
 
 /// For work that makes a row and then the value whose drop removes it: if its caller left in
 /// between, the row would stay.
-async fn to_the_end<T: Send + 'static>(
+async fn run_to_completion<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
     tokio::spawn(work).await?

@@ -4,7 +4,7 @@ use headstall_types::{Result, TenantId};
 use jiff::Timestamp;
 
 use super::sql::{Batch, Statement, sql};
-use super::{Storage, to_the_end};
+use super::{Storage, run_to_completion};
 
 /// An open question. Dropping this closes it.
 pub struct Posted {
@@ -18,7 +18,7 @@ impl Storage {
         let insert = "INSERT INTO questions VALUES (?1, ?2, ?3, ?4, ?5, NULL)";
         let insert = sql!(insert, tenant, id, Timestamp::now(), self.database.process(), question);
         let posted = Posted { storage: self.clone(), tenant: tenant.clone(), id: id.into() };
-        to_the_end(async { posted.storage.run(insert).await.map(|_| posted) }).await
+        run_to_completion(async { posted.storage.run(insert).await.map(|_| posted) }).await
     }
 
     /// Those that a turn is waiting on, the oldest first.
@@ -32,7 +32,7 @@ impl Storage {
             self.rows(select, |row| Ok((row.take()?, row.take()?, row.take()?))).await?
         {
             if !self.is_running(holder).await? {
-                self.tidy(sql!(
+                self.run_detached(sql!(
                     "DELETE FROM questions WHERE tenant = ?1 AND holder = ?2",
                     tenant,
                     holder
@@ -76,6 +76,6 @@ impl Posted {
 
 impl Drop for Posted {
     fn drop(&mut self) {
-        self.storage.tidy(self.deletion());
+        self.storage.run_detached(self.deletion());
     }
 }

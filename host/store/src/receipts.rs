@@ -7,7 +7,7 @@ use headstall_types::{Result, TenantId};
 use jiff::Timestamp;
 
 use super::sql::{Batch, Row, sql};
-use super::{Storage, to_the_end};
+use super::{Storage, run_to_completion};
 
 const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -50,7 +50,7 @@ impl Storage {
                 self.database.process(),
             );
             let (storage, own) = (self.clone(), (tenant.clone(), key.to_owned()));
-            let claimed = to_the_end(async move {
+            let claimed = run_to_completion(async move {
                 let is_own = storage.run(Batch::of([expire, insert])).await?;
                 Ok(is_own.then(|| Receipt {
                     storage,
@@ -105,7 +105,7 @@ impl Drop for Receipt {
                 &self.tenant,
                 &self.key
             );
-            self.storage.tidy(Batch::from(delete).waking(topic(&self.tenant, &self.key)));
+            self.storage.run_detached(Batch::from(delete).waking(topic(&self.tenant, &self.key)));
         }
     }
 }

@@ -1,5 +1,4 @@
-//! The seam between what is stored and the database that holds it: statements that SQLite and
-//! PostgreSQL both take.
+//! Statements and batches, in the SQL that SQLite and PostgreSQL both accept.
 
 use anyhow::{Context, bail};
 use futures_util::future::BoxFuture;

@@ -78,7 +78,7 @@ fn statement(space: &StateSpace, text: &'static str, key: &str) -> Statement {
 
 /// The host's own notes on a session.
 impl Storage {
-    pub async fn recall<T: DeserializeOwned + Default>(
+    pub async fn get_note<T: DeserializeOwned + Default>(
         &self,
         key: &SessionKey,
         name: &str,
@@ -90,7 +90,12 @@ impl Storage {
         )
     }
 
-    pub async fn note(&self, key: &SessionKey, name: &str, value: &impl Serialize) -> Result<()> {
+    pub async fn set_note(
+        &self,
+        key: &SessionKey,
+        name: &str,
+        value: &impl Serialize,
+    ) -> Result<()> {
         let json = serde_json::to_vec(value).map_err(Error::internal)?;
         self.set(&hosts(key), name, Some(json), usize::MAX).await.map(drop)
     }

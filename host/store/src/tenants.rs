@@ -34,7 +34,7 @@ pub struct TenantRow {
 }
 
 /// All that has to be fresh for each of a tenant's turns.
-pub struct Standing {
+pub struct TenantState {
     /// Numbers that change with the set-up of the tenant, and with the operator's.
     pub revisions: [Option<i64>; 2],
     /// Absent unless it is one of the gateway's.
@@ -66,7 +66,7 @@ macro_rules! tenants {
 }
 
 impl Storage {
-    pub async fn standing(&self, tenant: &TenantId) -> Result<Standing> {
+    pub async fn tenant_state(&self, tenant: &TenantId) -> Result<TenantState> {
         let select = sql!(
             tenants!(
                 "(SELECT revision FROM revisions WHERE tenant = ?2),
@@ -78,7 +78,7 @@ impl Storage {
         );
         let read = |row: &mut Row| {
             let revisions = [row.take()?, row.take()?];
-            Ok(Standing {
+            Ok(TenantState {
                 revisions,
                 row: row.take::<bool>()?.then(|| tenant_row(row)).transpose()?,
             })
@@ -87,7 +87,7 @@ impl Storage {
             .rows(select, read)
             .await?
             .pop()
-            .unwrap_or(Standing { revisions: [None; 2], row: None }))
+            .unwrap_or(TenantState { revisions: [None; 2], row: None }))
     }
 
     /// By id.

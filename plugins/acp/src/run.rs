@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use backend::{Incoming, Input, Speech, Watch, items, text};
+use backend::{Incoming, Input, ModelOutput, Watch, items, text};
 use headstall_sdk::{Event, ModelInfo, Result, Turn, Usage};
 use serde_json::{Value, json};
 
@@ -17,7 +17,7 @@ pub struct Run<'a> {
     watch: Watch<'a>,
     calls: Rc<Calls<'a>>,
     services: Services<'a>,
-    speech: Speech,
+    model_output: ModelOutput,
     has_heard: bool,
 }
 
@@ -29,7 +29,7 @@ impl<'a> Run<'a> {
             watch: Watch::new(turn, &session.peer),
             calls: Calls::new(session, asks_user).into(),
             services: Services::new(&session.peer.info.workspace),
-            speech: Speech::default(),
+            model_output: ModelOutput::default(),
             has_heard: false,
         }
     }
@@ -52,7 +52,7 @@ impl<'a> Run<'a> {
             Ok(ending) => self.take_ending(model, &ending).await,
             Err(error) => Err(error),
         };
-        self.speech.conclude(outcome).await
+        self.model_output.conclude(outcome).await
     }
 
     /// Fails if the agent cannot be trusted to have stopped.
@@ -73,14 +73,16 @@ impl<'a> Run<'a> {
                             if method == "session/update"
                                 && params["sessionId"] == session.binding.session =>
                         {
-                            self.hear(&params["update"]).await
+                            self.handle(&params["update"]).await
                         }
                         _ => Ok(()),
                     }
                 }
-                Input::Relayed(call) => {
-                    self.speech.mirror().await.map(|()| self.watch.start(session.serve_tools(call)))
-                }
+                Input::Relayed(call) => self
+                    .model_output
+                    .mirror()
+                    .await
+                    .map(|()| self.watch.start(session.serve_tools(call))),
                 Input::Interrupt => {
                     self.calls.withdraw_questions()?;
                     session
@@ -93,20 +95,24 @@ impl<'a> Run<'a> {
         }
     }
 
-    async fn hear(&mut self, update: &Value) -> Result<()> {
+    async fn handle(&mut self, update: &Value) -> Result<()> {
         match text(&update["sessionUpdate"]) {
-            "agent_message_chunk" => self.speech.say(self.turn, text(&update["content"]["text"])),
-            "agent_thought_chunk" => self.speech.think(self.turn, text(&update["content"]["text"])),
+            "agent_message_chunk" => {
+                self.model_output.say(self.turn, text(&update["content"]["text"]))
+            }
+            "agent_thought_chunk" => {
+                self.model_output.think(self.turn, text(&update["content"]["text"]))
+            }
             "plan" => {
                 let steps = items(&update["entries"]).iter();
                 let steps = steps.map(|step| {
                     format!("\n- {} ({})", text(&step["content"]), text(&step["status"]))
                 });
-                self.speech.think(self.turn, &format!("Plan:{}\n", String::from_iter(steps)));
+                self.model_output.think(self.turn, &format!("Plan:{}\n", String::from_iter(steps)));
             }
             kind @ ("tool_call" | "tool_call_update") => {
                 if kind == "tool_call" {
-                    self.speech.mirror().await?;
+                    self.model_output.mirror().await?;
                 }
                 self.calls.update(update).await?;
             }
@@ -117,7 +123,7 @@ impl<'a> Run<'a> {
 
     async fn serve(&mut self, id: Value, method: &str, params: Value) -> Result<()> {
         let peer = &self.session.peer;
-        self.speech.mirror().await?;
+        self.model_output.mirror().await?;
         if method == "session/request_permission" {
             let calls = self.calls.clone();
             self.watch.start(async move { calls.permit(id, &params).await });

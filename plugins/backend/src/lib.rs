@@ -5,9 +5,9 @@ pub mod calls;
 pub mod launch;
 mod link;
 pub mod mcp;
+mod model_output;
 pub mod past;
 mod rpc;
-mod speech;
 mod watch;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -18,8 +18,8 @@ use headstall_sdk::{Error, Event, Fallback, Image, ModelInfo, Result, Turn};
 use serde_json::Value;
 
 pub use self::link::Link;
+pub use self::model_output::ModelOutput;
 pub use self::rpc::{Incoming, Peer};
-pub use self::speech::Speech;
 pub use self::watch::{Input, Watch};
 
 /// Longer than the host waits for a silent provider, which gives the better error.

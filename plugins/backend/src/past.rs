@@ -1,4 +1,4 @@
-//! What is in the host's history, and has yet to reach the backend.
+//! Finds the messages of the host's history that the backend has not seen.
 
 use headstall_sdk::state::Session;
 use headstall_sdk::{EntryBody, EntryId, Message, Part, Result, Turn};

@@ -83,7 +83,7 @@ impl<'a> Watch<'a> {
                     (self.jobs, self.last_heard) = (self.jobs - 1, clock::since_epoch());
                     self.check(outcome);
                 }
-                Wake::Watchdog => self.mind_silence(),
+                Wake::Watchdog => self.reset_idle_timer(),
                 Wake::Stop(reason) => self.check(Err(reason)),
                 Wake::GraceOver => return Err(self.link.broken("did not stop")),
             }
@@ -120,7 +120,7 @@ impl<'a> Watch<'a> {
         self.abort.take().map_or(Ok(()), Err)
     }
 
-    fn mind_silence(&mut self) {
+    fn reset_idle_timer(&mut self) {
         let limit = self.link.idle_timeout;
         let silence = if self.jobs > 0 {
             Duration::ZERO

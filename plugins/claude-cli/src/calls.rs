@@ -10,17 +10,17 @@ use headstall_sdk::{Result, ToolCall};
 use serde_json::{Value, json};
 
 /// One of its tools, and the host's that does the same.
-pub struct Twin {
+pub struct ToolMapping {
     pub native: &'static str,
     pub host: &'static str,
 }
 
 /// All that it is given. Its others would run turns that are not the host's, or need a network.
-pub const TWINS: [Twin; 4] = [
-    Twin { native: "Bash", host: "exec" },
-    Twin { native: "Read", host: "read" },
-    Twin { native: "Write", host: "write" },
-    Twin { native: "Edit", host: "edit" },
+pub const TOOL_MAPPINGS: [ToolMapping; 4] = [
+    ToolMapping { native: "Bash", host: "exec" },
+    ToolMapping { native: "Read", host: "read" },
+    ToolMapping { native: "Write", host: "write" },
+    ToolMapping { native: "Edit", host: "edit" },
 ];
 
 pub struct Calls<'a> {
@@ -111,7 +111,10 @@ impl Calls<'_> {
             arguments["edits"][0]["replaceAll"] = true.into();
         }
         calls::call(
-            TWINS.iter().find(|twin| twin.native == tool).map_or(tool, |twin| twin.host),
+            TOOL_MAPPINGS
+                .iter()
+                .find(|mapping| mapping.native == tool)
+                .map_or(tool, |mapping| mapping.host),
             &arguments,
         )
     }

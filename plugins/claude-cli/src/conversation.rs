@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::Settings;
-use crate::calls::TWINS;
+use crate::calls::TOOL_MAPPINGS;
 
 const BINDING: &str = "binding";
 /// No settings of the user's or the workspace's are read, since they could start programs unseen.
@@ -102,18 +102,18 @@ impl Conversation {
         bound: Option<&Binding>,
     ) -> Result<Result<Self, String>> {
         let mut natives = Vec::new();
-        for twin in TWINS.iter().filter(|_| settings.native_tools) {
+        for mapping in TOOL_MAPPINGS.iter().filter(|_| settings.native_tools) {
             // Its result cannot always be replaced, so then the host's own tool stands in.
             if let Standing { is_forbidden: false, is_filtered: false, .. } =
-                native::standing_of(twin.host)?
+                native::standing_of(mapping.host)?
             {
-                natives.push(twin);
+                natives.push(mapping);
             }
         }
-        let tools = mcp::Server::new(&Vec::from_iter(natives.iter().map(|twin| twin.host)))?;
+        let tools = mcp::Server::new(&Vec::from_iter(natives.iter().map(|mapping| mapping.host)))?;
         let mut launch =
-            launch(settings, model, &Vec::from_iter(natives.iter().map(|twin| twin.native)));
-        if natives.iter().any(|twin| twin.host == "exec") {
+            launch(settings, model, &Vec::from_iter(natives.iter().map(|mapping| mapping.native)));
+        if natives.iter().any(|mapping| mapping.host == "exec") {
             backend::launch::share_network(&mut launch);
         }
         backend::launch::promise_to_admit_tools(&mut launch);

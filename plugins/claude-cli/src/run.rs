@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use backend::calls::verdict;
-use backend::{Input, Speech, Watch, items, past, text};
+use backend::{Input, ModelOutput, Watch, items, past, text};
 use headstall_sdk::{
     Compaction, CompactionOutcome, CompactionTrigger, Error, Event, Part, Result, Retry, Turn,
     code, random,
@@ -19,7 +19,7 @@ pub struct Run<'a> {
     conversation: &'a Conversation,
     watch: Watch<'a>,
     calls: Rc<Calls<'a>>,
-    speech: Speech,
+    model_output: ModelOutput,
     /// The ids of the messages that it has been sent, and has yet to start on.
     unread: Vec<String>,
     /// The one that the hooks have allowed, until it ends.
@@ -35,7 +35,7 @@ impl<'a> Run<'a> {
             conversation,
             watch: Watch::new(turn, &conversation.link),
             calls: Calls { child: &conversation.link.info, open: Default::default() }.into(),
-            speech: Speech::default(),
+            model_output: ModelOutput::default(),
             unread: Vec::new(),
             compaction: Rc::default(),
             compaction_failure: None,
@@ -45,14 +45,14 @@ impl<'a> Run<'a> {
     pub async fn answer(mut self, prompt: &[Part]) -> Result<String> {
         self.tell(prompt)?;
         self.watch.listen_for_steering();
-        let outcome = self.see_through().await;
-        self.speech.conclude(outcome).await
+        let outcome = self.run_to_end().await;
+        self.model_output.conclude(outcome).await
     }
 
     pub async fn compact(mut self, focus: &str) -> Result<()> {
         let link = &self.conversation.link;
         link.send(&json!({ "type": "user", "message": { "role": "user", "content": format!("/compact {focus}") } }))?;
-        self.see_through().await?;
+        self.run_to_end().await?;
         self.compaction_failure.take().map_or(Ok(()), |why| Err(self.cause(&why)))
     }
 
@@ -76,7 +76,7 @@ impl<'a> Run<'a> {
         }))
     }
 
-    async fn see_through(&mut self) -> Result<()> {
+    async fn run_to_end(&mut self) -> Result<()> {
         let result = self.follow().await;
         let interruption = self.watch.end();
         self.conversation.link.release(result.is_ok() && self.unread.is_empty()).await;
@@ -110,9 +110,9 @@ impl<'a> Run<'a> {
                     {
                         return Ok(result);
                     }
-                    self.speech.mirror().await
+                    self.model_output.mirror().await
                 }
-                Input::Message(message) => self.hear(message).await,
+                Input::Message(message) => self.handle(message).await,
                 Input::Steering(parts) => self.steer(&parts).await,
                 Input::Interrupt => self.conversation.order(json!({ "subtype": "interrupt" })),
                 Input::Relayed(_) => Ok(()),
@@ -127,21 +127,21 @@ impl<'a> Run<'a> {
         self.tell(parts)
     }
 
-    async fn hear(&mut self, message: Value) -> Result<()> {
+    async fn handle(&mut self, message: Value) -> Result<()> {
         let delta = &message["event"]["delta"];
         match (text(&message["type"]), text(&message["subtype"])) {
             ("stream_event", _) if let Some(more) = delta["text"].as_str() => {
-                self.speech.say(self.turn, more)
+                self.model_output.say(self.turn, more)
             }
             ("stream_event", _) if let Some(more) = delta["thinking"].as_str() => {
-                self.speech.think(self.turn, more)
+                self.model_output.think(self.turn, more)
             }
             ("assistant", _)
                 if items(&message["message"]["content"])
                     .iter()
                     .any(|block| block["type"] == "tool_use") =>
             {
-                self.speech.mirror().await?;
+                self.model_output.mirror().await?;
             }
             ("user", _) => self.calls.after(&message["message"]).await?,
             ("control_request", _) => self.serve(message),
@@ -151,7 +151,7 @@ impl<'a> Run<'a> {
             }
             ("system", "init") => self.conversation.note_started(&message)?,
             ("system", "api_retry") => {
-                self.speech = Speech::default();
+                self.model_output = ModelOutput::default();
                 self.turn.emit(&Event::Retry(Retry {
                     attempt: message["attempt"].as_u64().unwrap_or_default() as u32,
                     delay_ms: message["retry_delay_ms"].as_u64().unwrap_or_default(),

@@ -75,7 +75,7 @@ impl Harness for Codex {
         commands::supervision::check_branch(&settings)?;
         let thread =
             turn.until_cancelled(Thread::open(turn, &settings, &turn.models()[0], false)).await?;
-        Run::new(turn, &thread, &settings).see_through(Task::Compact).await.map(drop)
+        Run::new(turn, &thread, &settings).run_to_end(Task::Compact).await.map(drop)
     }
 }
 
@@ -90,7 +90,7 @@ async fn answer(
         let thread =
             turn.until_cancelled(Thread::open(turn, settings, model, input.is_empty())).await?;
         let task = Task::Answer { model, input: input.clone() };
-        let outcome = Run::new(turn, &thread, settings).see_through(task).await;
+        let outcome = Run::new(turn, &thread, settings).run_to_end(task).await;
         let is_down = outcome.as_ref().is_err_and(backend::is_the_providers);
         if !thread.abandon_if_stuck(model, is_down)? {
             return outcome;

@@ -93,7 +93,7 @@ const FRAMES: &[&str] = &[
 ];
 
 /// What a slip of the hand may add.
-const SLIPS: &[&str] = &[
+const TYPOS: &[&str] = &[
     "\\", "\\\n", "'", "\"", "`", "$", "#", "\n", " ", "\t", "\r", ";", "(", ")", "{", "}", "é",
     "''", "$'", "${", "<<",
 ];
@@ -120,9 +120,9 @@ fn script(random: &mut Rng, depth: usize) -> String {
     filled.collect()
 }
 
-fn with_a_slip(random: &mut Rng, mut script: String) -> String {
+fn with_a_typo(random: &mut Rng, mut script: String) -> String {
     let at = script.floor_char_boundary(random.usize(..=script.len()));
-    script.insert_str(at, pick(random, SLIPS));
+    script.insert_str(at, pick(random, TYPOS));
     script
 }
 
@@ -160,7 +160,7 @@ fn no_push_that_bash_makes_is_missed() {
     for round in 0..3_000 {
         let mut script = script(&mut random, 1 + round % 3);
         if round % 2 == 0 {
-            script = with_a_slip(&mut random, script);
+            script = with_a_typo(&mut random, script);
         }
         let found = may_run(&script, &["git", "push"]);
         assert!(found == Match::No || !runs_only(&script, &["git", "status"]), "{script:?}");

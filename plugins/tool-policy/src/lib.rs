@@ -15,7 +15,7 @@ use crate::command::Match;
 use crate::rule::{Action, Rule};
 
 /// Tells a model how to get a harmless command past a rule that it only may match.
-const DOUBT: &str = " (the command may match: a part of it is known only when it runs, or cannot \
+const UNCERTAIN_MATCH_HINT: &str = " (the command may match: a part of it is known only when it runs, or cannot \
     be parsed; write it out plainly)";
 
 #[derive(Deserialize)]
@@ -53,7 +53,7 @@ impl Policy {
             if found != Match::No {
                 let reason =
                     rule.reason.clone().unwrap_or_else(|| format!("rule {number} matches"))
-                        + if found == Match::Maybe { DOUBT } else { "" };
+                        + if found == Match::Maybe { UNCERTAIN_MATCH_HINT } else { "" };
                 return Ok(match rule.action {
                     Action::Allow => Decision::Pass,
                     Action::Ask => Decision::Ask(reason),

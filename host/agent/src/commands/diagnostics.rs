@@ -6,7 +6,7 @@ use headstall_types::{Error, ErrorCode, Result, text};
 use serde_json::{Value, json};
 
 use crate::delivery::Attachment;
-use crate::turn::Errand;
+use crate::turn::CommandContext;
 use crate::{File, Status};
 
 /// The keys, in the config and in the trajectory, whose text is a name and never a value.
@@ -19,11 +19,11 @@ const LATEST_STEPS: usize = 2_000;
 /// Each may have `limits.turnTrajectoryKib`.
 const LATEST_TURNS: u32 = 10;
 
-pub async fn report(errand: Errand<'_>, note: String) -> Result<(String, Option<File>)> {
-    let Errand { services, key, .. } = &errand;
+pub async fn report(context: CommandContext<'_>, note: String) -> Result<(String, Option<File>)> {
+    let CommandContext { services, key, .. } = &context;
     let mut note = text::clip_message(&note);
     services.redactor.redact(&mut note);
-    let mut text = format!("{:#}\n", gather(&errand, &note).await?);
+    let mut text = format!("{:#}\n", gather(&context, &note).await?);
     services.redactor.redact(&mut text);
     let (folder, report) =
         (services.home.files(key), Attachment::new("headstall-diagnostics.json", text.into()));
@@ -31,7 +31,7 @@ pub async fn report(errand: Errand<'_>, note: String) -> Result<(String, Option<
         tokio::task::spawn_blocking(move || report.save_in(&folder)).await?.map_err(|cause| {
             Error::new(ErrorCode::StorageFailed, format!("cannot save the report: {cause}"))
         })?;
-    if services.config.is_hosted() {
+    if services.config.is_confined() {
         file.path.clear();
     }
     let mut answer = format!("Wrote {}, which holds no keys and no conversation.", file.name);
@@ -40,15 +40,15 @@ pub async fn report(errand: Errand<'_>, note: String) -> Result<(String, Option<
     if let Some(harness) =
         harness.filter(|own| !own.manifest().feedback_hosts().is_empty()).cloned()
     {
-        let sent = errand.send_feedback(harness, note).await;
+        let sent = context.send_feedback(harness, note).await;
         answer +=
             &format!("\n{}", sent.unwrap_or_else(|error| format!("No feedback was sent: {error}")));
     }
     Ok((answer, Some(file)))
 }
 
-async fn gather(errand: &Errand<'_>, note: &str) -> Result<Value> {
-    let Errand { services, key, request, channel } = errand;
+async fn gather(context: &CommandContext<'_>, note: &str) -> Result<Value> {
+    let CommandContext { services, key, request, channel } = context;
     let status = Status::of(services, &key.tenant, Some(key), request, channel.name()).await;
     let steps = services.storage.trajectory(key, LATEST_TURNS).await?;
     let latest = steps.iter().skip(steps.len().saturating_sub(LATEST_STEPS));

@@ -9,9 +9,9 @@ mod undo;
 use headstall_config::{QueueMode, is_near_miss};
 use headstall_types::{Error, Result};
 
-pub use self::provided::Order;
+pub use self::provided::ParsedCommand;
 use self::provided::provider_of;
-use crate::turn::Errand;
+use crate::turn::CommandContext;
 use crate::{File, Status};
 
 /// A command, as `/help` lists it.
@@ -144,8 +144,8 @@ impl Command {
     }
 
     /// Returns the answer, and any file that goes with it.
-    pub(crate) async fn run(self, errand: Errand<'_>) -> Result<(String, Option<File>)> {
-        let Errand { services, key, request, channel } = &errand;
+    pub(crate) async fn run(self, context: CommandContext<'_>) -> Result<(String, Option<File>)> {
+        let CommandContext { services, key, request, channel } = &context;
         let session = session::Session { services, key, request, channel };
         let answer = match self {
             Self::Help => {
@@ -164,7 +164,7 @@ impl Command {
             Self::Model { model: None } => session.list_models().await?,
             Self::Model { model: Some(model) } => session.choose_model(&model).await?,
             Self::New { carry, model } => session.renew(carry, model.as_deref()).await?,
-            Self::Compact { focus } => errand.compact(focus).await?,
+            Self::Compact { focus } => context.compact(focus).await?,
             Self::Diff { turns } => session.diff(turns).await?,
             Self::Undo { turns } => session.undo(turns).await?,
             Self::ShowQueue => session.describe_queue().await?,
@@ -177,7 +177,7 @@ impl Command {
                     request.unless_interrupted(services.storage.stop_turn(key)).await?;
                 if was_running { "Stopped the turn." } else { "No turn is running." }.into()
             }
-            Self::Diagnostics { note } => return diagnostics::report(errand, note).await,
+            Self::Diagnostics { note } => return diagnostics::report(context, note).await,
         };
         Ok((answer, None))
     }

@@ -1,4 +1,4 @@
-//! Plugins' commands, and what a message comes to once they have had their say.
+//! Parses a message as a command, and asks the plugin that provides it, if one does.
 
 use std::sync::Arc;
 
@@ -13,18 +13,18 @@ use headstall_types::{Error, Result, text};
 
 use super::{Command, find};
 use crate::services::Services;
-use crate::turn::Errand;
+use crate::turn::CommandContext;
 use crate::{Channel, File, TurnRequest};
 
 /// What a message asks for, unless it is for the model.
-pub enum Order {
+pub enum ParsedCommand {
     Own(Command),
     Say(String),
     Control(Arc<Plugin>, Invocation),
     Feedback(Arc<Plugin>, String),
 }
 
-impl Order {
+impl ParsedCommand {
     /// For a message to the model, this leaves in `request` what the model should read.
     pub async fn of(
         services: &Services,
@@ -35,7 +35,7 @@ impl Order {
         let text = request.text.trim_start();
         let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
         // No plugin can have the name of a command from the first release. Later ones give way.
-        let order = match provider_of(services, word) {
+        let parsed = match provider_of(services, word) {
             Some(plugin) => {
                 let (name, arguments) = (word[1..].to_lowercase(), rest.trim().into());
                 let invocation = Invocation { name, arguments, is_running: false, extra: None };
@@ -53,10 +53,10 @@ impl Order {
                 None
             }
         };
-        if order.is_some() && !request.images.is_empty() {
+        if parsed.is_some() && !request.images.is_empty() {
             return Err(Error::invalid_input("a command takes no image; send that with a message"));
         }
-        Ok(order)
+        Ok(parsed)
     }
 
     async fn ask(
@@ -71,13 +71,14 @@ impl Order {
         let stored = services.storage.summary(key).await?;
         invocation.is_running =
             stored.as_ref().is_some_and(|session| session.phase == Phase::InTurn);
-        let agent = services.selector().agent(request.wish(stored.as_ref()))?;
+        let agent = services.selector().agent(request.selection(stored.as_ref()))?;
         let runtime = stored.and_then(|session| session.runtime).unwrap_or_default();
         let hooks = services.hooks(key, &agent.id, &runtime, channel.clone(), None).await?;
-        let action =
-            request.unless_interrupted(plugin.run_command(&hooks.site, invocation.clone())).await?;
+        let action = request
+            .unless_interrupted(plugin.run_command(&hooks.access, invocation.clone()))
+            .await?;
         let is_harness = plugin.manifest().harness.is_some();
-        let order = match action {
+        let parsed = match action {
             Action::Say(answer) => Self::Say(text::clip_answer(&answer)),
             Action::Stop => Self::Own(Command::Stop),
             Action::Control if is_harness => Self::Control(plugin.clone(), invocation),
@@ -100,7 +101,7 @@ impl Order {
             }
             Action::Other(_) => return Err(unknown_case("action")),
         };
-        Ok(Some(order))
+        Ok(Some(parsed))
     }
 
     /// A tenant that is at its quotas must be able to see that, and to stop a turn.
@@ -109,12 +110,12 @@ impl Order {
     }
 
     /// Returns the answer, and any file that goes with it.
-    pub async fn carry_out(self, errand: Errand<'_>) -> Result<(String, Option<File>)> {
+    pub async fn execute(self, context: CommandContext<'_>) -> Result<(String, Option<File>)> {
         let answer = match self {
-            Self::Own(command) => return command.run(errand).await,
+            Self::Own(own) => return own.run(context).await,
             Self::Say(answer) => answer,
-            Self::Control(harness, invocation) => errand.control(harness, invocation).await?,
-            Self::Feedback(harness, note) => errand.send_feedback(harness, note).await?,
+            Self::Control(harness, invocation) => context.control(harness, invocation).await?,
+            Self::Feedback(harness, note) => context.send_feedback(harness, note).await?,
         };
         Ok((answer, None))
     }

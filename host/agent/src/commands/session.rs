@@ -8,7 +8,7 @@ use headstall_store::{Lease, Phase, SessionSummary};
 use headstall_types::ids::SessionKey;
 use headstall_types::{Error, Result, SessionId};
 
-use crate::selection::{Selection, Wish};
+use crate::selection::{Selection, SelectionRequest};
 use crate::services::Services;
 use crate::{Channel, Event, TurnRequest};
 
@@ -25,7 +25,7 @@ pub struct Session<'a> {
 impl Session<'_> {
     pub async fn list_models(&self) -> Result<String> {
         let (selector, session) = (self.services.selector(), self.stored().await?);
-        let mut lines = vec![match selector.select(self.request.wish(Some(&session))).await {
+        let mut lines = vec![match selector.select(self.request.selection(Some(&session))).await {
             Ok(selection) => format!("This session uses {}.", describe(&selection)),
             Err(error) => format!("This session cannot run: {error}."),
         }];
@@ -55,7 +55,7 @@ impl Session<'_> {
         }
         let selection = match model {
             Some(model) => Ok(self.switch(&mut session, model).await?),
-            None => self.services.selector().select(self.request.wish(Some(&session))).await,
+            None => self.services.selector().select(self.request.selection(Some(&session))).await,
         };
         // The next turn may well come without the flag.
         if let (Some(_), Ok(selection)) = (&self.request.runtime, &selection) {
@@ -100,8 +100,9 @@ impl Session<'_> {
             true => None,
             false => Some(selector.resolve_chosen(agent, model)?.reference),
         };
-        let selection =
-            selector.select(Wish { model: None, ..self.request.wish(Some(session)) }).await?;
+        let selection = selector
+            .select(SelectionRequest { model: None, ..self.request.selection(Some(session)) })
+            .await?;
         self.services.payer(
             &self.key.tenant,
             &agent.id,

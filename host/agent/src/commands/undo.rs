@@ -28,11 +28,11 @@ impl Session<'_> {
         let Some(history) = UndoHistory::of(services, key).await? else {
             return Ok(NO_CHANGES.into());
         };
-        let folder = (!services.config.is_hosted()).then(|| history.workspace().to_owned());
+        let folder = (!services.config.is_confined()).then(|| history.workspace().to_owned());
         let workspace =
             services.workspace(&key.tenant, services.config.agent(None)?, folder).await?;
         let undone = spawn_blocking(move || history.undo(&workspace, turns)).await?;
-        services.storage.accounts.doubt_stored(&key.tenant);
+        services.storage.accounts.invalidate_stored(&key.tenant);
         let Some(Undone { mut report, has_changed_files }) = undone? else {
             return Ok(NO_CHANGES.into());
         };

@@ -9,7 +9,7 @@ use headstall_types::{SessionId, text};
 
 use super::{Area, Doctor, Severity};
 use crate::programs::Payer;
-use crate::selection::Wish;
+use crate::selection::SelectionRequest;
 
 /// More would bury the other plugins' findings.
 const MAX_FINDINGS_OF_A_PLUGIN: usize = 50;
@@ -30,7 +30,7 @@ impl Doctor<'_> {
         if let Some(warning) = config.default_agent_warning() {
             self.report(Severity::Warning, Area::Config, warning);
         }
-        for warning in config.futile_grants() {
+        for warning in config.ineffective_grants() {
             self.report(Severity::Warning, Area::Config, warning);
         }
         if let Some(warning) = config.warning() {
@@ -48,17 +48,19 @@ impl Doctor<'_> {
         for agent in self.services.config.agents() {
             self.check_workspace(agent).await;
             let about = |what: &dyn std::fmt::Display| format!("{}: {what}", agent.id);
-            let selection =
-                match selector.select(Wish { agent: Some(&agent.id), ..Wish::default() }).await {
-                    Ok(selection) => selection,
-                    Err(error) => {
-                        // `--model` can make up for a model that is missing, but not for a wrong one.
-                        let has_model = agent.primary_model().is_some();
-                        let severity = if has_model { Severity::Error } else { Severity::Warning };
-                        self.report(severity, Area::Agents, about(&error));
-                        continue;
-                    }
-                };
+            let selection = match selector
+                .select(SelectionRequest { agent: Some(&agent.id), ..SelectionRequest::default() })
+                .await
+            {
+                Ok(selection) => selection,
+                Err(error) => {
+                    // `--model` can make up for a model that is missing, but not for a wrong one.
+                    let has_model = agent.primary_model().is_some();
+                    let severity = if has_model { Severity::Error } else { Severity::Warning };
+                    self.report(severity, Area::Agents, about(&error));
+                    continue;
+                }
+            };
             let (model, runtime) = (&selection.models[0], selection.harness.id());
             let choice =
                 format!("{} on {runtime} ({})", model.id, selector.describe(&selection.reason));

@@ -1,4 +1,4 @@
-//! Looks for what would make a turn fail or surprise, and mends what can be mended.
+//! Finds what would make a turn fail or surprise its user, and fixes what it can.
 
 mod checks;
 mod pins;

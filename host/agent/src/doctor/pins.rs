@@ -6,7 +6,7 @@ use headstall_types::ids::SessionKey;
 use headstall_types::{Error, ErrorCode, Result};
 
 use super::{Area, Doctor, Severity};
-use crate::selection::{Selector, Wish};
+use crate::selection::{SelectionRequest, Selector};
 
 impl Doctor<'_> {
     pub(super) async fn check_pins(&mut self, sessions: Vec<SessionSummary>) {
@@ -42,8 +42,10 @@ impl Doctor<'_> {
         }
         let unpinned = session.clone().unpinned();
         let selector = Selector { from_env: None, ..self.services.selector() };
-        let fresh =
-            selector.select(Wish { session: Some(&unpinned), ..Wish::default() }).await.ok()?;
+        let fresh = selector
+            .select(SelectionRequest { session: Some(&unpinned), ..SelectionRequest::default() })
+            .await
+            .ok()?;
         let runtime = fresh.harness.id();
         (runtime != DEFAULT_RUNTIME && is_openai(&fresh.models[0].id)).then(|| runtime.into())
     }

@@ -66,15 +66,12 @@ impl Doctor<'_> {
         job.environment.extend(self.services.config.sections.tools.exec.env.clone());
         job.stdio[0] = Stdio::null();
         let mut running = jail.start(job).await?;
-        let ((output, complaints), mut said) = (running.take_output()?, Vec::new());
+        let ((output, stderr), mut said) = (running.take_output()?, Vec::new());
         tokio::time::timeout(PATIENCE, output.take(MAX_OUTPUT_BYTES).read_to_end(&mut said))
             .await
             .with_context(|| format!("`{name} --version` does not end"))??;
         let Some(version) = version_in(&String::from_utf8_lossy(&said)) else {
-            bail!(
-                "`{name} --version` gives no version, and said: {}",
-                complaints.last_words().await
-            );
+            bail!("`{name} --version` gives no version, and said: {}", stderr.tail().await);
         };
         ensure!(version >= *oldest, "{name} is version {version}, and {oldest} or later is needed");
         Ok(format!("{name} is version {version}"))

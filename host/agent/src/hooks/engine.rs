@@ -28,17 +28,17 @@ impl Hooks {
 
 impl Engine<'_> {
     pub async fn assemble(&self, request: AssemblyRequest) -> Option<Assembly> {
-        self.stage("assemble", self.plugin.assemble(&self.hooks.site, request)).await
+        self.stage("assemble", self.plugin.assemble(&self.hooks.access, request)).await
     }
 
     pub async fn summarize(&self, request: SummaryRequest) -> Option<String> {
         let summary =
-            self.stage("compact", self.plugin.summarize(&self.hooks.site, request)).await?;
+            self.stage("compact", self.plugin.summarize(&self.hooks.access, request)).await?;
         summary.filter(|summary| !summary.trim().is_empty())
     }
 
     pub async fn after_turn(&self, ended: &Ended<'_>) {
-        let told = self.plugin.after_turn(&self.hooks.site, ended.shown_to(self.plugin));
+        let told = self.plugin.after_turn(&self.hooks.access, ended.shown_to(self.plugin));
         self.stage("after_turn", told).await;
     }
 
@@ -51,25 +51,25 @@ impl Engine<'_> {
         self.catch_up().await.then_some(())?;
         let outcome = stage.await;
         let step = json!({ "type": "context_engine", "plugin": self.plugin.id(), "stage": name });
-        self.hooks.outlet.trajectory.record(step);
+        self.hooks.events.trajectory.record(step);
         self.note(name, outcome)
     }
 
     async fn ingest(&self) -> Result<()> {
-        let (site, mark) = (&self.hooks.site, format!("ingested/{}", self.plugin.id()));
-        let mut last: u64 = self.hooks.storage.recall(&site.key, &mark).await?;
+        let (access, mark) = (&self.hooks.access, format!("ingested/{}", self.plugin.id()));
+        let mut last: u64 = self.hooks.storage.get_note(&access.key, &mark).await?;
         loop {
-            let batch = within_size(site.history.page(last + 1, BATCH_ENTRIES));
+            let batch = within_size(access.history.page(last + 1, BATCH_ENTRIES));
             let Some(newest) = batch.last() else { return Ok(()) };
             last = newest.id;
-            self.plugin.ingest(site, batch.into_iter().map(Into::into).collect()).await?;
-            self.hooks.storage.note(&site.key, &mark, &last).await?;
+            self.plugin.ingest(access, batch.into_iter().map(Into::into).collect()).await?;
+            self.hooks.storage.set_note(&access.key, &mark, &last).await?;
         }
     }
 
     fn note<T>(&self, stage: &str, outcome: Result<T>) -> Option<T> {
         let warn = |error: &_| {
-            self.hooks.outlet.warn(format_args!("in the context engine's {stage}, {error}"))
+            self.hooks.events.warn(format_args!("in the context engine's {stage}, {error}"))
         };
         outcome.inspect_err(warn).ok()
     }

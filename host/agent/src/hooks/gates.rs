@@ -14,7 +14,7 @@ impl Hooks {
     pub async fn before_agent_run(&self, input: &[Content]) -> Result<()> {
         let firing = self.firing(Hook::BeforeAgentRun, None);
         for plugin in firing.plugins() {
-            match plugin.before_agent_run(&self.site, parts(input)).await {
+            match plugin.before_agent_run(&self.access, parts(input)).await {
                 Ok(RunDecision::Pass) => firing.report(plugin, HookDecision::Pass, ""),
                 Ok(RunDecision::Block(reason)) => return Err(firing.block(plugin, &reason)),
                 Ok(RunDecision::Other(_)) => {
@@ -28,21 +28,22 @@ impl Hooks {
 
     /// Returns each wish for a revision.
     pub async fn before_agent_finalize(&self, answer: &str, revisions: u32) -> Result<Vec<String>> {
-        let (firing, mut wishes) = (self.firing(Hook::BeforeAgentFinalize, None), Vec::new());
+        let (firing, mut revisions_wanted) =
+            (self.firing(Hook::BeforeAgentFinalize, None), Vec::new());
         for plugin in firing.plugins() {
             let draft = Draft { text: answer.into(), revisions, extra: None };
-            match plugin.before_agent_finalize(&self.site, draft).await {
+            match plugin.before_agent_finalize(&self.access, draft).await {
                 Ok(Review::Pass) => firing.report(plugin, HookDecision::Pass, ""),
                 Ok(Review::Revise(instruction)) => {
                     let instruction = text::clip_message(&instruction);
                     firing.report(plugin, HookDecision::Revise, &instruction);
-                    wishes.push(format!("{}: {instruction}", plugin.id()));
+                    revisions_wanted.push(format!("{}: {instruction}", plugin.id()));
                 }
                 Ok(Review::Other(_)) => return Err(firing.fail(plugin, unknown_case("review"))),
                 Err(cause) => return Err(firing.fail(plugin, cause)),
             }
         }
-        Ok(wishes)
+        Ok(revisions_wanted)
     }
 
     /// An error is a veto.
@@ -55,11 +56,11 @@ impl Hooks {
         for plugin in firing.plugins() {
             let start = CompactionStart { trigger: trigger.into(), tokens, extra: None };
             let is_gate = plugin.hook(Hook::BeforeCompaction).is_some_and(|settings| settings.gate);
-            match (plugin.before_compaction(&self.site, start).await, is_gate) {
+            match (plugin.before_compaction(&self.access, start).await, is_gate) {
                 (Ok(None), _) => {}
                 (Ok(Some(reason)), true) => return Err(firing.block(plugin, &reason)),
                 (Err(cause), true) => return Err(firing.fail(plugin, cause)),
-                (Ok(Some(_)), false) => self.outlet.warn(format_args!(
+                (Ok(Some(_)), false) => self.events.warn(format_args!(
                     "plugin `{}` cannot veto a compaction; add `gate = true` under \
                      [hooks.before_compaction] in its plugin.toml",
                     plugin.id()

@@ -10,7 +10,7 @@ mod rewrites;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use headstall_sandbox::Site;
+use headstall_sandbox::SessionAccess;
 use headstall_sandbox::plugins::{Hook, HookSettings, Origin, Plugin, Registry};
 use headstall_store::Storage;
 use headstall_types::{Error, ErrorCode, ToolCall, text};
@@ -18,7 +18,7 @@ use serde_json::json;
 
 pub use self::observers::Ended;
 pub use self::prompt::PromptChanges;
-use crate::outlet::Outlet;
+use crate::event_sink::EventSink;
 use crate::{Event, HookDecision};
 
 /// The hooks of one session.
@@ -26,8 +26,8 @@ use crate::{Event, HookDecision};
 pub struct Hooks {
     pub plugins: Arc<Registry>,
     pub storage: Storage,
-    pub site: Arc<Site>,
-    pub outlet: Arc<Outlet>,
+    pub access: Arc<SessionAccess>,
+    pub events: Arc<EventSink>,
 }
 
 /// One firing of a hook.
@@ -80,9 +80,9 @@ impl<'a> Firing<'a> {
             let (hook, tool) = (self.hook.to_string(), self.call.map(|call| &call.name));
             let detail =
                 json!({ "plugin": plugin.id(), "hook": hook, "tool": tool, "decision": decision });
-            self.hooks.site.audit("hook.block", detail);
+            self.hooks.access.audit("hook.block", detail);
         }
-        self.hooks.outlet.send(Event::Hook {
+        self.hooks.events.send(Event::Hook {
             hook: self.hook.to_string(),
             call_id: self.call.map(|call| call.id.clone()),
             plugin: plugin.id().into(),
@@ -109,7 +109,7 @@ impl<'a> Firing<'a> {
     /// An observer's failure.
     fn note<T>(self, outcome: headstall_types::Result<T>) -> Option<T> {
         outcome
-            .inspect_err(|error| self.hooks.outlet.warn(format_args!("in {}, {error}", self.hook)))
+            .inspect_err(|error| self.hooks.events.warn(format_args!("in {}, {error}", self.hook)))
             .ok()
     }
 }

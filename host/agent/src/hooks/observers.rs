@@ -1,4 +1,4 @@
-//! The hooks that only hear of things.
+//! Runs the hooks that observe an event and cannot change it.
 
 use std::time::Duration;
 
@@ -24,19 +24,19 @@ pub struct Ended<'a> {
 impl Hooks {
     pub async fn session_start(&self, cause: StartCause) {
         self.tell(Hook::SessionStart, None, |plugin| {
-            plugin.session_start(&self.site, cause.clone())
+            plugin.session_start(&self.access, cause.clone())
         })
         .await;
     }
 
     pub async fn session_end(&self, cause: EndCause) {
-        self.tell(Hook::SessionEnd, None, |plugin| plugin.session_end(&self.site, cause.clone()))
+        self.tell(Hook::SessionEnd, None, |plugin| plugin.session_end(&self.access, cause.clone()))
             .await;
     }
 
     pub async fn agent_end(&self, ended: &Ended<'_>) {
         self.tell(Hook::AgentEnd, None, |plugin| {
-            plugin.agent_end(&self.site, ended.shown_to(plugin))
+            plugin.agent_end(&self.access, ended.shown_to(plugin))
         })
         .await;
     }
@@ -52,7 +52,7 @@ impl Hooks {
                 body: None,
                 extra: None,
             };
-            plugin.llm_input(&self.site, input)
+            plugin.llm_input(&self.access, input)
         })
         .await;
     }
@@ -70,7 +70,7 @@ impl Hooks {
                 body: sees.then(|| String::from_utf8_lossy(body).into()),
                 extra: None,
             };
-            plugin.llm_input(&self.site, input)
+            plugin.llm_input(&self.access, input)
         })
         .await;
     }
@@ -91,7 +91,7 @@ impl Hooks {
                 duration_ms: millis(took),
                 extra: None,
             };
-            plugin.llm_output(&self.site, output)
+            plugin.llm_output(&self.access, output)
         })
         .await;
     }
@@ -111,7 +111,7 @@ impl Hooks {
                 duration_ms: millis(took.unwrap_or_default()),
                 extra: None,
             };
-            plugin.after_tool_call(&self.site, finished)
+            plugin.after_tool_call(&self.access, finished)
         })
         .await;
     }
@@ -120,7 +120,7 @@ impl Hooks {
         self.tell(Hook::AfterCompaction, None, |plugin| {
             let mut shown = compaction.clone();
             shown.summary.take_if(|_| !plugin.grants().conversation);
-            plugin.after_compaction(&self.site, shown.into())
+            plugin.after_compaction(&self.access, shown.into())
         })
         .await;
     }

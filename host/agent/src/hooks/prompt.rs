@@ -33,7 +33,7 @@ impl Hooks {
                 tools: tools.iter().map(ToString::to_string).collect(),
                 extra: None,
             };
-            let outcome = plugin.before_prompt_build(&self.site, prompt).await;
+            let outcome = plugin.before_prompt_build(&self.access, prompt).await;
             let Some(mut changes) = firing.note(outcome) else { continue };
             firing.note(self.vet(plugin, &mut changes));
             if changes.tools_allow.is_some()

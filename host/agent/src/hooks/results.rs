@@ -35,8 +35,8 @@ impl Hooks {
                 AnsweredCall { call: call.clone().into(), result: (&*result).into(), extra: None };
             let changed = async {
                 let parts = match hook {
-                    Hook::OnToolResult => plugin.on_tool_result(&self.site, answered).await?,
-                    _ => plugin.tool_result_persist(&self.site, answered).await?,
+                    Hook::OnToolResult => plugin.on_tool_result(&self.access, answered).await?,
+                    _ => plugin.tool_result_persist(&self.access, answered).await?,
                 };
                 match parts {
                     Some(parts) => lasting_content(parts).await.map(Some),

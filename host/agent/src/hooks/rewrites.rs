@@ -26,7 +26,7 @@ impl Hooks {
         let consult = |plugin, arguments| {
             Plugin::before_tool_call(
                 plugin,
-                &self.site,
+                &self.access,
                 ToolCall::new(&asked.id, &asked.name, arguments).into(),
             )
         };
@@ -39,7 +39,7 @@ impl Hooks {
     pub async fn message_sending(&self, text: &mut String, files: Vec<String>) -> Result<()> {
         let consult = |plugin, text| {
             let message = Outgoing { text, files: files.clone(), extra: None };
-            let sending = Plugin::message_sending(plugin, &self.site, message);
+            let sending = Plugin::message_sending(plugin, &self.access, message);
             async {
                 Ok(match sending.await? {
                     Sending::Pass => Decision::Pass,
@@ -68,7 +68,7 @@ impl<'a> Firing<'a> {
                 continue;
             }
             if let Some(new) =
-                self.weigh(plugin, consult(plugin, subject.clone()).await, &mut asks)?
+                self.apply_decision(plugin, consult(plugin, subject.clone()).await, &mut asks)?
             {
                 let new = check(&new).map_err(|cause| {
                     let wrong =
@@ -89,7 +89,8 @@ impl<'a> Firing<'a> {
             if have_seen_final.contains(&plugin.id()) {
                 continue;
             }
-            let wish = self.weigh(plugin, consult(plugin, subject.clone()).await, &mut asks)?;
+            let wish =
+                self.apply_decision(plugin, consult(plugin, subject.clone()).await, &mut asks)?;
             let Some(wish) = wish else { continue };
             let Some(own) = left_as.remove(plugin.id()) else {
                 return Err(self.fail(plugin, plugin.identity().denial("rewrite")));
@@ -107,7 +108,7 @@ impl<'a> Firing<'a> {
     }
 
     /// Returns the text that `plugin` would rather see, if any.
-    fn weigh(
+    fn apply_decision(
         self,
         plugin: &Plugin,
         decision: Result<Decision>,

@@ -1,4 +1,4 @@
-//! Installing plugins, and looking after those that are installed.
+//! Installs, updates and removes plugins.
 
 mod credentials;
 mod lockfile;
@@ -190,7 +190,7 @@ impl Plugins<'_> {
         let id = &plugin.id;
         self.base.storage.uninstall(self.tenant, id).await?;
         self.base.storage.audit(self.tenant, "plugin.remove", json!({ "plugin": id })).await;
-        self.base.accounts.doubt_stored(self.tenant);
+        self.base.accounts.invalidate_stored(self.tenant);
         for digest in plugin.digests() {
             self.base.forget_code(self.tenant, digest).await;
         }

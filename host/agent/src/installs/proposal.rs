@@ -1,4 +1,4 @@
-//! A plugin between its arrival and the consent to install it.
+//! A plugin that has been fetched, and waits for consent to be installed.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -45,7 +45,7 @@ impl Plugins<'_> {
         let examined = tokio::task::spawn_blocking(move || examine(fetched, &rules));
         let (package, current, stranger) = examined.await??;
         let id = package.manifest.id.clone();
-        if config.is_hosted() && !package.manifest.programs.is_empty() {
+        if config.is_confined() && !package.manifest.programs.is_empty() {
             let message = "it asks for programs, which only the operator's plugins may run";
             return Err(Error::new(ErrorCode::Denied, message));
         }
@@ -64,7 +64,7 @@ impl Plugins<'_> {
         let next = Installation { id, enabled, current, previous };
         let offer = Offer {
             installation: Some(next.clone().into()),
-            account: config.is_hosted().then(|| self.base.accounts.of(&tenant)),
+            account: config.is_confined().then(|| self.base.accounts.of(&tenant)),
             ..Offer::new(package, origin)
         };
         self.rehearse(&offer, setup).await?;

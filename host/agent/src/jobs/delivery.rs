@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::Worker;
 use crate::session::history::context::HEARTBEAT;
-use crate::session::history::{Draft, Journal, Trajectory, Transcript};
+use crate::session::history::{Draft, EventLog, Trajectory, Transcript};
 use crate::{Channel, Event, Tenant, TurnResult, Unattended};
 
 /// A row of the outbox. The JSON form is the storage format.
@@ -45,9 +45,9 @@ impl Worker {
         if services.end_lost_turn(key, &lease, &nobody).await?.is_none() {
             lease.configure(SessionSummary::new(&key.session).with_agent(agent)).await?;
         }
-        let journal = Journal::new(lease.token);
+        let event_log = EventLog::new(lease.token);
         for event in [json!(Event::Heartbeat { text: text.clone() }), json!(result)] {
-            journal.add(event.to_string(), false, drop);
+            event_log.add(event.to_string(), false, drop);
         }
         let trajectory = Trajectory::new(services.redactor.clone(), limits.turn_trajectory_kib);
         let steps = trajectory.finish(json!({ "type": "heartbeat", "usage": result.usage }));
@@ -63,7 +63,7 @@ impl Worker {
             steps,
             kept_turns: limits.trajectory_turns.0.get(),
             ending: String::new(),
-            events: journal.take(),
+            events: event_log.take(),
         };
         transcript.close(closing).await
     }

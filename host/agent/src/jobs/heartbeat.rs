@@ -106,7 +106,7 @@ impl Tenant {
     /// A tenant that is suspended or has no token has none, since nobody could read the news.
     async fn heartbeats(&self, operators: &Config) -> Result<Vec<Heartbeat>> {
         let of = |config: &Config| config.agents().filter_map(|agent| agent.heartbeat()).collect();
-        let state = self.base.storage.standing(&self.id).await?;
+        let state = self.base.storage.tenant_state(&self.id).await?;
         if !state.row.is_some_and(|row| row.has_token && !row.suspended) {
             return Ok(Vec::new());
         }

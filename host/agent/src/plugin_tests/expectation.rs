@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use similar::TextDiff;
 use wildmatch::WildMatchPattern;
 
-use super::rehearsal::Played;
+use super::test_host::TurnRecord;
 use crate::{Event, Outcome};
 
 /// `?` is too common in text to stand for a letter.
@@ -42,7 +42,12 @@ impl Expectation {
     }
 
     /// A diff, unless the turn went as expected and the model gave all of its `scripted` replies.
-    pub fn compare(&self, played: &Played, workspace: &Path, scripted: usize) -> Option<String> {
+    pub fn compare(
+        &self,
+        played: &TurnRecord,
+        workspace: &Path,
+        scripted: usize,
+    ) -> Option<String> {
         let (mut wanted, found) = (json!(self), self.observe(played, workspace));
         let fields = wanted.as_object_mut()?;
         fields.retain(|key, value| !value.is_null() || key == "error");
@@ -68,7 +73,7 @@ impl Expectation {
         })
     }
 
-    fn observe(&self, played: &Played, workspace: &Path) -> Value {
+    fn observe(&self, played: &TurnRecord, workspace: &Path) -> Value {
         let (mut calls, mut decisions) = (Vec::<Value>::new(), Vec::new());
         for event in &played.events {
             match event {

@@ -2,9 +2,9 @@
 
 mod conformance;
 mod expectation;
-mod rehearsal;
 mod scenario;
-mod site;
+mod test_host;
+mod web;
 
 pub use self::conformance::{Check, Verdict};
 pub use self::scenario::scenarios_in;

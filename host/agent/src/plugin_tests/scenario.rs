@@ -11,8 +11,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::expectation::Expectation;
-use super::rehearsal::{Rehearsal, Setup};
-use super::site::Exchange;
+use super::test_host::{Setup, TestHost};
+use super::web::Exchange;
 use crate::Host;
 
 /// Far more than anyone writes by hand.
@@ -104,22 +104,22 @@ impl Host {
             model,
             ..Setup::default()
         };
-        let rehearsal = Rehearsal::new(self, &offer, setup).await.map_err(named)?;
+        let test_host = TestHost::new(self, &offer, setup).await.map_err(named)?;
         for (path, content) in files {
-            let file = rehearsal.workspace().join(path);
+            let file = test_host.workspace().join(path);
             let made = file.parent().map_or(Ok(()), std::fs::create_dir_all);
             made.and_then(|()| std::fs::write(file, content)).map_err(Error::internal)?;
         }
         for (Turn { prompt, replies, http, approve, expect }, number) in turns.into_iter().zip(1..)
         {
-            rehearsal.site.traffic.lock().responses = http;
+            test_host.web.traffic.lock().responses = http;
             let (scripted, mut steps) = (replies.len(), replies.into_iter().map(Step::from));
-            let played = rehearsal
+            let played = test_host
                 .play("scenario", &prompt, Box::new(move |_| steps.next()), approve)
                 .await?;
-            let unused = rehearsal.site.traffic.lock().responses.pop();
+            let unused = test_host.web.traffic.lock().responses.pop();
             let unused = unused.map(|response| format!("nothing asked for {}\n", response.url));
-            if let Some(diff) = expect.compare(&played, &rehearsal.workspace(), scripted).or(unused)
+            if let Some(diff) = expect.compare(&played, &test_host.workspace(), scripted).or(unused)
             {
                 return Ok(Some(format!("turn {number}, {:?}:\n{diff}", text::clip(&prompt, 60))));
             }

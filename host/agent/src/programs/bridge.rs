@@ -30,7 +30,7 @@ const MODEL_ROUTES: &str = "/model";
 
 /// The turn that a program is working for.
 #[async_trait]
-pub trait Sponsor: Send + Sync {
+pub trait BridgeHandler: Send + Sync {
     /// `route` is what follows the proxy's base URL.
     async fn ask_model(self: Arc<Self>, route: &str, request: Request) -> Response;
 
@@ -39,21 +39,21 @@ pub trait Sponsor: Send + Sync {
 
 /// Where the bridge takes requests, for as long as the turn lasts.
 #[derive(Clone)]
-pub struct Backstage {
-    pub turn: Weak<dyn Sponsor>,
+pub struct ActiveTurn {
+    pub turn: Weak<dyn BridgeHandler>,
     pub relay: mpsc::Sender<RelayedCall>,
 }
 
 pub struct Bridge {
     pub url: String,
-    desk: Arc<Desk>,
+    state: Arc<BridgeState>,
     _server: AbortOnDropHandle<()>,
 }
 
-struct Desk {
+struct BridgeState {
     token: String,
     relay_limit: Mib,
-    backstage: Mutex<Option<Backstage>>,
+    active_turn: Mutex<Option<ActiveTurn>>,
     tunnels: Tunnels,
     /// Commands share its loopback, and must not use the tunnels that are for the program.
     is_shared: bool,
@@ -69,21 +69,26 @@ impl Bridge {
         let url = format!("http://{}", listener.local_addr()?);
         listener.set_nonblocking(true)?;
         let tunnels = Tunnels::new(MAX_TUNNELS);
-        let desk =
-            Arc::new(Desk { token, relay_limit, backstage: None.into(), tunnels, is_shared });
-        let served = desk.clone();
+        let state = Arc::new(BridgeState {
+            token,
+            relay_limit,
+            active_turn: None.into(),
+            tunnels,
+            is_shared,
+        });
+        let served = state.clone();
         let answer = move |request| served.clone().answer(request);
         let _server = server::serve(TcpListener::from_std(listener)?, MAX_CONNECTIONS, answer);
-        Ok(Self { url, desk, _server })
+        Ok(Self { url, state, _server })
     }
 
-    pub fn open(&self, backstage: Backstage) {
-        *self.desk.backstage.lock() = Some(backstage);
+    pub fn open(&self, active_turn: ActiveTurn) {
+        *self.state.active_turn.lock() = Some(active_turn);
     }
 
     pub fn close(&self) {
-        *self.desk.backstage.lock() = None;
-        self.desk.tunnels.close_all();
+        *self.state.active_turn.lock() = None;
+        self.state.tunnels.close_all();
     }
 
     pub fn model_url(&self) -> String {
@@ -91,18 +96,18 @@ impl Bridge {
     }
 
     pub fn token(&self) -> &str {
-        &self.desk.token
+        &self.state.token
     }
 }
 
-impl Desk {
+impl BridgeState {
     async fn answer(
         self: Arc<Self>,
         mut request: Request,
     ) -> Result<Response, (StatusCode, String)> {
         let refusal = |why: &str| (StatusCode::FORBIDDEN, why.to_owned());
         let idle = || refusal("no turn is running");
-        let Backstage { turn, relay } = self.backstage.lock().clone().ok_or_else(idle)?;
+        let ActiveTurn { turn, relay } = self.active_turn.lock().clone().ok_or_else(idle)?;
         let turn = turn.upgrade().ok_or_else(idle)?;
         if request.method() == Method::CONNECT {
             let login = BASE64_STANDARD.encode(format!("{PROXY_USER}:{}", self.token));

@@ -9,7 +9,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use futures_util::StreamExt;
 use headstall_config::Unjailed;
 use headstall_jail::workspace::Trace;
-use headstall_jail::{Complaints, Install, JAILED_HOME, Jail, Job, Loan, Network, Running};
+use headstall_jail::{BindMount, Install, JAILED_HOME, Jail, Job, Network, Running, Stderr};
 use headstall_types::ids::random_hex;
 use headstall_types::limits::Mib;
 use headstall_types::{Error, ErrorCode, Result};
@@ -22,7 +22,7 @@ use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::bridge::Bridge;
-use super::{Berth, Credentials, ProgramHome, Programs, Tenure, commands, helper};
+use super::{Credentials, HomeLock, LaunchContext, ProgramHome, Programs, commands, helper};
 
 const JAILED_HELPER: &str = "/run/headstall";
 const JAILED_LOGIN: &str = "/run/login";
@@ -60,7 +60,7 @@ pub struct Child {
     pub writable: Vec<PathBuf>,
     pub unjailed_because: Option<String>,
     running: Mutex<Option<Running>>,
-    tenure: Tenure,
+    home_lock: HomeLock,
     /// A new jail comes with each change of the operator's config or plugins.
     jail: Weak<Jail>,
     pub(super) watcher: OnceLock<AbortOnDropHandle<Option<()>>>,
@@ -70,25 +70,25 @@ pub struct Child {
     /// Between turns nobody reads this, so the pipe is all that fills.
     output: tokio::sync::Mutex<FramedRead<ChildStdout, LinesCodec>>,
     line_limit: Mib,
-    complaints: Complaints,
+    stderr: Stderr,
     _writer: AbortOnDropHandle<std::io::Result<()>>,
 }
 
 impl Programs {
     pub(super) async fn start(
         &self,
-        berth: &Berth<'_>,
+        context: &LaunchContext<'_>,
         found: &Path,
         launch: Launch,
         home: ProgramHome,
-        tenure: Tenure,
+        home_lock: HomeLock,
     ) -> anyhow::Result<Child> {
-        let Berth { config, jail, plugin, settings, workspace, .. } = *berth;
+        let LaunchContext { config, jail, plugin, settings, workspace, .. } = *context;
         let bwrap = jail.bwrap(workspace).await;
         if let Err(why) = &bwrap {
             let exec = &config.sections.tools.exec;
             ensure!(
-                !config.is_hosted(),
+                !config.is_confined(),
                 "this gateway has no jail for programs; choose runtime `pi`"
             );
             ensure!(exec.unjailed != Unjailed::Deny, "{why}, and tools.exec.unjailed is \"deny\"");
@@ -107,7 +107,7 @@ impl Programs {
         }
         let mut job = Job::of(install, bwrap.as_deref().ok(), workspace, &home.0);
         if let Some(bwrap) = job.bwrap.filter(|_| launch.shares_network) {
-            job.network = berth.processes.network(bwrap).await;
+            job.network = context.processes.network(bwrap).await;
         }
         let network = job.network.clone();
         if job.bwrap.is_some() && launch.shares_network {
@@ -117,22 +117,30 @@ impl Programs {
                 granted: granted.into_iter().flatten().map(String::as_str).collect(),
                 configured: &config.sections.tools.exec.env,
             };
-            shell.prepare(&mut job, &self.home.program_state(berth.key))?;
+            shell.prepare(&mut job, &self.home.program_state(context.key))?;
         }
-        let Job { environment, loans, .. } = &mut job;
+        let Job { environment, bind_mounts, .. } = &mut job;
 
         let seen = |real: &PathBuf, jailed| {
             if bwrap.is_ok() { PathBuf::from(jailed) } else { real.clone() }
         };
         let real_helper = self.helper(config)?;
         let helper = seen(&real_helper, JAILED_HELPER);
-        loans.push(Loan { file: real_helper, at: JAILED_HELPER.into(), is_writable: false });
+        bind_mounts.push(BindMount {
+            file: real_helper,
+            at: JAILED_HELPER.into(),
+            is_writable: false,
+        });
         if let Some(login) = &settings.login {
             let target = launch.login.as_ref().map(|login| seen(&login.file, JAILED_LOGIN));
             home.link(&login.file, target).context("cannot lend it the login")?;
         }
         let logins = launch.login.iter().map(|login| login.file.clone());
-        loans.extend(logins.map(|file| Loan { file, at: JAILED_LOGIN.into(), is_writable: true }));
+        bind_mounts.extend(logins.map(|file| BindMount {
+            file,
+            at: JAILED_LOGIN.into(),
+            is_writable: true,
+        }));
 
         let token = random_hex();
         environment.extend(config.sections.tools.exec.env.clone());
@@ -141,7 +149,7 @@ impl Programs {
             plugin.entry.programs.get(&launch.name).iter().flat_map(|grant| &grant.env)
         {
             ensure!(
-                !config.is_hosted(),
+                !config.is_confined(),
                 "a tenant could read the `env` that the operator gives it"
             );
             let value = config.reveal(secret).map_err(|why| anyhow!("for its {name}, {why}"))?;
@@ -149,7 +157,11 @@ impl Programs {
         }
         if let Some((variable, folder)) = &launch.own_home {
             // At its real path, which the program may have stored.
-            loans.push(Loan { file: folder.clone(), at: folder.clone(), is_writable: true });
+            bind_mounts.push(BindMount {
+                file: folder.clone(),
+                at: folder.clone(),
+                is_writable: true,
+            });
             environment.push((variable.clone(), folder.to_string_lossy().into()));
         }
         environment.push((helper::TOKEN_VARIABLE.into(), token.clone()));
@@ -160,11 +172,11 @@ impl Programs {
         job.words.extend(launch.arguments.iter().map(Into::into));
         job.stdio[0] = OwnedFd::from(theirs).into();
         let mut running = jail.start(Job { nests: true, shares_caches: true, ..job }).await?;
-        let (output, complaints) = running.take_output()?;
+        let (output, stderr) = running.take_output()?;
         let Ok(Ok(listener)) =
             tokio::time::timeout(HELPER_TIMEOUT, helper::listener_from(&stdin)).await
         else {
-            bail!("its helper did not start, and said: {}", complaints.last_words().await);
+            bail!("its helper did not start, and said: {}", stderr.tail().await);
         };
 
         let (input, mut lines) = mpsc::unbounded_channel::<(String, OwnedSemaphorePermit)>();
@@ -190,19 +202,19 @@ impl Programs {
             _writer: AbortOnDropHandle::new(writer),
             jail: Arc::downgrade(jail),
             watcher: OnceLock::new(),
-            tenure,
+            home_lock,
             launch,
             helper,
             input,
             line_limit,
-            complaints,
+            stderr,
         })
     }
 }
 
 impl Child {
-    pub(super) fn suits(&self, berth: &Berth) -> bool {
-        self.jail.as_ptr() == Arc::as_ptr(berth.jail) && self.tenure.holds()
+    pub(super) fn suits(&self, context: &LaunchContext) -> bool {
+        self.jail.as_ptr() == Arc::as_ptr(context.jail) && self.home_lock.holds()
     }
 
     pub fn is_running(&self) -> bool {
@@ -228,7 +240,7 @@ impl Child {
                 return Err(Error::limit(what, "programLineMib"));
             }
             Some(Err(LinesCodecError::Io(cause))) => format!("wrote what cannot be read ({cause})"),
-            None => format!("ended, and said: {}", self.complaints.last_words().await),
+            None => format!("ended, and said: {}", self.stderr.tail().await),
         };
         let message = format!("`{name}` {what}; the next turn starts it again");
         Err(Error::new(ErrorCode::ProgramFailed, message))
@@ -237,7 +249,7 @@ impl Child {
     pub async fn stop(&self) {
         drop(self.running.lock().take());
         // Its stderr closes once the last of its processes is gone.
-        self.complaints.last_words().await;
-        self.tenure.give_up();
+        self.stderr.tail().await;
+        self.home_lock.give_up();
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use headstall_config::home::replace_file;
 use headstall_config::is_variable_name;
-use headstall_jail::{Job, Loan, activation};
+use headstall_jail::{BindMount, Job, activation};
 use headstall_net::egress;
 
 use super::child::Launch;
@@ -39,7 +39,7 @@ impl Shell<'_> {
             if std::fs::read(&file).ok().as_deref() != Some(script.as_bytes()) {
                 replace_file(&file, script.as_bytes(), 0o644)?;
             }
-            job.loans.push(Loan { file, at: at.into(), is_writable: false });
+            job.bind_mounts.push(BindMount { file, at: at.into(), is_writable: false });
         }
         job.environment.push(("BASH_ENV".into(), JAILED_SCRIPT.into()));
         // A first-level bash with a socket for its stdin reads `.bashrc` in place of the script. The

@@ -1,4 +1,4 @@
-//! A program's `$HOME`. The program has the run of it, so no path there is followed out of it.
+//! A program's `$HOME`. The program can write anything there, so no link in it is followed.
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};

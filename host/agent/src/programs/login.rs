@@ -100,7 +100,7 @@ impl Login {
         provider: &str,
         agent: Option<&str>,
     ) -> Result<Self> {
-        if services.config.is_hosted() {
+        if services.config.is_confined() {
             return Err(Error::new(
                 ErrorCode::Denied,
                 "a gateway's tenant cannot sign in; give it a key of its own",

@@ -5,9 +5,9 @@ mod child;
 mod commands;
 pub mod helper;
 mod home;
+mod home_lock;
 mod login;
 mod payer;
-mod tenure;
 mod tokens;
 
 use std::path::PathBuf;
@@ -24,12 +24,12 @@ use headstall_types::pool::Pool;
 use headstall_types::{Error, ErrorCode, Result, TenantId};
 use tokio_util::task::AbortOnDropHandle;
 
-pub use self::bridge::{Backstage, Sponsor};
+pub use self::bridge::{ActiveTurn, BridgeHandler};
 pub use self::child::{Child, Launch};
 use self::home::ProgramHome;
+use self::home_lock::HomeLock;
 pub use self::login::{Credentials, Login};
 pub use self::payer::Payer;
-use self::tenure::Tenure;
 use crate::tools::SessionProcesses;
 
 pub struct Programs {
@@ -42,7 +42,7 @@ pub struct Programs {
 }
 
 /// Whose program it is, and where it runs.
-pub struct Berth<'a> {
+pub struct LaunchContext<'a> {
     pub config: &'a Config,
     pub jail: &'a Arc<Jail>,
     pub key: &'a SessionKey,
@@ -59,8 +59,12 @@ impl Programs {
     }
 
     /// The child, and whether it is new.
-    pub async fn attach(&self, berth: &Berth<'_>, launch: Launch) -> Result<(Arc<Child>, bool)> {
-        let Berth { config, key, plugin, settings, .. } = *berth;
+    pub async fn attach(
+        &self,
+        context: &LaunchContext<'_>,
+        launch: Launch,
+    ) -> Result<(Arc<Child>, bool)> {
+        let LaunchContext { config, key, plugin, settings, .. } = *context;
         let (id, name) = (plugin.id(), launch.name.clone());
         let unavailable = |cause: anyhow::Error| {
             let message = format!("runtime `{id}` cannot start `{name}`: {cause:#}");
@@ -73,19 +77,21 @@ impl Programs {
         let prepared = tokio::task::spawn_blocking(move || prepared.prepare(&disposable)).await?;
         prepared.context("its home cannot be cleared; start a new session").map_err(unavailable)?;
         if let Some(kept) = self.kept.get(&slot) {
-            if kept.launch == launch && kept.suits(berth) && kept.is_running() {
+            if kept.launch == launch && kept.suits(context) && kept.is_running() {
                 return Ok((kept, false));
             }
             kept.stop().await;
         }
         let found = plugin.locate(config, &name, settings)?;
-        let tenure = Tenure::claim(&home, &self.storage, key).await.map_err(Error::internal)?;
-        let child = self.start(berth, &found, launch, home, tenure).await.map_err(unavailable)?;
+        let home_lock =
+            HomeLock::claim(&home, &self.storage, key).await.map_err(Error::internal)?;
+        let child =
+            self.start(context, &found, launch, home, home_lock).await.map_err(unavailable)?;
         let child = self.kept.put(slot, child);
-        let watch = tenure::yield_to_others(
+        let watch = home_lock::yield_to_others(
             Arc::downgrade(&child),
             self.storage.clone(),
-            berth.key.clone(),
+            context.key.clone(),
         );
         child.watcher.get_or_init(|| AbortOnDropHandle::new(tokio::spawn(watch)));
         Ok((child, true))

@@ -41,7 +41,7 @@ impl Services {
         let provider = &model.provider.id;
         let signed_in =
             |plugin: &Plugin| Credentials::find(&self.home, tenant, agent, plugin, provider);
-        if self.config.is_hosted() {
+        if self.config.is_confined() {
             return model.endpoint().map(|_| Payer::Key);
         }
         let auth = self.config.provider(provider).and_then(|(_, section)| section.auth);

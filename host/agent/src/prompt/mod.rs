@@ -42,7 +42,7 @@ pub fn prepare(
         return prompt;
     }
     // What lies around a tenant's workspace is the operator's.
-    let repository = (!config.is_hosted()).then(|| Repository::around(workspace, home)).flatten();
+    let repository = (!config.is_confined()).then(|| Repository::around(workspace, home)).flatten();
     let limit = config.sections.limits.profile_file_kib;
     profile::add(&mut prompt, workspace, repository.as_ref(), limit);
     let sources = skills::Sources { workspace, repository: repository.as_ref(), config, home };

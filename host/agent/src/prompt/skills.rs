@@ -110,7 +110,7 @@ impl Sources<'_> {
     /// The nearest come first, since of two skills with one name the first is used.
     fn search(&self, warnings: &mut Vec<String>) -> Vec<Found> {
         let Self { workspace, config, home, .. } = *self;
-        let is_local = !config.is_hosted();
+        let is_local = !config.is_confined();
         let link_targets = config.skill_link_targets().filter(|_| is_local);
         let mut search = Search {
             workspace,

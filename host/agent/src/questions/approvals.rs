@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Answer, Asker, Heard, Topic};
+use super::{Answer, Asker, Response, Topic};
 use crate::Event;
 
 const REMEMBERED: &str = "approvals";
@@ -24,13 +24,14 @@ impl Asker {
         reasons: &[String],
         provider: &str,
         folder: &Path,
-    ) -> Result<Heard<bool>> {
-        let (site, outlet) = (&self.hooks.site, &self.hooks.outlet);
+    ) -> Result<Response<bool>> {
+        let (access, events) = (&self.hooks.access, &self.hooks.events);
         let mut input: Value = serde_json::from_str(&call.arguments).map_err(Error::internal)?;
         input.sort_all_objects();
-        let exactly = json!([site.scope.runtime, provider, call.name, input, folder.as_os_str()]);
+        let exactly = json!([access.scope.runtime, provider, call.name, input, folder.as_os_str()]);
         let fingerprint = hex::encode(Sha256::digest(exactly.to_string()));
-        let mut remembered: Remembered = self.hooks.storage.recall(&site.key, REMEMBERED).await?;
+        let mut remembered: Remembered =
+            self.hooks.storage.get_note(&access.key, REMEMBERED).await?;
         remembered.retain(|_, until| *until > Timestamp::now());
 
         let heard = match remembered.contains_key(&fingerprint) {
@@ -41,18 +42,18 @@ impl Asker {
             }
         };
         // A short secret could be guessed from its hash.
-        if heard == Ok(Answer::AllowAlways) && !outlet.trajectory.has_secrets() {
+        if heard == Ok(Answer::AllowAlways) && !events.trajectory.has_secrets() {
             remembered
                 .insert(fingerprint, Timestamp::now() + self.limits.approval_memory_ms.duration());
-            self.hooks.storage.note(&site.key, REMEMBERED, &remembered).await?;
+            self.hooks.storage.set_note(&access.key, REMEMBERED, &remembered).await?;
         }
         let (answer, missing) = (heard.as_ref().ok(), heard.as_ref().err());
-        site.audit(
+        access.audit(
             "approval",
             json!({ "tool": call.name, "call": call.id, "answer": answer, "missing": missing }),
         );
         let heard = heard.map(|answer| matches!(answer, Answer::AllowOnce | Answer::AllowAlways));
-        outlet.send(Event::Approval { call_id: call.id.clone(), approved: heard == Ok(true) });
+        events.send(Event::Approval { call_id: call.id.clone(), approved: heard == Ok(true) });
         Ok(heard)
     }
 }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::oneshot;
 
-use super::{Answer, Field, PrivateLines, Question, Topic};
+use super::{Answer, Field, Question, SecretAnswers, Topic};
 use crate::Event;
 use crate::hooks::Hooks;
 
@@ -21,20 +21,20 @@ const SHORTEST_SLEEP: Duration = Duration::from_millis(10);
 pub struct Asker {
     pub(super) hooks: Hooks,
     pub(super) limits: Limits,
-    lines: Arc<PrivateLines>,
+    lines: Arc<SecretAnswers>,
     floor: tokio::sync::Mutex<()>,
     /// The waits that are over, and the start of the one that is not.
     waits: Mutex<(Duration, Option<Instant>)>,
 }
 
 /// An answer, or why there is none.
-pub type Heard<T> = Result<T, &'static str>;
+pub type Response<T> = Result<T, &'static str>;
 
 /// One question's wait, however it ends.
 struct Wait<'a>(&'a Asker, &'a str);
 
 impl Asker {
-    pub fn new(hooks: Hooks, limits: Limits, lines: Arc<PrivateLines>) -> Self {
+    pub fn new(hooks: Hooks, limits: Limits, lines: Arc<SecretAnswers>) -> Self {
         Self { hooks, limits, lines, floor: Default::default(), waits: Mutex::default() }
     }
 
@@ -54,14 +54,14 @@ impl Asker {
     }
 
     pub fn holds_secrets(&self) -> bool {
-        self.hooks.outlet.trajectory.has_secrets()
+        self.hooks.events.trajectory.has_secrets()
     }
 
     /// Leaves `fields` as the user saw them, since they pass `message_sending` like any message.
-    pub async fn input(&self, fields: &mut [Field]) -> Result<Heard<Vec<String>>> {
+    pub async fn input(&self, fields: &mut [Field]) -> Result<Response<Vec<String>>> {
         for Field { question, options, .. } in &mut *fields {
             for text in options.iter_mut().chain([&mut *question]) {
-                self.hooks.outlet.trajectory.mask(text);
+                self.hooks.events.trajectory.mask(text);
             }
             let whole = [std::slice::from_ref(question), options].concat().join("\n");
             let mut passed = whole.clone();
@@ -79,15 +79,15 @@ impl Asker {
         ))
     }
 
-    pub(super) async fn ask(&self, topic: Topic, patience: Millis) -> Result<Heard<Answer>> {
+    pub(super) async fn ask(&self, topic: Topic, patience: Millis) -> Result<Response<Answer>> {
         let _floor = self.floor.lock().await;
-        let Hooks { site, outlet, .. } = &self.hooks;
+        let Hooks { access, events, .. } = &self.hooks;
         let (id, expires) = (random_hex(), Timestamp::now() + patience.duration());
         let mut question =
-            Question { id: id.clone(), session: site.key.session.clone(), expires, topic };
+            Question { id: id.clone(), session: access.key.session.clone(), expires, topic };
         if let Topic::Approval { call, reasons } = &mut question.topic {
             let texts = reasons.iter_mut().chain([&mut call.arguments]);
-            texts.for_each(|text| outlet.trajectory.mask(text));
+            texts.for_each(|text| events.trajectory.mask(text));
         }
         let (line, private) = oneshot::channel();
         self.lines.0.lock().insert(id.clone(), line);
@@ -95,16 +95,16 @@ impl Asker {
         let _wait = Wait(self, &id);
 
         let posted =
-            self.hooks.storage.post(&site.key.tenant, &id, json!(question).to_string()).await?;
-        outlet.send(Event::Question(question.clone()));
+            self.hooks.storage.post(&access.key.tenant, &id, json!(question).to_string()).await?;
+        events.send(Event::Question(question.clone()));
         let heard = tokio::select! {
-            answer = outlet.channel.ask(&question) => answer.ok_or("there is nobody to ask"),
+            answer = events.channel.ask(&question) => answer.ok_or("there is nobody to ask"),
             Ok(answer) = private => Ok(answer),
             outcome = posted.answered() => outcome.map(|()| Err("the answer was lost"))?,
             () = tokio::time::sleep(patience.duration()) => Err("the user did not answer in time"),
         };
         let opened = |stored: String| match hex::decode(&stored) {
-            Ok(sealed) => self.hooks.storage.unseal(&site.key.tenant, &id, &sealed),
+            Ok(sealed) => self.hooks.storage.unseal(&access.key.tenant, &id, &sealed),
             Err(_) => Ok(stored),
         };
         let stored =
@@ -116,10 +116,10 @@ impl Asker {
 
         if let (Topic::Input { fields }, Ok(Answer::Values(values))) = (&question.topic, &heard) {
             let secrets = fields.iter().zip(values).filter(|(field, _)| field.secret);
-            secrets.for_each(|(_, secret)| outlet.trajectory.keep_secret(secret));
+            secrets.for_each(|(_, secret)| events.trajectory.keep_secret(secret));
         }
         let step = json!({ "type": "answer", "question": id, "answer": heard.as_ref().ok(), "missing": heard.as_ref().err() });
-        outlet.trajectory.record(step);
+        events.trajectory.record(step);
         Ok(heard)
     }
 }

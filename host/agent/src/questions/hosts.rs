@@ -4,10 +4,10 @@ use headstall_config::Grantee;
 use headstall_types::Result;
 use serde_json::json;
 
-use super::{Answer, Asker, Heard, Topic};
+use super::{Answer, Asker, Response, Topic};
 
 impl Asker {
-    pub async fn approve_host(&self, grantee: &Grantee, host: &str) -> Result<Heard<Answer>> {
+    pub async fn approve_host(&self, grantee: &Grantee, host: &str) -> Result<Response<Answer>> {
         let (host, key) = (host.to_owned(), format!("{grantee}.hosts"));
         let mut record = json!({ "host": host, "key": key });
         let server = match grantee {
@@ -18,7 +18,7 @@ impl Asker {
         let heard = heard.await?;
         (record["answer"], record["missing"]) =
             (json!(heard.as_ref().ok()), json!(heard.as_ref().err()));
-        self.hooks.site.audit("approval", record);
+        self.hooks.access.audit("approval", record);
         Ok(heard)
     }
 }

@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-pub(crate) use self::asker::{Asker, Heard};
+pub(crate) use self::asker::{Asker, Response};
 
 /// Far more than anyone types, or than a key or a certificate takes.
 const MAX_ANSWER_BYTES: usize = 64 << 10;
@@ -102,12 +102,12 @@ pub enum Answer {
 
 /// The way to this process's turns for answers that must not be stored, by question.
 #[derive(Default)]
-pub struct PrivateLines(Mutex<HashMap<String, oneshot::Sender<Answer>>>);
+pub struct SecretAnswers(Mutex<HashMap<String, oneshot::Sender<Answer>>>);
 
 /// One tenant's open questions.
 pub struct Questions<'a> {
     pub(crate) storage: &'a Storage,
-    pub(crate) lines: &'a PrivateLines,
+    pub(crate) lines: &'a SecretAnswers,
     pub(crate) tenant: &'a TenantId,
 }
 

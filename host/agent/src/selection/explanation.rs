@@ -1,4 +1,4 @@
-//! A selection, put into words.
+//! Explains why a runtime was selected.
 
 use headstall_config::ConfigLine;
 use serde::Serialize;

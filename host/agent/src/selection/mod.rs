@@ -31,7 +31,7 @@ pub struct Selector<'a> {
 
 /// What a turn brings to the choice.
 #[derive(Clone, Copy, Default)]
-pub struct Wish<'a> {
+pub struct SelectionRequest<'a> {
     pub session: Option<&'a SessionSummary>,
     pub agent: Option<&'a str>,
     pub model: Option<&'a str>,
@@ -58,17 +58,18 @@ pub enum Reason {
 }
 
 impl Selector<'_> {
-    pub async fn select(&self, wish: Wish<'_>) -> Result<Selection> {
-        let agent = self.agent(wish)?;
-        let (choice, fallbacks) = self.choose_model(&agent, wish)?;
-        let rule = self.rule(&agent, &choice, wish.runtime);
+    pub async fn select(&self, wanted: SelectionRequest<'_>) -> Result<Selection> {
+        let agent = self.agent(wanted)?;
+        let (choice, fallbacks) = self.choose_model(&agent, wanted)?;
+        let rule = self.rule(&agent, &choice, wanted.runtime);
 
         let mut poll = Poll::new(self.plugins, &choice.model);
         let fresh = self.decide(rule.clone(), &mut poll).await;
         let mut notices = Vec::new();
-        let (harness, reason) = match wish.session.and_then(|session| session.runtime.as_deref()) {
+        let (harness, reason) = match wanted.session.and_then(|session| session.runtime.as_deref())
+        {
             Some(recorded) => {
-                let last = wish.session.and_then(|session| session.model.as_deref());
+                let last = wanted.session.and_then(|session| session.model.as_deref());
                 let last = last.filter(|last| *last != choice.model.id);
                 let harness = poll
                     .require(recorded)
@@ -85,7 +86,7 @@ impl Selector<'_> {
 
         let mut models = vec![choice.model.clone()];
         for fallback in fallbacks {
-            match self.admit_fallback(&agent, &fallback, wish, rule.as_ref(), &harness).await {
+            match self.admit_fallback(&agent, &fallback, wanted, rule.as_ref(), &harness).await {
                 // A tenant whose own key fails must not slide to the operator's.
                 Ok(model) if choice.model.provider.is_tenants && !model.provider.is_tenants => {}
                 Ok(model) => models.push(model),
@@ -96,24 +97,24 @@ impl Selector<'_> {
     }
 
     /// For a call into `harness` that asks no model, so that it need not accept the session's.
-    pub fn impose(&self, harness: Arc<Plugin>, wish: Wish<'_>) -> Result<Selection> {
-        let agent = self.agent(wish)?;
-        let models = vec![self.choose_model(&agent, wish)?.0.model];
+    pub fn impose(&self, harness: Arc<Plugin>, wanted: SelectionRequest<'_>) -> Result<Selection> {
+        let agent = self.agent(wanted)?;
+        let models = vec![self.choose_model(&agent, wanted)?.0.model];
         let reason = Reason::Named(Rule::new(harness.id(), Origin::Flag));
         Ok(Selection { agent, harness, reason, models, notices: Vec::new() })
     }
 
-    /// Fails unless `runtime` takes the model that `wish` comes to.
-    pub async fn require(&self, runtime: &str, wish: Wish<'_>) -> Result<()> {
-        let (choice, _) = self.choose_model(&*self.agent(wish)?, wish)?;
+    /// Fails unless `runtime` takes the model that `wanted` comes to.
+    pub async fn require(&self, runtime: &str, wanted: SelectionRequest<'_>) -> Result<()> {
+        let (choice, _) = self.choose_model(&*self.agent(wanted)?, wanted)?;
         let taken = Poll::new(self.plugins, &choice.model).require(runtime).await;
         taken
             .map(drop)
             .map_err(|cause| unavailable(format!("{cause}. `/model` sets the session's model")))
     }
 
-    pub fn agent(&self, wish: Wish<'_>) -> Result<Arc<Agent>> {
-        self.config.agent(wish.agent.or(wish.session.map(|session| &*session.agent))).cloned()
+    pub fn agent(&self, wanted: SelectionRequest<'_>) -> Result<Arc<Agent>> {
+        self.config.agent(wanted.agent.or(wanted.session.map(|session| &*session.agent))).cloned()
     }
 
     /// The harness of a session that has none yet.
@@ -179,12 +180,12 @@ impl Selector<'_> {
         &self,
         agent: &Agent,
         reference: &Reference<'_>,
-        wish: Wish<'_>,
+        wanted: SelectionRequest<'_>,
         primary_rule: Option<&Rule>,
         harness: &Plugin,
     ) -> Result<Model, String> {
         let choice = self.resolve(agent, reference).map_err(|error| error.to_string())?;
-        if let Some(rule) = self.rule(agent, &choice, wish.runtime)
+        if let Some(rule) = self.rule(agent, &choice, wanted.runtime)
             && Some(&rule) != primary_rule
             && let Some(other) = rule.runtime().filter(|id| *id != harness.id())
         {

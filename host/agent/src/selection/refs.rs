@@ -1,4 +1,4 @@
-//! From what a user calls a model to the model: aliases, bare names and old names.
+//! Resolves what a user calls a model: an alias, a bare name or an old name.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use headstall_models::Model;
 use headstall_types::{Error, ErrorCode, Result, text};
 use wildmatch::WildMatch;
 
-use super::{Origin, Rule, Selector, Wish};
+use super::{Origin, Rule, SelectionRequest, Selector};
 
 /// Far above any real name, even a cloud resource's.
 const MAX_REFERENCE_BYTES: usize = 1_024;
@@ -41,20 +41,20 @@ impl Selector<'_> {
     pub(super) fn choose_model<'a>(
         &self,
         agent: &'a Agent,
-        wish: Wish,
+        wanted: SelectionRequest,
     ) -> Result<(Choice, Vec<Reference<'a>>)> {
         let chosen =
-            wish.model.or(wish.session.and_then(|session| session.chosen_model.as_deref()));
+            wanted.model.or(wanted.session.and_then(|session| session.chosen_model.as_deref()));
         if let Some(chosen) = chosen {
             let choice = self.resolve_chosen(agent, chosen)?;
             if let Some(session) =
-                wish.session.filter(|own| own.chosen_model.as_ref() != Some(&choice.reference))
+                wanted.session.filter(|own| own.chosen_model.as_ref() != Some(&choice.reference))
             {
                 session.require_free_model()?;
             }
             return Ok((choice, Vec::new()));
         }
-        let last = wish.session.and_then(|session| session.model.as_deref());
+        let last = wanted.session.and_then(|session| session.model.as_deref());
         let primary = agent.primary_model().map(Reference::configured);
         let Some(primary) = primary.or(last.map(Reference::typed)) else {
             let message = format!(
@@ -96,7 +96,7 @@ impl Selector<'_> {
     fn within_policy(&self, agent: &Agent, choice: Choice) -> Result<Choice> {
         // The policy is about the operator's keys.
         if choice.model.provider.is_tenants
-            || self.config.is_hosted() && choice.model.provider.owner.is_some()
+            || self.config.is_confined() && choice.model.provider.owner.is_some()
         {
             return Ok(choice);
         }

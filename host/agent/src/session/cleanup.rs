@@ -32,7 +32,7 @@ impl Services {
                 ..TurnResult::unstarted(key.session.clone(), Outcome::Failed { error })
             };
             lease
-                .close_lost_turn(self.config.is_hosted().then(|| json!(result).to_string()))
+                .close_lost_turn(self.config.is_confined().then(|| json!(result).to_string()))
                 .await?;
             let ended =
                 Ended { outcome: &result.outcome, usage: Usage::default(), took: Duration::ZERO };
@@ -59,7 +59,7 @@ impl Services {
         UndoHistory::remove(self, key).await?;
         lease.clear_state().await?;
         // Another process may have background commands of the session's.
-        self.storage.nudge(key);
+        self.storage.request_programs(key);
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! A message on its way to a command or a turn: run once, and within its tenant's quotas.
+//! Routes a message to a command or a turn, once for each idempotency key and within the quotas.
 
 use std::sync::Arc;
 
@@ -7,8 +7,8 @@ use headstall_types::ids::SessionKey;
 use headstall_types::{Error, ErrorCode, Result};
 use serde_json::json;
 
-use crate::commands::Order;
-use crate::turn::Errand;
+use crate::commands::ParsedCommand;
+use crate::turn::CommandContext;
 use crate::{Channel, Outcome, Tenant, TurnRequest, TurnResult, turn};
 
 /// As in Stripe's API, where the header comes from.
@@ -65,21 +65,25 @@ async fn admitted(
 ) -> Result<TurnResult> {
     let Tenant { id, base, .. } = tenant;
     // The watch comes before the look, so that no suspension falls between the two.
-    let (watch, standing) = (base.storage.watch_tenant(id), tenant.standing().await?);
-    standing.row.iter().try_for_each(TenantRow::require_active)?;
-    let services = base.services(id, &standing).await?;
-    let order = Order::of(&services, &key, &mut request, &channel).await?;
+    let (watch, tenant_state) = (base.storage.watch_tenant(id), tenant.tenant_state().await?);
+    tenant_state.row.iter().try_for_each(TenantRow::require_active)?;
+    let services = base.services(id, &tenant_state).await?;
+    let command = ParsedCommand::of(&services, &key, &mut request, &channel).await?;
     let mut _share = None;
-    if let Some(row) = standing.row.as_ref().filter(|_| !order.as_ref().is_some_and(Order::is_free))
+    if let Some(row) =
+        tenant_state.row.as_ref().filter(|_| !command.as_ref().is_some_and(ParsedCommand::is_free))
     {
         _share = Some(base.admit(id, &base.account(row)?, &services).await?);
     }
     let interrupt = request.interrupt.clone();
     let work = async {
-        let Some(order) = order else { return turn::run(services, key, request, channel).await };
+        let Some(command) = command else {
+            return turn::run(services, key, request, channel).await;
+        };
         let session = key.session.clone();
         let (text, file) =
-            Box::pin(order.carry_out(Errand { services, key, request: &request, channel })).await?;
+            Box::pin(command.execute(CommandContext { services, key, request: &request, channel }))
+                .await?;
         Ok(TurnResult {
             files: Vec::from_iter(file),
             ..TurnResult::unstarted(session, Outcome::Completed { text })
@@ -92,14 +96,14 @@ async fn admitted(
     };
     tokio::select! {
         result = Box::pin(work) => result,
-        never = stop_if_suspended, if standing.row.is_some() => never,
+        never = stop_if_suspended, if tenant_state.row.is_some() => never,
     }
 }
 
 async fn until_suspended(tenant: &Tenant, mut watch: Watch) {
     watch.changed().await;
     loop {
-        let look = tenant.base.storage.standing(&tenant.id).await;
+        let look = tenant.base.storage.tenant_state(&tenant.id).await;
         if look.as_ref().is_ok_and(|state| state.row.as_ref().is_none_or(|row| row.suspended)) {
             return;
         }

@@ -264,11 +264,11 @@ impl Services {
     }
 
     pub async fn chosen_queue_mode(&self, key: &SessionKey) -> Result<Option<QueueMode>> {
-        self.storage.recall(key, CHOSEN_MODE).await
+        self.storage.get_note(key, CHOSEN_MODE).await
     }
 
     pub async fn choose_queue_mode(&self, key: &SessionKey, mode: Option<QueueMode>) -> Result<()> {
-        self.storage.note(key, CHOSEN_MODE, &mode).await
+        self.storage.set_note(key, CHOSEN_MODE, &mode).await
     }
 
     /// Drops the messages whose senders have died, and counts them.

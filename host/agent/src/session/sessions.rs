@@ -1,4 +1,4 @@
-//! Looking after a tenant's sessions.
+//! Lists, reads, follows and deletes a tenant's sessions.
 
 use std::sync::Arc;
 
@@ -126,7 +126,7 @@ impl Sessions<'_> {
         for folder in base.home.folders_of(&key) {
             remove_folder(folder).await?;
         }
-        base.accounts.doubt_stored(&key.tenant);
+        base.accounts.invalidate_stored(&key.tenant);
         stored.map(drop)
     }
 

@@ -72,7 +72,7 @@ impl Tenant {
             remove_below(&workspace, &Vec::from_iter(steps))
         };
         let removed = tokio::task::spawn_blocking(remove).await?;
-        self.base.accounts.doubt_stored(&self.id);
+        self.base.accounts.invalidate_stored(&self.id);
         removed.map_err(|cause| match cause.kind() {
             ErrorKind::NotFound => {
                 Error::new(ErrorCode::NotFound, "the workspace has no such file")

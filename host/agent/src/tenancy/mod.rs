@@ -73,7 +73,7 @@ impl Tenants<'_> {
         let (storage, token) = (&self.base.storage, new_token());
         let is_in_use =
             storage.stored_bytes(id).await? > 0 || !storage.secret_names(id).await?.is_empty();
-        if is_in_use && storage.standing(id).await?.row.is_none() {
+        if is_in_use && storage.tenant_state(id).await?.row.is_none() {
             let message = format!(
                 "`--tenant {id}` has left sessions, plugins or secrets, which a token would open; \
                  remove them, or choose another name"
@@ -213,7 +213,7 @@ impl Tenants<'_> {
     }
 
     async fn row(&self, id: &TenantId) -> Result<TenantRow> {
-        self.base.storage.standing(id).await?.row.ok_or_else(|| not_found(id))
+        self.base.storage.tenant_state(id).await?.row.ok_or_else(|| not_found(id))
     }
 
     fn info(&self, row: &TenantRow) -> Result<TenantInfo> {

@@ -36,7 +36,7 @@ impl Settings<'_> {
     /// Replaces that, unless its turns could not run on it. Returns any warnings.
     pub async fn set_config(&self, text: &str) -> Result<Vec<String>> {
         let Tenant { id, base, .. } = self.0;
-        self.0.standing().await?.row.ok_or_else(|| super::not_found(id))?;
+        self.0.tenant_state().await?.row.ok_or_else(|| super::not_found(id))?;
         let services = base.make(base.setup(id, Some(text)).await?, None).await?;
         services.selector().check_tenants_models()?;
         base.storage.set_tenant_config(id, text.into()).await?;

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{Tool, ToolContext, ToolError};
 use crate::Field;
-use crate::outlet::QUESTION_TOOL;
+use crate::event_sink::QUESTION_TOOL;
 
 pub struct AskUser;
 

@@ -26,7 +26,7 @@ pub struct Catalog {
     own: Tools,
     pub(super) search: Arc<Registered>,
     provided: Vec<Provided>,
-    slips: Vec<String>,
+    typo_warnings: Vec<String>,
     pub servers: Arc<mcp::Servers>,
 }
 
@@ -60,22 +60,29 @@ impl Catalog {
         }
         own.entry(ProcessTool::NAME.into()).or_insert_with(|| Registered::new(ProcessTool).into());
         let search = Registered::new(search::Search).into();
-        Self { own, search, provided: Vec::new(), slips: Vec::new(), servers: servers.into() }
-            .with_plugins(config, plugins)
+        Self {
+            own,
+            search,
+            provided: Vec::new(),
+            typo_warnings: Vec::new(),
+            servers: servers.into(),
+        }
+        .with_plugins(config, plugins)
     }
 
     /// Shares all with this one but its plugins' tools.
     pub fn with_plugins(&self, config: &Config, plugins: &Registry) -> Result<Self> {
         let names = Vec::from_iter(self.own.keys().map(String::as_str));
         config.check_tool_names(&names)?;
-        let slips = plugins.enabled().flat_map(|plugin| slips_in(plugin, &names)).collect();
+        let typo_warnings =
+            plugins.enabled().flat_map(|plugin| typo_warnings_of(plugin, &names)).collect();
         let providers = plugins.enabled().filter(|plugin| plugin.manifest().tools.is_some());
         let provided = providers.cloned().map(Provided::new).collect();
         Ok(Self {
             own: self.own.clone(),
             search: self.search.clone(),
             provided,
-            slips,
+            typo_warnings,
             servers: self.servers.clone(),
         })
     }
@@ -95,7 +102,7 @@ impl Catalog {
     ) -> (Tools, Vec<String>) {
         let provided = join_all(self.provided.iter().map(Provided::list));
         let (provided, served) = join(provided, self.servers.list(rules, workspace)).await;
-        let (mut tools, mut warnings) = (Tools::new(), self.slips.clone());
+        let (mut tools, mut warnings) = (Tools::new(), self.typo_warnings.clone());
         let own = self.own.values().chain([&self.search]).cloned().map(Ok);
         // A tenant's tool never takes the name of one of the operator's.
         let (tenants, operators): (Vec<_>, Vec<_>) =
@@ -144,12 +151,13 @@ impl Registered {
 }
 
 /// A slip in a hook's `tools` would leave a tool unguarded.
-fn slips_in(plugin: &Plugin, tools: &[&str]) -> Vec<String> {
+fn typo_warnings_of(plugin: &Plugin, tools: &[&str]) -> Vec<String> {
     let patterns = plugin.manifest().hooks.values().flat_map(|hook| hook.tools.iter().flatten());
-    let slips = patterns.filter_map(|pattern| pattern.slip(tools)).map(|(typed, meant)| {
-        format!("plugin `{}` has a hook for `{typed}`; does it mean `{meant}`?", plugin.id())
-    });
-    slips.collect()
+    let typo_warnings =
+        patterns.filter_map(|pattern| pattern.likely_typo(tools)).map(|(typed, meant)| {
+            format!("plugin `{}` has a hook for `{typed}`; does it mean `{meant}`?", plugin.id())
+        });
+    typo_warnings.collect()
 }
 
 fn built_in(config: &Config, jail: Arc<Jail>) -> [Registered; 9] {

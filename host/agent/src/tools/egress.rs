@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::loopback;
 use crate::Answer;
-use crate::outlet::Outlet;
+use crate::event_sink::EventSink;
 use crate::questions::Asker;
 
 /// The hosts that the user has allowed for the session, each with its grantee.
@@ -47,7 +47,7 @@ pub struct Egress {
     rules: SessionRules,
     home: Home,
     asker: Arc<Asker>,
-    outlet: Arc<Outlet>,
+    events: Arc<EventSink>,
     stop: CancellationToken,
     /// That of the session's commands, once the turn has used it.
     commands: OnceLock<Arc<Network>>,
@@ -80,11 +80,11 @@ impl Egress {
         rules: SessionRules,
         home: Home,
         asker: Arc<Asker>,
-        outlet: Arc<Outlet>,
+        events: Arc<EventSink>,
         stop: CancellationToken,
     ) -> Arc<Self> {
         let (commands, reported) = Default::default();
-        Arc::new(Self { rules, home, asker, outlet, stop, commands, reported })
+        Arc::new(Self { rules, home, asker, events, stop, commands, reported })
     }
 
     /// Has this turn answer for `network`. What was allowed or denied once is forgotten.
@@ -110,7 +110,7 @@ impl Egress {
                 unseen += &format!("\n{message}");
             }
             if self.reported.lock().insert(message.clone()) {
-                self.outlet.warn(message);
+                self.events.warn(message);
             }
         }
         Some(unseen).filter(|lines| !lines.is_empty())
@@ -124,7 +124,7 @@ impl Egress {
     /// It tells the user, and returns the same for the model.
     pub fn explain_loopback(&self, output: &str) -> Option<String> {
         // A tenant must not learn what the operator's machine serves.
-        self.commands.get().filter(|_| !self.rules.config.is_hosted())?;
+        self.commands.get().filter(|_| !self.rules.config.is_confined())?;
         let address = format!("127.0.0.1:{}", loopback::missed_port(output)?);
         let message = format!(
             "A server listens on {address} outside the jail, but the jail has a loopback of its \
@@ -132,7 +132,7 @@ impl Egress {
             Grantee::Commands.remedy_by_origin(&address)
         );
         if self.reported.lock().insert(message.clone()) {
-            self.outlet.warn(&message);
+            self.events.warn(&message);
         }
         Some(format!("\n{message}"))
     }
@@ -155,18 +155,18 @@ impl Egress {
         host: &str,
     ) -> headstall_types::Result<()> {
         let SessionRules { storage, key, .. } = &self.rules;
-        let mut allowed: Allowed = storage.recall(key, NOTE).await?;
+        let mut allowed: Allowed = storage.get_note(key, NOTE).await?;
         allowed.insert((grantee.to_string(), host.into()));
-        storage.note(key, NOTE, &allowed).await
+        storage.set_note(key, NOTE, &allowed).await
     }
 
     async fn allow_always(&self, grantee: &Grantee, host: &str) -> headstall_types::Result<()> {
         let (config, home) = (self.rules.config.clone(), self.home.clone());
         let (whose, name) = (grantee.clone(), host.to_owned());
         match tokio::task::spawn_blocking(move || config.save_host(&home, &whose, &name)).await? {
-            Ok(()) => self.outlet.warn(format_args!("added \"{host}\" to {grantee}.hosts")),
+            Ok(()) => self.events.warn(format_args!("added \"{host}\" to {grantee}.hosts")),
             Err(error) => {
-                self.outlet.warn(format_args!("{host} is allowed only in this session: {error}"));
+                self.events.warn(format_args!("{host} is allowed only in this session: {error}"));
                 self.allow_for_session(grantee, host).await?;
             }
         }
@@ -183,16 +183,16 @@ impl HostPolicy {
         ensure!(origin.is_some() || may_be_public, PrivateAddress);
         let granted = config.grants_of(grantee, host).iter().map(|glob| Lookup::under(glob)).min();
         if granted.is_none() {
-            ensure!(!config.is_hosted(), Refused("only the operator can allow it"));
-            self.seek_consent(host).await?;
+            ensure!(!config.is_confined(), Refused("only the operator can allow it"));
+            self.ask_approval(host).await?;
         }
         let public = Route::Public(granted.unwrap_or(Lookup::ByProxy));
         Ok(origin.cloned().map_or(public, Route::Origin))
     }
 
-    async fn seek_consent(&self, host: &str) -> anyhow::Result<()> {
+    async fn ask_approval(&self, host: &str) -> anyhow::Result<()> {
         let SessionRules { storage, key, .. } = &self.rules;
-        let allowed: Allowed = storage.recall(key, NOTE).await?;
+        let allowed: Allowed = storage.get_note(key, NOTE).await?;
         if allowed.contains(&(self.grantee.to_string(), host.into())) {
             return Ok(());
         }
@@ -214,7 +214,7 @@ impl Policy for HostPolicy {
         if let Some(turn) = self.turn.upgrade() {
             let error = route.as_ref().err().map(ToString::to_string);
             let step = json!({ "type": "egress", "host": host, "error": error });
-            turn.outlet.trajectory.record_traffic(step);
+            turn.events.trajectory.record_traffic(step);
         }
         route
     }
@@ -234,7 +234,7 @@ impl Policy for HostPolicy {
                  it, put a name in {grantee}.hosts, and \"NAME\": \"http://{host}\" in \
                  {grantee}.origins."
             )
-        } else if self.rules.config.is_hosted() {
+        } else if self.rules.config.is_confined() {
             // The cause may name the operator's proxy or origin.
             format!("Headstall could not connect {who} to {host}.")
         } else {

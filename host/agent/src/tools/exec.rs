@@ -149,7 +149,7 @@ impl Exec {
             words: [shell(), "-c", script].map(Into::into).into(),
             environment: proxy.chain(activated).chain(self.environment.clone()).collect(),
             read_only: Vec::new(),
-            loans: Vec::new(),
+            bind_mounts: Vec::new(),
             program_folder: None,
             shares_caches: true,
             nests: false,

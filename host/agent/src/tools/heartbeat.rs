@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::catalog::Tools;
 use super::{Registered, Tool, ToolContext, ToolError};
-use crate::outlet::{MESSAGE_TOOL, QUESTION_TOOL};
+use crate::event_sink::{MESSAGE_TOOL, QUESTION_TOOL};
 
 struct Respond;
 

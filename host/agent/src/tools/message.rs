@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Tool, ToolContext, ToolError};
-use crate::outlet::MESSAGE_TOOL;
+use crate::event_sink::MESSAGE_TOOL;
 
 pub struct SendMessage {
     pub max_file_bytes: usize,

@@ -33,7 +33,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use headstall_jail::workspace::Workspace;
-use headstall_sandbox::Site;
+use headstall_sandbox::SessionAccess;
 use headstall_types::Origin;
 use headstall_types::{Content, SessionId, TenantId};
 use schemars::JsonSchema;
@@ -131,7 +131,7 @@ impl<E: std::error::Error> From<E> for ToolError {
 
 /// Whom a tool is running for, and where.
 pub struct ToolContext {
-    pub(crate) site: Arc<Site>,
+    pub(crate) access: Arc<SessionAccess>,
     pub(crate) origin: Origin,
     pub(crate) workspace: Arc<Workspace>,
     pub(crate) exec_state: PathBuf,
@@ -150,12 +150,12 @@ impl ToolContext {
 
     /// The tenant of the turn.
     pub fn tenant(&self) -> &TenantId {
-        &self.site.key.tenant
+        &self.access.key.tenant
     }
 
     /// The session of the turn.
     pub fn session(&self) -> &SessionId {
-        &self.site.key.session
+        &self.access.key.session
     }
 
     /// The workspace's folder. A tool that opens files there must confine paths itself.

@@ -163,7 +163,7 @@ async fn poll(process: &Process, wait_ms: u64) -> String {
     let _ = tokio::time::timeout(patience, process.wait_for_news()).await;
     // Read first, so that a command which is said to have ended has no output still to come.
     let status = process.status();
-    match process.output().take_news(MAX_OUTPUT_BYTES) {
+    match process.output().take_unread(MAX_OUTPUT_BYTES) {
         (news, 0) => with_footer(&news, status.to_string()),
         (news, skipped) => with_footer(
             &news,

@@ -75,7 +75,7 @@ impl AnyTool for PluginTool {
         context: &ToolContext,
     ) -> Result<Output, ToolError> {
         let output =
-            self.0.call_tool(&context.site, call.clone().into()).await?.map_err(ToolError)?;
+            self.0.call_tool(&context.access, call.clone().into()).await?.map_err(ToolError)?;
         if output.content.len() + output.files.len() > MAX_PIECES {
             return Err(ToolError::too_many_pieces());
         }

@@ -1,4 +1,4 @@
-//! Mends the slips that models make in a call's arguments, where only one thing can be meant.
+//! Fixes common mistakes in a call's arguments, where only one thing can be meant.
 
 use serde_json::Value;
 

@@ -47,7 +47,7 @@ impl Toolbox {
         };
         if toolbox.searchable().count() > capacity {
             toolbox.search = Some(catalog.search.clone());
-            toolbox.loaded = Mutex::new(storage.recall(key, LOADED).await?);
+            toolbox.loaded = Mutex::new(storage.get_note(key, LOADED).await?);
         }
         Ok(toolbox)
     }
@@ -107,7 +107,7 @@ impl Toolbox {
             loaded.drain(..excess);
             loaded.clone()
         };
-        self.storage.note(&self.key, LOADED, &now_loaded).await
+        self.storage.set_note(&self.key, LOADED, &now_loaded).await
     }
 
     /// For the system prompt, if there are tools that the model is not shown.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use headstall_models::Delta;
 use headstall_models::adapt::Encoded;
-use headstall_models::repair::{Ladder, Positions};
+use headstall_models::repair::{Positions, RepairLadder};
 use headstall_models::{Finished, Model, Request, Stop, Tally, draft, failure};
 use headstall_sandbox::contract::imports::model::ReplyEvent;
 use headstall_sandbox::contract::millis;
@@ -16,7 +16,7 @@ use serde_json::json;
 use tokio::sync::mpsc;
 
 use super::live::Turn;
-use super::metering::Witness;
+use super::metering::UsageSource;
 use crate::Event;
 use crate::session::history::context;
 
@@ -91,13 +91,13 @@ impl Exchange<'_> {
         let remembered = turn.transcript.read(|entries| context::repairs_for(entries, &model.id));
         let is_first_use = remembered.is_none() && last.is_none() && self.kind == Kind::Kept;
         let locate = || turn.positions(request);
-        let mut ladder = Ladder::new(model, request, &locate, remembered.unwrap_or_default());
+        let mut ladder = RepairLadder::new(model, request, &locate, remembered.unwrap_or_default());
         let mut first_refusal: Option<Error> = None;
         loop {
             let mut encoded = ladder.encode()?;
             let notices =
                 encoded.notices.drain(..).filter(|_| is_first_use && first_refusal.is_none());
-            notices.for_each(|notice| turn.hooks.outlet.warn(notice));
+            notices.for_each(|notice| turn.hooks.events.warn(notice));
             let attempt = self.attempt(model, encoded, &ladder.steps(), last).await?;
             let (outcome, has_shown) = (attempt.outcome.clone(), attempt.has_shown);
             let refusal = match &outcome {
@@ -112,7 +112,7 @@ impl Exchange<'_> {
                     Ok(finished) => {
                         let notice =
                             first_refusal.map(|cause| repair_notice(model, &cause, &ladder));
-                        notice.into_iter().for_each(|notice| turn.hooks.outlet.warn(notice));
+                        notice.into_iter().for_each(|notice| turn.hooks.events.warn(notice));
                         Ok((finished, ladder.into_repairs()))
                     }
                     Err(refusal) => {
@@ -140,7 +140,7 @@ impl Exchange<'_> {
             self.events.reserve_many(self.events.max_capacity()).await.ok()
         };
         if self.turn.stop.run_until_cancelled(caught_up).await.flatten().is_some() {
-            self.turn.hooks.outlet.send(Event::Retry {
+            self.turn.hooks.events.send(Event::Retry {
                 attempt: attempt as u32,
                 delay_ms: 0,
                 error,
@@ -153,7 +153,7 @@ impl Exchange<'_> {
     async fn give_up(
         &self,
         model: &Model,
-        ladder: &Ladder<'_>,
+        ladder: &RepairLadder<'_>,
         first_refusal: Option<Error>,
         refusal: Error,
         last: &mut Option<Attempt>,
@@ -207,9 +207,9 @@ impl Exchange<'_> {
             outcome = client.ask(model, encoded, deltas, &mut tally) => outcome,
         };
         let took = start.elapsed();
-        let witness = if is_aside { Witness::HostAside } else { Witness::Host };
+        let source = if is_aside { UsageSource::HostAside } else { UsageSource::Host };
         let bill = tally.bill(model, outcome.is_ok(), || request.tokens());
-        let metered = turn.meter(model, bill, outcome.as_ref().err(), witness).await;
+        let metered = turn.meter(model, bill, outcome.as_ref().err(), source).await;
         let outcome = metered.and(outcome);
         let explained =
             outcome.as_ref().err().map(|error| failure::explain(error.clone(), model, false));
@@ -226,13 +226,13 @@ impl Exchange<'_> {
         if !steps.is_empty() {
             step["repairs"] = json!(steps);
         }
-        turn.hooks.outlet.trajectory.record(step);
+        turn.hooks.events.trajectory.record(step);
         let (usage, has_shown) = (bill.reported, tally.has_shown);
         Ok(last.insert(Attempt { outcome, explained, usage, took, has_shown }))
     }
 }
 
-fn repair_notice(model: &Model, cause: &Error, ladder: &Ladder) -> String {
+fn repair_notice(model: &Model, cause: &Error, ladder: &RepairLadder) -> String {
     let (steps, learned) = (ladder.steps(), ladder.learned());
     let from_now = if learned == steps { "that way".into() } else { Repair::list(&learned) };
     format!(

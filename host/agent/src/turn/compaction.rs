@@ -23,10 +23,10 @@ impl Turn {
         }
         self.is_compacting.store(true, Ordering::Relaxed);
         let outcome =
-            self.supervise(self.harness.compact(&self.hooks.site, self.clone(), focus)).await;
+            self.supervise(self.harness.compact(&self.hooks.access, self.clone(), focus)).await;
         self.close(json!({ "type": "compacted", "error": outcome.as_ref().err() }), String::new())
             .await?;
-        let last = self.hooks.site.history.page(self.context.first_entry, usize::MAX).pop();
+        let last = self.hooks.access.history.page(self.context.first_entry, usize::MAX).pop();
         outcome.map(|()| match last.as_ref().map(|entry| &*entry.message) {
             Some(Message::Compaction(Compaction {
                 tokens_before: Some(before),
@@ -102,7 +102,7 @@ impl Turn {
         self.budgets.history_bytes.spend(entry.size())?;
         Ok(self.clone().spawn(async move {
             self.transcript.append(Draft::reported(entry)).await?;
-            self.hooks.outlet.send(Event::Compaction(report.clone()));
+            self.hooks.events.send(Event::Compaction(report.clone()));
             let tell = async {
                 self.hooks.after_compaction(&report).await;
                 if report.failure.is_none() {
@@ -115,6 +115,6 @@ impl Turn {
     }
 
     pub(super) fn latest_compaction(&self) -> Option<Compaction> {
-        self.hooks.site.history.read(|entries| context::last_compaction(entries).cloned())
+        self.hooks.access.history.read(|entries| context::last_compaction(entries).cloned())
     }
 }

@@ -84,7 +84,7 @@ impl Turn {
                 resolve(items, before, &conversation, self.limits().model_request_mib)
             });
             let warn = |error: &_| {
-                self.hooks.outlet.warn(format_args!("ignoring the context engine: {error}"))
+                self.hooks.events.warn(format_args!("ignoring the context engine: {error}"))
             };
             resolved.inspect_err(warn).ok()
         });

@@ -12,12 +12,12 @@ use serde_json::json;
 
 use super::live::Turn;
 use super::plan::Purpose;
-use crate::selection::Wish;
+use crate::selection::SelectionRequest;
 use crate::session::history::Draft;
 
 impl Turn {
     pub(super) async fn control(self: Arc<Self>, invocation: Invocation) -> Result<String> {
-        self.run_errand(self.harness.control(&self.hooks.site, self.clone(), invocation)).await
+        self.run_command(self.harness.control(&self.hooks.access, self.clone(), invocation)).await
     }
 
     /// The harness hears nothing of it, and can reach no host, unless the user agrees.
@@ -30,18 +30,20 @@ impl Turn {
             text::list(hosts)
         );
         let send = async {
-            match self.unless_stopped(self.seek_consent(&call, &[reason])).await? {
-                Ok(true) => self.harness.send_feedback(&self.hooks.site, self.clone(), note).await,
+            match self.unless_stopped(self.ask_approval(&call, &[reason])).await? {
+                Ok(true) => {
+                    self.harness.send_feedback(&self.hooks.access, self.clone(), note).await
+                }
                 Ok(false) => Ok("No feedback was sent.".into()),
                 Err(missing) => {
                     Ok(format!("No feedback was sent: that needs approval, and {missing}."))
                 }
             }
         };
-        self.run_errand(send).await
+        self.run_command(send).await
     }
 
-    async fn run_errand(
+    async fn run_command(
         self: &Arc<Self>,
         work: impl Future<Output = Result<String>>,
     ) -> Result<String> {
@@ -95,7 +97,10 @@ impl Turn {
             session.chosen_model = Some(selector.resolve_chosen(agent, model)?.reference);
         }
         selector
-            .require(self.harness.id(), Wish { session: Some(&session), ..Wish::default() })
+            .require(
+                self.harness.id(),
+                SelectionRequest { session: Some(&session), ..SelectionRequest::default() },
+            )
             .await?;
         Ok(session)
     }

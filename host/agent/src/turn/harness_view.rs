@@ -47,7 +47,7 @@ impl TurnServices for Turn {
     }
 
     fn history(&self, first: u64, limit: u32) -> Vec<types::Entry> {
-        let mut stored = self.hooks.site.entries(first, limit);
+        let mut stored = self.hooks.access.entries(first, limit);
         // Until the turn ends, the model may read more of an entry than is stored.
         self.transcript.read(|live| {
             let refused = context::refused_ranges(live);
@@ -127,7 +127,7 @@ impl TurnServices for Turn {
         self.budgets.event_bytes.spend(bytes)?;
         // A harness that timed out may still be running when its result is given.
         if !self.tasks.is_closed() {
-            self.hooks.outlet.stream(event, bytes);
+            self.hooks.events.stream(event, bytes);
         }
         Ok(())
     }

@@ -33,7 +33,7 @@ use super::plan::{Opening, Plan, Purpose, ToolRules, said_in};
 use crate::delivery::Delivery;
 use crate::hooks::{Ended, Hooks};
 use crate::questions::Asker;
-use crate::session::history::{Draft, Journal, Transcript};
+use crate::session::history::{Draft, EventLog, Transcript};
 use crate::session::queue::Queue;
 use crate::tools::Egress;
 use crate::undo::Recorder;
@@ -84,14 +84,14 @@ impl Turn {
     ) -> Result<Arc<Self>> {
         let Plan { purpose, queue, hooks, selection, workspace, backend, is_first_turn, .. } = plan;
         let Opening { prompts, system, tools, tool_rules, warnings } = opening;
-        let (Queue { services, key, .. }, Hooks { site, outlet, .. }) = (&queue, &hooks);
+        let (Queue { services, key, .. }, Hooks { access, events, .. }) = (&queue, &hooks);
         let (sections, model) = (&services.config.sections, selection.models[0].id.clone());
-        let transcript = Transcript::new(lease, site.history.clone(), outlet.trajectory.clone());
+        let transcript = Transcript::new(lease, access.history.clone(), events.trajectory.clone());
 
-        let (input, past) = (said_in(&prompts), site.history.next_id());
+        let (input, past) = (said_in(&prompts), access.history.next_id());
         let mut first_entry = past;
         if !prompts.is_empty() {
-            let (agent, runtime) = (site.scope.agent.clone(), site.scope.runtime.clone());
+            let (agent, runtime) = (access.scope.agent.clone(), access.scope.runtime.clone());
             let header = TurnHeader {
                 agent: agent.clone(),
                 runtime: runtime.clone(),
@@ -99,7 +99,7 @@ impl Turn {
                 receipt: queue.receipt.clone(),
             };
             first_entry = transcript.begin(header, prompts).await?;
-            outlet.send(Event::Started {
+            events.send(Event::Started {
                 session: key.session.clone(),
                 agent,
                 runtime,
@@ -111,7 +111,7 @@ impl Turn {
                     .await;
             }
         }
-        warnings.into_iter().for_each(|warning| outlet.warn(warning));
+        warnings.into_iter().for_each(|warning| events.warn(warning));
 
         let visible = match purpose {
             Purpose::Heartbeat => VisibleReplies::MessageTool,
@@ -120,10 +120,10 @@ impl Turn {
         let limits = &sections.limits;
         let stop = interrupt.child_token();
         let asker =
-            Arc::new(Asker::new(hooks.clone(), limits.clone(), services.private_lines.clone()));
+            Arc::new(Asker::new(hooks.clone(), limits.clone(), services.secret_answers.clone()));
         let (rules, home) = (services.rules(key), services.home.clone());
         let tooling = ToolContext {
-            site: site.clone(),
+            access: access.clone(),
             origin: plan.origin,
             workspace: workspace.into(),
             exec_state: services.home.exec_state(key),
@@ -135,7 +135,7 @@ impl Turn {
                 services.home.files(key),
                 limits.turn_files_mib,
             ),
-            egress: Egress::new(rules, home, asker.clone(), outlet.clone(), stop.clone()),
+            egress: Egress::new(rules, home, asker.clone(), events.clone(), stop.clone()),
             asker,
         };
         let changes =
@@ -180,7 +180,7 @@ impl Turn {
                 .map(|_| Err(error)),
         };
         let mut delivered = delivered.unwrap_or_else(|| Err(Error::cancelled()));
-        if self.hooks.site.account.is_some() {
+        if self.hooks.access.account.is_some() {
             delivered = delivered.map_err(Error::for_a_tenant);
         }
         let outcome = Outcome::of(delivered, &self.interrupt);
@@ -200,8 +200,8 @@ impl Turn {
         };
         let for_those_who_joined = json!(result).to_string();
         result.usage = usage;
-        if let Some(journal) = &self.hooks.outlet.journal {
-            journal.add(json!(result).to_string(), false, |id| result.event_id = Some(id));
+        if let Some(event_log) = &self.hooks.events.event_log {
+            event_log.add(json!(result).to_string(), false, |id| result.event_id = Some(id));
         }
         if let Err(error) = self.close(json!(result), for_those_who_joined).await {
             result.outcome = Outcome::Failed { error };
@@ -211,10 +211,10 @@ impl Turn {
 
     pub async fn close(&self, last_step: serde_json::Value, ending: String) -> Result<()> {
         let (spent, kept_turns) = (self.spent.lock().1, self.limits().trajectory_turns.0.get());
-        let steps = self.hooks.outlet.trajectory.finish(last_step);
-        let events = self.hooks.outlet.journal.as_ref().map(Journal::take).unwrap_or_default();
-        if let Some(account) = &self.hooks.site.account {
-            let added = self.hooks.site.history.page(self.context.first_entry, usize::MAX);
+        let steps = self.hooks.events.trajectory.finish(last_step);
+        let events = self.hooks.events.event_log.as_ref().map(EventLog::take).unwrap_or_default();
+        if let Some(account) = &self.hooks.access.account {
+            let added = self.hooks.access.history.page(self.context.first_entry, usize::MAX);
             account.count_stored(added.iter().map(|entry| entry.message.size()).sum());
         }
         self.transcript.close(Closing { spent, steps, kept_turns, ending, events }).await
@@ -222,14 +222,14 @@ impl Turn {
 
     /// Stores the turn's events for its followers, until it stops.
     pub(super) async fn publish_events(self: Arc<Self>) -> Option<()> {
-        let journal = self.hooks.outlet.journal.as_ref()?;
+        let event_log = self.hooks.events.event_log.as_ref()?;
         loop {
-            self.stop.run_until_cancelled(journal.due()).await?;
-            let events = journal.take();
+            self.stop.run_until_cancelled(event_log.due()).await?;
+            let events = event_log.take();
             while let Err(error) = self.transcript.publish(&events).await {
                 tracing::warn!("cannot store a turn's events: {error}");
                 if self.stop.run_until_cancelled(sleep(PUBLISH_RETRY)).await.is_none() {
-                    journal.put_back(events);
+                    event_log.put_back(events);
                     return None;
                 }
             }
@@ -237,7 +237,7 @@ impl Turn {
     }
 
     /// Stops what the harness left running.
-    pub async fn wind_down(&self) -> Result<()> {
+    pub async fn shut_down(&self) -> Result<()> {
         self.stop.cancel();
         self.tasks.close();
         let limits = self.limits();

@@ -11,7 +11,7 @@ use super::live::Turn;
 
 /// Who knows what a request cost.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Witness {
+pub enum UsageSource {
     /// The host saw it, and the reply went into the history or to a program.
     Host,
     /// The host saw it, and the harness kept the reply to itself.
@@ -25,7 +25,7 @@ impl Turn {
         if !self.purpose.has_model() {
             return Err(Error::new(ErrorCode::Denied, "a command may not ask a model"));
         }
-        self.hooks.site.account.as_ref().map_or(Ok(()), |account| account.check_tokens())?;
+        self.hooks.access.account.as_ref().map_or(Ok(()), |account| account.check_tokens())?;
         self.budgets.model_requests.spend(1)
     }
 
@@ -35,25 +35,25 @@ impl Turn {
         model: &Model,
         Bill { reported, billed }: Bill,
         error: Option<&Error>,
-        witness: Witness,
+        source: UsageSource,
     ) -> Result<()> {
-        let site = &self.hooks.site;
+        let access = &self.hooks.access;
         self.spent.lock().1 += reported;
-        let payer = match witness {
-            Witness::Harness => "harness",
+        let payer = match source {
+            UsageSource::Harness => "harness",
             _ if model.login().is_some() => "login",
             _ if model.provider.is_tenants => "tenant",
             _ => "operator",
         };
-        let purpose = match witness {
+        let purpose = match source {
             _ if self.is_compacting.load(Ordering::Relaxed) => "compaction",
-            Witness::HostAside => "aside",
-            Witness::Host | Witness::Harness => "turn",
+            UsageSource::HostAside => "aside",
+            UsageSource::Host | UsageSource::Harness => "turn",
         };
-        let mut charge = Charge::new(&site.key, &model.id, billed);
+        let mut charge = Charge::new(&access.key, &model.id, billed);
         (charge.payer, charge.purpose) = (payer.into(), purpose.into());
         charge.error = error.map(|error| error.code().to_string());
-        let account = site.account.as_ref().filter(|_| witness != Witness::Harness);
+        let account = access.account.as_ref().filter(|_| source != UsageSource::Harness);
         if let Some((account, today)) =
             account.zip(self.hooks.storage.charge(charge, account.is_some()).await?)
         {
@@ -64,6 +64,6 @@ impl Turn {
 
     pub(super) async fn meter_reported(&self, usage: types::Usage) -> Result<()> {
         let model = &self.models[0];
-        self.meter(model, Bill::of_report(usage.into(), model), None, Witness::Harness).await
+        self.meter(model, Bill::of_report(usage.into(), model), None, UsageSource::Harness).await
     }
 }

@@ -101,14 +101,14 @@ pub async fn run(
 
 /// A command that needs a harness. Each of its methods must be run to its end, like [`run`], and
 /// returns what to tell the user.
-pub struct Errand<'a> {
+pub struct CommandContext<'a> {
     pub services: Arc<Services>,
     pub key: SessionKey,
     pub request: &'a TurnRequest,
     pub channel: Arc<dyn Channel>,
 }
 
-impl Errand<'_> {
+impl CommandContext<'_> {
     pub async fn compact(self, focus: Option<String>) -> Result<String> {
         let _room = self.services.sandbox.reserve_turn()?;
         self.begin(None).await?.compact(focus).await
@@ -124,13 +124,14 @@ impl Errand<'_> {
         self.begin(Some((Purpose::Feedback, harness))).await?.send_feedback(note).await
     }
 
-    async fn begin(self, errand: Option<(Purpose, Arc<Plugin>)>) -> Result<Arc<Turn>> {
+    async fn begin(self, command: Option<(Purpose, Arc<Plugin>)>) -> Result<Arc<Turn>> {
         let Self { services, key, request, channel } = self;
         let lease = request.unless_interrupted(services.wait_for_session(&key, &*channel)).await?;
         let queue =
             Queue { terms: request.terms(&services, &key).await, receipt: None, services, key };
-        let plan =
-            request.unless_interrupted(Plan::make(queue, &lease, request, channel, errand)).await?;
+        let plan = request
+            .unless_interrupted(Plan::make(queue, &lease, request, channel, command))
+            .await?;
         let opening = request.unless_interrupted(plan.open_with(Vec::new())).await?;
         Turn::begin(plan, opening, lease, request.interrupt.clone()).await
     }

@@ -25,7 +25,7 @@ impl Turn {
         self: &Arc<Self>,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        if self.hooks.outlet.journal.is_some() {
+        if self.hooks.events.event_log.is_some() {
             self.tasks.spawn(self.clone().publish_events());
         }
         let interruption = async {
@@ -41,7 +41,7 @@ impl Turn {
             error = self.deadline() => Err(error),
         };
         let outcome = if self.interrupt.is_cancelled() { Err(Error::cancelled()) } else { outcome };
-        let stored = self.wind_down().await;
+        let stored = self.shut_down().await;
         let has_trapped = |error: &Error| *error.code() == ErrorCode::PluginTrapped;
         self.release_programs(!outcome.as_ref().is_err_and(has_trapped)).await;
         self.changes.finish().await;
@@ -51,7 +51,7 @@ impl Turn {
     pub async fn answer(self: &Arc<Self>) -> Result<String> {
         self.assemble().await;
         loop {
-            let answer = self.harness.run_turn(&self.hooks.site, self.clone()).await?;
+            let answer = self.harness.run_turn(&self.hooks.access, self.clone()).await?;
             self.ensure_running()?;
             let answer = if answer.trim().is_empty() { String::new() } else { answer };
             if answer.is_empty() && !self.tooling.delivery.has_output() {
@@ -91,21 +91,22 @@ impl Turn {
         let revisions = self.reviews.lock().revisions;
         // A gate may go by what its plugin's observers have seen, so those finish first.
         let verdict = self.observe(self.hooks.before_agent_finalize(answer, revisions)).await;
-        let wishes = verdict.ok_or_else(Error::cancelled)??.join("\n");
-        if wishes.is_empty() {
+        let revisions_wanted = verdict.ok_or_else(Error::cancelled)??.join("\n");
+        if revisions_wanted.is_empty() {
             return Ok(None);
         }
         if revisions >= MAX_REVISIONS {
-            self.hooks
-                .outlet
-                .warn(format_args!("after {MAX_REVISIONS} revisions, this still stands: {wishes}"));
+            self.hooks.events.warn(format_args!(
+                "after {MAX_REVISIONS} revisions, this still stands: {revisions_wanted}"
+            ));
             return Ok(None);
         }
         self.reviews.lock().revisions += 1;
-        let instruction =
-            format!("Your answer was held back. Revise it, and give it again whole.\n{wishes}");
+        let instruction = format!(
+            "Your answer was held back. Revise it, and give it again whole.\n{revisions_wanted}"
+        );
         self.commit(Message::user(vec![instruction.as_str().into()]).into()).await?;
-        self.hooks.outlet.send(Event::Revision { instruction: wishes });
+        self.hooks.events.send(Event::Revision { instruction: revisions_wanted });
         Ok(Some(instruction))
     }
 

@@ -14,8 +14,8 @@ use super::TurnRequest;
 use super::backend::Backend;
 use super::workspace::{Kept, WorkspaceChoice};
 use crate::Channel;
+use crate::event_sink::MESSAGE_TOOL;
 use crate::hooks::{Hooks, PromptChanges};
-use crate::outlet::MESSAGE_TOOL;
 use crate::programs::Payer;
 use crate::prompt::{self, Prompt};
 use crate::selection::Selection;
@@ -82,24 +82,24 @@ impl ToolRules {
 }
 
 impl Plan {
-    /// An `errand` is for a harness that the session need not be on.
+    /// A `command` is for a harness that the session need not be on.
     pub async fn make(
         mut queue: Queue,
         lease: &Lease,
         request: &TurnRequest,
         channel: Arc<dyn Channel>,
-        errand: Option<(Purpose, Arc<Plugin>)>,
+        command: Option<(Purpose, Arc<Plugin>)>,
     ) -> Result<Self> {
         let Queue { services, key, terms, .. } = &mut queue;
         services.plugins.hold_installed().await;
         let stored = services.end_lost_turn(key, lease, &channel).await?;
-        let (selector, wish) = (services.selector(), request.wish(stored.as_ref()));
-        let (purpose, selection) = match errand {
-            Some((purpose, harness)) => (purpose, selector.impose(harness, wish)?),
+        let (selector, wanted) = (services.selector(), request.selection(stored.as_ref()));
+        let (purpose, selection) = match command {
+            Some((purpose, harness)) => (purpose, selector.impose(harness, wanted)?),
             None if request.origin == Origin::Heartbeat => {
-                (Purpose::Heartbeat, selector.select(wish).await?)
+                (Purpose::Heartbeat, selector.select(wanted).await?)
             }
-            None => (Purpose::Conversation, selector.select(wish).await?),
+            None => (Purpose::Conversation, selector.select(wanted).await?),
         };
         selection.harness.require_programs(&services.config)?;
         let payer = services.payer(
@@ -140,7 +140,7 @@ impl Plan {
                 Some((lease, &request.origin)),
             )
             .await?;
-        hooks.outlet.trajectory.record(json!({
+        hooks.events.trajectory.record(json!({
             "type": "selection",
             "runtime": selection.harness.id(),
             "models": Vec::from_iter(selection.models.iter().map(|model| &model.id)),
@@ -201,7 +201,7 @@ impl Plan {
             false => Default::default(),
         };
         warnings.iter_mut().for_each(|warning| services.redactor.redact(warning));
-        if config.is_hosted()
+        if config.is_confined()
             && tools.contains_key("exec")
             && services.jail.bwrap(workspace).await.is_err()
         {

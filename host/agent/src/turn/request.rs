@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::File;
 use crate::delivery::Attachment;
-use crate::selection::Wish;
+use crate::selection::SelectionRequest;
 use crate::services::Services;
 
 /// A message for an agent. What is not set here comes from the config.
@@ -183,8 +183,11 @@ impl TurnRequest {
         self.interrupt.run_until_cancelled(work).await.ok_or_else(Error::cancelled)?
     }
 
-    pub(crate) fn wish<'a>(&'a self, session: Option<&'a SessionSummary>) -> Wish<'a> {
-        Wish {
+    pub(crate) fn selection<'a>(
+        &'a self,
+        session: Option<&'a SessionSummary>,
+    ) -> SelectionRequest<'a> {
+        SelectionRequest {
             session,
             agent: self.agent.as_deref(),
             model: self.model.as_deref(),

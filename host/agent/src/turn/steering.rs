@@ -41,7 +41,7 @@ impl Turn {
             let messages = offered.len();
             if messages > 0 {
                 self.transcript.append_all(take(&mut *offered)).await?;
-                self.hooks.outlet.send(Event::Steered { messages });
+                self.hooks.events.send(Event::Steered { messages });
             }
             Ok(())
         }))

@@ -17,7 +17,7 @@ use tracing::{Instrument, debug_span};
 use super::live::Turn;
 use crate::Event;
 use crate::delivery::Attachment;
-use crate::questions::Heard;
+use crate::questions::Response;
 use crate::session::history::Draft;
 use crate::tools::{Output, ProcessTool, Registered};
 
@@ -69,7 +69,7 @@ impl Turn {
             async move {
                 // The harness may have stopped listening.
                 let answer = |result| drop(reply.send(result));
-                match self.see_through(Queued { call, uncommitted, ahead, place, abandoned }).await
+                match self.execute_call(Queued { call, uncommitted, ahead, place, abandoned }).await
                 {
                     Err(error) => answer(Err(error)),
                     Ok((result, Record { call, took, .. })) => {
@@ -91,7 +91,7 @@ impl Turn {
             .boxed())
     }
 
-    async fn see_through(&self, queued: Queued) -> Result<(ToolResult, Record)> {
+    async fn execute_call(&self, queued: Queued) -> Result<(ToolResult, Record)> {
         let Queued { mut call, uncommitted, ahead, place, abandoned } = queued;
         if let Some(ahead) = ahead {
             let _ = ahead.await;
@@ -99,7 +99,7 @@ impl Turn {
         if let Some(entry) = uncommitted {
             self.transcript.append(Draft::reported(entry)).await?;
         }
-        self.hooks.outlet.send(Event::ToolCall(call.clone()));
+        self.hooks.events.send(Event::ToolCall(call.clone()));
 
         let mut rewritten = false;
         let admission =
@@ -174,7 +174,7 @@ impl Turn {
         if reasons.is_empty() {
             return Ok(());
         }
-        let refusal = match self.seek_consent(call, reasons).await? {
+        let refusal = match self.ask_approval(call, reasons).await? {
             Ok(true) => return Ok(()),
             Ok(false) => "the user denied it",
             Err(missing) => missing,
@@ -184,11 +184,11 @@ impl Turn {
         Err(Error::new(ErrorCode::Blocked, message))
     }
 
-    pub(super) async fn seek_consent(
+    pub(super) async fn ask_approval(
         &self,
         call: &ToolCall,
         reasons: &[String],
-    ) -> Result<Heard<bool>> {
+    ) -> Result<Response<bool>> {
         let model = self.spent.lock().0.clone();
         let provider = model.split('/').next().unwrap_or_default();
         self.tooling.asker.approve(call, reasons, provider, self.tooling.workspace()).await
@@ -201,7 +201,7 @@ impl Turn {
         mut result: ToolResult,
         mut files: Vec<Attachment>,
     ) -> Result<ToolResult> {
-        let (Record { call, took, is_native }, outlet) = (record, &self.hooks.outlet);
+        let (Record { call, took, is_native }, events) = (record, &self.hooks.events);
         if matches!(&*call.name, "exec" | "process") {
             let egress = &self.tooling.egress;
             let hint = result.content.iter().find_map(|part| egress.explain_loopback(part.text()?));
@@ -229,10 +229,10 @@ impl Turn {
         if let Err(error) =
             files.into_iter().try_for_each(|file| self.tooling.delivery.attach(file))
         {
-            outlet.warn(format_args!("a file is not delivered: {error}"));
+            events.warn(format_args!("a file is not delivered: {error}"));
         }
         let (call_id, name, is_error) = (call.id.clone(), call.name.clone(), result.is_error);
-        outlet.trajectory.record(json!({
+        events.trajectory.record(json!({
             "type": "tool_result",
             "call_id": call_id,
             "name": name,
@@ -246,7 +246,7 @@ impl Turn {
         self.budgets.history_bytes.spend(size)?;
         self.transcript.append(draft).await?;
         let text = Content::describe(&result.content);
-        outlet.send_storing(Event::ToolResult { call_id, name, is_error, text }, stored_text);
+        events.send_storing(Event::ToolResult { call_id, name, is_error, text }, stored_text);
         Ok(result)
     }
 }

@@ -41,7 +41,7 @@ impl Services {
         chosen: Option<PathBuf>,
         has_had_turns: bool,
     ) -> Result<WorkspaceChoice> {
-        if self.config.is_hosted() {
+        if self.config.is_confined() {
             return Ok(WorkspaceChoice { folder: chosen, ..WorkspaceChoice::default() });
         }
         let configured = match self.config.workspace_of(agent) {
@@ -73,12 +73,12 @@ impl Services {
     }
 
     pub async fn kept_workspace(&self, key: &SessionKey) -> Result<Option<Kept>> {
-        self.storage.recall(key, NOTE).await
+        self.storage.get_note(key, NOTE).await
     }
 
     pub async fn keep_workspace(&self, key: &SessionKey, kept: Option<&Kept>) -> Result<()> {
         match kept {
-            Some(kept) => self.storage.note(key, NOTE, kept).await,
+            Some(kept) => self.storage.set_note(key, NOTE, kept).await,
             None => Ok(()),
         }
     }

@@ -76,7 +76,8 @@ impl Bounds {
         let limits = &services.config.sections.limits;
         let limit = (limits.undo_mib.bytes() as u64, "limits.undoMib");
         // A tenant that empties its workspace must be back within its quota.
-        let quota = services.storage.accounts.find(tenant).filter(|_| services.config.is_hosted());
+        let quota =
+            services.storage.accounts.find(tenant).filter(|_| services.config.is_confined());
         let quota = quota.map(|account| account.quotas().stored_mib.saturating_mul(1 << 18));
         let (store_bytes, set_by) =
             quota.map_or(limit, |quota| limit.min((quota, "a quarter of the quota storedMib")));
@@ -95,7 +96,7 @@ impl Bounds {
     }
 
     /// The most that is kept between turns, which leaves room for the next.
-    fn resting_bytes(self) -> u64 {
+    fn idle_bytes(self) -> u64 {
         self.store_bytes / 4 * 3
     }
 }
@@ -109,7 +110,7 @@ impl UndoHistory {
     /// Removes all that is kept for a session.
     pub async fn remove(services: &Services, key: &SessionKey) -> Result<()> {
         for history in Self::all(services, key).await? {
-            spawn_blocking(move || history.leave_store()).await?.map_err(failure)?;
+            spawn_blocking(move || history.remove_from_store()).await?.map_err(failure)?;
         }
         Ok(())
     }
@@ -142,7 +143,7 @@ impl UndoHistory {
     }
 
     async fn all(services: &Services, key: &SessionKey) -> Result<Vec<Self>> {
-        let workspaces: Vec<PathBuf> = services.storage.recall(key, WORKSPACES).await?;
+        let workspaces: Vec<PathBuf> = services.storage.get_note(key, WORKSPACES).await?;
         Ok(workspaces.into_iter().map(|workspace| Self::new(services, key, workspace)).collect())
     }
 
@@ -152,7 +153,7 @@ impl UndoHistory {
     }
 
     /// A damaged store is of no use to any session, and must not keep this one from ending.
-    fn leave_store(&self) -> anyhow::Result<()> {
+    fn remove_from_store(&self) -> anyhow::Result<()> {
         let left = self.open().and_then(|store| {
             store.remove_session(&self.key.session)?;
             store.compact()

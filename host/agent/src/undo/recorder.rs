@@ -106,11 +106,11 @@ impl Recorder {
     async fn start(&self) -> Result<Recording> {
         let Self { services, key, workspace, prompt, .. } = self;
         let (mut noted, path): (Vec<PathBuf>, _) =
-            (services.storage.recall(key, WORKSPACES).await?, workspace.path());
+            (services.storage.get_note(key, WORKSPACES).await?, workspace.path());
         if noted.last().is_none_or(|last| last != path) {
             noted.retain(|other| other != path);
             noted.push(path.into());
-            services.storage.note(key, WORKSPACES, &noted).await?;
+            services.storage.set_note(key, WORKSPACES, &noted).await?;
         }
         Ok(Recording {
             history: UndoHistory::new(services, key, path.into()),

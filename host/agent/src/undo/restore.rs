@@ -177,7 +177,7 @@ impl Restorer<'_> {
         let is_empty = folder.read_dir(".git/objects").is_ok_and(|mut all| all.all(is_bare_bones))
             && folder.read_dir(".git/objects/pack").is_ok_and(|mut all| all.next().is_none());
         // A tenant could not fetch it from the store.
-        let is_alone = folder.entries()?.nth(1).is_none() && self.workspace.account.is_none();
+        let is_alone = folder.entries()?.nth(1).is_none() && !self.workspace.is_confined();
         if !is_empty && !is_alone {
             return Ok(Outcome::HasHistory);
         }

@@ -225,9 +225,7 @@ impl Store {
             )?;
             let oldest = "DELETE FROM turns WHERE id = (SELECT min(id) FROM turns)
                           AND id < (SELECT max(id) FROM turns)";
-            if self.size()? <= self.bounds.resting_bytes()
-                || self.database.execute(oldest, [])? == 0
-            {
+            if self.size()? <= self.bounds.idle_bytes() || self.database.execute(oldest, [])? == 0 {
                 return Ok(());
             }
         }

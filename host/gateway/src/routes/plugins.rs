@@ -70,7 +70,7 @@ async fn install(
     let (tenant, signature) =
         (caller.tenant.clone(), signature.map(|bytes| text::decode_lossy(&bytes).into()));
     let examine = async move { tenant.plugins().upload(component, signature).await };
-    let proposal = caller.account.labour(examine).await?;
+    let proposal = caller.account.run_heavy_job(examine).await?;
     if proposal.needs_consent() && !yes {
         let error = Error::new(
             ErrorCode::ConsentNeeded,

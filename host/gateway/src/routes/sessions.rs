@@ -209,8 +209,10 @@ pub async fn attach(
     for attachment in attachments {
         caller.account.has_room(Resource::Turns)?;
         let decode = move || add(request, attachment);
-        request =
-            caller.account.labour(async { tokio::task::spawn_blocking(decode).await? }).await?;
+        request = caller
+            .account
+            .run_heavy_job(async { tokio::task::spawn_blocking(decode).await? })
+            .await?;
     }
     Ok(request)
 }

@@ -1,4 +1,4 @@
-//! A tenant's own standing, config, secrets and workspace.
+//! A tenant's own quotas, config, secrets and workspace.
 
 use axum::Json;
 use axum::body::Body;
@@ -80,7 +80,7 @@ async fn config(caller: Caller) -> Handled<impl IntoResponse> {
 async fn set_config(caller: Caller, body: Body) -> Handled<Json<Saved>> {
     let (bytes, _memory) = caller.read(body, MAX_TENANT_CONFIG_BYTES).await?;
     let save = async move { caller.tenant.settings().set_config(&decode(&bytes)?).await };
-    Ok(Json(Saved { warnings: caller.account.labour(save).await? }))
+    Ok(Json(Saved { warnings: caller.account.run_heavy_job(save).await? }))
 }
 
 async fn secrets(caller: Caller) -> Handled<Json<Vec<SecretInfo>>> {

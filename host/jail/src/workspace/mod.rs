@@ -24,7 +24,7 @@ use headstall_config::Home;
 use headstall_types::quota::Account;
 use headstall_types::{Error, Result};
 
-pub use self::guard::{Guard, Precautions, Reach, Stay};
+pub use self::guard::{Guard, Protections, Reach, Registration};
 pub use self::place::{Place, replace_in};
 pub use self::private::{PrivateFiles, PrivatePaths, paths_in};
 pub use self::trace::{Link, Trace};
@@ -167,6 +167,11 @@ impl Workspace {
     pub fn can_change(&self, trace: &Trace) -> bool {
         let mut steps = trace.links.iter().map(|link| &link.path).chain([&trace.real]);
         steps.any(|step| step.starts_with(&self.path) && !self.private.covers(step))
+    }
+
+    /// Whether it belongs to one of the gateway's tenants.
+    pub fn is_confined(&self) -> bool {
+        self.account.is_some()
     }
 
     pub fn private(&self) -> &PrivatePaths {

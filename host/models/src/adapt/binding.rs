@@ -17,9 +17,9 @@ const PREFIX: &str = "prefix";
 /// Returns the digest of the whole request, as it is then.
 pub fn drop_stale_reasoning(request: &mut Request) -> String {
     let mut hasher = Sha256::new();
-    absorb(&mut hasher, &*request.system);
+    hash_json(&mut hasher, &*request.system);
     for tool in &request.tools {
-        absorb(&mut hasher, &(&tool.name, &tool.description, &tool.parameters_json));
+        hash_json(&mut hasher, &(&tool.name, &tool.description, &tool.parameters_json));
     }
     for message in &mut request.messages {
         if let Message::Assistant(reply) = &**message {
@@ -32,8 +32,8 @@ pub fn drop_stale_reasoning(request: &mut Request) -> String {
             }
         }
         match &**message {
-            Message::Assistant(reply) => absorb(&mut hasher, &reply.content),
-            other => absorb(&mut hasher, other),
+            Message::Assistant(reply) => hash_json(&mut hasher, &reply.content),
+            other => hash_json(&mut hasher, other),
         }
     }
     digest(&hasher)
@@ -46,7 +46,7 @@ pub fn stamp(content: &mut [Block], prefix: &str) {
     }
 }
 
-fn absorb(hasher: &mut Sha256, value: &(impl Serialize + ?Sized)) {
+fn hash_json(hasher: &mut Sha256, value: &(impl Serialize + ?Sized)) {
     hasher.update(serde_json::to_vec(value).unwrap_or_default());
 }
 

@@ -60,7 +60,7 @@ pub fn reasoning_as_text(messages: &mut Messages, model: &str) {
 /// Turns the calls of each reply whose position `is_chosen`, and their results, into plain text.
 ///
 /// The user's side tells of them, since a model would imitate calls that it saw itself write.
-pub fn retell_calls(messages: &mut Messages, is_chosen: impl Fn(usize) -> bool) {
+pub fn calls_as_text(messages: &mut Messages, is_chosen: impl Fn(usize) -> bool) {
     let mut retold = HashMap::new();
     for (position, message) in messages.iter_mut().enumerate() {
         match &**message {

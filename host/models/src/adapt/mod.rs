@@ -107,7 +107,7 @@ fn fit_history(model: &Model, api: Api, request: &mut Request) {
         }
     });
     if !quirks.supports_tools {
-        history::retell_calls(messages, |_| true);
+        history::calls_as_text(messages, |_| true);
     }
     if quirks.requires_thinking_as_text {
         history::reasoning_as_text(messages, &model.id);

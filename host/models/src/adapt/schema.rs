@@ -10,7 +10,7 @@ const REFUSED_AT_THE_ROOT: [&str; 6] = ["allOf", "anyOf", "oneOf", "enum", "cons
 const CHOICES: [&str; 2] = ["anyOf", "oneOf"];
 
 /// Keywords whose value is a schema, or a list of them.
-const HOLDERS: [&str; 12] = [
+const SUBSCHEMA_KEYWORDS: [&str; 12] = [
     "additionalProperties",
     "allOf",
     "anyOf",
@@ -76,7 +76,7 @@ pub fn in_dialect(schema: &Value, quirks: &Quirks) -> Option<Value> {
 }
 
 /// Whether it uses a keyword that some provider is likely to refuse.
-pub fn is_intricate(schema: &Value) -> bool {
+pub fn uses_advanced_keywords(schema: &Value) -> bool {
     let is_found = std::cell::Cell::new(false);
     each_schema(&mut schema.clone(), &|object| {
         let keywords = ["$ref", "allOf", "anyOf", "const", "not", "oneOf", "patternProperties"];
@@ -93,7 +93,7 @@ fn each_schema(schema: &mut Value, visit: &impl Fn(&mut Map<String, Value>)) {
         Value::Object(object) => {
             visit(object);
             for (keyword, value) in object {
-                if HOLDERS.contains(&keyword.as_str()) {
+                if SUBSCHEMA_KEYWORDS.contains(&keyword.as_str()) {
                     each_schema(value, visit);
                 } else if let Some(named) = value.as_object_mut()
                     && NAMED_HOLDERS.contains(&keyword.as_str())

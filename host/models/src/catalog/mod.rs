@@ -42,7 +42,7 @@ impl Catalog {
             add(config, (name, section), Tenancy::Operators);
         }
 
-        if config.is_hosted() {
+        if config.is_confined() {
             let own = config.own();
             for provider in BUILT_IN.iter().filter(|provider| provider.is_hosted()) {
                 if let Some(name) = provider.key_variables.iter().find(|name| own.has_secret(name))
@@ -138,7 +138,7 @@ impl Catalog {
             }
             // A key in the gateway's environment, or a server on its machine, may be for other uses.
             let is_shared =
-                !config.is_hosted() || built_in.is_reserved || config.names_provider(id);
+                !config.is_confined() || built_in.is_reserved || config.names_provider(id);
             let tenancy = if is_shared { Tenancy::Operators } else { Tenancy::Withheld };
             let section = ProviderSection::default();
             let setup = Setup::new(config, id, &section, tenancy);

@@ -18,7 +18,7 @@ use crate::{Model, Request};
 const SAFE_MAX_TOKENS: u32 = 4_096;
 const MIN_THINKING_BUDGET: u32 = 1_024;
 /// A thinking block has a signature, and a redacted one has data.
-const SEALS: [&str; 2] = ["signature", "data"];
+const SIGNATURE_FIELDS: [&str; 2] = ["signature", "data"];
 
 pub fn encode(model: &Model, request: &Request) -> Value {
     let max_tokens = request.max_tokens.unwrap_or(SAFE_MAX_TOKENS);
@@ -102,7 +102,9 @@ fn blocks(message: &Message, model: &Model) -> Vec<Value> {
     let content = |content| pieces(content).iter().map(input_block).collect::<Vec<_>>();
     match message {
         Message::User { content: prompt, .. } => content(prompt),
-        Message::Assistant(reply) => replay(reply, model, &SEALS).map(output_block).collect(),
+        Message::Assistant(reply) => {
+            replay(reply, model, &SIGNATURE_FIELDS).map(output_block).collect()
+        }
         Message::Tool(result) => vec![json!({
             "type": "tool_result",
             "tool_use_id": result.call_id,
@@ -198,7 +200,7 @@ impl Events {
             }
             _ => return Ok(()),
         };
-        let at = draft.push(Block { part, carry: carry(block, &SEALS) })?;
+        let at = draft.push(Block { part, carry: carry(block, &SIGNATURE_FIELDS) })?;
         draft.extend(at, &opening);
         self.positions.insert(index, at);
         Ok(())

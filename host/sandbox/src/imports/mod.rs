@@ -19,7 +19,7 @@ use headstall_types::{
 pub use self::http::ResponseStream;
 pub use self::native::NativeServices;
 pub use self::program::{ChildHandle, ChildServices, RelayedCall};
-pub use self::session::Site;
+pub use self::session::SessionAccess;
 use super::{Grants, Guest};
 use crate::contract::ReplyEvents;
 use crate::contract::imports::model::Request;

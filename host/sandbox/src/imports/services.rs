@@ -38,7 +38,7 @@ impl log::Host for Guest {
     }
 
     fn panicking(&mut self, message: String) -> wasmtime::Result<()> {
-        self.last_words.panic.get_or_init(|| text::clip_message(&message));
+        self.trap_context.panic.get_or_init(|| text::clip_message(&message));
         Ok(())
     }
 }

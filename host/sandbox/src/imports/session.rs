@@ -19,7 +19,7 @@ const MAX_KEY_BYTES: usize = 512;
 const MAX_AUDITED_DENIALS: usize = 200;
 
 /// The session that a plugin is called for.
-pub struct Site {
+pub struct SessionAccess {
     pub key: SessionKey,
     pub scope: types::Scope,
     pub history: History,
@@ -29,7 +29,7 @@ pub struct Site {
     pub denials: AtomicUsize,
 }
 
-impl Site {
+impl SessionAccess {
     /// `detail` is an object.
     pub fn audit(&self, action: &str, mut detail: Value) {
         detail["session"] = self.key.session.as_str().into();
@@ -56,40 +56,40 @@ impl Site {
 }
 
 impl Guest {
-    pub(super) fn site(&self) -> Result<Arc<Site>> {
+    pub(super) fn access(&self) -> Result<Arc<SessionAccess>> {
         let outside = || Error::new(ErrorCode::Denied, "this call is about no session");
-        self.site.clone().ok_or_else(outside)
+        self.access.clone().ok_or_else(outside)
     }
 
     pub(super) fn noting(&self, error: Error) -> Error {
-        self.site.iter().fold(error, |error, site| site.noting(&self.plugin.id, error))
+        self.access.iter().fold(error, |error, access| access.noting(&self.plugin.id, error))
     }
 
-    fn site_granted(&self, grant: &str, has: fn(&Grants) -> bool) -> Result<Arc<Site>> {
+    fn access_granted(&self, grant: &str, has: fn(&Grants) -> bool) -> Result<Arc<SessionAccess>> {
         if has(&self.plugin.grants) {
-            self.site()
+            self.access()
         } else {
             Err(self.noting(self.plugin.denial(grant)))
         }
     }
 
     fn space(&self, lifetime: Lifetime, key: &str) -> Result<(Arc<dyn PluginStore>, StateSpace)> {
-        let site = self.site_granted("state", |grants| grants.state)?;
+        let access = self.access_granted("state", |grants| grants.state)?;
         if key.len() > MAX_KEY_BYTES {
             return Err(Error::invalid_request(format!(
                 "a key may have {MAX_KEY_BYTES} bytes at most"
             )));
         }
-        let SessionKey { tenant, session } = site.key.clone();
+        let SessionKey { tenant, session } = access.key.clone();
         let session = matches!(lifetime, Lifetime::Session).then_some(session);
-        Ok((site.store.clone(), StateSpace { tenant, session, owner: self.plugin.id.clone() }))
+        Ok((access.store.clone(), StateSpace { tenant, session, owner: self.plugin.id.clone() }))
     }
 }
 
 impl history::Host for Guest {
     fn read(&mut self, first: u64, limit: u32) -> Answer<Vec<types::Entry>> {
-        let site = self.site_granted("conversation", |grants| grants.conversation);
-        Ok(site.map(|site| site.entries(first, limit)).map_err(Into::into))
+        let access = self.access_granted("conversation", |grants| grants.conversation);
+        Ok(access.map(|access| access.entries(first, limit)).map_err(Into::into))
     }
 }
 

@@ -15,7 +15,7 @@ impl Host for Guest {}
 
 impl HostTurn for Guest {
     fn scope(&mut self, _: Handle) -> wasmtime::Result<Scope> {
-        Ok(self.site()?.scope.clone())
+        Ok(self.access()?.scope.clone())
     }
 
     fn input(&mut self, _: Handle) -> wasmtime::Result<Vec<Part>> {

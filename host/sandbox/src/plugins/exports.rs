@@ -12,7 +12,7 @@ use crate::contract::exports::{
     tool_provider,
 };
 use crate::contract::imports::types::{self, Part};
-use crate::{Call, Site, TurnServices};
+use crate::{Call, SessionAccess, TurnServices};
 
 /// Calls `$body` with `$export` bound to the guest's instance of `$interface`.
 macro_rules! call_export {
@@ -32,8 +32,8 @@ macro_rules! call_export {
 
 /// Calls an async export with a handle of `$turn`, and perhaps one more value.
 macro_rules! call_in_turn {
-    ($plugin:expr, $site:expr, $turn:expr, $interface:ident::$call:ident($($given:expr)?)) => {{
-        let call = Call { turn: Some($turn), ..$plugin.prepare(Some($site), None).await? };
+    ($plugin:expr, $access:expr, $turn:expr, $interface:ident::$call:ident($($given:expr)?)) => {{
+        let call = Call { turn: Some($turn), ..$plugin.prepare(Some($access), None).await? };
         let outcome = call_export!($plugin, call, $interface, |export, store| {
             let turn = store.data_mut().table.push(TurnHandle)?;
             store.run_concurrent(async |store| export.$call(store, turn $(, $given)?).await).await?
@@ -46,9 +46,9 @@ macro_rules! call_in_turn {
 macro_rules! scoped_exports {
     ($($name:ident = $interface:ident::$call:ident($given:ty) -> $returned:ty $(, $hook:ident)?;)*) => {
         impl Plugin {$(
-            pub async fn $name(&self, site: &Arc<Site>, given: $given) -> Result<$returned> {
+            pub async fn $name(&self, access: &Arc<SessionAccess>, given: $given) -> Result<$returned> {
                 let deadline = self.hook_deadline(None$(.or(Some(Hook::$hook)))?);
-                let (call, scope) = (self.prepare(Some(site), deadline).await?, site.scope.clone());
+                let (call, scope) = (self.prepare(Some(access), deadline).await?, access.scope.clone());
                 self.unless_failed(call_export!(self, call, $interface, |export, store| {
                     export.$call(store, &scope, &given).await
                 })?)
@@ -141,37 +141,41 @@ impl Plugin {
         Ok(answer)
     }
 
-    pub async fn run_turn(&self, site: &Arc<Site>, turn: Arc<dyn TurnServices>) -> Result<String> {
-        Ok(call_in_turn!(self, site, turn, harness::call_run_turn())?.text)
+    pub async fn run_turn(
+        &self,
+        access: &Arc<SessionAccess>,
+        turn: Arc<dyn TurnServices>,
+    ) -> Result<String> {
+        Ok(call_in_turn!(self, access, turn, harness::call_run_turn())?.text)
     }
 
     pub async fn compact(
         &self,
-        site: &Arc<Site>,
+        access: &Arc<SessionAccess>,
         turn: Arc<dyn TurnServices>,
         focus: Option<String>,
     ) -> Result<()> {
-        call_in_turn!(self, site, turn, harness::call_compact(focus))
+        call_in_turn!(self, access, turn, harness::call_compact(focus))
     }
 
     pub async fn control(
         &self,
-        site: &Arc<Site>,
+        access: &Arc<SessionAccess>,
         turn: Arc<dyn TurnServices>,
         invocation: types::Invocation,
     ) -> Result<String> {
-        call_in_turn!(self, site, turn, controls::call_control(invocation))
+        call_in_turn!(self, access, turn, controls::call_control(invocation))
     }
 
     pub async fn send_feedback(
         &self,
-        site: &Arc<Site>,
+        access: &Arc<SessionAccess>,
         turn: Arc<dyn TurnServices>,
         note: String,
     ) -> Result<String> {
         call_in_turn!(
             self,
-            site,
+            access,
             turn,
             feedback::call_send_feedback(feedback::Report { note, extra: None })
         )
@@ -180,11 +184,11 @@ impl Plugin {
     /// An error of the command's own is the user's to mend.
     pub async fn run_command(
         &self,
-        site: &Arc<Site>,
+        access: &Arc<SessionAccess>,
         invocation: types::Invocation,
     ) -> Result<commands::Action> {
         let (call, scope) =
-            (self.prepare(Some(site), self.hook_deadline(None)).await?, site.scope.clone());
+            (self.prepare(Some(access), self.hook_deadline(None)).await?, access.scope.clone());
         let action = call_export!(self, call, commands, |export, store| {
             export.call_run_command(store, &scope, &invocation).await
         });
@@ -201,11 +205,11 @@ impl Plugin {
     /// The inner error is the tool's own.
     pub async fn call_tool(
         &self,
-        site: &Arc<Site>,
+        access: &Arc<SessionAccess>,
         tool_call: types::ToolCall,
     ) -> Result<Result<tool_provider::ToolOutput, String>> {
         let (call, scope) =
-            (self.prepare(Some(site), self.tool_deadline()).await?, site.scope.clone());
+            (self.prepare(Some(access), self.tool_deadline()).await?, access.scope.clone());
         call_export!(self, call, tool_provider, |export, store| {
             export.call_call_tool(store, &scope, &tool_call).await
         })

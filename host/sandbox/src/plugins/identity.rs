@@ -1,4 +1,4 @@
-//! What a plugin is given: its manifest's wishes, as the operator's entry answers them.
+//! What a plugin is granted: what its manifest asks for, as far as the operator allows.
 
 use std::sync::Arc;
 

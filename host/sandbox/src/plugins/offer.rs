@@ -1,4 +1,4 @@
-//! The plugins that a host could run, before the config has had its say.
+//! The plugins that are available to a host, before the config enables or disables them.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -12,7 +12,7 @@ use super::package::Package;
 use super::{Hook, HookSettings, Origin, invalid};
 use crate::contract::exports::harness::Support;
 use crate::contract::{PACKAGE, VERSION};
-use crate::{Call, Code, Deadline, Grants, Identity, Sandbox, Site};
+use crate::{Call, Code, Deadline, Grants, Identity, Sandbox, SessionAccess};
 
 pub struct Plugin {
     pub(super) package: Arc<Package>,
@@ -86,11 +86,17 @@ impl Plugin {
     /// Compiling happens here, so it never counts against a deadline.
     pub(super) async fn prepare(
         &self,
-        site: Option<&Arc<Site>>,
+        access: Option<&Arc<SessionAccess>>,
         deadline: Option<Deadline>,
     ) -> Result<Call> {
         let code = self.code().await?;
-        Ok(Call { code, plugin: self.identity.clone(), turn: None, site: site.cloned(), deadline })
+        Ok(Call {
+            code,
+            plugin: self.identity.clone(),
+            turn: None,
+            access: access.cloned(),
+            deadline,
+        })
     }
 
     pub async fn code(&self) -> Result<Code> {

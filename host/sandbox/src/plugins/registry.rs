@@ -33,7 +33,7 @@ impl Registry {
     ) -> Result<Self> {
         let mut registry = Self::of(config, offers, sandbox, clients)?;
         registry.check_entries(config)?;
-        if config.is_hosted() {
+        if config.is_confined() {
             registry.check_tenants_entries(config.own())?;
         }
         Ok(registry)
@@ -72,7 +72,7 @@ impl Registry {
             let is_bundled_hook =
                 offer.origin == Origin::Bundled && plugin.manifest().harness.is_none();
             if is_bundled_hook
-                && config.is_hosted()
+                && config.is_confined()
                 && config.own().sections.plugins.entries.contains_key(offer.id())
             {
                 let second = Plugin::second(&offer, config, sandbox, clients)?;
@@ -157,7 +157,7 @@ impl Registry {
             let governed = self
                 .plugins
                 .values()
-                .filter(|plugin| plugin.origin != Origin::Tenant || !config.is_hosted());
+                .filter(|plugin| plugin.origin != Origin::Tenant || !config.is_confined());
             let mut known = governed.map(|plugin| plugin.id());
             if known.clone().any(|known| known == id) {
                 continue;

@@ -1,4 +1,4 @@
-//! Makes a plugin of an offer and of what the config says about it.
+//! Applies the config's settings to an available plugin.
 
 use std::sync::Arc;
 

@@ -30,10 +30,10 @@ use super::sql::{Batch, Database, Export, Row, Statement, sql};
 const CONNECTIONS: usize = 12;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a batch waits for the server to come back: enough for a restart or a failover.
-const PATIENCE: Duration = Duration::from_secs(30);
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 /// For the last batches of a process that is ending.
-const FAREWELL: Duration = Duration::from_secs(3);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);
 
 pub struct Postgres {
     name: String,
@@ -62,7 +62,7 @@ impl Postgres {
         let (mut config, settings) = tls::parse(url)?;
         config
             .connect_timeout(CONNECT_TIMEOUT)
-            .tcp_user_timeout(PATIENCE)
+            .tcp_user_timeout(RECONNECT_TIMEOUT)
             .keepalives_idle(CONNECT_TIMEOUT);
         let tls = settings.apply(&mut config)?;
         let pool = Pool::builder(Manager::new(config.clone(), tls.clone()))
@@ -72,7 +72,7 @@ impl Postgres {
         let presence = Presence { process: random_number(), config, tls, feed: feed.clone() };
         let process = presence.process;
         runtime.block_on(async {
-            let mut client = presence.show().await?;
+            let mut client = presence.register().await?;
             schema::migrate(&mut client.0).await?;
             tokio::spawn(presence.keep(client));
             anyhow::Ok(())
@@ -85,7 +85,7 @@ impl Postgres {
             runtime.block_on(async {
                 stopped.cancelled().await;
                 unfinished.close();
-                let _ = tokio::time::timeout(FAREWELL, unfinished.wait()).await;
+                let _ = tokio::time::timeout(SHUTDOWN_GRACE, unfinished.wait()).await;
             });
         };
         let thread = thread::Builder::new().name("headstall-postgres".into()).spawn(serve)?;
@@ -131,7 +131,7 @@ impl Database for Postgres {
             let outcome = loop {
                 match statements::run(&pool, &batch).await {
                     Err(Failure::NotRun(_) | Failure::InDoubt(_)) if batch.is_idempotent => {}
-                    Err(Failure::NotRun(_)) if start.elapsed() < PATIENCE => {}
+                    Err(Failure::NotRun(_)) if start.elapsed() < RECONNECT_TIMEOUT => {}
                     Err(
                         Failure::NotRun(cause) | Failure::InDoubt(cause) | Failure::Refused(cause),
                     ) => break Err(cause),

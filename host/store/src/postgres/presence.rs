@@ -26,10 +26,10 @@ pub struct Presence {
 }
 
 /// The client, and the task that ends when its connection does.
-pub struct Shown(pub Client, AbortOnDropHandle<()>);
+pub struct Registered(pub Client, AbortOnDropHandle<()>);
 
 impl Presence {
-    pub async fn show(&self) -> anyhow::Result<Shown> {
+    pub async fn register(&self) -> anyhow::Result<Registered> {
         let (client, mut connection) = self.config.connect(self.tls.clone()).await?;
         let feed = self.feed.clone();
         let listening = AbortOnDropHandle::new(tokio::spawn(async move {
@@ -46,13 +46,13 @@ impl Presence {
             "SET idle_session_timeout = {silence}; SELECT pg_advisory_lock({process}); LISTEN {CHANNEL}"
         );
         client.batch_execute(&set_up).await.context("it must be PostgreSQL 14 or later")?;
-        Ok(Shown(client, listening))
+        Ok(Registered(client, listening))
     }
 
     /// Never returns.
-    pub async fn keep(self, mut shown: Shown) {
+    pub async fn keep(self, mut registered: Registered) {
         loop {
-            let Shown(client, listening) = &mut shown;
+            let Registered(client, listening) = &mut registered;
             while tokio::time::timeout(HEARTBEAT, &mut *listening).await.is_err()
                 && matches!(
                     tokio::time::timeout(SILENCE, client.batch_execute("")).await,
@@ -60,9 +60,9 @@ impl Presence {
                 )
             {}
             tracing::warn!("lost the database, and trying to reach it again");
-            drop(shown);
-            shown = loop {
-                match self.show().await {
+            drop(registered);
+            registered = loop {
+                match self.register().await {
                     Ok(again) => break again,
                     Err(_) => tokio::time::sleep(RETRY_PAUSE).await,
                 }

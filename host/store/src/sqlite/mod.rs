@@ -48,7 +48,7 @@ impl Sqlite {
         let setup = File::create(locks.join("setup"))?;
         setup.lock()?;
         let (connection, (jobs, queue)) = (connect(file)?, mpsc::channel());
-        let presence = Presence::show(locks)?;
+        let presence = Presence::register(locks)?;
         let cursor = Cursor::at_end(&connection, presence.process)?;
         let work = move || worker::serve(&connection, cursor, &queue, &feed);
         let thread = thread::Builder::new().name("headstall-sqlite".into()).spawn(work)?;

@@ -15,7 +15,7 @@ pub struct Presence {
 impl Presence {
     /// Also clears away the files of processes that have died. The caller must keep others from
     /// doing this at the same time.
-    pub fn show(folder: PathBuf) -> io::Result<Self> {
+    pub fn register(folder: PathBuf) -> io::Result<Self> {
         for entry in fs::read_dir(&folder)? {
             let file = entry?.path();
             if file.extension().is_some_and(|extension| extension == "process") && !is_held(&file)?

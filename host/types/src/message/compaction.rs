@@ -1,3 +1,5 @@
+//! The record of a compaction.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

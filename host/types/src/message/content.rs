@@ -1,3 +1,5 @@
+//! The parts of a user's message or of a tool's result.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

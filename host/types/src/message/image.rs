@@ -1,3 +1,5 @@
+//! Images, checked and scaled to what providers accept.
+
 use std::io::Cursor;
 
 use base64::Engine;

@@ -1,3 +1,5 @@
+//! What a request went without, so that its provider would accept it.
+
 use std::fmt::{self, Display};
 
 use schemars::JsonSchema;

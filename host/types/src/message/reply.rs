@@ -1,3 +1,5 @@
+//! A model's reply.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};

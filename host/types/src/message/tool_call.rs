@@ -1,3 +1,5 @@
+//! Tool calls and their results.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

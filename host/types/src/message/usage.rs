@@ -1,3 +1,5 @@
+//! Token counts and their cost.
+
 use std::fmt::{self, Display};
 use std::ops::AddAssign;
 
@@ -42,7 +44,7 @@ impl Usage {
     }
 
     /// Holds one request's figures to what no provider reaches, so that no sum can overflow.
-    pub fn within_reason(self) -> Self {
+    pub fn clamped(self) -> Self {
         let [input, output, cache_read, cache_write] =
             [self.input, self.output, self.cache_read, self.cache_write]
                 .map(|tokens| tokens.min(1 << 30));

@@ -24,7 +24,7 @@ const FAIR_WRITTEN_BYTES: Rate = Rate { size: (8 << 20) as f64, period: Duration
 const WRITE_OVERHEAD_BYTES: usize = 1 << 10;
 
 /// For all tenants together, since the largest picture takes some 300 MB to decode.
-static LABOURERS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2);
+static HEAVY_JOB_SLOTS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2);
 
 /// What is taken and given back.
 #[derive(Clone, Copy)]
@@ -40,7 +40,7 @@ pub enum Resource {
 #[derive(Default)]
 pub struct Account {
     state: Mutex<State>,
-    labouring: Arc<tokio::sync::Mutex<()>>,
+    heavy_job: Arc<tokio::sync::Mutex<()>>,
     writing: tokio::sync::Mutex<()>,
 }
 
@@ -112,13 +112,13 @@ impl Account {
     }
 
     /// Runs what takes much time or memory, such as decoding pictures, one job after another.
-    pub async fn labour<T: Send + 'static>(
+    pub async fn run_heavy_job<T: Send + 'static>(
         self: &Arc<Self>,
         job: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
-        let place = self.labouring.clone().lock_owned().await;
+        let place = self.heavy_job.clone().lock_owned().await;
         self.check_cpu()?;
-        let place = (place, LABOURERS.acquire().await);
+        let place = (place, HEAVY_JOB_SLOTS.acquire().await);
         let stopwatch = self.stopwatch();
         // A thread works on after its client has gone, so a task keeps the place for it.
         let job = async move {
@@ -145,7 +145,7 @@ impl Account {
     }
 
     /// Whether its guests have lately had more than their share of the processor.
-    pub fn is_greedy(&self) -> bool {
+    pub fn is_over_fair_share(&self) -> bool {
         self.state.lock().recent_cpu_ms.wait_for(0.0, FAIR_CPU_MS, Instant::now()).is_some()
     }
 
@@ -203,7 +203,7 @@ impl Account {
         self.state.lock().stored_bytes
     }
 
-    pub(super) fn doubt_stored(&self) {
+    pub(super) fn invalidate_stored(&self) {
         self.state.lock().measured = None;
     }
 

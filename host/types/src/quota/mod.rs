@@ -95,8 +95,8 @@ impl Accounts {
     }
 
     /// After a deletion, which may have made room.
-    pub fn doubt_stored(&self, tenant: &TenantId) {
-        self.find(tenant).inspect(|account| account.doubt_stored());
+    pub fn invalidate_stored(&self, tenant: &TenantId) {
+        self.find(tenant).inspect(|account| account.invalidate_stored());
     }
 
     pub fn forget(&self, tenant: &TenantId) {

@@ -13,13 +13,13 @@ const MAX_WAITING: usize = 48;
 /// Lets a relayed event in while Codex says, on its own stdout, that such a hook is running. So
 /// events keep their place among its other messages.
 #[derive(Default)]
-pub struct Doorway {
+pub struct PendingHooks {
     /// The name and the id of each hook that has started.
     announced: Vec<(String, String)>,
     waiting: Vec<(RelayedCall, Value)>,
 }
 
-impl Doorway {
+impl PendingHooks {
     pub fn withdraw(&mut self, run: &Value) {
         self.announced.retain(|(_, id)| run["id"] != **id);
     }
@@ -43,7 +43,9 @@ impl Doorway {
 
 impl Run<'_> {
     pub(super) async fn hook_started(&mut self, run: &Value) -> Result<()> {
-        self.doorway.announced.push((text(&run["eventName"]).into(), text(&run["id"]).into()));
+        self.pending_hooks
+            .announced
+            .push((text(&run["eventName"]).into(), text(&run["id"]).into()));
         if run["eventName"] == "stop" {
             self.answer = self.held.take().unwrap_or_default();
             self.calls.finish_all().await?;
@@ -52,7 +54,7 @@ impl Run<'_> {
     }
 
     pub(super) async fn serve_hooks(&mut self) -> Result<()> {
-        while let Some((call, event)) = self.doorway.next() {
+        while let Some((call, event)) = self.pending_hooks.next() {
             let (turn, calls) = (self.turn, self.calls.clone());
             let answer = move |output: Value| call.answer(&output.to_string());
             match text(&event["hook_event_name"]) {

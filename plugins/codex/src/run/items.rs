@@ -1,4 +1,4 @@
-//! Codex's notifications, on their way to the user and the history.
+//! Passes Codex's notifications to the user and the history.
 
 use backend::{items, text};
 use headstall_sdk::{
@@ -16,7 +16,7 @@ impl Run<'_> {
         };
         match method {
             "hook/started" => self.hook_started(&params["run"]).await?,
-            "hook/completed" => self.doorway.withdraw(&params["run"]),
+            "hook/completed" => self.pending_hooks.withdraw(&params["run"]),
             _ if differs("threadId", Some(&self.thread.id))
                 || differs("turnId", self.turn_id.as_deref()) => {}
             "turn/started" => self.learn_turn(&params["turn"])?,
@@ -92,7 +92,7 @@ impl Run<'_> {
     }
 
     /// Closes what Codex left open, and returns the answer.
-    pub(super) async fn wind_up(mut self, outcome: Result<()>) -> Result<String> {
+    pub(super) async fn finish_open_items(mut self, outcome: Result<()>) -> Result<String> {
         self.calls.finish_all().await?;
         // Only a compaction that works completes its item.
         let why = outcome.as_ref().err().map_or("Codex did not finish it", |error| &error.message);

@@ -12,7 +12,7 @@ use backend::{Incoming, Input, Peer, Watch, past};
 use headstall_sdk::{CompactionTrigger, Error, ModelInfo, Part, Result, Turn};
 use serde_json::{Value, json};
 
-use self::hooks::Doorway;
+use self::hooks::PendingHooks;
 use crate::calls::Calls;
 use crate::settings::Settings;
 use crate::thread::Thread;
@@ -30,7 +30,7 @@ pub struct Run<'a> {
     settings: &'a Settings,
     calls: Rc<Calls<'a>>,
     watch: Watch<'a>,
-    doorway: Doorway,
+    pending_hooks: PendingHooks,
     /// The ids of the requests that are open.
     start: String,
     steer: Option<String>,
@@ -68,7 +68,7 @@ impl<'a> Run<'a> {
             calls: Calls::new(&thread.server.info.workspace, settings.app_server.may_escalate())
                 .into(),
             watch: Watch::new(turn, &thread.server),
-            doorway: Doorway::default(),
+            pending_hooks: PendingHooks::default(),
             start: String::new(),
             steer: None,
             unread: Vec::new(),
@@ -83,7 +83,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    pub async fn see_through(mut self, task: Task<'_>) -> Result<String> {
+    pub async fn run_to_end(mut self, task: Task<'_>) -> Result<String> {
         self.begin(task)?;
         let followed = self.follow().await;
         let outcome = self.watch.end().and(followed.clone()).and_then(|ending| {
@@ -98,7 +98,7 @@ impl<'a> Run<'a> {
             .server
             .call("thread/backgroundTerminals/clean", json!({ "threadId": self.thread.id }));
         self.server.release(followed.is_ok() && clean.await.is_ok()).await;
-        self.wind_up(outcome).await
+        self.finish_open_items(outcome).await
     }
 
     /// The host's own account of a failed request is better than Codex's retelling.
@@ -134,9 +134,9 @@ impl<'a> Run<'a> {
     async fn follow(&mut self) -> Result<Value> {
         loop {
             let handled = match self.watch.next().await? {
-                Input::Message(message) => self.hear(message.into()).await,
+                Input::Message(message) => self.handle(message.into()).await,
                 Input::Relayed(call) => {
-                    self.doorway.arrive(call);
+                    self.pending_hooks.arrive(call);
                     Ok(())
                 }
                 Input::Steering(parts) => self.send_steering(&parts),
@@ -150,7 +150,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    async fn hear(&mut self, message: Incoming) -> Result<()> {
+    async fn handle(&mut self, message: Incoming) -> Result<()> {
         match message {
             Incoming::Response { id, outcome } if id == self.start => match outcome {
                 Ok(started) if started["turn"].is_object() => {

@@ -1,4 +1,4 @@
-//! What a thread is told of things that did not happen in it.
+//! Gives a thread the messages that did not happen in it.
 
 use backend::past;
 use headstall_sdk::Message;

@@ -15,7 +15,7 @@ use headstall_types::{Error, Result, TenantId};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::rehearsal::{Played, Rehearsal, Rule, Setup};
+use super::test_host::{Rule, Setup, TestHost, TurnRecord};
 use crate::tools::Registered;
 use crate::{Contract, Host, Outcome};
 
@@ -65,7 +65,7 @@ struct Suite<'a> {
     offer: &'a Offer,
     model: Option<String>,
     /// With the probe as its context engine, and no gate.
-    stage: Rehearsal,
+    stage: TestHost,
     contract: Contract,
     checks: Vec<Check>,
 }
@@ -88,7 +88,7 @@ impl Host {
         if offer.package.manifest.harness.is_none() {
             return Ok(vec![loads]);
         }
-        let stage = rehearsal(self, &offer, model.clone(), "").await?;
+        let stage = test_host(self, &offer, model.clone(), "").await?;
         let mut runtimes =
             stage.tenant.runtimes().await?.into_iter().filter(|one| one.id == offer.id());
         let runtime = runtimes.next().ok_or_else(|| Error::internal("the harness is gone"))?;
@@ -108,12 +108,12 @@ impl Host {
 }
 
 /// `gate` is a section for the probe's manifest.
-async fn rehearsal(
+async fn test_host(
     host: &Host,
     offer: &Offer,
     model: Option<String>,
     gate: &str,
-) -> Result<Rehearsal> {
+) -> Result<TestHost> {
     // An id that no plugin under test is likely to have.
     let manifest =
         Package::read(PROBE)?.manifest.text.replacen("\"probe\"", "\"plugin-check-probe\"", 1);
@@ -141,7 +141,7 @@ async fn rehearsal(
         model,
         ..Setup::default()
     };
-    Rehearsal::new(host, offer, setup).await
+    TestHost::new(host, offer, setup).await
 }
 
 impl Check {
@@ -165,9 +165,9 @@ impl Suite<'_> {
     }
 
     /// A host whose probe blocks what is "forbidden", in these tools or in all.
-    async fn gated(&self, tools: Option<&str>) -> Result<Rehearsal> {
+    async fn gated(&self, tools: Option<&str>) -> Result<TestHost> {
         let tools = tools.map(|tool| format!("tools = [\"{tool}\"]")).unwrap_or_default();
-        rehearsal(
+        test_host(
             self.host,
             self.offer,
             self.model.clone(),
@@ -195,7 +195,7 @@ fn calling(tool: &str, arguments: Value) -> Rule {
     })
 }
 
-impl Played {
+impl TurnRecord {
     fn model_read(&self, mark: &str) -> bool {
         self.model_requests
             .iter()

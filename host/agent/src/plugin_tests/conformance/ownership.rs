@@ -64,7 +64,7 @@ impl Suite<'_> {
         self.report("loop-owner", &owner, found);
         if is_remote {
             self.check_grants();
-            self.pass_over_context();
+            self.skip_context_checks();
         }
         Ok(!is_remote)
     }
@@ -98,7 +98,7 @@ impl Suite<'_> {
         Ok(())
     }
 
-    fn pass_over_context(&mut self) {
+    fn skip_context_checks(&mut self) {
         let stages =
             self.contract.context_engine.clone().into_iter().map(|one| ("context-engine", one));
         let facts = self.contract.compaction.clone().into_iter().map(|one| ("compaction", one));

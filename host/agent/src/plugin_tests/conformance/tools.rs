@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::ownership::unknown_word;
 use super::{Found, Suite, answering, calling, untried, verdict};
-use crate::plugin_tests::rehearsal::{Played, Rehearsal};
+use crate::plugin_tests::test_host::{TestHost, TurnRecord};
 use crate::{Event, HookDecision, Tool, ToolContext, ToolError};
 
 pub const ECHO: &str = "probe_echo";
@@ -102,7 +102,7 @@ impl Suite<'_> {
 }
 
 /// Has each tool that can make a file make one: first one that is allowed, to see that it can.
-async fn try_each(stage: &Rehearsal, natives: &[Native], gates: bool) -> Result<Found> {
+async fn try_each(stage: &TestHost, natives: &[Native], gates: bool) -> Result<Found> {
     let mut tried = Vec::new();
     for (tool, number) in natives.iter().zip(1..) {
         let attempt = async |kind: &str| {
@@ -161,7 +161,7 @@ fn keys(schema: &Value) -> std::collections::BTreeSet<&String> {
     schema["properties"].as_object().into_iter().flat_map(Map::keys).collect()
 }
 
-impl Played {
+impl TurnRecord {
     fn has_block(&self) -> bool {
         self.events
             .iter()

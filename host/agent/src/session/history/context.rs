@@ -1,4 +1,4 @@
-//! From a history, in the order written, to messages that every provider accepts.
+//! Turns a history into messages that every provider accepts.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;

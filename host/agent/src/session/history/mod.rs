@@ -1,10 +1,10 @@
-//! What is written down of a turn, and what a model sees of that.
+//! What is stored of a turn, and what a model reads of it.
 
 pub mod context;
-mod journal;
+mod event_log;
 mod trajectory;
 mod transcript;
 
-pub use self::journal::Journal;
+pub use self::event_log::EventLog;
 pub use self::trajectory::Trajectory;
 pub use self::transcript::{Draft, Transcript};

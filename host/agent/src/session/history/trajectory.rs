@@ -1,4 +1,4 @@
-//! A turn's steps, kept for whoever asks later why it went as it did.
+//! Records a turn's steps, for debugging it later.
 
 use std::mem::take;
 

@@ -129,9 +129,9 @@ impl SessionProcesses {
         table.make_room(limits)?;
         let is_taken_over = note.count > 0 && note.table != table.id;
         let note = Note { table: table.id.clone(), count: note.count + 1 };
-        all.storage.note(key, NOTE, &note).await?;
+        all.storage.set_note(key, NOTE, &note).await?;
         if is_taken_over {
-            all.storage.nudge(key);
+            all.storage.request_programs(key);
         }
 
         let account = all.storage.accounts.find(&key.tenant);
@@ -143,7 +143,7 @@ impl SessionProcesses {
         let (process, run) = Process::new(id, command, start.await?, timeout, stop.clone(), memory);
         table.processes.lock().push(process.clone());
 
-        let disowned = until_disowned(all.storage.clone(), key.clone(), table);
+        let disowned = until_session_is_lost(all.storage.clone(), key.clone(), table);
         let stop_if_disowned = async move {
             disowned.await;
             stop.cancel();
@@ -190,7 +190,7 @@ impl SessionProcesses {
     }
 
     async fn table(&self) -> Result<(Note, Option<Arc<Table>>)> {
-        let note: Note = self.all.storage.recall(&self.key, NOTE).await?;
+        let note: Note = self.all.storage.get_note(&self.key, NOTE).await?;
         let table = self.all.tables.get(&self.key).filter(|table| table.id == note.table);
         Ok((note, table))
     }
@@ -213,7 +213,7 @@ impl Table {
 
 /// Returns once another process has ended the session or taken its commands over, or its tenant
 /// has been suspended.
-async fn until_disowned(storage: Storage, key: SessionKey, table: Arc<Table>) {
+async fn until_session_is_lost(storage: Storage, key: SessionKey, table: Arc<Table>) {
     let (mut session, mut tenant) =
         (storage.watch_programs(&key), storage.watch_tenant(&key.tenant));
     loop {
@@ -221,9 +221,12 @@ async fn until_disowned(storage: Storage, key: SessionKey, table: Arc<Table>) {
             () = session.changed() => {}
             () = tenant.changed() => {}
         }
-        let (note, standing) = (storage.recall::<Note>(&key, NOTE), storage.standing(&key.tenant));
+        let (note, tenant_state) =
+            (storage.recall::<Note>(&key, NOTE), storage.tenant_state(&key.tenant));
         if note.await.is_ok_and(|note| note.table != table.id)
-            || standing.await.is_ok_and(|standing| standing.row.is_some_and(|row| row.suspended))
+            || tenant_state
+                .await
+                .is_ok_and(|tenant_state| tenant_state.row.is_some_and(|row| row.suspended))
         {
             return;
         }

@@ -36,12 +36,12 @@ impl Output {
         (&self.text, self.dropped)
     }
 
-    pub fn has_news(&self) -> bool {
+    pub fn has_unread(&self) -> bool {
         self.polled < self.dropped + self.text.len()
     }
 
     /// The last `limit` bytes that are new since the last call, and how many new ones that skips.
-    pub fn take_news(&mut self, limit: usize) -> (String, usize) {
+    pub fn take_unread(&mut self, limit: usize) -> (String, usize) {
         let start = self.text.ceil_char_boundary(self.text.len().saturating_sub(limit));
         let start = start.max(self.polled.saturating_sub(self.dropped));
         let skipped = self.dropped + start - self.polled;

@@ -102,7 +102,7 @@ impl Process {
     /// Returns once it has ended, or has output that no poll has taken.
     pub async fn wait_for_news(&self) {
         let mut changes = self.status.subscribe();
-        while self.is_running() && !self.output().has_news() {
+        while self.is_running() && !self.output().has_unread() {
             let _ = changes.changed().await;
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use headstall_config::McpServer;
 use headstall_jail::workspace::Workspace;
-use headstall_jail::{Complaints, Network, Running};
+use headstall_jail::{Network, Running, Stderr};
 use rmcp::service::RunningService;
 use rmcp::{RoleClient, ServiceError};
 
@@ -17,7 +17,7 @@ pub type Client = RunningService<RoleClient, ()>;
 pub struct Connection {
     pub client: Client,
     pub warning: Option<String>,
-    pub program: Option<(Running, Complaints)>,
+    pub program: Option<(Running, Stderr)>,
     /// That of a program in the jail.
     pub network: Option<Arc<Network>>,
     pub remote: Option<Remote>,

@@ -11,7 +11,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use headstall_config::home::create_private_dir;
 use headstall_config::{Grantee, Secret, Unjailed};
 use headstall_jail::workspace::Trace;
-use headstall_jail::{Install, JAILED_HOME, Job, Loan, Network};
+use headstall_jail::{BindMount, Install, JAILED_HOME, Job, Network};
 use headstall_net::egress;
 use headstall_types::text;
 use rmcp::ServiceExt;
@@ -80,7 +80,11 @@ impl Dial<'_> {
         if !sees_workspace {
             let empty = homes.join("empty");
             create_private_dir(&empty)?;
-            job.loans.push(Loan { file: empty, at: workspace.path().into(), is_writable: false });
+            job.bind_mounts.push(BindMount {
+                file: empty,
+                at: workspace.path().into(),
+                is_writable: false,
+            });
         }
         let network = self.network(job.bwrap).await?;
         if let Some(network) = &network {
@@ -90,7 +94,7 @@ impl Dial<'_> {
         job.environment.extend(environment);
         let mut program = servers.jail.start(Job { network: network.clone(), ..job }).await?;
 
-        let (input, output, complaints) = program.take_pipes()?;
+        let (input, output, stderr) = program.take_pipes()?;
         let transport =
             AsyncRwTransport::new_client(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
         let client = match ().serve(transport).await {
@@ -103,19 +107,10 @@ impl Dial<'_> {
                     "It starts in a folder of its own, and reads only its installation, its \
                      readOnlyPaths and what is named from {WORKSPACE}."
                 ));
-                bail!(
-                    "it did not start ({cause}). {hint} It said: {}",
-                    complaints.last_words().await
-                )
+                bail!("it did not start ({cause}). {hint} It said: {}", stderr.tail().await)
             }
         };
-        Ok(Connection {
-            client,
-            warning,
-            program: Some((program, complaints)),
-            remote: None,
-            network,
-        })
+        Ok(Connection { client, warning, program: Some((program, stderr)), remote: None, network })
     }
 
     /// Each server has its own, so that no command can use its hosts or reach its ports.
@@ -160,7 +155,7 @@ impl Dial<'_> {
             server.args.iter().any(|word| word.replace(WORKSPACE, "").contains("${"));
         let is_privileged =
             !server.env.is_empty() || !server.hosts.is_empty() || has_secret_argument;
-        let is_trusted = server.cwd() == Some(WORKSPACE) && !config.is_hosted();
+        let is_trusted = server.cwd() == Some(WORKSPACE) && !config.is_confined();
         if is_privileged && !is_trusted {
             self.refuse_code_from_workspace(&found, &launch)?;
             let values = launch.environment.iter().map(|(_, value)| value);
@@ -198,7 +193,7 @@ impl Dial<'_> {
         code.extend(loaders.flat_map(|(_, value)| paths_in(value)));
 
         let Some(path) = code.iter().find(|path| can_change(path)) else { return Ok(()) };
-        let waiver = match self.rules.config.is_hosted() {
+        let waiver = match self.rules.config.is_confined() {
             true => String::new(),
             false => {
                 format!(". To trust the workspace with them, set its `cwd` to \"{WORKSPACE}\"")

@@ -109,9 +109,9 @@ impl McpTool {
                 let redactor = redactor.unwrap_or_default();
                 tokio::task::spawn_blocking(move || output_of(result, &redactor)).await?
             }
-            (Err(ServiceError::TransportClosed), Some((_, complaints))) => Err(ToolError::new(
-                format!("The server ended, and said: {}", complaints.last_words().await),
-            )),
+            (Err(ServiceError::TransportClosed), Some((_, stderr))) => {
+                Err(ToolError::new(format!("The server ended, and said: {}", stderr.tail().await)))
+            }
             (Err(cause), _) => Err(ToolError::new(format!(
                 "The server failed: {}",
                 self.connection.explain(cause)

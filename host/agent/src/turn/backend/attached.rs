@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use crate::delivery::Attachment;
-use crate::programs::{Backstage, Berth, Child, Launch, helper};
+use crate::programs::{ActiveTurn, Child, Launch, LaunchContext, helper};
 use crate::tools::Extent;
 use crate::turn::live::Turn;
 use crate::turn::plan::Purpose;
@@ -67,13 +67,13 @@ impl Turn {
                     "plugin `{id}` may not run that; add [programs.{name}] to its plugin.toml, or \
                      plugins.entries.{id}.programs.{name} to the config"
                 );
-                self.hooks.site.noting(id, Error::new(ErrorCode::Denied, message))
+                self.hooks.access.noting(id, Error::new(ErrorCode::Denied, message))
             })?;
             // A program that may act unannounced is watched for the whole turn.
             if extra["admitsTools"] != true && self.purpose.has_model() {
                 self.changes.enter(Some(Extent::WorkspaceUntilTurnEnds), &self.stop).await;
             }
-            let berth = Berth {
+            let context = LaunchContext {
                 config: &services.config,
                 jail: &services.jail,
                 key,
@@ -82,9 +82,9 @@ impl Turn {
                 workspace: &self.tooling.workspace,
                 processes: &self.tooling.processes,
             };
-            let (child, is_new) = services.programs.attach(&berth, launch).await?;
+            let (child, is_new) = services.programs.attach(&context, launch).await?;
             if let Some(why) = child.unjailed_because.as_ref().filter(|_| is_new) {
-                self.hooks.outlet.warn(format_args!(
+                self.hooks.events.warn(format_args!(
                     "`{}` runs outside the jail, because {why}",
                     child.launch.name
                 ));
@@ -93,7 +93,7 @@ impl Turn {
                 self.tooling.egress.govern(&network, Grantee::Commands);
             }
             let ((relay, relayed), turn) = (mpsc::channel(WAITING_RELAYS), Arc::downgrade(&self));
-            child.bridge.open(Backstage { turn: turn.clone(), relay });
+            child.bridge.open(ActiveTurn { turn: turn.clone(), relay });
             let one = Arc::new(Attached {
                 turn,
                 child,
@@ -169,7 +169,7 @@ impl Turn {
 impl Attached {
     fn trace(&self, direction: &str, line: &str) {
         let Some(turn) = self.turn.upgrade() else { return };
-        let (name, trajectory) = (&self.child.launch.name, &turn.hooks.outlet.trajectory);
+        let (name, trajectory) = (&self.child.launch.name, &turn.hooks.events.trajectory);
         let start = &line[..line.floor_char_boundary(LINE_START_BYTES)];
         let mut untraced = turn.harness.program(name).into_iter().flat_map(|own| &own.untraced);
         if untraced.any(|mark| start.contains(mark)) {

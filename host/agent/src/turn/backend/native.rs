@@ -112,7 +112,7 @@ impl NativeServices for Turn {
             }
             let call = screened.map_or(call, |native| native.call);
             let reason = self.in_its_words(&reason);
-            let consent = match self.unless_stopped(self.seek_consent(&call, &[reason])).await? {
+            let consent = match self.unless_stopped(self.ask_approval(&call, &[reason])).await? {
                 Ok(true) => Consent::Given,
                 Ok(false) => Consent::Refused,
                 Err(_) => Consent::Unanswered,
@@ -157,7 +157,7 @@ impl Turn {
             self.budgets.history_bytes.spend(entry.size())?;
             self.transcript.append(Draft::reported(entry)).await?;
         }
-        self.hooks.outlet.send(Event::ToolCall(call.clone()));
+        self.hooks.events.send(Event::ToolCall(call.clone()));
         if call.name == "exec" {
             self.tooling.egress.begin_command();
         }

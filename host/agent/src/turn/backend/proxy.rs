@@ -19,9 +19,9 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::programs::Sponsor;
+use crate::programs::BridgeHandler;
 use crate::turn::live::Turn;
-use crate::turn::metering::Witness;
+use crate::turn::metering::UsageSource;
 
 /// Events that wait for a program, after which the provider's stream does.
 const BUFFERED_EVENTS: usize = 64;
@@ -38,7 +38,7 @@ struct Vetted<'a> {
 }
 
 #[async_trait]
-impl Sponsor for Turn {
+impl BridgeHandler for Turn {
     async fn ask_model(self: Arc<Self>, route: &str, request: Request) -> Response {
         let ((head, started), (body, mut pieces)) =
             (oneshot::channel(), mpsc::channel(BUFFERED_EVENTS));
@@ -48,7 +48,7 @@ impl Sponsor for Turn {
             let failure = outcome
                 .as_ref()
                 .err()
-                .map(|error| self.hooks.site.noting(self.harness.id(), error.clone()));
+                .map(|error| self.hooks.access.noting(self.harness.id(), error.clone()));
             *self.backend.latest_request.lock() = Some(outcome);
             self.stop.run_until_cancelled(caller.finish(failure.as_ref())).await;
         });
@@ -67,7 +67,7 @@ impl Sponsor for Turn {
         let dialled = self.harness.identity().web.dial(host, port, &more, self.limits()).await;
         let host = text::clip(host, 300);
         let step = json!({ "type": "tunnel", "host": host, "port": port, "error": dialled.as_ref().err() });
-        self.hooks.outlet.trajectory.record_traffic(step);
+        self.hooks.events.trajectory.record_traffic(step);
         dialled
     }
 }
@@ -124,9 +124,9 @@ impl Turn {
             () = listener.closed() => Err(Error::cancelled()),
             reply = self.queue.services.client.forward(&request, caller, &mut tally) => reply,
         };
-        let (took, trajectory) = (start.elapsed(), &self.hooks.outlet.trajectory);
+        let (took, trajectory) = (start.elapsed(), &self.hooks.events.trajectory);
         let bill = tally.bill(&request.model, reply.is_ok(), || request.tokens());
-        self.meter(&request.model, bill, reply.as_ref().err(), Witness::Host).await?;
+        self.meter(&request.model, bill, reply.as_ref().err(), UsageSource::Host).await?;
         let usage = bill.reported;
         let step = json!({
             "type": "model_request",

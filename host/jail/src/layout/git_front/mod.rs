@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::mounts::Mounts;
-use crate::workspace::{Precautions, Trace, Workspace};
+use crate::workspace::{Protections, Trace, Workspace};
 
 const FOLDER: &str = "/run/git";
 /// Where `front.sh` finds the program that it covers.
@@ -25,13 +25,13 @@ pub struct GitFront {
 
 impl GitFront {
     /// `None` unless the workspace has a repository.
-    pub fn needed_with(precautions: &Precautions, workspace: &Workspace) -> Option<Self> {
-        let common_dir = precautions.repository.clone()?;
+    pub fn needed_with(protections: &Protections, workspace: &Workspace) -> Option<Self> {
+        let common_dir = protections.repository.clone()?;
         let is_in_work_tree = |(path, _): &(PathBuf, _)| {
             !path.starts_with(&common_dir) && *path != workspace.path().join(".git")
         };
-        let has_read_only_files = precautions.readable.is_some()
-            || precautions.sealed.iter().any(is_in_work_tree)
+        let has_read_only_files = protections.readable.is_some()
+            || protections.sealed.iter().any(is_in_work_tree)
             || workspace.private().list().next().is_some();
         Some(Self { common_dir, has_read_only_files })
     }

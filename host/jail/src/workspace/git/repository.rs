@@ -42,7 +42,7 @@ impl Repository {
             workspace.own_files().iter().any(|own| path.starts_with(Trace::of(&own.path).real))
         };
         // A repository of the home folder holds its start-up files.
-        let is_off_limits = workspace.account.is_some()
+        let is_off_limits = workspace.is_confined()
             || private.home.as_ref().is_some_and(|home| home.starts_with(top))
             || private.holding(&found.common_dir).is_some()
             || is_own(workspace.path())

@@ -43,7 +43,7 @@ pub struct Guard {
 
 /// What a jail must mount, beside the workspace.
 #[derive(Default)]
-pub struct Precautions {
+pub struct Protections {
     /// Where Git writes as it commits, or would once there is a repository.
     pub git_dirs: Vec<PathBuf>,
     /// The common folder of the workspace's repository, if it has one.
@@ -61,7 +61,7 @@ pub struct Precautions {
 }
 
 /// One jail's stay in the workspace. It must outlast all of the jail's processes.
-pub struct Stay {
+pub struct Registration {
     guard: Arc<Guard>,
     id: u64,
 }
@@ -74,7 +74,7 @@ enum Depth {
 }
 
 /// A file or folder that jails have a mount on. Held open, its inode cannot be used again.
-struct Seal {
+struct PinnedMount {
     path: PathBuf,
     file: File,
     /// A jail was started without a mount on it.
@@ -112,24 +112,24 @@ impl Guard {
     }
 
     /// Call this before a jail starts.
-    pub fn enter(self: &Arc<Self>) -> io::Result<(Stay, Precautions)> {
+    pub fn enter(self: &Arc<Self>) -> io::Result<(Registration, Protections)> {
         let mut state = self.state.lock();
         // Nobody works in a tenant's folder from outside, and a gateway has too many to watch.
-        if !state.has_watcher && self.reach.workspace.account.is_none() {
+        if !state.has_watcher && !self.reach.workspace.is_confined() {
             state.tree.watches = Watches::new();
             state.tree.is_scanned = false;
             let reports = state.tree.watches.as_ref().map(|watches| watches.handle.clone());
             watcher::start(Arc::downgrade(self), reports)?;
             state.has_watcher = true;
         }
-        let (id, precautions) = state.enter(&self.reach)?;
+        let (id, protections) = state.enter(&self.reach)?;
         let is_watched = state.has_watcher;
         drop(state);
-        let stay = Stay { guard: self.clone(), id };
-        if !is_watched && precautions.repository.is_some() {
-            requests::answer_during(&stay)?;
+        let registration = Registration { guard: self.clone(), id };
+        if !is_watched && protections.repository.is_some() {
+            requests::answer_during(&registration)?;
         }
-        Ok((stay, precautions))
+        Ok((registration, protections))
     }
 
     /// Whether a file at this path, which is absolute and has no links, could steer Git.
@@ -149,7 +149,7 @@ impl Guard {
     }
 }
 
-impl Stay {
+impl Registration {
     /// Lets the guard end the jail, whose first process leads this `group`.
     pub fn started(&self, group: Pid) {
         self.guard.state.lock().started(self.id, group);
@@ -161,13 +161,13 @@ impl Stay {
     }
 }
 
-impl Drop for Stay {
+impl Drop for Registration {
     fn drop(&mut self) {
         self.guard.state.lock().leave(&self.guard.reach, self.id);
     }
 }
 
-impl Seal {
+impl PinnedMount {
     fn of(reach: &Reach, path: &Path) -> Option<Self> {
         Some(Self { path: path.into(), file: reach.open(path).ok()?.into(), has_lapsed: false })
     }

@@ -7,14 +7,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::disarm::Entry;
-use super::{Reach, Seal};
+use super::{PinnedMount, Reach};
 use crate::workspace::Trace;
 
 /// What was at each private path when the first jail started.
 #[derive(Default)]
 pub struct PrivateState {
     links: BTreeMap<PathBuf, PathBuf>,
-    hidden: BTreeMap<PathBuf, Option<Seal>>,
+    hidden: BTreeMap<PathBuf, Option<PinnedMount>>,
 }
 
 impl PrivateState {
@@ -23,7 +23,7 @@ impl PrivateState {
         let links = private.links.iter().filter(|link| is_exposed(reach, link));
         let links = links.filter_map(|link| Some((link.clone(), link.read_link().ok()?)));
         let existing = watched(reach).into_iter().filter(|path| path.symlink_metadata().is_ok());
-        let hidden = existing.map(|path| (path.clone(), Seal::of(reach, &path)));
+        let hidden = existing.map(|path| (path.clone(), PinnedMount::of(reach, &path)));
         Self { links: links.collect(), hidden: hidden.collect() }
     }
 
@@ -32,7 +32,7 @@ impl PrivateState {
         let mut replaced = None;
         for (path, seal) in &mut self.hidden {
             if seal.as_ref().is_some_and(|seal| !seal.holds()) {
-                *seal = Seal::of(reach, path);
+                *seal = PinnedMount::of(reach, path);
                 replaced = Some(path.clone());
             }
         }

@@ -17,7 +17,7 @@ use cap_std::fs::OpenOptions;
 use headstall_types::text;
 
 use super::disarm::Entry;
-use super::{Reach, Stay, list};
+use super::{Reach, Registration, list};
 use crate::workspace::git::config::Git;
 use crate::workspace::git::{Edit, MAX_FILE_BYTES, is_safe_address};
 
@@ -25,8 +25,8 @@ const POLL_EVERY: Duration = Duration::from_millis(200);
 const LOCK: &str = "config.lock";
 
 /// For a workspace that has no watcher to sweep it.
-pub fn answer_during(stay: &Stay) -> io::Result<()> {
-    let (guard, id) = (Arc::downgrade(&stay.guard), stay.id);
+pub fn answer_during(registration: &Registration) -> io::Result<()> {
+    let (guard, id) = (Arc::downgrade(&registration.guard), registration.id);
     let poll = move || {
         loop {
             thread::sleep(POLL_EVERY);

@@ -11,7 +11,7 @@ use super::disarm::{Entry, disarm};
 use super::private::PrivateState;
 use super::sockets::{Bound, SocketId, served_at};
 use super::tree::Tree;
-use super::{Depth, Precautions, Reach, Seal, requests};
+use super::{Depth, PinnedMount, Protections, Reach, requests};
 use crate::workspace::Trace;
 use crate::workspace::git::config::Git;
 use crate::workspace::git::worktrees::{self, Worktree};
@@ -47,59 +47,59 @@ struct Jail {
 #[derive(Default)]
 struct Baseline {
     trusted: HashSet<Hazard>,
-    seals: Vec<Seal>,
+    seals: Vec<PinnedMount>,
     private: PrivateState,
     repeats: BTreeMap<PathBuf, usize>,
 }
 
 impl State {
-    pub fn enter(&mut self, reach: &Reach) -> io::Result<(u64, Precautions)> {
+    pub fn enter(&mut self, reach: &Reach) -> io::Result<(u64, Protections)> {
         let git_dirs = match self.jails.is_empty() {
             true => self.take_baseline(reach)?,
             false => self.sweep(reach, Depth::Full),
         };
-        let (mut precautions, mut jail) = (Precautions::default(), Jail::default());
+        let (mut protections, mut jail) = (Protections::default(), Jail::default());
         let own = reach.workspace.path().join(".git");
-        precautions.git_dirs = match &reach.outer {
+        protections.git_dirs = match &reach.outer {
             Some((found, _)) => vec![found.common_dir.clone(), found.git_dir.clone()],
             None => Vec::from_iter((!own.is_file() && reach.holds(&own)).then(|| own.clone())),
         };
-        precautions.git_dirs.dedup();
-        precautions.repository = Some(reach.common_dir()).filter(|own| git::is_git_dir(own));
+        protections.git_dirs.dedup();
+        protections.repository = Some(reach.common_dir()).filter(|own| git::is_git_dir(own));
         // Codex's sandbox makes an empty `.git` while a command runs, and then removes it.
         if super::list(&own).next().is_some()
             && reach.holds(&own)
             && let Ok(handle) = reach.open(&own)
         {
-            precautions.writable.push((own, handle));
+            protections.writable.push((own, handle));
         }
         if let Some((repository, folder)) = &reach.outer {
-            precautions.writable.push((folder.path().into(), folder.root().try_clone()?.into()));
+            protections.writable.push((folder.path().into(), folder.root().try_clone()?.into()));
             if repository.top != reach.workspace.path() {
-                precautions.readable = Some(repository.top.clone());
+                protections.readable = Some(repository.top.clone());
                 let find = || repository.ignored_dotfiles(reach.workspace.path());
-                precautions.masked.clone_from(self.ignored_dotfiles.get_or_insert_with(find));
+                protections.masked.clone_from(self.ignored_dotfiles.get_or_insert_with(find));
             }
         }
         for seal in &mut self.baseline.seals {
-            precautions.sealed.extend(seal.reopen(reach).map(|handle| (seal.path.clone(), handle)));
+            protections.sealed.extend(seal.reopen(reach).map(|handle| (seal.path.clone(), handle)));
         }
 
         let on_host = Bound::on_host();
         for (path, socket) in self.served_sockets() {
             if on_host.has(&path) || !self.is_served_inside(&path, &socket) {
-                precautions.masked.push(path);
+                protections.masked.push(path);
                 jail.sockets.insert(socket);
             }
         }
         // A read-only mount does not stop a connection.
-        precautions.masked.extend(on_host.real_paths().filter(|path| !reach.holds(path)));
+        protections.masked.extend(on_host.real_paths().filter(|path| !reach.holds(path)));
 
         jail.worktrees.extend(worktrees_elsewhere(reach, &git_dirs));
-        precautions.placeholders.extend(jail.worktrees.iter().map(|tree| tree.gitfile.clone()));
+        protections.placeholders.extend(jail.worktrees.iter().map(|tree| tree.gitfile.clone()));
         self.last_id += 1;
         self.jails.insert(self.last_id, jail);
-        Ok((self.last_id, precautions))
+        Ok((self.last_id, protections))
     }
 
     pub fn started(&mut self, id: u64, group: Pid) {
@@ -160,7 +160,7 @@ impl State {
         sealed.retain(|path| reach.holds(path));
         self.baseline = Baseline {
             trusted: all.trusted,
-            seals: sealed.iter().filter_map(|path| Seal::of(reach, path)).collect(),
+            seals: sealed.iter().filter_map(|path| PinnedMount::of(reach, path)).collect(),
             private: PrivateState::record(reach),
             repeats: BTreeMap::new(),
         };

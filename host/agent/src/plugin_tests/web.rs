@@ -32,7 +32,7 @@ pub struct Exchange {
     body: Value,
 }
 
-pub struct Site {
+pub struct ScriptedWeb {
     server: Server,
     pub traffic: Arc<Mutex<Traffic>>,
 }
@@ -43,7 +43,7 @@ pub struct Traffic {
     pub requests: Vec<Value>,
 }
 
-impl Site {
+impl ScriptedWeb {
     pub async fn start() -> io::Result<Self> {
         let traffic = Arc::<Mutex<Traffic>>::default();
         let own = traffic.clone();

@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::tools::sandbox;
+use super::sandbox;
 
 const RESTRICTING: &[&str] = &["allow", "approvals", "deny", "rule", "rules", "sandbox", "tools"];
 
 /// Keys under `tools` about tools that do not exist here, or about limits that always hold here.
-const MOOT_FOR_TOOLS: &[&str] = &[
+const IRRELEVANT_TOOLS_KEYS: &[&str] = &[
     "agentToAgent",
     "codeMode",
     "elevated",
@@ -27,7 +27,7 @@ const MOOT_FOR_TOOLS: &[&str] = &[
 
 /// Keys under `tools.exec` about background commands, display, other machines, or ways to be asked
 /// less.
-const MOOT_FOR_EXEC: &[&str] = &[
+const IRRELEVANT_EXEC_KEYS: &[&str] = &[
     "approvalRunningNoticeMs",
     "backgroundMs",
     "cleanupMs",
@@ -56,8 +56,8 @@ pub fn remedy(path: &[&str], value: &Value) -> Option<&'static str> {
         ["tools", "exec", "applyPatch"] => value["enabled"] == false,
         ["tools", "sandbox", ..] => true,
         ["tools", "toolSearch", _] => false,
-        ["tools", "exec", key] => !MOOT_FOR_EXEC.contains(key),
-        ["tools", key] => !MOOT_FOR_TOOLS.contains(key),
+        ["tools", "exec", key] => !IRRELEVANT_EXEC_KEYS.contains(key),
+        ["tools", key] => !IRRELEVANT_TOOLS_KEYS.contains(key),
         ["contextPruning" | "subagents"] => false,
         // `unmet` has judged it as a whole.
         ["sandbox", _] if is_nested => false,

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::exec_policy::ExecHost;
-use super::{ToolPattern, denies, implying, names};
+use crate::tools::{ToolPattern, denies, implying, names};
 use crate::{Agent, Config};
 
 /// What OpenClaw gives a sandboxed agent by default, with the searches that `read` implies.
@@ -14,7 +14,7 @@ const DEFAULT_TOOLS: [&str; 9] =
 const WRITING_TOOLS: [&str; 5] = ["apply_patch", "edit", "exec", "process", "write"];
 
 /// Keys that widen a container, or that the jail meets whatever they say.
-const MET: [&str; 8] = [
+const SATISFIED: [&str; 8] = [
     "browser",
     "docker",
     "mode",
@@ -24,7 +24,7 @@ const MET: [&str; 8] = [
     "workspaceAccess",
     "workspaceRoot",
 ];
-const MET_FOR_DOCKER: [&str; 15] = [
+const SATISFIED_FOR_DOCKER: [&str; 15] = [
     "capDrop",
     "containerPrefix",
     "dangerouslyAllowContainerNamespaceJoin",
@@ -86,7 +86,7 @@ struct SandboxTools {
 }
 
 impl Agent {
-    pub(super) fn is_sandboxed(&self) -> bool {
+    pub(crate) fn is_sandboxed(&self) -> bool {
         let mode = self.setting(|scope| scope.settings.sandbox.mode);
         mode.is_some_and(|(mode, _)| mode != SandboxMode::Off)
     }
@@ -102,7 +102,7 @@ impl Config {
             || levels.any(|level| level.exec.host == Some(ExecHost::Sandbox))
     }
 
-    pub(super) fn sandbox_allows(&self, agent: &Agent, tool: &str) -> bool {
+    pub(crate) fn sandbox_allows(&self, agent: &Agent, tool: &str) -> bool {
         if !agent.is_sandboxed() {
             return true;
         }
@@ -140,7 +140,7 @@ pub fn remedy(own: &Value, defaults: &Value) -> Option<String> {
     let unmet = [own, defaults].into_iter().find_map(|sandbox| {
         let outer = fields(sandbox).find(|(key, value)| match &**key {
             "backend" => value != "docker" && value != "podman",
-            key => !MET.contains(&key),
+            key => !SATISFIED.contains(&key),
         });
         let inner = fields(&sandbox["docker"]).find(|(key, value)| match &**key {
             // A mount adds to what is seen, unless it covers a part of the workspace.
@@ -148,7 +148,7 @@ pub fn remedy(own: &Value, defaults: &Value) -> Option<String> {
                 let workdir = sandbox["docker"]["workdir"].as_str().unwrap_or("/workspace");
                 value.to_string().contains(&format!(":{workdir}"))
             }
-            key => !MET_FOR_DOCKER.contains(&key),
+            key => !SATISFIED_FOR_DOCKER.contains(&key),
         });
         outer.map(|(key, _)| key).or(inner.map(|(key, _)| format!("docker.{key}")))
     })?;

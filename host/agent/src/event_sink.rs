@@ -1,26 +1,26 @@
-//! The one way from a turn to its channel, and to its trajectory.
+//! Sends a turn's events to its channel, its followers and its trajectory.
 
 use std::sync::Arc;
 
 use serde_json::json;
 
-use crate::session::history::{Journal, Trajectory};
+use crate::session::history::{EventLog, Trajectory};
 use crate::{Channel, Event, HookDecision};
 
 // The arguments of these tools are words for the user that have yet to pass the hooks.
 pub const MESSAGE_TOOL: &str = "message";
 pub const QUESTION_TOOL: &str = "ask_user";
 
-pub struct Outlet {
+pub struct EventSink {
     pub channel: Arc<dyn Channel>,
     pub trajectory: Arc<Trajectory>,
     /// Keeps the model's words from the channel, since not all of them will be delivered.
     pub withholds_text: bool,
     /// Present in the turns of the gateway's tenants.
-    pub journal: Option<Journal>,
+    pub event_log: Option<EventLog>,
 }
 
-impl Outlet {
+impl EventSink {
     pub fn send(&self, event: Event) {
         self.send_storing(event, None);
     }
@@ -28,7 +28,7 @@ impl Outlet {
     /// For a harness's own events, which may come at any rate.
     pub fn stream(&self, event: Event, bytes: usize) {
         let Some(event) = self.screen(event) else { return };
-        match self.journal.as_ref().is_none_or(|journal| journal.admits_streamed(bytes)) {
+        match self.event_log.as_ref().is_none_or(|event_log| event_log.admits_streamed(bytes)) {
             true => self.pass_on(event, None),
             false => self.channel.send(event),
         }
@@ -73,7 +73,7 @@ impl Outlet {
     }
 
     fn pass_on(&self, event: Event, stored: Option<String>) {
-        let Some(journal) = &self.journal else { return self.channel.send(event) };
+        let Some(event_log) = &self.event_log else { return self.channel.send(event) };
         let json = match stored {
             None => serde_json::to_string(&event).unwrap_or_default(),
             Some(mut text) => {
@@ -83,7 +83,7 @@ impl Outlet {
                 json.to_string()
             }
         };
-        journal.add(json, matches!(event, Event::Question(_)), |id| {
+        event_log.add(json, matches!(event, Event::Question(_)), |id| {
             self.channel.send_numbered(id, event)
         });
     }

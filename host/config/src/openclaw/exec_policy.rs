@@ -6,7 +6,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::ExecSection;
+use crate::tools::ExecSection;
 use crate::{Agent, Config};
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -74,7 +74,7 @@ impl ExecPolicy {
 
 impl ExecSection {
     /// Without the settings that an agent may have for itself.
-    pub(super) fn shared_part(&self) -> Self {
+    pub(crate) fn shared_part(&self) -> Self {
         Self { mode: None, security: None, ask: None, host: None, ..self.clone() }
     }
 
@@ -93,7 +93,7 @@ impl Config {
         self.exec_policy(agent) == ExecPolicy::Ask
     }
 
-    pub(super) fn exec_policy(&self, agent: &Agent) -> ExecPolicy {
+    pub(crate) fn exec_policy(&self, agent: &Agent) -> ExecPolicy {
         let own = agent.scopes.iter().rev().map(|scope| &scope.settings.tools.exec);
         let levels = [&self.sections.tools.exec].into_iter().chain(own);
         ExecPolicy::of(levels.fold(ExecMode::Full.parts(), |parts, level| level.apply(parts)))

@@ -18,12 +18,12 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 
 /// The right to a program's home.
-pub struct Tenure {
+pub struct HomeLock {
     file: File,
     path: PathBuf,
 }
 
-impl Tenure {
+impl HomeLock {
     /// The caller has the session's lease.
     pub async fn claim(
         home: &ProgramHome,
@@ -34,7 +34,7 @@ impl Tenure {
         let file = File::create(&path)?;
         let is_held = || matches!(file.try_lock(), Err(TryLockError::WouldBlock));
         if is_held() {
-            storage.nudge(key);
+            storage.request_programs(key);
         }
         while is_held() && start.elapsed() < PATIENCE {
             tokio::time::sleep(RETRY_PAUSE).await;

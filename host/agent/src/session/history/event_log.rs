@@ -1,4 +1,4 @@
-//! A turn's events on their way to storage, where anyone who follows the session finds them.
+//! Buffers a turn's events for storage, where the session's followers read them.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -16,14 +16,14 @@ const GATHERING: Duration = Duration::from_millis(500);
 /// Of a harness's own events, between two writes. No model streams nearly so fast.
 const MAX_STREAMED_BYTES: usize = 256 << 10;
 
-pub struct Journal {
+pub struct EventLog {
     unwritten: Mutex<Events>,
     streamed_bytes: AtomicUsize,
     arrived: Notify,
     is_urgent: Notify,
 }
 
-impl Journal {
+impl EventLog {
     /// Leases' tokens only grow, and so the ids of a session's events do.
     pub fn new(lease_token: i64) -> Self {
         let unwritten = Events { last: lease_token * Events::IDS_OF_A_TURN, lines: Vec::new() };
@@ -83,10 +83,11 @@ mod tests {
 
     #[test]
     fn a_flood_leaves_one_notice_and_ends_with_the_next_write() {
-        let journal = Journal::new(1);
-        let admitted = (0..100).filter(|_| journal.admits_streamed(MAX_STREAMED_BYTES / 4)).count();
+        let event_log = EventLog::new(1);
+        let admitted =
+            (0..100).filter(|_| event_log.admits_streamed(MAX_STREAMED_BYTES / 4)).count();
         assert_eq!(admitted, 4);
-        assert!(matches!(&journal.take().lines[..], [notice] if notice.contains("too fast")));
-        assert!(journal.admits_streamed(1));
+        assert!(matches!(&event_log.take().lines[..], [notice] if notice.contains("too fast")));
+        assert!(event_log.admits_streamed(1));
     }
 }

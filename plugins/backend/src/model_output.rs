@@ -1,4 +1,4 @@
-//! What a backend's model says, on its way to the user and the history.
+//! Passes what a backend's model says to the user and the history.
 
 use std::mem::take;
 
@@ -6,12 +6,12 @@ use headstall_sdk::{Event, Part, Result, Turn, native};
 
 /// What has been said since the last tool call. Unless another follows, its text is the answer.
 #[derive(Default)]
-pub struct Speech {
+pub struct ModelOutput {
     pub text: String,
     reasoning: String,
 }
 
-impl Speech {
+impl ModelOutput {
     pub fn say(&mut self, turn: &Turn, more: &str) {
         self.text += more;
         turn.emit(&Event::Text(more.into()));

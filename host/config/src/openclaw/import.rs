@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use headstall_types::{Error, Result};
 use serde::Serialize;
 
-use super::Config;
-use super::source::save::{cannot_write, unused, write};
+use crate::Config;
 use crate::home::{create_private_dir, expand_tilde};
+use crate::source::save::{cannot_write, unused, write};
 
 /// What [`Config::copy_to`] did.
 #[derive(Clone, Debug, Serialize)]
@@ -68,7 +68,7 @@ impl Config {
             let absolute = PathBuf::from_iter(self.resolve_path(path).components());
             source.set(&key, absolute.to_string_lossy().into())
         }));
-        let passed_over = self.passed_over_agent().map(|scope| scope.path.join(["default"]));
+        let passed_over = self.skipped_first_agent().map(|scope| scope.path.join(["default"]));
         edits.extend(passed_over.map(|key| source.set(&key, true.into())));
         edits.extend(source.includes.iter().map(|include| {
             let from_root =

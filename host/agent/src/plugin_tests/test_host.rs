@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 
-use super::site::{Exchange, Site};
+use super::web::{Exchange, ScriptedWeb};
 use crate::tools::Registered;
 use crate::{Answer, Channel, Event, Host, Question, Tenant, Topic, TurnRequest, TurnResult};
 
@@ -21,9 +21,9 @@ const MODELS: [&str; 3] = ["scripted/model", "openai/gpt-5.5", "anthropic/claude
 
 pub type Rule = Box<dyn FnMut(&Value) -> Option<Step> + Send>;
 
-pub struct Rehearsal {
+pub struct TestHost {
     pub tenant: Tenant,
-    pub site: Site,
+    pub web: ScriptedWeb,
     /// What every turn asks for.
     pub request: TurnRequest,
     script: Arc<Mutex<Script>>,
@@ -48,19 +48,19 @@ struct Script {
 }
 
 /// All that was seen of a turn.
-pub struct Played {
+pub struct TurnRecord {
     pub result: TurnResult,
     pub events: Vec<Event>,
     pub model_requests: Vec<Value>,
     pub http_requests: Vec<Value>,
 }
 
-struct Audience {
+struct RecordingChannel {
     events: Mutex<Vec<Event>>,
     approves: bool,
 }
 
-impl Rehearsal {
+impl TestHost {
     /// Takes from `host` only its compiled code, its limits and where its programs are.
     pub async fn new(host: &Host, offer: &Offer, setup: Setup) -> Result<Self> {
         let Setup { mut entry, responses, model, other_plugins, tools } = setup;
@@ -72,13 +72,13 @@ impl Rehearsal {
             script.requests.push(request.clone());
             (script.rule)(request)
         });
-        let (scripted, site) =
-            tokio::try_join!(scripted, Site::start()).map_err(Error::internal)?;
+        let (scripted, web) =
+            tokio::try_join!(scripted, ScriptedWeb::start()).map_err(Error::internal)?;
         let scratch = tempfile::tempdir().map_err(Error::internal)?;
         std::fs::create_dir(scratch.path().join("work")).map_err(Error::internal)?;
 
         let (own, manifest) = (&host.base.config(), &offer.package.manifest);
-        entry.insert("origins".into(), site.origins(responses.iter()).into());
+        entry.insert("origins".into(), web.origins(responses.iter()).into());
         // It is jailed in a scratch folder, with no key to lose.
         entry.insert("acceptDigest".into(), offer.package.digest().into());
         let provider = json!({ "baseUrl": scripted.base_url(), "apiKey": "scripted" });
@@ -116,7 +116,7 @@ impl Rehearsal {
             model.map_or_else(|| models.concat(), |model| vec![model]),
         )
         .await?;
-        Ok(Self { tenant, site, request, script, _model: scripted, scratch })
+        Ok(Self { tenant, web, request, script, _model: scripted, scratch })
     }
 
     pub fn workspace(&self) -> PathBuf {
@@ -129,17 +129,17 @@ impl Rehearsal {
         prompt: &str,
         rule: Rule,
         approves: bool,
-    ) -> Result<Played> {
+    ) -> Result<TurnRecord> {
         self.script.lock().rule = rule;
         let request =
             TurnRequest { text: prompt.into(), ..self.request.clone() }.session(session.parse()?);
-        let audience = Arc::new(Audience { events: Mutex::default(), approves });
+        let audience = Arc::new(RecordingChannel { events: Mutex::default(), approves });
         let result = self.tenant.run(request, audience.clone()).await;
-        Ok(Played {
+        Ok(TurnRecord {
             result,
             events: std::mem::take(&mut audience.events.lock()),
             model_requests: std::mem::take(&mut self.script.lock().requests),
-            http_requests: std::mem::take(&mut self.site.traffic.lock().requests),
+            http_requests: std::mem::take(&mut self.web.traffic.lock().requests),
         })
     }
 }
@@ -162,7 +162,7 @@ async fn with_model(
 }
 
 #[async_trait]
-impl Channel for Audience {
+impl Channel for RecordingChannel {
     fn send(&self, event: Event) {
         self.events.lock().push(event);
     }
