@@ -11,6 +11,7 @@ mod feed;
 mod metrics;
 mod routes;
 mod server;
+mod unread_body;
 
 use std::sync::Arc;
 

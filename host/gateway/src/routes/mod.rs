@@ -17,7 +17,7 @@ use axum::routing::get;
 use headstall_types::{Error, ErrorCode};
 
 use super::api::Api;
-use super::{Gateway, console, metrics};
+use super::{Gateway, console, metrics, unread_body};
 use crate::failure::{Failure, Handled};
 
 pub fn all(gateway: Gateway) -> Router {
@@ -52,6 +52,7 @@ pub fn all(gateway: Gateway) -> Router {
         .fallback(no_route)
         .method_not_allowed_fallback(async || (StatusCode::METHOD_NOT_ALLOWED, no_route().await))
         .layer(axum::middleware::from_fn_with_state(gateway.clone(), metrics::observe))
+        .layer(axum::middleware::map_request(unread_body::drain_on_drop))
         .with_state(gateway)
 }
 
