@@ -2,19 +2,22 @@
 
 use std::mem::take;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use headstall_config::VisibleReplies;
 use headstall_config::home::create_private_dir;
-use headstall_types::ids::random_hex;
-use headstall_types::limits::{Budget, Mib};
+use headstall_types::ids::{SessionKey, random_hex};
+use headstall_types::limits::Budget;
+use headstall_types::quota::Account;
 use headstall_types::{Error, ErrorCode, Image, Result};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Event;
-use crate::event_sink::MESSAGE_TOOL;
+use crate::event_sink::{EventSink, MESSAGE_TOOL};
 use crate::hooks::Hooks;
+use crate::services::Services;
 
 /// Short of what file systems allow.
 const MAX_NAME_BYTES: usize = 200;
@@ -50,14 +53,16 @@ pub struct Attachment {
 
 pub struct Delivery {
     hooks: Hooks,
+    events: Arc<EventSink>,
+    account: Option<Arc<Account>>,
     visible: VisibleReplies,
     folder: PathBuf,
     file_bytes: Budget,
-    outbox: Mutex<Outbox>,
+    output: Mutex<Output>,
 }
 
 #[derive(Default)]
-struct Outbox {
+struct Output {
     /// These go with the answer.
     attached: Vec<Attachment>,
     messages: Vec<String>,
@@ -109,19 +114,27 @@ impl File {
 }
 
 impl Delivery {
-    pub fn new(hooks: Hooks, visible: VisibleReplies, folder: PathBuf, limit: Mib) -> Self {
+    pub fn new(
+        services: &Services,
+        key: &SessionKey,
+        hooks: Hooks,
+        events: Arc<EventSink>,
+        visible: VisibleReplies,
+    ) -> Self {
+        let limit = services.config.sections.limits.turn_files_mib;
         let file_bytes = Budget::new(
             limit.bytes(),
             format!("the turn's files are over {limit}"),
             "turnFilesMib",
         );
-        Self { hooks, visible, folder, file_bytes, outbox: Mutex::default() }
+        let (account, folder) = (services.account(&key.tenant), services.home.files(key));
+        Self { hooks, events, account, visible, folder, file_bytes, output: Mutex::default() }
     }
 
     /// Delivers `file` with the answer, or with the next message if answers are not delivered.
     pub fn attach(&self, file: Attachment) -> Result<()> {
         self.charge(&file)?;
-        self.outbox.lock().attached.push(file);
+        self.output.lock().attached.push(file);
         Ok(())
     }
 
@@ -132,33 +145,33 @@ impl Delivery {
     /// Delivers a message at once. Its files have been charged for.
     pub async fn send(&self, text: String, mut files: Vec<Attachment>) -> Result<()> {
         if self.visible == VisibleReplies::MessageTool {
-            files.append(&mut self.outbox.lock().attached);
+            files.append(&mut self.output.lock().attached);
         }
         let (text, files) = self.pass(text, files).await?;
-        self.outbox.lock().messages.push(text.clone());
-        self.hooks.events.send(Event::Message { text, files });
+        self.output.lock().messages.push(text.clone());
+        self.events.send(Event::Message { text, files });
         Ok(())
     }
 
     /// Has the turn count as answered, with nothing to say.
     pub fn stay_silent(&self) {
-        self.outbox.lock().messages.push(String::new());
+        self.output.lock().messages.push(String::new());
     }
 
     /// Whether the user gets something even if there is no answer.
     pub fn has_output(&self) -> bool {
-        let outbox = self.outbox.lock();
-        !(outbox.attached.is_empty() && outbox.messages.is_empty())
+        let output = self.output.lock();
+        !(output.attached.is_empty() && output.messages.is_empty())
     }
 
     /// Delivers `answer` and what is attached, and returns the text of the turn's result.
     pub async fn finish(&self, answer: String) -> Result<String> {
-        let attached = take(&mut self.outbox.lock().attached);
+        let attached = take(&mut self.output.lock().attached);
         if self.visible == VisibleReplies::MessageTool {
-            let messages = take(&mut self.outbox.lock().messages);
+            let messages = take(&mut self.output.lock().messages);
             if !attached.is_empty() || messages.is_empty() && !answer.is_empty() {
                 let lost = if attached.is_empty() { "the answer is" } else { "some files are" };
-                self.hooks.events.warn(format_args!(
+                self.events.warn(format_args!(
                     "{lost} not delivered, since the agent ended without calling `{MESSAGE_TOOL}`"
                 ));
             }
@@ -169,7 +182,7 @@ impl Delivery {
         }
         match self.pass(answer, attached).await {
             Err(cancelled) if *cancelled.code() == ErrorCode::Blocked => {
-                self.hooks.events.warn(format_args!("the answer is not delivered. {cancelled}"));
+                self.events.warn(format_args!("the answer is not delivered. {cancelled}"));
                 Ok(String::new())
             }
             passed => Ok(passed?.0),
@@ -177,11 +190,11 @@ impl Delivery {
     }
 
     pub fn files(&self) -> Vec<File> {
-        self.outbox.lock().files.clone()
+        self.output.lock().files.clone()
     }
 
     async fn pass(&self, mut text: String, files: Vec<Attachment>) -> Result<(String, Vec<File>)> {
-        self.hooks.events.trajectory.mask(&mut text);
+        self.events.trajectory.mask(&mut text);
         let names = files.iter().map(|file| file.name.clone()).collect();
         self.hooks.message_sending(&mut text, names).await?;
         let mut saved = Vec::new();
@@ -193,13 +206,13 @@ impl Delivery {
                 Error::new(ErrorCode::StorageFailed, message)
             })?);
         }
-        if let Some(account) = &self.hooks.access.account {
+        if let Some(account) = &self.account {
             for file in &mut saved {
                 account.count_stored(file.size as usize);
                 file.path.clear();
             }
         }
-        self.outbox.lock().files.extend(saved.clone());
+        self.output.lock().files.extend(saved.clone());
         Ok((text, saved))
     }
 }

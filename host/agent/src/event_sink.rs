@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use headstall_config::VisibleReplies;
+use headstall_sandbox::plugins::Hook;
 use serde_json::json;
 
+use crate::services::Services;
 use crate::session::history::{EventLog, Trajectory};
 use crate::{Channel, Event, HookDecision};
 
@@ -15,12 +18,24 @@ pub struct EventSink {
     pub channel: Arc<dyn Channel>,
     pub trajectory: Arc<Trajectory>,
     /// Keeps the model's words from the channel, since not all of them will be delivered.
-    pub withholds_text: bool,
+    withholds_text: bool,
     /// Present in the turns of the gateway's tenants.
     pub event_log: Option<EventLog>,
 }
 
 impl EventSink {
+    pub fn new(
+        services: &Services,
+        channel: Arc<dyn Channel>,
+        event_log: Option<EventLog>,
+    ) -> Self {
+        let Services { config, plugins, .. } = services;
+        let withholds_text = config.sections.messages.visible_replies
+            == VisibleReplies::MessageTool
+            || plugins.enabled().any(|plugin| plugin.hook(Hook::MessageSending).is_some());
+        Self { channel, trajectory: Trajectory::new(services).into(), withholds_text, event_log }
+    }
+
     pub fn send(&self, event: Event) {
         self.send_storing(event, None);
     }

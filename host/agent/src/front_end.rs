@@ -12,12 +12,12 @@ use crate::{Event, Host, Sessions, Tenant, Tenants, TurnRequest, TurnResult};
 #[doc(hidden)]
 impl Host {
     pub fn limits(&self) -> Limits {
-        self.base.config().sections.limits.clone()
+        self.config().sections.limits.clone()
     }
 
     /// Fails if the database does not answer.
     pub async fn ping(&self) -> Result<()> {
-        self.base.storage.ping().await
+        self.storage().ping().await
     }
 }
 
@@ -25,7 +25,7 @@ impl Host {
 impl Tenants<'_> {
     /// Returns once `token` no longer opens `tenant`.
     pub async fn until_revoked(&self, tenant: &TenantId, token: &str) {
-        let mut watch = self.base.storage.watch_tenant(tenant);
+        let mut watch = self.host.storage().watch_tenant(tenant);
         loop {
             let look = self.authenticate(token).await;
             if look.as_ref().is_err_and(|error| *error.code() != ErrorCode::StorageFailed) {
@@ -40,14 +40,14 @@ impl Tenants<'_> {
 impl Tenant {
     /// What it is using in this process.
     pub fn account(&self) -> Arc<Account> {
-        self.base.accounts.of(&self.id)
+        self.host.storage().accounts.of(&self.id)
     }
 
     /// Measures first, if that is due.
     pub async fn stored_bytes(&self) -> u64 {
         let account = self.account();
         // Being over the quota is no failure here.
-        let _ = self.base.require_room(&self.id, &account, 0).await;
+        let _ = self.require_room(&account, 0).await;
         account.stored_bytes()
     }
 }
@@ -55,15 +55,15 @@ impl Tenant {
 #[doc(hidden)]
 impl Sessions<'_> {
     pub async fn exists(&self, id: &SessionId) -> Result<bool> {
-        Ok(self.0.base.storage.summary(&self.0.key(id)).await?.is_some())
+        Ok(self.0.host.storage().summary(&self.0.key(id)).await?.is_some())
     }
 
     pub async fn history_bytes(&self, id: &SessionId) -> Result<u64> {
-        self.0.base.storage.size_of(&self.0.key(id), Record::History).await
+        self.0.host.storage().size_of(&self.0.key(id), Record::History).await
     }
 
     pub async fn trajectory_bytes(&self, id: &SessionId) -> Result<u64> {
-        self.0.base.storage.size_of(&self.0.key(id), Record::Trajectory).await
+        self.0.host.storage().size_of(&self.0.key(id), Record::Trajectory).await
     }
 }
 

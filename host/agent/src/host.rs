@@ -5,23 +5,22 @@ use std::sync::Arc;
 
 use headstall_config::{Config, Home};
 use headstall_jail::workspace::Workspace;
-use headstall_net::Clients;
 use headstall_sandbox::Sandbox;
 use headstall_sandbox::plugins::{Offer, Origin, Package, built_file};
 use headstall_store::Storage;
-use headstall_types::pool::Pool;
 use headstall_types::{Error, Result, TenantId};
 use serde_json::json;
 
-use crate::base::Base;
-use crate::programs::Programs;
-use crate::tools::{Processes, Registered};
+use crate::resources::Resources;
+use crate::services::{Extensions, Loader};
+use crate::tools::Registered;
 use crate::{Tenant, Tenants, Tool};
 
 /// Runs turns for any number of tenants. Clones share everything.
 #[derive(Clone)]
 pub struct Host {
-    pub(crate) base: Arc<Base>,
+    pub(crate) resources: Arc<Resources>,
+    pub(crate) loader: Arc<Loader>,
 }
 
 /// Sets up a [`Host`].
@@ -55,29 +54,28 @@ impl Host {
 
     /// A handle for this tenant.
     pub fn tenant(&self, id: TenantId) -> Tenant {
-        Tenant { id, base: self.base.clone(), is_hosted: false }
+        Tenant { id, host: self.clone(), must_exist: false }
     }
 
     /// The gateway's tenants.
     pub fn tenants(&self) -> Tenants<'_> {
-        Tenants { base: &self.base }
+        Tenants { host: self }
     }
 
     /// Has each session's next turn use `config`, unless that does not suit the plugins. Returns
     /// its warnings.
     pub async fn reload(&self, config: Config) -> Result<Vec<String>> {
-        let (config, old) = (Arc::new(config), self.base.config());
+        let (config, old) = (Arc::new(config), self.config());
         let mut warnings = self
-            .base
-            .make(self.base.shared_setup(config.clone(), false).await?, None)
+            .loader
+            .make(self.loader.shared_setup(config.clone(), false).await?, None)
             .await?
             .warnings();
         if config.sections.storage != old.sections.storage {
             warnings.push("a change to `storage` takes a restart".into());
         }
-        let revision = self.base.config.read().1 + 1;
-        *self.base.config.write() = (config, revision);
-        self.base.storage.audit(&TenantId::local(), "config.reload", json!({})).await;
+        self.loader.replace_config(config);
+        self.storage().audit(&TenantId::local(), "config.reload", json!({})).await;
         Ok(warnings)
     }
 
@@ -85,19 +83,32 @@ impl Host {
     #[doc(hidden)]
     pub async fn warm_up(&self) -> Result<()> {
         let services =
-            self.base.make(self.base.shared_setup(self.base.config(), true).await?, None).await?;
+            self.loader.make(self.loader.shared_setup(self.config(), true).await?, None).await?;
         for plugin in services.plugins.enabled() {
             if let Err(error) = plugin.code().await {
                 tracing::error!("{error}");
             }
         }
-        let (scratch, home) = (tempfile::tempdir().map_err(Error::internal)?, &self.base.home);
+        let (scratch, home) = (tempfile::tempdir().map_err(Error::internal)?, self.home());
         if let Err(why) = services.jail.bwrap(&Workspace::open(scratch.path(), home, &[])?).await {
             tracing::warn!(
                 "tenants get no `exec`, programs or MCP servers on stdio, because {why}"
             );
         }
         Ok(())
+    }
+
+    pub(crate) fn storage(&self) -> &Storage {
+        &self.resources.storage
+    }
+
+    pub(crate) fn home(&self) -> &Home {
+        &self.resources.home
+    }
+
+    /// The operator's, as it is now.
+    pub(crate) fn config(&self) -> Arc<Config> {
+        self.loader.config()
     }
 }
 
@@ -143,13 +154,12 @@ impl HostBuilder {
     /// Like [`Self::build`], but a config that does not suit the plugins fails only what needs
     /// them. So plugins can be installed or removed to mend it.
     pub async fn open(self) -> Result<Host> {
-        Ok(Host { base: Arc::new(tokio::task::spawn_blocking(|| self.into_base()).await??) })
+        tokio::task::spawn_blocking(|| self.into_host()).await?
     }
 
-    fn into_base(self) -> Result<Base> {
+    fn into_host(self) -> Result<Host> {
         let Self { home, config, tools, plugins, plugin_files, offers, helper, sandbox } = self;
-        let (limits, home) = (&config.sections.limits, home.with_volume(config.volume())?);
-        let storage = Storage::open(&home, config.storage_url()?.as_deref())?;
+        let resources = Arc::new(Resources::open(home, &config, helper, sandbox)?);
         let given = plugins.into_iter().map(|component| {
             let package = Package::read(component).map_err(|error| {
                 error.map_message(|cause| format!("cannot load a plugin: {cause}"))
@@ -157,27 +167,8 @@ impl HostBuilder {
             Ok(Offer::new(package, Origin::Loaded))
         });
         let files = plugin_files.iter().map(|path| Offer::of_file(&built_file(path)?, &config));
-        let sandbox = match sandbox {
-            Some(shared) => shared,
-            None => Sandbox::new(home.code_cache(), helper.clone(), limits)
-                .map_err(Error::internal)?
-                .into(),
-        };
-        Ok(Base {
-            plugins: given.chain(files).chain(offers.into_iter().map(Ok)).collect::<Result<_>>()?,
-            bundled: Offer::bundled()?,
-            programs: Programs::new(&config, storage.clone(), home.clone(), helper.clone()).into(),
-            processes: Processes::new(storage.clone(), limits.program_idle_ms.duration()).into(),
-            accounts: storage.accounts.clone(),
-            http: Clients::new(limits.model_connect_ms.duration()).into(),
-            made: Pool::new(limits.program_idle_ms.duration()),
-            secret_answers: Arc::default(),
-            home,
-            config: (config.into(), 0).into(),
-            storage,
-            sandbox,
-            helper,
-            tools,
-        })
+        let given = given.chain(files).chain(offers.into_iter().map(Ok)).collect::<Result<_>>()?;
+        let extensions = Extensions { tools, bundled: Offer::bundled()?, given };
+        Ok(Host { loader: Loader::new(resources.clone(), extensions, config).into(), resources })
     }
 }

@@ -3,7 +3,6 @@
 #![warn(missing_docs)]
 
 mod backup;
-mod base;
 mod commands;
 mod delivery;
 mod doctor;
@@ -18,6 +17,7 @@ mod plugin_tests;
 mod programs;
 mod prompt;
 mod questions;
+mod resources;
 mod runtimes;
 mod selection;
 mod services;
@@ -28,6 +28,7 @@ mod tenant;
 mod tools;
 mod turn;
 mod undo;
+mod workspaces;
 
 pub use self::backup::{move_to_postgres, restore};
 pub use self::commands::{Command, CommandHelp};

@@ -62,14 +62,14 @@ impl Status {
     ) -> Result<Self> {
         let (stored, entries) = match key {
             Some(key) => {
-                (services.storage.summary(key).await?, services.storage.entries(key).await?)
+                (services.storage.summary(key).await?, services.storage.needed_entries(key).await?)
             }
             None => (None, Vec::new()),
         };
         let selector = services.selector();
         let mut selection = selector.select(request.selection(stored.as_ref())).await?;
         let (harness, model) = (&selection.harness, &selection.models[0]);
-        let payer = services.payer(tenant, &selection.agent.id, harness, model);
+        let payer = services.payers.choose(tenant, &selection.agent.id, harness, model);
         let pays = match &payer {
             Ok(Payer::Login(_)) => "login",
             Ok(Payer::Key) if model.provider.is_tenants => "own key",
@@ -88,12 +88,12 @@ impl Status {
         }
         let mut folder = request.workspace.clone();
         if let Some(key) = key {
-            match services.choose_workspace(key, &selection.agent, folder.clone(), false).await {
+            match services.workspaces.choose(key, &selection.agent, folder.clone(), false).await {
                 Ok(choice) => folder = choice.folder,
                 Err(error) => selection.notices.push(error.to_string()),
             }
         }
-        let workspace = services.workspace(tenant, &selection.agent, folder).await?;
+        let workspace = services.workspaces.open(tenant, &selection.agent, folder).await?;
         let unjailed_because = services.jail.bwrap(&workspace).await.err();
         Ok(Self {
             session: key.map(|key| key.session.to_string()),

@@ -8,24 +8,24 @@ use headstall_types::ids::SessionKey;
 use headstall_types::{Error, Result, SessionId, TenantId};
 use tracing::{Instrument, debug_span};
 
-use crate::base::Base;
+use crate::resources::Resources;
 use crate::services::Services;
 use crate::session::dispatch;
 use crate::{
-    Channel, Explanation, Finding, Login, McpLogin, Outcome, Plugins, Questions, Records, Runtime,
-    Sessions, Settings, Status, TurnRequest, TurnResult, doctor, tenancy,
+    Channel, Explanation, Finding, Host, Login, McpLogin, Outcome, Plugins, Questions, Records,
+    Runtime, Sessions, Settings, Status, TurnRequest, TurnResult, doctor, tenancy,
 };
 
-/// What one tenant can do on a [`Host`](crate::Host).
+/// What one tenant can do on a [`Host`].
 ///
 /// One that [has been added](crate::Tenants::add) is confined: it has its own workspace, config
 /// and quotas. Any other is only a name for some of the local user's sessions.
 #[derive(Clone)]
 pub struct Tenant {
     pub(crate) id: TenantId,
-    pub(crate) base: Arc<Base>,
+    pub(crate) host: Host,
     /// It came by a token, so once it is erased it can do nothing.
-    pub(crate) is_hosted: bool,
+    pub(crate) must_exist: bool,
 }
 
 impl Tenant {
@@ -100,7 +100,7 @@ impl Tenant {
 
     /// The plugins that this tenant has. Those that `local` installs are every tenant's.
     pub fn plugins(&self) -> Plugins<'_> {
-        Plugins { base: &self.base, tenant: &self.id }
+        Plugins { host: &self.host, tenant: &self.id }
     }
 
     /// This tenant's own config and secrets.
@@ -111,13 +111,13 @@ impl Tenant {
     /// This tenant's part of the usage ledger and of the audit log.
     pub async fn records(&self) -> Result<Records> {
         let since = self.tenant_state().await?.row.map(|row| row.created).unwrap_or_default();
-        Ok(Records { storage: self.base.storage.clone(), tenant: Some(self.id.clone()), since })
+        Ok(Records { storage: self.host.storage().clone(), tenant: Some(self.id.clone()), since })
     }
 
     /// The approvals and questions that this tenant's turns are waiting on.
     pub fn questions(&self) -> Questions<'_> {
-        let Base { storage, secret_answers, .. } = &*self.base;
-        Questions { storage, lines: secret_answers, tenant: &self.id }
+        let Resources { storage, secret_answers, .. } = &*self.host.resources;
+        Questions { storage, secret_answers, tenant: &self.id }
     }
 
     /// The models that this tenant can name. Servers on this machine are asked for theirs.
@@ -141,15 +141,15 @@ impl Tenant {
     }
 
     pub(crate) async fn tenant_state(&self) -> Result<TenantState> {
-        let tenant_state = self.base.storage.tenant_state(&self.id).await?;
-        if self.is_hosted && tenant_state.row.is_none() {
+        let tenant_state = self.host.storage().tenant_state(&self.id).await?;
+        if self.must_exist && tenant_state.row.is_none() {
             return Err(tenancy::not_found(&self.id));
         }
         Ok(tenant_state)
     }
 
     pub(crate) async fn services(&self) -> Result<Arc<Services>> {
-        self.base.services(&self.id, &self.tenant_state().await?).await
+        self.host.loader.services(&self.id, &self.tenant_state().await?).await
     }
 
     pub(crate) fn key(&self, session: &SessionId) -> SessionKey {

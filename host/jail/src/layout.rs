@@ -41,7 +41,7 @@ impl Layout {
     pub async fn of(job: &Job<'_>, read_only: &[PathBuf], limits: &Limits) -> io::Result<Self> {
         let skills = Vec::from_iter(job.workspace.read_only.iter().map(|one| one.path().into()));
         let request = Request {
-            workspace: job.workspace.reopen()?,
+            workspace: job.workspace.duplicate(),
             guard: job.workspace.guard()?,
             read_only: [read_only, &job.read_only, &skills].concat(),
             program_folder: job.program_folder.clone(),

@@ -31,7 +31,7 @@ use self::guest::TrapContext;
 pub use self::guest::{Grants, Guest, Identity};
 pub use self::imports::{
     ChildHandle, ChildServices, NativeServices, Pending, RelayedCall, ResponseStream,
-    SessionAccess, TurnServices,
+    SessionAccess, SessionHistory, TurnServices,
 };
 use self::slow_lane::SlowLane;
 use crate::contract::World;

@@ -37,3 +37,6 @@ CREATE TABLE outbox (
 CREATE INDEX outbox_by_conversation ON outbox (tenant, conversation, id);
 
 ALTER TABLE entries ADD COLUMN origin TEXT; -- JSON; NULL for the session's user
+
+-- A turn loads the history from this entry on. Those before it were compacted away.
+ALTER TABLE sessions ADD COLUMN first_needed INTEGER NOT NULL DEFAULT 1;

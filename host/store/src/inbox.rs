@@ -133,7 +133,7 @@ impl Storage {
             Ok((message, row.take()?, row.take()?))
         };
         let mut waiting = Vec::new();
-        for (message, holder, waits) in self.rows(select, read).await? {
+        for (message, holder, waits) in self.rows(select.quick(), read).await? {
             let is_orphan = !self.is_running(holder).await?;
             match (waits, is_orphan, &message.envelope) {
                 (false, true, _) | (_, true, Envelope::Stop) => {
@@ -173,7 +173,7 @@ impl Ticket {
                 (None, true, false) => Progress::Cut,
             })
         };
-        Ok(self.storage.rows(select, read).await?.pop().unwrap_or(Progress::Cut))
+        Ok(self.storage.rows(select.quick(), read).await?.pop().unwrap_or(Progress::Cut))
     }
 }
 

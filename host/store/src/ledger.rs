@@ -1,8 +1,11 @@
 //! The two records that outlast sessions and tenants: the usage ledger and the audit log.
 
+use std::sync::Arc;
+
 use headstall_types::Usage;
 use headstall_types::ids::{SessionKey, random_hex};
 use headstall_types::message::{to_dollars, to_units};
+use headstall_types::quota::Account;
 use headstall_types::{Result, SessionId, TenantId};
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -143,53 +146,51 @@ pub(super) fn today() -> i64 {
     Timestamp::now().as_second() / SECONDS_IN_A_DAY
 }
 
-impl Storage {
-    /// Returns the tenant's tokens today, unless they do not count against it.
-    pub async fn charge(&self, charge: Charge, counts: bool) -> Result<Option<u64>> {
-        let Charge {
-            at,
-            id,
-            tenant,
-            session,
-            model,
-            payer,
-            purpose,
-            error,
-            input,
-            output,
-            cache_read,
-            cache_write,
-            cost,
-        } = charge;
-        // A second try finds the row, and so adds nothing.
+/// A charge on its way to the ledger.
+#[derive(Clone)]
+pub struct Billing {
+    pub charge: Charge,
+    /// The account whose daily quota it counts against, if any.
+    pub account: Option<Arc<Account>>,
+}
+
+impl Billing {
+    /// They undo their batch if the charge is stored already.
+    pub(crate) fn statements(&self) -> Vec<Statement> {
+        let Charge { at, id, tenant, session, model, payer, purpose, error, cost, .. } =
+            &self.charge;
+        let Charge { input, output, cache_read, cache_write, .. } = self.charge;
         let insert = sql!(
             "INSERT INTO ledger VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)
              ON CONFLICT DO NOTHING RETURNING 0",
-            at,
-            id,
-            &tenant,
-            session,
-            model,
-            payer,
-            purpose,
-            error,
-            input,
-            output,
-            cache_read,
-            cache_write,
-            cost.map_or(0, to_units),
-            cost.is_none(),
+            *at, id, tenant, session, model, payer, purpose, error.clone(),
+            input, output, cache_read, cache_write, cost.map_or(0, to_units), cost.is_none(),
         );
-        let count = sql!(
-            "INSERT INTO spending VALUES (?1, ?2, ?3) ON CONFLICT (tenant) DO UPDATE
-             SET day = ?2, tokens = ?3 + CASE WHEN spending.day = ?2 THEN spending.tokens ELSE 0 END
-             RETURNING tokens",
-            tenant,
-            today(),
-            input + output,
-        );
-        let batch = Batch::of([insert.guard()].into_iter().chain(counts.then_some(count)));
-        Ok(self.value(batch.idempotent()).await?.filter(|_| counts))
+        let count = self.account.as_ref().map(|_| {
+            sql!(
+                "INSERT INTO spending VALUES (?1, ?2, ?3) ON CONFLICT (tenant) DO UPDATE
+                 SET day = ?2, tokens = ?3 + CASE WHEN spending.day = ?2 THEN spending.tokens ELSE 0 END",
+                tenant,
+                today(),
+                input + output,
+            )
+        });
+        [insert.guard()].into_iter().chain(count).collect()
+    }
+
+    pub(crate) fn update_account(&self, tokens_today: Option<u64>) {
+        if let Some((account, tokens)) = self.account.as_ref().zip(tokens_today) {
+            account.count_tokens(tokens);
+        }
+    }
+}
+
+impl Storage {
+    /// A second call for the same charge adds nothing.
+    pub async fn charge(&self, billing: &Billing) -> Result<()> {
+        let select = sql!("SELECT tokens FROM spending WHERE tenant = ?1", &billing.charge.tenant);
+        let batch = Batch::of(billing.statements().into_iter().chain([select]));
+        self.value(batch.idempotent().quick()).await.map(|tokens| billing.update_account(tokens))
     }
 
     /// The next page, in order, `after` the last of the page before.

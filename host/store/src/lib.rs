@@ -35,8 +35,8 @@ use self::feed::Feed;
 pub use self::feed::Watch;
 pub use self::inbox::{Envelope, Progress, Terms, Ticket, Waiting};
 pub use self::jobs::{Job, JobKind, NextJob};
-pub use self::lease::{Closing, Commit, Lease, TurnHeader};
-pub use self::ledger::{Audited, Charge, Span, Total};
+pub use self::lease::{Closing, Commit, Lease, Snapshot, TurnHeader};
+pub use self::ledger::{Audited, Billing, Charge, Span, Total};
 pub use self::outbox::Outgoing;
 pub use self::postgres::Postgres;
 pub use self::receipts::Claim;
@@ -125,10 +125,15 @@ impl Storage {
     /// Like [`Self::run`], for writes whose size and rate are up to a tenant's plugins.
     async fn run_paced(&self, tenant: &TenantId, batch: impl Into<Batch>) -> Result<bool> {
         let batch = batch.into();
+        self.pace(tenant, &batch).await;
+        self.run(batch).await
+    }
+
+    /// Returns when it is fair for `tenant` to write `batch`.
+    async fn pace(&self, tenant: &TenantId, batch: &Batch) {
         if let Some(account) = self.accounts.find(tenant) {
             account.pace_writing(batch.size()).await;
         }
-        self.run(batch).await
     }
 
     /// For a destructor, which cannot wait.

@@ -1,5 +1,7 @@
 //! Reading sessions. Writing to one takes its lease.
 
+use std::ops::Range;
+
 use headstall_types::ids::SessionKey;
 use headstall_types::{Entry, Error, Result, SessionId, TenantId, Usage};
 use jiff::Timestamp;
@@ -92,35 +94,33 @@ impl SessionSummary {
     }
 }
 
-macro_rules! summaries {
-    ($rest:literal) => {
-        concat!(
-            "SELECT id, agent, runtime, model, chosen_model, model_locked, input, output, cache_read, cache_write,
-                 cost, unpriced, created, updated, phase FROM sessions ",
-            $rest
-        )
-    };
-}
+/// The columns that [`summary`] reads.
+pub(crate) const SUMMARY: &str =
+    "id, agent, runtime, model, chosen_model, model_locked, input, output,
+    cache_read, cache_write, cost, unpriced, created, updated, phase";
 
 impl Storage {
     pub async fn summary(&self, key: &SessionKey) -> Result<Option<SessionSummary>> {
-        let select = sql!(summaries!("WHERE tenant = ?1 AND id = ?2"), &key.tenant, &key.session);
-        Ok(self.rows(select, summary).await?.pop())
+        let select = format!("SELECT {SUMMARY} FROM sessions WHERE tenant = ?1 AND id = ?2");
+        Ok(self.rows(sql!(select, &key.tenant, &key.session).quick(), summary).await?.pop())
     }
 
     /// The most recently used first.
     pub async fn list(&self, tenant: &TenantId) -> Result<Vec<SessionSummary>> {
-        self.rows(sql!(summaries!("WHERE tenant = ?1 ORDER BY updated DESC, id"), tenant), summary)
-            .await
+        let select =
+            format!("SELECT {SUMMARY} FROM sessions WHERE tenant = ?1 ORDER BY updated DESC, id");
+        self.rows(sql!(select, tenant), summary).await
     }
 
-    /// In the order written.
-    pub async fn entries(&self, key: &SessionKey) -> Result<Vec<Entry>> {
+    /// Those with these `ids`, in the order written.
+    pub async fn entries(&self, key: &SessionKey, ids: Range<u64>) -> Result<Vec<Entry>> {
         let select = sql!(
             "SELECT id, at, reported, message, origin FROM entries
-             WHERE tenant = ?1 AND session = ?2 ORDER BY id",
+             WHERE tenant = ?1 AND session = ?2 AND id >= ?3 AND id < ?4 ORDER BY id",
             &key.tenant,
             &key.session,
+            ids.start,
+            ids.end,
         );
         let entry = |row: &mut Row| {
             let mut entry = Entry::new(row.take()?, row.take()?, row.take()?, row.json()?);
@@ -128,6 +128,15 @@ impl Storage {
             Ok(entry)
         };
         self.rows(select, entry).await
+    }
+
+    /// The entries that the session's next turn starts from.
+    pub async fn needed_entries(&self, key: &SessionKey) -> Result<Vec<Entry>> {
+        let select = "SELECT first_needed FROM sessions WHERE tenant = ?1 AND id = ?2";
+        match self.value(sql!(select, &key.tenant, &key.session).quick()).await? {
+            Some(first) => self.entries(key, first..u64::MAX).await,
+            None => Ok(Vec::new()),
+        }
     }
 
     pub async fn size_of(&self, key: &SessionKey, record: Record) -> Result<u64> {
@@ -162,7 +171,7 @@ impl Storage {
     }
 }
 
-fn summary(row: &mut Row) -> anyhow::Result<SessionSummary> {
+pub(crate) fn summary(row: &mut Row) -> anyhow::Result<SessionSummary> {
     Ok(SessionSummary {
         id: row.take()?,
         agent: row.take()?,

@@ -66,6 +66,8 @@ pub struct Batch {
     pub is_synced: bool,
     /// It does no harm to run twice, so it is tried until it has run.
     pub is_idempotent: bool,
+    /// It touches a few rows, by their keys, so it may run on the caller's thread.
+    pub is_quick: bool,
     /// Whose watchers to wake afterwards.
     pub topics: Vec<String>,
 }
@@ -96,6 +98,10 @@ impl Statement {
     pub fn guard(self) -> Self {
         Self { is_guard: true, ..self }
     }
+
+    pub fn quick(self) -> Batch {
+        Batch::from(self).quick()
+    }
 }
 
 impl Batch {
@@ -109,6 +115,10 @@ impl Batch {
 
     pub fn synced(self) -> Self {
         Self { is_synced: true, ..self }
+    }
+
+    pub fn quick(self) -> Self {
+        Self { is_quick: true, ..self }
     }
 
     pub fn idempotent(self) -> Self {

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Storage;
-use super::sql::{Statement, sql};
+use super::sql::{Batch, Statement, sql};
 
 /// Counted for each key, so that empty values run out too.
 const ROW_BYTES: usize = 1_024;
@@ -33,7 +33,9 @@ impl PluginStore for Storage {
     async fn get(&self, space: &StateSpace, key: &str) -> Result<Option<Vec<u8>>> {
         let select =
             "SELECT value FROM state WHERE (tenant, session, owner, key) = (?1, ?2, ?3, ?4)";
-        self.value(statement(space, select, key)).await
+        let select = statement(space, select, key);
+        // The host's own notes are short, while a plugin's value may not be.
+        self.value(Batch { is_quick: space.owner.is_empty(), ..select.into() }).await
     }
 
     async fn set(

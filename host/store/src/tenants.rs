@@ -84,7 +84,7 @@ impl Storage {
             })
         };
         Ok(self
-            .rows(select, read)
+            .rows(select.quick(), read)
             .await?
             .pop()
             .unwrap_or(TenantState { revisions: [None; 2], row: None }))
@@ -102,7 +102,7 @@ impl Storage {
     /// The tenant, or `local` for the operator, whose token has this `hash`.
     pub async fn holder_of(&self, hash: String) -> Result<Option<TenantRow>> {
         let select = sql!(tenants!("", "FROM tenants WHERE token = ?2"), ledger::today(), hash);
-        Ok(self.rows(select, tenant_row).await?.pop())
+        Ok(self.rows(select.quick(), tenant_row).await?.pop())
     }
 
     /// False if it is there already.

@@ -155,6 +155,9 @@ fn after_a_storage_error_a_turn_can_still_be_followed_and_stopped() {
     let hide = |table: &str| database.run(&format!("ALTER TABLE {table} RENAME TO hidden"));
     let restore = |table: &str| database.run(&format!("ALTER TABLE hidden RENAME TO {table}"));
 
+    // A tenant's first turn measures all of its tables.
+    world.model.will([say("measured")]);
+    alice.message("other", "go").ok();
     hide("events");
     world.model.will([stalled()]);
     let mut turn = alice.start("go");

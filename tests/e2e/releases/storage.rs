@@ -18,6 +18,10 @@ pub fn assert_opens(release: &Path) {
         copy(&release.join("home"), &world.home());
     }
     fs::remove_file(from_dump.home().join("headstall.db")).unwrap();
+    // The turn of the message that was waiting would change what is shown. `assert_goes_on` has it.
+    let database = rusqlite::Connection::open(in_place.home().join("headstall.db")).unwrap();
+    database.execute("DELETE FROM inbox", []).unwrap();
+    dumped.run("DELETE FROM public.inbox");
     for world in [&restored, &on_postgres] {
         world.headstall(&["restore", release.join("backup.tar").to_str().unwrap()]).succeeded();
     }
@@ -69,9 +73,12 @@ pub fn assert_goes_on(release: &Path) {
     // A key lasts a day.
     let database = rusqlite::Connection::open(world.home().join("headstall.db")).unwrap();
     database.execute("UPDATE receipts SET at = unixepoch() * 1000000", []).unwrap();
+    world.model.will([say("I have counted both.")]);
     let gateway = world.serve();
     let client = gateway.client(recorded["token"].as_str().unwrap());
     assert_eq!(client.with_header("idempotency-key", "k").say("Thanks."), "You are welcome.");
+    wait_until(|| client.call("GET /v1/sessions/cut").text.contains("I have counted both."));
+    assert_has(&world.model.last_body(), &["Count the bales.", "And the sacks."]);
     world.model.will([say("Here I am.")]);
     client.message("cut", "Are you there?").ok();
     assert_has(&world.model.last_body(), &["Count the bales.", "And the sacks."]);

@@ -38,9 +38,9 @@ impl Host {
         let scratch = tempfile::tempdir_in(folder.unwrap_or_default())
             .map_err(|cause| failed(cause.into()))?;
         let copy = Home::open(scratch.path())?;
-        self.base.storage.copy_to(&open(&copy, None).await?).await?;
+        self.storage().copy_to(&open(&copy, None).await?).await?;
 
-        let (home, config, target) = (self.base.home.clone(), self.base.config(), file.to_owned());
+        let (home, config, target) = (self.home().clone(), self.config(), file.to_owned());
         let write = move || {
             let draft = tempfile::NamedTempFile::new_in(&scratch)?;
             let mut archive = Archive::new(draft.as_file());

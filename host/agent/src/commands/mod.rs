@@ -169,7 +169,7 @@ impl Command {
             Self::Undo { turns } => session.undo(turns).await?,
             Self::ShowQueue => session.describe_queue().await?,
             Self::Queue { mode } => {
-                services.choose_queue_mode(key, mode).await?;
+                services.queue_modes.choose(key, mode).await?;
                 session.describe_queue().await?
             }
             Self::Stop => {

@@ -13,8 +13,10 @@ use headstall_types::{Error, Result, text};
 
 use super::{Command, find};
 use crate::services::Services;
+use crate::session::history::History;
+use crate::session::plugin_access;
 use crate::turn::CommandContext;
-use crate::{Channel, File, TurnRequest};
+use crate::{File, TurnRequest};
 
 /// What a message asks for, unless it is for the model.
 pub enum ParsedCommand {
@@ -30,7 +32,6 @@ impl ParsedCommand {
         services: &Services,
         key: &SessionKey,
         request: &mut TurnRequest,
-        channel: &Arc<dyn Channel>,
     ) -> Result<Option<Self>> {
         let text = request.text.trim_start();
         let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
@@ -39,7 +40,7 @@ impl ParsedCommand {
             Some(plugin) => {
                 let (name, arguments) = (word[1..].to_lowercase(), rest.trim().into());
                 let invocation = Invocation { name, arguments, is_running: false, extra: None };
-                Self::ask(plugin, invocation, services, key, request, channel).await?
+                Self::ask(plugin, invocation, services, key, request).await?
             }
             None if let Some(command) = Command::parse(text)? => Some(Self::Own(command)),
             None => {
@@ -65,7 +66,6 @@ impl ParsedCommand {
         services: &Services,
         key: &SessionKey,
         request: &mut TurnRequest,
-        channel: &Arc<dyn Channel>,
     ) -> Result<Option<Self>> {
         services.redactor.redact(&mut invocation.arguments);
         let stored = services.storage.summary(key).await?;
@@ -73,10 +73,10 @@ impl ParsedCommand {
             stored.as_ref().is_some_and(|session| session.phase == Phase::InTurn);
         let agent = services.selector().agent(request.selection(stored.as_ref()))?;
         let runtime = stored.and_then(|session| session.runtime).unwrap_or_default();
-        let hooks = services.hooks(key, &agent.id, &runtime, channel.clone(), None).await?;
-        let action = request
-            .unless_interrupted(plugin.run_command(&hooks.access, invocation.clone()))
-            .await?;
+        let history = History::on_demand(&services.storage, key);
+        let access = plugin_access(services, history.into(), &agent.id, &runtime, None);
+        let action =
+            request.unless_interrupted(plugin.run_command(&access, invocation.clone())).await?;
         let is_harness = plugin.manifest().harness.is_some();
         let parsed = match action {
             Action::Say(answer) => Self::Say(text::clip_answer(&answer)),

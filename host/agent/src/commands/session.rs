@@ -10,13 +10,15 @@ use headstall_types::{Error, Result, SessionId};
 
 use crate::selection::{Selection, SelectionRequest};
 use crate::services::Services;
+use crate::session::ActiveSession;
+use crate::session::inbox::dismiss_orphans;
 use crate::{Channel, Event, TurnRequest};
 
 /// In place of a model, this hands the choice back to the config.
 const DEFAULT: &str = "default";
 
 pub struct Session<'a> {
-    pub services: &'a Services,
+    pub services: &'a Arc<Services>,
     pub key: &'a SessionKey,
     pub request: &'a TurnRequest,
     pub channel: &'a Arc<dyn Channel>,
@@ -39,15 +41,15 @@ impl Session<'_> {
     }
 
     pub async fn choose_model(&self, model: &str) -> Result<String> {
-        let lease = self.lease().await?;
+        let active = self.acquire().await?;
         let mut session = self.stored().await?;
         let selection = self.switch(&mut session, model).await?;
-        lease.configure(session).await?;
+        active.lease().configure(session).await?;
         Ok(format!("This session now uses {}.", describe(&selection)))
     }
 
     pub async fn renew(&self, carry: bool, model: Option<&str>) -> Result<String> {
-        let lease = self.lease().await?;
+        let mut active = self.acquire().await?;
         let mut session = self.stored().await?.unpinned();
         session.phase = Phase::New;
         if std::mem::take(&mut session.is_model_locked) {
@@ -61,25 +63,26 @@ impl Session<'_> {
         if let (Some(_), Ok(selection)) = (&self.request.runtime, &selection) {
             session.runtime = Some(selection.harness.id().into());
         }
-        let queue_mode = self.services.chosen_queue_mode(self.key).await?;
-        let workspace = self.services.kept_workspace(self.key).await?;
-        self.services.end_session(self.key, &lease, EndCause::Reset, self.channel).await?;
-        self.services.choose_queue_mode(self.key, queue_mode).await?;
-        if !carry && let count @ 1.. = self.services.dismiss_orphans(self.key).await? {
+        let queue_mode = self.services.queue_modes.chosen(self.key).await?;
+        let workspace = self.services.workspaces.kept(self.key).await?;
+        active.end(EndCause::Reset).await?;
+        self.services.queue_modes.choose(self.key, queue_mode).await?;
+        if !carry && let count @ 1.. = dismiss_orphans(&self.services.storage, self.key).await? {
             let message = format!("dropping waiting messages whose senders were killed: {count}");
             self.channel.send(Event::Notice { message });
         }
         let past = if carry {
-            self.services.keep_workspace(self.key, workspace.as_ref()).await?;
+            self.services.workspaces.keep(self.key, workspace.as_ref()).await?;
             "The history is carried over.".into()
-        } else if self.services.storage.entries(self.key).await?.is_empty() {
+        } else if !active.has_entries() {
             "This is a new session.".into()
         } else {
-            let kept = SessionKey { session: self.set_aside(&lease).await?, ..self.key.clone() };
-            self.services.keep_workspace(&kept, workspace.as_ref()).await?;
+            let kept =
+                SessionKey { session: self.set_aside(active.lease()).await?, ..self.key.clone() };
+            self.services.workspaces.keep(&kept, workspace.as_ref()).await?;
             format!("This is a new session; the last is kept as {}.", kept.session)
         };
-        lease.configure(session).await?;
+        active.lease().configure(session).await?;
         Ok(match selection {
             Ok(selection) => format!("{past} The next turn uses {}.", describe(&selection)),
             Err(error) => format!("{past} The next turn cannot run yet: {error}."),
@@ -87,7 +90,7 @@ impl Session<'_> {
     }
 
     pub async fn describe_queue(&self) -> Result<String> {
-        let mode = self.services.queue_mode(self.key, self.channel.name()).await?;
+        let mode = self.services.queue_modes.effective(self.key, self.channel.name()).await?;
         Ok(format!("This session's queue mode is {mode}."))
     }
 
@@ -103,7 +106,7 @@ impl Session<'_> {
         let selection = selector
             .select(SelectionRequest { model: None, ..self.request.selection(Some(session)) })
             .await?;
-        self.services.payer(
+        self.services.payers.choose(
             &self.key.tenant,
             &agent.id,
             &selection.harness,
@@ -138,9 +141,9 @@ impl Session<'_> {
         Ok(kept.session)
     }
 
-    async fn lease(&self) -> Result<Lease> {
-        let lease = self.services.wait_for_session(self.key, &**self.channel);
-        self.request.unless_interrupted(lease).await
+    pub async fn acquire(&self) -> Result<ActiveSession> {
+        let session = ActiveSession::acquire(self.services, self.key, self.channel);
+        self.request.unless_interrupted(session).await
     }
 
     /// The session, or what a new one would be, with the request's agent.

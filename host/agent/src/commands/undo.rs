@@ -1,11 +1,10 @@
 //! `/diff` and `/undo`.
 
-use headstall_types::message::History;
 use headstall_types::{Message, Result};
 use tokio::task::spawn_blocking;
 
 use super::session::Session;
-use crate::session::history::{Trajectory, Transcript, context};
+use crate::session::history::context;
 use crate::undo::{UndoHistory, Undone};
 
 const NO_CHANGES: &str = "This session has no recorded changes to files.";
@@ -23,14 +22,14 @@ impl Session<'_> {
 
     /// Waits for any running turn, and leaves the model a note of what was done.
     pub async fn undo(&self, turns: u32) -> Result<String> {
-        let Self { services, key, request, channel } = *self;
-        let lease = request.unless_interrupted(services.wait_for_session(key, &**channel)).await?;
+        let Self { services, key, .. } = *self;
+        let session = self.acquire().await?;
         let Some(history) = UndoHistory::of(services, key).await? else {
             return Ok(NO_CHANGES.into());
         };
         let folder = (!services.config.is_confined()).then(|| history.workspace().to_owned());
         let workspace =
-            services.workspace(&key.tenant, services.config.agent(None)?, folder).await?;
+            services.workspaces.open(&key.tenant, services.config.agent(None)?, folder).await?;
         let undone = spawn_blocking(move || history.undo(&workspace, turns)).await?;
         services.storage.accounts.invalidate_stored(&key.tenant);
         let Some(Undone { mut report, has_changed_files }) = undone? else {
@@ -38,11 +37,8 @@ impl Session<'_> {
         };
         services.redactor.redact(&mut report);
         if has_changed_files {
-            let limit = services.config.sections.limits.turn_trajectory_kib;
-            let trajectory = Trajectory::new(services.redactor.clone(), limit);
-            let entries = History::new(services.storage.entries(key).await?);
             let note = Message::user(vec![format!("{} {report}", context::UNDO).into()]);
-            Transcript::new(lease, entries, trajectory.into()).append(note).await?;
+            session.open_transcript().await?.append(note).await?;
         }
         Ok(report)
     }

@@ -70,7 +70,8 @@ impl Doctor<'_> {
             }
             for (model, place) in selection.models.iter().zip(0..) {
                 let severity = if place == 0 { Severity::Error } else { Severity::Warning };
-                match self.services.payer(self.tenant, &agent.id, &selection.harness, model) {
+                match self.services.payers.choose(self.tenant, &agent.id, &selection.harness, model)
+                {
                     Ok(Payer::Key | Payer::Harness) => self.check_key(model),
                     Ok(Payer::Login(_)) => self.report(
                         Severity::Ok,
@@ -105,7 +106,7 @@ impl Doctor<'_> {
     }
 
     async fn check_workspace(&mut self, agent: &Agent) {
-        let workspace = match self.services.workspace(self.tenant, agent, None).await {
+        let workspace = match self.services.workspaces.open(self.tenant, agent, None).await {
             Ok(workspace) => workspace,
             Err(error) => {
                 return self.report(
@@ -135,7 +136,7 @@ impl Doctor<'_> {
         let (services, mut names) = (self.services, BTreeSet::new());
         let key = SessionKey { tenant: self.tenant.clone(), session: SessionId::random() };
         for agent in services.config.agents() {
-            let Ok(workspace) = services.workspace(self.tenant, agent, None).await else {
+            let Ok(workspace) = services.workspaces.open(self.tenant, agent, None).await else {
                 continue;
             };
             let (tools, warnings) =

@@ -1,6 +1,5 @@
 //! Runs the enabled plugins' hooks. Gates fail closed, and observers fail alone.
 
-mod engine;
 mod gates;
 mod observers;
 mod prompt;
@@ -12,7 +11,6 @@ use std::sync::Arc;
 
 use headstall_sandbox::SessionAccess;
 use headstall_sandbox::plugins::{Hook, HookSettings, Origin, Plugin, Registry};
-use headstall_store::Storage;
 use headstall_types::{Error, ErrorCode, ToolCall, text};
 use serde_json::json;
 
@@ -24,10 +22,9 @@ use crate::{Event, HookDecision};
 /// The hooks of one session.
 #[derive(Clone)]
 pub struct Hooks {
-    pub plugins: Arc<Registry>,
-    pub storage: Storage,
-    pub access: Arc<SessionAccess>,
-    pub events: Arc<EventSink>,
+    plugins: Arc<Registry>,
+    access: Arc<SessionAccess>,
+    events: Arc<EventSink>,
 }
 
 /// One firing of a hook.
@@ -39,6 +36,10 @@ struct Firing<'a> {
 }
 
 impl Hooks {
+    pub fn new(plugins: Arc<Registry>, access: Arc<SessionAccess>, events: Arc<EventSink>) -> Self {
+        Self { plugins, access, events }
+    }
+
     /// Whether any plugin has `hook`, for this `tool` if one is given.
     pub fn has(&self, hook: Hook, tool: Option<&str>) -> bool {
         let mut settings = self.plugins.enabled().filter_map(|plugin| plugin.hook(hook));

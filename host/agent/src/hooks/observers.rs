@@ -139,7 +139,7 @@ impl Hooks {
 }
 
 impl Ended<'_> {
-    pub(super) fn shown_to(&self, plugin: &Plugin) -> EndedTurn {
+    pub fn shown_to(&self, plugin: &Plugin) -> EndedTurn {
         let outcome = match self.outcome {
             Outcome::Completed { text } => {
                 types::Outcome::Completed(plugin.grants().conversation.then(|| text.clone()))

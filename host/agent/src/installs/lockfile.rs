@@ -54,7 +54,7 @@ impl Plugins<'_> {
                 .ok_or_else(|| unusable(&format_args!("`{id}` was uploaded, and has no source")))?;
             let proposal = async {
                 let mut fetched =
-                    Source::parse(place)?.fetch(self.base).await?.expecting(Some(&digest))?;
+                    Source::parse(place)?.fetch(self.host).await?.expecting(Some(&digest))?;
                 // The source that is shown, and later updated from, must be the one that was used.
                 let used = oci::repository(place);
                 if used.is_some() && used == source.as_deref().and_then(oci::repository) {
@@ -77,7 +77,7 @@ impl Plugins<'_> {
         if !self.tenant.is_local() {
             return Ok(());
         }
-        let pins = self.base.storage.installations(self.tenant).await?.into_iter().map(|own| {
+        let pins = self.host.storage().installations(self.tenant).await?.into_iter().map(|own| {
             let version = Manifest::of_release(&own.current)?.version.to_string();
             let headstall_types::plugin_store::Release { digest, source, pinned_source, .. } =
                 own.current;
@@ -85,7 +85,7 @@ impl Plugins<'_> {
         });
         let text = toml::to_string(&Lockfile { plugin: pins.collect::<Result<_>>()? })
             .map_err(Error::internal)?;
-        let file = self.base.home.lockfile();
+        let file = self.host.home().lockfile();
         replace_file(&file, format!("{HEADER}{text}").as_bytes(), 0o644).map_err(|cause| {
             let message =
                 format!("the change is made, but {} cannot be written: {cause}", file.display());

@@ -6,8 +6,6 @@ pub mod oci;
 mod proposal;
 pub mod source;
 
-use std::sync::Arc;
-
 use headstall_config::{Config, Switch};
 use headstall_sandbox::plugins::{Manifest, Offer, Origin, Registry};
 use headstall_types::plugin_store::Installation;
@@ -19,11 +17,13 @@ use serde_json::json;
 
 pub use self::proposal::Proposal;
 use self::source::{Fetched, Source};
-use crate::base::{Base, Setup};
+use crate::Host;
+use crate::resources::Resources;
+use crate::services::Setup;
 
 /// One tenant's plugins. A change takes effect at each session's next turn, in every process.
 pub struct Plugins<'a> {
-    pub(crate) base: &'a Arc<Base>,
+    pub(crate) host: &'a Host,
     pub(crate) tenant: &'a TenantId,
 }
 
@@ -113,7 +113,7 @@ impl Plugins<'_> {
     /// Gets a plugin from a file, the folder that it was built in, an HTTPS URL or an OCI
     /// reference, and refuses it unless it has any `digest` that is given. None of it runs.
     pub async fn fetch(&self, source: &str, digest: Option<&str>) -> Result<Proposal> {
-        let fetched = Source::parse(source)?.fetch(self.base).await;
+        let fetched = Source::parse(source)?.fetch(self.host).await;
         let proposal = async { self.propose(fetched?.expecting(digest)?).await };
         proposal.await.map_err(|error| error.map_message(|why| format!("{source}: {why}")))
     }
@@ -178,7 +178,7 @@ impl Plugins<'_> {
         }
         if is_for_the_config && self.tenant.is_local() {
             let path = ["plugins", "entries", offer.id(), "enabled"];
-            config.save_setting(&self.base.home, &path, enabled.into())?;
+            config.save_setting(self.host.home(), &path, enabled.into())?;
         }
         Ok(())
     }
@@ -188,21 +188,28 @@ impl Plugins<'_> {
     pub async fn remove(&self, id: &str) -> Result<bool> {
         let plugin = self.installation(id).await?;
         let id = &plugin.id;
-        self.base.storage.uninstall(self.tenant, id).await?;
-        self.base.storage.audit(self.tenant, "plugin.remove", json!({ "plugin": id })).await;
-        self.base.accounts.invalidate_stored(self.tenant);
+        self.host.storage().uninstall(self.tenant, id).await?;
+        self.host.storage().audit(self.tenant, "plugin.remove", json!({ "plugin": id })).await;
+        self.host.storage().accounts.invalidate_stored(self.tenant);
         for digest in plugin.digests() {
-            self.base.forget_code(self.tenant, digest).await;
+            self.forget_code(digest).await;
         }
         self.write_lockfile().await?;
-        Ok(self.base.config().sections.plugins.entries.contains_key(id))
+        Ok(self.host.config().sections.plugins.entries.contains_key(id))
+    }
+
+    /// Drops the compiled code of a plugin that the tenant has no more use for, unless others have.
+    pub(crate) async fn forget_code(&self, digest: &str) {
+        if let Ok(false) = self.host.storage().has_other_owner(digest, self.tenant).await {
+            self.host.resources.sandbox.forget(digest);
+        }
     }
 
     /// A tenant whose config has stopped making sense can still look after its plugins.
     async fn setup(&self) -> Result<Setup> {
-        match self.base.setup(self.tenant, None).await {
+        match self.host.loader.setup(self.tenant, None).await {
             Err(error) if *error.code() == ErrorCode::InvalidConfig => {
-                self.base.setup(self.tenant, Some("")).await
+                self.host.loader.setup(self.tenant, Some("")).await
             }
             setup => setup,
         }
@@ -214,7 +221,7 @@ impl Plugins<'_> {
         next: Installation,
         action: &str,
     ) -> Result<PluginInfo> {
-        let offer = Offer::installed(next.clone(), self.base.storage.for_plugins(), self.tenant)?;
+        let offer = Offer::installed(next.clone(), self.host.storage().for_plugins(), self.tenant)?;
         let setup = self.setup().await?;
         let plugin = PluginInfo::of(&offer, &setup.config);
         if next.enabled {
@@ -229,8 +236,11 @@ impl Plugins<'_> {
     async fn rehearse(&self, offer: &Offer, Setup { config, mut offers }: Setup) -> Result<()> {
         offers.retain(|other| other.id() != offer.id());
         offers.push(offer.clone());
-        let base = self.base.clone();
-        let load = move || Registry::of(&config, offers, &base.sandbox, &base.http).map(drop);
+        let resources = self.host.resources.clone();
+        let load = move || {
+            let Resources { sandbox, http, .. } = &*resources;
+            Registry::of(&config, offers, sandbox, http).map(drop)
+        };
         tokio::task::spawn_blocking(load).await?
     }
 
@@ -241,7 +251,7 @@ impl Plugins<'_> {
         code: Option<Vec<u8>>,
     ) -> Result<()> {
         let replaces = now.map(|now| &now.current);
-        if !self.base.storage.install(self.tenant, next, replaces, code).await? {
+        if !self.host.storage().install(self.tenant, next, replaces, code).await? {
             let message =
                 format!("`{}` has just been changed by another command; try again", next.id);
             return Err(Error::new(ErrorCode::Conflict, message));
@@ -253,12 +263,12 @@ impl Plugins<'_> {
         let PluginInfo { id, version, digest, permissions, .. } = plugin;
         let detail =
             json!({ "plugin": id, "version": version, "digest": digest, "grants": permissions });
-        self.base.storage.audit(self.tenant, action, detail).await;
+        self.host.storage().audit(self.tenant, action, detail).await;
     }
 
     /// One that this tenant has installed itself.
     async fn installation(&self, id: &str) -> Result<Installation> {
-        let mut own = self.base.storage.installations(self.tenant).await?.into_iter();
+        let mut own = self.host.storage().installations(self.tenant).await?.into_iter();
         match own.find(|own| own.id.eq_ignore_ascii_case(id.trim())) {
             Some(own) => Ok(own),
             None => Err(not_own(find(&self.setup().await?.offers, id)?, self.tenant)),

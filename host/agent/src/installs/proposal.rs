@@ -1,6 +1,5 @@
 //! A plugin that has been fetched, and waits for consent to be installed.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use headstall_config::Config;
@@ -13,7 +12,7 @@ use jiff::Timestamp;
 
 use super::source::Fetched;
 use super::{PluginInfo, Plugins, not_own};
-use crate::base::Base;
+use crate::Host;
 
 /// A plugin that has passed every check that needs none of its code. Nothing is compiled, run or
 /// stored before [`Self::accept`].
@@ -31,7 +30,7 @@ pub struct Proposal {
     /// What to know before agreeing.
     pub warnings: Vec<String>,
     is_older: bool,
-    base: Arc<Base>,
+    host: Host,
     tenant: TenantId,
     offer: Offer,
     next: Installation,
@@ -64,7 +63,7 @@ impl Plugins<'_> {
         let next = Installation { id, enabled, current, previous };
         let offer = Offer {
             installation: Some(next.clone().into()),
-            account: config.is_confined().then(|| self.base.accounts.of(&tenant)),
+            account: config.is_confined().then(|| self.host.storage().accounts.of(&tenant)),
             ..Offer::new(package, origin)
         };
         self.rehearse(&offer, setup).await?;
@@ -86,7 +85,7 @@ impl Plugins<'_> {
         let before = replaces.as_ref().map_or(&[][..], |old| &old.permissions);
         let (gained, lost) =
             (beyond(&plugin.permissions, before), beyond(before, &plugin.permissions));
-        let base = self.base.clone();
+        let host = self.host.clone();
         Ok(Proposal {
             plugin,
             replaces,
@@ -94,7 +93,7 @@ impl Plugins<'_> {
             lost,
             warnings,
             is_older,
-            base,
+            host,
             tenant,
             offer,
             next,
@@ -130,12 +129,12 @@ impl Proposal {
     async fn admit(&self, bytes: usize) -> Result<Option<Share>> {
         let Some(account) = &self.offer.account else { return Ok(None) };
         let (share, most) = (account.take(Resource::Installs, 1)?, account.quotas().plugins);
-        let count = self.base.storage.installations(&self.tenant).await?.len();
+        let count = self.host.storage().installations(&self.tenant).await?.len();
         if self.now.is_none() && count as u64 >= most {
             return Err(quota::exceeded("plugins", most, Duration::from_secs(60)));
         }
         account.check_cpu()?;
-        self.base.require_room(&self.tenant, account, bytes).await?;
+        self.host.tenant(self.tenant.clone()).require_room(account, bytes).await?;
         Ok(Some(share))
     }
 
@@ -143,14 +142,16 @@ impl Proposal {
     pub async fn accept(self) -> Result<PluginInfo> {
         let code = self.offer.package.component().await?.to_vec();
         let (bytes, _share) = (code.len(), self.admit(code.len()).await?);
-        let (is_installed, Self { plugin, base, tenant, offer, next, now, .. }) =
+        let (is_installed, Self { plugin, host, tenant, offer, next, now, .. }) =
             (self.has_same_code(), self);
-        if !base.sandbox.has_helper() {
+        if !host.resources.sandbox.has_helper() {
             return Err(Error::internal("installing a plugin needs HostBuilder::helper"));
         }
         let install = async {
-            Plugin::alone(&offer, &base.config(), &base.sandbox, &base.http)?.try_out().await?;
-            let plugins = Plugins { base: &base, tenant: &tenant };
+            Plugin::alone(&offer, &host.config(), &host.resources.sandbox, &host.resources.http)?
+                .try_out()
+                .await?;
+            let plugins = Plugins { host: &host, tenant: &tenant };
             plugins.store(&next, now.as_ref(), Some(code)).await?;
             offer.account.iter().for_each(|account| account.count_stored(bytes));
             plugins.audit("plugin.install", &plugin).await;
@@ -166,7 +167,7 @@ impl Proposal {
             Err(_) => Some(&next.current).filter(|_| !is_installed),
         };
         if let Some(release) = unwanted {
-            base.forget_code(&tenant, &release.digest).await;
+            Plugins { host: &host, tenant: &tenant }.forget_code(&release.digest).await;
         }
         outcome.map(|()| plugin)
     }

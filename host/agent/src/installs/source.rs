@@ -9,7 +9,7 @@ use reqwest::header::LOCATION;
 use url::Url;
 
 use super::oci::OciRegistry;
-use crate::base::Base;
+use crate::Host;
 
 const MAX_REDIRECTS: usize = 10;
 
@@ -52,8 +52,8 @@ impl Source {
         }
     }
 
-    pub async fn fetch(self, base: &Base) -> Result<Fetched> {
-        let limits = base.config().sections.limits.clone();
+    pub async fn fetch(self, host: &Host) -> Result<Fetched> {
+        let limits = host.config().sections.limits.clone();
         let (limit, patience) = (limits.plugin_file_mib, limits.download_timeout_ms);
         let fetch = async {
             match self {
@@ -70,12 +70,12 @@ impl Source {
                 Self::Url(url) => {
                     let mut beside = url.clone();
                     beside.set_path(&format!("{}.{}", url.path(), signature::EXTENSION));
-                    let component = download(base, url.clone(), limit.bytes())
+                    let component = download(host, url.clone(), limit.bytes())
                         .await?
                         .ok_or_else(|| too_large(limit))?;
                     // Servers say "there is none" with many statuses, and some with a page.
                     let signature =
-                        download(base, beside, signature::MAX_BYTES).await.ok().flatten();
+                        download(host, beside, signature::MAX_BYTES).await.ok().flatten();
                     let signature = signature.map(|bytes| text::decode_lossy(&bytes).into_owned());
                     let signature = signature.filter(|text| text.starts_with("untrusted comment:"));
                     Ok(Fetched {
@@ -110,7 +110,7 @@ impl Fetched {
 }
 
 /// `None` if it has more than `limit` bytes.
-async fn download(base: &Base, mut url: Url, limit: usize) -> Result<Option<Vec<u8>>> {
+async fn download(host: &Host, mut url: Url, limit: usize) -> Result<Option<Vec<u8>>> {
     let is_local = address::is_loopback(&url);
     for _ in 0..=MAX_REDIRECTS {
         if url.scheme() != "https"
@@ -120,7 +120,7 @@ async fn download(base: &Base, mut url: Url, limit: usize) -> Result<Option<Vec<
                 "{url} is not HTTPS, so anyone on the way could change it"
             )));
         }
-        let request = base.http.trusting(&url).await.map_err(failed)?.get(url.clone());
+        let request = host.resources.http.trusting(&url).await.map_err(failed)?.get(url.clone());
         let response = request.send().await.map_err(failed)?;
         let location =
             response.headers().get(LOCATION).and_then(|to| url.join(to.to_str().ok()?).ok());

@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use headstall_store::{Closing, Outgoing, SessionSummary};
+use headstall_store::{Outgoing, SessionSummary};
 use headstall_types::ids::SessionKey;
-use headstall_types::message::History;
 use headstall_types::{Message, Origin, Reply, ReplyPart, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Worker;
 use crate::session::history::context::HEARTBEAT;
-use crate::session::history::{Draft, EventLog, Trajectory, Transcript};
+use crate::session::history::{Draft, EventLog};
 use crate::{Channel, Event, Tenant, TurnResult, Unattended};
 
 /// A row of the outbox. The JSON form is the storage format.
@@ -39,32 +38,23 @@ impl Worker {
         Outgoing { id, payload }: Outgoing<Payload>,
     ) -> Result<()> {
         let Payload::Notification { agent, text, result } = payload;
-        let services = tenant.services().await?;
-        let (lease, limits) = (self.lease(&services, key).await?, &services.config.sections.limits);
-        let nobody: Arc<dyn Channel> = Arc::new(Unattended);
-        if services.end_lost_turn(key, &lease, &nobody).await?.is_none() {
-            lease.configure(SessionSummary::new(&key.session).with_agent(agent)).await?;
+        let (services, nobody) =
+            (tenant.services().await?, Arc::new(Unattended) as Arc<dyn Channel>);
+        let mut session = self.acquire(&services, key, &nobody).await?;
+        session.close_lost_turn().await?;
+        if session.summary().is_none() {
+            session.lease().configure(SessionSummary::new(&key.session).with_agent(agent)).await?;
         }
-        let event_log = EventLog::new(lease.token);
+        let event_log = EventLog::new(session.lease().token);
         for event in [json!(Event::Heartbeat { text: text.clone() }), json!(result)] {
             event_log.add(event.to_string(), false, drop);
         }
-        let trajectory = Trajectory::new(services.redactor.clone(), limits.turn_trajectory_kib);
-        let steps = trajectory.finish(json!({ "type": "heartbeat", "usage": result.usage }));
-        let history = History::new(services.storage.entries(key).await?);
-        let transcript = Transcript::new(lease, history, trajectory.into());
-
+        let transcript = session.open_transcript().await?;
         let mark =
             Draft { origin: Origin::Heartbeat, ..Message::user(vec![HEARTBEAT.into()]).into() };
         let news = Message::Assistant(Reply::of(ReplyPart::Text { text }));
         transcript.append_all(vec![mark, Draft { outgoing: Some(id), ..news.into() }]).await?;
-        let closing = Closing {
-            spent: result.usage,
-            steps,
-            kept_turns: limits.trajectory_turns.0.get(),
-            ending: String::new(),
-            events: event_log.take(),
-        };
-        transcript.close(closing).await
+        let step = json!({ "type": "heartbeat", "usage": result.usage });
+        transcript.close(result.usage, step, String::new(), event_log.take()).await
     }
 }

@@ -106,12 +106,12 @@ impl Tenant {
     /// A tenant that is suspended or has no token has none, since nobody could read the news.
     async fn heartbeats(&self, operators: &Config) -> Result<Vec<Heartbeat>> {
         let of = |config: &Config| config.agents().filter_map(|agent| agent.heartbeat()).collect();
-        let state = self.base.storage.tenant_state(&self.id).await?;
+        let state = self.host.storage().tenant_state(&self.id).await?;
         if !state.row.is_some_and(|row| row.has_token && !row.suspended) {
             return Ok(Vec::new());
         }
         let [None, _] = state.revisions else {
-            let text = self.base.storage.tenant_config(&self.id).await?;
+            let text = self.host.storage().tenant_config(&self.id).await?;
             // A tenant whose config has gone bad can run no turn either.
             return Ok(operators
                 .for_tenant(&text, Default::default())
@@ -148,7 +148,7 @@ impl Tenant {
             .filter(|own| own.agent == *agent && model.is_none());
         let (runtime, chosen) = like.map(|own| (own.runtime, own.chosen_model)).unwrap_or_default();
         let request = TurnRequest {
-            text: instructions(prompt.as_deref(), &services.storage.entries(&key).await?),
+            text: instructions(prompt.as_deref(), &services.storage.needed_entries(&key).await?),
             session: Some(scratch.clone()),
             agent: Some(agent.clone()),
             model: model.clone().or(chosen),
@@ -168,7 +168,7 @@ impl Tenant {
     /// Whether it is there, and holds nothing but headings and empty items.
     async fn has_empty_checklist(&self, services: &Services, agent: &str) -> Result<bool> {
         let workspace =
-            services.workspace(&self.id, services.config.agent(Some(agent))?, None).await?;
+            services.workspaces.open(&self.id, services.config.agent(Some(agent))?, None).await?;
         let read = move || prompt::read_start(&workspace, CHECKLIST.as_ref(), CHECKLIST_BYTES);
         let is_blank = |line: &str| line.starts_with('#') || !line.contains(char::is_alphanumeric);
         let found = tokio::task::spawn_blocking(read).await?;

@@ -31,9 +31,7 @@ impl Worker {
     pub(super) async fn recover(&self, tenant: &Tenant, session: &str) -> Result<()> {
         let (key, services) = (tenant.key(&session.parse()?), tenant.services().await?);
         let channel: Arc<dyn Channel> = Arc::new(Followed);
-        let lease = self.lease(&services, &key).await?;
-        services.end_lost_turn(&key, &lease, &channel).await?;
-        drop(lease);
+        self.acquire(&services, &key, &channel).await?.close_lost_turn().await?;
 
         let mut next = self.first_orphan(&key).await?;
         while let Some((id, Terms { agent, model, runtime, .. })) = next {

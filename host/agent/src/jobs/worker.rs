@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use headstall_store::{Job, JobKind, Lease, NextJob, Storage};
+use headstall_store::{Job, JobKind, NextJob, Storage};
 use headstall_types::ids::SessionKey;
 use headstall_types::{Error, Result, TenantId};
 use jiff::Timestamp;
@@ -17,7 +17,8 @@ use tokio_util::task::TaskTracker;
 
 use super::heartbeat::Settings;
 use crate::services::Services;
-use crate::{Host, Tenant, TurnResult, Unattended};
+use crate::session::ActiveSession;
+use crate::{Channel, Host, Tenant, TurnResult};
 
 /// How soon a new config is noticed, or the death of a process that this one has not met.
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
@@ -57,9 +58,9 @@ impl Worker {
     async fn claim_jobs(&self) {
         let (mut watch, slots) =
             (self.storage().watch_jobs(), Arc::new(Semaphore::new(STARTING_AT_ONCE)));
-        let mut settings = Settings::of(self.host.base.config());
+        let mut settings = Settings::of(self.host.config());
         while let Ok(slot) = slots.clone().acquire_owned().await {
-            settings = settings.updated(self.host.base.config());
+            settings = settings.updated(self.host.config());
             let next = async {
                 self.storage().plan_heartbeats(&settings.digest).await?;
                 self.storage().claim_job(&settings.digest).await
@@ -151,18 +152,23 @@ impl Worker {
     }
 
     /// Waits until the session is free, unless the front end stops first.
-    pub(super) async fn lease(&self, services: &Services, key: &SessionKey) -> Result<Lease> {
+    pub(super) async fn acquire(
+        &self,
+        services: &Arc<Services>,
+        key: &SessionKey,
+        channel: &Arc<dyn Channel>,
+    ) -> Result<ActiveSession> {
         tokio::select! {
-            lease = services.wait_for_session(key, &Unattended) => lease,
+            session = ActiveSession::acquire(services, key, channel) => session,
             () = self.interrupt.cancelled().then(|()| sleep(LAST_WAIT)) => Err(Error::cancelled()),
         }
     }
 
     pub(super) fn storage(&self) -> &Storage {
-        &self.host.base.storage
+        self.host.storage()
     }
 
     fn tenant(&self, id: TenantId) -> Tenant {
-        Tenant { id, base: self.host.base.clone(), is_hosted: true }
+        Tenant { must_exist: true, ..self.host.tenant(id) }
     }
 }

@@ -94,7 +94,7 @@ impl Host {
             |error: Error| error.map_message(|why| format!("{}: {why}", scenario.display()));
         let Scenario { model, config, secrets, files, turn: turns } =
             Scenario::read(scenario).map_err(named)?;
-        let offer = Offer::unchecked(&built_file(plugin)?, &self.base.config())?;
+        let offer = Offer::unchecked(&built_file(plugin)?, &self.config())?;
         let setup = Setup {
             entry: Map::from_iter([
                 ("config".into(), config.into()),

@@ -77,7 +77,7 @@ impl TestHost {
         let scratch = tempfile::tempdir().map_err(Error::internal)?;
         std::fs::create_dir(scratch.path().join("work")).map_err(Error::internal)?;
 
-        let (own, manifest) = (&host.base.config(), &offer.package.manifest);
+        let (own, manifest) = (&host.config(), &offer.package.manifest);
         entry.insert("origins".into(), web.origins(responses.iter()).into());
         // It is jailed in a scratch folder, with no key to lose.
         entry.insert("acceptDigest".into(), offer.package.digest().into());
@@ -96,9 +96,10 @@ impl TestHost {
         config.sections.limits = own.sections.limits.clone();
 
         let mut builder = Host::builder(Home::open(scratch.path().join("home"))?).config(config);
-        builder = host.base.helper.iter().fold(builder, |builder, helper| builder.helper(helper));
+        builder =
+            host.resources.helper.iter().fold(builder, |builder, helper| builder.helper(helper));
         builder = other_plugins.into_iter().fold(builder, |builder, code| builder.plugin(code));
-        (builder.sandbox, builder.tools) = (Some(host.base.sandbox.clone()), tools);
+        (builder.sandbox, builder.tools) = (Some(host.resources.sandbox.clone()), tools);
         let loaded = Offer { origin: Origin::Loaded, installation: None, ..offer.clone() };
         builder.offers.extend((offer.origin != Origin::Bundled).then_some(loaded));
         let tenant = builder.build().await?.tenant(TenantId::local());

@@ -77,12 +77,19 @@ impl Shell<'_> {
     fn activation(&self, job: &Job) -> String {
         let variables = activation::variables(job.workspace).into_iter();
         let exports = variables.filter(|(name, _)| !self.configured.contains_key(name));
-        String::from_iter(exports.map(|(name, value)| {
+        let exports = exports.map(|(name, value)| {
             // The program may have put tools of its own on the `PATH`.
             let rest = if name == "PATH" { ":\"$PATH\"" } else { "" };
             format!("export {name}='{}'{rest}\n", value.replace('\'', r"'\''"))
-        }))
+        });
+        // Only the outermost shell does this, so a command can change them for one of its own.
+        format!("unset BASH_ENV\n{}", String::from_iter(exports))
     }
+}
+
+/// For a program that sets its commands' variables itself.
+pub fn command_variables() -> impl Iterator<Item = (String, String)> {
+    egress::variables().chain([("BASH_ENV".into(), JAILED_ACTIVATION.into())])
 }
 
 /// Most programs let no host add to a result, so the shell itself prints what the proxy has refused.

@@ -26,10 +26,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::bridge::{ActiveTurn, BridgeHandler};
 pub use self::child::{Child, Launch};
+pub use self::commands::command_variables;
 use self::home::ProgramHome;
 use self::home_lock::HomeLock;
 pub use self::login::{Credentials, Login};
-pub use self::payer::Payer;
+pub use self::payer::{Payer, Payers};
 use crate::tools::SessionProcesses;
 
 pub struct Programs {

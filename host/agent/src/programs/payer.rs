@@ -1,12 +1,13 @@
 //! Whether a key or a login pays for a turn.
 
-use headstall_config::Auth;
+use std::sync::Arc;
+
+use headstall_config::{Auth, Config, Home};
 use headstall_models::Model;
-use headstall_sandbox::plugins::Plugin;
+use headstall_sandbox::plugins::{Plugin, Registry};
 use headstall_types::{Error, ErrorCode, Result, TenantId};
 
 use super::Credentials;
-use crate::services::Services;
 
 pub enum Payer {
     /// The provider's key, if it takes one.
@@ -26,9 +27,20 @@ impl Payer {
     }
 }
 
-impl Services {
+/// Knows the keys and the logins that a tenant can pay with.
+pub struct Payers {
+    config: Arc<Config>,
+    plugins: Arc<Registry>,
+    home: Home,
+}
+
+impl Payers {
+    pub fn new(config: Arc<Config>, plugins: Arc<Registry>, home: Home) -> Self {
+        Self { config, plugins, home }
+    }
+
     /// Fails if nothing can pay for `model` on `harness`.
-    pub fn payer(
+    pub fn choose(
         &self,
         tenant: &TenantId,
         agent: &str,

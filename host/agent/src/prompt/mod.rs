@@ -56,7 +56,7 @@ pub fn read_start(
     path: &Path,
     limit: usize,
 ) -> Result<(String, bool), PathError> {
-    let file = workspace.resolve(path)?.open()?;
+    let file = workspace.resolve(path)?.existing()?.open()?;
     let mut bytes = Vec::new();
     (&file).take(limit as u64).read_to_end(&mut bytes)?;
     let is_cut = file.metadata()?.len() > limit as u64;

@@ -180,7 +180,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn inside(&mut self, folder: &Path, depth: usize) {
-        let names = self.workspace.resolve(folder).and_then(|place| place.list());
+        let names = self.workspace.resolve(folder).and_then(|place| place.existing()?.list());
         for (name, _) in names.unwrap_or_default() {
             let Some(left) = self.visits_left.checked_sub(1) else { return };
             self.visits_left = left;

@@ -25,13 +25,12 @@ impl Asker {
         provider: &str,
         folder: &Path,
     ) -> Result<Response<bool>> {
-        let (access, events) = (&self.hooks.access, &self.hooks.events);
+        let (access, events) = (&self.access, &self.events);
         let mut input: Value = serde_json::from_str(&call.arguments).map_err(Error::internal)?;
         input.sort_all_objects();
         let exactly = json!([access.scope.runtime, provider, call.name, input, folder.as_os_str()]);
         let fingerprint = hex::encode(Sha256::digest(exactly.to_string()));
-        let mut remembered: Remembered =
-            self.hooks.storage.get_note(&access.key, REMEMBERED).await?;
+        let mut remembered: Remembered = self.storage.get_note(&access.key, REMEMBERED).await?;
         remembered.retain(|_, until| *until > Timestamp::now());
 
         let heard = match remembered.contains_key(&fingerprint) {
@@ -45,7 +44,7 @@ impl Asker {
         if heard == Ok(Answer::AllowAlways) && !events.trajectory.has_secrets() {
             remembered
                 .insert(fingerprint, Timestamp::now() + self.limits.approval_memory_ms.duration());
-            self.hooks.storage.set_note(&access.key, REMEMBERED, &remembered).await?;
+            self.storage.set_note(&access.key, REMEMBERED, &remembered).await?;
         }
         let (answer, missing) = (heard.as_ref().ok(), heard.as_ref().err());
         access.audit(

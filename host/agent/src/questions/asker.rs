@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use headstall_sandbox::SessionAccess;
+use headstall_store::Storage;
 use headstall_types::ids::random_hex;
 use headstall_types::limits::{Limits, Millis};
 use headstall_types::{Error, Result};
@@ -13,16 +15,21 @@ use tokio::sync::oneshot;
 
 use super::{Answer, Field, Question, SecretAnswers, Topic};
 use crate::Event;
+use crate::event_sink::EventSink;
 use crate::hooks::Hooks;
+use crate::services::Services;
 
 /// Keeps a deadline that is nearly due from spinning while a question is open.
 const SHORTEST_SLEEP: Duration = Duration::from_millis(10);
 
 pub struct Asker {
-    pub(super) hooks: Hooks,
+    hooks: Hooks,
+    pub(super) access: Arc<SessionAccess>,
+    pub(super) events: Arc<EventSink>,
+    pub(super) storage: Storage,
     pub(super) limits: Limits,
-    lines: Arc<SecretAnswers>,
-    floor: tokio::sync::Mutex<()>,
+    secret_answers: Arc<SecretAnswers>,
+    asking: tokio::sync::Mutex<()>,
     /// The waits that are over, and the start of the one that is not.
     waits: Mutex<(Duration, Option<Instant>)>,
 }
@@ -34,8 +41,22 @@ pub type Response<T> = Result<T, &'static str>;
 struct Wait<'a>(&'a Asker, &'a str);
 
 impl Asker {
-    pub fn new(hooks: Hooks, limits: Limits, lines: Arc<SecretAnswers>) -> Self {
-        Self { hooks, limits, lines, floor: Default::default(), waits: Mutex::default() }
+    pub fn new(
+        services: &Services,
+        hooks: Hooks,
+        access: Arc<SessionAccess>,
+        events: Arc<EventSink>,
+    ) -> Self {
+        Self {
+            storage: services.storage.clone(),
+            limits: services.config.sections.limits.clone(),
+            secret_answers: services.secret_answers.clone(),
+            asking: Default::default(),
+            waits: Mutex::default(),
+            hooks,
+            access,
+            events,
+        }
     }
 
     /// How long the turn has waited for its user.
@@ -54,14 +75,14 @@ impl Asker {
     }
 
     pub fn holds_secrets(&self) -> bool {
-        self.hooks.events.trajectory.has_secrets()
+        self.events.trajectory.has_secrets()
     }
 
     /// Leaves `fields` as the user saw them, since they pass `message_sending` like any message.
     pub async fn input(&self, fields: &mut [Field]) -> Result<Response<Vec<String>>> {
         for Field { question, options, .. } in &mut *fields {
             for text in options.iter_mut().chain([&mut *question]) {
-                self.hooks.events.trajectory.mask(text);
+                self.events.trajectory.mask(text);
             }
             let whole = [std::slice::from_ref(question), options].concat().join("\n");
             let mut passed = whole.clone();
@@ -80,8 +101,8 @@ impl Asker {
     }
 
     pub(super) async fn ask(&self, topic: Topic, patience: Millis) -> Result<Response<Answer>> {
-        let _floor = self.floor.lock().await;
-        let Hooks { access, events, .. } = &self.hooks;
+        let _asking = self.asking.lock().await;
+        let Self { access, events, .. } = self;
         let (id, expires) = (random_hex(), Timestamp::now() + patience.duration());
         let mut question =
             Question { id: id.clone(), session: access.key.session.clone(), expires, topic };
@@ -89,13 +110,13 @@ impl Asker {
             let texts = reasons.iter_mut().chain([&mut call.arguments]);
             texts.for_each(|text| events.trajectory.mask(text));
         }
-        let (line, private) = oneshot::channel();
-        self.lines.0.lock().insert(id.clone(), line);
+        let (sender, private) = oneshot::channel();
+        self.secret_answers.0.lock().insert(id.clone(), sender);
         self.waits.lock().1 = Some(Instant::now());
         let _wait = Wait(self, &id);
 
         let posted =
-            self.hooks.storage.post(&access.key.tenant, &id, json!(question).to_string()).await?;
+            self.storage.post(&access.key.tenant, &id, json!(question).to_string()).await?;
         events.send(Event::Question(question.clone()));
         let heard = tokio::select! {
             answer = events.channel.ask(&question) => answer.ok_or("there is nobody to ask"),
@@ -104,7 +125,7 @@ impl Asker {
             () = tokio::time::sleep(patience.duration()) => Err("the user did not answer in time"),
         };
         let opened = |stored: String| match hex::decode(&stored) {
-            Ok(sealed) => self.hooks.storage.unseal(&access.key.tenant, &id, &sealed),
+            Ok(sealed) => self.storage.unseal(&access.key.tenant, &id, &sealed),
             Err(_) => Ok(stored),
         };
         let stored =
@@ -127,7 +148,7 @@ impl Asker {
 impl Drop for Wait<'_> {
     fn drop(&mut self) {
         let Self(asker, id) = self;
-        asker.lines.0.lock().remove(*id);
+        asker.secret_answers.0.lock().remove(*id);
         let waited = asker.waited();
         *asker.waits.lock() = (waited, None);
     }

@@ -18,7 +18,7 @@ impl Asker {
         let heard = heard.await?;
         (record["answer"], record["missing"]) =
             (json!(heard.as_ref().ok()), json!(heard.as_ref().err()));
-        self.hooks.access.audit("approval", record);
+        self.access.audit("approval", record);
         Ok(heard)
     }
 }

@@ -107,7 +107,7 @@ pub struct SecretAnswers(Mutex<HashMap<String, oneshot::Sender<Answer>>>);
 /// One tenant's open questions.
 pub struct Questions<'a> {
     pub(crate) storage: &'a Storage,
-    pub(crate) lines: &'a SecretAnswers,
+    pub(crate) secret_answers: &'a SecretAnswers,
     pub(crate) tenant: &'a TenantId,
 }
 
@@ -130,7 +130,7 @@ impl Questions<'_> {
         topic.check(&answer)?;
         let is_secret = matches!((&topic, &answer), (Topic::Input { fields }, Answer::Values(_)) if fields.iter().any(|field| field.secret));
         let json = serde_json::to_string(&answer).map_err(Error::internal)?;
-        let line = is_secret.then(|| self.lines.0.lock().remove(&id));
+        let line = is_secret.then(|| self.secret_answers.0.lock().remove(&id));
         let is_taken = match line {
             None => self.storage.answer(self.tenant, &id, json).await?,
             Some(Some(line)) => line.send(answer).is_ok(),

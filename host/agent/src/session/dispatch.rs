@@ -39,7 +39,7 @@ async fn once(
         )));
     }
     let fingerprint = request.fingerprint();
-    match request.unless_interrupted(tenant.base.storage.claim(&key, name, &fingerprint)).await? {
+    match request.unless_interrupted(tenant.host.storage().claim(&key, name, &fingerprint)).await? {
         // A message that is refused frees its key.
         Claim::Own(receipt) => {
             let result = admitted(tenant, key, request, channel).await?;
@@ -63,17 +63,17 @@ async fn admitted(
     mut request: TurnRequest,
     channel: Arc<dyn Channel>,
 ) -> Result<TurnResult> {
-    let Tenant { id, base, .. } = tenant;
+    let Tenant { id, host, .. } = tenant;
     // The watch comes before the look, so that no suspension falls between the two.
-    let (watch, tenant_state) = (base.storage.watch_tenant(id), tenant.tenant_state().await?);
+    let (watch, tenant_state) = (host.storage().watch_tenant(id), tenant.tenant_state().await?);
     tenant_state.row.iter().try_for_each(TenantRow::require_active)?;
-    let services = base.services(id, &tenant_state).await?;
-    let command = ParsedCommand::of(&services, &key, &mut request, &channel).await?;
+    let services = host.loader.services(id, &tenant_state).await?;
+    let command = ParsedCommand::of(&services, &key, &mut request).await?;
     let mut _share = None;
     if let Some(row) =
         tenant_state.row.as_ref().filter(|_| !command.as_ref().is_some_and(ParsedCommand::is_free))
     {
-        _share = Some(base.admit(id, &base.account(row)?, &services).await?);
+        _share = Some(tenant.admit(row, &services).await?);
     }
     let interrupt = request.interrupt.clone();
     let work = async {
@@ -103,7 +103,7 @@ async fn admitted(
 async fn until_suspended(tenant: &Tenant, mut watch: Watch) {
     watch.changed().await;
     loop {
-        let look = tenant.base.storage.tenant_state(&tenant.id).await;
+        let look = tenant.host.storage().tenant_state(&tenant.id).await;
         if look.as_ref().is_ok_and(|state| state.row.as_ref().is_none_or(|row| row.suspended)) {
             return;
         }

@@ -1,38 +1,40 @@
 //! Messages for a session that is in a turn. Each is stored, and goes into exactly one turn.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use headstall_config::QueueMode;
-use headstall_store::{Envelope, Lease, Progress, Terms, Ticket, Waiting};
+use headstall_store::{Envelope, Lease, Progress, Storage, Terms, Ticket, Waiting};
 use headstall_types::ids::SessionKey;
 use headstall_types::{Content, Error, ErrorCode, Message, Result};
 use jiff::Timestamp;
 use serde_json::json;
 
+use super::QueueModes;
+use super::active::wait_for_lease;
 use crate::hooks::Hooks;
 use crate::services::Services;
 use crate::session::history::Draft;
 use crate::{Channel, Event, Outcome, TurnResult};
 
-const CHOSEN_MODE: &str = "queue-mode";
 /// A turn that is shorter than this never looks for an interruption.
 const FIRST_LOOK: Duration = Duration::from_millis(50);
 
-/// One sender's view of a session's queue.
-pub struct Queue {
-    pub services: Arc<Services>,
-    pub key: SessionKey,
-    pub terms: Terms,
-    /// The idempotency key of its message.
-    pub receipt: Option<String>,
+/// One sender's view of the messages that wait for a session.
+pub struct Inbox {
+    storage: Storage,
+    modes: QueueModes,
+    /// The most messages that may wait.
+    cap: u32,
+    debounce: Duration,
+    key: SessionKey,
+    terms: Terms,
 }
 
 pub enum Admission {
     /// The sender has the session.
-    Turn(Lease, Place),
+    Turn(Box<Lease>, Place),
     /// Another sender's turn dealt with the message.
-    Answered(TurnResult),
+    Answered(Box<TurnResult>),
 }
 
 /// Where a sender's own message stands among those that its turn starts with.
@@ -52,30 +54,49 @@ struct Batch {
     due_in: Duration,
 }
 
-impl Queue {
+impl Inbox {
+    pub fn new(services: &Services, key: SessionKey, terms: Terms) -> Self {
+        let settings = &services.config.sections.messages.queue;
+        Self {
+            storage: services.storage.clone(),
+            modes: services.queue_modes.clone(),
+            cap: settings.cap.get(),
+            debounce: Duration::from_millis(settings.debounce_ms.into()),
+            key,
+            terms,
+        }
+    }
+
+    /// Fills in what the sender left open, so that a message that names the same can join its turn.
+    pub fn settle_terms(&mut self, agent: &str, model: &str, runtime: &str) {
+        self.terms.agent.get_or_insert_with(|| agent.into());
+        self.terms.model.get_or_insert_with(|| model.into());
+        self.terms.runtime.get_or_insert_with(|| runtime.into());
+    }
+
+    /// `receipt` is the message's idempotency key.
     pub async fn wait_for_turn(
         &self,
         content: &[Content],
         mode: Option<QueueMode>,
+        receipt: Option<&str>,
         channel: &dyn Channel,
     ) -> Result<Admission> {
-        let (storage, key) = (&self.services.storage, &self.key);
+        let (storage, key) = (&self.storage, &self.key);
         if let Some(lease) = storage.try_lease(key).await? {
-            let waiting = self.messages().await?;
+            let waiting = if lease.is_inbox_empty() { Vec::new() } else { self.messages().await? };
             if waiting.iter().all(|message| message.is_orphan) {
                 return Ok(Admission::Turn(
-                    lease,
+                    lease.into(),
                     Place { before: ids(&waiting), ..Place::default() },
                 ));
             }
         }
-        let mode = mode.unwrap_or(self.services.queue_mode(key, channel.name()).await?);
-        let cap = self.services.config.sections.messages.queue.cap;
+        let mode = mode.unwrap_or(self.modes.effective(key, channel.name()).await?);
+        let cap = self.cap;
         let envelope = Envelope::Message { mode, terms: self.terms.clone() };
-        let ticket = storage
-            .enqueue(key, &envelope, content, cap.get(), self.receipt.as_deref())
-            .await?
-            .ok_or_else(|| {
+        let ticket =
+            storage.enqueue(key, &envelope, content, cap, receipt).await?.ok_or_else(|| {
                 let message = format!(
                     "{cap} messages are waiting for session `{}`; send this one later, or raise \
                  messages.queue.cap",
@@ -100,23 +121,26 @@ impl Queue {
                 && self.batch_led_by(ticket.id, mode).await?.as_ref() == Some(&batch)
             {
                 let Batch { before, after, .. } = batch;
-                return Ok(Admission::Turn(lease, Place { ticket: Some(ticket), before, after }));
+                return Ok(Admission::Turn(
+                    lease.into(),
+                    Place { ticket: Some(ticket), before, after },
+                ));
             }
             watch.changed().await;
         }
-        self.await_ending(&ticket, channel).await.map(Admission::Answered)
+        self.await_ending(&ticket, channel).await.map(|result| Admission::Answered(result.into()))
     }
 
     /// Waits for the session, for a turn on the messages at the head of its queue whose senders have
     /// died. Any behind a live sender's are left to that sender's turn, or to a later one.
     pub async fn wait_for_orphans(&self, channel: &dyn Channel) -> Result<Admission> {
-        let lease = self.services.wait_for_session(&self.key, channel).await?;
+        let lease = wait_for_lease(&self.storage, &self.key, channel).await?;
         let waiting = self.messages().await?;
         let before = ids(&waiting[..waiting.iter().take_while(|one| one.is_orphan).count()]);
         if before.is_empty() {
             return Err(Error::new(ErrorCode::SessionBusy, "other messages come first"));
         }
-        Ok(Admission::Turn(lease, Place { before, ..Place::default() }))
+        Ok(Admission::Turn(lease.into(), Place { before, ..Place::default() }))
     }
 
     /// What a turn for the message `id` would take, if that message is next.
@@ -135,7 +159,7 @@ impl Queue {
 
     async fn await_ending(&self, ticket: &Ticket, channel: &dyn Channel) -> Result<TurnResult> {
         channel.send(Event::Joined { session: self.key.session.clone() });
-        let mut watch = self.services.storage.watch(&self.key);
+        let mut watch = self.storage.watch(&self.key);
         loop {
             match ticket.progress().await? {
                 Progress::Ended(json) => {
@@ -152,7 +176,7 @@ impl Queue {
                     ));
                 }
                 // Taking the lease is how a dead holder is found out.
-                _ => drop(self.services.storage.try_lease(&self.key).await?),
+                _ => drop(self.storage.try_lease(&self.key).await?),
             }
             watch.changed().await;
         }
@@ -160,7 +184,7 @@ impl Queue {
 
     /// The messages that would steer this sender's turn, once they have been quiet.
     pub async fn steering(&self, wait: bool) -> Result<Vec<i64>> {
-        let mut watch = self.services.storage.watch(&self.key);
+        let mut watch = self.storage.watch(&self.key);
         loop {
             let waiting = self.messages().await?;
             let batch = self.leading(&waiting, |mode| mode == QueueMode::Steer);
@@ -174,7 +198,7 @@ impl Queue {
 
     /// Those of these messages that pass the gates. The senders of the others are told why not.
     pub async fn admit(&self, ids: &[i64], hooks: &Hooks) -> Result<Vec<Draft>> {
-        let (storage, mut admitted) = (&self.services.storage, Vec::new());
+        let (storage, mut admitted) = (&self.storage, Vec::new());
         for &id in ids {
             let Some(content) = storage.content(id).await? else { continue };
             match hooks.before_agent_run(&content).await {
@@ -193,7 +217,7 @@ impl Queue {
 
     /// Returns once someone wants the running turn stopped.
     pub async fn interruption(&self) {
-        let mut watch = self.services.storage.watch(&self.key);
+        let mut watch = self.storage.watch(&self.key);
         watch.changed_within(FIRST_LOOK).await;
         loop {
             let look = self.is_interrupted().await;
@@ -207,7 +231,7 @@ impl Queue {
     }
 
     async fn is_interrupted(&self) -> Result<bool> {
-        let (storage, key) = (&self.services.storage, &self.key);
+        let (storage, key) = (&self.storage, &self.key);
         for Waiting { id, envelope, is_orphan, .. } in storage.waiting(key).await? {
             match envelope {
                 Envelope::Stop => {
@@ -224,7 +248,7 @@ impl Queue {
 
     /// An orphan on other terms waits for a turn that suits it, and holds nobody up.
     async fn messages(&self) -> Result<Vec<Waiting>> {
-        let mut waiting = self.services.storage.waiting(&self.key).await?;
+        let mut waiting = self.storage.waiting(&self.key).await?;
         waiting.retain(|one| match &one.envelope {
             Envelope::Message { terms, .. } => !one.is_orphan || self.terms.suit(terms),
             Envelope::Stop => false,
@@ -248,38 +272,20 @@ impl Queue {
     /// How long until no message has been added to `batch` for the debounce time.
     fn until_quiet(&self, batch: &[Waiting]) -> Duration {
         let Some(last) = batch.last() else { return Duration::ZERO };
-        let window = self.services.config.sections.messages.queue.debounce_ms;
         // A clock that was set back must not hold a message up.
         let quiet = Timestamp::now().duration_since(last.at).unsigned_abs();
-        Duration::from_millis(window.into()).saturating_sub(quiet)
+        self.debounce.saturating_sub(quiet)
     }
 }
 
-impl Services {
-    /// The session's own mode, else the channel's, else the config's.
-    pub async fn queue_mode(&self, key: &SessionKey, channel: &str) -> Result<QueueMode> {
-        let queue = &self.config.sections.messages.queue;
-        let chosen = self.chosen_queue_mode(key).await?;
-        Ok(chosen.or(queue.by_channel.get(channel).copied()).unwrap_or(queue.mode))
+/// Drops the messages whose senders have died, and counts them.
+pub async fn dismiss_orphans(storage: &Storage, key: &SessionKey) -> Result<usize> {
+    let mut orphans = storage.waiting(key).await?;
+    orphans.retain(|message| message.is_orphan);
+    for orphan in &orphans {
+        storage.dismiss(key, orphan.id, String::new()).await?;
     }
-
-    pub async fn chosen_queue_mode(&self, key: &SessionKey) -> Result<Option<QueueMode>> {
-        self.storage.get_note(key, CHOSEN_MODE).await
-    }
-
-    pub async fn choose_queue_mode(&self, key: &SessionKey, mode: Option<QueueMode>) -> Result<()> {
-        self.storage.set_note(key, CHOSEN_MODE, &mode).await
-    }
-
-    /// Drops the messages whose senders have died, and counts them.
-    pub async fn dismiss_orphans(&self, key: &SessionKey) -> Result<usize> {
-        let mut orphans = self.storage.waiting(key).await?;
-        orphans.retain(|message| message.is_orphan);
-        for orphan in &orphans {
-            self.storage.dismiss(key, orphan.id, String::new()).await?;
-        }
-        Ok(orphans.len())
-    }
+    Ok(orphans.len())
 }
 
 fn ids(messages: &[Waiting]) -> Vec<i64> {

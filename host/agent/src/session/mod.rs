@@ -1,9 +1,14 @@
-//! A session's life: its queue, its history, and its end.
+//! A session's life: who owns it, the messages that wait for it, its history, and its end.
 
-mod cleanup;
+mod access;
+mod active;
 pub mod dispatch;
 pub mod history;
-pub mod queue;
+pub mod inbox;
+mod queue_mode;
 mod sessions;
 
+pub use self::access::plugin_access;
+pub use self::active::ActiveSession;
+pub use self::queue_mode::QueueModes;
 pub use self::sessions::{Session, Sessions};

@@ -11,8 +11,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::session::history::context;
-use crate::{Channel, File, Tenant, Unattended};
+use super::ActiveSession;
+use super::history::context;
+use crate::{File, Tenant, Unattended};
 
 /// One tenant's sessions.
 pub struct Sessions<'a>(pub(crate) &'a Tenant);
@@ -37,7 +38,7 @@ impl Sessions<'_> {
     /// One session as it stands, even during a turn.
     pub async fn get(&self, id: &SessionId) -> Result<Session> {
         let summary = self.summary(id).await?;
-        let entries = self.storage().entries(&self.0.key(id)).await?;
+        let entries = self.storage().entries(&self.0.key(id), 0..u64::MAX).await?;
         Ok(Session {
             summary,
             messages: context::pair_up(entries, |entry| &entry.message, |_| None),
@@ -100,7 +101,7 @@ impl Sessions<'_> {
 
     /// A file that one of them has delivered.
     pub async fn file(&self, id: &str) -> Result<File> {
-        let (folder, id) = (self.0.base.home.files_of_tenant(&self.0.id), id.to_owned());
+        let (folder, id) = (self.0.host.home().files_of_tenant(&self.0.id), id.to_owned());
         let found = tokio::task::spawn_blocking(move || File::find(&folder, id)).await?;
         found.ok_or_else(|| {
             Error::new(
@@ -112,21 +113,21 @@ impl Sessions<'_> {
 
     /// Deletes a session, with its state and the files that it delivered.
     pub async fn delete(&self, id: &SessionId) -> Result<()> {
-        let (base, key) = (&self.0.base, self.0.key(id));
-        let lease = base.storage.try_lease(&key).await?.ok_or_else(|| {
+        let (host, key) = (&self.0.host, self.0.key(id));
+        let lease = host.storage().try_lease(&key).await?.ok_or_else(|| {
             Error::new(
                 ErrorCode::SessionBusy,
                 format!("session `{id}` is in a turn; stop that, or wait for it"),
             )
         })?;
-        let nobody: Arc<dyn Channel> = Arc::new(Unattended);
-        self.0.services().await?.end_session(&key, &lease, EndCause::Deleted, &nobody).await?;
+        let mut session = ActiveSession::new(self.0.services().await?, lease, Arc::new(Unattended));
+        session.end(EndCause::Deleted).await?;
         let stored = self.summary(id).await;
-        lease.delete().await?;
-        for folder in base.home.folders_of(&key) {
+        session.lease().delete().await?;
+        for folder in host.home().folders_of(&key) {
             remove_folder(folder).await?;
         }
-        base.accounts.invalidate_stored(&key.tenant);
+        host.storage().accounts.invalidate_stored(&key.tenant);
         stored.map(drop)
     }
 
@@ -135,7 +136,7 @@ impl Sessions<'_> {
     }
 
     fn storage(&self) -> &Storage {
-        &self.0.base.storage
+        self.0.host.storage()
     }
 }
 

@@ -6,49 +6,48 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use headstall_config::folders::{remove_below, size_of};
+use headstall_store::TenantRow;
 use headstall_types::quota::{Account, Resource, Share};
-use headstall_types::{Error, ErrorCode, Result, TenantId};
+use headstall_types::{Error, ErrorCode, Result};
 
 use crate::Tenant;
-use crate::base::Base;
 use crate::services::Services;
 
 /// How stale the measure of a tenant's storage may get while it is in use.
 const MEASURE_EVERY: Duration = Duration::from_secs(30);
 
-impl Base {
+impl Tenant {
+    /// Its account, with its quotas as `row` has them.
+    pub(crate) fn updated_account(&self, row: &TenantRow) -> Result<Arc<Account>> {
+        let account = self.account();
+        let quotas = self.host.config().sections.tenants.quotas.with(&row.quotas)?;
+        account.update(quotas, row.tokens_today);
+        Ok(account)
+    }
+
     /// The turn holds the share while it lasts.
-    pub async fn admit(
-        self: &Arc<Self>,
-        tenant: &TenantId,
-        account: &Arc<Account>,
-        services: &Services,
-    ) -> Result<Share> {
+    pub(crate) async fn admit(&self, row: &TenantRow, services: &Services) -> Result<Share> {
+        let (tenant, account) = (&self.id, self.updated_account(row)?);
         let share = account.take(Resource::Turns, 1)?;
         account.check_tokens()?;
         account.check_cpu()?;
         if account.has_room(Resource::MemoryBytes).is_err() {
-            self.processes.release_idle(tenant);
+            services.processes.release_idle(tenant);
             account.has_room(Resource::MemoryBytes)?;
         }
         if account.has_room(Resource::Processes).is_err() {
-            self.programs.release_idle(tenant);
+            services.programs.release_idle(tenant);
             services.tools.servers.release_idle(tenant);
             account.has_room(Resource::Processes)?;
         }
-        self.require_room(tenant, account, 0).await.map(|()| share)
+        self.require_room(&account, 0).await.map(|()| share)
     }
 
     /// Fails unless the tenant can store `more` bytes.
-    pub async fn require_room(
-        self: &Arc<Self>,
-        tenant: &TenantId,
-        account: &Arc<Account>,
-        more: usize,
-    ) -> Result<()> {
+    pub(crate) async fn require_room(&self, account: &Arc<Account>, more: usize) -> Result<()> {
         let is_first = !account.is_measured();
         if account.claim_measuring(MEASURE_EVERY) {
-            let measuring = tokio::spawn(measure(self.clone(), tenant.clone(), account.clone()));
+            let measuring = tokio::spawn(measure(self.clone(), account.clone()));
             // Only a verdict that may be wrong is worth the wait.
             if is_first || account.check_stored(more).is_err() {
                 measuring.await??;
@@ -56,9 +55,7 @@ impl Base {
         }
         account.check_stored(more)
     }
-}
 
-impl Tenant {
     /// Removes a file or a folder from the workspace that the gateway keeps for it, or all that it
     /// holds for `.`. One that is over its quota can start no turn to do so.
     pub async fn remove_files(&self, path: PathBuf) -> Result<()> {
@@ -66,13 +63,13 @@ impl Tenant {
         if path == Path::new("") || !path.components().all(is_plain) {
             return Err(Error::invalid_input("give a path from the workspace, with no `..`"));
         }
-        let workspace = self.base.home.workspace(&self.id);
+        let workspace = self.host.home().workspace(&self.id);
         let remove = move || {
             let steps = path.iter().filter(|step| *step != ".").map(Path::new);
             remove_below(&workspace, &Vec::from_iter(steps))
         };
         let removed = tokio::task::spawn_blocking(remove).await?;
-        self.base.accounts.invalidate_stored(&self.id);
+        self.host.storage().accounts.invalidate_stored(&self.id);
         removed.map_err(|cause| match cause.kind() {
             ErrorKind::NotFound => {
                 Error::new(ErrorCode::NotFound, "the workspace has no such file")
@@ -82,12 +79,14 @@ impl Tenant {
     }
 }
 
-async fn measure(base: Arc<Base>, tenant: TenantId, account: Arc<Account>) -> Result<()> {
-    let (folders, quota) =
-        (base.home.folders_of_tenant(&tenant), account.quotas().stored_mib.saturating_mul(1 << 20));
+async fn measure(Tenant { id: tenant, host, .. }: Tenant, account: Arc<Account>) -> Result<()> {
+    let (folders, quota) = (
+        host.home().folders_of_tenant(&tenant),
+        account.quotas().stored_mib.saturating_mul(1 << 20),
+    );
     let files =
         tokio::task::spawn_blocking(move || folders.map(|one| size_of(&one, quota))).await?;
-    let rows = base.storage.stored_bytes(&tenant).await?;
+    let rows = host.storage().stored_bytes(&tenant).await?;
     account.set_stored(files.into_iter().fold(rows, u64::saturating_add));
     Ok(())
 }

@@ -4,7 +4,6 @@ mod admission;
 mod records;
 mod settings;
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
@@ -19,8 +18,8 @@ use sha2::{Digest, Sha256};
 
 pub use self::records::{Period, Records};
 pub use self::settings::{SecretInfo, Settings};
-use crate::Tenant;
-use crate::base::Base;
+use crate::resources::Resources;
+use crate::{Host, Plugins, Tenant};
 
 const MAX_NAME_BYTES: usize = 64;
 /// How long erasing waits for a tenant's turns to stop. After that they can write nothing.
@@ -28,7 +27,7 @@ const STOPPING: Duration = Duration::from_secs(30);
 
 /// The operator's handle on the gateway's tenants. A change holds at once, in every process.
 pub struct Tenants<'a> {
-    pub(crate) base: &'a Arc<Base>,
+    pub(crate) host: &'a Host,
 }
 
 /// One of the gateway's tenants.
@@ -70,7 +69,7 @@ impl Tenants<'_> {
                  a letter or a digit, and not be `local`"
             )));
         }
-        let (storage, token) = (&self.base.storage, new_token());
+        let (storage, token) = (self.host.storage(), new_token());
         let is_in_use =
             storage.stored_bytes(id).await? > 0 || !storage.secret_names(id).await?.is_empty();
         if is_in_use && storage.tenant_state(id).await?.row.is_none() {
@@ -80,17 +79,17 @@ impl Tenants<'_> {
             );
             return Err(Error::new(ErrorCode::Conflict, message));
         }
-        if !self.base.storage.add_tenant(id, Some(hash(&token))).await? {
+        if !self.host.storage().add_tenant(id, Some(hash(&token))).await? {
             let message = format!("there is a tenant `{id}` already; for a new token, rotate it");
             return Err(Error::new(ErrorCode::Conflict, message));
         }
-        self.base.storage.audit(id, "tenant.add", json!({})).await;
+        self.host.storage().audit(id, "tenant.add", json!({})).await;
         Ok(token)
     }
 
     /// All of them, by name.
     pub async fn list(&self) -> Result<Vec<TenantInfo>> {
-        self.base.storage.tenants().await?.iter().map(|row| self.info(row)).collect()
+        self.host.storage().tenants().await?.iter().map(|row| self.info(row)).collect()
     }
 
     /// One of them.
@@ -100,7 +99,7 @@ impl Tenants<'_> {
 
     /// Returns a new token, and ends the old one. `local` has the operator's.
     pub async fn rotate(&self, id: &TenantId) -> Result<String> {
-        let (storage, token) = (&self.base.storage, new_token());
+        let (storage, token) = (self.host.storage(), new_token());
         if id.is_local() {
             storage.add_tenant(id, None).await?;
         }
@@ -116,7 +115,7 @@ impl Tenants<'_> {
 
     /// Ends its token, and gives it no other.
     pub async fn revoke(&self, id: &TenantId) -> Result<()> {
-        self.changed(id, self.base.storage.set_token(id, None).await?, "token.revoke", json!({}))
+        self.changed(id, self.host.storage().set_token(id, None).await?, "token.revoke", json!({}))
             .await
     }
 
@@ -124,7 +123,7 @@ impl Tenants<'_> {
     pub async fn set_suspended(&self, id: &TenantId, suspended: bool) -> Result<()> {
         self.row(id).await?;
         let action = if suspended { "tenant.suspend" } else { "tenant.resume" };
-        self.changed(id, self.base.storage.set_suspended(id, suspended).await?, action, json!({}))
+        self.changed(id, self.host.storage().set_suspended(id, suspended).await?, action, json!({}))
             .await
     }
 
@@ -148,7 +147,7 @@ impl Tenants<'_> {
         }
         self.changed(
             id,
-            self.base.storage.set_quotas(id, &quotas).await?,
+            self.host.storage().set_quotas(id, &quotas).await?,
             "tenant.quotas",
             json!(quotas),
         )
@@ -157,8 +156,8 @@ impl Tenants<'_> {
 
     /// Stops its turns, and deletes all that it has but its ledger and its audit log.
     pub async fn erase(&self, id: &TenantId) -> Result<()> {
-        let (Base { storage, programs, home, accounts, .. }, start) =
-            (&**self.base, Instant::now());
+        let (Resources { storage, programs, home, .. }, start) =
+            (&*self.host.resources, Instant::now());
         self.row(id).await?;
         storage.set_suspended(id, true).await?;
         while storage.is_busy(id).await? && start.elapsed() < STOPPING {
@@ -171,18 +170,19 @@ impl Tenants<'_> {
         }
         for plugin in storage.installations(id).await? {
             for digest in plugin.digests() {
-                self.base.forget_code(id, digest).await;
+                Plugins { host: self.host, tenant: id }.forget_code(digest).await;
             }
         }
         storage.erase_tenant(id).await?;
-        accounts.forget(id);
+        storage.accounts.forget(id);
+        self.host.resources.histories.forget_tenant(id);
         storage.audit(id, "tenant.erase", json!({})).await;
         Ok(())
     }
 
     /// Fails if the token is unknown, or its tenant is suspended.
     pub async fn authenticate(&self, token: &str) -> Result<Bearer> {
-        let row = self.base.storage.holder_of(hash(token.trim())).await?.ok_or_else(|| {
+        let row = self.host.storage().holder_of(hash(token.trim())).await?.ok_or_else(|| {
             Error::new(
                 ErrorCode::Unauthorized,
                 "this token is unknown or has been revoked; ask the operator for one",
@@ -192,16 +192,17 @@ impl Tenants<'_> {
             return Ok(Bearer::Operator);
         }
         row.require_active()?;
-        self.base.account(&row)?;
-        Ok(Bearer::Tenant(Tenant { id: row.id, base: self.base.clone(), is_hosted: true }))
+        let tenant = Tenant { must_exist: true, ..self.host.tenant(row.id.clone()) };
+        tenant.updated_account(&row)?;
+        Ok(Bearer::Tenant(tenant))
     }
 
     /// Seals every tenant's secrets afresh, and returns how many there are. With a key file, a new
     /// key is made first. With `HEADSTALL_SECRET_KEYS`, put the new one first there.
     pub async fn rotate_secret_key(&self) -> Result<usize> {
-        let count = self.base.storage.rotate_key().await?;
-        self.base
-            .storage
+        let count = self.host.storage().rotate_key().await?;
+        self.host
+            .storage()
             .audit(&TenantId::local(), "key.rotate", json!({ "secrets": count }))
             .await;
         Ok(count)
@@ -209,16 +210,16 @@ impl Tenants<'_> {
 
     /// The ledger and the audit log of one tenant, which may be erased, or of all.
     pub fn records(&self, tenant: Option<TenantId>) -> Records {
-        Records { storage: self.base.storage.clone(), tenant, since: Timestamp::UNIX_EPOCH }
+        Records { storage: self.host.storage().clone(), tenant, since: Timestamp::UNIX_EPOCH }
     }
 
     async fn row(&self, id: &TenantId) -> Result<TenantRow> {
-        self.base.storage.tenant_state(id).await?.row.ok_or_else(|| not_found(id))
+        self.host.storage().tenant_state(id).await?.row.ok_or_else(|| not_found(id))
     }
 
     fn info(&self, row: &TenantRow) -> Result<TenantInfo> {
         let TenantRow { has_token, suspended, created, tokens_today, .. } = *row;
-        let quotas = self.base.config().sections.tenants.quotas.with(&row.quotas)?;
+        let quotas = self.host.config().sections.tenants.quotas.with(&row.quotas)?;
         Ok(TenantInfo {
             id: row.id.to_string(),
             has_token,
@@ -237,7 +238,7 @@ impl Tenants<'_> {
         detail: serde_json::Value,
     ) -> Result<()> {
         was_there.then_some(()).ok_or_else(|| not_found(id))?;
-        self.base.storage.audit(id, action, detail).await;
+        self.host.storage().audit(id, action, detail).await;
         Ok(())
     }
 }

@@ -30,29 +30,29 @@ pub struct SecretInfo {
 impl Settings<'_> {
     /// The text of its own config, which only one of the gateway's tenants has.
     pub async fn config(&self) -> Result<String> {
-        self.0.base.storage.tenant_config(&self.0.id).await
+        self.0.host.storage().tenant_config(&self.0.id).await
     }
 
     /// Replaces that, unless its turns could not run on it. Returns any warnings.
     pub async fn set_config(&self, text: &str) -> Result<Vec<String>> {
-        let Tenant { id, base, .. } = self.0;
+        let Tenant { id, host, .. } = self.0;
         self.0.tenant_state().await?.row.ok_or_else(|| super::not_found(id))?;
-        let services = base.make(base.setup(id, Some(text)).await?, None).await?;
+        let services = host.loader.make(host.loader.setup(id, Some(text)).await?, None).await?;
         services.selector().check_tenants_models()?;
-        base.storage.set_tenant_config(id, text.into()).await?;
-        base.storage.audit(id, "config.set", json!({ "bytes": text.len() })).await;
+        host.storage().set_tenant_config(id, text.into()).await?;
+        host.storage().audit(id, "config.set", json!({ "bytes": text.len() })).await;
         Ok(services.plugins.own_warnings.clone())
     }
 
     /// Its secrets, by name.
     pub async fn secrets(&self) -> Result<Vec<SecretInfo>> {
-        let names = self.0.base.storage.secret_names(&self.0.id).await?;
+        let names = self.0.host.storage().secret_names(&self.0.id).await?;
         Ok(names.into_iter().map(|(name, updated)| SecretInfo { name, updated }).collect())
     }
 
     /// Stores a secret, sealed. White space around its value is dropped.
     pub async fn set_secret(&self, name: &str, value: &str) -> Result<()> {
-        let (Tenant { id, base, .. }, value) = (self.0, value.trim());
+        let (Tenant { id, host, .. }, value) = (self.0, value.trim());
         if !text::is_plain_name(name, MAX_NAME_BYTES) {
             return Err(Error::invalid_input(format!(
                 "a secret's name must be 1 to {MAX_NAME_BYTES} letters, digits, `_` and `-`"
@@ -69,23 +69,23 @@ impl Settings<'_> {
                 "a tenant may have {MAX_SECRETS} secrets; remove one"
             )));
         }
-        base.storage.set_secret(id, name, value).await?;
-        base.storage.audit(id, "secret.set", json!({ "name": name })).await;
+        host.storage().set_secret(id, name, value).await?;
+        host.storage().audit(id, "secret.set", json!({ "name": name })).await;
         Ok(())
     }
 
     /// Removes one.
     pub async fn remove_secret(&self, name: &str) -> Result<()> {
-        let Tenant { id, base, .. } = self.0;
+        let Tenant { id, host, .. } = self.0;
         if !text::is_plain_name(name, MAX_NAME_BYTES)
-            || !base.storage.remove_secret(id, name).await?
+            || !host.storage().remove_secret(id, name).await?
         {
             return Err(Error::new(
                 ErrorCode::NotFound,
                 format!("there is no secret `{}`", text::clip(name, 100)),
             ));
         }
-        base.storage.audit(id, "secret.remove", json!({ "name": name })).await;
+        host.storage().audit(id, "secret.remove", json!({ "name": name })).await;
         Ok(())
     }
 }

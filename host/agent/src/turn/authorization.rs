@@ -1,23 +1,47 @@
 //! Gives a request the credentials of the subscription that pays for it, if one does.
 
+use std::sync::Arc;
+
+use headstall_config::Agent;
 use headstall_models::{LoginRoute, Model};
-use headstall_types::{Error, ErrorCode, Result};
+use headstall_net::Clients;
+use headstall_sandbox::plugins::Plugin;
+use headstall_types::{Error, ErrorCode, Result, TenantId};
 
-use super::live::Turn;
-use crate::programs::Payer;
+use super::setup::TurnSetup;
+use crate::programs::{Payer, Payers};
 
-impl Turn {
+pub struct Authorizer {
+    /// Pays for the turn's own model, whose provider is `provider`.
+    pub payer: Payer,
+    provider: String,
+    payers: Arc<Payers>,
+    http: Arc<Clients>,
+    tenant: TenantId,
+    agent: Arc<Agent>,
+    harness: Arc<Plugin>,
+}
+
+impl Authorizer {
+    pub fn new(setup: &TurnSetup, payer: Payer) -> Self {
+        Self {
+            provider: setup.models[0].provider.id.clone(),
+            payers: setup.services.payers.clone(),
+            http: setup.services.client.http.clone(),
+            tenant: setup.access.key.tenant.clone(),
+            agent: setup.agent.clone(),
+            harness: setup.harness.clone(),
+            payer,
+        }
+    }
+
     /// `model`, as it must be asked.
-    pub(super) async fn authorize(&self, model: &Model) -> Result<Model> {
+    pub async fn authorize(&self, model: &Model) -> Result<Model> {
         self.on_any_login(model, None).await
     }
 
     /// `model` with a new token, if `error` is the provider's refusal of the one that it has.
-    pub(super) async fn reauthorize(
-        &self,
-        model: &Model,
-        error: Option<&Error>,
-    ) -> Result<Option<Model>> {
+    pub async fn reauthorize(&self, model: &Model, error: Option<&Error>) -> Result<Option<Model>> {
         match (model.login(), error.map(Error::code)) {
             (Some(LoginRoute::Host { access_token }), Some(ErrorCode::AuthFailed)) => {
                 self.on_any_login(model, Some(access_token)).await.map(Some)
@@ -27,19 +51,16 @@ impl Turn {
     }
 
     async fn on_any_login(&self, model: &Model, refused: Option<&str>) -> Result<Model> {
-        let services = &self.queue.services;
         let of_a_fallback;
-        let payer = if model.provider.id == self.models[0].provider.id {
-            &self.backend.payer
+        let payer = if model.provider.id == self.provider {
+            &self.payer
         } else {
-            let agent = &self.tool_rules.agent.id;
-            of_a_fallback = services.payer(&self.queue.key.tenant, agent, &self.harness, model)?;
+            of_a_fallback =
+                self.payers.choose(&self.tenant, &self.agent.id, &self.harness, model)?;
             &of_a_fallback
         };
         match payer {
-            Payer::Login(login) => {
-                Box::pin(login.authorize(model, &services.client.http, refused)).await
-            }
+            Payer::Login(login) => Box::pin(login.authorize(model, &self.http, refused)).await,
             Payer::Key | Payer::Harness => Ok(model.clone()),
         }
     }

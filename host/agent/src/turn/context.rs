@@ -4,19 +4,26 @@ use std::sync::Arc;
 
 use headstall_sandbox::contract::exports::context_engine::{Assembly, AssemblyRequest};
 use headstall_sandbox::contract::imports::types::{self, ContextItem};
-use headstall_sandbox::contract::unknown_case;
+use headstall_sandbox::contract::{messages, unknown_case};
 use headstall_types::limits::Mib;
 use headstall_types::{Entry, Error, ErrorCode, Message, Result};
 use parking_lot::Mutex;
 
-use super::live::Turn;
-use crate::session::history::context;
+use super::engine::ContextEngine;
+use super::setup::TurnSetup;
+use crate::event_sink::EventSink;
+use crate::session::history::{History, context};
 
 pub struct Context {
     /// The id of the turn's first prompt.
     pub first_entry: u64,
+    pub engine: Option<ContextEngine>,
+    history: Arc<History>,
+    events: Arc<EventSink>,
+    window: Option<u32>,
+    request_limit: Mib,
     /// Without the engine's addition.
-    own_system: String,
+    own_system: Arc<str>,
     shaped: Mutex<Shaped>,
 }
 
@@ -29,24 +36,109 @@ struct Shaped {
 }
 
 impl Context {
-    pub fn new(system: String, first_entry: u64) -> Self {
-        let shaped = Shaped { system: system.as_str().into(), past: None, recalled: Vec::new() };
-        Self { first_entry, own_system: system, shaped: shaped.into() }
+    pub fn new(setup: &TurnSetup, system: String) -> Self {
+        let system = Arc::<str>::from(system);
+        Self {
+            first_entry: setup.first_entry,
+            engine: ContextEngine::new(setup),
+            history: setup.history.clone(),
+            events: setup.events.clone(),
+            window: setup.models[0].context_window,
+            request_limit: setup.limits().model_request_mib,
+            shaped: Shaped { system: system.clone(), past: None, recalled: Vec::new() }.into(),
+            own_system: system,
+        }
     }
 
     pub fn system(&self) -> Arc<str> {
         self.shaped.lock().system.clone()
     }
 
+    /// What the engine has written itself, and what the model has not been told since it last spoke.
     pub fn recalled(&self) -> Vec<types::Message> {
-        self.shaped.lock().recalled.clone()
+        let notifications = self.history.read(|entries| {
+            context::latest_notifications(context::range(entries, 1, self.first_entry - 1))
+        });
+        [self.shaped.lock().recalled.clone(), messages(&notifications)].concat()
     }
 
-    pub fn past(&self, entries: &[Entry]) -> Vec<Arc<Message>> {
+    /// The conversation before this turn.
+    pub fn past(&self) -> Vec<Arc<Message>> {
         let shaped = self.shaped.lock().past.clone();
-        context::for_model(
-            shaped.unwrap_or_else(|| context::conversation(entries, self.first_entry - 1)),
-        )
+        let whole = || self.history.read(|all| context::conversation(all, self.first_entry - 1));
+        context::for_model(shaped.unwrap_or_else(whole))
+    }
+
+    /// Up to `limit` entries as they are stored, each with its size as the model reads it.
+    pub async fn entries(&self, first: u64, limit: usize) -> Result<Vec<types::Entry>> {
+        self.history.load_from(first).await?;
+        let stored = self.history.stored(first, limit).into_iter().map(types::Entry::from);
+        Ok(self.history.read(|live| {
+            let refused = context::refused_ranges(live);
+            let describe = |(mut entry, live): (types::Entry, &Entry)| {
+                entry.tokens = live.message.tokens() as u64;
+                if refused.iter().any(|range| range.contains(&entry.id)) {
+                    entry.extra = Some(r#"{"refused":true}"#.into());
+                }
+                entry
+            };
+            stored.zip(context::range(live, first, u64::MAX)).map(describe).collect()
+        }))
+    }
+
+    /// Asks the context engine, if there is one.
+    pub async fn assemble(&self) {
+        let Some(engine) = &self.engine else { return };
+        let request = AssemblyRequest {
+            turn_start: self.first_entry,
+            context_window: self.window,
+            extra: None,
+        };
+        let Assembly { system_addition, context, .. } = (engine.assemble(request).await)
+            .unwrap_or(Assembly { system_addition: None, context: None, extra: None });
+
+        let own = context.iter().flatten().filter_map(|item| match item {
+            ContextItem::Message(message) => Some(message.clone()),
+            _ => None,
+        });
+        let recalled = own.collect();
+        let warn =
+            |error: &_| self.events.warn(format_args!("ignoring the context engine: {error}"));
+        let past = match context {
+            Some(items) => self.resolve_past(items).await.inspect_err(warn).ok(),
+            None => None,
+        };
+        let addition = system_addition.map(|text| format!("\n\n{text}")).unwrap_or_default();
+        let system = format!("{}{addition}", self.own_system).into();
+        *self.shaped.lock() = Shaped { system, past, recalled };
+    }
+
+    /// The messages that a harness's `items` stand for, as a provider takes them.
+    pub async fn messages(&self, items: Vec<ContextItem>) -> Result<Vec<Arc<Message>>> {
+        self.load(&items).await?;
+        let resolve =
+            |all: &[Entry]| resolve(items, all, &self.conversation(all), self.request_limit);
+        Some(context::for_model(self.history.read(resolve)?))
+            .filter(|messages| !messages.is_empty())
+            .ok_or_else(|| Error::invalid_request("the request has no messages"))
+    }
+
+    async fn resolve_past(&self, items: Vec<ContextItem>) -> Result<Vec<Arc<Message>>> {
+        self.load(&items).await?;
+        let last = self.first_entry - 1;
+        self.history.read(|all| {
+            let conversation = context::conversation(all, last);
+            resolve(items, context::range(all, 1, last), &conversation, self.request_limit)
+        })
+    }
+
+    /// `items` may name entries that were compacted away.
+    async fn load(&self, items: &[ContextItem]) -> Result<()> {
+        let first_of = |item: &ContextItem| match item {
+            ContextItem::Entries(range) => range.first,
+            _ => u64::MAX,
+        };
+        self.history.load_from(items.iter().map(first_of).min().unwrap_or(u64::MAX)).await
     }
 
     fn conversation(&self, entries: &[Entry]) -> Vec<Arc<Message>> {
@@ -58,50 +150,6 @@ impl Context {
             }
             _ => context::conversation(entries, u64::MAX),
         }
-    }
-}
-
-impl Turn {
-    /// Asks the context engine, if there is one.
-    pub(super) async fn assemble(&self) {
-        let Some(engine) = self.hooks.engine() else { return };
-        let Context { first_entry, own_system, shaped } = &self.context;
-        let context_window = self.models[0].context_window;
-        let request = AssemblyRequest { turn_start: *first_entry, context_window, extra: None };
-        let assembly = engine.assemble(request).await;
-        let Assembly { system_addition, context, .. } =
-            assembly.unwrap_or(Assembly { system_addition: None, context: None, extra: None });
-
-        let own = context.iter().flatten().filter_map(|item| match item {
-            ContextItem::Message(message) => Some(message.clone()),
-            _ => None,
-        });
-        let recalled = own.collect();
-        let past = context.and_then(|items| {
-            let resolved = self.transcript.read(|entries| {
-                let conversation = context::conversation(entries, first_entry - 1);
-                let before = context::range(entries, 1, first_entry - 1);
-                resolve(items, before, &conversation, self.limits().model_request_mib)
-            });
-            let warn = |error: &_| {
-                self.hooks.events.warn(format_args!("ignoring the context engine: {error}"))
-            };
-            resolved.inspect_err(warn).ok()
-        });
-        let addition = system_addition.map(|text| format!("\n\n{text}")).unwrap_or_default();
-        *shaped.lock() =
-            Shaped { system: format!("{own_system}{addition}").into(), past, recalled };
-    }
-
-    /// The messages that a harness's `items` stand for, as a provider takes them.
-    pub(super) fn messages(&self, items: Vec<ContextItem>) -> Result<Vec<Arc<Message>>> {
-        let limit = self.limits().model_request_mib;
-        let messages = self
-            .transcript
-            .read(|entries| resolve(items, entries, &self.context.conversation(entries), limit));
-        Some(context::for_model(messages?))
-            .filter(|messages| !messages.is_empty())
-            .ok_or_else(|| Error::invalid_request("the request has no messages"))
     }
 }
 

@@ -2,43 +2,52 @@
 
 use std::sync::Arc;
 
+use headstall_sandbox::SessionAccess;
 use headstall_sandbox::contract::exports::context_engine::{
     Assembly, AssemblyRequest, SummaryRequest,
 };
 use headstall_sandbox::plugins::Plugin;
+use headstall_store::Storage;
 use headstall_types::{Entry, Result};
 use serde_json::json;
 
-use super::{Ended, Hooks};
+use super::setup::TurnSetup;
+use crate::event_sink::EventSink;
+use crate::hooks::Ended;
 
 /// What one call ingests, so that an engine that is new to a long session can take it all in.
 const BATCH_ENTRIES: usize = 200;
 const BATCH_BYTES: usize = 4 << 20;
 
-pub struct Engine<'a> {
-    hooks: &'a Hooks,
-    plugin: &'a Arc<Plugin>,
+pub struct ContextEngine {
+    plugin: Arc<Plugin>,
+    access: Arc<SessionAccess>,
+    events: Arc<EventSink>,
+    storage: Storage,
 }
 
-impl Hooks {
-    pub fn engine(&self) -> Option<Engine<'_>> {
-        Some(Engine { hooks: self, plugin: self.plugins.context_engine.as_ref()? })
+impl ContextEngine {
+    /// `None` unless one is enabled.
+    pub fn new(setup: &TurnSetup) -> Option<Self> {
+        Some(Self {
+            plugin: setup.services.plugins.context_engine.clone()?,
+            access: setup.access.clone(),
+            events: setup.events.clone(),
+            storage: setup.services.storage.clone(),
+        })
     }
-}
 
-impl Engine<'_> {
     pub async fn assemble(&self, request: AssemblyRequest) -> Option<Assembly> {
-        self.stage("assemble", self.plugin.assemble(&self.hooks.access, request)).await
+        self.stage("assemble", self.plugin.assemble(&self.access, request)).await
     }
 
     pub async fn summarize(&self, request: SummaryRequest) -> Option<String> {
-        let summary =
-            self.stage("compact", self.plugin.summarize(&self.hooks.access, request)).await?;
+        let summary = self.stage("compact", self.plugin.summarize(&self.access, request)).await?;
         summary.filter(|summary| !summary.trim().is_empty())
     }
 
     pub async fn after_turn(&self, ended: &Ended<'_>) {
-        let told = self.plugin.after_turn(&self.hooks.access, ended.shown_to(self.plugin));
+        let told = self.plugin.after_turn(&self.access, ended.shown_to(&self.plugin));
         self.stage("after_turn", told).await;
     }
 
@@ -51,26 +60,25 @@ impl Engine<'_> {
         self.catch_up().await.then_some(())?;
         let outcome = stage.await;
         let step = json!({ "type": "context_engine", "plugin": self.plugin.id(), "stage": name });
-        self.hooks.events.trajectory.record(step);
+        self.events.trajectory.record(step);
         self.note(name, outcome)
     }
 
     async fn ingest(&self) -> Result<()> {
-        let (access, mark) = (&self.hooks.access, format!("ingested/{}", self.plugin.id()));
-        let mut last: u64 = self.hooks.storage.get_note(&access.key, &mark).await?;
+        let (access, mark) = (&self.access, format!("ingested/{}", self.plugin.id()));
+        let mut last: u64 = self.storage.get_note(&access.key, &mark).await?;
         loop {
-            let batch = within_size(access.history.page(last + 1, BATCH_ENTRIES));
+            let batch = within_size(access.history.page(last + 1, BATCH_ENTRIES).await?);
             let Some(newest) = batch.last() else { return Ok(()) };
             last = newest.id;
             self.plugin.ingest(access, batch.into_iter().map(Into::into).collect()).await?;
-            self.hooks.storage.set_note(&access.key, &mark, &last).await?;
+            self.storage.set_note(&access.key, &mark, &last).await?;
         }
     }
 
     fn note<T>(&self, stage: &str, outcome: Result<T>) -> Option<T> {
-        let warn = |error: &_| {
-            self.hooks.events.warn(format_args!("in the context engine's {stage}, {error}"))
-        };
+        let warn =
+            |error: &_| self.events.warn(format_args!("in the context engine's {stage}, {error}"));
         outcome.inspect_err(warn).ok()
     }
 }

@@ -1,29 +1,63 @@
-//! A turn as its harness sees it.
+//! A turn as its harness sees it. Each import goes to the part of the turn that serves it.
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use headstall_config::CatalogMode;
+use headstall_config::{Agent, CatalogMode};
+use headstall_models::Model;
 use headstall_sandbox::contract::imports::{model, program, turn as wit, types};
 use headstall_sandbox::contract::{ReplyEvents, messages, parts, unknown_case};
-use headstall_sandbox::plugins::Hook;
-use headstall_sandbox::{ChildHandle, Pending, TurnServices};
-use headstall_types::{Compaction, CompactionTrigger, Error, Result, ToolCall, ToolResult, text};
-use serde_json::Value;
+use headstall_sandbox::{ChildHandle, NativeServices, Pending, TurnServices};
+use headstall_types::limits::Mib;
+use headstall_types::{
+    Compaction, CompactionTrigger, Error, ErrorCode, Result, ToolCall, ToolResult,
+};
 
-use super::live::Turn;
-use crate::Event;
+use super::backend::{NativeCalls, TurnPrograms};
+use super::compaction::Compactions;
+use super::context::Context;
+use super::emitter::Emitter;
+use super::metering::Meter;
+use super::model_requests::ModelRequests;
+use super::review::Review;
+use super::steering::Steering;
+use super::takeover::Takeover;
+use super::tasks::Tasks;
+use super::tool_calls::ToolCalls;
+use crate::ToolContext;
 use crate::delivery::Attachment;
 use crate::selection::model_info;
-use crate::session::history::context;
 
-/// Charged for each event beside its text, so that empty ones run out too.
-const EVENT_OVERHEAD_BYTES: usize = 64;
+pub struct HarnessView {
+    pub agent: Arc<Agent>,
+    pub models: Arc<[Model]>,
+    pub file_limit: Mib,
+    pub tasks: Arc<Tasks>,
+    pub meter: Arc<Meter>,
+    pub context: Arc<Context>,
+    pub tools: Arc<ToolContext>,
+    pub emitter: Emitter,
+    pub requests: Arc<ModelRequests>,
+    pub tool_calls: Arc<ToolCalls>,
+    pub steering: Arc<Steering>,
+    pub compactions: Arc<Compactions>,
+    pub review: Arc<Review>,
+    pub programs: Arc<TurnPrograms>,
+    pub native_calls: Arc<NativeCalls>,
+    /// Only a command has one.
+    pub takeover: Option<Arc<Takeover>>,
+}
 
-impl TurnServices for Turn {
+#[async_trait]
+impl TurnServices for HarnessView {
+    fn native(&self) -> Arc<dyn NativeServices> {
+        self.native_calls.clone()
+    }
+
     fn input(&self) -> Vec<types::Part> {
-        parts(&self.input.lock())
+        parts(&self.review.input())
     }
 
     fn system_prompt(&self) -> String {
@@ -35,148 +69,90 @@ impl TurnServices for Turn {
     }
 
     fn backend(&self) -> Option<String> {
-        self.tool_rules.agent.backend()
+        self.agent.backend()
     }
 
-    fn take_over(self: Arc<Self>, terms: wit::Takeover) -> Result<Pending<()>> {
-        self.start_takeover(terms)
+    fn take_over(&self, terms: wit::Takeover) -> Result<Pending<()>> {
+        let denied = || Error::new(ErrorCode::Denied, "only a command may take a session over");
+        self.takeover.as_ref().ok_or_else(denied)?.start(terms)
     }
 
     fn first_entry(&self) -> u64 {
         self.context.first_entry
     }
 
-    fn history(&self, first: u64, limit: u32) -> Vec<types::Entry> {
-        let mut stored = self.hooks.access.entries(first, limit);
-        // Until the turn ends, the model may read more of an entry than is stored.
-        self.transcript.read(|live| {
-            let refused = context::refused_ranges(live);
-            for (entry, live) in stored.iter_mut().zip(context::range(live, first, u64::MAX)) {
-                entry.tokens = live.message.tokens() as u64;
-                if refused.iter().any(|range| range.contains(&entry.id)) {
-                    entry.extra = Some(r#"{"refused":true}"#.into());
-                }
-            }
-        });
-        stored
+    async fn history(&self, first: u64, limit: u32) -> Result<Vec<types::Entry>> {
+        self.context.entries(first, limit as usize).await
     }
 
     fn past(&self) -> Vec<types::Message> {
-        messages(&self.transcript.read(|entries| self.context.past(entries)))
+        messages(&self.context.past())
     }
 
     fn recalled(&self) -> Vec<types::Message> {
-        let told = self.transcript.read(|entries| {
-            messages(&context::latest_notifications(context::range(
-                entries,
-                1,
-                self.context.first_entry - 1,
-            )))
-        });
-        [self.context.recalled(), told].concat()
+        self.context.recalled()
     }
 
     fn is_reviewed(&self) -> bool {
-        self.hooks.has(Hook::BeforeAgentFinalize, None)
+        self.review.has_hooks()
     }
 
-    fn review(self: Arc<Self>, answer: String) -> Result<Pending<Option<String>>> {
-        self.review_early(answer)
+    fn review(&self, answer: String) -> Result<Pending<Option<String>>> {
+        self.review.start_early(answer)
     }
 
-    fn launch(self: Arc<Self>, launch: program::Launch) -> Result<Pending<ChildHandle>> {
-        self.attach_program(launch)
+    fn launch(&self, launch: program::Launch) -> Result<Pending<ChildHandle>> {
+        self.programs.attach(launch)
     }
 
     fn emit(&self, event: wit::Event) -> Result<()> {
-        if let wit::Event::Fallback(next) = &event
-            && self.models.iter().any(|model| model.id == next.model)
-        {
-            self.spent.lock().0.clone_from(&next.model);
-        }
-        let (size, event) = match event {
-            wit::Event::Text(text) => (text.len(), Event::Text { text }),
-            wit::Event::Reasoning(text) => (text.len(), Event::Reasoning { text }),
-            wit::Event::Retry(wit::Retry { attempt, delay_ms, cause }) => {
-                (cause.message.len(), Event::Retry { attempt, delay_ms, error: cause.into() })
-            }
-            wit::Event::Fallback(wit::Fallback { model, cause }) => (
-                model.len() + cause.message.len(),
-                Event::Fallback { model: text::clip_message(&model), error: cause.into() },
-            ),
-            wit::Event::Notice(notice) => (
-                notice.len(),
-                Event::Notice {
-                    message: format!("{}: {}", self.harness.id(), text::clip_message(&notice)),
-                },
-            ),
-            wit::Event::Other(json) => {
-                // Before it is parsed, since `[0,0,…]` grows 36-fold.
-                let values = json.matches([',', ':', '[']).count();
-                self.budgets.event_bytes.spend(values * size_of::<Value>())?;
-                let size = json.len();
-                (
-                    size,
-                    Event::Harness {
-                        data: serde_json::from_str(&json).unwrap_or_else(|_| json.into()),
-                    },
-                )
-            }
-        };
-        let bytes = EVENT_OVERHEAD_BYTES + size;
-        self.budgets.event_bytes.spend(bytes)?;
-        // A harness that timed out may still be running when its result is given.
-        if !self.tasks.is_closed() {
-            self.hooks.events.stream(event, bytes);
-        }
-        Ok(())
+        self.emitter.emit(event)
     }
 
-    fn report_usage(self: Arc<Self>, usage: types::Usage) -> Result<Pending<()>> {
-        self.budgets.model_requests.spend(1)?;
-        Ok(self.clone().spawn(async move { self.meter_reported(usage).await }))
+    fn report_usage(&self, usage: types::Usage) -> Result<Pending<()>> {
+        let (meter, billing) = (self.meter.clone(), self.meter.count_reported(usage.into())?);
+        Ok(self.tasks.spawn(async move { meter.store(&billing).await }))
     }
 
     fn cancelled(&self) -> BoxFuture<'static, ()> {
-        self.stop.clone().cancelled_owned().boxed()
+        self.tasks.stop.clone().cancelled_owned().boxed()
     }
 
-    fn stream(self: Arc<Self>, request: model::Request) -> Result<ReplyEvents> {
-        self.start_model_request(request)
+    async fn stream(&self, request: model::Request) -> Result<ReplyEvents> {
+        self.requests.start(request).await
     }
 
-    fn measure(&self, request: model::Request) -> Result<u64> {
-        self.measure_request(request)
+    async fn measure(&self, request: model::Request) -> Result<u64> {
+        self.requests.measure(request).await
     }
 
-    fn steering(self: Arc<Self>, wait: bool) -> Result<Pending<Option<Vec<types::Part>>>> {
-        Ok(self.offer_steering(wait))
+    fn steering(&self, wait: bool) -> Result<Pending<Option<Vec<types::Part>>>> {
+        Ok(self.steering.offer(wait))
     }
 
-    fn accept_steering(self: Arc<Self>) -> Result<Pending<()>> {
-        self.commit_steering()
+    fn accept_steering(&self) -> Result<Pending<()>> {
+        self.steering.accept()
     }
 
-    fn attach(self: Arc<Self>, file: wit::FileSource) -> Result<Pending<()>> {
-        self.ensure_running()?;
+    fn attach(&self, file: wit::FileSource) -> Result<Pending<()>> {
+        self.tasks.ensure_running()?;
+        let (programs, tools, limit) = (self.programs.clone(), self.tools.clone(), self.file_limit);
         Ok(Box::pin(async move {
             let file = match file {
                 wit::FileSource::Data(file) => Attachment::new(&file.name, file.data),
-                wit::FileSource::Path(path) if let Some(file) = self.program_file(&path).await => {
-                    file?
-                }
-                wit::FileSource::Path(path) => {
-                    let found = self.tooling.attachment(path, self.limits().file_mib.bytes()).await;
-                    found.map_err(|cause| Error::invalid_request(cause.0))?
-                }
+                wit::FileSource::Path(path) => match programs.read_file(&path, limit).await {
+                    Some(file) => file?,
+                    None => (tools.attachment(path, limit.bytes()).await)
+                        .map_err(|cause| Error::invalid_request(cause.0))?,
+                },
                 wit::FileSource::Other(_) => return Err(unknown_case("file-source")),
             };
-            self.tooling.delivery.attach(file)
+            tools.delivery.attach(file)
         }))
     }
 
     fn tools(&self) -> Vec<types::ToolSpec> {
-        let specs = self.tooling.tools.all().map(|tool| types::ToolSpec {
+        let specs = self.tools.tools.all().map(|tool| types::ToolSpec {
             name: tool.spec.name.clone(),
             description: tool.spec.description.clone(),
             parameters: tool.spec.parameters_json.to_string(),
@@ -190,34 +166,34 @@ impl TurnServices for Turn {
     }
 
     fn offered_tools(&self) -> Vec<String> {
-        self.tooling.tools.offered()
+        self.tools.tools.offered()
     }
 
     fn last_compaction(&self) -> Option<Compaction> {
-        self.latest_compaction()
+        self.compactions.latest()
     }
 
     fn engine_summary(
-        self: Arc<Self>,
+        &self,
         dropped: types::EntryRange,
         focus: Option<String>,
     ) -> Result<Pending<Option<String>>> {
-        self.ask_engine_for_summary(dropped, focus)
+        self.compactions.engine_summary(dropped, focus)
     }
 
-    fn call_tool(self: Arc<Self>, call: ToolCall) -> Result<Pending<ToolResult>> {
-        self.start_tool_call(call)
+    fn call_tool(&self, call: ToolCall) -> Result<Pending<ToolResult>> {
+        self.tool_calls.start(call)
     }
 
     fn begin_compaction(
-        self: Arc<Self>,
+        &self,
         trigger: CompactionTrigger,
         tokens: Option<u64>,
     ) -> Result<Pending<()>> {
-        self.announce_compaction(trigger, tokens)
+        self.compactions.begin(trigger, tokens)
     }
 
-    fn end_compaction(self: Arc<Self>, report: Compaction) -> Result<Pending<()>> {
-        self.record_compaction(report)
+    fn end_compaction(&self, report: Compaction) -> Result<Pending<()>> {
+        self.compactions.end(report)
     }
 }

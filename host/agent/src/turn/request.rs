@@ -123,7 +123,7 @@ impl TurnRequest {
         let agent = services.config.agent(self.agent.as_deref())?;
         let folder = self.expected_workspace(services, key).await?;
         let (workspace, files) =
-            (services.workspace(&key.tenant, agent, folder).await?, take(&mut self.files));
+            (services.workspaces.open(&key.tenant, agent, folder).await?, take(&mut self.files));
         let save = move || {
             let saved = files.into_iter().map(|(name, data)| {
                 let path = format!("uploads/{}/{}", random_hex(), Attachment::safe_name(&name));
@@ -173,7 +173,7 @@ impl TurnRequest {
         key: &SessionKey,
     ) -> Result<Option<PathBuf>> {
         let agent = services.config.agent(self.agent.as_deref())?;
-        Ok(services.choose_workspace(key, agent, self.workspace.clone(), false).await?.folder)
+        Ok(services.workspaces.choose(key, agent, self.workspace.clone(), false).await?.folder)
     }
 
     pub(crate) async fn unless_interrupted<T>(

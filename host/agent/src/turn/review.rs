@@ -1,127 +1,135 @@
-//! Runs the harness, within the turn's time, until the hooks are content with its answer.
+//! Shows a harness's answer to the hooks, which may send it back for another pass.
 
 use std::sync::Arc;
 
 use headstall_sandbox::Pending;
-use headstall_types::{Content, Error, ErrorCode, Message, Reply, ReplyPart, Result};
-use tokio::time::sleep;
+use headstall_sandbox::plugins::Hook;
+use headstall_types::{Content, Error, Message, Reply, ReplyPart, Result};
+use parking_lot::Mutex;
 
-use super::live::Turn;
+use super::backend::ModelProxy;
+use super::metering::Meter;
+use super::setup::TurnSetup;
+use super::tasks::Tasks;
 use crate::Event;
-use crate::session::history::Draft;
+use crate::event_sink::EventSink;
+use crate::hooks::Hooks;
+use crate::session::history::{Draft, History, Transcript};
 
 const MAX_REVISIONS: u32 = 3;
 
-#[derive(Default)]
-pub struct Reviews {
+pub struct Review {
+    first_entry: u64,
+    meter: Arc<Meter>,
+    proxy: Arc<ModelProxy>,
+    history: Arc<History>,
+    transcript: Arc<Transcript>,
+    hooks: Hooks,
+    events: Arc<EventSink>,
+    tasks: Arc<Tasks>,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// What the harness's current pass answers.
+    input: Vec<Content>,
     revisions: u32,
-    /// The answer that the hooks were last content with.
+    /// The answer that the hooks accepted last.
     passed: Option<String>,
 }
 
-impl Turn {
-    /// Runs `work` until it ends, is interrupted or is out of time, and then winds down.
-    pub async fn supervise<T>(
-        self: &Arc<Self>,
-        work: impl Future<Output = Result<T>>,
-    ) -> Result<T> {
-        if self.hooks.events.event_log.is_some() {
-            self.tasks.spawn(self.clone().publish_events());
+impl Review {
+    pub fn new(
+        setup: &TurnSetup,
+        meter: &Arc<Meter>,
+        proxy: &Arc<ModelProxy>,
+        input: Vec<Content>,
+    ) -> Self {
+        Self {
+            first_entry: setup.first_entry,
+            meter: meter.clone(),
+            proxy: proxy.clone(),
+            history: setup.history.clone(),
+            transcript: setup.transcript.clone(),
+            hooks: setup.hooks.clone(),
+            events: setup.events.clone(),
+            tasks: setup.tasks.clone(),
+            state: State { input, revisions: 0, passed: None }.into(),
         }
-        let interruption = async {
-            tokio::select! {
-                () = self.interrupt.cancelled() => {}
-                () = self.queue.interruption() => self.interrupt.cancel(),
-            }
-            sleep(self.limits().cancel_grace_ms.duration()).await;
-        };
-        let outcome = tokio::select! {
-            outcome = work => outcome,
-            () = interruption => Err(Error::cancelled()),
-            error = self.deadline() => Err(error),
-        };
-        let outcome = if self.interrupt.is_cancelled() { Err(Error::cancelled()) } else { outcome };
-        let stored = self.shut_down().await;
-        let has_trapped = |error: &Error| *error.code() == ErrorCode::PluginTrapped;
-        self.release_programs(!outcome.as_ref().is_err_and(has_trapped)).await;
-        self.changes.finish().await;
-        outcome.and_then(|value| stored.map(|()| value))
     }
 
-    pub async fn answer(self: &Arc<Self>) -> Result<String> {
-        self.assemble().await;
-        loop {
-            let answer = self.harness.run_turn(&self.hooks.access, self.clone()).await?;
-            self.ensure_running()?;
-            let answer = if answer.trim().is_empty() { String::new() } else { answer };
-            if answer.is_empty() && !self.tooling.delivery.has_output() {
-                let message =
-                    format!("runtime `{}` ended the turn with no answer", self.harness.id());
-                return Err(Error::new(ErrorCode::EmptyReply, message));
-            }
-            if self.reviews.lock().passed.take().as_ref() == Some(&answer) {
-                return Ok(answer);
-            }
-            match self.review_answer(&answer).await? {
-                Some(instruction) => *self.input.lock() = vec![Content::from(instruction)],
-                None => return Ok(answer),
-            }
+    pub fn input(&self) -> Vec<Content> {
+        self.state.lock().input.clone()
+    }
+
+    pub fn has_hooks(&self) -> bool {
+        self.hooks.has(Hook::BeforeAgentFinalize, None)
+    }
+
+    /// Whether `answer` stands. If not, the hooks' instruction is the input of the next pass.
+    pub async fn accepts(&self, answer: &str) -> Result<bool> {
+        if self.state.lock().passed.take().as_deref() == Some(answer) {
+            return Ok(true);
         }
+        let Some(instruction) = self.ask_hooks(answer).await? else { return Ok(true) };
+        self.state.lock().input = vec![instruction.into()];
+        Ok(false)
     }
 
     /// For a harness that has its answer reviewed before it returns.
-    pub(super) fn review_early(self: Arc<Self>, answer: String) -> Result<Pending<Option<String>>> {
-        self.ensure_running()?;
-        self.budgets.history_bytes.spend(answer.len())?;
-        Ok(self.clone().spawn(async move {
+    pub fn start_early(self: &Arc<Self>, answer: String) -> Result<Pending<Option<String>>> {
+        self.tasks.ensure_running()?;
+        self.transcript.reserve(answer.len())?;
+        let this = self.clone();
+        Ok(self.tasks.spawn(async move {
             if answer.trim().is_empty() {
                 return Ok(None);
             }
-            let instruction = self.review_answer(&answer).await?;
-            self.reviews.lock().passed = instruction.is_none().then_some(answer);
+            let instruction = this.ask_hooks(&answer).await?;
+            this.state.lock().passed = instruction.is_none().then_some(answer);
             Ok(instruction)
         }))
     }
 
     /// The instruction for another pass, if the hooks want one and the turn has one left.
-    async fn review_answer(self: &Arc<Self>, answer: &str) -> Result<Option<String>> {
+    async fn ask_hooks(&self, answer: &str) -> Result<Option<String>> {
         if !answer.is_empty() {
             self.record_answer(answer).await?;
         }
-        let revisions = self.reviews.lock().revisions;
+        let revisions = self.state.lock().revisions;
         // A gate may go by what its plugin's observers have seen, so those finish first.
-        let verdict = self.observe(self.hooks.before_agent_finalize(answer, revisions)).await;
+        let verdict = self.tasks.observe(self.hooks.before_agent_finalize(answer, revisions)).await;
         let revisions_wanted = verdict.ok_or_else(Error::cancelled)??.join("\n");
         if revisions_wanted.is_empty() {
             return Ok(None);
         }
         if revisions >= MAX_REVISIONS {
-            self.hooks.events.warn(format_args!(
+            self.events.warn(format_args!(
                 "after {MAX_REVISIONS} revisions, this still stands: {revisions_wanted}"
             ));
             return Ok(None);
         }
-        self.reviews.lock().revisions += 1;
+        self.state.lock().revisions += 1;
         let instruction = format!(
             "Your answer was held back. Revise it, and give it again whole.\n{revisions_wanted}"
         );
         self.commit(Message::user(vec![instruction.as_str().into()]).into()).await?;
-        self.hooks.events.send(Event::Revision { instruction: revisions_wanted });
+        self.events.send(Event::Revision { instruction: revisions_wanted });
         Ok(Some(instruction))
     }
 
     /// Adds the harness's answer to the history, unless it is the last reply there.
-    async fn record_answer(self: &Arc<Self>, answer: &str) -> Result<()> {
-        let is_recorded = self.transcript.read(|entries| {
-            let own = entries.iter().rev().take_while(|entry| entry.id > self.context.first_entry);
+    async fn record_answer(&self, answer: &str) -> Result<()> {
+        let is_recorded = self.history.read(|entries| {
+            let own = entries.iter().rev().take_while(|entry| entry.id > self.first_entry);
             let mut said = own
                 .map(|entry| &*entry.message)
                 .filter(|said| !matches!(said, Message::Compaction(_)));
             matches!(said.next(), Some(Message::Assistant(reply)) if reply.text() == answer)
         });
         if !is_recorded {
-            let usage = self.backend.latest_usage();
-            let model = usage.map(|_| self.spent.lock().0.clone());
+            let usage = self.proxy.latest_usage();
+            let model = usage.map(|_| self.meter.current_model().id.clone());
             let mut reply = Reply::of(ReplyPart::Text { text: answer.into() });
             (reply.model, reply.usage) = (model, usage);
             self.commit(Draft::reported(Message::Assistant(reply))).await?;
@@ -129,15 +137,8 @@ impl Turn {
         Ok(())
     }
 
-    async fn commit(self: &Arc<Self>, draft: Draft) -> Result<u64> {
-        let turn = self.clone();
-        self.spawn(async move { turn.transcript.append(draft).await }).await
-    }
-
-    /// Time spent waiting for the user does not count.
-    async fn deadline(&self) -> Error {
-        let limit = self.limits().turn_timeout_ms;
-        self.tooling.asker.sleep(limit.duration()).await;
-        Error::limit(format!("plugin `{}` took over {limit}", self.harness.id()), "turnTimeoutMs")
+    async fn commit(&self, draft: Draft) -> Result<u64> {
+        let transcript = self.transcript.clone();
+        self.tasks.spawn(async move { transcript.append(draft).await }).await
     }
 }

@@ -9,39 +9,68 @@ use headstall_sandbox::contract::imports::types::Part;
 use headstall_sandbox::contract::parts;
 use headstall_types::Result;
 
-use super::live::Turn;
-use super::plan::said_in;
+use super::opening::said_in;
+use super::setup::TurnSetup;
+use super::tasks::Tasks;
 use crate::Event;
+use crate::event_sink::EventSink;
+use crate::hooks::Hooks;
+use crate::session::history::{Draft, Transcript};
+use crate::session::inbox::Inbox;
 
-impl Turn {
+pub struct Steering {
+    inbox: Arc<Inbox>,
+    transcript: Arc<Transcript>,
+    hooks: Hooks,
+    events: Arc<EventSink>,
+    tasks: Arc<Tasks>,
+    /// What the harness has been shown, and has yet to accept.
+    offered: tokio::sync::Mutex<Vec<Draft>>,
+}
+
+impl Steering {
+    pub fn new(setup: &TurnSetup, inbox: &Arc<Inbox>) -> Self {
+        Self {
+            inbox: inbox.clone(),
+            transcript: setup.transcript.clone(),
+            hooks: setup.hooks.clone(),
+            events: setup.events.clone(),
+            tasks: setup.tasks.clone(),
+            offered: Default::default(),
+        }
+    }
+
     /// Nothing is written here, so the harness may drop this at any point.
-    pub(super) fn offer_steering(self: Arc<Self>, wait: bool) -> Pending<Option<Vec<Part>>> {
-        async move { self.unless_stopped(self.next_offer(wait)).await }.boxed()
+    pub fn offer(self: &Arc<Self>, wait: bool) -> Pending<Option<Vec<Part>>> {
+        let this = self.clone();
+        async move { this.tasks.unless_stopped(this.next_offer(wait)).await }.boxed()
     }
 
     async fn next_offer(&self, wait: bool) -> Result<Option<Vec<Part>>> {
         loop {
-            let ids = self.queue.steering(wait).await?;
+            let is_empty = !wait && self.transcript.is_inbox_empty();
+            let ids = if is_empty { Vec::new() } else { self.inbox.steering(wait).await? };
             let mut offered = self.offered.lock().await;
             // An acceptance that was under way may have taken some.
-            if !ids.is_empty() && ids != self.queue.steering(false).await? {
+            if !ids.is_empty() && ids != self.inbox.steering(false).await? {
                 continue;
             }
-            *offered = self.queue.admit(&ids, &self.hooks).await?;
+            *offered = self.inbox.admit(&ids, &self.hooks).await?;
             if !offered.is_empty() || !wait {
                 return Ok((!offered.is_empty()).then(|| parts(&said_in(&offered))));
             }
         }
     }
 
-    pub(super) fn commit_steering(self: Arc<Self>) -> Result<Pending<()>> {
-        self.ensure_running()?;
-        Ok(self.clone().spawn(async move {
-            let mut offered = self.offered.lock().await;
+    pub fn accept(self: &Arc<Self>) -> Result<Pending<()>> {
+        self.tasks.ensure_running()?;
+        let this = self.clone();
+        Ok(self.tasks.spawn(async move {
+            let mut offered = this.offered.lock().await;
             let messages = offered.len();
             if messages > 0 {
-                self.transcript.append_all(take(&mut *offered)).await?;
-                self.hooks.events.send(Event::Steered { messages });
+                this.transcript.append_all(take(&mut *offered)).await?;
+                this.events.send(Event::Steered { messages });
             }
             Ok(())
         }))

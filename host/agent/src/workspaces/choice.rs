@@ -8,7 +8,7 @@ use headstall_types::ids::SessionKey;
 use headstall_types::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::services::Services;
+use super::Workspaces;
 
 const NOTE: &str = "workspace";
 
@@ -31,10 +31,10 @@ pub struct WorkspaceChoice {
     pub to_keep: Option<Kept>,
 }
 
-impl Services {
+impl Workspaces {
     /// The `chosen` folder; else the agent's, if the config has given it another since the last
     /// turn; else the session's own; else the current one.
-    pub async fn choose_workspace(
+    pub async fn choose(
         &self,
         key: &SessionKey,
         agent: &Agent,
@@ -51,7 +51,7 @@ impl Services {
         let is_chosen = chosen.is_some();
         let usual = chosen.or(configured.clone()).unwrap_or(".".into());
         let here = Kept { folder: real(&usual), configured: configured.as_deref().map(real) };
-        let (session, kept) = (&key.session, self.kept_workspace(key).await?);
+        let (session, kept) = (&key.session, self.kept(key).await?);
         let notice = match &kept {
             Some(kept) if kept.folder == here.folder => None,
             Some(kept) if is_chosen || here.has_new_setting(kept) => Some(format!(
@@ -72,11 +72,11 @@ impl Services {
         Ok(WorkspaceChoice { folder: Some(usual), notice, to_keep })
     }
 
-    pub async fn kept_workspace(&self, key: &SessionKey) -> Result<Option<Kept>> {
+    pub async fn kept(&self, key: &SessionKey) -> Result<Option<Kept>> {
         self.storage.get_note(key, NOTE).await
     }
 
-    pub async fn keep_workspace(&self, key: &SessionKey, kept: Option<&Kept>) -> Result<()> {
+    pub async fn keep(&self, key: &SessionKey, kept: Option<&Kept>) -> Result<()> {
         match kept {
             Some(kept) => self.storage.set_note(key, NOTE, kept).await,
             None => Ok(()),

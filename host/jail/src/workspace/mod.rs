@@ -31,7 +31,7 @@ pub use self::trace::{Link, Trace};
 pub use self::walk::Walk;
 
 pub struct Workspace {
-    root: Dir,
+    root: Arc<Dir>,
     /// With no links in it.
     path: PathBuf,
     /// As the user gave it, which may be how the model writes it too.
@@ -127,7 +127,7 @@ impl Workspace {
         let existing = private.list().filter_map(|path| path.symlink_metadata().ok());
         let private_inodes = existing.map(|found| (found.dev(), found.ino())).collect();
         Ok(Self {
-            root: Dir::open_ambient_dir(&path, ambient_authority())?,
+            root: Dir::open_ambient_dir(&path, ambient_authority())?.into(),
             private_inodes,
             private,
             guard: OnceLock::new(),
@@ -140,10 +140,10 @@ impl Workspace {
         })
     }
 
-    /// The same folder, for another thread or for longer than a turn.
-    pub fn reopen(&self) -> io::Result<Self> {
-        Ok(Self {
-            root: self.root.try_clone()?,
+    /// The same open folder, without the guard that this one keeps alive.
+    pub fn duplicate(&self) -> Self {
+        Self {
+            root: self.root.clone(),
             path: self.path.clone(),
             given_path: self.given_path.clone(),
             own_files: self.own_files.clone(),
@@ -153,7 +153,7 @@ impl Workspace {
             package_cache: self.package_cache.clone(),
             read_only: self.read_only.clone(),
             account: self.account.clone(),
-        })
+        }
     }
 
     pub fn guard(&self) -> io::Result<Arc<Guard>> {

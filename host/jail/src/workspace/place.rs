@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, OpenOptions};
@@ -17,11 +18,12 @@ use super::{PathError, Workspace};
 pub struct Place<'a> {
     pub(super) workspace: &'a Workspace,
     /// The deepest folder on the way that exists.
-    pub(super) folder: Dir,
+    pub(super) folder: Arc<Dir>,
     /// The names past it. With none, the place is that folder.
     pub(super) rest: Vec<OsString>,
     pub(super) path: PathBuf,
     pub(super) is_git_control: bool,
+    pub(super) was_missing: bool,
 }
 
 impl Place<'_> {
@@ -31,7 +33,16 @@ impl Place<'_> {
     }
 
     pub fn as_folder(&self) -> Option<&Dir> {
-        self.rest.is_empty().then_some(&self.folder)
+        self.rest.is_empty().then_some(&*self.folder)
+    }
+
+    /// Fails if nothing was there when the path was resolved, which saves trying to open it.
+    pub fn existing(self) -> Result<Self, PathError> {
+        if self.was_missing {
+            Err(io::Error::from(rustix::io::Errno::NOENT).into())
+        } else {
+            Ok(self)
+        }
     }
 
     pub fn open(&self) -> Result<File, PathError> {

@@ -31,17 +31,24 @@ impl Workspace {
             rest: Vec::new(),
             links: 0,
             passes_git_control: false,
+            met_missing: false,
         };
         resolver.follow(&path)?;
 
         let path = resolver.path();
         self.refuse_private(&path)?;
-        let folder = match resolver.folders.pop() {
-            Some((_, folder)) => folder,
-            None => self.root.try_clone()?,
-        };
+        let folder =
+            resolver.folders.pop().map_or_else(|| self.root.clone(), |(_, last)| last.into());
         let is_git_control = resolver.passes_git_control || is_git_control(&path);
-        Ok(Place { workspace: self, folder, rest: resolver.rest, path, is_git_control })
+        let was_missing = resolver.met_missing && !resolver.rest.is_empty();
+        Ok(Place {
+            workspace: self,
+            folder,
+            rest: resolver.rest,
+            path,
+            is_git_control,
+            was_missing,
+        })
     }
 }
 
@@ -53,6 +60,8 @@ struct Resolver<'a> {
     rest: Vec<OsString>,
     links: usize,
     passes_git_control: bool,
+    /// The first name of `rest` does not exist.
+    met_missing: bool,
 }
 
 impl Resolver<'_> {
@@ -80,7 +89,8 @@ impl Resolver<'_> {
             self.rest.push(name.into());
             return Ok(());
         }
-        let folder = self.folders.last().map_or(&self.workspace.root, |(_, folder)| folder);
+        let folder = self.folders.last().map_or(&*self.workspace.root, |(_, folder)| folder);
+        self.met_missing = false;
         match folder.symlink_metadata(name) {
             Ok(found) if found.is_symlink() => {
                 self.links += 1;
@@ -98,7 +108,7 @@ impl Resolver<'_> {
                 return Ok(());
             }
             Ok(found) => self.workspace.refuse_own_file(&found)?,
-            Err(cause) if cause.kind() == ErrorKind::NotFound => {}
+            Err(cause) if cause.kind() == ErrorKind::NotFound => self.met_missing = true,
             Err(cause) => return Err(cause.into()),
         }
         self.rest.push(name.into());

@@ -19,6 +19,10 @@ mod generated {
         world: "plugin",
         imports: {
             "headstall:agent/http": async | trappable,
+            "headstall:agent/history": async | trappable,
+            "headstall:agent/model.measure": async | trappable,
+            "headstall:agent/model.stream": async | trappable,
+            "headstall:agent/turn.[method]turn.history": async | trappable,
             "headstall:agent/state": async | trappable,
             "headstall:agent/native.standing-of": async | trappable,
             "headstall:agent/native.is-guarded": async | trappable,

@@ -11,6 +11,7 @@ mod turn;
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use headstall_types::{
     Compaction, CompactionTrigger, Error, ErrorCode, Result, ToolCall, ToolResult,
@@ -19,7 +20,7 @@ use headstall_types::{
 pub use self::http::ResponseStream;
 pub use self::native::NativeServices;
 pub use self::program::{ChildHandle, ChildServices, RelayedCall};
-pub use self::session::SessionAccess;
+pub use self::session::{SessionAccess, SessionHistory};
 use super::{Grants, Guest};
 use crate::contract::ReplyEvents;
 use crate::contract::imports::model::Request;
@@ -29,43 +30,45 @@ use crate::contract::imports::{compatibility, turn as wit, types};
 /// What a turn does for its harness.
 ///
 /// Work starts when a method is called, in call order, and a dropped future abandons it.
-pub trait TurnServices: NativeServices {
+#[async_trait]
+pub trait TurnServices: Send + Sync {
+    fn native(&self) -> Arc<dyn NativeServices>;
     fn input(&self) -> Vec<types::Part>;
     fn system_prompt(&self) -> String;
     fn models(&self) -> Vec<types::ModelInfo>;
     fn backend(&self) -> Option<String>;
     fn first_entry(&self) -> u64;
-    fn history(&self, first: u64, limit: u32) -> Vec<types::Entry>;
+    async fn history(&self, first: u64, limit: u32) -> Result<Vec<types::Entry>>;
     fn past(&self) -> Vec<types::Message>;
     fn recalled(&self) -> Vec<types::Message>;
     fn is_reviewed(&self) -> bool;
-    fn review(self: Arc<Self>, answer: String) -> Result<Pending<Option<String>>>;
-    fn launch(self: Arc<Self>, launch: Launch) -> Result<Pending<ChildHandle>>;
+    fn review(&self, answer: String) -> Result<Pending<Option<String>>>;
+    fn launch(&self, launch: Launch) -> Result<Pending<ChildHandle>>;
     /// An error ends the harness.
     fn emit(&self, event: wit::Event) -> Result<()>;
-    fn report_usage(self: Arc<Self>, usage: types::Usage) -> Result<Pending<()>>;
+    fn report_usage(&self, usage: types::Usage) -> Result<Pending<()>>;
     fn cancelled(&self) -> BoxFuture<'static, ()>;
-    fn steering(self: Arc<Self>, wait: bool) -> Result<Pending<Option<Vec<types::Part>>>>;
-    fn accept_steering(self: Arc<Self>) -> Result<Pending<()>>;
-    fn attach(self: Arc<Self>, file: wit::FileSource) -> Result<Pending<()>>;
-    fn take_over(self: Arc<Self>, terms: wit::Takeover) -> Result<Pending<()>>;
-    fn measure(&self, request: Request) -> Result<u64>;
-    fn stream(self: Arc<Self>, request: Request) -> Result<ReplyEvents>;
+    fn steering(&self, wait: bool) -> Result<Pending<Option<Vec<types::Part>>>>;
+    fn accept_steering(&self) -> Result<Pending<()>>;
+    fn attach(&self, file: wit::FileSource) -> Result<Pending<()>>;
+    fn take_over(&self, terms: wit::Takeover) -> Result<Pending<()>>;
+    async fn measure(&self, request: Request) -> Result<u64>;
+    async fn stream(&self, request: Request) -> Result<ReplyEvents>;
     fn tools(&self) -> Vec<types::ToolSpec>;
     fn offered_tools(&self) -> Vec<String>;
-    fn call_tool(self: Arc<Self>, call: ToolCall) -> Result<Pending<ToolResult>>;
+    fn call_tool(&self, call: ToolCall) -> Result<Pending<ToolResult>>;
     fn last_compaction(&self) -> Option<Compaction>;
     fn engine_summary(
-        self: Arc<Self>,
+        &self,
         dropped: types::EntryRange,
         focus: Option<String>,
     ) -> Result<Pending<Option<String>>>;
     fn begin_compaction(
-        self: Arc<Self>,
+        &self,
         trigger: CompactionTrigger,
         tokens: Option<u64>,
     ) -> Result<Pending<()>>;
-    fn end_compaction(self: Arc<Self>, report: Compaction) -> Result<Pending<()>>;
+    fn end_compaction(&self, report: Compaction) -> Result<Pending<()>>;
 }
 
 /// Work that a turn has started for its harness.

@@ -12,16 +12,19 @@ use crate::contract::imports::model::{
 };
 
 impl Host for Guest {
-    fn measure(&mut self, request: Request) -> Answer<u64> {
+    async fn measure(&mut self, request: Request) -> Answer<u64> {
         let turn = self.turn_granted("model", |grants| grants.model);
-        Ok(turn.and_then(|turn| turn.measure(request)).map_err(Into::into))
+        Ok(async { turn?.measure(request).await }.await.map_err(Into::into))
     }
 
-    fn stream(&mut self, request: Request) -> Answer<Resource<ReplyStream>> {
-        let turn = self.turn_granted("model", |grants| grants.model);
-        Ok(match turn.and_then(|turn| turn.stream(request).map_err(|error| self.noting(error))) {
+    async fn stream(&mut self, request: Request) -> Answer<Resource<ReplyStream>> {
+        let turn = match self.turn_granted("model", |grants| grants.model) {
+            Ok(turn) => turn,
+            Err(denial) => return Ok(Err(denial.into())),
+        };
+        Ok(match turn.stream(request).await {
             Ok(events) => Ok(self.table.push(Arc::new(events.into()))?),
-            Err(error) => Err(error.into()),
+            Err(error) => Err(self.noting(error).into()),
         })
     }
 }

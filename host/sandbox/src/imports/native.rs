@@ -37,7 +37,7 @@ pub trait NativeServices: Send + Sync {
 
 impl Guest {
     fn native(&self) -> Result<Arc<dyn NativeServices>> {
-        Ok(self.turn_granted("tools", |grants| grants.tools)?)
+        Ok(self.turn_granted("tools", |grants| grants.tools)?.native())
     }
 }
 
@@ -112,7 +112,7 @@ impl<T: Send> HostWithStore<T> for HasSelf<Guest> {
 
     async fn mirror(store: &Accessor<T, Self>, parts: Vec<Part>) -> Answer<()> {
         let turn = store.with(|mut store| store.get().turn());
-        Ok(answer(turn.and_then(|turn| turn.mirror(converted(parts)?))).await)
+        Ok(answer(turn.and_then(|turn| turn.native().mirror(converted(parts)?))).await)
     }
 }
 

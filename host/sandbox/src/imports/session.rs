@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use async_trait::async_trait;
 use headstall_types::ids::SessionKey;
-use headstall_types::message::History;
 use headstall_types::plugin_store::{PluginStore, StateSpace};
 use headstall_types::quota::Account;
-use headstall_types::{Error, ErrorCode, Result};
+use headstall_types::{Entry, Error, ErrorCode, Result};
 use serde_json::{Value, json};
 
 use super::{Answer, Grants, Guest};
@@ -18,11 +18,18 @@ const MAX_KEY_BYTES: usize = 512;
 /// Far more denials and approvals than a turn has that is not out to fill the log.
 const MAX_AUDITED_DENIALS: usize = 200;
 
-/// The session that a plugin is called for.
+/// A session's entries, as they are stored.
+#[async_trait]
+pub trait SessionHistory: Send + Sync {
+    /// Up to `limit` of them, starting at the id `first`.
+    async fn page(&self, first: u64, limit: usize) -> Result<Vec<Entry>>;
+}
+
+/// What a plugin can reach of the session that it is called for.
 pub struct SessionAccess {
     pub key: SessionKey,
     pub scope: types::Scope,
-    pub history: History,
+    pub history: Arc<dyn SessionHistory>,
     pub store: Arc<dyn PluginStore>,
     /// Present for one of the gateway's tenants.
     pub account: Option<Arc<Account>>,
@@ -48,10 +55,6 @@ impl SessionAccess {
             }
         }
         error
-    }
-
-    pub fn entries(&self, first: u64, limit: u32) -> Vec<types::Entry> {
-        self.history.page(first, limit as usize).into_iter().map(Into::into).collect()
     }
 }
 
@@ -87,9 +90,10 @@ impl Guest {
 }
 
 impl history::Host for Guest {
-    fn read(&mut self, first: u64, limit: u32) -> Answer<Vec<types::Entry>> {
+    async fn read(&mut self, first: u64, limit: u32) -> Answer<Vec<types::Entry>> {
         let access = self.access_granted("conversation", |grants| grants.conversation);
-        Ok(access.map(|access| access.entries(first, limit)).map_err(Into::into))
+        let page = async { access?.history.page(first, limit as usize).await }.await;
+        Ok(page.map(|entries| entries.into_iter().map(Into::into).collect()).map_err(Into::into))
     }
 }
 

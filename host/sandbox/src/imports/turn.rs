@@ -30,8 +30,9 @@ impl HostTurn for Guest {
         Ok(self.turn()?.models())
     }
 
-    fn history(&mut self, _: Handle, first: u64, limit: u32) -> wasmtime::Result<Vec<Entry>> {
-        Ok(self.turn()?.history(first, limit))
+    async fn history(&mut self, _: Handle, first: u64, limit: u32) -> wasmtime::Result<Vec<Entry>> {
+        let turn = self.turn()?;
+        Ok(turn.history(first, limit).await?)
     }
 
     fn backend(&mut self, _: Handle) -> wasmtime::Result<Option<String>> {

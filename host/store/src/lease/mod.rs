@@ -1,18 +1,25 @@
 //! A lease is the right to write to one session. Every such write goes through it.
 
-use std::collections::HashMap;
+mod acquire;
+mod held;
+
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use headstall_types::ids::SessionKey;
 use headstall_types::message::to_units;
 use headstall_types::{Entry, Error, ErrorCode, Result, SessionId, Usage};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
 
-use super::feed::{TopicId, Watch};
-use super::sql::{Batch, Json, Statement, sql};
-use super::{Events, SessionSummary, Storage, events, outbox, receipts, run_to_completion};
+pub use self::acquire::Snapshot;
+pub use self::held::Held;
+use super::feed::TopicId;
+use super::sql::{Batch, Json, Row, Statement, sql};
+use super::{Billing, Events, SessionSummary, Storage, events, outbox, receipts};
+
+/// How long a write's view of the inbox saves a look of its own.
+const INBOX_VIEW_LASTS: Duration = Duration::from_millis(10);
 
 /// What a session records about the turn that is starting.
 #[derive(Clone, Debug)]
@@ -36,6 +43,8 @@ pub struct Commit {
     pub taken: Vec<i64>,
     /// The rows of the outbox that they deliver.
     pub delivered: Vec<i64>,
+    /// The request that produced a reply among them.
+    pub billing: Option<Billing>,
 }
 
 /// What is written as a turn ends.
@@ -47,6 +56,8 @@ pub struct Closing {
     /// For those whose messages the turn took, as JSON.
     pub ending: String,
     pub events: Events,
+    /// The first entry that the next turn needs.
+    pub first_needed: u64,
 }
 
 /// Ends when it is closed or dropped, or its process dies.
@@ -56,120 +67,37 @@ pub struct Lease {
     storage: Storage,
     key: SessionKey,
     pub token: i64,
+    pub snapshot: Snapshot,
+    /// When the latest write found the inbox empty.
+    inbox_empty_at: Mutex<Option<Instant>>,
     is_over: AtomicBool,
 }
 
-/// The sessions that this process has, or is asking the database for.
-#[derive(Default)]
-pub struct Held {
-    sessions: Mutex<HashMap<SessionKey, Hold>>,
-    answered: Notify,
-}
-
-#[derive(Clone, Copy)]
-enum Hold {
-    Asking,
-    Leased,
-}
-
-impl Held {
-    /// Returns false if this process has the lease. Otherwise the caller may ask for it.
-    async fn start_asking(&self, key: &SessionKey) -> bool {
-        loop {
-            let answered = self.answered.notified();
-            {
-                let mut sessions = self.sessions.lock();
-                match sessions.get(key) {
-                    None => return sessions.insert(key.clone(), Hold::Asking).is_none(),
-                    Some(Hold::Leased) => return false,
-                    // Its answer may be stale by the time that it comes, and then nobody would wake us.
-                    Some(Hold::Asking) => {}
-                }
-            }
-            answered.await;
-        }
-    }
-
-    fn stop_asking(&self, key: &SessionKey, is_leased: bool) {
-        match is_leased {
-            true => self.sessions.lock().insert(key.clone(), Hold::Leased),
-            false => self.sessions.lock().remove(key),
-        };
-        self.answered.notify_waiters();
-    }
-}
-
-impl Storage {
-    /// The lease of a session, which need not exist yet; `None` while another has it.
-    pub async fn try_lease(&self, key: &SessionKey) -> Result<Option<Lease>> {
-        if !self.held.start_asking(key).await {
-            return Ok(None);
-        }
-        let (storage, key) = (self.clone(), key.clone());
-        run_to_completion(async move {
-            let token = storage.take_token(&key).await;
-            storage.held.stop_asking(&key, matches!(token, Ok(Some(_))));
-            Ok(token?.map(|token| Lease { storage, key, token, is_over: false.into() }))
-        })
-        .await
-    }
-
-    /// Watches the session's lease and its inbox.
-    pub fn watch(&self, key: &SessionKey) -> Watch {
-        self.feed.watch(&key.file_name()).and_deaths()
-    }
-
-    /// Whether another process has the session.
-    pub async fn is_leased_elsewhere(&self, key: &SessionKey) -> Result<bool> {
-        let select = "SELECT 1 FROM leases WHERE tenant = ?1 AND session = ?2 AND holder <> ?3";
-        self.run(sql!(select, &key.tenant, &key.session, self.database.process())).await
-    }
-
-    /// Tells other processes that the session's programs are wanted.
-    pub fn request_programs(&self, key: &SessionKey) {
-        self.run_detached(Batch::default().waking(programs_topic(key)));
-    }
-
-    pub fn watch_programs(&self, key: &SessionKey) -> Watch {
-        self.feed.watch(&programs_topic(key))
-    }
-
-    async fn take_token(&self, key: &SessionKey) -> Result<Option<i64>> {
-        let (SessionKey { tenant, session }, own) = (key, self.database.process());
-        let insert = || {
-            sql!(
-                "INSERT INTO leases (tenant, session, holder) VALUES (?1, ?2, ?3)
-                 ON CONFLICT DO NOTHING RETURNING token",
-                tenant,
-                session,
-                own,
-            )
-        };
-        if let Some(token) = self.value(insert()).await? {
-            return Ok(Some(token));
-        }
-        let select = sql!(
-            "SELECT token, holder FROM leases WHERE tenant = ?1 AND session = ?2",
-            tenant,
-            session
-        );
-        let last = self.rows(select, |row| Ok((row.take::<i64>()?, row.take()?))).await?.pop();
-        match last {
-            // This process's own row is only waiting to be deleted.
-            Some((_, holder)) if holder != own && self.is_running(holder).await? => Ok(None),
-            Some((token, _)) => {
-                self.value(Batch::of([release(token), insert()]).waking(key.file_name())).await
-            }
-            None => self.value(insert()).await,
-        }
-    }
-}
-
 impl Lease {
+    fn new(
+        storage: Storage,
+        key: SessionKey,
+        token: i64,
+        snapshot: Snapshot,
+        has_mail: bool,
+    ) -> Self {
+        let inbox_empty_at = Mutex::new((!has_mail).then(Instant::now));
+        Self { storage, key, token, snapshot, inbox_empty_at, is_over: false.into() }
+    }
+
+    pub fn key(&self) -> &SessionKey {
+        &self.key
+    }
+
+    /// True if a write has just found it so. False says nothing.
+    pub fn is_inbox_empty(&self) -> bool {
+        self.inbox_empty_at.lock().is_some_and(|at| at.elapsed() < INBOX_VIEW_LASTS)
+    }
+
     /// Writes all of it or none, in a way that outlasts the process.
     pub async fn commit(
         &self,
-        Commit { header, entries, steps, taken, delivered }: Commit,
+        Commit { header, entries, steps, taken, delivered, billing }: Commit,
     ) -> Result<()> {
         let SessionKey { tenant, session } = &self.key;
         let receipt = header
@@ -200,18 +128,22 @@ impl Lease {
             .chain(entries)
             .chain(taken)
             .chain(delivered.into_iter().map(outbox::delivered))
+            .chain(billing.iter().flat_map(Billing::statements))
             .chain(self.record(&steps));
-        self.write(Batch { topics, ..Batch::of(changes) }).await
+        let tokens_today = self.fenced(Batch { topics, ..Batch::of(changes) }.quick()).await?;
+        billing.inspect(|billing| billing.update_account(tokens_today));
+        Ok(())
     }
 
     pub async fn publish(&self, events: &Events) -> Result<()> {
-        self.write(Batch::of(events.insertion(&self.key)).waking(events::topic(&self.key))).await
+        let batch = Batch::of(events.insertion(&self.key)).quick();
+        self.write(batch.waking(events::topic(&self.key))).await
     }
 
     /// Ends a turn and the lease, and makes every commit so far outlast a power cut.
     pub async fn close(
         &self,
-        Closing { spent, steps, kept_turns, ending, events }: Closing,
+        Closing { spent, steps, kept_turns, ending, events, first_needed }: Closing,
     ) -> Result<()> {
         let SessionKey { tenant, session } = &self.key;
         let Usage { input, output, cache_read, cache_write, cost, .. } = spent;
@@ -220,7 +152,7 @@ impl Lease {
                 "UPDATE sessions SET updated = ?3, phase = replace(phase, 'in_turn', 'idle'),
                      input = input + ?4, output = output + ?5,
                      cache_read = cache_read + ?6, cache_write = cache_write + ?7,
-                     cost = cost + ?8, unpriced = unpriced | ?9
+                     cost = cost + ?8, unpriced = unpriced | ?9, first_needed = ?10
                  WHERE tenant = ?1 AND id = ?2",
                 tenant,
                 session,
@@ -231,6 +163,7 @@ impl Lease {
                 cache_write,
                 cost.map_or(0, to_units),
                 spent.is_unpriced(),
+                first_needed,
             ),
             sql!(
                 "DELETE FROM trajectory WHERE tenant = ?1 AND session = ?2
@@ -251,7 +184,7 @@ impl Lease {
         let added = [self.record(&steps), events.insertion(&self.key), events.pruning(&self.key)];
         let batch =
             Batch::of(added.into_iter().flatten().chain(changes)).waking(events::topic(&self.key));
-        self.write(batch.synced().waking(self.key.file_name())).await?;
+        self.write(batch.quick().synced().waking(self.key.file_name())).await?;
         self.end();
         // A waiter that the write woke may have found the session still held here.
         self.storage.feed.wake(TopicId::of(&self.key.file_name()));
@@ -324,25 +257,44 @@ impl Lease {
             .then(|| sql!(insert, tenant, session, Timestamp::now(), steps.join("\n")))
     }
 
-    async fn write(&self, mut batch: Batch) -> Result<()> {
+    async fn write(&self, batch: Batch) -> Result<()> {
+        self.fenced(batch).await.map(drop)
+    }
+
+    /// Runs `batch` if this is still the session's lease. Returns the tenant's tokens today.
+    async fn fenced(&self, mut batch: Batch) -> Result<Option<u64>> {
         // An update, so that PostgreSQL holds off a takeover until this is written.
         let fence =
             sql!("UPDATE leases SET holder = holder WHERE token = ?1 RETURNING 1", self.token);
         batch.statements.insert(0, fence.guard());
-        batch.statements.push(sql!("SELECT 1"));
-        self.storage.run_paced(&self.key.tenant, batch).await?.then_some(()).ok_or_else(|| {
-            let message = format!(
-                "another turn has taken over session `{}`; send the message again",
-                self.key.session
-            );
-            Error::new(ErrorCode::StorageFailed, message)
-        })
+        batch.statements.push(sql!(
+            "SELECT EXISTS (SELECT 1 FROM inbox WHERE tenant = ?1 AND session = ?2),
+                 (SELECT tokens FROM spending WHERE tenant = ?1)",
+            &self.key.tenant,
+            &self.key.session,
+        ));
+        self.storage.pace(&self.key.tenant, &batch).await;
+        let (start, read) =
+            (Instant::now(), |row: &mut Row| Ok((row.take::<bool>()?, row.take()?)));
+        let (has_mail, tokens_today) =
+            self.storage.rows(batch, read).await?.pop().ok_or_else(|| {
+                let message = format!(
+                    "another turn has taken over session `{}`; send the message again",
+                    self.key.session
+                );
+                Error::new(ErrorCode::StorageFailed, message)
+            })?;
+        *self.inbox_empty_at.lock() = (!has_mail).then_some(start);
+        Ok(tokens_today)
     }
 
     /// False if it had ended already.
     fn end(&self) -> bool {
-        !self.is_over.swap(true, Ordering::Relaxed)
-            && self.storage.held.sessions.lock().remove(&self.key).is_some()
+        let was_held = !self.is_over.swap(true, Ordering::Relaxed);
+        if was_held {
+            self.storage.held.release(&self.key);
+        }
+        was_held
     }
 }
 
@@ -353,10 +305,6 @@ impl Drop for Lease {
                 .run_detached(Batch::from(release(self.token)).waking(self.key.file_name()));
         }
     }
-}
-
-fn programs_topic(key: &SessionKey) -> String {
-    format!("programs {}", key.file_name())
 }
 
 fn release(token: i64) -> Statement {

@@ -2,12 +2,13 @@
 
 use std::pin::pin;
 
-use deadpool_postgres::{GenericClient, Pool};
+use deadpool_postgres::{Client, Pool};
 use futures_util::TryStreamExt;
+use futures_util::future::{join, join_all};
 use tokio::sync::mpsc;
-use tokio_postgres::IsolationLevel;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{IsolationLevel, Statement as Prepared};
 
 use super::presence::CHANNEL;
 use crate::sql::{Batch, Export, Row, Statement, Value, sql};
@@ -20,26 +21,50 @@ pub enum Failure {
     Refused(anyhow::Error),
 }
 
+/// Takes two round trips: one for all the statements, and one to commit them or roll them back.
 pub async fn run(pool: &Pool, batch: &Batch) -> Result<Vec<Row>, Failure> {
-    let mut client = pool.get().await.map_err(|cause| Failure::NotRun(cause.into()))?;
+    let client = pool.get().await.map_err(|cause| Failure::NotRun(cause.into()))?;
     if let ([only], []) = (&batch.statements[..], &batch.topics[..])
         && only.text.starts_with("SELECT")
     {
-        return query(&client, only).await;
+        return query(&client, &prepare(&client, only).await?, only).await;
     }
-    let transaction = client.transaction().await.map_err(before_commit)?;
-    let mut rows = Vec::new();
-    for statement in &batch.statements {
-        rows = query(&transaction, statement).await?;
-        if statement.is_guard && rows.is_empty() {
-            return Ok(rows);
+    let notify = |topic: &String| sql!("SELECT 1 FROM pg_notify(?1, ?2)", CHANNEL, topic);
+    let notifications = Vec::from_iter(batch.topics.iter().map(notify));
+    let mut prepared = Vec::new();
+    for statement in batch.statements.iter().chain(&notifications) {
+        prepared.push((prepare(&client, statement).await?, statement));
+    }
+    // The client sends each request when its future is first polled, so they go out in order.
+    let queries = prepared.iter().map(|(prepared, statement)| query(&client, prepared, statement));
+    let (begun, outcomes) = join(client.batch_execute("BEGIN"), join_all(queries)).await;
+    match begun.map_err(before_commit).and_then(|()| last_rows(batch, outcomes)) {
+        Ok(Some(rows)) => {
+            client.batch_execute("COMMIT").await.map_err(|cause| Failure::InDoubt(cause.into()))?;
+            Ok(rows)
+        }
+        undone => {
+            // This fails only on a broken connection, which the pool drops.
+            let _ = client.batch_execute("ROLLBACK").await;
+            undone.map(Option::unwrap_or_default)
         }
     }
-    for topic in &batch.topics {
-        query(&transaction, &sql!("SELECT 1 FROM pg_notify(?1, ?2)", CHANNEL, topic)).await?;
+}
+
+/// The rows of the batch's last statement, or `None` if a guard undoes it.
+fn last_rows(
+    batch: &Batch,
+    outcomes: Vec<Result<Vec<Row>, Failure>>,
+) -> Result<Option<Vec<Row>>, Failure> {
+    let (mut outcomes, mut rows) = (outcomes.into_iter(), Vec::new());
+    for (statement, outcome) in batch.statements.iter().zip(&mut outcomes) {
+        rows = outcome?;
+        if statement.is_guard && rows.is_empty() {
+            return Ok(None);
+        }
     }
-    transaction.commit().await.map_err(|cause| Failure::InDoubt(cause.into()))?;
-    Ok(rows)
+    outcomes.try_for_each(|notified| notified.map(drop))?;
+    Ok(Some(rows))
 }
 
 pub async fn export(
@@ -62,11 +87,19 @@ pub async fn export(
     Ok(())
 }
 
-async fn query(client: &impl GenericClient, statement: &Statement) -> Result<Vec<Row>, Failure> {
-    let (types, values): (Vec<_>, Vec<_>) = statement.values.iter().map(parameter).unzip();
-    let prepared = client.prepare_typed_cached(&statement.text.replace('?', "$"), &types).await;
-    let rows =
-        client.query(&prepared.map_err(before_commit)?, &values).await.map_err(before_commit)?;
+async fn prepare(client: &Client, statement: &Statement) -> Result<Prepared, Failure> {
+    let types = Vec::from_iter(statement.values.iter().map(|value| parameter(value).0));
+    let text = statement.text.replace('?', "$");
+    client.prepare_typed_cached(&text, &types).await.map_err(before_commit)
+}
+
+async fn query(
+    client: &Client,
+    prepared: &Prepared,
+    statement: &Statement,
+) -> Result<Vec<Row>, Failure> {
+    let values = Vec::from_iter(statement.values.iter().map(|value| parameter(value).1));
+    let rows = client.query(prepared, &values).await.map_err(before_commit)?;
     rows.iter().map(read).collect::<Result<_, _>>().map_err(|cause| Failure::Refused(cause.into()))
 }
 

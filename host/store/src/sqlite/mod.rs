@@ -1,10 +1,14 @@
-//! One SQLite file, shared by the processes of one machine. Its connection has a thread of its
-//! own, so that no async task waits on the disk.
+//! One SQLite file, shared by the processes of one machine.
+//!
+//! A quick batch runs on its caller's thread, since waking another would cost more than the batch.
+//! Whatever may wait for the disk or for a lock goes to a thread of its own.
 
 mod changes;
+mod completion;
 mod presence;
 mod schema;
 mod worker;
+mod writer;
 
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
@@ -13,17 +17,18 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use anyhow::{anyhow, ensure};
+use anyhow::{Context, anyhow, ensure};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use headstall_config::home::create_private_dir;
+use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags};
 use tokio::sync::oneshot;
 
-use self::changes::Cursor;
+use self::completion::{Completions, Job};
 use self::presence::Presence;
 pub use self::presence::count_running;
-use self::worker::Job;
+use self::writer::Writer;
 use super::MIGRATIONS;
 use super::feed::Feed;
 use super::sql::{Batch, Database, Export, Row, sql};
@@ -32,14 +37,25 @@ use super::sql::{Batch, Database, Export, Row, sql};
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 /// More than Headstall has.
 const CACHED_STATEMENTS: usize = 128;
+/// A batch with more is no longer quick to write.
+const MAX_QUICK_BYTES: usize = 128 << 10;
+/// Another thread's quick batch takes less than this.
+const QUICK_WAIT: Duration = Duration::from_micros(250);
 
+/// The fields are dropped in this order, which lets the last batches finish before the connection
+/// closes and folds the log into the main file.
 pub struct Sqlite {
     file: PathBuf,
-    /// Present until this is dropped.
-    worker: Option<(mpsc::Sender<Job>, JoinHandle<()>)>,
-    /// Outlasts the worker, so that a withdrawn message never passes for an orphan.
+    jobs: mpsc::Sender<Job>,
+    completions: Completions,
+    _threads: [Joined; 2],
+    writer: Arc<Mutex<Writer>>,
+    /// Outlasts those batches, so that a withdrawn message never passes for an orphan.
     presence: Presence,
 }
+
+/// Waits for its thread when it is dropped.
+struct Joined(Option<JoinHandle<()>>);
 
 impl Sqlite {
     pub fn open(file: &Path, locks: PathBuf, feed: Arc<Feed>) -> anyhow::Result<Self> {
@@ -47,12 +63,26 @@ impl Sqlite {
         create_private_dir(&locks)?;
         let setup = File::create(locks.join("setup"))?;
         setup.lock()?;
-        let (connection, (jobs, queue)) = (connect(file)?, mpsc::channel());
-        let presence = Presence::register(locks)?;
-        let cursor = Cursor::at_end(&connection, presence.process)?;
-        let work = move || worker::serve(&connection, cursor, &queue, &feed);
-        let thread = thread::Builder::new().name("headstall-sqlite".into()).spawn(work)?;
-        Ok(Self { file: file.into(), worker: Some((jobs, thread)), presence })
+        let (connection, presence) = (connect(file)?, Presence::register(locks)?);
+        let mut log = file.canonicalize()?.into_os_string();
+        log.push("-wal");
+        let log = File::open(log).context("it has no write-ahead log")?;
+        let writer = Arc::new(Mutex::new(Writer::new(connection, presence.process)?));
+        let (completions, syncer) = Completions::start(log, feed.clone())?;
+
+        let (jobs, queue) = mpsc::channel();
+        let shared = (writer.clone(), completions.clone());
+        let work = move || worker::serve(&shared.0, &queue, &shared.1, &feed);
+        let worker = thread::Builder::new().name("headstall-sqlite".into()).spawn(work)?;
+        let _threads = [worker, syncer].map(|thread| Joined(Some(thread)));
+        Ok(Self { file: file.into(), jobs, completions, _threads, writer, presence })
+    }
+
+    fn try_run_here(&self, batch: &Batch) -> Option<anyhow::Result<Vec<Row>>> {
+        if !batch.is_quick || batch.size() > MAX_QUICK_BYTES {
+            return None;
+        }
+        self.writer.try_lock_for(QUICK_WAIT)?.try_run(batch)
     }
 }
 
@@ -71,9 +101,10 @@ impl Database for Sqlite {
 
     fn run(&self, batch: Batch) -> BoxFuture<'static, anyhow::Result<Vec<Row>>> {
         let (reply, outcome) = oneshot::channel();
-        if let Some((jobs, _)) = &self.worker {
+        match self.try_run_here(&batch) {
+            Some(rows) => self.completions.complete(Job { batch, reply }, rows),
             // If the thread is gone, `outcome` says so.
-            let _ = jobs.send(Job { batch, reply });
+            None => drop(self.jobs.send(Job { batch, reply })),
         }
         async { outcome.await? }.boxed()
     }
@@ -90,7 +121,7 @@ impl Database for Sqlite {
             connection.busy_timeout(BUSY_TIMEOUT)?;
             let snapshot = connection.transaction()?;
             for (index, query) in queries.iter().enumerate() {
-                for row in snapshot.prepare(query)?.query_and_then([], worker::read)? {
+                for row in snapshot.prepare(query)?.query_and_then([], writer::read)? {
                     rows.blocking_send((index, row?))
                         .map_err(|_| anyhow!("the copy was given up"))?;
                 }
@@ -111,13 +142,9 @@ impl Database for Sqlite {
     }
 }
 
-impl Drop for Sqlite {
-    /// Waits for the last jobs, and for the close, which folds the log into the main file.
+impl Drop for Joined {
     fn drop(&mut self) {
-        if let Some((jobs, thread)) = self.worker.take() {
-            drop(jobs);
-            let _ = thread.join();
-        }
+        let _ = self.0.take().map(JoinHandle::join);
     }
 }
 

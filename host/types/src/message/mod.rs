@@ -2,7 +2,6 @@
 
 mod compaction;
 mod content;
-mod history;
 mod image;
 mod repair;
 mod reply;
@@ -17,7 +16,6 @@ use serde::{Deserialize, Serialize};
 
 pub use self::compaction::{Compaction, CompactionTrigger};
 pub use self::content::Content;
-pub use self::history::History;
 pub use self::image::Image;
 pub use self::repair::Repair;
 pub use self::reply::{Block, Reply, ReplyPart};

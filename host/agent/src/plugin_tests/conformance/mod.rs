@@ -74,15 +74,16 @@ impl Host {
     /// Tries a plugin in a scratch folder, on a scripted `model` or the first that it takes.
     /// `plugin` is its file, the folder that it was built in, or the id of one that the host has.
     pub async fn check_plugin(&self, plugin: &str, model: Option<String>) -> Result<Vec<Check>> {
-        let (base, path) = (&self.base, Path::new(plugin));
-        let crate::base::Setup { config, offers } = base.setup(&TenantId::local(), None).await?;
+        let (resources, path) = (&self.resources, Path::new(plugin));
+        let crate::services::Setup { config, offers } =
+            self.loader.setup(&TenantId::local(), None).await?;
         let known = offers.into_iter().find(|offer| offer.id() == plugin);
         let offer = match known.filter(|_| !path.is_file() && !path.join("plugin.toml").exists()) {
             Some(known) => known,
             None => Offer::unchecked(&built_file(path)?, &config)?,
         };
         Outline::of(&offer.package.component().await?)?.check_contract()?;
-        Plugin::alone(&offer, &config, &base.sandbox, &base.http)?.try_out().await?;
+        Plugin::alone(&offer, &config, &resources.sandbox, &resources.http)?.try_out().await?;
         let exports = headstall_types::text::list(&offer.package.exports);
         let loads = Check::new("exports", exports, verdict(true, "it compiles, links and starts"));
         if offer.package.manifest.harness.is_none() {
@@ -117,14 +118,8 @@ async fn test_host(
     // An id that no plugin under test is likely to have.
     let manifest =
         Package::read(PROBE)?.manifest.text.replacen("\"probe\"", "\"plugin-check-probe\"", 1);
-    let settings = host
-        .base
-        .config()
-        .sections
-        .plugins
-        .entries
-        .get(offer.id())
-        .map(|entry| entry.config.clone());
+    let settings =
+        host.config().sections.plugins.entries.get(offer.id()).map(|entry| entry.config.clone());
     let secrets = offer
         .package
         .manifest

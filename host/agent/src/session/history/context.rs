@@ -1,6 +1,6 @@
 //! Turns a history into messages that every provider accepts.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -49,9 +49,23 @@ pub fn last_compaction(entries: &[Entry]) -> Option<&Compaction> {
     })
 }
 
+/// The entry of that compaction.
+pub fn last_compaction_entry(entries: &[Entry]) -> Option<&Entry> {
+    entries.iter().rfind(|entry| last_compaction(std::slice::from_ref(entry)).is_some())
+}
+
 /// The first entry that is still in the conversation.
 pub fn first_kept(entries: &[Entry]) -> u64 {
     last_compaction(entries).and_then(|last| last.first_kept).unwrap_or(1)
+}
+
+/// The first entry that the next turn needs. The model's last reply is among them even if it was
+/// compacted away, since it records what that model has refused.
+pub fn first_needed(entries: &[Entry]) -> u64 {
+    let is_a_models = |entry: &&Entry| {
+        entry.message.reply().is_some_and(|reply| reply.model.is_some() || entry.reported)
+    };
+    first_kept(entries).min(entries.iter().rfind(is_a_models).map_or(u64::MAX, |entry| entry.id))
 }
 
 /// The latest compaction's summary, and every message from those that it kept up to `last`.
@@ -131,11 +145,14 @@ pub fn pair_up<T>(
     message: impl Fn(&T) -> &Arc<Message>,
     missing: impl Fn(&ToolCall) -> Option<T>,
 ) -> Vec<T> {
-    let mut results = HashMap::new();
+    // A model may use an id again once its first use has been compacted away.
+    let mut results = HashMap::<_, VecDeque<_>>::new();
     let mut others = Vec::new();
     for item in items {
         match &**message(&item) {
-            Message::Tool(result) => drop(results.insert(result.call_id.clone(), item)),
+            Message::Tool(result) => {
+                results.entry(result.call_id.clone()).or_default().push_back(item)
+            }
             _ => others.push(item),
         }
     }
@@ -143,9 +160,9 @@ pub fn pair_up<T>(
     for item in others {
         let asking = message(&item).clone();
         paired.push(item);
-        paired.extend(
-            asking.calls().filter_map(|call| results.remove(&call.id).or_else(|| missing(call))),
-        );
+        paired.extend(asking.calls().filter_map(|call| {
+            results.get_mut(&call.id).and_then(VecDeque::pop_front).or_else(|| missing(call))
+        }));
     }
     paired
 }

@@ -7,11 +7,14 @@ use headstall_store::Events;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
 
+use super::Transcript;
 use crate::Event;
 
 /// Streamed text is gathered for this long, since each write costs as much as a whole short turn.
 const GATHERING: Duration = Duration::from_millis(500);
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 /// Of a harness's own events, between two writes. No model streams nearly so fast.
 const MAX_STREAMED_BYTES: usize = 256 << 10;
@@ -59,15 +62,24 @@ impl EventLog {
         fits
     }
 
-    /// Returns when it is time to write.
-    pub async fn due(&self) {
-        self.arrived.notified().await;
-        let _ = tokio::time::timeout(GATHERING, self.is_urgent.notified()).await;
+    /// Stores the events as they come, until `stop` is cancelled. The rest go with the turn's end.
+    pub async fn publish(&self, transcript: &Transcript, stop: &CancellationToken) {
+        while stop.run_until_cancelled(self.due()).await.is_some() {
+            let events = self.take();
+            while let Err(error) = transcript.publish(&events).await {
+                tracing::warn!("cannot store a turn's events: {error}");
+                if stop.run_until_cancelled(tokio::time::sleep(RETRY_PAUSE)).await.is_none() {
+                    self.unwritten.lock().lines.splice(..0, events.lines);
+                    return;
+                }
+            }
+        }
     }
 
-    /// For the events that were taken last, if they could not be written.
-    pub fn put_back(&self, events: Events) {
-        self.unwritten.lock().lines.splice(..0, events.lines);
+    /// Returns when it is time to write.
+    async fn due(&self) {
+        self.arrived.notified().await;
+        let _ = tokio::time::timeout(GATHERING, self.is_urgent.notified()).await;
     }
 
     pub fn take(&self) -> Events {

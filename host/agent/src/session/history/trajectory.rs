@@ -1,6 +1,7 @@
 //! Records a turn's steps, for debugging it later.
 
 use std::mem::take;
+use std::sync::Arc;
 
 use headstall_types::limits::Kib;
 use headstall_types::secret::Redactor;
@@ -9,13 +10,15 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use crate::services::Services;
+
 /// The history has the rest of a long call or result.
 const MAX_TEXT_BYTES: usize = 8 << 10;
 
 const SECRET_ANSWER: &str = "[secret answer]";
 
 pub struct Trajectory {
-    keys: Redactor,
+    keys: Arc<Redactor>,
     limit: Kib,
     secret_answers: Mutex<Vec<String>>,
     unwritten: Mutex<Steps>,
@@ -28,7 +31,9 @@ struct Steps {
 }
 
 impl Trajectory {
-    pub fn new(keys: Redactor, limit: Kib) -> Self {
+    pub fn new(services: &Services) -> Self {
+        let (keys, limit) =
+            (services.redactor.clone(), services.config.sections.limits.turn_trajectory_kib);
         let unwritten = Steps { steps: Vec::new(), bytes_left: Some(limit.bytes()) };
         Self { keys, limit, secret_answers: Mutex::default(), unwritten: unwritten.into() }
     }

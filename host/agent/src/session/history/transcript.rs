@@ -1,35 +1,35 @@
-//! A session's history during a turn. It sees to it that no call runs twice, and that each ends
-//! with one result.
+//! Writes a session's history during a turn. No call runs twice, and each ends with one result.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use headstall_store::{Closing, Commit, Events, Lease, SessionSummary, TurnHeader};
-use headstall_types::Origin;
+use headstall_store::{Billing, Closing, Commit, Events, Lease, SessionSummary, TurnHeader};
 use headstall_types::ids::random_hex;
-use headstall_types::message::History;
-use headstall_types::{Entry, Error, Message, Result, ToolCall, ToolResult, text};
+use headstall_types::limits::{Budget, Limits};
+use headstall_types::{Entry, Error, Message, Origin, Result, ToolCall, ToolResult, Usage, text};
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use serde_json::Value;
 
-use super::Trajectory;
+use super::{History, HistoryCache, Trajectory, context};
 
 /// No future of this type may be dropped halfway, or memory would fall behind storage.
 pub struct Transcript {
     lease: Lease,
-    stored: History,
+    history: Arc<History>,
     trajectory: Arc<Trajectory>,
-
-    /// Held from choosing an entry's id until it is in `state`.
+    cache: Arc<HistoryCache>,
+    /// What the turn may still add.
+    room: Budget,
+    kept_turns: u32,
+    /// Held from choosing an entry's id until it is in the history.
     writing: tokio::sync::Mutex<()>,
-    state: Mutex<State>,
+    calls: Mutex<Calls>,
 }
 
 #[derive(Default)]
-struct State {
-    /// As the model reads them in this turn.
-    entries: Vec<Entry>,
-    call_ids: HashSet<String>,
+struct Calls {
+    used_ids: HashSet<String>,
     /// The committed calls that have no result.
     open: BTreeMap<String, ToolCall>,
     started: HashSet<String>,
@@ -46,6 +46,8 @@ pub struct Draft {
     pub ticket: Option<i64>,
     /// The row of the outbox that it delivers.
     pub outgoing: Option<i64>,
+    /// The request that produced it, which goes into the ledger with it.
+    pub billing: Option<Box<Billing>>,
     pub origin: Origin,
 }
 
@@ -57,6 +59,7 @@ impl From<Message> for Draft {
             reported: false,
             ticket: None,
             outgoing: None,
+            billing: None,
             origin: Origin::User,
         }
     }
@@ -69,23 +72,50 @@ impl Draft {
 }
 
 impl Transcript {
-    pub fn new(lease: Lease, stored: History, trajectory: Arc<Trajectory>) -> Self {
-        let mut state = State::default();
-        stored.read(|entries| entries.iter().cloned().for_each(|entry| state.record(entry)));
-        Self { lease, stored, trajectory, writing: Default::default(), state: state.into() }
+    pub fn new(
+        lease: Lease,
+        history: Arc<History>,
+        trajectory: Arc<Trajectory>,
+        cache: Arc<HistoryCache>,
+        limits: &Limits,
+    ) -> Self {
+        let mut calls = Calls::default();
+        history.read(|entries| entries.iter().for_each(|entry| calls.record(&entry.message)));
+        let limit = limits.turn_history_mib;
+        let overflow = format!("the turn added over {limit} to the history");
+        Self {
+            room: Budget::new(limit.bytes(), overflow, "turnHistoryMib"),
+            kept_turns: limits.trajectory_turns.0.get(),
+            writing: Default::default(),
+            calls: calls.into(),
+            lease,
+            history,
+            trajectory,
+            cache,
+        }
+    }
+
+    /// Counts what a harness wants to add against the turn's limit. Call it before holding on to that.
+    pub fn reserve(&self, bytes: usize) -> Result<()> {
+        self.room.spend(bytes)
+    }
+
+    /// True if the latest write has just found it so. False says nothing.
+    pub fn is_inbox_empty(&self) -> bool {
+        self.lease.is_inbox_empty()
     }
 
     /// Commits a turn's prompts, after a result for each call that a crash left open. Returns the
     /// id of the first.
     pub async fn begin(&self, header: TurnHeader, prompts: Vec<Draft>) -> Result<u64> {
-        let mut drafts = self.state.lock().results_for_open_calls();
-        let first = self.stored.next_id() + drafts.len() as u64;
+        let mut drafts = self.calls.lock().results_for_open_calls();
+        let first = self.history.next_id() + drafts.len() as u64;
         drafts.extend(prompts);
         self.commit(Some(header), drafts).await.map(|_| first)
     }
 
     pub async fn close_open_calls(&self) -> Result<()> {
-        let results = self.state.lock().results_for_open_calls();
+        let results = self.calls.lock().results_for_open_calls();
         self.append_all(results).await.map(drop)
     }
 
@@ -97,8 +127,18 @@ impl Transcript {
         self.lease.publish(events).await
     }
 
-    pub async fn close(&self, closing: Closing) -> Result<()> {
-        self.lease.close(closing).await
+    /// Ends the turn and the lease. `ending` is for the senders whose messages joined the turn.
+    pub async fn close(
+        &self,
+        spent: Usage,
+        last_step: Value,
+        ending: String,
+        events: Events,
+    ) -> Result<()> {
+        let first_needed = self.history.read(context::first_needed);
+        self.cache.put(self.lease.key().clone(), self.history.stored(first_needed, usize::MAX));
+        let (steps, kept_turns) = (self.trajectory.finish(last_step), self.kept_turns);
+        self.lease.close(Closing { spent, steps, kept_turns, ending, events, first_needed }).await
     }
 
     /// Returns the entry's id.
@@ -111,28 +151,24 @@ impl Transcript {
         self.commit(None, drafts).await
     }
 
-    pub fn read<T>(&self, read: impl FnOnce(&[Entry]) -> T) -> T {
-        read(&self.state.lock().entries)
-    }
-
     /// Replaces a model's call id if it is missing, used already, or unfit for some provider.
     /// An id that is not reserved can still be used for a call of the harness's own.
     pub fn assign_call_id(&self, id: &mut String, reserve: bool) {
-        let mut state = self.state.lock();
-        while !text::is_plain_name(id, ToolCall::MAX_ID_BYTES) || state.call_ids.contains(id) {
+        let mut calls = self.calls.lock();
+        while !text::is_plain_name(id, ToolCall::MAX_ID_BYTES) || calls.used_ids.contains(id) {
             *id = format!("call_{}", random_hex());
         }
         if reserve {
-            state.call_ids.insert(id.clone());
+            calls.used_ids.insert(id.clone());
         }
     }
 
     /// Takes the one right to run `call`, and says whether it is committed yet.
     pub fn start_call(&self, call: &ToolCall) -> Result<bool> {
-        let mut state = self.state.lock();
+        let mut calls = self.calls.lock();
         let refuse = |why| Err(Error::invalid_request(format!("call `{}` {why}", call.id)));
-        let is_committed = match state.open.get(&call.id) {
-            _ if state.started.contains(&call.id) => {
+        let is_committed = match calls.open.get(&call.id) {
+            _ if calls.started.contains(&call.id) => {
                 return refuse("has been made already; no call runs twice");
             }
             Some(committed) if committed == call => true,
@@ -141,58 +177,55 @@ impl Transcript {
                     "differs from what the model asked for; pass it unchanged, or use a new id",
                 );
             }
-            None if state.call_ids.contains(&call.id) => {
+            None if calls.used_ids.contains(&call.id) => {
                 return refuse("has a result already; use a new id");
             }
             None => false,
         };
-        state.call_ids.insert(call.id.clone());
-        state.started.insert(call.id.clone());
+        calls.used_ids.insert(call.id.clone());
+        calls.started.insert(call.id.clone());
         Ok(is_committed)
     }
 
     async fn commit(&self, header: Option<TurnHeader>, drafts: Vec<Draft>) -> Result<u64> {
         let _writing = self.writing.lock().await;
-        let (first, at) = (self.stored.next_id(), Timestamp::now());
-        let taken = drafts.iter().filter_map(|draft| draft.ticket).collect();
-        let delivered = drafts.iter().filter_map(|draft| draft.outgoing).collect();
-        let entries = drafts.into_iter().zip(first..).map(|(draft, id)| {
-            let entry = |message| {
-                let mut entry = Entry::new(id, at, draft.reported, message);
-                entry.origin = draft.origin.clone();
-                entry
-            };
-            let live = Arc::new(draft.message);
-            let mut stored = draft.stored.map_or_else(|| live.clone(), Arc::new);
+        let (mut commit, mut live) = (Commit { header, ..Commit::default() }, Vec::new());
+        let (first, at) = (self.history.next_id(), Timestamp::now());
+        for (draft, id) in drafts.into_iter().zip(first..) {
+            let message = Arc::new(draft.message);
+            let mut stored = draft.stored.map_or_else(|| message.clone(), Arc::new);
             if self.trajectory.has_secrets() {
                 Arc::make_mut(&mut stored).edit_text(|text| self.trajectory.mask(text));
             }
-            (entry(live), entry(stored))
-        });
-        let (live, stored): (Vec<_>, Vec<_>) = entries.unzip();
-        if !stored.is_empty() {
-            let steps = self.trajectory.take();
-            self.lease
-                .commit(Commit { header, entries: stored.clone(), steps, taken, delivered })
-                .await?;
-            self.stored.extend(stored);
-            let mut state = self.state.lock();
-            live.into_iter().for_each(|entry| state.record(entry));
+            let mut entry = Entry::new(id, at, draft.reported, stored);
+            entry.origin = draft.origin;
+            commit.entries.push(entry.clone());
+            commit.taken.extend(draft.ticket);
+            commit.delivered.extend(draft.outgoing);
+            commit.billing = commit.billing.or(draft.billing.map(|billing| *billing));
+            live.push((entry, message));
         }
-        Ok(self.stored.next_id() - 1)
+        if !live.is_empty() {
+            self.lease.commit(Commit { steps: self.trajectory.take(), ..commit }).await?;
+            let mut calls = self.calls.lock();
+            for (entry, message) in live {
+                calls.record(&message);
+                self.history.push(entry, message);
+            }
+        }
+        Ok(self.history.next_id() - 1)
     }
 }
 
-impl State {
-    fn record(&mut self, entry: Entry) {
-        for call in entry.message.calls() {
-            self.call_ids.insert(call.id.clone());
+impl Calls {
+    fn record(&mut self, message: &Message) {
+        for call in message.calls() {
+            self.used_ids.insert(call.id.clone());
             self.open.insert(call.id.clone(), call.clone());
         }
-        if let Message::Tool(result) = &*entry.message {
+        if let Message::Tool(result) = message {
             self.open.remove(&result.call_id);
         }
-        self.entries.push(entry);
     }
 
     fn results_for_open_calls(&self) -> Vec<Draft> {

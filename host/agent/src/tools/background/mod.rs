@@ -222,7 +222,7 @@ async fn until_session_is_lost(storage: Storage, key: SessionKey, table: Arc<Tab
             () = tenant.changed() => {}
         }
         let (note, tenant_state) =
-            (storage.recall::<Note>(&key, NOTE), storage.tenant_state(&key.tenant));
+            (storage.get_note::<Note>(&key, NOTE), storage.tenant_state(&key.tenant));
         if note.await.is_ok_and(|note| note.table != table.id)
             || tenant_state
                 .await

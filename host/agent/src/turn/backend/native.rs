@@ -1,24 +1,44 @@
-//! A backend's own tool calls, on their way past the hooks and the user.
+//! Passes a backend's own tool calls through the hooks, and to the user for approval.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
 use headstall_sandbox::contract::imports::native::{self, Consent, Standing};
-use headstall_sandbox::plugins::Hook;
+use headstall_sandbox::plugins::{Hook, Plugin};
 use headstall_sandbox::{NativeServices, Pending};
 use headstall_types::{
     Block, Content, Error, ErrorCode, Message, Reply, ReplyPart, Result, ToolCall, ToolResult, text,
 };
+use parking_lot::Mutex;
 
-use crate::session::history::Draft;
+use crate::event_sink::EventSink;
+use crate::hooks::Hooks;
+use crate::session::history::{Draft, Transcript};
 use crate::tools::Extent;
-use crate::turn::live::Turn;
-use crate::turn::tool_calls::Record;
-use crate::undo::Entered;
-use crate::{Event, Field};
+use crate::turn::opening::ToolRules;
+use crate::turn::setup::TurnSetup;
+use crate::turn::tasks::Tasks;
+use crate::turn::tool_calls::{Record, ToolCalls};
+use crate::undo::{Entered, Recorder};
+use crate::{Event, Field, ToolContext};
+
+pub struct NativeCalls {
+    harness: Arc<Plugin>,
+    rules: ToolRules,
+    tools: Arc<ToolContext>,
+    tool_calls: Arc<ToolCalls>,
+    changes: Arc<Recorder>,
+    transcript: Arc<Transcript>,
+    hooks: Hooks,
+    events: Arc<EventSink>,
+    tasks: Arc<Tasks>,
+    /// Those that have been screened and have no result, by id.
+    open: Mutex<HashMap<String, NativeCall>>,
+}
 
 #[derive(Clone)]
-pub struct NativeCall {
+struct NativeCall {
     /// With its arguments as the hooks left them.
     call: ToolCall,
     is_rewritten: bool,
@@ -32,10 +52,10 @@ pub struct NativeCall {
 }
 
 #[async_trait::async_trait]
-impl NativeServices for Turn {
+impl NativeServices for NativeCalls {
     async fn standing_of(&self, tool: &str) -> Standing {
         Standing {
-            is_forbidden: !self.tool_rules.allow(&self.queue.services.config, tool),
+            is_forbidden: !self.rules.allow(tool),
             is_gated: self.hooks.has(Hook::BeforeToolCall, Some(tool))
                 || self.own_reason(tool).await.is_some(),
             is_filtered: self.hooks.has(Hook::OnToolResult, Some(tool)),
@@ -44,7 +64,7 @@ impl NativeServices for Turn {
     }
 
     async fn is_guarded(&self) -> bool {
-        self.tool_rules.restricts(&self.queue.services.config)
+        self.rules.restricts()
             || [Hook::BeforeToolCall, Hook::OnToolResult]
                 .iter()
                 .any(|hook| self.hooks.has(*hook, None))
@@ -52,15 +72,15 @@ impl NativeServices for Turn {
     }
 
     fn screen(self: Arc<Self>, call: ToolCall) -> Result<Pending<String>> {
-        self.ensure_running()?;
-        Ok(self.clone().spawn(async move {
-            let mut native = self.commit_native(call).await?;
+        self.tasks.ensure_running()?;
+        Ok(self.tasks.clone().spawn(async move {
+            let mut native = self.commit(call).await?;
             let asked = native.call.arguments.clone();
-            let verdict = self.unless_stopped(self.gate(&mut native.call)).await;
+            let verdict = self.tasks.unless_stopped(self.gate(&mut native.call)).await;
             native.is_rewritten = native.call.arguments != asked;
             let arguments = native.call.arguments.clone();
             let verdict = verdict.map(|reasons| native.reasons = reasons);
-            self.settle_native(native, verdict).await.map(|()| arguments)
+            self.settle(native, verdict).await.map(|()| arguments)
         }))
     }
 
@@ -70,18 +90,19 @@ impl NativeServices for Turn {
         effects: Vec<ToolCall>,
         caveat: Option<String>,
     ) -> Result<Pending<()>> {
-        self.ensure_running()?;
-        self.budgets.tool_calls.spend(effects.len())?;
+        self.tasks.ensure_running()?;
+        self.tool_calls.count(effects.len())?;
         let unknown =
             || Error::invalid_request("only a call that has been screened can be admitted");
-        let mut native = self.backend.calls.lock().remove(&id).ok_or_else(unknown)?;
+        let mut native = self.open.lock().remove(&id).ok_or_else(unknown)?;
         native.effects = effects;
-        Ok(self.clone().spawn(async move {
-            let verdict = self.unless_stopped(self.admit_effects(&mut native, caveat)).await;
+        Ok(self.tasks.clone().spawn(async move {
+            let verdict = self.tasks.unless_stopped(self.admit_effects(&mut native, caveat)).await;
             if verdict.is_ok() {
-                native.entered = self.changes.enter(Extent::of(&native.call), &self.stop).await;
+                native.entered =
+                    self.changes.enter(Extent::of(&native.call), &self.tasks.stop).await;
             }
-            self.settle_native(native, verdict).await
+            self.settle(native, verdict).await
         }))
     }
 
@@ -90,34 +111,38 @@ impl NativeServices for Turn {
         call: ToolCall,
         result: ToolResult,
     ) -> Result<Pending<Option<Vec<Content>>>> {
-        Ok(self.clone().spawn(async move {
-            let screened = self.backend.calls.lock().remove(&call.id);
+        Ok(self.tasks.clone().spawn(async move {
+            let screened = self.open.lock().remove(&call.id);
             let result = ToolResult::new(call.id.clone(), result.content, result.is_error);
             let native = match screened {
                 Some(native) => native,
-                None => self.commit_native(call).await?,
+                None => self.commit(call).await?,
             };
-            let committed = self.close_native(native, result.clone()).await?;
+            let committed = self.close(native, result.clone()).await?;
             Ok((committed.content != result.content).then_some(committed.content))
         }))
     }
 
     fn approve(self: Arc<Self>, call: ToolCall, reason: String) -> Result<Pending<Consent>> {
-        self.ensure_running()?;
-        self.budgets.tool_calls.spend(1)?;
-        Ok(self.clone().spawn(async move {
-            let screened = self.backend.calls.lock().get(&call.id).cloned();
+        self.tasks.ensure_running()?;
+        self.tool_calls.count(1)?;
+        Ok(self.tasks.clone().spawn(async move {
+            let screened = self.open.lock().get(&call.id).cloned();
             if let Some(consent) = screened.as_ref().and_then(|native| native.consent) {
                 return Ok(consent);
             }
             let call = screened.map_or(call, |native| native.call);
-            let reason = self.in_its_words(&reason);
-            let consent = match self.unless_stopped(self.ask_approval(&call, &[reason])).await? {
+            let reason = self.attributed(&reason);
+            let consent = match self
+                .tasks
+                .unless_stopped(self.tool_calls.ask_approval(&call, &[reason]))
+                .await?
+            {
                 Ok(true) => Consent::Given,
                 Ok(false) => Consent::Refused,
                 Err(_) => Consent::Unanswered,
             };
-            if let Some(native) = self.backend.calls.lock().get_mut(&call.id) {
+            if let Some(native) = self.open.lock().get_mut(&call.id) {
                 native.consent = Some(consent);
                 native.started.take_if(|_| consent == Consent::Refused);
             }
@@ -129,10 +154,10 @@ impl NativeServices for Turn {
         let field =
             |native::Field { question, options, secret, .. }| Field { question, options, secret };
         let mut fields = Vec::from_iter(fields.into_iter().map(field));
-        self.ensure_running()?;
-        self.budgets.tool_calls.spend(1)?;
-        Ok(self.clone().spawn(async move {
-            Ok(self.unless_stopped(self.tooling.asker.input(&mut fields)).await?.ok())
+        self.tasks.ensure_running()?;
+        self.tool_calls.count(1)?;
+        Ok(self.tasks.clone().spawn(async move {
+            Ok(self.tasks.unless_stopped(self.tools.asker.input(&mut fields)).await?.ok())
         }))
     }
 
@@ -141,25 +166,47 @@ impl NativeServices for Turn {
         if message.calls().next().is_some() {
             return Err(Error::invalid_request("a call goes through `screen` or `finish`"));
         }
-        self.budgets.history_bytes.spend(message.size())?;
+        self.transcript.reserve(message.size())?;
         Ok(self
+            .tasks
             .clone()
             .spawn(async move { self.transcript.append(Draft::reported(message)).await.map(drop) }))
     }
 }
 
-impl Turn {
-    async fn commit_native(&self, mut call: ToolCall) -> Result<NativeCall> {
-        self.budgets.tool_calls.spend(1)?;
+impl NativeCalls {
+    pub fn new(
+        setup: &TurnSetup,
+        rules: ToolRules,
+        tools: &Arc<ToolContext>,
+        tool_calls: &Arc<ToolCalls>,
+        changes: &Arc<Recorder>,
+    ) -> Self {
+        Self {
+            harness: setup.harness.clone(),
+            tools: tools.clone(),
+            tool_calls: tool_calls.clone(),
+            changes: changes.clone(),
+            transcript: setup.transcript.clone(),
+            hooks: setup.hooks.clone(),
+            events: setup.events.clone(),
+            tasks: setup.tasks.clone(),
+            open: Mutex::default(),
+            rules,
+        }
+    }
+
+    async fn commit(&self, mut call: ToolCall) -> Result<NativeCall> {
+        self.tool_calls.count(1)?;
         call.arguments = as_object(&call.arguments).map_err(Error::invalid_request)?;
         if !self.transcript.start_call(&call)? {
             let entry = Message::Assistant(Reply::of(ReplyPart::ToolCall(call.clone())));
-            self.budgets.history_bytes.spend(entry.size())?;
+            self.transcript.reserve(entry.size())?;
             self.transcript.append(Draft::reported(entry)).await?;
         }
-        self.hooks.events.send(Event::ToolCall(call.clone()));
+        self.events.send(Event::ToolCall(call.clone()));
         if call.name == "exec" {
-            self.tooling.egress.begin_command();
+            self.tools.egress.begin_command();
         }
         let (effects, reasons, consent) = Default::default();
         Ok(NativeCall {
@@ -175,7 +222,7 @@ impl Turn {
 
     /// Returns the reasons to ask the user.
     async fn gate(&self, call: &mut ToolCall) -> Result<Vec<String>> {
-        if !self.tool_rules.allow(&self.queue.services.config, &call.name) {
+        if !self.rules.allow(&call.name) {
             return Err(Error::new(
                 ErrorCode::Blocked,
                 format!("This agent may not use `{}`.", call.name),
@@ -186,13 +233,13 @@ impl Turn {
         Ok(reasons)
     }
 
-    fn in_its_words(&self, reason: &str) -> String {
+    fn attributed(&self, reason: &str) -> String {
         format!("{}: {}", self.harness.id(), text::clip_message(reason))
     }
 
     /// Why the host's tool of this name would need approval.
     async fn own_reason(&self, tool: &str) -> Option<String> {
-        self.tooling.tools.find(tool)?.needs_approval(&self.tooling).await
+        self.tools.tools.find(tool)?.needs_approval(&self.tools).await
     }
 
     async fn admit_effects(&self, native: &mut NativeCall, caveat: Option<String>) -> Result<()> {
@@ -212,34 +259,34 @@ impl Turn {
         native.reasons.sort();
         native.reasons.dedup();
         if let Some(caveat) = caveat.filter(|_| !native.reasons.is_empty()) {
-            native.reasons.push(self.in_its_words(&caveat));
+            native.reasons.push(self.attributed(&caveat));
         }
-        self.require_approval(&native.call, &native.reasons).await?;
+        self.tool_calls.require_approval(&native.call, &native.reasons).await?;
         native.consent = (!native.reasons.is_empty()).then_some(Consent::Given);
         native.started = Some(Instant::now());
         Ok(())
     }
 
     /// Keeps the call open, or gives it the refusal as its result.
-    async fn settle_native(&self, mut native: NativeCall, verdict: Result<()>) -> Result<()> {
+    async fn settle(&self, mut native: NativeCall, verdict: Result<()>) -> Result<()> {
         let Err(refusal) = verdict else {
-            self.backend.calls.lock().insert(native.call.id.clone(), native);
+            self.open.lock().insert(native.call.id.clone(), native);
             return Ok(());
         };
         native.started = None;
         let result = ToolResult::error(&native.call.id, refusal.to_string());
-        self.close_native(native, result).await?;
+        self.close(native, result).await?;
         Err(Error::new(ErrorCode::Blocked, refusal))
     }
 
-    async fn close_native(&self, native: NativeCall, mut result: ToolResult) -> Result<ToolResult> {
+    async fn close(&self, native: NativeCall, mut result: ToolResult) -> Result<ToolResult> {
         let NativeCall { call, is_rewritten, effects, started, entered, .. } = native;
         self.changes.leave(entered).await;
         result.rewritten_arguments = is_rewritten.then(|| call.arguments.clone());
         let record = Record { call, took: started.map(|start| start.elapsed()), is_native: true };
-        let result = self.commit_result(&record, result, Vec::new()).await?;
+        let result = self.tool_calls.commit_result(&record, result, Vec::new()).await?;
         for call in [&record.call].into_iter().chain(&effects) {
-            self.observe(self.hooks.after_tool_call(call, &result, record.took)).await;
+            self.tasks.observe(self.hooks.after_tool_call(call, &result, record.took)).await;
         }
         Ok(result)
     }

@@ -4,27 +4,48 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Instant;
 
-use async_trait::async_trait;
 use axum::body::{Body, Bytes, to_bytes};
 use axum::extract::Request;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use headstall_config::Api;
-use headstall_models::{Caller, Model, Proxied, Tally, vetting};
-use headstall_net::Stream;
+use headstall_models::{Caller, Client, Model, Proxied, Tally, vetting};
+use headstall_sandbox::SessionAccess;
 use headstall_sandbox::contract::millis;
+use headstall_sandbox::plugins::Plugin;
 use headstall_types::{Block, Error, ErrorCode, Message, Result, Usage, text};
+use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::programs::BridgeHandler;
-use crate::turn::live::Turn;
-use crate::turn::metering::UsageSource;
+use crate::event_sink::EventSink;
+use crate::hooks::Hooks;
+use crate::session::history::History;
+use crate::turn::authorization::Authorizer;
+use crate::turn::metering::{Meter, UsageSource};
+use crate::turn::setup::TurnSetup;
+use crate::turn::tasks::Tasks;
 
 /// Events that wait for a program, after which the provider's stream does.
 const BUFFERED_EVENTS: usize = 64;
+
+pub struct ModelProxy {
+    harness: Arc<Plugin>,
+    models: Arc<[Model]>,
+    /// The model of the session's last turn, on which a backend may compact before it moves on.
+    last_model: Option<String>,
+    client: Arc<Client>,
+    authorizer: Arc<Authorizer>,
+    meter: Arc<Meter>,
+    access: Arc<SessionAccess>,
+    history: Arc<History>,
+    hooks: Hooks,
+    events: Arc<EventSink>,
+    tasks: Arc<Tasks>,
+    latest_request: Mutex<Option<Result<Usage>>>,
+}
 
 /// A request that asks only for inference.
 struct Vetted<'a> {
@@ -37,20 +58,51 @@ struct Vetted<'a> {
     left_out: Vec<String>,
 }
 
-#[async_trait]
-impl BridgeHandler for Turn {
-    async fn ask_model(self: Arc<Self>, route: &str, request: Request) -> Response {
+impl ModelProxy {
+    pub fn new(
+        setup: &TurnSetup,
+        authorizer: &Arc<Authorizer>,
+        meter: &Arc<Meter>,
+        last_model: Option<String>,
+    ) -> Self {
+        Self {
+            harness: setup.harness.clone(),
+            models: setup.models.clone(),
+            client: setup.services.client.clone(),
+            authorizer: authorizer.clone(),
+            meter: meter.clone(),
+            access: setup.access.clone(),
+            history: setup.history.clone(),
+            hooks: setup.hooks.clone(),
+            events: setup.events.clone(),
+            tasks: setup.tasks.clone(),
+            latest_request: Mutex::default(),
+            last_model,
+        }
+    }
+
+    /// The tokens of the latest request, which tell how full the backend's context is.
+    pub fn latest_usage(&self) -> Option<Usage> {
+        self.latest_request.lock().clone()?.ok()
+    }
+
+    pub fn latest_failure(&self) -> Option<Error> {
+        self.latest_request.lock().clone()?.err()
+    }
+
+    /// `route` is what follows the proxy's base URL.
+    pub async fn answer(self: Arc<Self>, route: &str, request: Request) -> Response {
         let ((head, started), (body, mut pieces)) =
             (oneshot::channel(), mpsc::channel(BUFFERED_EVENTS));
         let (route, mut caller) = (route.to_owned(), Caller::new(head, body));
-        self.tasks.clone().spawn(async move {
+        self.tasks.clone().start(async move {
             let outcome = self.serve_request(&route, request, &mut caller).await;
             let failure = outcome
                 .as_ref()
                 .err()
-                .map(|error| self.hooks.access.noting(self.harness.id(), error.clone()));
-            *self.backend.latest_request.lock() = Some(outcome);
-            self.stop.run_until_cancelled(caller.finish(failure.as_ref())).await;
+                .map(|error| self.access.noting(self.harness.id(), error.clone()));
+            *self.latest_request.lock() = Some(outcome);
+            self.tasks.stop.run_until_cancelled(caller.finish(failure.as_ref())).await;
         });
         let pieces = stream::poll_fn(move |context| pieces.poll_recv(context));
         match started.await {
@@ -62,37 +114,26 @@ impl BridgeHandler for Turn {
         }
     }
 
-    async fn dial(&self, host: &str, port: u16) -> Result<Stream> {
-        let more = self.granted_hosts().await;
-        let dialled = self.harness.identity().web.dial(host, port, &more, self.limits()).await;
-        let host = text::clip(host, 300);
-        let step = json!({ "type": "tunnel", "host": host, "port": port, "error": dialled.as_ref().err() });
-        self.hooks.events.trajectory.record_traffic(step);
-        dialled
-    }
-}
-
-impl Turn {
     async fn serve_request(
         self: &Arc<Self>,
         route: &str,
         request: Request,
         caller: &mut Caller,
     ) -> Result<Usage> {
-        self.ensure_running()?;
+        self.tasks.ensure_running()?;
         if !self.harness.grants().model {
             return Err(self.harness.identity().denial("model"));
         }
-        let _slot = self.take_model_slot()?;
-        self.admit_request()?;
+        let _slot = self.meter.take_slot()?;
+        self.meter.admit_request()?;
         let (head, body) = request.into_parts();
-        let vetted = self.unless_stopped(self.vet_request(route, body)).await?;
-        let model = self.authorize(&vetted.model).await?;
+        let vetted = self.tasks.unless_stopped(self.vet_request(route, body)).await?;
+        let model = self.authorizer.authorize(&vetted.model).await?;
         let outcome = self.forward(&vetted, model.clone(), &head.headers, caller).await;
-        let Some(model) = self.reauthorize(&model, outcome.as_ref().err()).await? else {
+        let Some(model) = self.authorizer.reauthorize(&model, outcome.as_ref().err()).await? else {
             return outcome;
         };
-        self.admit_request()?;
+        self.meter.admit_request()?;
         self.forward(&vetted, model, &head.headers, caller).await
     }
 
@@ -112,21 +153,21 @@ impl Turn {
         let (url, headers) = (endpoint.beside(route), Proxied::headers_for(&model, headers)?);
         let request = Proxied { model, url, headers, body: body.clone(), streamed: *streamed };
         let model = request.model.id.clone();
-        if self.models.iter().any(|own| own.id == model) {
-            self.spent.lock().0.clone_from(&model);
-        }
-        self.observe(self.hooks.proxied_input(&model, &request.body)).await;
+        self.meter.switch_to(&model);
+        self.tasks.observe(self.hooks.proxied_input(&model, &request.body)).await;
 
         let (mut tally, start, listener) = (Tally::default(), Instant::now(), caller.body.clone());
         let reply = tokio::select! {
             biased;
-            () = self.stop.cancelled() => Err(Error::cancelled()),
+            () = self.tasks.stop.cancelled() => Err(Error::cancelled()),
             () = listener.closed() => Err(Error::cancelled()),
-            reply = self.queue.services.client.forward(&request, caller, &mut tally) => reply,
+            reply = self.client.forward(&request, caller, &mut tally) => reply,
         };
-        let (took, trajectory) = (start.elapsed(), &self.hooks.events.trajectory);
+        let (took, trajectory) = (start.elapsed(), &self.events.trajectory);
         let bill = tally.bill(&request.model, reply.is_ok(), || request.tokens());
-        self.meter(&request.model, bill, reply.as_ref().err(), UsageSource::Host).await?;
+        let billing =
+            self.meter.count(&request.model, bill, reply.as_ref().err(), UsageSource::Host);
+        self.meter.store(&billing).await?;
         let usage = bill.reported;
         let step = json!({
             "type": "model_request",
@@ -143,16 +184,16 @@ impl Turn {
             let body = String::from_utf8_lossy(&request.body);
             trajectory.record_whole(json!({ "type": "model_request_body", "body": body }));
         }
-        let (turn, outcome) = (self.clone(), reply.as_ref().map(|_| usage).map_err(Clone::clone));
-        self.tasks.spawn(async move {
+        let (this, outcome) = (self.clone(), reply.as_ref().map(|_| usage).map_err(Clone::clone));
+        self.tasks.start(async move {
             let content: Result<&[Block], _> = reply.as_deref();
-            turn.observe(turn.hooks.llm_output(&model, content, usage, took)).await
+            this.tasks.observe(this.hooks.llm_output(&model, content, usage, took)).await
         });
         outcome
     }
 
     async fn vet_request<'a>(&self, route: &'a str, body: Body) -> Result<Vetted<'a>> {
-        let limit = self.limits().model_request_mib;
+        let limit = self.client.limits.model_request_mib;
         let too_long = |_| Error::limit(format!("the request is over {limit}"), "modelRequestMib");
         let body = to_bytes(body, limit.bytes()).await.map_err(too_long)?;
         let mut body: Map<String, Value> = serde_json::from_slice(&body).map_err(|cause| {
@@ -183,20 +224,20 @@ impl Turn {
 
     fn model_named(&self, name: &str) -> Result<Model> {
         // Two providers may have a model of one name.
-        let current = self.spent.lock().0.clone();
+        let current = &self.meter.current_model().id;
         let named = self.models.iter().filter(|model| model.name() == name);
-        if let Some(own) = named.min_by_key(|model| model.id != current) {
+        if let Some(own) = named.min_by_key(|model| model.id != *current) {
             return Ok(own.clone());
         }
         let (provider, entry) = (&self.models[0].provider.id, &self.harness.entry);
         let id = format!("{provider}/{name}");
-        let last_to_reply = self.transcript.read(|entries| {
+        let last_to_reply = self.history.read(|entries| {
             entries.iter().rev().find_map(|entry| match &*entry.message {
                 Message::Assistant(reply) => reply.model.clone(),
                 _ => None,
             })
         });
-        let mut earlier = self.backend.last_model.iter().chain(&last_to_reply);
+        let mut earlier = self.last_model.iter().chain(&last_to_reply);
         if earlier.any(|model| *model == id) || entry.extra_models.iter().any(|extra| extra == name)
         {
             return Ok(self.models[0].renamed(name));

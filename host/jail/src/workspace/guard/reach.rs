@@ -28,7 +28,7 @@ impl Reach {
             });
         let own_files = workspace.own_files().iter().map(|own| Trace::of(&own.path).real);
         Ok(Self {
-            workspace: workspace.reopen()?,
+            workspace: workspace.duplicate(),
             outer: outer.transpose()?,
             own_files: own_files.collect(),
         })

@@ -1,0 +1,53 @@
+//! What all of a host's tenants share for as long as it runs.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use headstall_config::{Config, Home};
+use headstall_net::Clients;
+use headstall_sandbox::Sandbox;
+use headstall_store::Storage;
+use headstall_types::{Error, Result};
+
+use crate::programs::Programs;
+use crate::questions::SecretAnswers;
+use crate::session::history::HistoryCache;
+use crate::tools::Processes;
+
+pub struct Resources {
+    pub home: Home,
+    pub storage: Storage,
+    pub sandbox: Arc<Sandbox>,
+    pub http: Arc<Clients>,
+    /// The `headstall` program, if the embedder has said where it is.
+    pub helper: Option<PathBuf>,
+    pub programs: Arc<Programs>,
+    pub processes: Arc<Processes>,
+    pub secret_answers: Arc<SecretAnswers>,
+    pub histories: Arc<HistoryCache>,
+}
+
+impl Resources {
+    /// Blocks. Given another host's `sandbox`, it shares that one's compiled code.
+    pub fn open(
+        home: Home,
+        config: &Config,
+        helper: Option<PathBuf>,
+        sandbox: Option<Arc<Sandbox>>,
+    ) -> Result<Self> {
+        let (limits, home) = (&config.sections.limits, home.with_volume(config.volume())?);
+        let storage = Storage::open(&home, config.storage_url()?.as_deref())?;
+        let new_sandbox = || Sandbox::new(home.code_cache(), helper.clone(), limits).map(Arc::new);
+        Ok(Self {
+            sandbox: sandbox.map_or_else(new_sandbox, Ok).map_err(Error::internal)?,
+            http: Clients::new(limits.model_connect_ms.duration()).into(),
+            programs: Programs::new(config, storage.clone(), home.clone(), helper.clone()).into(),
+            processes: Processes::new(storage.clone(), limits.program_idle_ms.duration()).into(),
+            secret_answers: Arc::default(),
+            histories: Arc::default(),
+            home,
+            storage,
+            helper,
+        })
+    }
+}

@@ -1,0 +1,176 @@
+//! Makes each tenant's services, and keeps them until its set-up or the operator's changes.
+
+use std::sync::Arc;
+
+use headstall_config::Config;
+use headstall_sandbox::plugins::Offer;
+use headstall_store::{Storage, TenantState};
+use headstall_types::pool::Pool;
+use headstall_types::{Result, TenantId};
+use parking_lot::RwLock;
+use tokio::sync::OnceCell;
+use tokio::task::spawn_blocking;
+
+use super::Services;
+use crate::resources::Resources;
+use crate::tools::Registered;
+
+pub struct Loader {
+    resources: Arc<Resources>,
+    storage: Storage,
+    extensions: Extensions,
+    /// The operator's, and how many times it has been replaced.
+    config: RwLock<(Arc<Config>, u64)>,
+    cache: Pool<CacheKey, Cached>,
+}
+
+/// The tools and plugins that a host has without installing them.
+pub struct Extensions {
+    /// An embedder's.
+    pub tools: Vec<Arc<Registered>>,
+    pub bundled: Vec<Offer>,
+    /// Those given to the builder, each of which stands in for an installed one of its id.
+    pub given: Vec<Offer>,
+}
+
+/// All that services are made from.
+#[derive(Clone)]
+pub struct Setup {
+    pub config: Arc<Config>,
+    pub offers: Vec<Offer>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct CacheKey {
+    is_confined: bool,
+    /// Absent for the services that all tenants with no set-up of their own share.
+    tenant: Option<TenantId>,
+}
+
+struct Cached {
+    /// Of the tenant's set-up, the operator's, and the config.
+    revisions: ([Option<i64>; 2], u64),
+    services: OnceCell<Arc<Services>>,
+}
+
+impl Loader {
+    pub fn new(resources: Arc<Resources>, extensions: Extensions, config: Config) -> Self {
+        Self {
+            storage: resources.storage.clone(),
+            cache: Pool::new(config.sections.limits.program_idle_ms.duration()),
+            config: (config.into(), 0).into(),
+            resources,
+            extensions,
+        }
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.config.read().0.clone()
+    }
+
+    pub fn replace_config(&self, config: Arc<Config>) {
+        let mut current = self.config.write();
+        *current = (config, current.1 + 1);
+    }
+
+    /// As things are now. A turn keeps the services that it began with.
+    pub async fn services(&self, tenant: &TenantId, state: &TenantState) -> Result<Arc<Services>> {
+        let ([own, operators], is_confined) = (state.revisions, state.row.is_some());
+        let shared = async || {
+            let make = async {
+                self.make(self.shared_setup(self.config(), is_confined).await?, None).await
+            };
+            self.cached(CacheKey { is_confined, tenant: None }, [None, operators], make).await
+        };
+        if own.is_none() || tenant.is_local() {
+            return shared().await;
+        }
+        let make = async {
+            let shared = shared().await?;
+            let setup = Setup { config: shared.config.clone(), offers: shared.offers.clone() };
+            let setup = self.own_setup(setup, tenant, None).await?;
+            self.make(setup, Some(shared)).await
+        };
+        self.cached(CacheKey { is_confined, tenant: Some(tenant.clone()) }, state.revisions, make)
+            .await
+    }
+
+    /// What `tenant` has now, or would have with `config_text` as its own config.
+    pub async fn setup(&self, tenant: &TenantId, config_text: Option<&str>) -> Result<Setup> {
+        let is_confined = self.storage.tenant_state(tenant).await?.row.is_some();
+        let shared = self.shared_setup(self.config(), is_confined).await?;
+        if tenant.is_local() {
+            Ok(shared)
+        } else {
+            self.own_setup(shared, tenant, config_text).await
+        }
+    }
+
+    /// `shared` has all that does not depend on the tenant.
+    pub async fn make(&self, setup: Setup, shared: Option<Arc<Services>>) -> Result<Arc<Services>> {
+        let (resources, tools) = (self.resources.clone(), self.extensions.tools.clone());
+        let make = move || Services::new(&resources, &tools, setup, shared.as_deref());
+        Ok(spawn_blocking(make).await??.into())
+    }
+
+    pub async fn shared_setup(&self, config: Arc<Config>, is_confined: bool) -> Result<Setup> {
+        let (local, listing) = (TenantId::local(), config.clone());
+        let mut offers = [
+            self.extensions.bundled.clone(),
+            spawn_blocking(move || Offer::listed(&listing)).await??,
+        ]
+        .concat();
+        for plugin in self.storage.installations(&local).await? {
+            if !self.extensions.given.iter().any(|given| given.id() == plugin.id) {
+                offers.push(Offer::installed(plugin, self.storage.for_plugins(), &local)?);
+            }
+        }
+        offers.extend(self.extensions.given.clone());
+        let config = config.with_secrets(self.storage.secrets(&local).await?);
+        let config = if is_confined { config.for_tenant("", Default::default())? } else { config };
+        Ok(Setup { config: config.into(), offers })
+    }
+
+    async fn own_setup(
+        &self,
+        shared: Setup,
+        tenant: &TenantId,
+        config_text: Option<&str>,
+    ) -> Result<Setup> {
+        let (Setup { config, mut offers }, secrets) = (shared, self.storage.secrets(tenant).await?);
+        let account = config.is_confined().then(|| self.storage.accounts.of(tenant));
+        for plugin in self.storage.installations(tenant).await? {
+            if !self.extensions.given.iter().any(|given| given.id() == plugin.id)
+                || config.is_confined()
+            {
+                let offer = Offer {
+                    account: account.clone(),
+                    ..Offer::installed(plugin, self.storage.for_plugins(), tenant)?
+                };
+                offers.insert(offers.len() - self.extensions.given.len(), offer);
+            }
+        }
+        let config = match (config.is_confined(), config_text) {
+            (false, _) => config.with_secrets(secrets),
+            (true, Some(text)) => config.for_tenant(text, secrets)?,
+            (true, None) => {
+                config.for_tenant(&self.storage.tenant_config(tenant).await?, secrets)?
+            }
+        };
+        Ok(Setup { config: config.into(), offers })
+    }
+
+    async fn cached(
+        &self,
+        key: CacheKey,
+        revisions: [Option<i64>; 2],
+        make: impl Future<Output = Result<Arc<Services>>>,
+    ) -> Result<Arc<Services>> {
+        let revisions = (revisions, self.config.read().1);
+        let cached = self.cache.get(&key).filter(|cached| cached.revisions == revisions);
+        let cached = cached.unwrap_or_else(|| {
+            self.cache.put(key, Cached { revisions, services: OnceCell::new() })
+        });
+        cached.services.get_or_try_init(|| Box::pin(make)).await.cloned()
+    }
+}

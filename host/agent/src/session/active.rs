@@ -1,0 +1,147 @@
+//! A session while one task owns it. That task holds its lease, so nothing else can change it, in
+//! this process or in another.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use headstall_sandbox::contract::exports::lifecycle_hooks::EndCause;
+use headstall_store::{Lease, Phase, SessionSummary, Storage};
+use headstall_types::ids::SessionKey;
+use headstall_types::{Error, ErrorCode, Result, Usage};
+use serde_json::json;
+
+use super::history::{History, Trajectory, Transcript};
+use super::plugin_access;
+use crate::event_sink::EventSink;
+use crate::hooks::{Ended, Hooks};
+use crate::services::Services;
+use crate::undo::UndoHistory;
+use crate::{Channel, Event, Outcome, TurnResult};
+
+pub struct ActiveSession {
+    services: Arc<Services>,
+    lease: Lease,
+    channel: Arc<dyn Channel>,
+}
+
+impl ActiveSession {
+    pub fn new(services: Arc<Services>, lease: Lease, channel: Arc<dyn Channel>) -> Self {
+        Self { services, lease, channel }
+    }
+
+    /// Waits until the session is free.
+    pub async fn acquire(
+        services: &Arc<Services>,
+        key: &SessionKey,
+        channel: &Arc<dyn Channel>,
+    ) -> Result<Self> {
+        let lease = wait_for_lease(&services.storage, key, &**channel).await?;
+        Ok(Self::new(services.clone(), lease, channel.clone()))
+    }
+
+    pub fn key(&self) -> &SessionKey {
+        self.lease.key()
+    }
+
+    pub fn lease(&self) -> &Lease {
+        &self.lease
+    }
+
+    pub fn channel(&self) -> &Arc<dyn Channel> {
+        &self.channel
+    }
+
+    /// As it was when it was acquired. Absent if it is new.
+    pub fn summary(&self) -> Option<&SessionSummary> {
+        self.lease.snapshot.summary.as_ref()
+    }
+
+    pub fn has_entries(&self) -> bool {
+        self.lease.snapshot.last_entry.is_some()
+    }
+
+    /// The part of its history that a turn starts from.
+    pub async fn load_history(&self) -> Result<Arc<History>> {
+        let cached = self.services.histories.take(self.key(), &self.lease.snapshot);
+        History::for_turn(&self.services.storage, &self.lease, cached).await.map(Arc::new)
+    }
+
+    /// From here on, the transcript is the only way to write to the session.
+    pub fn into_transcript(self, history: Arc<History>, trajectory: Arc<Trajectory>) -> Transcript {
+        let Services { config, histories, .. } = &*self.services;
+        Transcript::new(self.lease, history, trajectory, histories.clone(), &config.sections.limits)
+    }
+
+    /// For adding to the history outside a turn.
+    pub async fn open_transcript(self) -> Result<Transcript> {
+        let (history, trajectory) = (self.load_history().await?, Trajectory::new(&self.services));
+        Ok(self.into_transcript(history, trajectory.into()))
+    }
+
+    /// Closes the last turn if its process died, and tells its hooks and its followers.
+    pub async fn close_lost_turn(&mut self) -> Result<()> {
+        let stored = self.lease.snapshot.summary.as_mut();
+        let Some(session) = stored.filter(|session| session.phase == Phase::InTurn) else {
+            return Ok(());
+        };
+        session.phase = Phase::Idle;
+        let session = session.clone();
+        let error = Error::new(ErrorCode::Internal, "Headstall was stopped during the turn");
+        let result = TurnResult {
+            runtime: session.runtime.clone(),
+            model: session.model.clone(),
+            ..TurnResult::unstarted(self.key().session.clone(), Outcome::Failed { error })
+        };
+        let for_followers = self.services.config.is_confined().then(|| json!(result).to_string());
+        self.lease.close_lost_turn(for_followers).await?;
+        let ended =
+            Ended { outcome: &result.outcome, usage: Usage::default(), took: Duration::ZERO };
+        self.hooks(&session).agent_end(&ended).await;
+        Ok(())
+    }
+
+    /// Tells the hooks, and drops all that is kept for the session beside its stored history.
+    pub async fn end(&mut self, cause: EndCause) -> Result<()> {
+        self.close_lost_turn().await?;
+        if let Some(session) = self.summary().filter(|session| session.phase != Phase::New) {
+            self.hooks(session).session_end(cause).await;
+        }
+        let (services, key) = (&self.services, self.key());
+        services.histories.forget(key);
+        services.tools.servers.forget(key);
+        services.programs.forget(key);
+        services.processes.forget(key).await;
+        UndoHistory::remove(services, key).await?;
+        self.lease.clear_state().await?;
+        // Another process may have background commands of the session's.
+        services.storage.request_programs(key);
+        Ok(())
+    }
+
+    fn hooks(&self, session: &SessionSummary) -> Hooks {
+        let (services, runtime) = (&self.services, session.runtime.as_deref().unwrap_or_default());
+        let history = History::on_demand(&services.storage, self.key());
+        let access = plugin_access(services, history.into(), &session.agent, runtime, None);
+        let events = EventSink::new(services, self.channel.clone(), None);
+        Hooks::new(services.plugins.clone(), access, events.into())
+    }
+}
+
+/// Tells `channel` if there is a wait.
+pub(super) async fn wait_for_lease(
+    storage: &Storage,
+    key: &SessionKey,
+    channel: &dyn Channel,
+) -> Result<Lease> {
+    let mut notice = Some(Event::Waiting { session: key.session.clone() });
+    let mut watch = storage.watch(key);
+    loop {
+        if let Some(lease) = storage.try_lease(key).await? {
+            return Ok(lease);
+        }
+        if let Some(notice) = notice.take() {
+            channel.send(notice);
+        }
+        watch.changed().await;
+    }
+}

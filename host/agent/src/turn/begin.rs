@@ -1,0 +1,140 @@
+//! Starts a planned turn: commits its prompts, and builds its parts.
+
+use std::sync::Arc;
+
+use headstall_config::VisibleReplies;
+use headstall_jail::workspace::Workspace;
+use headstall_sandbox::contract::exports::lifecycle_hooks::StartCause;
+use headstall_store::TurnHeader;
+use headstall_types::{Origin, Result};
+
+use super::TurnRequest;
+use super::authorization::Authorizer;
+use super::backend::{ModelProxy, NativeCalls, TurnPrograms};
+use super::compaction::Compactions;
+use super::context::Context;
+use super::emitter::Emitter;
+use super::harness_view::HarnessView;
+use super::live::Turn;
+use super::metering::Meter;
+use super::model_requests::ModelRequests;
+use super::opening::{Opening, said_in};
+use super::plan::{Plan, Purpose};
+use super::review::Review;
+use super::setup::TurnSetup;
+use super::steering::Steering;
+use super::takeover::Takeover;
+use super::tasks::Tasks;
+use super::tool_calls::ToolCalls;
+use crate::delivery::Delivery;
+use crate::questions::Asker;
+use crate::session::history::Draft;
+use crate::tools::{Egress, Toolbox};
+use crate::undo::Recorder;
+use crate::{Event, ToolContext};
+
+/// Commits the prompts, if there are any.
+pub async fn begin(plan: Plan, opening: Opening, request: &TurnRequest) -> Result<Turn> {
+    let Plan { services, session, selection, history, events, .. } = plan;
+    let last_model = session.summary().and_then(|session| session.model.clone());
+    let mut setup = TurnSetup {
+        purpose: plan.purpose,
+        agent: selection.agent,
+        harness: selection.harness,
+        models: selection.models.into(),
+        access: plan.access,
+        hooks: plan.hooks,
+        transcript: session.into_transcript(history.clone(), events.trajectory.clone()).into(),
+        tasks: Tasks::new(request.interrupt.clone(), &services.config.sections.limits).into(),
+        first_entry: history.next_id(),
+        services,
+        history,
+        events,
+    };
+    let Opening { prompts, system, tools, tool_rules, warnings } = opening;
+    let input = said_in(&prompts);
+    if !prompts.is_empty() {
+        setup.first_entry = announce(&setup, prompts, request, plan.is_first_turn).await?;
+    }
+    warnings.into_iter().for_each(|warning| setup.events.warn(warning));
+
+    let tools = Arc::new(tool_context(&setup, tools, plan.workspace, plan.origin));
+    let (key, workspace) = (setup.access.key.clone(), tools.workspace.clone());
+    let changes = Arc::new(Recorder::new(setup.services.clone(), key, workspace, &input));
+    let inbox = Arc::new(plan.inbox);
+    let meter = Arc::new(Meter::new(&setup));
+    let authorizer = Arc::new(Authorizer::new(&setup, plan.payer));
+    let context = Arc::new(Context::new(&setup, system));
+    let tool_calls = Arc::new(ToolCalls::new(&setup, &tools, &meter, &changes));
+    let proxy = Arc::new(ModelProxy::new(&setup, &authorizer, &meter, last_model));
+    let takeover = || Takeover::new(&setup, &tool_calls, request.model.clone()).into();
+    let view = HarnessView {
+        agent: setup.agent.clone(),
+        models: setup.models.clone(),
+        file_limit: setup.limits().file_mib,
+        tasks: setup.tasks.clone(),
+        emitter: Emitter::new(&setup, &meter),
+        requests: ModelRequests::new(&setup, &authorizer, &meter, &context, &tools).into(),
+        steering: Steering::new(&setup, &inbox).into(),
+        compactions: Compactions::new(&setup, &context, &meter).into(),
+        review: Review::new(&setup, &meter, &proxy, input).into(),
+        programs: TurnPrograms::new(&setup, &proxy, &authorizer, &tools, &changes).into(),
+        native_calls: NativeCalls::new(&setup, tool_rules, &tools, &tool_calls, &changes).into(),
+        takeover: (setup.purpose == Purpose::Control).then(takeover),
+        meter,
+        context,
+        tools,
+        tool_calls,
+    };
+    Ok(Turn::new(setup, view, inbox, changes))
+}
+
+/// Commits the prompts, and tells the user and the hooks. Returns the id of the first.
+async fn announce(
+    setup: &TurnSetup,
+    prompts: Vec<Draft>,
+    request: &TurnRequest,
+    is_first_turn: bool,
+) -> Result<u64> {
+    let cause = if setup.history.next_id() == 1 { StartCause::Fresh } else { StartCause::Carried };
+    let header = TurnHeader {
+        agent: setup.agent.id.clone(),
+        runtime: setup.harness.id().into(),
+        model: setup.models[0].id.clone(),
+        receipt: request.receipt.clone(),
+    };
+    let first_entry = setup.transcript.begin(header.clone(), prompts).await?;
+    let (TurnHeader { agent, runtime, model, .. }, session) = (header, &setup.access.key.session);
+    setup.events.send(Event::Started { session: session.clone(), agent, runtime, model });
+    if is_first_turn {
+        setup.hooks.session_start(cause).await;
+    }
+    Ok(first_entry)
+}
+
+fn tool_context(
+    setup: &TurnSetup,
+    tools: Toolbox,
+    workspace: Workspace,
+    origin: Origin,
+) -> ToolContext {
+    let TurnSetup { services, access, hooks, events, tasks, .. } = setup;
+    let (key, home) = (&access.key, &services.home);
+    let visible = match setup.purpose {
+        Purpose::Heartbeat => VisibleReplies::MessageTool,
+        _ => services.config.sections.messages.visible_replies,
+    };
+    let asker = Arc::new(Asker::new(services, hooks.clone(), access.clone(), events.clone()));
+    let stop = tasks.stop.clone();
+    ToolContext {
+        access: access.clone(),
+        workspace: workspace.into(),
+        exec_state: home.exec_state(key),
+        processes: services.processes.of(key),
+        delivery: Delivery::new(services, key, hooks.clone(), events.clone(), visible),
+        egress: Egress::new(services.rules(key), home.clone(), asker.clone(), events.clone(), stop),
+        origin,
+        tools,
+        asker,
+    }
+}

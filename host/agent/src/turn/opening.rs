@@ -1,0 +1,139 @@
+//! Passes a turn's messages through the gates, and settles its prompt and its tools.
+
+use std::sync::Arc;
+
+use headstall_config::{Agent, Config, VisibleReplies, implying};
+use headstall_types::{Content, Error, ErrorCode, Message, Result};
+
+use super::plan::{Plan, Purpose};
+use crate::event_sink::MESSAGE_TOOL;
+use crate::hooks::PromptChanges;
+use crate::session::history::Draft;
+use crate::session::inbox::Place;
+use crate::tools::{self, ProcessTool, Toolbox};
+
+/// What a turn starts with, once the hooks have had their say.
+pub struct Opening {
+    pub prompts: Vec<Draft>,
+    pub system: String,
+    pub tools: Toolbox,
+    pub tool_rules: ToolRules,
+    pub warnings: Vec<String>,
+}
+
+/// Which tools the turn may use, whether they are the host's or a backend's.
+pub struct ToolRules {
+    config: Arc<Config>,
+    agent: Arc<Agent>,
+    changes: PromptChanges,
+}
+
+impl ToolRules {
+    pub fn restricts(&self) -> bool {
+        self.config.restricts_tools(&self.agent) || self.changes.narrows_tools()
+    }
+
+    pub fn allow(&self, tool: &str) -> bool {
+        self.config.allows_tool(&self.agent, tool)
+            && implying(tool).any(|one| self.changes.allows(one))
+    }
+}
+
+impl Plan {
+    /// Passes the sender's `input`, and the messages that go with it, through the gates.
+    pub async fn open(&self, input: Vec<Content>, place: &Place) -> Result<Opening> {
+        self.hooks.before_agent_run(&input).await?;
+        let ticket = place.ticket.as_ref().map(|ticket| ticket.id);
+        let mut prompts = self.inbox.admit(&place.before, &self.hooks).await?;
+        prompts.push(Draft { ticket, origin: self.origin.clone(), ..Message::user(input).into() });
+        prompts.extend(self.inbox.admit(&place.after, &self.hooks).await?);
+        self.open_with(prompts).await
+    }
+
+    /// For a turn with no message of its own. It fails if the gates let none of the others pass.
+    pub async fn open_for_orphans(&self, place: &Place) -> Result<Opening> {
+        let prompts = self.inbox.admit(&place.before, &self.hooks).await?;
+        if prompts.is_empty() {
+            return Err(Error::new(ErrorCode::Blocked, "no waiting message has passed the hooks"));
+        }
+        self.open_with(prompts).await
+    }
+
+    pub async fn open_with(&self, mut prompts: Vec<Draft>) -> Result<Opening> {
+        let Self { services, hooks, selection, workspace, prompt, .. } = self;
+        let key = self.session.key();
+        let (config, agent) = (&services.config, &selection.agent);
+        let (mut tools, mut warnings) = match self.purpose.has_model() {
+            true => services.tools.gather(&services.rules(key), agent, workspace).await,
+            false => Default::default(),
+        };
+        warnings.iter_mut().for_each(|warning| services.redactor.redact(warning));
+        if config.is_confined()
+            && tools.contains_key("exec")
+            && services.jail.bwrap(workspace).await.is_err()
+        {
+            tools.shift_remove("exec");
+            warnings.extend(
+                self.is_first_turn
+                    .then(|| "`exec` is withheld, since this gateway has no jail".into()),
+            );
+        }
+        warnings
+            .extend(services.plugins.own_warnings.iter().filter(|_| self.is_first_turn).cloned());
+        warnings.splice(..0, selection.notices.iter().chain(&prompt.warnings).cloned());
+
+        let (mut system, mut changes) = (prompt.text.clone(), PromptChanges::default());
+        let input = said_in(&prompts);
+        if let Some(last) = prompts.last_mut() {
+            let names = Vec::from_iter(tools.keys().map(String::as_str));
+            changes = hooks.before_prompt_build(&input, &system, &names).await;
+            system = changes.system(&system);
+            tools.retain(|name, _| changes.allows(name));
+            if let Message::User { content, .. } = &last.message
+                && let Some(content) = changes.surround(content)
+            {
+                last.stored = Some(std::mem::replace(&mut last.message, Message::user(content)));
+            }
+        }
+
+        if !tools.contains_key("exec") {
+            tools.retain(|_, tool| !tool.is::<ProcessTool>());
+        }
+        if self.purpose == Purpose::Heartbeat {
+            tools::fit_for_heartbeat(&mut tools);
+        } else if self.purpose.has_model()
+            && config.sections.messages.visible_replies == VisibleReplies::MessageTool
+        {
+            system += &format!("\n\nThe user sees only what you send with `{MESSAGE_TOOL}`.");
+            if !tools.contains_key(MESSAGE_TOOL) {
+                warnings.push(format!(
+                    "nothing will be delivered, since messages.visibleReplies is \"message_tool\" \
+                     and this agent has no `{MESSAGE_TOOL}` tool"
+                ));
+            }
+        }
+        let capacity =
+            config.allows_tool_search(agent).then(|| config.sections.limits.direct_tools.get());
+        let tools = Toolbox::new(tools, &services.tools, capacity, &services.storage, key).await?;
+        system.extend(tools.hint().map(|hint| format!("\n\n{hint}")));
+        if !prompts.is_empty() {
+            services.workspaces.keep(key, self.workspace_to_keep.as_ref()).await?;
+        }
+        Ok(Opening {
+            prompts,
+            system,
+            tools,
+            tool_rules: ToolRules { config: config.clone(), agent: agent.clone(), changes },
+            warnings,
+        })
+    }
+}
+
+/// All that the user says in these messages.
+pub fn said_in(drafts: &[Draft]) -> Vec<Content> {
+    let contents = drafts.iter().filter_map(|draft| match &draft.message {
+        Message::User { content, .. } => Some(content),
+        _ => None,
+    });
+    contents.flatten().cloned().collect()
+}

@@ -1,0 +1,300 @@
+//! A dynamic tool call: committed, checked, gated, approved, run, and answered once.
+
+mod process_input;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use headstall_sandbox::Pending;
+use headstall_sandbox::contract::millis;
+use headstall_types::limits::Budget;
+use headstall_types::secret::Redactor;
+use headstall_types::{
+    Content, Error, ErrorCode, Message, Reply, ReplyPart, Result, ToolCall, ToolResult, text,
+};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
+use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, debug_span};
+
+use super::metering::Meter;
+use super::setup::TurnSetup;
+use super::tasks::Tasks;
+use crate::delivery::Attachment;
+use crate::event_sink::EventSink;
+use crate::hooks::Hooks;
+use crate::questions::Response;
+use crate::session::history::{Draft, Transcript};
+use crate::tools::{Output, ProcessTool, Registered};
+use crate::undo::Recorder;
+use crate::{Event, ToolContext};
+
+pub struct ToolCalls {
+    tools: Arc<ToolContext>,
+    meter: Arc<Meter>,
+    changes: Arc<Recorder>,
+    transcript: Arc<Transcript>,
+    hooks: Hooks,
+    events: Arc<EventSink>,
+    tasks: Arc<Tasks>,
+    redactor: Arc<Redactor>,
+    budget: Budget,
+    slot_count: u32,
+    slots: Semaphore,
+    /// Closes when the latest call has been admitted or refused.
+    last_admission: Mutex<Option<oneshot::Receiver<()>>>,
+}
+
+/// A call on its way, which keeps its place in line by waiting for the one before it.
+struct Queued {
+    call: ToolCall,
+    /// The entry to commit first, if the call is the harness's own.
+    uncommitted: Option<Message>,
+    ahead: Option<oneshot::Receiver<()>>,
+    /// Dropping this lets the next call go ahead.
+    place: oneshot::Sender<()>,
+    abandoned: CancellationToken,
+}
+
+/// A call that may run.
+struct Admitted<'a> {
+    tool: &'a Registered,
+    arguments: Value,
+    _slots: SemaphorePermit<'a>,
+}
+
+/// What became of a call, beside its result.
+pub struct Record {
+    /// With its arguments as the hooks left them.
+    pub call: ToolCall,
+    /// Absent if the tool did not run.
+    pub took: Option<Duration>,
+    /// A backend ran it.
+    pub is_native: bool,
+}
+
+impl ToolCalls {
+    pub fn new(
+        setup: &TurnSetup,
+        tools: &Arc<ToolContext>,
+        meter: &Arc<Meter>,
+        changes: &Arc<Recorder>,
+    ) -> Self {
+        let (calls, parallel) =
+            (setup.limits().turn_tool_calls, setup.limits().parallel_tool_calls);
+        let overflow = format!("the turn made {calls} tool calls and wanted more");
+        Self {
+            tools: tools.clone(),
+            meter: meter.clone(),
+            changes: changes.clone(),
+            transcript: setup.transcript.clone(),
+            hooks: setup.hooks.clone(),
+            events: setup.events.clone(),
+            tasks: setup.tasks.clone(),
+            redactor: setup.services.redactor.clone(),
+            budget: Budget::new(calls.get(), overflow, "turnToolCalls"),
+            slot_count: parallel.0.get(),
+            slots: Semaphore::new(parallel.get()),
+            last_admission: Mutex::default(),
+        }
+    }
+
+    /// Counts so many `calls` against the turn's limit.
+    pub fn count(&self, calls: usize) -> Result<()> {
+        self.budget.spend(calls)
+    }
+
+    pub fn start(self: &Arc<Self>, call: ToolCall) -> Result<Pending<ToolResult>> {
+        self.tasks.ensure_running()?;
+        self.count(1)?;
+        let is_committed = self.transcript.start_call(&call)?;
+        let uncommitted = (!is_committed)
+            .then(|| Message::Assistant(Reply::of(ReplyPart::ToolCall(call.clone()))));
+        self.transcript.reserve(uncommitted.as_ref().map_or(0, Message::size))?;
+
+        let (place, admission) = oneshot::channel();
+        let ahead = self.last_admission.lock().replace(admission);
+        let abandoned = self.tasks.stop.child_token();
+        let abandon_on_drop = abandoned.clone().drop_guard();
+        let (reply, result) = oneshot::channel();
+        let span =
+            debug_span!("tool_call", tool = %text::clip(&call.name, ToolCall::MAX_NAME_BYTES));
+        let this = self.clone();
+        self.tasks.start(
+            async move {
+                // The harness may have stopped listening.
+                let answer = |result| drop(reply.send(result));
+                match this.execute(Queued { call, uncommitted, ahead, place, abandoned }).await {
+                    Err(error) => answer(Err(error)),
+                    Ok((result, Record { call, took, .. })) => {
+                        let observed = async {
+                            answer(Ok(result.clone()));
+                            this.hooks.after_tool_call(&call, &result, took).await;
+                        };
+                        this.tasks.observe(observed).await;
+                    }
+                }
+            }
+            .instrument(span),
+        );
+        Ok(result
+            .map(move |result| {
+                drop(abandon_on_drop);
+                result.unwrap_or_else(|_| Err(Error::cancelled()))
+            })
+            .boxed())
+    }
+
+    async fn execute(&self, queued: Queued) -> Result<(ToolResult, Record)> {
+        let Queued { mut call, uncommitted, ahead, place, abandoned } = queued;
+        if let Some(ahead) = ahead {
+            let _ = ahead.await;
+        }
+        if let Some(entry) = uncommitted {
+            self.transcript.append(Draft::reported(entry)).await?;
+        }
+        self.events.send(Event::ToolCall(call.clone()));
+
+        let mut rewritten = false;
+        let admission = abandoned.run_until_cancelled(self.admit(&mut call, &mut rewritten)).await;
+        drop(place);
+        let (mut result, mut files, mut took) =
+            (ToolResult::interrupted(&call.id), Vec::new(), None);
+        match admission {
+            None => {
+                result = ToolResult::error(&call.id, "The turn was stopped before this call ran.")
+            }
+            Some(Err(refusal)) => result = ToolResult::error(&call.id, refusal),
+            Some(Ok(Admitted { tool, arguments, _slots })) => {
+                let entered = self.changes.enter(tool.extent(&call), &abandoned).await;
+                let start = Instant::now();
+                match abandoned.run_until_cancelled(tool.call(&call, arguments, &self.tools)).await
+                {
+                    Some(Ok(Output { content, files: made })) => {
+                        (result.content, result.is_error, files) = (content, false, made);
+                    }
+                    Some(Err(error)) => result = ToolResult::error(&call.id, error.0),
+                    None => {}
+                }
+                took = Some(start.elapsed());
+                self.changes.leave(entered).await;
+            }
+        }
+        result.rewritten_arguments = rewritten.then(|| call.arguments.clone());
+        let record = Record { call, took, is_native: false };
+        Ok((self.commit_result(&record, result, files).await?, record))
+    }
+
+    /// The error is for the model.
+    async fn admit(
+        &self,
+        call: &mut ToolCall,
+        rewritten: &mut bool,
+    ) -> Result<Admitted<'_>, String> {
+        let tool = self.tools.tools.get(&call.name)?;
+        // Written afresh, the arguments have no repeated key for a hook and the tool to differ on.
+        let check = |arguments: &str| Ok(tool.check(arguments)?.to_string());
+        let checked: String = check(&call.arguments)?;
+        call.arguments.clone_from(&checked);
+        let verdict = self.hooks.before_tool_call(call, check).await;
+        *rewritten = call.arguments != checked;
+
+        let admitted = async {
+            let mut reasons = verdict?;
+            reasons.extend(tool.needs_approval(&self.tools).await);
+            let all_slots = match tool.is::<ProcessTool>() {
+                true => self.gate_process_input(call, &mut reasons).await?,
+                false => None,
+            };
+            self.require_approval(call, &reasons).await?;
+            self.tools.tools.load(&[&call.name]).await?;
+            let slots = if tool.runs_alone { self.slot_count } else { 1 };
+            let _slots = match all_slots {
+                Some(all) => all,
+                None => self.slots.acquire_many(slots).await.map_err(Error::internal)?,
+            };
+            let arguments = serde_json::from_str(&call.arguments).map_err(Error::internal)?;
+            Ok(Admitted { tool, arguments, _slots })
+        };
+        admitted.await.map_err(|refusal: Error| refusal.to_string())
+    }
+
+    pub async fn require_approval(&self, call: &ToolCall, reasons: &[String]) -> Result<()> {
+        if reasons.is_empty() {
+            return Ok(());
+        }
+        let refusal = match self.ask_approval(call, reasons).await? {
+            Ok(true) => return Ok(()),
+            Ok(false) => "the user denied it",
+            Err(missing) => missing,
+        };
+        let why = reasons.join("; ");
+        let message = format!("Denied: the call needs approval, and {refusal} ({why}).");
+        Err(Error::new(ErrorCode::Blocked, message))
+    }
+
+    pub async fn ask_approval(
+        &self,
+        call: &ToolCall,
+        reasons: &[String],
+    ) -> Result<Response<bool>> {
+        let provider = self.meter.current_model().id.split('/').next().unwrap_or_default();
+        self.tools.asker.approve(call, reasons, provider, self.tools.workspace()).await
+    }
+
+    /// Returns the result as the hooks leave it.
+    pub async fn commit_result(
+        &self,
+        record: &Record,
+        mut result: ToolResult,
+        mut files: Vec<Attachment>,
+    ) -> Result<ToolResult> {
+        let (Record { call, took, is_native }, events) = (record, &self.events);
+        if matches!(&*call.name, "exec" | "process") {
+            let egress = &self.tools.egress;
+            let hint = result.content.iter().find_map(|part| egress.explain_loopback(part.text()?));
+            result
+                .content
+                .extend(hint.into_iter().chain(egress.report_on_commands()).map(Content::from));
+        }
+        for text in result.content.iter_mut().filter_map(Content::text_mut) {
+            self.redactor.redact(text);
+        }
+        let changes = async {
+            if !self.hooks.on_tool_result(call, &mut result).await {
+                files.clear();
+            }
+            self.hooks.tool_result_persist(call, &result).await
+        };
+        // A result that the hooks have not seen to the end is not kept.
+        let stored = self.tasks.unless_hooks_stopped(changes).await.ok_or_else(Error::cancelled)?;
+
+        if self.tools.tools.find(&call.name).is_some_and(|tool| tool.origin.is_some()) {
+            files
+                .extend(result.content.iter().filter_map(Content::image).map(Attachment::of_image));
+        }
+        if let Err(error) = files.into_iter().try_for_each(|file| self.tools.delivery.attach(file))
+        {
+            events.warn(format_args!("a file is not delivered: {error}"));
+        }
+        let (call_id, name, is_error) = (call.id.clone(), call.name.clone(), result.is_error);
+        events.trajectory.record(json!({
+            "type": "tool_result",
+            "call_id": call_id,
+            "name": name,
+            "is_error": is_error,
+            "duration_ms": took.map(millis),
+        }));
+        let stored_text = stored.as_ref().map(|stored| Content::describe(&stored.content));
+        let (message, stored) = (Message::Tool(result.clone()), stored.map(Message::Tool));
+        let draft = Draft { stored, reported: *is_native, ..message.into() };
+        let size = draft.message.size() + draft.stored.as_ref().map_or(0, Message::size);
+        self.transcript.reserve(size)?;
+        self.transcript.append(draft).await?;
+        let text = Content::describe(&result.content);
+        events.send_storing(Event::ToolResult { call_id, name, is_error, text }, stored_text);
+        Ok(result)
+    }
+}

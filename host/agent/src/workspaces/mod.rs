@@ -1,0 +1,116 @@
+//! Chooses and opens the folder that a turn works in.
+
+mod choice;
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use hashlink::LruCache;
+use headstall_config::home::create_private_dir;
+use headstall_config::{Agent, Config, Home};
+use headstall_jail::workspace::Workspace;
+use headstall_sandbox::plugins::Registry;
+use headstall_store::Storage;
+use headstall_types::{Error, Result, TenantId};
+use parking_lot::Mutex;
+use tokio::task::spawn_blocking;
+
+pub use self::choice::{Kept, WorkspaceChoice};
+
+/// Each holds a file descriptor.
+const KEPT_OPEN: usize = 512;
+
+pub struct Workspaces {
+    config: Arc<Config>,
+    home: Home,
+    storage: Storage,
+    /// Headstall's own files outside the home, which no agent may reach.
+    own_files: Vec<PathBuf>,
+    /// A confined tenant's turns share one open folder. Each comes with its device and inode.
+    open: Mutex<LruCache<TenantId, (Workspace, (u64, u64))>>,
+}
+
+impl Workspaces {
+    pub fn new(config: &Arc<Config>, plugins: &Registry, home: Home, storage: Storage) -> Self {
+        let mut own_files = plugins.files.clone();
+        own_files.extend(config.files().map(PathBuf::from).chain(std::env::current_exe()));
+        let open = LruCache::new(KEPT_OPEN).into();
+        Self { config: config.clone(), home, storage, own_files, open }
+    }
+
+    /// A confined tenant's own folder. For another, the `chosen` one, else the agent's, else the
+    /// current one.
+    pub async fn open(
+        self: &Arc<Self>,
+        tenant: &TenantId,
+        agent: &Agent,
+        chosen: Option<PathBuf>,
+    ) -> Result<Workspace> {
+        let (workspaces, tenant) = (self.clone(), tenant.clone());
+        let folder = self.folder(&tenant, agent, chosen)?;
+        spawn_blocking(move || workspaces.open_at(&tenant, folder)).await?
+    }
+
+    /// Like [`Self::open`], for a caller that may block.
+    pub fn open_blocking(
+        &self,
+        tenant: &TenantId,
+        agent: &Agent,
+        chosen: Option<PathBuf>,
+    ) -> Result<Workspace> {
+        self.open_at(tenant, self.folder(tenant, agent, chosen)?)
+    }
+
+    /// `None` for a confined tenant's own.
+    fn folder(
+        &self,
+        tenant: &TenantId,
+        agent: &Agent,
+        chosen: Option<PathBuf>,
+    ) -> Result<Option<PathBuf>> {
+        match (self.config.is_confined(), chosen) {
+            (true, Some(_)) => Err(Error::invalid_input(format!(
+                "tenant `{tenant}` has a workspace of its own; choose none"
+            ))),
+            (false, None) => Ok(Some(self.config.workspace_of(agent)?.unwrap_or(".".into()))),
+            (_, chosen) => Ok(chosen),
+        }
+    }
+
+    fn open_at(&self, tenant: &TenantId, folder: Option<PathBuf>) -> Result<Workspace> {
+        folder
+            .map_or_else(|| self.open_confined(tenant), |folder| self.open_folder(tenant, &folder))
+    }
+
+    fn open_confined(&self, tenant: &TenantId) -> Result<Workspace> {
+        let folder = self.home.workspace(tenant);
+        let identify = || fs::metadata(&folder).map(|found| (found.dev(), found.ino()));
+        let made = identify().or_else(|_| create_private_dir(&folder).and_then(|()| identify()));
+        // The inode of a folder that is held open cannot be given to a new one.
+        let inode = made.map_err(Error::internal)?;
+        let kept = self
+            .open
+            .lock()
+            .get(tenant)
+            .filter(|kept| kept.1 == inode)
+            .map(|kept| kept.0.duplicate());
+        let mut workspace = match kept {
+            Some(workspace) => workspace,
+            None => {
+                let workspace = self.open_folder(tenant, &folder)?;
+                self.open.lock().insert(tenant.clone(), (workspace.duplicate(), inode));
+                workspace
+            }
+        };
+        workspace.account = Some(self.storage.accounts.of(tenant));
+        Ok(workspace)
+    }
+
+    fn open_folder(&self, tenant: &TenantId, folder: &Path) -> Result<Workspace> {
+        let mut workspace = Workspace::open(folder, &self.home, &self.own_files)?;
+        workspace.package_cache = Some(self.home.package_cache(tenant, workspace.path()));
+        Ok(workspace)
+    }
+}

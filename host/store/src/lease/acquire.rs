@@ -1,0 +1,105 @@
+//! Takes a session's lease, and with it all that a turn must know before it starts.
+
+use headstall_types::Result;
+use headstall_types::ids::SessionKey;
+use jiff::Timestamp;
+
+use super::{Lease, release};
+use crate::feed::Watch;
+use crate::sessions::{SUMMARY, summary};
+use crate::sql::{Batch, Row, sql};
+use crate::{SessionSummary, Storage, run_to_completion};
+
+/// A session as it was when its lease was taken.
+pub struct Snapshot {
+    /// Absent if it is new.
+    pub summary: Option<SessionSummary>,
+    /// The id and the time of its last entry. The history only grows, so these identify it.
+    pub last_entry: Option<(u64, Timestamp)>,
+    /// The entries before this one were compacted away.
+    pub first_needed: u64,
+}
+
+impl Storage {
+    /// The lease of a session, which need not exist yet; `None` while another has it.
+    pub async fn try_lease(&self, key: &SessionKey) -> Result<Option<Lease>> {
+        if !self.held.start_asking(key).await {
+            return Ok(None);
+        }
+        let (storage, key) = (self.clone(), key.clone());
+        run_to_completion(async move {
+            let lease = storage.acquire(&key).await;
+            storage.held.stop_asking(&key, matches!(lease, Ok(Some(_))));
+            lease
+        })
+        .await
+    }
+
+    /// Watches the session's lease and its inbox.
+    pub fn watch(&self, key: &SessionKey) -> Watch {
+        self.feed.watch(&key.file_name()).and_deaths()
+    }
+
+    /// Whether another process has the session.
+    pub async fn is_leased_elsewhere(&self, key: &SessionKey) -> Result<bool> {
+        let select = "SELECT 1 FROM leases WHERE tenant = ?1 AND session = ?2 AND holder <> ?3";
+        self.run(sql!(select, &key.tenant, &key.session, self.database.process())).await
+    }
+
+    /// Tells other processes that the session's programs are wanted.
+    pub fn request_programs(&self, key: &SessionKey) {
+        self.run_detached(Batch::default().waking(programs_topic(key)));
+    }
+
+    pub fn watch_programs(&self, key: &SessionKey) -> Watch {
+        self.feed.watch(&programs_topic(key))
+    }
+
+    async fn acquire(&self, key: &SessionKey) -> Result<Option<Lease>> {
+        if let Some(lease) = self.insert_lease(key, Batch::default()).await? {
+            return Ok(Some(lease));
+        }
+        let select = "SELECT token, holder FROM leases WHERE tenant = ?1 AND session = ?2";
+        let select = sql!(select, &key.tenant, &key.session).quick();
+        let last = self.rows(select, |row| Ok((row.take::<i64>()?, row.take()?))).await?.pop();
+        let own = self.database.process();
+        match last {
+            // This process's own row is only waiting to be deleted.
+            Some((_, holder)) if holder != own && self.is_running(holder).await? => Ok(None),
+            Some((token, _)) => {
+                self.insert_lease(key, Batch::from(release(token)).waking(key.file_name())).await
+            }
+            None => self.insert_lease(key, Batch::default()).await,
+        }
+    }
+
+    /// Runs `batch` first, in the same transaction.
+    async fn insert_lease(&self, key: &SessionKey, mut batch: Batch) -> Result<Option<Lease>> {
+        let SessionKey { tenant, session } = key;
+        let insert = "INSERT INTO leases (tenant, session, holder) VALUES (?1, ?2, ?3)
+                      ON CONFLICT DO NOTHING RETURNING 1";
+        let last = "FROM entries WHERE tenant = ?1 AND session = ?2 ORDER BY id DESC LIMIT 1";
+        let select = format!(
+            "SELECT token, EXISTS (SELECT 1 FROM inbox WHERE tenant = ?1 AND session = ?2),
+                 (SELECT id {last}), (SELECT at {last}), first_needed, {SUMMARY}
+             FROM leases LEFT JOIN sessions ON sessions.tenant = ?1 AND sessions.id = ?2
+             WHERE leases.tenant = ?1 AND leases.session = ?2"
+        );
+        batch.statements.push(sql!(insert, tenant, session, self.database.process()).guard());
+        batch.statements.push(sql!(select, tenant, session));
+        let read = |row: &mut Row| {
+            let (token, has_mail) = (row.take()?, row.take()?);
+            let last_entry = row.take::<Option<_>>()?.zip(row.take::<Option<_>>()?);
+            let first_needed: Option<u64> = row.take()?;
+            let summary = first_needed.map(|_| summary(row)).transpose()?;
+            let snapshot =
+                Snapshot { summary, last_entry, first_needed: first_needed.unwrap_or(1) };
+            Ok(Lease::new(self.clone(), key.clone(), token, snapshot, has_mail))
+        };
+        Ok(self.rows(batch.quick(), read).await?.pop())
+    }
+}
+
+fn programs_topic(key: &SessionKey) -> String {
+    format!("programs {}", key.file_name())
+}

@@ -1,0 +1,126 @@
+//! The connection, which runs one batch at a time on whichever thread holds it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use rusqlite::hooks::Wal;
+use rusqlite::types::{Assign, ToSql, ValueRef};
+use rusqlite::{Connection, ErrorCode, params_from_iter};
+
+use super::BUSY_TIMEOUT;
+use super::changes::Cursor;
+use crate::feed::{Feed, TopicId};
+use crate::sql::{Batch, Row, Statement, Value};
+
+/// SQLite's own default.
+const CHECKPOINT_PAGES: i32 = 1_000;
+
+pub struct Writer {
+    connection: Connection,
+    cursor: Cursor,
+    needs_checkpoint: Arc<AtomicBool>,
+}
+
+impl Writer {
+    pub fn new(mut connection: Connection, process: i64) -> rusqlite::Result<Self> {
+        let needs_checkpoint = Arc::<AtomicBool>::default();
+        let flag = needs_checkpoint.clone();
+        // This replaces the automatic checkpoint, which would make an async task wait for the disk.
+        connection.wal_hook(Some(move |_: &mut Wal, pages| {
+            flag.store(pages >= CHECKPOINT_PAGES, Ordering::Relaxed);
+            Ok(())
+        }))?;
+        Ok(Self { cursor: Cursor::at_end(&connection, process)?, connection, needs_checkpoint })
+    }
+
+    /// May wait for another process.
+    pub fn run(&self, batch: &Batch) -> anyhow::Result<Vec<Row>> {
+        self.connection.busy_timeout(BUSY_TIMEOUT)?;
+        self.transact(batch)
+    }
+
+    /// `None`, with nothing changed, if the batch would have to wait.
+    pub fn try_run(&self, batch: &Batch) -> Option<anyhow::Result<Vec<Row>>> {
+        if self.needs_checkpoint.load(Ordering::Relaxed) {
+            return None;
+        }
+        self.connection.busy_timeout(Duration::ZERO).ok()?;
+        let is_busy = |cause: &anyhow::Error| {
+            let code = cause.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
+            code == Some(ErrorCode::DatabaseBusy)
+        };
+        Some(self.transact(batch)).filter(|outcome| !outcome.as_ref().is_err_and(is_busy))
+    }
+
+    /// Folds the log into the main file, if it has grown long. After a failure, the next write
+    /// asks for that again.
+    pub fn checkpoint_if_due(&self) {
+        if self.needs_checkpoint.swap(false, Ordering::Relaxed) {
+            let _ = self.connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()));
+        }
+    }
+
+    /// Wakes the watchers of other processes' writes. After a failure, the next call starts at the
+    /// same place.
+    pub fn poll_changes(&mut self, feed: &Feed) {
+        let _ = self.cursor.catch_up(&self.connection, feed);
+    }
+
+    fn transact(&self, batch: &Batch) -> anyhow::Result<Vec<Row>> {
+        let Self { connection, cursor, .. } = self;
+        if let ([only], []) = (&batch.statements[..], &batch.topics[..]) {
+            return query(connection, only);
+        }
+        let control = |text| connection.prepare_cached(text)?.execute([]);
+        let attempt = || {
+            control("BEGIN IMMEDIATE")?;
+            let mut rows = Vec::new();
+            for statement in &batch.statements {
+                rows = query(connection, statement)?;
+                if statement.is_guard && rows.is_empty() {
+                    return Ok(rows);
+                }
+            }
+            for topic in &batch.topics {
+                cursor.announce(connection, TopicId::of(topic))?;
+            }
+            control("COMMIT")?;
+            Ok(rows)
+        };
+        let outcome = attempt();
+        if !connection.is_autocommit() {
+            control("ROLLBACK")?;
+        }
+        outcome
+    }
+}
+
+fn query(connection: &Connection, statement: &Statement) -> anyhow::Result<Vec<Row>> {
+    let mut prepared = connection.prepare_cached(&statement.text)?;
+    let rows = prepared.query_and_then(params_from_iter(&statement.values), read)?;
+    rows.collect()
+}
+
+pub fn read(row: &rusqlite::Row) -> anyhow::Result<Row> {
+    let values = (0..row.as_ref().column_count()).map(|index| {
+        Ok(match row.get_ref(index)? {
+            ValueRef::Null => Value::Null,
+            ValueRef::Blob(bytes) => bytes.into(),
+            text @ ValueRef::Text(_) => text.as_str()?.into(),
+            number => number.as_i64()?.into(),
+        })
+    });
+    Ok(Row(values.collect::<anyhow::Result<Vec<_>>>()?.into_iter()))
+}
+
+impl ToSql for Value {
+    fn to_sql(&self, slot: Assign) -> rusqlite::Result<()> {
+        match self {
+            Self::Null => rusqlite::types::Null.to_sql(slot),
+            Self::Integer(number) => number.to_sql(slot),
+            Self::Text(text) => text.to_sql(slot),
+            Self::Blob(bytes) => bytes.to_sql(slot),
+        }
+    }
+}
