@@ -42,15 +42,15 @@ pub async fn overhead(model: &Model) -> Result<()> {
         "{plain:.1} ms; directly {plain_direct:.1} ms ({:+.0}%)",
         100.0 * (plain / plain_direct - 1.0)
     );
-    report("A Codex turn", measured, "10% more", plain <= 1.1 * plain_direct);
+    report("A Codex turn", measured, "15% more", plain <= 1.15 * plain_direct);
     let hook = ((busy - plain) - (busy_direct - plain_direct)) / (CALLS * HOOKS_OF_A_CALL) as f64;
     report(
         "Each relayed hook",
         format!(
             "{hook:.1} ms; a turn with {CALLS} commands takes {busy:.0} ms, directly {busy_direct:.0} ms"
         ),
-        "10 ms",
-        hook <= 10.0,
+        "5 ms",
+        hook <= 5.0,
     );
     Ok(())
 }

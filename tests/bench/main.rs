@@ -7,9 +7,11 @@ mod gateway;
 mod model;
 mod peers;
 mod process;
+mod rest;
 mod scale;
 mod site;
 mod speed;
+mod throughput;
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -18,8 +20,20 @@ use anyhow::{Result, bail};
 
 use crate::model::Model;
 
-const CASES: [&str; 8] =
-    ["cold", "warm", "history", "tenants", "flight", "codex", "fairness", "soak"];
+const CASES: [&str; 12] = [
+    "cold",
+    "warm",
+    "calls",
+    "history",
+    "compacted",
+    "throughput",
+    "tenants",
+    "flight",
+    "rest",
+    "codex",
+    "fairness",
+    "soak",
+];
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -39,6 +53,10 @@ async fn main() -> Result<()> {
         match &*case {
             "cold" => speed::cold(&model).await?,
             "warm" => speed::warm(&model).await?,
+            "calls" => speed::system_calls(&model).await?,
+            "compacted" => speed::compacted(&model).await?,
+            "throughput" => throughput::on_both_databases(&model).await?,
+            "rest" => rest::at_rest(&model).await?,
             "history" => speed::history(&model).await?,
             "tenants" => scale::tenants(&model).await?,
             "flight" => scale::in_flight(&model).await?,

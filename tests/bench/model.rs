@@ -3,7 +3,8 @@
 //! | Mark | Draws |
 //! |---|---|
 //! | `CALLS=n` | n calls in a row that each read a file, then `DONE n ok=k`, where k results held the file's text |
-//! | `HOLD=n` | a word twice a second, until n such replies are open and for three seconds more |
+//! | `HOLD=n` | a word twice a second, until n such replies are open and for three seconds more; then as `CALLS=1` |
+//! | `STALL=` | nothing, for ever |
 //! | `TOOL=name,act;` | one call of that tool, then its result as the answer |
 
 use std::convert::Infallible;
@@ -23,7 +24,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 pub const FILE_TEXT: &str = "the-mark-of-a-file";
-const MARKS: [&str; 3] = ["CALLS=", "HOLD=", "TOOL="];
+const MARKS: [&str; 4] = ["CALLS=", "HOLD=", "STALL=", "TOOL="];
 const WORD_PAUSE: Duration = Duration::from_millis(500);
 const WORDS_WHEN_FULL: usize = 6;
 
@@ -59,6 +60,11 @@ impl Model {
     pub fn provider(&self) -> Value {
         let row = json!({ "id": "m", "name": "m", "contextWindow": 1_000_000, "maxTokens": 4_096 });
         json!({ "baseUrl": self.url, "apiKey": "x", "api": "openai-completions", "models": [row] })
+    }
+
+    /// How many replies it has begun to hold.
+    pub fn held(&self) -> usize {
+        self.seen.held.load(Ordering::Relaxed)
     }
 
     pub fn opening_request(&self) -> Value {
@@ -104,7 +110,12 @@ async fn answer(State(seen): State<Arc<Seen>>, Json(request): Json<Value>) -> im
         seen.opening.lock().clone_from(&request);
     }
     let reply = match (mark, results.len()) {
-        ("HOLD=", _) => return events(held(seen, number)),
+        _ if is_chat && request["tools"].is_null() => Reply::Text("A summary.".into()),
+        ("STALL=", _) => {
+            return events(Body::from_stream(stream::pending::<Result<String, Infallible>>()));
+        }
+        ("HOLD=", 0) => return events(held(seen, number)),
+        ("HOLD=", _) => Reply::Text(format!("HELD ok={}", results[0].contains(FILE_TEXT))),
         ("TOOL=", 0) => {
             let (name, act) =
                 rest.split(';').next().and_then(|pair| pair.split_once(',')).unwrap_or_default();
@@ -137,9 +148,8 @@ fn held(seen: Arc<Seen>, company: usize) -> Body {
         let left = left.checked_sub((seen.held.load(Ordering::Relaxed) >= company).into())?;
         Some((chunk(json!({ "content": "neigh " }), Value::Null), (seen, left)))
     });
-    Body::from_stream(
-        words.chain(stream::iter([chat(&Reply::Text("HELD".into()), "")])).map(Ok::<_, Infallible>),
-    )
+    let call = Reply::Call("read".into(), json!({ "path": "file0.txt" }));
+    Body::from_stream(words.chain(stream::iter([chat(&call, "held")])).map(Ok::<_, Infallible>))
 }
 
 fn chunk(delta: Value, finish: Value) -> String {

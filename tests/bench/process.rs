@@ -5,8 +5,8 @@ use std::fs;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use rustix::process::{Pid, Signal, kill_process_group};
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
 
@@ -94,6 +94,34 @@ impl Process {
             .into_iter()
             .map(|(key, now)| now.saturating_sub(*before.get(&key).unwrap_or(&0)));
         millis(Duration::from_nanos(spent.sum()))
+    }
+
+    /// How often its threads have gone to sleep so far.
+    pub fn sleeps(&self) -> u64 {
+        let of = |task| {
+            let status = read(&format!("{}/task/{task}/status", self.id));
+            numbers(status.split_once("\nvoluntary_ctxt_switches:")?.1).next()
+        };
+        entries(&format!("{}/task", self.id)).into_iter().filter_map(of).sum()
+    }
+
+    /// How many system calls its threads make during `work`, as `strace` counts them.
+    pub async fn system_calls_during(&self, work: impl Future<Output = Result<()>>) -> Result<u64> {
+        let mut strace = Command::new("strace");
+        strace.args(["-f", "-c", "-U", "calls,name", "-p", &self.id.to_string()]);
+        let mut strace = strace.stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
+        let mut lines = BufReader::new(strace.stderr.take().context("no stderr")?).lines();
+        let first = lines.next_line().await?.unwrap_or_default();
+        ensure!(first.contains("attached"), "strace said: {first}");
+        work.await?;
+        let id = strace.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        kill_process(id.context("strace has ended")?, Signal::INT)?;
+        while let Some(line) = lines.next_line().await? {
+            if line.ends_with(" total") {
+                return numbers(&line).next().context(line.clone());
+            }
+        }
+        bail!("strace gave no total")
     }
 
     /// The resident memory of the whole family, in MiB.

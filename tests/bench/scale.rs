@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use futures_util::future::try_join_all;
+use futures_util::future::{try_join, try_join_all};
 use serde_json::Value;
 
 use crate::gateway::{Client, Gateway};
@@ -38,23 +38,27 @@ pub async fn tenants(model: &Model) -> Result<()> {
 }
 
 pub async fn in_flight(model: &Model) -> Result<()> {
-    const TURNS: usize = 2_000;
-    let (gateway, clients) = with_tenants(model, 100).await?;
+    const TURNS: usize = 8_000;
+    let (gateway, clients) = with_tenants(model, TURNS / 32).await?;
     let turns = clients.iter().cycle().zip(0..TURNS).map(async |(client, index)| {
         client.say(&format!("s{index}"), &format!("HOLD={TURNS}")).await
     });
+    let at_the_peak = async {
+        while model.held() < TURNS {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        Ok(gateway.process.descriptors() as f64 / TURNS as f64)
+    };
     // If one fails, the model holds the others for ever.
-    let results = tokio::time::timeout(Duration::from_secs(120), try_join_all(turns)).await??;
-    let failed = results
-        .iter()
-        .filter(|result| !result["text"].as_str().is_some_and(|text| text.ends_with("HELD")))
-        .count();
+    let both = try_join(try_join_all(turns), at_the_peak);
+    let (results, descriptors) = tokio::time::timeout(Duration::from_secs(180), both).await??;
+    let failed = results.iter().filter(|result| result["text"] != "HELD ok=true").count();
     let peak = gateway.process.peak_memory();
     report(
-        "2,000 turns in flight",
-        format!("{peak} MiB, {failed} failed"),
-        "512 MiB, none failed",
-        peak <= 512 && failed == 0,
+        "8,000 turns in flight",
+        format!("{peak} MiB, {descriptors:.2} descriptors each, {failed} calls blocked or failed"),
+        "900 MiB, 2 each, none blocked",
+        peak <= 900 && descriptors.round() <= 2.0 && failed == 0,
     );
     Ok(())
 }

@@ -13,12 +13,18 @@ use crate::model::{FILE_TEXT, Model};
 
 pub const MOST_CALLS: usize = 20;
 
-pub struct Site(TempDir);
+pub struct Site {
+    folder: TempDir,
+    /// The Headstall that it runs.
+    pub program: PathBuf,
+}
 
 impl Site {
     /// On the disk that the build is on, since the system's own scratch folder may be in memory.
     pub fn new() -> Result<Self> {
-        let site = Self(TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?);
+        let program =
+            std::env::var_os("HEADSTALL").unwrap_or(env!("CARGO_BIN_EXE_headstall").into()).into();
+        let site = Self { folder: TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?, program };
         furnish(&site.path("work"))?;
         fs::create_dir(site.path("tmp"))?;
         Ok(site)
@@ -42,7 +48,7 @@ impl Site {
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     pub fn write(&self, name: &str, content: impl ToString) -> Result<()> {
@@ -57,7 +63,7 @@ impl Site {
         command
             .current_dir(self.path("work"))
             .env_clear()
-            .env("HOME", self.0.path())
+            .env("HOME", self.folder.path())
             .env("TMPDIR", self.path("tmp"));
         command
             .env("PATH", format!("{}:/usr/local/bin:/usr/bin:/bin", tools("peers/bin").display()));
@@ -65,7 +71,7 @@ impl Site {
     }
 
     pub fn headstall(&self, arguments: &[&str]) -> Command {
-        let mut command = self.command(env!("CARGO_BIN_EXE_headstall"));
+        let mut command = self.command(&self.program);
         command.args(arguments).env("HEADSTALL_HOME", self.path("home"));
         command
     }

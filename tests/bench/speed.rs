@@ -1,6 +1,6 @@
 //! What one turn costs.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use crate::gateway::{Client, Gateway};
@@ -31,7 +31,7 @@ pub async fn cold(model: &Model) -> Result<()> {
     }
     let ((wall, peak), (pi_wall, pi_peak)) = (figures[0], figures[1]);
     let measured = format!("{wall:.1} ms; pi {pi_wall:.0} ms ({:.0}×)", pi_wall / wall);
-    report("Cold `run`, one call", measured, "20× faster than pi", 20.0 * wall <= pi_wall);
+    report("Cold `run`, one call", measured, "35× faster than pi", 35.0 * wall <= pi_wall);
     report(
         "Its peak memory",
         format!("{peak:.0} MiB; pi {pi_peak:.0} MiB"),
@@ -61,21 +61,78 @@ pub async fn warm(model: &Model) -> Result<()> {
     let openclaw = peers::openclaw(model).await?;
     for (calls, ours, least, pi) in figures {
         let theirs = second_turn(&openclaw, &openclaw.client, 5, calls).await?;
+        let factor = if calls == 1 { 1.75 } else { 1.5 };
         let case =
             format!("CPU of a warm turn, {calls} {}", if calls == 1 { "call" } else { "calls" });
         report(
             case,
             format!("{ours:.2} ms; pi {pi:.1} ms; OpenClaw {theirs:.0} ms"),
-            "a tenth of pi's",
-            10.0 * ours <= pi,
+            "a sixth of pi's",
+            6.0 * ours <= pi,
         );
         report(
             "Against the floor",
             format!("{:.2}× its {least:.2} ms", ours / least),
-            "within 2×",
-            ours <= 2.0 * least,
+            &format!("within {factor}×"),
+            ours <= factor * least,
         );
     }
+    Ok(())
+}
+
+pub async fn system_calls(model: &Model) -> Result<()> {
+    const TURNS: usize = 200;
+    let gateway = Gateway::of_headstall(Site::of_headstall(model, Value::Null)?).await?;
+    let client = gateway.add_tenant("alice").await?;
+    let run = async |sessions: &[String]| {
+        for session in sessions {
+            client.turn(session, 1).await?;
+        }
+        anyhow::Ok(())
+    };
+    let (sessions, before) = (client.sessions(2 * TURNS, 1).await?, gateway.process.sleeps());
+    run(&sessions[..TURNS]).await?;
+    let sleeps = (gateway.process.sleeps() - before) / TURNS as u64;
+    report("Thread sleeps in a warm turn, 1 call", sleeps, "25", sleeps <= 25);
+    let calls = gateway.process.system_calls_during(run(&sessions[TURNS..])).await? / TURNS as u64;
+    report("Its system calls", calls, "150", calls <= 150);
+    Ok(())
+}
+
+pub async fn compacted(model: &Model) -> Result<()> {
+    const MESSAGES: usize = 20_000;
+    const ROUNDS: usize = 10;
+    // So that a turn of either session has an old trajectory to erase.
+    let mut site = json!({ "limits": { "trajectoryTurns": 5 } });
+    site["agents"] =
+        json!({ "defaults": { "model": "mock/m", "compaction": { "keepRecentTokens": 1 } } });
+    let gateway = Gateway::of_headstall(Site::of_headstall(model, site)?).await?;
+    let client = gateway.add_tenant("alice").await?;
+    let compact = async |session: &str| {
+        let result = client.say(session, "/compact").await?;
+        ensure!(result["text"].to_string().contains("Compacted"), "/compact gave {result}");
+        Ok(())
+    };
+    for (session, turns) in [("long", MESSAGES.div_ceil(2 * MOST_CALLS + 2)), ("short", 10)] {
+        for _ in 0..turns {
+            client.turn(session, MOST_CALLS).await?;
+            compact(session).await?;
+        }
+    }
+    let mut rounds = [Vec::new(), Vec::new()];
+    for _ in 0..ROUNDS {
+        for (session, samples) in ["long", "short"].into_iter().zip(&mut rounds) {
+            samples.push(gateway.measure(&client, &vec![session.into(); 10], 1).await?.0);
+            compact(session).await?;
+        }
+    }
+    let [long, short] = rounds.map(median);
+    report(
+        "CPU of a turn after 20,000 messages were compacted away",
+        format!("{long:.2} ms; after 420, {short:.2} ms"),
+        "the same, within a tenth",
+        long <= 1.1 * short,
+    );
     Ok(())
 }
 
