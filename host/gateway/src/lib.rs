@@ -18,6 +18,7 @@ use std::sync::Arc;
 use headstall_agent::{Host, Worker};
 use headstall_types::Result;
 use tokio::net::TcpListener;
+use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -51,6 +52,18 @@ impl Gateway {
     /// Serves until `stop` is cancelled, and then drains: running turns get `limits.drainMs` to
     /// end, during which they can still be followed, answered and interrupted.
     pub async fn serve(self, listener: TcpListener, stop: CancellationToken) {
+        self.serve_on(&[Handle::current()], listener, stop).await;
+    }
+
+    /// Like [`Self::serve`], but shares the connections out among `runtimes`, which must outlast
+    /// the host. With one thread in each, a turn's steps hand over without waking another.
+    #[doc(hidden)]
+    pub async fn serve_on(
+        self,
+        runtimes: &[Handle],
+        listener: TcpListener,
+        stop: CancellationToken,
+    ) {
         let Shared { host, turns, draining, interrupting, closing, .. } = &*self.0;
         let gateway = self.clone();
         let worker = Worker {
@@ -71,6 +84,6 @@ impl Gateway {
             }
             closing.cancel();
         };
-        tokio::join!(server::serve(listener, routes::all(self.clone()), closing), drain);
+        tokio::join!(server::serve(listener, routes::all(self.clone()), runtimes, closing), drain);
     }
 }

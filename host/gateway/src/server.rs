@@ -1,14 +1,17 @@
 //! Accepts connections, and closes those that are idle or stalled.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 /// For a request's head, and so for an idle connection: above load balancers' usual 60 s, which
 /// must be the first to close.
@@ -23,17 +26,24 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// For the last responses to be sent.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
-pub async fn serve(listener: TcpListener, routes: Router, closing: &CancellationToken) {
+/// Hands each connection to the one of the `runtimes` that has the fewest.
+pub async fn serve(
+    listener: TcpListener,
+    routes: Router,
+    runtimes: &[Handle],
+    closing: &CancellationToken,
+) {
     let (connections, mut http) = (GracefulShutdown::new(), http1::Builder::new());
     http.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(BUFFER_BYTES);
+    let http = Arc::new(http);
+    let runtimes = Vec::from_iter(runtimes.iter().map(|runtime| (runtime, TaskTracker::new())));
     while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
-        match accepted {
-            Ok((stream, _)) => {
-                tune(&stream);
-                let service = TowerToHyperService::new(routes.clone());
-                tokio::spawn(
-                    connections.watch(http.serve_connection(TokioIo::new(stream), service)),
-                );
+        match accepted.and_then(|(stream, _)| stream.into_std()) {
+            Ok(stream) => {
+                let least_busy = runtimes.iter().min_by_key(|(_, open)| open.len());
+                let (runtime, open) = least_busy.expect("there is a runtime");
+                let (http, routes, watcher) = (http.clone(), routes.clone(), connections.watcher());
+                open.spawn_on(serve_connection(stream, http, routes, watcher), runtime);
             }
             Err(cause) => {
                 tracing::warn!("cannot accept a connection: {cause}");
@@ -43,6 +53,19 @@ pub async fn serve(listener: TcpListener, routes: Router, closing: &Cancellation
     }
     drop(listener);
     let _ = tokio::time::timeout(SHUTDOWN_GRACE, connections.shutdown()).await;
+}
+
+async fn serve_connection(
+    stream: std::net::TcpStream,
+    http: Arc<http1::Builder>,
+    routes: Router,
+    watcher: Watcher,
+) {
+    let Ok(stream) = TcpStream::from_std(stream) else { return };
+    tune(&stream);
+    let connection = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes));
+    // An error only says how the client went away.
+    let _ = watcher.watch(connection).await;
 }
 
 fn tune(stream: &TcpStream) {

@@ -114,7 +114,7 @@ impl Client {
     ) -> Result<Response> {
         let http = match model.endpoint().is_ok_and(|endpoint| endpoint.is_foreign) {
             true => self.http.public_for(url).await,
-            false => self.http.trusting(url).await,
+            false => self.http.trusting(url),
         };
         let http = http.map_err(|cause| {
             Error::new(ErrorCode::ProviderUnreachable, format!("cannot be reached: {cause:#}"))

@@ -209,7 +209,7 @@ async fn forward(
                 head.headers.remove(HOST);
             }
             url = fetch::at_origin(&url, &origin);
-            clients.trusting(&url).await?
+            clients.trusting(&url)?
         }
         Route::Public(lookup) => clients.public_by(&mut url, lookup).await?,
     };

@@ -11,13 +11,15 @@ pub mod server;
 pub mod tls;
 mod tunnel;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use headstall_types::address::{is_local_http, is_private_literal};
+use parking_lot::Mutex;
 use reqwest::{Certificate, Client, ClientBuilder, Response};
-use tokio::sync::OnceCell;
+use tokio::runtime::{self, Handle};
 use url::Url;
 
 pub use self::body::Body;
@@ -30,39 +32,42 @@ pub use self::tls::prepare_tls;
 pub use self::tunnel::Tunnels;
 
 pub struct Clients {
+    /// A connection is driven by the runtime that opened it, so each runtime keeps its own.
+    made: Mutex<HashMap<(runtime::Id, Reach), Client>>,
+    connect_timeout: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Reach {
     /// Loading the system's certificates takes longer than a whole local turn, so plain HTTP to
     /// this machine has a client without them. It also takes no proxy.
-    local: OnceCell<Client>,
-    remote: OnceCell<Client>,
-    public: OnceCell<Client>,
-    connect_timeout: Duration,
+    Local,
+    Anywhere,
+    /// Only public addresses, and with no proxy.
+    Public,
 }
 
 impl Clients {
     pub fn new(connect_timeout: Duration) -> Self {
-        let [local, remote, public] = Default::default();
-        Self { local, remote, public, connect_timeout }
+        Self { made: Mutex::default(), connect_timeout }
     }
 
     /// For an address that the operator chose.
-    pub async fn trusting(&self, url: &Url) -> anyhow::Result<&Client> {
-        match is_local_http(url) {
-            true => self.get(&self.local, |client| client.no_proxy().tls_certs_only([])).await,
-            false => self.get(&self.remote, with_system_roots).await,
-        }
+    pub fn trusting(&self, url: &Url) -> anyhow::Result<Client> {
+        self.get(if is_local_http(url) { Reach::Local } else { Reach::Anywhere })
     }
 
     /// For an HTTPS address that must be on the internet, through any proxy that serves it.
-    pub async fn public_for(&self, url: &Url) -> anyhow::Result<&Client> {
+    pub async fn public_for(&self, url: &Url) -> anyhow::Result<Client> {
         // Should a proxy get a private address for the name, the certificate there will not fit.
         self.public_by(&mut url.clone(), Lookup::ByProxy).await
     }
 
     /// Also for plain HTTP. If a proxy may not look the name up, `url` gets an address in its place.
-    async fn public_by(&self, url: &mut Url, lookup: Lookup) -> anyhow::Result<&Client> {
+    async fn public_by(&self, url: &mut Url, lookup: Lookup) -> anyhow::Result<Client> {
         ensure!(!is_private_literal(url), PrivateAddress);
         if Proxy::of(url).is_none() {
-            return self.public().await;
+            return self.get(Reach::Public);
         }
         let host = url.host().context("it names no host")?.to_owned();
         let target = proxy::public_target(host, lookup).await?;
@@ -70,31 +75,28 @@ impl Clients {
             url.set_host(Some(&target.to_string()))?;
         }
         // `NO_PROXY` may list the address, which has been checked either way.
-        self.get(&self.remote, with_system_roots).await
+        self.get(Reach::Anywhere)
     }
 
-    /// Reaches only public addresses, and takes no proxy.
-    async fn public(&self) -> anyhow::Result<&Client> {
-        self.get(&self.public, |client| {
-            with_system_roots(client).no_proxy().dns_resolver(Arc::new(resolver::PublicOnly))
-        })
-        .await
-    }
-
-    async fn get<'a>(
-        &self,
-        cell: &'a OnceCell<Client>,
-        adjust: fn(ClientBuilder) -> ClientBuilder,
-    ) -> anyhow::Result<&'a Client> {
-        let build = async || {
-            prepare_tls();
-            let builder = Client::builder()
-                .user_agent(concat!("headstall/", env!("CARGO_PKG_VERSION")))
-                .redirect(reqwest::redirect::Policy::none())
-                .connect_timeout(self.connect_timeout);
-            adjust(builder).build()
+    fn get(&self, reach: Reach) -> anyhow::Result<Client> {
+        let key = (Handle::current().id(), reach);
+        if let Some(client) = self.made.lock().get(&key) {
+            return Ok(client.clone());
+        }
+        prepare_tls();
+        let builder = Client::builder()
+            .user_agent(concat!("headstall/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(self.connect_timeout);
+        let builder = match reach {
+            Reach::Local => builder.no_proxy().tls_certs_only([]),
+            Reach::Anywhere => with_system_roots(builder),
+            Reach::Public => {
+                with_system_roots(builder).no_proxy().dns_resolver(Arc::new(resolver::PublicOnly))
+            }
         };
-        Ok(cell.get_or_try_init(build).await?)
+        let client = builder.build()?;
+        Ok(self.made.lock().entry(key).or_insert(client).clone())
     }
 }
 

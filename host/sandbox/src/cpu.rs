@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::task::Poll;
 use std::thread::{self, Thread};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use headstall_types::Error;
 use headstall_types::limits::Millis;
@@ -17,11 +17,23 @@ use wasmtime::{Engine, UpdateDeadline};
 
 /// How long a guest may hold a thread before other tasks get their turn.
 const TICK: Duration = Duration::from_millis(1);
+/// Most guests are done long before a tick, so it is this long until one is not.
+const RELAXED_TICK: Duration = Duration::from_millis(5);
+/// How many short ticks follow a guest's having to yield.
+const TICKS_AFTER_A_YIELD: u32 = 2_000;
+/// The thread's own clock takes a system call, so a poll this short is charged its wall time.
+const SHORT_POLL: Duration = Duration::from_micros(500);
+/// A poll may be charged for up to this much of its thread's earlier work, if it was preempted.
+const SAMPLE_LASTS: Duration = Duration::from_millis(5);
 
 /// A call that has used less is no cause of its tenant's being over its quota, and may end.
 const SHORT_CALL: Duration = Duration::from_millis(100);
 
+static HAS_YIELDED: AtomicBool = AtomicBool::new(false);
+
 thread_local! {
+    /// When this thread's processor time was last read, and what it was.
+    static SAMPLE: Cell<Option<(Instant, Duration)>> = const { Cell::new(None) };
     /// The guest on this thread has been waiting, and has not looked at the epoch since.
     static HAS_WAITED: Cell<bool> = const { Cell::new(false) };
 }
@@ -43,11 +55,16 @@ impl Ticker {
         let state = Arc::new(State::default());
         let watched = state.clone();
         let ticker = thread::Builder::new().name("headstall-epoch".into()).spawn(move || {
+            let mut short_ticks = 0;
             while !watched.stopped.load(Ordering::SeqCst) {
                 if watched.running_guests.load(Ordering::SeqCst) == 0 {
                     thread::park();
                 }
-                thread::sleep(TICK);
+                if HAS_YIELDED.swap(false, Ordering::Relaxed) {
+                    short_ticks = TICKS_AFTER_A_YIELD;
+                }
+                thread::sleep(if short_ticks > 0 { TICK } else { RELAXED_TICK });
+                short_ticks = short_ticks.saturating_sub(1);
                 engine.increment_epoch();
             }
         })?;
@@ -69,9 +86,7 @@ impl Ticker {
             self.state.running_guests.fetch_add(1, Ordering::SeqCst);
             self.thread.unpark();
             HAS_WAITED.set(true);
-            let start = thread_cpu_time();
-            let poll = guest.as_mut().poll(context);
-            let spent = thread_cpu_time().saturating_sub(start);
+            let (poll, spent) = timed(|| guest.as_mut().poll(context));
             used += spent;
             account.inspect(|account| account.count_cpu(spent));
             self.state.running_guests.fetch_sub(1, Ordering::SeqCst);
@@ -101,6 +116,7 @@ pub fn share_the_thread() -> UpdateDeadline {
     if HAS_WAITED.replace(false) {
         return UpdateDeadline::Continue(1);
     }
+    HAS_YIELDED.store(true, Ordering::Relaxed);
     let pause = async {
         // Tokio's own yield also lets its timers and sockets run, which a plain wake-up does not.
         tokio::task::yield_now().await;
@@ -109,6 +125,19 @@ pub fn share_the_thread() -> UpdateDeadline {
     UpdateDeadline::YieldCustom(1, Box::pin(pause))
 }
 
-fn thread_cpu_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+/// Also returns the processor time that `work` took, or a little more.
+fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+    let before = match SAMPLE.get() {
+        Some((at, time)) if at.elapsed() < SAMPLE_LASTS => time,
+        _ => sample(),
+    };
+    let start = Instant::now();
+    let (value, wall) = (work(), start.elapsed());
+    (value, if wall < SHORT_POLL { wall } else { wall.min(sample().saturating_sub(before)) })
+}
+
+fn sample() -> Duration {
+    let time = clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default();
+    SAMPLE.set(Some((Instant::now(), time)));
+    time
 }

@@ -120,7 +120,7 @@ async fn download(host: &Host, mut url: Url, limit: usize) -> Result<Option<Vec<
                 "{url} is not HTTPS, so anyone on the way could change it"
             )));
         }
-        let request = host.resources.http.trusting(&url).await.map_err(failed)?.get(url.clone());
+        let request = host.resources.http.trusting(&url).map_err(failed)?.get(url.clone());
         let response = request.send().await.map_err(failed)?;
         let location =
             response.headers().get(LOCATION).and_then(|to| url.join(to.to_str().ok()?).ok());

@@ -95,7 +95,7 @@ async fn served_by(provider: &Arc<Provider>, client: &Client) -> Result<Vec<Stri
     };
     let url = endpoint.beside(route);
     let fetch = async {
-        let request = client.http.trusting(&url).await?.get(url.clone()).timeout(PATIENCE);
+        let request = client.http.trusting(&url)?.get(url.clone()).timeout(PATIENCE);
         let response = request.headers(endpoint.headers.clone()).send().await;
         let response =
             response.and_then(|own| own.error_for_status()).map_err(|own| own.without_url())?;

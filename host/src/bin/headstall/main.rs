@@ -31,6 +31,7 @@ use std::time::Duration;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use headstall::{Config, Error, ErrorCode, Home, Result};
+use tokio::runtime::Builder;
 
 use crate::options::{Options, Prompt};
 use crate::output::{note, print, waiting};
@@ -39,6 +40,9 @@ use crate::setup::Setup;
 const FAILED: u8 = 1;
 const BAD_USAGE: u8 = 2;
 const INTERRUPTED: u8 = 130;
+
+/// An interrupt may leave a plugin compiling, which cannot be stopped.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Runs AI agents through harnesses that it does not have to trust.
 #[derive(Parser)]
@@ -144,13 +148,17 @@ fn main() -> anyhow::Result<ExitCode> {
             None
         }
     };
-    let runtime = tokio::runtime::Runtime::new()?;
+    // One turn gains nothing from a second thread, and each hand-over to it costs time.
+    let mut runtime = match cli.command {
+        Command::Run(_) => Builder::new_current_thread(),
+        _ => Builder::new_multi_thread(),
+    };
+    let runtime = runtime.enable_all().build()?;
     let status = runtime.block_on(execute(cli)).unwrap_or_else(|error| {
         note(format_args!("error: {error}"));
         status_of(&error)
     });
-    // An interrupt may leave a plugin compiling, which cannot be stopped.
-    runtime.shutdown_timeout(Duration::from_secs(1));
+    runtime.shutdown_timeout(SHUTDOWN_TIMEOUT);
     if let Some(Err(cause)) = traces.map(|provider| provider.shutdown()) {
         tracing::warn!("the last traces are lost: {cause}");
     }

@@ -50,7 +50,7 @@ impl Dial<'_> {
         let store = || TokenStore::new(&servers.home, name, &url, servers.clients.clone());
         let remote = Remote {
             name: (*name).into(),
-            http: servers.clients.trusting(&url).await?.clone(),
+            http: servers.clients.trusting(&url)?,
             store: server.oauth()?.map(|_| store()),
             sent: Arc::default(),
         };

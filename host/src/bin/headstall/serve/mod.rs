@@ -1,5 +1,7 @@
 //! `headstall serve`.
 
+mod threads;
+
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -10,6 +12,7 @@ use headstall::{Config, Error, ErrorCode, Host, Result, TenantId};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 
+use self::threads::Threads;
 use crate::output::print;
 use crate::{Setup, signals};
 
@@ -30,6 +33,7 @@ pub async fn run(setup: &Setup, options: Options) -> Result<()> {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
 
     let listener = listen(options.listen.trim()).await?;
+    let threads = Threads::start().map_err(|cause| Error::new(ErrorCode::Internal, cause))?;
     let config = setup.load_config()?;
     let seen = stamps(&config);
     let host = setup.builder_with(config)?.build().await?;
@@ -48,7 +52,7 @@ pub async fn run(setup: &Setup, options: Options) -> Result<()> {
     }
     print(format_args!("listening on http://{address}"))?;
     tokio::select! {
-        () = gateway.serve(listener, stop) => {}
+        () = gateway.serve_on(&threads.runtimes, listener, stop) => {}
         () = keep_reloading(setup, &host, seen, hang_ups) => {}
     }
     Ok(())
