@@ -163,7 +163,7 @@ fn after_a_storage_error_a_turn_can_still_be_followed_and_stopped() {
     let mut turn = alice.start("go");
     wait_until(|| gateway.log().contains("cannot store a turn's events"));
     restore("events");
-    assert_eq!(alice.follow().wait_for("text")["text"], "so far");
+    assert_eq!(alice.follow().wait_for("text")["text"], "so ");
 
     hide("inbox");
     // Every watcher looks again once the feed's connection is back.

@@ -13,17 +13,22 @@ pub fn assert_opens(release: &Path) {
     let (recorded, dumped) = (read_json(release.join("shown.json")), Postgres::new());
     dumped.run(&fs::read_to_string(release.join("postgres.sql")).unwrap());
     let [in_place, from_dump] = [stage(), stage().on(&dumped)];
-    let [restored, on_postgres] = [stage(), stage().on(&Postgres::new())];
+    let empty = Postgres::new();
+    let [restored, on_postgres] = [stage(), stage().on(&empty)];
     for world in [&in_place, &from_dump] {
         copy(&release.join("home"), &world.home());
     }
     fs::remove_file(from_dump.home().join("headstall.db")).unwrap();
-    // The turn of the message that was waiting would change what is shown. `assert_goes_on` has it.
-    let database = rusqlite::Connection::open(in_place.home().join("headstall.db")).unwrap();
-    database.execute("DELETE FROM inbox", []).unwrap();
-    dumped.run("DELETE FROM public.inbox");
     for world in [&restored, &on_postgres] {
         world.headstall(&["restore", release.join("backup.tar").to_str().unwrap()]).succeeded();
+    }
+    // The turn of the message that was waiting would change what is shown. `assert_goes_on` has it.
+    for world in [&in_place, &restored] {
+        let database = rusqlite::Connection::open(world.home().join("headstall.db")).unwrap();
+        database.execute("DELETE FROM inbox", []).unwrap();
+    }
+    for database in [&dumped, &empty] {
+        database.run("DELETE FROM public.inbox");
     }
     for world in [in_place, from_dump, restored, on_postgres] {
         let gateway = world.serve();
