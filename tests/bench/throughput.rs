@@ -58,7 +58,8 @@ pub async fn on_both_databases(model: &Model) -> Result<()> {
 /// The config for a new database.
 async fn on_postgres() -> Result<Value> {
     let socket = std::env::var("POSTGRES").context("POSTGRES is not set")?;
-    let url = |name: &str| format!("postgres:///{name}?host={socket}&user=postgres&sslmode=disable");
+    let url =
+        |name: &str| format!("postgres:///{name}?host={socket}&user=postgres&sslmode=disable");
     let (client, connection) =
         tokio_postgres::connect(&url("postgres"), tokio_postgres::NoTls).await?;
     tokio::spawn(connection);

@@ -30,6 +30,7 @@ mod file_slips;
 mod files;
 mod gateway;
 mod harnesses;
+mod history;
 mod hooks;
 mod hosted;
 mod import;

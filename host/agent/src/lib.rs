@@ -30,6 +30,11 @@ mod turn;
 mod undo;
 mod workspaces;
 
+// What front ends see of the layers below.
+pub use headstall_config::MAX_TENANT_CONFIG_BYTES;
+pub use headstall_sandbox::plugins::Origin as PluginOrigin;
+pub use headstall_store::{Audited, Charge, SessionSummary, Total};
+
 pub use self::backup::{move_to_postgres, restore};
 pub use self::commands::{Command, CommandHelp};
 pub use self::delivery::File;

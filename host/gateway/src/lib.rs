@@ -84,6 +84,6 @@ impl Gateway {
             }
             closing.cancel();
         };
-        tokio::join!(server::serve(listener, routes::all(self.clone()), runtimes, closing), drain);
+        tokio::join!(server::serve(listener, self.clone(), runtimes, closing), drain);
     }
 }

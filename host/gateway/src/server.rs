@@ -8,10 +8,13 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
+use rustix::process::{Resource, getrlimit};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+
+use crate::{Gateway, routes};
 
 /// For a request's head, and so for an idle connection: above load balancers' usual 60 s, which
 /// must be the first to close.
@@ -21,6 +24,10 @@ const IDLE: Duration = Duration::from_secs(75);
 const STALL_MS: u32 = 60_000;
 /// Far above real requests' heads, and it is also all that a connection buffers.
 const BUFFER_BYTES: usize = 64 << 10;
+/// Connections past the limit that are being told so. Any more wait in the system's queue.
+const MAX_REFUSING: usize = 32;
+/// For the head of such a connection's request.
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
 /// For when the process has run out of file handles.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// For the last responses to be sent.
@@ -29,21 +36,31 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 /// Hands each connection to the one of the `runtimes` that has the fewest.
 pub async fn serve(
     listener: TcpListener,
-    routes: Router,
+    gateway: Gateway,
     runtimes: &[Handle],
     closing: &CancellationToken,
 ) {
     let (connections, mut http) = (GracefulShutdown::new(), http1::Builder::new());
     http.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(BUFFER_BYTES);
-    let http = Arc::new(http);
+    let mut once = http.clone();
+    once.header_read_timeout(REFUSAL_TIMEOUT).keep_alive(false);
+    let (usual, refusing) =
+        ((Arc::new(http), routes::all(gateway)), (Arc::new(once), routes::when_full()));
     let runtimes = Vec::from_iter(runtimes.iter().map(|runtime| (runtime, TaskTracker::new())));
+    let (limit, refused) = (max_connections(), TaskTracker::new());
     while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
         match accepted.and_then(|(stream, _)| stream.into_std()) {
             Ok(stream) => {
-                let least_busy = runtimes.iter().min_by_key(|(_, open)| open.len());
-                let (runtime, open) = least_busy.expect("there is a runtime");
-                let (http, routes, watcher) = (http.clone(), routes.clone(), connections.watcher());
-                open.spawn_on(serve_connection(stream, http, routes, watcher), runtime);
+                let is_full = runtimes.iter().map(|(_, open)| open.len()).sum::<usize>() >= limit;
+                let (http, routes) = if is_full { refusing.clone() } else { usual.clone() };
+                let connection = serve_connection(stream, http, routes, connections.watcher());
+                match runtimes.iter().min_by_key(|(_, open)| open.len()).filter(|_| !is_full) {
+                    Some((runtime, open)) => open.spawn_on(connection, runtime),
+                    None => refused.spawn(connection),
+                };
+                while refused.len() >= MAX_REFUSING {
+                    tokio::time::sleep(ACCEPT_PAUSE).await;
+                }
             }
             Err(cause) => {
                 tracing::warn!("cannot accept a connection: {cause}");
@@ -53,6 +70,14 @@ pub async fn serve(
     }
     drop(listener);
     let _ = tokio::time::timeout(SHUTDOWN_GRACE, connections.shutdown()).await;
+}
+
+/// Each connection's turn may need a second descriptor for its model. The rest are for the database,
+/// workspaces and commands, so that those who are connected can still be served.
+fn max_connections() -> usize {
+    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let spare = (descriptors / 8).max(128);
+    usize::try_from(descriptors.saturating_sub(spare) / 2).unwrap_or(usize::MAX).max(1)
 }
 
 async fn serve_connection(

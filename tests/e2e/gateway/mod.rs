@@ -1,6 +1,7 @@
 //! `headstall serve`.
 
 mod clients;
+mod connections;
 mod containment;
 mod faults;
 mod heartbeats;

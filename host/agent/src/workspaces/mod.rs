@@ -2,6 +2,7 @@
 
 mod choice;
 
+use std::fmt::Display;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -13,14 +14,15 @@ use headstall_config::{Agent, Config, Home};
 use headstall_jail::workspace::Workspace;
 use headstall_sandbox::plugins::Registry;
 use headstall_store::Storage;
-use headstall_types::{Error, Result, TenantId};
+use headstall_types::{Error, ErrorCode, Result, TenantId};
 use parking_lot::Mutex;
+use rustix::process::{Resource, getrlimit};
 use tokio::task::spawn_blocking;
 
 pub use self::choice::{Kept, WorkspaceChoice};
 
-/// Each holds a file descriptor.
-const KEPT_OPEN: usize = 512;
+/// Each holds a file descriptor, so they also take no more than a sixteenth of those.
+const KEPT_OPEN: u64 = 512;
 
 pub struct Workspaces {
     config: Arc<Config>,
@@ -36,7 +38,8 @@ impl Workspaces {
     pub fn new(config: &Arc<Config>, plugins: &Registry, home: Home, storage: Storage) -> Self {
         let mut own_files = plugins.files.clone();
         own_files.extend(config.files().map(PathBuf::from).chain(std::env::current_exe()));
-        let open = LruCache::new(KEPT_OPEN).into();
+        let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        let open = LruCache::new(KEPT_OPEN.min(descriptors / 16) as usize).into();
         Self { config: config.clone(), home, storage, own_files, open }
     }
 
@@ -87,9 +90,11 @@ impl Workspaces {
     fn open_confined(&self, tenant: &TenantId) -> Result<Workspace> {
         let folder = self.home.workspace(tenant);
         let identify = || fs::metadata(&folder).map(|found| (found.dev(), found.ino()));
+        // The tenant chose nothing here, so a failure is the machine's, and its path is not theirs to see.
+        let failure = |cause: &dyn Display| Error::new(ErrorCode::StorageFailed, cause);
         let made = identify().or_else(|_| create_private_dir(&folder).and_then(|()| identify()));
         // The inode of a folder that is held open cannot be given to a new one.
-        let inode = made.map_err(Error::internal)?;
+        let inode = made.map_err(|cause| failure(&cause))?;
         let kept = self
             .open
             .lock()
@@ -99,7 +104,8 @@ impl Workspaces {
         let mut workspace = match kept {
             Some(workspace) => workspace,
             None => {
-                let workspace = self.open_folder(tenant, &folder)?;
+                let workspace =
+                    self.open_folder(tenant, &folder).map_err(|cause| failure(&cause))?;
                 self.open.lock().insert(tenant.clone(), (workspace.duplicate(), inode));
                 workspace
             }

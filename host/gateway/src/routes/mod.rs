@@ -56,6 +56,18 @@ pub fn all(gateway: Gateway) -> Router {
         .with_state(gateway)
 }
 
+/// For a connection that the process has no descriptors to serve.
+pub fn when_full() -> Router {
+    let full = async || {
+        let why = "this gateway has all the connections that it can take; try again soon";
+        Failure::from(Error::new(ErrorCode::Unavailable, why))
+    };
+    Router::new()
+        .route("/healthz", get("ok"))
+        .fallback(full)
+        .layer(axum::middleware::map_request(unread_body::drain_on_drop))
+}
+
 pub async fn no_route() -> Failure {
     Error::new(ErrorCode::NotFound, "there is no such route; /openapi.json lists them").into()
 }

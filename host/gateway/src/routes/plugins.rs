@@ -6,7 +6,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use headstall_agent::PluginInfo;
-use headstall_sandbox::plugins::Origin;
+use headstall_agent::PluginOrigin as Origin;
 use headstall_types::{Error, ErrorCode, text};
 use schemars::JsonSchema;
 use serde::Deserialize;

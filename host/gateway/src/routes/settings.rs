@@ -5,8 +5,8 @@ use axum::body::Body;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
+use headstall_agent::MAX_TENANT_CONFIG_BYTES;
 use headstall_agent::{SecretInfo, TenantInfo};
-use headstall_config::MAX_TENANT_CONFIG_BYTES;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
