@@ -1,4 +1,4 @@
-//! Tells the internet from this machine and its networks.
+//! Distinguishes public internet addresses from those of this machine and its networks.
 
 use std::net::IpAddr;
 use std::sync::LazyLock;
@@ -40,7 +40,8 @@ pub fn is_local_http(url: &Url) -> bool {
     url.scheme() == "http" && is_loopback(url)
 }
 
-/// Whether it is HTTPS, to a public address or to a name, which is checked when it is looked up.
+/// Whether `url` is HTTPS to a public address or to a host name. A name's addresses are checked
+/// later, when it is resolved.
 pub fn may_be_public(url: &Url) -> bool {
     url.scheme() == "https" && !is_loopback(url) && !is_private_literal(url)
 }

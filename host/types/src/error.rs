@@ -47,7 +47,7 @@ pub enum ErrorCode {
     RuntimeUnavailable,
     /// A harness's program ended, stalled or broke its protocol.
     ProgramFailed,
-    /// A gate refused it.
+    /// A hook that acts as a gate refused it.
     Blocked,
     /// The runtime does not do this.
     Unsupported,
@@ -71,7 +71,7 @@ pub enum ErrorCode {
     PluginInvalid,
     /// The tenant has no such plugin.
     PluginNotFound,
-    /// What a plugin asks for has not been agreed to.
+    /// The user has not agreed to what a plugin asks for.
     ConsentNeeded,
     /// A plugin panicked or trapped.
     PluginTrapped,
@@ -174,7 +174,8 @@ impl Error {
         Self { retry_after, ..self }
     }
 
-    /// What is wrong with the machine is for the operator's log, since it names paths and hosts.
+    /// Logs a storage or internal error and replaces its message with a generic one, because the
+    /// original may name the operator's paths and hosts.
     pub fn for_a_tenant(self) -> Self {
         if !matches!(self.code(), ErrorCode::StorageFailed | ErrorCode::Internal) {
             return self;

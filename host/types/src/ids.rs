@@ -82,7 +82,7 @@ impl SessionId {
 
 #[doc(hidden)]
 impl SessionId {
-    /// A new id that starts as this one does.
+    /// A new id made of this id and a random suffix.
     pub fn sibling(&self) -> Self {
         let suffix = random_hex();
         let start = &self.0[..self.0.floor_char_boundary(MAX_ID_BYTES - suffix.len() - 1)];
@@ -112,7 +112,7 @@ pub fn random_bytes<const N: usize>() -> [u8; N] {
     bytes
 }
 
-/// A positive number that no other will have.
+/// A random non-negative number, which is unique in practice.
 pub fn random_number() -> i64 {
     i64::from_le_bytes(random_bytes()) & i64::MAX
 }
@@ -130,7 +130,7 @@ impl SessionKey {
     }
 }
 
-/// A file name that no other list of ids has, whatever characters they hold.
+/// Hashes `ids` into a unique file name that is safe whatever characters they hold.
 pub fn file_name(ids: &[&str]) -> String {
     hex::encode(&Sha256::digest(ids.join("\0"))[..16])
 }

@@ -170,7 +170,7 @@ units! {
     Millis " ms": duration -> Duration = |ms| Duration::from_millis(u64::from(ms));
 }
 
-/// What is left of a limit.
+/// The remaining amount of a limit.
 #[derive(Debug)]
 pub struct Budget {
     left: AtomicUsize,
@@ -178,7 +178,7 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// `what` and `key` word the error, as in [`Error::limit`].
+    /// `what` and `key` go into the error message, as in [`Error::limit`].
     pub fn new(total: usize, what: String, key: &str) -> Self {
         Self { left: total.into(), exceeded: Error::limit(what, key) }
     }

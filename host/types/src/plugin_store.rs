@@ -1,4 +1,5 @@
-//! What the sandbox needs of storage, so that neither depends on the other.
+//! The storage interface that the sandbox needs. It is here so that neither crate depends on the
+//! other.
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -32,11 +33,11 @@ pub trait PluginStore: Send + Sync {
     fn audit_later(&self, tenant: &TenantId, action: &str, detail: Value);
 }
 
-/// One owner's keys.
+/// The namespace that holds one owner's keys.
 #[derive(Clone)]
 pub struct StateSpace {
     pub tenant: TenantId,
-    /// Absent for what all of the tenant's sessions share.
+    /// `None` for state that all of the tenant's sessions share.
     pub session: Option<SessionId>,
     /// A plugin's id, or empty for the host.
     pub owner: String,
@@ -47,7 +48,7 @@ pub struct Installation {
     pub id: String,
     pub enabled: bool,
     pub current: Release,
-    /// What a rollback returns to.
+    /// The release that a rollback returns to.
     pub previous: Option<Release>,
 }
 
@@ -57,9 +58,9 @@ pub struct Release {
     pub digest: String,
     pub manifest: String,
     pub exports: Vec<String>,
-    /// Where `update` looks. Absent for one that was uploaded.
+    /// Where `update` looks for a newer build. `None` for a plugin that was uploaded.
     pub source: Option<String>,
-    /// Where this very build is, if `source` may move on.
+    /// The location of this exact build, if `source` may later point to another.
     pub pinned_source: Option<String>,
     /// The trusted public key that signed it.
     pub signer: Option<String>,
@@ -67,7 +68,7 @@ pub struct Release {
 }
 
 impl Installation {
-    /// Of each build that is kept.
+    /// The digests of the current and the previous build.
     pub fn digests(&self) -> impl Iterator<Item = &str> {
         [&self.current].into_iter().chain(&self.previous).map(|release| &*release.digest)
     }

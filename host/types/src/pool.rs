@@ -1,4 +1,4 @@
-//! Keeps what a session has started between its turns, until it has been idle for too long.
+//! Caches what a session has started between its turns, and drops it after an idle timeout.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -38,7 +38,7 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + Sync + 'static> Pool<K, V>
         value
     }
 
-    /// Leaves those that are in use.
+    /// Removes the entries that match, except those that are in use.
     pub fn remove_idle_where(&self, is_unwanted: impl Fn(&K) -> bool) {
         self.slots
             .lock()

@@ -1,11 +1,12 @@
-//! JSON Schemas: those derived from Rust types, and those of strangers.
+//! JSON Schemas: deriving them from Rust types, and checking untrusted ones.
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde_json::Value;
 
-/// The values in a schema with its references written out: more than 64 KiB can hold without any.
+/// The most values that a schema may have with its references expanded. A schema of 64 KiB without
+/// references stays below this.
 const MAX_EXPANDED_VALUES: usize = 40_000;
 
 pub fn validator(schema: &Value) -> Result<jsonschema::Validator, String> {

@@ -19,8 +19,8 @@ pub struct Redactor {
 }
 
 impl Redactor {
-    /// For text that a stranger sends and reads back, who could otherwise lengthen a guess a
-    /// letter at a time.
+    /// A redactor that matches only whole keys, for text that an untrusted user sends and reads
+    /// back. Partial matches would let that user extend a guess one letter at a time.
     pub fn of_whole_keys() -> Self {
         Self { keys: Vec::new(), ignores_pieces: true }
     }
@@ -46,7 +46,7 @@ impl Redactor {
     }
 }
 
-/// Each of `pieces` holds the one before it, so the search ends at the first that is absent.
+/// Each of `pieces` contains the previous one, so the search stops at the first that is absent.
 fn withhold<'a>(text: &mut String, pieces: impl Iterator<Item = &'a str>) {
     let present: Vec<_> = pieces.take_while(|piece| text.contains(piece)).collect();
     for piece in present.into_iter().rev() {

@@ -7,7 +7,7 @@ use encoding_rs::DecoderResult;
 
 /// The most that is kept of a reason or an error message from a plugin or a provider.
 const MAX_MESSAGE_BYTES: usize = 2_000;
-/// Many screens.
+/// The most that is kept of a plugin's answer to a command: many screens of text.
 const MAX_ANSWER_BYTES: usize = 256 << 10;
 
 /// Bytes that are not text in an encoding that Headstall reads.
@@ -28,7 +28,7 @@ pub fn decode_start(bytes: &[u8], is_cut: bool) -> Result<String, NotText> {
     let room = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
     let mut text = String::with_capacity(room.unwrap_or_default());
     let (end, _) = decoder.decode_to_string_without_replacement(bytes, &mut text, !is_cut);
-    // UTF-16 with no mark passes for UTF-8 that is full of zeros.
+    // UTF-16 without a byte-order mark decodes as valid UTF-8 that is full of zeros.
     let fault = text.find('\0').or((end != DecoderResult::InputEmpty).then_some(text.len()));
     match fault {
         Some(offset) => Err(NotText { line: line_at(&text, offset) }),
@@ -36,7 +36,7 @@ pub fn decode_start(bytes: &[u8], is_cut: bool) -> Result<String, NotText> {
     }
 }
 
-/// Like [`decode`], with U+FFFD for what is not text. It is for what is only looked at.
+/// Like [`decode`], with U+FFFD for invalid bytes. Use it for text that is not written back.
 pub fn decode_lossy(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
@@ -75,7 +75,7 @@ pub fn clip_line(text: &str) -> String {
     one_line(&clip_message(text))
 }
 
-/// For what a plugin answers to a command.
+/// Clips a plugin's answer to a command.
 pub fn clip_answer(text: &str) -> String {
     clip(text, MAX_ANSWER_BYTES).into_owned()
 }

@@ -81,7 +81,7 @@ fn decode(file: &[u8], format: ImageFormat) -> ImageResult<DynamicImage> {
     let mut limits = image::Limits::default();
     limits.max_alloc = Some(MAX_DECODED_BYTES);
     limits.reserve(decoder.total_bytes())?;
-    // A new file would not have the tag that says which way is up.
+    // Re-encoding drops the orientation tag, so apply the rotation to the pixels.
     let orientation = decoder.orientation()?;
     let mut picture = DynamicImage::from_decoder(decoder)?;
     picture.apply_orientation(orientation);

@@ -23,16 +23,16 @@ pub use self::tool_call::{ToolCall, ToolResult};
 pub use self::usage::{Dollars, Usage, to_dollars, to_units};
 use crate::Origin;
 
-/// Counted for each message and each piece of one, so that empty ones add up too.
+/// Added to the size of each message and each part of one, so that empty ones count too.
 const OVERHEAD_BYTES: usize = 64;
 
-/// What a tokenizer makes of English and of code, near enough.
+/// A rough average for English text and for code.
 pub const BYTES_IN_A_TOKEN: usize = 4;
-/// About the most that a provider charges for one.
+/// About the most tokens that a provider charges for one image.
 const IMAGE_TOKENS: usize = 1_600;
 
-/// For the last arm of a match on one of these enums. They are open only towards the library's
-/// users: Headstall's own crates are released together, and match every variant.
+/// For the wildcard arm of a match on one of these enums. They are non-exhaustive only for the
+/// library's users: Headstall's own crates are released together, and match every variant.
 pub fn unknown_variant() -> ! {
     unreachable!("a variant of a message type has no arm here")
 }
@@ -120,7 +120,7 @@ impl Message {
         self.content().iter().any(|piece| piece.image().is_some())
     }
 
-    /// Changes each piece of text that someone wrote.
+    /// Applies `edit` to each piece of free text in the message.
     pub fn edit_text(&mut self, edit: impl Fn(&mut String)) {
         match self {
             Self::User { content } => {
@@ -142,7 +142,7 @@ impl Message {
         }
     }
 
-    /// About how many tokens a model reads it as.
+    /// An estimate of the message's size in tokens.
     pub fn tokens(&self) -> usize {
         match self {
             Self::User { content } | Self::Tool(ToolResult { content, .. }) => {

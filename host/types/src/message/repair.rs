@@ -1,4 +1,4 @@
-//! What a request went without, so that its provider would accept it.
+//! What was left out of a request, or changed in it, so that its provider would accept it.
 
 use std::fmt::{self, Display};
 

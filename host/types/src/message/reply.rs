@@ -93,7 +93,7 @@ impl Block {
         | ReplyPart::ToolCall(ToolCall { arguments: text, .. })) = &mut self.part;
         let before = text.clone();
         edit(text);
-        // A provider refuses a signature over other text.
+        // A provider refuses a signature that no longer matches the text.
         if *text != before {
             self.carry.clear();
         }

@@ -59,7 +59,7 @@ impl ToolResult {
         Self::new(call_id.into(), vec![text.into()], true)
     }
 
-    /// Stands for a result that never came.
+    /// A placeholder result for a call that never returned one.
     pub fn interrupted(call_id: &str) -> Self {
         let text = "The call was interrupted, and has no result. It may have run in part or in \
                     whole, so check before you repeat it.";

@@ -29,7 +29,7 @@ pub struct Usage {
     pub cost: Option<f64>,
 }
 
-/// Shows a cost as people read one, with enough digits to tell a small one from nothing.
+/// Formats a cost for people, with enough digits to distinguish a small cost from zero.
 #[derive(Clone, Copy, Debug)]
 pub struct Dollars(pub f64);
 
@@ -43,7 +43,7 @@ impl Usage {
         Self { cost, ..self }
     }
 
-    /// Holds one request's figures to what no provider reaches, so that no sum can overflow.
+    /// Caps one request's figures far above any real value, so that no sum can overflow.
     pub fn clamped(self) -> Self {
         let [input, output, cache_read, cache_write] =
             [self.input, self.output, self.cache_read, self.cache_write]
@@ -64,7 +64,7 @@ impl Usage {
     }
 }
 
-/// A cost as it is stored.
+/// Converts dollars to the integer units in which costs are stored.
 pub fn to_units(dollars: f64) -> u64 {
     (dollars * UNITS_IN_A_DOLLAR).round() as u64
 }

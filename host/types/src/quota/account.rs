@@ -12,10 +12,10 @@ use crate::{Error, ErrorCode, Result};
 
 const MINUTE: Duration = Duration::from_secs(60);
 const SECONDS_IN_A_DAY: u64 = 24 * 60 * 60;
-/// When something that is in use may well be free again.
+/// The retry delay to suggest when a resource is fully in use.
 const SOON: Duration = Duration::from_secs(1);
 
-/// Past this, a tenant's guests wait for everyone else's: 5% of a core.
+/// Past this rate, 5% of a core, a tenant's plugins wait for those of other tenants.
 const FAIR_CPU_MS: Rate = Rate { size: 100.0, period: Duration::from_secs(2) };
 
 /// What a tenant may write to the database without waiting, since SQLite has one writer for all.
@@ -23,17 +23,17 @@ const FAIR_WRITTEN_BYTES: Rate = Rate { size: (8 << 20) as f64, period: Duration
 /// Added to each write, so that empty ones count too.
 const WRITE_OVERHEAD_BYTES: usize = 1 << 10;
 
-/// For all tenants together, since the largest picture takes some 300 MB to decode.
+/// Shared by all tenants, since the largest picture takes some 300 MB to decode.
 static HEAVY_JOB_SLOTS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2);
 
-/// What is taken and given back.
+/// A resource that a tenant acquires and later releases.
 #[derive(Clone, Copy)]
 pub enum Resource {
     Turns,
     Requests,
     Processes,
     MemoryBytes,
-    /// One at a time, so that no tenant can fill the compilers.
+    /// Limited to one at a time, so that no tenant can occupy all the compilers.
     Installs,
 }
 
@@ -44,7 +44,8 @@ pub struct Account {
     writing: tokio::sync::Mutex<()>,
 }
 
-/// Charges the time until it is dropped, for work that the host does outside any guest.
+/// Charges the tenant for the time until it is dropped, for work that the host does outside any
+/// plugin.
 pub struct Stopwatch(Arc<Account>, Instant);
 
 #[derive(Default)]
@@ -55,13 +56,13 @@ struct State {
     cpu_ms: Bucket,
     recent_cpu_ms: Bucket,
     written_bytes: Bucket,
-    /// With the day that they are for.
+    /// The day's number, and the tokens used on that day.
     tokens: (u64, u64),
     stored_bytes: u64,
     measured: Option<Instant>,
 }
 
-/// Part of a resource, which is given back when this is dropped.
+/// An acquired amount of a resource, which is released when this is dropped.
 pub struct Share {
     account: Arc<Account>,
     resource: Resource,
@@ -78,7 +79,7 @@ impl Account {
         self.state.lock().quotas
     }
 
-    /// One that is empty so far.
+    /// An empty share of `resource`, to be grown later.
     pub fn share(self: &Arc<Self>, resource: Resource) -> Share {
         Share { account: self.clone(), resource, amount: 0 }
     }
@@ -111,7 +112,8 @@ impl Account {
         Stopwatch(self.clone(), Instant::now())
     }
 
-    /// Runs what takes much time or memory, such as decoding pictures, one job after another.
+    /// Runs a job that takes much time or memory, such as decoding pictures. A tenant's jobs run
+    /// one at a time.
     pub async fn run_heavy_job<T: Send + 'static>(
         self: &Arc<Self>,
         job: impl Future<Output = Result<T>> + Send + 'static,
@@ -120,7 +122,8 @@ impl Account {
         self.check_cpu()?;
         let place = (place, HEAVY_JOB_SLOTS.acquire().await);
         let stopwatch = self.stopwatch();
-        // A thread works on after its client has gone, so a task keeps the place for it.
+        // A blocking thread keeps running after its caller has gone, so a separate task holds the
+        // slot until the job ends.
         let job = async move {
             let _held = (place, stopwatch);
             job.await
@@ -144,12 +147,12 @@ impl Account {
         wait.map_or(Ok(()), |wait| Err(exceeded("guestCpuMsPerMinute", limit, wait)))
     }
 
-    /// Whether its guests have lately had more than their share of the processor.
+    /// Whether the tenant's plugins have recently used more than their share of the processor.
     pub fn is_over_fair_share(&self) -> bool {
         self.state.lock().recent_cpu_ms.wait_for(0.0, FAIR_CPU_MS, Instant::now()).is_some()
     }
 
-    /// Returns when it is fair to write so many `bytes`.
+    /// Waits until the tenant's rate limit on database writes has room, then counts `bytes`.
     pub async fn pace_writing(&self, bytes: usize) {
         let take_turn = || {
             let (written, now) = (&mut self.state.lock().written_bytes, Instant::now());
@@ -179,7 +182,7 @@ impl Account {
         }
     }
 
-    /// Until it is next measured.
+    /// Adds to the estimate of stored bytes, which the next measurement replaces.
     pub fn count_stored(&self, more: usize) {
         self.state.lock().stored_bytes += more as u64;
     }
@@ -189,7 +192,8 @@ impl Account {
         (state.stored_bytes, state.measured) = (bytes, Some(Instant::now()));
     }
 
-    /// Whether the caller should measure, since the last time is over `age` ago.
+    /// Whether the caller should measure the stored bytes, because the last measurement is at least
+    /// `age` old. Returning true resets that age, so that only one caller measures.
     pub fn claim_measuring(&self, age: Duration) -> bool {
         let measured = &mut self.state.lock().measured;
         let is_due = measured.is_none_or(|at| at.elapsed() >= age);

@@ -16,13 +16,13 @@ pub struct Rate {
 }
 
 impl Bucket {
-    /// It never holds over twice its size, so that no debt lasts longer than one period.
+    /// The level is capped at twice the size, so that an excess drains within one period.
     pub fn add(&mut self, amount: f64, rate: Rate, now: Instant) {
         *self =
             Self { level: (self.level(rate, now) + amount).min(2.0 * rate.size), at: Some(now) };
     }
 
-    /// How long it is until `amount` fits, unless it does now.
+    /// How long to wait until `amount` fits, or `None` if it fits now.
     pub fn wait_for(&self, amount: f64, rate: Rate, now: Instant) -> Option<Duration> {
         let excess = self.level(rate, now) + amount - rate.size;
         (excess > 0.0).then(|| rate.period.mul_f64((excess / rate.size).min(1.0)))

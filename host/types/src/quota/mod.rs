@@ -89,12 +89,12 @@ impl Accounts {
         self.0.lock().entry(tenant.clone()).or_default().clone()
     }
 
-    /// Only the gateway's tenants have one.
+    /// The tenant's account, if any. Only the gateway's tenants have one.
     pub fn find(&self, tenant: &TenantId) -> Option<Arc<Account>> {
         self.0.lock().get(tenant).cloned()
     }
 
-    /// After a deletion, which may have made room.
+    /// Marks the tenant's stored size as stale after a deletion, which may have made room.
     pub fn invalidate_stored(&self, tenant: &TenantId) {
         self.find(tenant).inspect(|account| account.invalidate_stored());
     }
