@@ -104,7 +104,7 @@ pub struct Agent {
     pub scopes: Vec<Arc<Scope>>,
 }
 
-/// One level of an agent's settings.
+/// One level of an agent's settings, such as its own entry or the defaults.
 pub struct Scope {
     pub path: KeyPath,
     pub settings: AgentSection,
@@ -120,7 +120,7 @@ impl ModelParams {
 }
 
 impl Agent {
-    /// The narrowest setting that `pick` finds, with its scope.
+    /// The first setting that `pick` finds, starting from the most specific scope, with that scope.
     pub fn setting<'a, T>(
         &'a self,
         pick: impl Fn(&'a Scope) -> Option<T>,
@@ -184,7 +184,7 @@ impl Scope {
 
 #[doc(hidden)]
 impl Config {
-    /// By id, the default one first.
+    /// Collects the agents by id, with the default agent first.
     pub(super) fn gather_agents(&self) -> Result<IndexMap<String, Arc<Agent>>> {
         let AgentsSection { defaults, list, entries } = &self.sections.agents;
         let scope =
@@ -212,8 +212,8 @@ impl Config {
         Ok(agents)
     }
 
-    /// These agents, with a tenant's `own` settings over them. One that only the tenant has starts
-    /// from the default agent, whose limits it so keeps.
+    /// These agents, with a tenant's `own` settings layered over them. An agent that only the
+    /// tenant defines is based on the default agent, and so keeps that agent's limits.
     pub(super) fn agents_with(&self, own: &Self) -> IndexMap<String, Arc<Agent>> {
         let tenants = |path: &[String], settings: AgentSection| {
             let path =
@@ -251,13 +251,14 @@ impl Config {
         agents.collect()
     }
 
-    /// With no agent marked and none called `main`, OpenClaw would run the first that is listed.
+    /// The first listed agent, if none is marked as the default or called `main`. OpenClaw would
+    /// run that agent by default, and Headstall does not.
     pub(super) fn skipped_first_agent(&self) -> Option<&Scope> {
         let first_listed = self.agents.get_index(1).map(|(_, agent)| &*agent.scopes[0]);
         first_listed.filter(|_| self.agents[0].scopes[0].is_defaults())
     }
 
-    /// A runtime under a key that no model can match would be ignored.
+    /// Refuses a runtime under a key that no model can match, since it would be ignored.
     pub(super) fn check_model_keys(&self) -> Result<()> {
         let can_match = |key: &str| {
             key.split_once('/').is_some_and(|(_, name)| name.trim() == "*" || !key.contains('*'))

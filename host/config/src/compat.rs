@@ -140,7 +140,7 @@ pub enum CacheControlFormat {
     Anthropic,
 }
 
-/// A server that follows its API to the letter.
+/// The defaults describe a server that follows its API exactly.
 impl Default for Quirks {
     fn default() -> Self {
         Self {
@@ -191,7 +191,7 @@ impl Quirks {
     /// Each of `layers` overrides those before it.
     pub fn of<'a>(layers: impl IntoIterator<Item = &'a Compat>) -> Self {
         let fields = Map::from_iter(layers.into_iter().flat_map(|layer| layer.0.clone()));
-        // Each layer was checked when it was read.
+        // Each layer was validated when it was parsed, so this cannot fail.
         Self::deserialize(fields).unwrap_or_default()
     }
 }

@@ -1,5 +1,5 @@
-//! Measures and removes folders that agents fill. They can nest them past any path's length, and
-//! take away their own permissions, so this goes by handles and gives the permissions back.
+//! Measures and removes folders that agents write to. An agent can nest folders past the longest
+//! path and remove its own permissions, so this uses directory handles and restores permissions.
 //!
 //! Everything here blocks.
 
@@ -11,21 +11,21 @@ use cap_std::fs::{Dir, MetadataExt, Permissions, PermissionsExt};
 
 /// Far deeper than real trees go, and well within the stack.
 pub const MAX_DEPTH: usize = 256;
-/// Counted for each file and folder, so that empty ones run out too.
+/// The least size that is counted for a file or folder, so that empty ones use up the quota too.
 const INODE_BYTES: u64 = 4 << 10;
 const TO_LIST: u32 = 0o500;
 const TO_EMPTY: u32 = 0o700;
-/// Each level of a removal holds a file handle.
+/// The deepest that a removal recurses, since each level holds a file handle.
 const REMOVAL_DEPTH: usize = 32;
 
-/// It stops counting past `enough`, and takes a tree that is too deep to be that large.
+/// The folder's size in bytes, capped at `enough`. A tree that is too deep counts as `enough`.
 pub fn size_of(folder: &Path, enough: u64) -> u64 {
     let Ok((parent, name)) = beside(folder) else { return 0 };
     let mut left = enough;
     if fits(&parent, name, 0, &mut left) { enough - left } else { enough }
 }
 
-/// One that is not there is no failure.
+/// Removes `folder`. It is not an error if the folder is missing.
 pub fn remove(folder: &Path) -> io::Result<()> {
     match beside(folder).and_then(|(parent, name)| remove_in(&parent, name)) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
@@ -33,7 +33,8 @@ pub fn remove(folder: &Path) -> io::Result<()> {
     }
 }
 
-/// Removes what `steps` lead to from `folder`, through no link. With none, it empties `folder`.
+/// Removes the path that `steps` form below `folder`, without following links. With no steps, it
+/// empties `folder`.
 pub fn remove_below(folder: &Path, steps: &[&Path]) -> io::Result<()> {
     let (parent, name) = beside(folder)?;
     let top = open(&parent, name, TO_EMPTY)?;
@@ -50,13 +51,15 @@ pub fn remove_in(parent: &Dir, name: &Path) -> io::Result<()> {
     parent.remove_dir(name)
 }
 
-/// The libraries' own removals recurse without a bound.
+/// Empties `top`. The libraries' own removal functions are not used, since they recurse without a
+/// bound.
 fn empty(top: &Dir) -> io::Result<()> {
     while !empty_or_lift(top, top, 0)? {}
     Ok(())
 }
 
-/// What lies too deep is moved up to `top`. Returns whether there was none of that.
+/// Empties `folder`, but moves subfolders that are too deep up to `top` for a later pass. Returns
+/// true if none had to be moved.
 fn empty_or_lift(top: &Dir, folder: &Dir, depth: usize) -> io::Result<bool> {
     let mut is_done = true;
     for name in names_in(folder)? {
@@ -76,7 +79,7 @@ fn empty_or_lift(top: &Dir, folder: &Dir, depth: usize) -> io::Result<bool> {
     Ok(is_done)
 }
 
-/// Takes the size of `name` from the bytes that are `left`.
+/// Subtracts the size of `name` from `left`. Returns false if it is too large or too deep.
 fn fits(parent: &Dir, name: &Path, depth: usize, left: &mut u64) -> bool {
     let Ok(found) = parent.symlink_metadata(name) else { return true };
     match left.checked_sub(found.len().max(INODE_BYTES)) {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::Agent;
 
-/// A tenant spends the operator's key, and unattended.
+/// A tenant's heartbeats run unattended on the operator's key, so they may not be too frequent.
 const SHORTEST_FOR_A_TENANT: Duration = Duration::from_secs(60);
 /// A century, which keeps every due time in range.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
@@ -32,7 +32,7 @@ pub struct HeartbeatSection {
 #[schemars(with = "String")]
 struct Interval(Duration);
 
-/// One agent's, with each setting from the narrowest scope that has it.
+/// One agent's heartbeat, with each setting from the most specific scope that has it.
 #[derive(Clone)]
 pub struct Heartbeat {
     pub agent: String,
@@ -47,7 +47,7 @@ impl TryFrom<String> for Interval {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let text = text.trim().to_lowercase();
-        // A bare number is of minutes, as in OpenClaw.
+        // A bare number means minutes, as in OpenClaw.
         let span = text.parse().or_else(|_| format!("{text}m").parse::<jiff::Span>());
         let duration =
             span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));

@@ -20,7 +20,7 @@ const PACKAGE_CACHES: &str = "package-caches";
 const WORKSPACES: &str = "workspaces";
 const SECRET_KEYS: &str = "secret.key";
 
-/// All that is on the volume, but for caches.
+/// Everything on the volume except caches.
 pub const ON_THE_VOLUME: [&str; 6] =
     [EXEC_STATE, PROGRAM_STATE, FILES, WORKSPACES, MCP_LOGINS, SECRET_KEYS];
 
@@ -28,13 +28,13 @@ pub const ON_THE_VOLUME: [&str; 6] =
 #[derive(Clone, Debug)]
 pub struct Home {
     path: PathBuf,
-    /// For what replicas share. By default, the home itself.
+    /// The folder for files that replicas share. By default, the home itself.
     #[doc(hidden)]
     pub volume: PathBuf,
 }
 
 impl Home {
-    /// Opens the folder, making it for its owner alone if it is missing.
+    /// Opens the folder. If it is missing, it is created so that only its owner can access it.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let absolute = create_private_dir(path).and_then(|()| std::path::absolute(path));
@@ -70,7 +70,7 @@ impl Home {
         self.path.join("headstall.json")
     }
 
-    /// Pins each installed plugin.
+    /// The file that pins each installed plugin.
     pub fn lockfile(&self) -> PathBuf {
         self.path.join("plugins.lock")
     }
@@ -135,7 +135,7 @@ impl Home {
         self.path.join(CODE_CACHE)
     }
 
-    /// Whether a folder, given from the home, is one that Headstall keeps its files in.
+    /// Whether `folder`, relative to the home, is one that Headstall keeps its own files in.
     pub fn is_reserved(folder: &Path) -> bool {
         folder.iter().next().is_none_or(|top| {
             [
@@ -174,7 +174,8 @@ impl Home {
         self.path.join(LOGINS).join(file_name(&[tenant.as_str()])).join(file_name(&owner))
     }
 
-    /// The OAuth tokens of an MCP server. Replicas share them, since renewing one may void the last.
+    /// The OAuth tokens of an MCP server. Replicas share them, since refreshing a token may
+    /// invalidate the previous one.
     pub fn mcp_login(&self, name: &str, url: &str) -> PathBuf {
         self.volume.join(MCP_LOGINS).join(file_name(&[name, url]))
     }
@@ -184,7 +185,7 @@ impl Home {
         self.of_tenant(FILES, &key.tenant).join(key.file_name())
     }
 
-    /// The folders that go wherever the session does.
+    /// The folders that belong to a session, and are moved or removed with it.
     pub fn folders_of(&self, key: &SessionKey) -> [PathBuf; 3] {
         [self.exec_state(key), self.program_state(key), self.files(key)]
     }
@@ -194,7 +195,7 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-/// One that is missing is no failure.
+/// Removes `folder`. It is not an error if the folder is missing.
 pub async fn remove_folder(folder: PathBuf) -> Result<()> {
     let remove = move || {
         crate::folders::remove(&folder).map_err(|cause| {
@@ -212,7 +213,7 @@ pub fn expand_tilde(path: &Path) -> PathBuf {
     }
 }
 
-/// Replaces a file in one step.
+/// Replaces a file atomically.
 pub fn replace_file(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
     let folder = path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
     let mut draft =

@@ -48,7 +48,7 @@ pub struct Origin(Url);
 
 pub type Origins = BTreeMap<String, Origin>;
 
-/// Whose `hosts` and `origins` are meant. It shows as their place in the config.
+/// Whose `hosts` and `origins` are meant. It displays as the path of those keys in the config.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Grantee {
     Commands,
@@ -199,7 +199,7 @@ impl TryFrom<String> for Origin {
     }
 }
 
-/// Whether a glob names the loopback, for which a program in the jail never asks the proxy.
+/// Whether a glob names the loopback address. A jailed program reaches that without the proxy.
 fn is_jails_own(glob: &str) -> bool {
     let url = Url::parse(&format!("http://{}", glob.trim_end_matches(":*")));
     url.is_ok_and(|url| match url.host() {
@@ -209,7 +209,7 @@ fn is_jails_own(glob: &str) -> bool {
     })
 }
 
-/// `host` never has the usual ports, though a glob may.
+/// `host` never ends in port 80 or 443, though `glob` may.
 fn matches(glob: &str, host: &str) -> bool {
     let bare = [":80", ":443", ":*"].iter().find_map(|port| glob.strip_suffix(port));
     bare.into_iter().chain([glob]).any(|glob| WildMatch::new_case_insensitive(glob).matches(host))

@@ -11,7 +11,7 @@ impl KeyPath {
         Self(self.iter().cloned().chain(steps.map(String::from)).collect())
     }
 
-    /// Whether it leads into a tenant's own config.
+    /// Whether the path is in a tenant's own config.
     pub fn is_tenants(&self) -> bool {
         self.first().is_some_and(|step| step == super::TENANTS_OWN)
     }

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::openclaw::restrictions;
 use super::{Sections, Source};
 
-/// More would bury the first.
+/// Reporting more mistakes than this would bury the first one.
 const MAX_REPORTED_MISTAKES: usize = 20;
 
 static SCHEMA: LazyLock<Value> = LazyLock::new(schema::of::<Sections>);
@@ -97,7 +97,7 @@ impl<'a> Walk<'a> {
             [.., "embeddedHarness", "id"] => "runtime",
             _ => key,
         };
-        // This is a key of OpenClaw's, and no slip for `mode`.
+        // `exec.node` is a real key in OpenClaw, not a typo for `mode`.
         let may_be_a_slip = !path.ends_with(&["exec", "node"]);
         let meant =
             known.keys().find(|known| may_be_a_slip && is_near_miss(other_generation, known));
@@ -151,7 +151,7 @@ fn alternatives(schema: &Value) -> Box<dyn Iterator<Item = &Value> + '_> {
     }
 }
 
-/// Whether `typed` is `known` but for case, separators and a slip or two.
+/// Whether `typed` equals `known` apart from case, separators and one or two typos.
 pub fn is_near_miss(typed: &str, known: &str) -> bool {
     let fold = |name: &str| name.to_lowercase().replace(['_', '-', ' '], "");
     let slips = if known.len() < 8 { 1 } else { 2 };

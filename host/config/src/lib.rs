@@ -72,9 +72,9 @@ pub struct Config {
     keys: keys::Keys,
     agents: IndexMap<String, Arc<Agent>>,
     secrets: Arc<StoredSecrets>,
-    /// False for a tenant's own, whose variables are only its secrets.
+    /// False for a tenant's own config, whose variables come only from the tenant's secrets.
     reads_environment: bool,
-    /// Present for one of the gateway's tenants.
+    /// The tenant's own config, if this config is for one of the gateway's tenants.
     own: Option<Arc<Self>>,
     /// The hosts that the user has added to the file since it was read.
     saved_hosts: Arc<Mutex<Vec<(Grantee, String)>>>,
@@ -167,7 +167,7 @@ impl Config {
         Ok(config)
     }
 
-    /// Its file, and those that it includes.
+    /// The config's file, and the files that it includes.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         self.source.files.iter().filter_map(|file| file.path.as_deref())
     }
@@ -216,12 +216,12 @@ impl Config {
         Some(self.error_at(&scope.path.join(["tools"]), message).to_string())
     }
 
-    /// As it would be after `edits`. No file is read or written.
+    /// The config as it would be after `edits`. No file is read or written.
     pub fn with(&self, edits: &[Edit]) -> Result<Self> {
         Self::from_source(self.source.with(edits)?)
     }
 
-    /// With these beside those that it has.
+    /// A copy of the config with `secrets` added to its own.
     pub fn with_secrets(&self, mut secrets: StoredSecrets) -> Self {
         for (name, value) in &*self.secrets {
             secrets.entry(name.clone()).or_insert_with(|| value.clone());

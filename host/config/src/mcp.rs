@@ -91,7 +91,7 @@ impl McpServer {
         self.cwd.as_deref().or(self.working_directory.as_deref()).map(str::trim)
     }
 
-    /// The one that is named for its `url`.
+    /// The transport that the config names for the server's `url`, if any.
     pub fn transport(&self) -> Option<McpTransport> {
         match self.transport.as_ref().or(self.r#type.as_ref())?.trim() {
             "streamable-http" | "http" => Some(McpTransport::StreamableHttp),
@@ -100,9 +100,9 @@ impl McpServer {
         }
     }
 
-    /// Its settings for OAuth, if it uses that.
+    /// The server's OAuth settings, if it uses OAuth.
     pub fn oauth(&self) -> anyhow::Result<Option<&McpOAuth>> {
-        // One person's login must not serve where the config wants one for each sender.
+        // If the config wants a login for each sender, one person's login must not be shared.
         ensure!(
             self.auth.is_none() || self.oauth.identity.as_deref().is_none_or(|who| who == "shared"),
             "Headstall keeps one login for each server; set its oauth.identity to \"shared\""
@@ -130,7 +130,7 @@ impl ToolFilter {
 
 #[doc(hidden)]
 impl Config {
-    /// Those that are enabled.
+    /// The MCP servers that are enabled.
     pub fn mcp_servers(&self) -> impl Iterator<Item = (&String, &McpServer)> {
         self.sections.mcp.servers.iter().filter(|(_, server)| server.enabled != Some(false))
     }

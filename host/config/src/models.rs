@@ -148,11 +148,11 @@ pub struct ModelRow {
 }
 
 impl Api {
-    /// Those that the model proxy takes from programs.
+    /// The APIs that the model proxy accepts from programs.
     pub const PROXIED: [Self; 3] =
         [Self::OpenaiCompletions, Self::OpenaiResponses, Self::AnthropicMessages];
 
-    /// What follows a provider's base URL.
+    /// The path that is appended to a provider's base URL.
     pub fn route(self) -> &'static str {
         match self {
             Self::OpenaiCompletions => "/chat/completions",
@@ -164,7 +164,7 @@ impl Api {
 }
 
 impl ApiName {
-    /// The wire format, unless Headstall does not speak it.
+    /// The wire format, or `None` if Headstall does not support it.
     pub fn spoken(self) -> Option<Api> {
         match self {
             Self::Spoken(api) => Some(api),

@@ -112,7 +112,7 @@ impl PluginsSection {
     pub fn switched_off(&self, id: &str) -> Option<Switch> {
         let names =
             |list: &[String]| list.iter().any(|listed| listed.trim().eq_ignore_ascii_case(id));
-        // OpenClaw's own loop is no plugin, so its configs never list it.
+        // OpenClaw's own loop is not a plugin, so its configs never list pi.
         let is_exempt = id == super::DEFAULT_RUNTIME;
         [
             (Switch::Entry, self.entries.get(id).is_some_and(|entry| entry.enabled == Some(false))),

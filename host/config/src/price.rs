@@ -37,7 +37,7 @@ struct Tier {
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Rates {
-    /// For the part of a prompt that no cache had a hand in.
+    /// For the part of a prompt that was neither read from nor written to a cache.
     pub input: f64,
     /// For a reply, with its reasoning.
     pub output: f64,
@@ -53,7 +53,8 @@ impl Price {
             && self.tiered_pricing.is_none()
     }
 
-    /// Rates that are set here end the catalog's tiers, which would otherwise override them.
+    /// Layers this price over the `catalog`'s. Setting any rate here drops the catalog's tiers,
+    /// which would otherwise override it.
     pub fn over(&self, catalog: Self) -> Self {
         if self.is_empty() {
             return catalog;
@@ -67,13 +68,13 @@ impl Price {
         }
     }
 
-    /// The size of the shortest prompt that has other rates than the shortest of all.
+    /// The prompt size, in tokens, at which the next pricing tier starts.
     pub fn next_tier(&self) -> Option<u64> {
         let starts = self.tiered_pricing.iter().flatten().filter_map(|tier| tier.range.first());
         starts.map(|start| *start as u64).filter(|start| *start > 0).min()
     }
 
-    /// For a prompt of so many tokens. `None` if they are not known.
+    /// The rates for a prompt of this size, or `None` if they are not known.
     pub fn rates(&self, prompt_tokens: u64) -> Option<Rates> {
         let covers = |tier: &&Tier| match tier.range[..] {
             [] => false,

@@ -7,24 +7,24 @@ use super::Api;
 
 pub struct BuiltIn {
     pub id: &'static str,
-    /// Other names that an entry in the config may have for it.
+    /// Other names that the config may use for this provider.
     aliases: &'static [&'static str],
     pub api: Api,
     /// Absent where each customer has an address of their own.
     pub base_url: Option<&'static str>,
-    /// A variable that gives another address.
+    /// An environment variable that overrides the address.
     pub address_variable: Option<&'static str>,
-    /// What follows the host, if an address names no more than that.
+    /// The path to append to an address that has only a host.
     pub base_path: &'static str,
-    /// Globs of its hosts. A provider of any name at one of them is this one.
+    /// Globs of its hosts. A provider at a matching host is treated as this one, whatever its name.
     hosts: &'static [&'static str],
-    /// The first that is set has the key.
+    /// The environment variables that may hold the key. The first that is set wins.
     pub key_variables: &'static [&'static str],
     /// The header that takes the key, if it is not the API's usual one.
     pub key_header: Option<&'static str>,
     /// It runs on the user's machine, and needs no key.
     pub is_local: bool,
-    /// Its name means this provider even with another address, and no harness can take it.
+    /// Its name means this provider even with another address, and no harness can claim the name.
     pub is_reserved: bool,
 }
 
@@ -42,7 +42,7 @@ const HOSTED: BuiltIn = BuiltIn {
     is_reserved: false,
 };
 
-/// A model's maker comes before those who resell it, since a bare name goes to the first.
+/// Model makers come before resellers, since a bare model name resolves to the first match.
 pub static BUILT_IN: [BuiltIn; 12] = [
     BuiltIn {
         id: "anthropic",

@@ -47,7 +47,7 @@ impl SkillsSection {
         self.entries.get(key).is_none_or(|entry| entry.enabled != Some(false))
     }
 
-    /// The key of the limit that a list of this size would pass.
+    /// The key of the limit that a skill list of this size would exceed, if any.
     pub fn passed_limit(&self, skills: usize, chars: usize) -> Option<&'static str> {
         let limits = [
             ("skills.limits.maxSkillsInPrompt", self.limits.max_skills_in_prompt, skills),

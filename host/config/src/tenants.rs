@@ -16,8 +16,8 @@ use super::{Config, File, Secret, Source, Unjailed};
 /// Far more than a tenant's agents and plugins take.
 pub const MAX_TENANT_CONFIG_BYTES: usize = 256 << 10;
 
-/// All that a tenant may set, and all below it. The rest could name a program, a path, a variable
-/// or a private address, or loosen what the operator has set.
+/// The keys that a tenant may set, each with everything below it. Other keys could name a program,
+/// a path, a variable or a private address, or loosen what the operator has set.
 const ALLOWED: [&str; 20] = [
     "agents.defaults.AGENT",
     "agents.entries.*.AGENT",
@@ -73,7 +73,7 @@ pub struct TenantsSection {
     pub quotas: Quotas,
 }
 
-/// Each stored secret's value, or why it cannot be had.
+/// Each stored secret's value, or why it is unavailable.
 pub type StoredSecrets = BTreeMap<String, Result<String, String>>;
 
 #[doc(hidden)]
@@ -87,18 +87,19 @@ impl Config {
         self.sections.storage.volume.as_ref().map(|folder| self.resolve_path(folder))
     }
 
-    /// Whether this is for one of the gateway's tenants. Those get nothing of the operator's own
-    /// files, programs or logins.
+    /// Whether this config is for one of the gateway's tenants. Tenants get no access to the
+    /// operator's files, programs or logins.
     pub fn is_confined(&self) -> bool {
         self.own.is_some()
     }
 
-    /// The part that a tenant's own plugins and providers go by.
+    /// The tenant's own config, which its own plugins and providers use. Without a tenant, this
+    /// config.
     pub fn own(&self) -> &Self {
         self.own.as_deref().unwrap_or(self)
     }
 
-    /// This config, as one of the gateway's tenants has it with `text` of its own.
+    /// This config with a gateway tenant's own config, `text`, layered over it.
     pub fn for_tenant(&self, text: &str, secrets: StoredSecrets) -> Result<Self> {
         if text.len() > MAX_TENANT_CONFIG_BYTES {
             return Err(Error::invalid_input(format!(
@@ -140,7 +141,8 @@ impl Config {
         Ok(Self { own: Some(Arc::new(own)), ..merged })
     }
 
-    /// A tenant's provider is at a public address, or is the operator's with another key.
+    /// Checks that each of a tenant's providers has a public address, or is one of the operator's
+    /// with the tenant's own key.
     fn check_providers(&self, operator: &Self) -> Result<()> {
         for (id, section) in &self.sections.models.providers {
             let error =
@@ -152,7 +154,8 @@ impl Config {
             }
             let is_plain =
                 section.api.is_none() && section.headers.is_empty() && section.models.is_empty();
-            // Where the key is not what pays, any made-up one would get round the operator's bill.
+            // If the provider does not bill by key, a tenant could give a made-up key and still
+            // spend the operator's money.
             let theirs = operator.provider(&super::provider_id(id)).map(|(_, section)| section);
             let mut addresses = theirs.iter().flat_map(|theirs| &theirs.base_url);
             let is_known = !addresses.any(|url| url.contains(['@', '?']))
@@ -170,7 +173,7 @@ impl Config {
 }
 
 fn check_keys(source: &Source, value: &Value, path: &mut Vec<String>) -> Result<()> {
-    // Each pattern's steps past `path`, if it leads there.
+    // The next step of each pattern that matches `path`, or `None` where a pattern has ended.
     let rests = patterns()
         .filter(|pattern| pattern.iter().zip(&*path).all(|(step, key)| step == key || step == "*"));
     let rests = Vec::from_iter(rests.map(|pattern| pattern.get(path.len()).cloned()));

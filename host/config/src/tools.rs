@@ -126,7 +126,8 @@ pub(crate) fn names(patterns: &[ToolPattern], tool: &str) -> bool {
     patterns.iter().any(|one| one.matches(tool))
 }
 
-/// OpenClaw has no `grep`, which would be a way round its denial of `read`.
+/// Denying `read` also denies `grep`. OpenClaw has no `grep`, so its configs would otherwise leave
+/// a way to read files.
 pub(crate) fn denies(patterns: &[ToolPattern], tool: &str) -> bool {
     names(patterns, tool) || tool == "grep" && names(patterns, "read")
 }
@@ -161,7 +162,8 @@ impl Config {
         !matches!(setting, Some(Switch(false) | Settings { enabled: Some(false) }))
     }
 
-    /// A slip in a denied name would leave the tool allowed.
+    /// Refuses likely typos in the tool lists, since a typo in a denied name would leave the tool
+    /// allowed.
     pub fn check_tool_names(&self, tools: &[&str]) -> Result<()> {
         let agents = self.scopes().map(|scope| (scope.path.join(["tools"]), &scope.settings.tools));
         for (path, level) in agents.chain([(KeyPath::from(["tools"]), &self.sections.tools)]) {
@@ -256,7 +258,8 @@ impl TryFrom<String> for ToolPattern {
     }
 }
 
-/// The tools that an allow list may name to allow `tool`. A patch is judged by each file's change.
+/// The names in an allow list that allow `tool`. `write` or `edit` also allows `apply_patch`, since
+/// a patch is checked file by file.
 pub fn implying(tool: &str) -> impl Iterator<Item = &str> {
     ["write", "edit"].into_iter().filter(move |_| tool == "apply_patch").chain([tool])
 }

@@ -22,7 +22,7 @@ pub struct EnvSection {
 }
 
 impl EnvSection {
-    /// As in OpenClaw, a value beside `vars` comes before one in it.
+    /// As in OpenClaw, a value directly in `env` takes precedence over one in `env.vars`.
     fn values(&self, name: &str) -> impl Iterator<Item = &str> {
         let inline = self.inline.get(name).and_then(Value::as_str);
         inline.into_iter().chain(self.vars.get(name).map(String::as_str))
@@ -46,7 +46,7 @@ pub enum Secret {
     },
 }
 
-/// Why a value cannot be had.
+/// Why a value could not be resolved.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Unresolved {
     #[error("{0} is not set; run `export {0}=…`")]
@@ -72,8 +72,8 @@ impl Config {
         }
     }
 
-    /// The secrets of plugins and MCP servers. A server's variable or header counts if its name
-    /// says so.
+    /// The secrets of plugins and MCP servers. A variable or header counts as a secret if its name
+    /// contains one of `SECRET_WORDS`.
     pub fn other_secrets(&self) -> impl Iterator<Item = String> {
         let is_secret =
             |name: &str| SECRET_WORDS.iter().any(|word| name.to_lowercase().contains(word));
@@ -88,7 +88,7 @@ impl Config {
         values.map(|value| value.strip_prefix("Bearer ").unwrap_or(&value).into())
     }
 
-    /// Replaces each `${NAME}`. `$${NAME}` stands for that text itself.
+    /// Replaces each `${NAME}`. `$${NAME}` is the escape for a literal `${NAME}`.
     pub fn expand(&self, text: &str) -> Result<String, Unresolved> {
         let mut expanded = String::new();
         let mut rest = text.trim();

@@ -43,7 +43,7 @@ pub enum ExecHost {
     Sandbox,
 }
 
-/// What becomes of an agent's commands, from the loosest to the strictest.
+/// How an agent's commands are treated, from the loosest policy to the strictest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ExecPolicy {
     Run,
@@ -73,12 +73,13 @@ impl ExecPolicy {
 }
 
 impl ExecSection {
-    /// Without the settings that an agent may have for itself.
+    /// This section without the settings that an agent may override.
     pub(crate) fn shared_part(&self) -> Self {
         Self { mode: None, security: None, ask: None, host: None, ..self.clone() }
     }
 
-    /// Changes what a wider level has `inherited`. Where a level has both forms, the stricter wins.
+    /// Applies this level's settings to those `inherited` from a wider level. If a level sets both
+    /// `mode` and `security` or `ask`, the stricter result wins.
     fn apply(&self, inherited: (ExecSecurity, ExecAsk)) -> (ExecSecurity, ExecAsk) {
         let by_mode = self.mode.map_or(inherited, ExecMode::parts);
         let by_parts = (self.security.unwrap_or(by_mode.0), self.ask.unwrap_or(by_mode.1));

@@ -1,4 +1,4 @@
-//! Copies a config elsewhere, so that it means the same there.
+//! Copies a config to another place, adjusted so that it keeps its meaning.
 
 use std::path::{Path, PathBuf};
 

@@ -1,4 +1,5 @@
-//! Which of OpenClaw's keys narrow what an agent may do, so that ignoring one would widen it.
+//! Finds OpenClaw's keys that restrict an agent. Ignoring such a key would give the agent more
+//! access than the config intends.
 
 use serde_json::Value;
 
@@ -25,8 +26,8 @@ const IRRELEVANT_TOOLS_KEYS: &[&str] = &[
     "web",
 ];
 
-/// Keys under `tools.exec` about background commands, display, other machines, or ways to be asked
-/// less.
+/// Keys under `tools.exec` about background commands, display, other machines, or ways to get fewer
+/// approval prompts.
 const IRRELEVANT_EXEC_KEYS: &[&str] = &[
     "approvalRunningNoticeMs",
     "backgroundMs",
@@ -43,7 +44,7 @@ const IRRELEVANT_EXEC_KEYS: &[&str] = &[
     "safeBins",
 ];
 
-/// What to do in place of the unknown key at `path`, if it may restrict the agent.
+/// The advice for the unknown key at `path`, if that key may restrict the agent.
 pub fn remedy(path: &[&str], value: &Value) -> Option<&'static str> {
     let (within, is_nested) = match path {
         ["agents", "defaults", rest @ ..] | ["agents", "list" | "entries", _, rest @ ..] => {
@@ -59,14 +60,14 @@ pub fn remedy(path: &[&str], value: &Value) -> Option<&'static str> {
         ["tools", "exec", key] => !IRRELEVANT_EXEC_KEYS.contains(key),
         ["tools", key] => !IRRELEVANT_TOOLS_KEYS.contains(key),
         ["contextPruning" | "subagents"] => false,
-        // `unmet` has judged it as a whole.
+        // `unmet` has already checked the whole `sandbox` section.
         ["sandbox", _] if is_nested => false,
         _ if is_nested => within.iter().copied().any(is_restricting) || holds_restriction(value),
         // These only say which chats a question is forwarded to.
         ["approvals"] => value
             .as_object()
             .is_none_or(|kinds| kinds.keys().any(|kind| kind != "exec" && kind != "plugin")),
-        // These belong further down, where they may restrict.
+        // These keys are misplaced. At their proper, deeper level they may restrict the agent.
         ["exec"] => true,
         ["mcp", "servers", _, "codex"] => value.get("agents").is_some(),
         ["mcp", "servers", _, rest @ ..]
@@ -83,7 +84,8 @@ pub fn remedy(path: &[&str], value: &Value) -> Option<&'static str> {
     })
 }
 
-/// What to do about the known key at `path` in `config`, if its value asks for more than holds here.
+/// The advice for the known key at `path` in `config`, if its value asks for a restriction that
+/// Headstall does not enforce.
 pub fn unmet(path: &[&str], value: &Value, config: &Value) -> Option<String> {
     match path {
         ["agents", "defaults", "sandbox"] | ["agents", "list" | "entries", _, "sandbox"] => {

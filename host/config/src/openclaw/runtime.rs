@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-/// Runs what no harness claims.
+/// The runtime for a turn that no harness claims.
 pub const DEFAULT_RUNTIME: &str = "pi";
 
 /// Which harness runs a turn.

@@ -1,4 +1,5 @@
-//! OpenClaw's `sandbox` and `tools.sandbox`, as far as the jail and the tool lists are as strict.
+//! OpenClaw's `sandbox` and `tools.sandbox`, supported where the jail and the tool lists can be
+//! equally strict.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -13,7 +14,7 @@ const DEFAULT_TOOLS: [&str; 9] =
     ["apply_patch", "edit", "exec", "find", "grep", "ls", "process", "read", "write"];
 const WRITING_TOOLS: [&str; 5] = ["apply_patch", "edit", "exec", "process", "write"];
 
-/// Keys that widen a container, or that the jail meets whatever they say.
+/// Keys that only loosen a container, or that the jail satisfies whatever their value.
 const SATISFIED: [&str; 8] = [
     "browser",
     "docker",
@@ -123,7 +124,8 @@ impl Config {
     }
 }
 
-/// What to do about an agent's `own` sandbox, if with the `defaults` it is stricter than the jail.
+/// The advice for an agent's `own` sandbox, if together with `defaults` it is stricter than the
+/// jail.
 pub fn remedy(own: &Value, defaults: &Value) -> Option<String> {
     let setting = |key| own.get(key).or(defaults.get(key)).and_then(Value::as_str);
     if setting("mode").is_none_or(|mode| mode == "off") {
@@ -143,7 +145,7 @@ pub fn remedy(own: &Value, defaults: &Value) -> Option<String> {
             key => !SATISFIED.contains(&key),
         });
         let inner = fields(&sandbox["docker"]).find(|(key, value)| match &**key {
-            // A mount adds to what is seen, unless it covers a part of the workspace.
+            // A mount only exposes more files, unless it hides a part of the workspace.
             "binds" => {
                 let workdir = sandbox["docker"]["workdir"].as_str().unwrap_or("/workspace");
                 value.to_string().contains(&format!(":{workdir}"))

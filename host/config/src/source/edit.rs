@@ -1,4 +1,4 @@
-//! Changes to the config's text, in the style of what they replace or stand beside.
+//! Edits the config's text, matching the style of the surrounding text.
 
 use std::io;
 
@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::tree::{Body, Node, Span};
 use super::{File, Include, Source, load};
 
-/// Text in place of a stretch of one file.
+/// A replacement for a range of text in one file.
 pub struct Edit {
     span: Span,
     text: String,
@@ -69,7 +69,8 @@ impl Source {
         let inside = &self.files[*file].text[bytes.start + 1..bytes.end - 1];
         let value = self.spell(&below.iter().rev().fold(value, nest), node);
         let field = format!("{}: {value}", self.spell_key(key, node));
-        // A new first field needs no comma from its neighbours, and leaves their comments be.
+        // Inserting the field first avoids adding a comma to a neighbour or disturbing its
+        // comments.
         let (at, text) = match inside.find('\n') {
             _ if fields.is_empty() && inside.trim().is_empty() && !inside.contains('\n') => {
                 (0, format!(" {field} "))
@@ -113,7 +114,7 @@ impl Source {
         Some(Edit { span, text: String::new() })
     }
 
-    /// Has an `$include` name another path.
+    /// Changes the path that an `$include` names.
     pub fn repoint(&self, include: &Include, path: &str) -> Edit {
         Edit { text: quoted(path, self.quote_at(&include.name)), span: include.name.clone() }
     }
@@ -136,7 +137,7 @@ impl Source {
         }
     }
 
-    /// Plain JSON stays plain JSON.
+    /// Quotes the key unless the key `beside` it is bare, so that plain JSON stays plain JSON.
     fn spell_key(&self, key: &str, beside: &Node) -> String {
         let is_bare = beside.key.as_ref().is_some_and(|key| self.quote_at(key).is_none());
         if is_bare && is_identifier(key) { key.into() } else { quoted(key, None) }

@@ -15,7 +15,7 @@ use crate::home::expand_tilde;
 const INCLUDE: &str = "$include";
 /// As in OpenClaw.
 const MAX_INCLUDE_DEPTH: usize = 10;
-/// One for each agent of a large installation.
+/// Enough for one file for each agent of a large installation.
 const MAX_FILES: usize = 1_000;
 /// A plugin's settings may go some ten levels down.
 const MAX_NESTING: usize = 64;
@@ -87,7 +87,7 @@ impl Loader<'_> {
         let mut fields = IndexMap::new();
         for ast::ObjectProp { name, value, .. } in object.properties {
             let key = span_of(&name, span.file);
-            // JSON lets the last one win, which would drop a policy without a word.
+            // JSON lets the last duplicate win, which could silently drop a policy.
             if fields.contains_key(name.as_str()) {
                 let message =
                     format!("`{}` appears twice in one object; merge the two", name.as_str());

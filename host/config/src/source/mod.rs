@@ -22,15 +22,16 @@ use self::tree::{Node, Span};
 
 #[derive(Clone)]
 pub struct Source {
-    /// The config itself, then those that it includes.
+    /// The config's own file, then the files that it includes.
     pub files: Vec<File>,
     pub includes: Vec<Include>,
     root: Arc<Node>,
-    /// A tenant's own, which has the paths that start with [`TENANTS_OWN`].
+    /// A tenant's own config, which resolves the paths that start with [`TENANTS_OWN`].
     own: Option<Arc<Self>>,
 }
 
-/// No key of a config, since it has a space.
+/// The first step of a path into a tenant's own config. The space keeps it from clashing with a
+/// real key.
 pub const TENANTS_OWN: &str = "the tenant's";
 
 #[derive(Clone)]
@@ -54,7 +55,7 @@ pub struct Include {
 pub struct ConfigLine {
     /// The file, which may be an included one.
     pub file: String,
-    /// From 1.
+    /// The line number, from 1.
     pub line: usize,
     /// The keys that lead there, joined by dots.
     pub key: String,
@@ -96,7 +97,7 @@ impl Source {
         load::load(root, read)
     }
 
-    /// For a tenant, who learns nothing of the operator's files.
+    /// Adds a tenant's `own` source, and hides the names of the operator's files from the tenant.
     pub fn under(&self, own: Arc<Self>) -> Self {
         let unnamed = |file: &File| File { name: "the operator's config".into(), ..file.clone() };
         Self { files: self.files.iter().map(unnamed).collect(), own: Some(own), ..self.clone() }
@@ -155,7 +156,8 @@ impl Display for ConfigLine {
     }
 }
 
-/// serde quotes a string of the wrong type, and a misplaced string may be a key.
+/// Removes the string that serde quotes in a type error, since a misplaced string may be an API
+/// key.
 fn without_quoted_value(error: &serde_json::Error) -> String {
     let message = error.to_string();
     match message.rsplit_once("\", expected ") {

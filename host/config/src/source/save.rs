@@ -22,7 +22,7 @@ impl Source {
             };
             let failed = |cause: &dyn std::fmt::Display| cannot_write(old.name.as_ref(), cause);
             let path = old.path.as_ref().ok_or_else(|| failed(&"it is no file"))?;
-            // A link stays a link.
+            // Write to a link's target, so that the link itself is not replaced.
             let path = path.canonicalize().map_err(|cause| failed(&cause))?;
             let on_disk = fs::read(&path).map_err(|cause| failed(&cause))?;
             let mark = match on_disk.strip_suffix(old.text.as_bytes()) {
@@ -39,8 +39,8 @@ impl Source {
     }
 }
 
-/// Replaces the file in one step, and returns the backup of the old one, if there was one. A new
-/// file is for its owner alone, since it may hold keys.
+/// Replaces the file atomically, and returns the backup of the old file, if there was one. Only its
+/// owner can read a new file, since it may hold keys.
 pub fn write(path: &Path, text: &str) -> Result<Option<PathBuf>> {
     let attempt = || {
         let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;

@@ -33,7 +33,7 @@ impl Node {
         Self { key: None, span, body: Body::Object(IndexMap::new()) }
     }
 
-    /// The deepest node on `path`, and the steps that lead past it.
+    /// The deepest node on `path`, and the remaining steps that it has no child for.
     pub fn descend<'a, S: AsRef<str>>(&self, path: &'a [S]) -> (&Self, &'a [S]) {
         let child = path.first().and_then(|step| match &self.body {
             Body::Object(fields) => fields.get(step.as_ref()),
@@ -43,7 +43,8 @@ impl Node {
         child.map_or((self, path), |child| child.descend(&path[1..]))
     }
 
-    /// As OpenClaw merges included files: objects by key, arrays end to end, and else the later.
+    /// Merges as OpenClaw merges included files: objects by key, arrays by concatenation, and
+    /// otherwise the later value wins.
     pub fn merge(&mut self, later: Self) {
         match (&mut self.body, later.body) {
             (Body::Object(fields), Body::Object(more)) => {
