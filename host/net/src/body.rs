@@ -11,7 +11,7 @@ use super::fetch::transport;
 pub struct Body {
     response: Response,
     secrets: Secrets,
-    /// The end of what has come, which could be the start of a secret.
+    /// The last bytes received, held back because they could be the start of a secret.
     held: Vec<u8>,
     room: Budget,
     patience: Millis,
@@ -27,7 +27,7 @@ impl Body {
         Self { response, secrets, held: Vec::new(), room, patience: limits.model_idle_ms }
     }
 
-    /// `None` at the end.
+    /// The next chunk, or `None` at the end.
     pub async fn next(&mut self) -> Result<Option<Vec<u8>>> {
         loop {
             let silent = |_| {
@@ -52,10 +52,10 @@ impl Secrets {
         self.0.iter().fold(bytes.to_vec(), |bytes, secret| bytes.replace(secret, MARK))
     }
 
-    /// Takes from `held` all that cannot be part of a secret that has yet to end.
+    /// Takes from `held` the bytes that cannot be part of an incomplete secret.
     ///
-    /// What is held back must not depend on whether it looks like one, or a plugin that can have
-    /// text echoed could guess a secret letter by letter. A secret has no line break.
+    /// The amount held back must not depend on whether it looks like a secret, or a plugin that
+    /// gets text echoed could guess one letter by letter. A secret has no line break.
     fn release(&self, held: &mut Vec<u8>) -> Vec<u8> {
         let mut ready = self.withhold(held);
         let longest = self.0.iter().map(String::len).max().unwrap_or(0);

@@ -25,7 +25,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 pub type Stream = Box<dyn Duplex>;
 
 impl Web {
-    /// Reaches one of the plugin's hosts, or of `more`.
+    /// Connects to `host`, which must match the plugin's hosts or the globs in `more`.
     pub async fn dial(
         &self,
         host: &str,
@@ -55,7 +55,7 @@ pub async fn to(url: &Url, route: Route) -> anyhow::Result<Stream> {
     }
 }
 
-/// For an address that the operator chose.
+/// Connects to an address that the operator chose, which may be private.
 async fn to_origin(url: &Url) -> anyhow::Result<Stream> {
     let (host, port) = host_and_port(url)?;
     match Proxy::of(url).filter(|_| !address::is_local_http(url)) {
@@ -64,7 +64,7 @@ async fn to_origin(url: &Url) -> anyhow::Result<Stream> {
     }
 }
 
-/// Reaches only public addresses.
+/// Connects to `url`, but only at a public address.
 async fn to_public(url: &Url, lookup: Lookup) -> anyhow::Result<Stream> {
     let (host, port) = host_and_port(url)?;
     if let Some(proxy) = Proxy::of(url) {

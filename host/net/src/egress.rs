@@ -27,7 +27,7 @@ pub const FAILURES_PATH: &str = "/failures";
 
 /// Twice what the busiest package managers open.
 const MAX_CONNECTIONS: usize = 128;
-/// More would bury a command's own output.
+/// More failures than this would bury a command's own output.
 const MAX_FAILURES: usize = 8;
 /// The longest name in DNS.
 const MAX_NAME_BYTES: usize = 253;
@@ -44,12 +44,13 @@ const HOP_BY_HOP: [&str; 8] = [
     "upgrade",
 ];
 
-/// Decides on hosts. Each is named as in a grant: with its port, unless that is 80 or 443.
+/// Decides which hosts may be reached. A host is written as in a grant: with its port, unless that
+/// is 80 or 443.
 #[async_trait]
 pub trait Policy: Send + Sync {
     async fn route(&self, host: &str) -> anyhow::Result<Route>;
 
-    /// Words a refusal or a failure for the model and the user.
+    /// Describes a refusal or a failure for the model and the user.
     fn explain(&self, host: &str, cause: &anyhow::Error) -> String;
 
     fn clients(&self) -> &Clients;
@@ -79,15 +80,16 @@ struct State {
     failures: Mutex<IndexMap<String, bool>>,
 }
 
-/// A connection that was refused or could not be made. Few programs show what a proxy tells them.
+/// A connection that was refused or could not be made. It is recorded because few programs show a
+/// proxy's error message.
 pub struct Failure {
     pub message: String,
-    /// It is in a command's output already.
+    /// Whether a command's output has already included this failure.
     pub was_shown: bool,
 }
 
 impl EgressProxy {
-    /// It refuses everything until it has a policy.
+    /// Starts the proxy, which refuses every request until a policy is set.
     pub fn serve(listener: TcpListener) -> Self {
         let (policy, failures) = Default::default();
         let state = Arc::new(State { policy, failures, tunnels: Tunnels::new(MAX_CONNECTIONS) });
@@ -100,16 +102,17 @@ impl EgressProxy {
         *self.state.policy.lock() = Some(policy);
     }
 
-    /// Those since the last call.
+    /// Takes the failures since the last call.
     pub fn take_failures(&self) -> Vec<Failure> {
         let failures = std::mem::take(&mut *self.state.failures.lock()).into_iter();
         failures.map(|(message, was_shown)| Failure { message, was_shown }).collect()
     }
 }
 
-/// The variables that lead programs to the proxy.
+/// The environment variables that point programs at the proxy.
 pub fn variables() -> impl Iterator<Item = (String, String)> {
-    // Programs differ in which case they read. Yarn and Node's `fetch` need words of their own.
+    // Some programs read upper case and some lower. Yarn and Node's `fetch` need their own
+    // variables.
     let proxies = "HTTP_PROXY HTTPS_PROXY http_proxy https_proxy YARN_HTTP_PROXY YARN_HTTPS_PROXY";
     let proxies = proxies.split(' ').map(|name| (name, format!("http://127.0.0.1:{PORT}")));
     let local =
@@ -148,7 +151,7 @@ impl State {
         let is_refused = cause.is::<Refused>() || PrivateAddress::caused(cause);
         let status = if is_refused { StatusCode::FORBIDDEN } else { StatusCode::BAD_GATEWAY };
         let mut response = (status, format!("{message}\n")).into_response();
-        // Of a refused tunnel, most programs show only the status line.
+        // When a tunnel is refused, most programs show only the status line.
         if let Ok(reason) = ReasonPhrase::try_from(message) {
             response.extensions_mut().insert(reason);
         }
@@ -166,7 +169,7 @@ impl State {
     }
 }
 
-/// Where a request leads, and its host as a grant names it.
+/// A request's target URL, and its host in the form that grants use.
 pub fn target_of(method: &Method, uri: &Uri) -> anyhow::Result<(Url, String)> {
     let url = match *method {
         Method::CONNECT => format!("https://{}", uri.authority().context("name a host")?),
@@ -191,7 +194,8 @@ pub fn target_of(method: &Method, uri: &Uri) -> anyhow::Result<(Url, String)> {
     })
 }
 
-/// Redirects go back to the client, whose next request is then decided on like any other.
+/// Forwards a plain HTTP request. Redirects go back to the client, so the policy checks the next
+/// request like any other.
 async fn forward(
     request: Request,
     mut url: Url,
@@ -200,11 +204,12 @@ async fn forward(
 ) -> anyhow::Result<Response> {
     let (mut head, body) = request.into_parts();
     remove_hop_by_hop(&mut head.headers);
-    // A server goes by this header, so it must name the host that was granted.
+    // Servers route by this header, so it must name the host that was granted.
     head.headers.insert(HOST, url[url::Position::BeforeHost..url::Position::AfterPort].parse()?);
     let client = match route {
         Route::Origin(origin) => {
-            // A server with no name of its own builds its links from the one that it is asked by.
+            // An origin with its own domain gets that as `Host`. Other origins keep the granted
+            // name, since they build their links from it.
             if origin.domain().is_some() && !is_loopback(&origin) {
                 head.headers.remove(HOST);
             }
@@ -221,7 +226,7 @@ async fn forward(
         request.headers(head.headers).send().await.map_err(|cause| cause.without_url())?;
     let mut response = axum::http::Response::from(response).map(Body::new);
     remove_hop_by_hop(response.headers_mut());
-    // The server's may be HTTP/2.
+    // The upstream response may be HTTP/2, so answer in the client's version.
     *response.version_mut() = head.version;
     Ok(response)
 }

@@ -1,4 +1,4 @@
-//! A plugin's HTTP requests: held to its grant, and given its secrets.
+//! A plugin's HTTP requests: checked against its grant, with its secrets added.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -19,7 +19,8 @@ use super::body::{Body, Secrets};
 
 const MAX_REDIRECTS: usize = 5;
 
-/// These choose the server or the framing, or could have a secret sent back in disguise.
+/// Plugins may not set these headers. They choose the server or the framing, or could make a secret
+/// come back in a form that redaction misses.
 const RESERVED_HEADERS: [&str; 7] = [
     "accept-encoding",
     "connection",
@@ -36,7 +37,7 @@ const RESERVED_HEADERS: [&str; 7] = [
 pub struct SecretBinding {
     pub hosts: Vec<String>,
     pub header: String,
-    /// Goes before the secret, as `Bearer ` does.
+    /// Text to put before the secret, such as `Bearer `.
     #[serde(default)]
     pub prefix: String,
 }
@@ -60,11 +61,11 @@ pub struct Fetched {
 pub struct Web {
     pub clients: Arc<Clients>,
     pub plugin: String,
-    /// Globs.
+    /// Globs of the hosts that the plugin may reach.
     pub hosts: Vec<String>,
     /// Where the operator sends the requests for a host.
     pub origins: BTreeMap<String, Url>,
-    /// Those that the operator has given, each with its value or why that cannot be had.
+    /// The secrets that the operator has configured, each with its value or why it is unavailable.
     pub secrets: Vec<(SecretBinding, Result<String>)>,
 }
 
@@ -80,7 +81,7 @@ impl Web {
         .await
     }
 
-    /// The response, with its body apart.
+    /// Sends the request, and returns the response's head with a separate stream for its body.
     pub async fn open(&self, request: Request, limits: &Limits) -> Result<(Fetched, Body)> {
         let method = Method::from_bytes(request.method.as_bytes()).map_err(malformed)?;
         if matches!(method, Method::CONNECT | Method::TRACE) {
@@ -146,7 +147,7 @@ impl Web {
         request.body(body).send().await.map_err(transport)
     }
 
-    /// `url`, at any origin that the operator has given for its host.
+    /// Rewrites `url` to the origin that the operator has configured for its host, if there is one.
     pub fn moved(&self, url: Url) -> Url {
         let Some(origin) = self.origin_of(&url[Position::BeforeUsername..Position::AfterPort])
         else {
@@ -175,7 +176,7 @@ impl Web {
     }
 }
 
-/// The path and the query of `url`, below `origin`.
+/// Appends the path and the query of `url` to `origin`.
 pub(super) fn at_origin(url: &Url, origin: &Url) -> Url {
     let mut moved = origin.clone();
     moved.set_path(&format!("{}{}", origin.path().trim_end_matches('/'), url.path()));

@@ -1,4 +1,4 @@
-//! HTTP clients. None follows a redirect by itself, since a key would go along.
+//! HTTP clients. None follows a redirect automatically, since that would forward a key.
 
 mod body;
 mod dial;
@@ -32,7 +32,8 @@ pub use self::tls::prepare_tls;
 pub use self::tunnel::Tunnels;
 
 pub struct Clients {
-    /// A connection is driven by the runtime that opened it, so each runtime keeps its own.
+    /// Cached clients. A connection is driven by the Tokio runtime that opened it, so each runtime
+    /// has its own.
     made: Mutex<HashMap<(runtime::Id, Reach), Client>>,
     connect_timeout: Duration,
 }
@@ -52,18 +53,19 @@ impl Clients {
         Self { made: Mutex::default(), connect_timeout }
     }
 
-    /// For an address that the operator chose.
+    /// A client for an address that the operator chose, which may be private.
     pub fn trusting(&self, url: &Url) -> anyhow::Result<Client> {
         self.get(if is_local_http(url) { Reach::Local } else { Reach::Anywhere })
     }
 
-    /// For an HTTPS address that must be on the internet, through any proxy that serves it.
+    /// A client for an HTTPS address that must be public. It uses a proxy if one applies.
     pub async fn public_for(&self, url: &Url) -> anyhow::Result<Client> {
-        // Should a proxy get a private address for the name, the certificate there will not fit.
+        // If a proxy resolves the name to a private address, certificate verification will fail.
         self.public_by(&mut url.clone(), Lookup::ByProxy).await
     }
 
-    /// Also for plain HTTP. If a proxy may not look the name up, `url` gets an address in its place.
+    /// Like `public_for`, but also for plain HTTP. If the proxy may not resolve the name, the host
+    /// in an HTTP `url` is replaced by a checked address.
     async fn public_by(&self, url: &mut Url, lookup: Lookup) -> anyhow::Result<Client> {
         ensure!(!is_private_literal(url), PrivateAddress);
         if Proxy::of(url).is_none() {
@@ -74,7 +76,8 @@ impl Clients {
         if url.scheme() == "http" {
             url.set_host(Some(&target.to_string()))?;
         }
-        // `NO_PROXY` may list the address, which has been checked either way.
+        // If `NO_PROXY` lists the address, it is dialled directly. That is safe: it was checked
+        // above.
         self.get(Reach::Anywhere)
     }
 

@@ -37,7 +37,7 @@ struct Refusal {
     error: String,
 }
 
-/// `post` goes to the token endpoint.
+/// Refreshes the tokens. `post` must be a request to the token endpoint.
 pub async fn refresh(
     post: RequestBuilder,
     refresh_token: &str,

@@ -17,7 +17,7 @@ use url::{Host, Url};
 use super::resolver::{self, PrivateAddress};
 use super::{Stream, tls};
 
-/// Behind a mandatory proxy, the internet's names often get no answer at all.
+/// Behind a mandatory proxy, DNS lookups of public names often get no answer at all.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Names under these never belong to the internet.
@@ -28,15 +28,16 @@ pub struct Proxy(Intercept);
 /// Who looks up a name that is reached through a proxy.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lookup {
-    /// The proxy may, because the grant spells out the domain or because we verify a certificate.
+    /// The proxy may resolve the name, because the grant spells out the domain or because we verify
+    /// a certificate.
     ByProxy,
-    /// The proxy gets only an address that we have checked. Anyone may own the name, and could
-    /// give the proxy another answer than ours.
+    /// We resolve the name, and give the proxy only an address that we have checked. Anyone may own
+    /// the name, and could give the proxy a different DNS answer.
     Local,
 }
 
 impl Lookup {
-    /// For a name that `glob` grants.
+    /// Chooses who resolves a name that `glob` grants.
     pub fn under(glob: &str) -> Self {
         let name = glob.rsplit_once(':').map_or(glob, |(name, _)| name);
         match name.rsplit_once(['*', '?']) {
@@ -47,7 +48,7 @@ impl Lookup {
 }
 
 impl Proxy {
-    /// By the same rules as the HTTP clients follow.
+    /// The proxy for `url`, chosen by the same rules as the HTTP clients use.
     pub fn of(url: &Url) -> Option<Self> {
         static RULES: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
         RULES.intercept(&url.origin().ascii_serialization().parse().ok()?).map(Self)

@@ -22,7 +22,8 @@ impl PrivateAddress {
     }
 }
 
-/// Checks the very addresses that are then dialled, so a name cannot change in between.
+/// A resolver that returns only public addresses. It checks the same addresses that are then
+/// dialled, so DNS cannot change in between.
 pub struct PublicOnly;
 
 impl Resolve for PublicOnly {

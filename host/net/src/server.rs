@@ -14,10 +14,10 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
-/// For when the host has run out of file handles.
+/// The pause after a failed `accept`, as when the host has run out of file handles.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-/// Connections past the first `limit` wait for one of those to end.
+/// Serves at most `limit` connections at once. Further connections wait.
 pub fn serve<F>(
     listener: TcpListener,
     limit: usize,

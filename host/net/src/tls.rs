@@ -4,10 +4,10 @@ use anyhow::ensure;
 use rustls::pki_types::CertificateDer;
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 
-/// Chooses the cryptography of TLS, unless that is done. Call it before another library makes an
-/// HTTP client.
+/// Installs the TLS crypto provider, unless one is installed. Call it before another library makes
+/// an HTTP client.
 pub fn prepare_tls() {
-    // Fails only if the embedding program has chosen a provider, which then serves.
+    // This fails only if the embedding program has installed a provider, which is then used.
     #[expect(deprecated, reason = "ring builds in seconds, where aws-lc takes minutes")]
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
@@ -27,8 +27,9 @@ pub fn system_roots() -> anyhow::Result<RootCertStore> {
     Ok(roots)
 }
 
-/// The system's roots, where the TLS library would drop them for `SSL_CERT_FILE` alone. OpenSSL
-/// keeps them until `SSL_CERT_DIR` is set too, and people who add one private root count on that.
+/// The system's roots, if the TLS library would drop them because only `SSL_CERT_FILE` is set.
+/// OpenSSL keeps them until `SSL_CERT_DIR` is set too, and people who add one private root rely on
+/// that.
 pub fn displaced_roots() -> Vec<CertificateDer<'static>> {
     let is_set = |name| std::env::var_os(name).is_some();
     if !is_set("SSL_CERT_FILE") || is_set("SSL_CERT_DIR") {
@@ -36,7 +37,7 @@ pub fn displaced_roots() -> Vec<CertificateDer<'static>> {
     }
     openssl_probe::candidate_cert_dirs()
         .flat_map(|folder| rustls_native_certs::load_certs_from_paths(None, Some(folder)).certs)
-        // One that cannot be parsed would fail the whole client.
+        // A certificate that cannot be parsed would fail the whole client.
         .filter(|root| RootCertStore::empty().add(root.clone()).is_ok())
         .collect()
 }

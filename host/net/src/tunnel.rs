@@ -19,7 +19,7 @@ impl Tunnels {
         Self { open: Mutex::default(), limit }
     }
 
-    /// Joins the client to `far`, once it has been told that `request` succeeded.
+    /// Connects the client to `far`, once the client has been told that `request` succeeded.
     pub fn open(&self, request: Request, mut far: Stream) -> Result<()> {
         let mut open = self.open.lock();
         while open.try_join_next().is_some() {}
