@@ -38,12 +38,13 @@ pub struct Client {
     pub limits: Limits,
 }
 
-/// Where a reply's progress goes, and how a delta becomes what its reader takes.
+/// The channel for a reply's progress, and a function that converts a delta to the channel's type.
 type Deltas<'a, E> = (&'a mpsc::Sender<Result<E>>, fn(Delta) -> E);
 
 impl Client {
-    /// Sends progress to any `deltas`. `tally` is kept up to date, so it also holds what a failed or
-    /// abandoned request cost. An error is in the provider's words, for [`failure::explain`].
+    /// Sends the request, and streams progress to any `deltas`. `tally` is kept up to date, so it
+    /// also holds what a failed or abandoned request cost. Errors keep the provider's wording, for
+    /// [`failure::explain`] to complete.
     pub async fn ask<E>(
         &self,
         model: &Model,
@@ -74,7 +75,7 @@ impl Client {
         self.exchange(model, exchange).await
     }
 
-    /// Holds `work` to the provider's own time limit, and takes keys out of its error.
+    /// Runs `work` under the provider's own timeout, and redacts keys from its error.
     pub(super) async fn exchange<T>(
         &self,
         model: &Model,
@@ -95,7 +96,7 @@ impl Client {
         })
     }
 
-    /// Knows the token of any login that pays for `model`, beside the config's keys.
+    /// A redactor for the config's keys, and for the token of any login that pays for `model`.
     pub(super) fn redactor_for(&self, model: &Model) -> Cow<'_, Redactor> {
         let mut redactor = Cow::Borrowed(&self.redactor);
         if let Some(LoginRoute::Host { access_token }) = model.login() {
@@ -120,7 +121,8 @@ impl Client {
             Error::new(ErrorCode::ProviderUnreachable, format!("cannot be reached: {cause:#}"))
         })?;
         let post = http.post(url.clone()).headers(headers).body(body);
-        // It stays so if this is dropped while it waits.
+        // Set this before sending, so that a request that is dropped while it waits is still
+        // billed.
         tally.is_underway = true;
         let sent = self.unless_idle(model, post.send()).await;
         tally.is_underway = matches!(&sent, Ok(Ok(response)) if response.status().is_success());
@@ -188,7 +190,7 @@ impl Client {
         draft.finish()
     }
 
-    /// A connection is only used again if its body was read to the end.
+    /// Reads the rest of the body in the background, since a connection is reused only after that.
     pub(super) fn drain(&self, mut events: impl Stream + Send + Unpin + 'static) {
         tokio::spawn(async move { timeout(TRAILER_TIMEOUT, events.next()).await.is_ok() });
     }
@@ -203,9 +205,10 @@ impl Client {
         })
     }
 
-    /// The data of each event. Comments only keep a connection open, and do not count as life.
+    /// The data of each event. SSE comments only keep a connection open, and do not reset the idle
+    /// timeout.
     ///
-    /// `opening` gets the start of the body, to quote if it is no stream.
+    /// `opening` gets the start of the body, to quote in an error if the body is not a stream.
     pub(super) fn events(
         &self,
         response: Response,
@@ -244,7 +247,7 @@ impl Client {
             })
     }
 
-    /// With no keys in it.
+    /// Reads the body of an error response, with keys redacted.
     pub(super) async fn read_error_body(&self, model: &Model, mut response: Response) -> String {
         let mut body = Vec::new();
         let read = async {

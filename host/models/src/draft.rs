@@ -1,4 +1,4 @@
-//! A reply while it streams in, and the test of whether it is whole.
+//! A reply while it streams in, and the check that it is complete.
 
 use headstall_types::message::unknown_variant;
 use headstall_types::{Block, Error, ErrorCode, ReplyPart, Result, ToolCall, Usage, text};
@@ -24,37 +24,37 @@ pub enum Stop {
     Overflow,
 }
 
-/// A reply with something in it.
+/// A completed reply that is not empty.
 #[derive(Clone)]
 pub struct Finished {
     pub content: Vec<Block>,
     pub stop: Stop,
 }
 
-/// What a provider says that bears on the price, beside the counts of tokens.
+/// What a provider reports that affects the price, apart from token counts.
 #[derive(Clone, Copy, Default)]
 pub struct BillingTerms {
     /// The part of the cache's writes that is kept for an hour.
     pub hour_writes: u64,
-    /// It ran in a tier that the list price is not for, such as a faster one.
+    /// Whether the request ran in a tier that the list price does not cover, such as a faster one.
     pub is_off_list: bool,
 }
 
 #[derive(Default)]
 pub struct Draft {
     pub blocks: Vec<Block>,
-    /// Its cost is what the provider says that it bills, if it says.
+    /// Its cost is the amount that the provider reports billing, if it reports one.
     pub usage: Usage,
     pub terms: BillingTerms,
     /// Set once the provider has said that the reply is whole.
     pub stop: Option<Stop>,
-    /// Why it refused, if it says.
+    /// Why the provider refused, if it gave a reason.
     pub explanation: Option<String>,
     /// Set once the provider has said that nothing more follows.
     pub is_closed: bool,
-    /// Not yet shown.
+    /// The deltas that have not been shown yet.
     pub deltas: Vec<Delta>,
-    /// Of all the text, reasoning and arguments so far.
+    /// The size of all the text, reasoning and arguments so far.
     pub streamed_bytes: usize,
 }
 
@@ -94,7 +94,8 @@ impl Draft {
         self.is_closed = true;
     }
 
-    /// Calls count whatever the stated reason for stopping, since providers misstate it.
+    /// Completes the reply. Tool calls are kept whatever the stated stop reason, since providers
+    /// misreport it.
     pub fn finish(&mut self) -> Result<Finished> {
         let stop = self.stop.ok_or_else(failure::unfinished)?;
         let mut content = std::mem::take(&mut self.blocks);
@@ -136,7 +137,8 @@ pub fn refusal(explanation: Option<&str>) -> Error {
     Error::new(ErrorCode::Refused, format!("refused to reply, on grounds of policy{why}"))
 }
 
-/// Makes a call fit to store and to send back to any provider. A wrong one is answered later.
+/// Normalises a call so that it can be stored and sent back to any provider. An invalid call gets
+/// its error later.
 fn tidy(call: &mut ToolCall, stop: Stop) {
     call.name = text::plain_name(&call.name);
     call.name.truncate(ToolCall::MAX_NAME_BYTES);

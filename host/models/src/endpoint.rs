@@ -16,7 +16,7 @@ use url::Url;
 /// A header whose name holds one of these is as secret as a key.
 const SECRET_HEADER_WORDS: [&str; 5] = ["auth", "cookie", "key", "secret", "token"];
 
-/// How a model is reached. One that is set up wrongly fails only the turns that use it.
+/// How a model is reached. A misconfigured route fails only the turns that use it.
 pub struct Route {
     /// Absent for a harness's own provider.
     pub api: Option<ApiName>,
@@ -24,12 +24,12 @@ pub struct Route {
     pub login: Option<LoginRoute>,
 }
 
-/// Who has the tokens of the subscription that pays.
+/// Who holds the tokens of the subscription that pays for requests.
 pub enum LoginRoute {
     Host {
         access_token: String,
     },
-    /// The program sends them itself.
+    /// The harness's program sends the tokens itself.
     Program,
 }
 
@@ -38,7 +38,7 @@ pub struct Endpoint {
     pub url: Url,
     pub headers: HeaderMap,
     pub has_key: bool,
-    /// A tenant chose its address, which must then be a public one.
+    /// Whether a tenant chose the address, which must then be public.
     pub is_foreign: bool,
     /// The longest that a whole request may take.
     pub timeout: Option<Duration>,
@@ -54,7 +54,7 @@ impl Endpoint {
     }
 }
 
-/// One provider's config, on its way to a [`Route`].
+/// One provider's config, from which a [`Route`] is built.
 #[derive(Clone)]
 pub struct Setup<'a> {
     pub config: &'a Config,
@@ -67,13 +67,13 @@ pub struct Setup<'a> {
     pub row: Option<(usize, &'a ModelRow)>,
 }
 
-/// How much of a provider is a tenant's.
+/// Which parts of a provider's setup come from a tenant.
 #[derive(Clone)]
 pub enum Tenancy<'a> {
     Operators,
-    /// The operator has not offered it to tenants.
+    /// The operator has not offered the provider to tenants.
     Withheld,
-    /// The key, from the tenant's config. None of the operator's headers is sent, as one may be a key.
+    /// Only the key is the tenant's. None of the operator's headers is sent, as one may be a key.
     Key(&'a Config, Secret),
     Whole,
 }
@@ -94,12 +94,14 @@ impl<'a> Setup<'a> {
         Route { api: Some(api), endpoint: self.endpoint(api, redactor), login: None }
     }
 
-    /// Whether the config sets it up from nothing, though a built-in provider may have its name.
+    /// Whether the config defines the provider from scratch, even if a built-in one has the same
+    /// name.
     pub fn is_custom(&self) -> bool {
         self.built_in.is_none_or(|own| !own.is_reserved && self.section.base_url.is_some())
     }
 
-    /// The built-in provider that it is: by its address, else by its API, else by its name.
+    /// The built-in provider that this one matches: by its address, else by its API, else by its
+    /// name.
     pub fn identity(&self) -> Option<&'static BuiltIn> {
         let by_api = match self.named_api() {
             Some(ApiName::Vendor(VendorApi::AzureOpenaiResponses)) => BuiltIn::named("azure"),
@@ -123,7 +125,7 @@ impl<'a> Setup<'a> {
         self.named_api().unwrap_or_else(|| {
             let path = self.base_url().map(|url| url.path().to_owned()).unwrap_or_default();
             ApiName::Spoken(match self.built_in.map(|own| own.api) {
-                // That is where Ollama imitates OpenAI.
+                // Ollama serves its OpenAI-compatible API under `/v1`.
                 Some(Api::Ollama) if path.contains("/v1") => Api::OpenaiCompletions,
                 api => api.unwrap_or(Api::OpenaiCompletions),
             })
@@ -134,7 +136,7 @@ impl<'a> Setup<'a> {
         if matches!(self.tenancy, Tenancy::Withheld) {
             return Err(self.no_key_for_tenants());
         }
-        // The key comes first, so that it is withheld even if the rest is wrong.
+        // Resolve the key first, so that it is redacted even if the rest of the config is wrong.
         let key = self.key();
         key.iter().flatten().for_each(|key| redactor.add(key));
         let Some(api) = name.spoken() else {
@@ -191,7 +193,8 @@ impl<'a> Setup<'a> {
         Ok(headers)
     }
 
-    /// The variable that has a built-in provider's key, or that must.
+    /// The variable that holds a built-in provider's key. If none is set and a key is required, the
+    /// variable that should be set.
     fn key_variable(&self) -> Option<Secret> {
         let provider = self.built_in?;
         let mut variables = provider.key_variables.iter().map(|name| from_variable(name));
@@ -254,7 +257,7 @@ impl<'a> Setup<'a> {
         let base = base.strip_suffix(route).unwrap_or(base);
         let is_versioned = matches!(api, Api::AnthropicMessages | Api::Ollama);
         let base = base.strip_suffix("/v1").filter(|_| is_versioned).unwrap_or(base);
-        // A provider's own pages may give only the start of the path that its API is under.
+        // A provider's documentation may give only the start of the path that its API is under.
         let whole = self.identity().filter(|own| own.api == api).map_or("", |own| own.base_path);
         let base = if Path::new(whole).starts_with(base) { whole } else { base };
         url.set_path(&format!("{base}{route}"));
@@ -282,7 +285,7 @@ impl<'a> Setup<'a> {
     }
 }
 
-/// The value of the variable with this name.
+/// A secret that refers to the variable with this name.
 pub fn from_variable(variable: &str) -> Secret {
     Secret::Text(format!("${{{variable}}}"))
 }

@@ -31,7 +31,7 @@ pub use self::proxy::{Caller, Proxied};
 pub use self::tally::{Bill, Tally};
 pub use self::wire::outline::Outline;
 
-/// One request, in no provider's terms.
+/// One request, in a provider-neutral form.
 #[derive(Clone)]
 pub struct Request {
     pub system: Arc<str>,
@@ -49,11 +49,11 @@ pub struct Request {
 pub struct ToolSpec {
     pub name: String,
     pub description: String,
-    /// What its calls are held to.
+    /// The schema that calls are validated against.
     pub parameters: Value,
-    /// What models see in its place, if some provider would refuse it.
+    /// The schema that models see instead, if some provider would refuse `parameters`.
     flattened: Option<Value>,
-    /// What models see, written once for all requests.
+    /// The schema that models see, serialized once for all requests.
     pub parameters_json: Box<RawValue>,
 }
 
@@ -69,7 +69,7 @@ impl ToolSpec {
         self.flattened.as_ref().unwrap_or(&self.parameters)
     }
 
-    /// In bytes.
+    /// The size of the declaration, in bytes.
     pub fn size(&self) -> usize {
         self.name.len() + self.description.len() + self.parameters_json.get().len()
     }

@@ -46,7 +46,7 @@ impl Model {
         self.with(name, self.route.clone())
     }
 
-    /// The same model, asked at a subscription's `base_url` with its `headers`.
+    /// The same model, reached at a subscription's `base_url` with its `headers`.
     pub fn on_login(&self, base_url: &Url, headers: HeaderMap, login: LoginRoute) -> Self {
         let api = self.route.api.and_then(|api| api.spoken()).unwrap_or(Api::OpenaiResponses);
         let mut url = base_url.clone();
@@ -62,7 +62,7 @@ impl Model {
         self.route.login.as_ref()
     }
 
-    /// Whether it is `harness`'s own; `None` for a model that the host can ask.
+    /// Whether the model belongs to `harness`. `None` for a model that the host can call itself.
     pub fn belongs_to(&self, harness: &str) -> Option<bool> {
         self.provider.owner.as_ref().map(|owner| owner == harness)
     }
@@ -76,7 +76,7 @@ impl Model {
             && !self.quirks.requires_string_content
     }
 
-    /// Those that it has, the lowest first.
+    /// The thinking levels that the model has, the lowest first.
     pub fn levels(&self) -> impl Iterator<Item = Thinking> {
         let Quirks { supported_reasoning_efforts, reasoning_effort_map, .. } = &*self.quirks;
         Thinking::LEVELS.into_iter().filter(move |level| match self.level_names.get(level) {
@@ -90,13 +90,15 @@ impl Model {
         })
     }
 
-    /// The nearest that it has to the agent's level. Of two that are as near, the lower costs less.
+    /// The model's thinking level that is nearest to the agent's. A tie goes to the lower, cheaper
+    /// one.
     pub fn level(&self) -> Option<Thinking> {
         let wanted = Some(self.thinking).filter(|wanted| *wanted != Thinking::Off)?;
         self.levels().min_by_key(|level| (*level as u8).abs_diff(wanted as u8))
     }
 
-    /// What the provider calls that level. `off` is sent only if the config has a name for it.
+    /// The provider's name for the thinking level in use. `off` is sent only if the config has a
+    /// name for it.
     pub(super) fn effort(&self) -> Option<String> {
         let level = self.level().unwrap_or(Thinking::Off);
         let named = self.level_names.get(&level).cloned().flatten();

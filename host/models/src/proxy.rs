@@ -15,7 +15,7 @@ use super::Tally;
 use super::draft::Draft;
 use super::{Client, LoginRoute, Model, failure, wire};
 
-/// These are about one connection, or choose an account.
+/// These headers are not forwarded: they concern one connection, or choose an account.
 const WITHHELD_HEADERS: [&str; 13] = [
     "accept-encoding",
     "connection",
@@ -38,7 +38,7 @@ pub struct Proxied {
     pub url: Url,
     pub headers: HeaderMap,
     pub body: Bytes,
-    /// The API whose events the reply is, unless it comes whole.
+    /// The API of the reply's event stream, or `None` if the reply is not streamed.
     pub streamed: Option<Api>,
 }
 
@@ -46,21 +46,23 @@ pub struct Proxied {
 pub struct Caller {
     pub head: Option<oneshot::Sender<(StatusCode, HeaderMap)>>,
     pub body: mpsc::Sender<String>,
-    /// The end of the body, held back so that the program cannot act on an unmetered reply.
+    /// The end of the body, held back so that the program cannot act on a reply before it is
+    /// metered.
     last_piece: String,
     /// The head of the provider's refusal, held back in case the request is tried again.
     refusal: Option<(StatusCode, HeaderMap)>,
 }
 
 impl Proxied {
-    /// An estimate, which leaves out pictures.
+    /// An estimate of the request's tokens, which leaves out pictures.
     pub fn tokens(&self) -> usize {
         let pieces = self.body.split(|byte| *byte == b'"');
         let text = pieces.filter(|piece| !piece.starts_with(b"data:image/"));
         text.map(<[u8]>::len).sum::<usize>() / headstall_types::message::BYTES_IN_A_TOKEN
     }
 
-    /// Those of a program's headers that the provider of `model` gets, and the host's own.
+    /// The headers to send to `model`'s provider: the program's that are allowed, and the host's
+    /// own.
     pub fn headers_for(model: &Model, given: &HeaderMap) -> Result<HeaderMap> {
         let is_on_login = matches!(model.login(), Some(LoginRoute::Program));
         let passes = |name: &HeaderName| {
@@ -177,14 +179,14 @@ impl Client {
         }
         let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
         tally.usage = wire::openai_usage(&reply["usage"], "input_tokens", "output_tokens");
-        // The provider's own tool has done the work, and the turn's model's price is not for that.
+        // The provider's own tool did the work, so the price of the turn's model does not apply.
         tally.terms.is_off_list = true;
         caller.last_piece = String::from_utf8_lossy(&body).into();
         Ok(())
     }
 }
 
-/// Anthropic's clients go by an event's name, which is also its `type`.
+/// Formats an SSE event. Anthropic's clients dispatch on the event's name, which equals its `type`.
 fn frame(api: Api, data: &str) -> String {
     #[derive(serde::Deserialize)]
     struct Named<'a> {

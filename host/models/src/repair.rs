@@ -1,7 +1,8 @@
 //! What to try when a provider refuses a request for a reason that no quirk covers.
 //!
 //! Each step of the ladder leaves out one more thing, and a step that would change nothing is
-//! skipped. The provider's words are never needed, but a step that they point to is tried first.
+//! skipped. The provider's error message is not required, but a step that it hints at is tried
+//! first.
 
 use std::mem::discriminant;
 use std::sync::{Arc, OnceLock};
@@ -14,9 +15,9 @@ use headstall_types::{Content, Error, ErrorCode, Message, Result};
 use super::adapt::{self, Encoded, history, schema};
 use super::{Model, Request};
 
-/// Below this many tokens of messages, size is not what a provider refuses.
+/// If the messages have fewer tokens than this, size is not the reason for a refusal.
 const LARGE_TOKENS: usize = 2_000;
-/// The least that every provider lets a request ask for.
+/// The smallest output limit that every provider accepts.
 const PROBE_TOKENS: u32 = 16;
 
 /// Where a request's messages are in the history.
@@ -37,7 +38,7 @@ pub struct RepairLadder<'a> {
     positions: OnceLock<Positions>,
     /// What worked before, in this session.
     pub remembered: Vec<Repair>,
-    /// The steps so far, each with whether the provider's words pointed to it.
+    /// The steps so far, each with whether the provider's error message hinted at it.
     taken: Vec<(Repair, bool)>,
 }
 
@@ -59,8 +60,8 @@ impl<'a> RepairLadder<'a> {
         }
     }
 
-    /// For a large request, the same with next to no history, to learn whether that is the cause.
-    /// The user's latest message stays if it is short, since it may be the cause itself.
+    /// For a large request, a copy with almost no history, to test whether the history caused the
+    /// refusal. The user's latest message stays if it is short, since it may be the cause itself.
     pub fn probe(&self) -> Result<Option<(Request, Encoded)>> {
         let messages = &self.request.messages;
         if messages.iter().map(|message| message.tokens()).sum::<usize>() < LARGE_TOKENS {
@@ -94,12 +95,13 @@ impl<'a> RepairLadder<'a> {
                 named.into_iter().chain(others).collect()
             }
             // Local servers answer 500 for what their template cannot render, and routers answer
-            // 404 for what none of their providers takes.
+            // 404 for what none of their providers accepts.
             ErrorCode::ProviderUnavailable if refusal.status == Some(500) => {
                 by_words().0.into_iter().chain(self.unanswered()).collect()
             }
             ErrorCode::ProviderUnavailable | ErrorCode::ModelNotFound => by_words().0,
-            // A message that was refused before would have every later one refused with it.
+            // A refused message stays in the history, and would get every later request refused
+            // too.
             ErrorCode::Refused => Vec::from_iter(self.unanswered()),
             _ => Vec::new(),
         };
@@ -126,10 +128,10 @@ impl<'a> RepairLadder<'a> {
         self.taken.iter().map(|(step, _)| *step).collect()
     }
 
-    /// The steps that are worth keeping, now that the request has gone through.
+    /// The steps that are worth keeping, now that the request has succeeded.
     ///
-    /// If a setting was the cause, the guesses before it are forgotten. One that was needed too
-    /// will be found again.
+    /// If a setting was the cause, the guesses before it are dropped. If one of those was needed
+    /// too, a later request will find it again.
     pub fn learned(&self) -> Vec<Repair> {
         let last = self.taken.last().map(|(step, _)| *step);
         let was_history = last.is_some_and(|step| is_about_history(&step));
@@ -139,7 +141,7 @@ impl<'a> RepairLadder<'a> {
         learned.map(|(step, _)| *step).collect()
     }
 
-    /// What later requests should start with.
+    /// The repairs that later requests should start with.
     pub fn into_repairs(self) -> Vec<Repair> {
         let (learned, mut repairs) = (self.learned(), self.remembered);
         for step in learned {
@@ -185,7 +187,7 @@ impl<'a> RepairLadder<'a> {
         let Positions { entries, turn_start, .. } = self.positions();
         let past = self.request.messages.iter().zip(entries).rev();
         let past = past.skip_while(|(_, id)| *id >= turn_start);
-        // A summary has no entry.
+        // A summary has no history entry, so its id is 0.
         let left = past.take_while(|(message, id)| {
             message.reply().is_none_or(|reply| reply.refused) && **id > 0
         });
@@ -193,7 +195,8 @@ impl<'a> RepairLadder<'a> {
         Some(Repair::Unanswered { first, last: turn_start - 1 })
     }
 
-    /// Some steps would change any request, so they are taken only when the provider names them.
+    /// Whether to try `step` without a hint. Some steps would change any request, so they are taken
+    /// only when the provider's error names them.
     fn is_worth_a_guess(&self, step: &Repair) -> bool {
         match step {
             Repair::FullSchemas => self
@@ -201,12 +204,13 @@ impl<'a> RepairLadder<'a> {
                 .tools
                 .iter()
                 .any(|tool| schema::uses_advanced_keywords(tool.portable())),
-            // The limit is the host's own guess.
+            // Try this only if the output limit is the host's own guess.
             Repair::OutputLimit => {
                 self.model.max_output_tokens.or(self.request.max_tokens).is_none()
             }
             Repair::StreamOptions | Repair::Tools => false,
-            // At this size, compacting is what has worked before.
+            // Near the size that overflowed before, leave the history alone so that it gets
+            // compacted.
             _ if is_about_history(step) => {
                 let size = self.request.tokens() as u64;
                 self.positions().overflowed_at.is_none_or(|refused| size < refused - refused / 5)
@@ -221,7 +225,8 @@ fn is_about_history(step: &Repair) -> bool {
     matches!(step, Reasoning { .. } | Images { .. } | ToolCalls { .. } | Unanswered { .. })
 }
 
-/// In lower case, and without the model's name, which may well have `vision` in it.
+/// The refusal's text in lower case, without the model's name, which may contain a keyword such as
+/// `vision`.
 fn words_of(refusal: &Error, model: &str) -> String {
     let is_name = |word: &&str| {
         let before =
@@ -256,7 +261,8 @@ fn keywords(step: &Repair) -> &'static [&'static str] {
     }
 }
 
-/// A repair to a setting sets the quirk that the config could have set.
+/// Encodes the request with `repairs` applied. A repair to a setting sets the same quirk that the
+/// config could have set.
 fn encode(
     model: &Model,
     request: &Request,

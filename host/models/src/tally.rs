@@ -8,22 +8,22 @@ use super::draft::{BillingTerms, Draft};
 
 #[derive(Default)]
 pub struct Tally {
-    /// As the provider has reported it, which most do only at the end.
+    /// The usage that the provider has reported. Most report it only at the end.
     pub(super) usage: Usage,
     pub(super) terms: BillingTerms,
-    /// It has been sent, and not refused.
+    /// Whether the request has been sent, and not refused.
     pub(super) is_underway: bool,
-    /// Part of the reply has gone to the harness.
+    /// Whether part of the reply has gone to the harness.
     pub has_shown: bool,
     streamed_bytes: usize,
 }
 
-/// A request's tokens, each with the same cost.
+/// Two counts of a request's tokens. Both carry the same cost.
 #[derive(Clone, Copy)]
 pub struct Bill {
-    /// As the provider counted them.
+    /// The tokens as the provider counted them.
     pub reported: Usage,
-    /// With an estimate for what it left out.
+    /// The reported tokens, with an estimate for what the provider left out.
     pub billed: Usage,
 }
 
@@ -62,7 +62,8 @@ impl Tally {
 }
 
 impl Bill {
-    /// For what a harness says that it has spent by itself, perhaps with its own word on the cost.
+    /// A bill for usage that a harness reports itself. A cost in the report overrides the list
+    /// price.
     pub fn of_report(usage: Usage, model: &Model) -> Self {
         let usage = usage.clamped();
         let listed = || Some(model.price.rates(usage.input)?.cost(usage, 0));

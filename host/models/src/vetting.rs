@@ -1,15 +1,16 @@
-//! Holds a program's request to inference: no hosted tool, remote file or stored state.
+//! Restricts a program's request to inference: no hosted tool, remote file or stored state.
 
 use headstall_config::Api;
 use headstall_types::{Error, ErrorCode, Result, text};
 use serde_json::{Map, Value, json};
 
-/// Beside an API's own. Any other is left out, so that a newer program still works and gains nothing.
+/// The fields that every API allows, in addition to its own. Other fields are removed, so that a
+/// newer program still works but gains no new ability.
 const SHARED_FIELDS: &str = "model service_tier stream temperature tool_choice tools top_p";
 /// These name something that the provider has stored, or would fetch or run.
 const OUTSIDE_FIELDS: &str = "audio container conversation file_id file_url mcp_servers \
     previous_response_id prompt web_search_options";
-/// What these hold is a tool's own, and means nothing to the provider.
+/// These fields hold a tool's own data, which the provider does not interpret.
 const OPAQUE_FIELDS: &str =
     "arguments client_metadata input_schema output_schema parameters schema";
 
@@ -35,7 +36,7 @@ fn is_among(fields: &str, key: &str) -> bool {
     fields.split(' ').any(|field| field == key)
 }
 
-/// Returns the names of the fields that it has taken out.
+/// Checks a request, removes its unknown fields, and returns their names.
 pub fn vet_request(
     api: Api,
     body: &mut Map<String, Value>,
@@ -46,7 +47,7 @@ pub fn vet_request(
         return Err(denial("a reply that is not streamed"));
     }
     let items = body.get("input").and_then(Value::as_array).into_iter().flatten();
-    // An item with neither a type nor a role is taken for a reference.
+    // The provider treats an item with neither a type nor a role as a reference.
     let is_reference = |item: &Value| {
         item["type"] == "item_reference" || item["type"].is_null() && item["role"].is_null()
     };
@@ -68,14 +69,14 @@ pub fn vet_request(
     Ok(unknown)
 }
 
-/// For OpenAI's Images, whose `prompt` is only text.
+/// Checks a request to OpenAI's Images API, where `prompt` is only text.
 pub fn vet_image_request(body: &Map<String, Value>, hosted: &[String]) -> Result<()> {
     require_grant("image_generation", hosted)?;
     body.values().try_for_each(|field| vet(field, hosted))
 }
 
-/// For OpenAI's web search as a route of its own, which its newer models use. Its `commands` name
-/// the pages to open.
+/// Checks a request to OpenAI's separate web search route, which its newer models use. The
+/// request's `commands` name the pages to open.
 pub fn vet_search_request(body: &Map<String, Value>, hosted: &[String]) -> Result<()> {
     require_grant("web_search", hosted)?;
     let others = body.iter().filter(|(key, _)| *key != "commands");
@@ -93,7 +94,7 @@ fn vet(value: &Value, hosted: &[String]) -> Result<()> {
 fn vet_fields(fields: &Map<String, Value>, hosted: &[String]) -> Result<()> {
     let is_call =
         fields.get("type").is_some_and(|kind| kind == "tool_use") && !fields.contains_key("model");
-    // What a search of the provider's has found and cited. These addresses are not fetched again.
+    // These record what the provider's search found and cited. The addresses are not fetched again.
     let is_record = |key: &str| match fields.get("type").and_then(Value::as_str) {
         Some("web_search_call") => key == "action",
         Some("web_search_tool_result") => key == "content" && !fields.contains_key("role"),
@@ -121,7 +122,7 @@ fn vet_tool(tool: &Value, hosted: &[String]) -> Result<()> {
         "function" | "custom" | "namespace" => vet(tool, hosted),
         "" if tool["input_schema"].is_object() => vet(tool, hosted),
         "tool_search" if tool["execution"] == "client" => Ok(()),
-        // Anthropic's end in the date of their version.
+        // Anthropic's tool types end in a version date.
         kind => require_grant(
             kind.trim_end_matches(|last: char| last.is_ascii_digit() || last == '_'),
             hosted,

@@ -11,10 +11,10 @@ use sha2::{Digest, Sha256};
 use super::history;
 use crate::Request;
 
-/// The key of the digest in what a block carries. No wire format sends it.
+/// The key of the digest in a block's `carry`. No wire format sends it.
 const PREFIX: &str = "prefix";
 
-/// Returns the digest of the whole request, as it is then.
+/// Drops reasoning whose prefix has changed, and returns the digest of the resulting request.
 pub fn drop_stale_reasoning(request: &mut Request) -> String {
     let mut hasher = Sha256::new();
     hash_json(&mut hasher, &*request.system);

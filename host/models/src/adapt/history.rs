@@ -1,4 +1,4 @@
-//! Changes to a request's messages. In all of them, each call is followed by its result.
+//! Changes to a request's messages. Every change keeps each tool call followed by its result.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,8 +10,8 @@ type Messages = Vec<Arc<Message>>;
 
 const ALPHANUMERIC: &[u8; 62] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
 
-/// Puts a note in place of each image for which `why` gives a reason. It is asked about the latest
-/// first, with the position of the image's message.
+/// Replaces with a note each image for which `why` gives a reason. `why` is called for the latest
+/// image first, with the position of the image's message.
 pub fn replace_images(
     messages: &mut Messages,
     mut why: impl FnMut(usize, &Image) -> Option<&'static str>,
@@ -28,7 +28,8 @@ pub fn replace_images(
     }
 }
 
-/// The ids and signatures of a reply's other blocks refer to its reasoning, so they go too.
+/// Drops a reply's reasoning, and also the ids and signatures of its other blocks, which refer to
+/// that reasoning.
 pub fn drop_reasoning(message: &mut Arc<Message>) {
     if let Message::Assistant(reply) = &**message {
         let kept = reply.content.iter().filter(|block| !block.is_reasoning());
@@ -37,7 +38,7 @@ pub fn drop_reasoning(message: &mut Arc<Message>) {
     }
 }
 
-/// Only `model`'s own reasoning is kept.
+/// Turns `model`'s own reasoning into ordinary text. Other models' reasoning is not converted.
 pub fn reasoning_as_text(messages: &mut Messages, model: &str) {
     for message in messages {
         if let Message::Assistant(reply) = &**message
@@ -59,7 +60,7 @@ pub fn reasoning_as_text(messages: &mut Messages, model: &str) {
 
 /// Turns the calls of each reply whose position `is_chosen`, and their results, into plain text.
 ///
-/// The user's side tells of them, since a model would imitate calls that it saw itself write.
+/// The text goes in a user message, since a model would imitate calls that it saw itself write.
 pub fn calls_as_text(messages: &mut Messages, is_chosen: impl Fn(usize) -> bool) {
     let mut retold = HashMap::new();
     for (position, message) in messages.iter_mut().enumerate() {
@@ -85,7 +86,8 @@ pub fn calls_as_text(messages: &mut Messages, is_chosen: impl Fn(usize) -> bool)
     }
 }
 
-/// For results that can hold only text. Their images follow the whole run of results.
+/// Moves images out of results that can hold only text, into a user message after the whole run of
+/// results.
 pub fn move_images_out_of_results(
     messages: &mut Messages,
     is_chosen: impl Fn(&ToolResult) -> bool,
@@ -108,8 +110,8 @@ pub fn move_images_out_of_results(
     *messages = moved;
 }
 
-/// Drops replies that say nothing, and sees to it that the user speaks first. A harness can ask for
-/// any stretch of the history.
+/// Drops replies that say nothing, and ensures that the first message is the user's. This is needed
+/// because a harness can ask for any range of the history.
 pub fn frame_with_user(messages: &mut Messages) {
     messages.retain(|message| match &**message {
         Message::Assistant(reply) => !reply.content.iter().all(Block::is_reasoning),
@@ -134,7 +136,7 @@ pub fn acknowledge_results(messages: &mut Messages) {
     }
 }
 
-/// Makes one message of each run of the user's, and of each run of replies.
+/// Merges consecutive user messages into one, and likewise consecutive replies.
 pub fn merge_neighbours(messages: &mut Messages, model: &str) {
     let is_like = |one: &Arc<Message>, next: &Arc<Message>| {
         std::mem::discriminant(&**one) == std::mem::discriminant(&**next) && !is_result(one)
@@ -145,7 +147,8 @@ pub fn merge_neighbours(messages: &mut Messages, model: &str) {
             let mut content = Vec::new();
             for message in run {
                 let mut message = message.clone();
-                // The merged reply passes for `model`'s, so another's signatures must not be in it.
+                // The merged reply counts as `model`'s, so it must not hold another model's
+                // signatures.
                 if !message.reply().is_some_and(|reply| reply.is_by(model)) {
                     drop_reasoning(&mut message);
                 }
@@ -163,8 +166,8 @@ pub fn merge_neighbours(messages: &mut Messages, model: &str) {
     *messages = merged.collect();
 }
 
-/// Gives each call an id of `length` letters and digits. It is the same in every request, so that
-/// the provider's cache holds.
+/// Gives each call an id of `length` letters and digits. The id is the same in every request, so
+/// that the provider's prompt cache stays valid.
 pub fn rewrite_call_ids(messages: &mut Messages, length: usize) {
     let is_fit =
         |id: &str| id.len() == length && id.bytes().all(|byte| byte.is_ascii_alphanumeric());

@@ -15,15 +15,15 @@ use headstall_types::{Error, Result};
 pub use self::binding::stamp;
 use super::{Model, Request, Sampling, ToolSpec, wire};
 
-/// However full the window is, a reply gets this much room. If it has none, the provider says so.
+/// The least output limit, however full the window is. If it does not fit, the provider says so.
 const MIN_OUTPUT_TOKENS: u32 = 1_024;
 
 /// A request in its provider's own form.
 pub struct Encoded {
     pub body: Vec<u8>,
-    /// A digest of all that the model reads, if its reasoning is bound to that.
+    /// A digest of the whole prompt, if the model's reasoning is bound to its prefix.
     pub prefix: Option<String>,
-    /// What the user asked for, and the model does not take.
+    /// A notice for each setting that the user asked for and the model does not support.
     pub notices: Vec<String>,
 }
 
@@ -58,7 +58,7 @@ fn fit_settings(model: &Model, request: &mut Request) -> Vec<String> {
     if !quirks.supports_tools && !std::mem::take(&mut request.tools).is_empty() {
         note("takes no tools, so it can only talk");
     }
-    // Providers refuse the demand if there is no tool to call.
+    // Providers refuse to require a tool call if there is no tool to call.
     request.require_tool &= !request.tools.is_empty();
     if !quirks.supports_forced_tool_choice && std::mem::take(&mut request.require_tool) {
         note("cannot be made to call a tool, so that demand is left out");

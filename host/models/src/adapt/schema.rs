@@ -1,6 +1,7 @@
 //! A tool's schema, in the dialect that a provider takes.
 //!
-//! What a model sees may say less than the tool's own schema, which its calls are still held to.
+//! The schema that a model sees may be looser than the tool's own, but calls are still validated
+//! against the tool's own.
 
 use headstall_config::{Quirks, SchemaProfile};
 use serde_json::{Map, Value, json};
@@ -24,7 +25,7 @@ const SUBSCHEMA_KEYWORDS: [&str; 12] = [
     "propertyNames",
     "then",
 ];
-/// Keywords whose value has a schema under each name.
+/// Keywords whose value maps names to schemas.
 const NAMED_HOLDERS: [&str; 4] = ["$defs", "definitions", "patternProperties", "properties"];
 
 const LENGTHS: [&str; 6] =
@@ -32,11 +33,12 @@ const LENGTHS: [&str; 6] =
 /// llama.cpp writes a repetition out in its grammar, and gives up at this many.
 const MAX_GRAMMAR_REPETITIONS: u64 = 2_000;
 
-/// References can make a small schema stand for a huge or an endless one.
+/// References can make a small schema expand to a huge or an endless one.
 const MAX_REFERENCES: usize = 64;
 const MAX_DEPTH: usize = 24;
 
-/// `schema` with one object at its root, which every provider takes. `None` if it is so already.
+/// Rewrites `schema` to have a plain object at its root, which every provider accepts. `None` if no
+/// change is needed.
 pub fn portable(schema: &Value) -> Option<Value> {
     let mut keywords = REFUSED_AT_THE_ROOT.iter().chain(&["$ref"]);
     keywords.find(|keyword| schema.get(keyword).is_some())?;
@@ -118,7 +120,7 @@ fn list<'a>(object: &'a Map<String, Value>, keyword: &str) -> &'a [Value] {
     object.get(keyword).and_then(Value::as_array).map_or(&[], Vec::as_slice)
 }
 
-/// Writes out a schema's references to its own parts.
+/// Inlines a schema's references to its own parts.
 struct Resolver<'a> {
     root: &'a Value,
     references_left: usize,
@@ -157,7 +159,7 @@ impl<'a> Resolver<'a> {
         object
     }
 
-    /// Like [`Self::merge`], and makes one object of a choice of objects.
+    /// Like [`Self::merge`], but also merges the objects in `anyOf` and `oneOf` into one.
     fn flatten(&mut self, schema: &Value, depth: usize) -> Map<String, Value> {
         let mut object = self.merge(schema, depth);
         for keyword in CHOICES {
@@ -213,7 +215,7 @@ impl<'a> Resolver<'a> {
             }
             _ => {}
         }
-        // A value of any kind has no type, and these providers demand one.
+        // A schema that allows any value has no type, but these providers require one.
         if !basic.contains_key("anyOf") {
             basic.entry("type").or_insert("string".into());
         }
@@ -221,7 +223,8 @@ impl<'a> Resolver<'a> {
     }
 }
 
-/// Gives `object` the properties of all of its `choices`, and says in words which go together.
+/// Gives `object` the properties of all of its `choices`, and adds to its description which of them
+/// go together.
 fn add_choices(object: &mut Map<String, Value>, choices: &[Map<String, Value>]) {
     let mut forms = Map::new();
     for choice in choices {

@@ -34,11 +34,11 @@ pub struct ModelList {
 pub struct ListedModel {
     /// `provider/name`.
     pub id: String,
-    /// The first part of that.
+    /// The provider's id, which is the first part of `id`.
     pub provider: String,
-    /// Its provider has an address, and a key if it needs one.
+    /// Whether its provider has an address, and a key if it needs one.
     pub ready: bool,
-    /// In tokens.
+    /// The context window, in tokens.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context_window: Option<u32>,
     /// The most that one reply can hold.
@@ -50,16 +50,16 @@ pub struct ListedModel {
     /// The kinds of input that it takes, such as `text` and `image`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<Vec<String>>,
-    /// For a prompt that is shorter than any `other_cost_from`.
+    /// The rates for a prompt that is shorter than `other_cost_from`, if that is set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<Rates>,
-    /// A prompt of so many tokens, or more, has other rates for all of its request.
+    /// The prompt size, in tokens, from which other rates apply to the whole request.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub other_cost_from: Option<u64>,
 }
 
 impl Catalog {
-    /// Asks the local servers, all at once.
+    /// Lists the models. Local servers are queried concurrently.
     pub async fn list(&self, client: &Client) -> ModelList {
         let providers = self.provider_ids().into_iter().filter_map(|id| self.provider(id));
         let offers = providers.map(async |provider| (served_by(&provider, client).await, provider));

@@ -19,13 +19,14 @@ use super::Model;
 use super::endpoint::{Setup, Tenancy, from_variable};
 
 pub struct Catalog {
-    /// Other built-in providers are made when they are asked for, since every tenant has a catalog.
+    /// The configured providers. Other built-in providers are created on demand, since every tenant
+    /// has a catalog.
     providers: BTreeMap<String, Arc<Provider>>,
     config: Arc<Config>,
 }
 
 impl Catalog {
-    /// Tells `redactor` every provider's key.
+    /// Builds the catalog, and adds every provider's key to `redactor`.
     pub fn new(config: &Arc<Config>, redactor: &mut Redactor) -> Self {
         let variables = BUILT_IN.iter().flat_map(|provider| provider.key_variables);
         for key in variables.filter_map(|name| config.reveal(&from_variable(name)).ok()) {
@@ -74,8 +75,8 @@ impl Catalog {
         }
     }
 
-    /// Whether the name means a provider with an address and a protocol that Headstall can use,
-    /// whatever a harness would make of it.
+    /// Whether the name means a provider whose address and protocol Headstall can use, regardless
+    /// of what a harness means by that name.
     pub fn is_usable(&self, provider: &str) -> bool {
         self.providers.get(provider).map_or(is_reserved(provider), |own| own.is_usable())
     }
@@ -93,8 +94,8 @@ impl Catalog {
         format!("{usual}, or another that `headstall models` lists")
     }
 
-    /// The built-in provider of the model with this bare name: the first that has a key, or else
-    /// the first.
+    /// The built-in provider for a bare model name. Of the providers that offer the model, it is
+    /// the first that has a key, or else the first.
     pub fn provider_of(&self, name: &str) -> Option<&'static str> {
         let offering =
             BUILT_IN.iter().filter(|own| Rows::of(own).get(name).is_some()).map(|own| own.id);
@@ -136,7 +137,8 @@ impl Catalog {
             if config.sections.models.mode == CatalogUse::Replace && !built_in.is_reserved {
                 return None;
             }
-            // A key in the gateway's environment, or a server on its machine, may be for other uses.
+            // Tenants do not get every built-in provider: a key in the gateway's environment, or a
+            // server on its machine, may be meant for other uses.
             let is_shared =
                 !config.is_confined() || built_in.is_reserved || config.names_provider(id);
             let tenancy = if is_shared { Tenancy::Operators } else { Tenancy::Withheld };

@@ -1,4 +1,4 @@
-//! One provider, and how its models are made of the catalog's rows and the config's.
+//! One provider, and how its models are built from the catalog's rows and the config's.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -22,15 +22,15 @@ pub struct Provider {
     pub(super) route: Arc<Route>,
     /// The config's rows.
     rows: Vec<(ModelRow, Arc<Route>)>,
-    /// Only the models of those rows can be used.
+    /// Whether only the models in `rows` can be used.
     is_closed: bool,
-    /// The built-in provider that it is, by its address or its name.
+    /// The built-in provider that this one matches, by its address or its name.
     pub(super) built_in: Option<&'static BuiltIn>,
     compat: Compat,
     max_tokens: Option<NonZeroU32>,
-    /// A tenant's own key pays for it.
+    /// Whether a tenant's own key pays for requests.
     pub is_tenants: bool,
-    /// The harness whose own provider this is.
+    /// The harness that supplies this provider, if any.
     pub owner: Option<String>,
 }
 
@@ -63,7 +63,7 @@ impl Provider {
         }
     }
 
-    /// One whose models only this harness can ask.
+    /// A provider whose models only `harness` can call.
     pub(super) fn of(harness: &str, id: &str) -> Self {
         let message =
             format!("only runtime `{harness}` can ask the models of `{id}`, and by itself");
@@ -81,12 +81,12 @@ impl Provider {
         }
     }
 
-    /// Whether it can be asked as things stand.
+    /// Whether requests can be sent with the current config and keys.
     pub(super) fn is_ready(&self) -> bool {
         self.route.endpoint.is_ok()
     }
 
-    /// Whether it lacks nothing, or only its key.
+    /// Whether the provider is ready, or lacks only its key.
     pub(super) fn is_usable(&self) -> bool {
         self.route
             .endpoint
@@ -108,7 +108,8 @@ impl Provider {
         self.row(name).map_or(&self.route, |(_, route)| route).clone()
     }
 
-    /// Whether the catalog has models of this provider, and neither it nor the config has this one.
+    /// Whether the catalog covers this provider, but neither the catalog nor the config has the
+    /// model `name`.
     pub fn lacks(&self, name: &str) -> bool {
         let is_missing = |own: &BuiltIn| !own.is_local && Rows::of(own).nearest(name).is_none();
         self.built_in.is_some_and(is_missing) && self.row(name).is_none()

@@ -1,4 +1,4 @@
-//! Finds the rows of `quirks.toml` that hold for a model.
+//! Finds the rows of `quirks.toml` that apply to a model.
 
 use std::sync::LazyLock;
 
@@ -24,16 +24,16 @@ struct Row {
     compat: Compat,
 }
 
-/// What a row's conditions are about.
+/// The facts that a row's conditions are matched against.
 pub struct Subject<'a> {
     pub api: Option<Api>,
-    /// The built-in provider that it is.
+    /// The id of the matching built-in provider.
     pub provider: Option<&'a str>,
     pub model: &'a str,
     pub is_on_login: bool,
 }
 
-/// In the order in which they override each other.
+/// The quirks that apply to `subject`. Later ones override earlier ones.
 pub fn built_in(subject: &Subject) -> Vec<&'static Compat> {
     let name = subject.model.to_lowercase();
     let is_provider = |id: &String| subject.provider == Some(id);

@@ -7,7 +7,7 @@ use headstall_config::{BuiltIn, ModelRow, Price};
 pub struct Rows(&'static str);
 
 impl Rows {
-    /// A local server has none, since it is asked for its models.
+    /// A local server has no rows, since its models are fetched from the server.
     pub fn of(provider: &BuiltIn) -> Self {
         Self(match provider.id {
             "anthropic" => include_str!("data/anthropic.jsonl"),
@@ -34,7 +34,8 @@ impl Rows {
         serde_json::from_str(self.0.lines().find(|line| line.starts_with(&start))?).ok()
     }
 
-    /// A dated snapshot or a `:variant` behaves as its model does, but may have another price.
+    /// Falls back from a dated snapshot or a `:variant` to its base model. The price is dropped,
+    /// since it may differ.
     pub fn nearest(self, name: &str) -> Option<ModelRow> {
         self.get(name).or_else(|| {
             let is_date = |rest: &str| rest.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'-'));

@@ -1,4 +1,4 @@
-//! Sorts a provider's errors into codes, and adds the fix.
+//! Classifies a provider's errors into codes, and adds advice on the fix.
 //!
 //! Each message is the rest of a sentence that starts with the model's name.
 
@@ -21,7 +21,7 @@ pub fn from_response(status: StatusCode, headers: &HeaderMap, body: &str) -> Err
     let report = Report::of(&parsed, MAX_WRAPPINGS);
     let code = match status {
         StatusCode::PAYLOAD_TOO_LARGE => ErrorCode::ContextOverflow,
-        // A page comes from a firewall, which has judged the content and not the key.
+        // An HTML page comes from a firewall, which has rejected the content and not the key.
         StatusCode::FORBIDDEN if body.trim_start().starts_with('<') => ErrorCode::ProviderRejected,
         _ => report.code().unwrap_or_else(|| code_of_status(status.as_u16())),
     };
@@ -52,7 +52,7 @@ pub fn from_event(error: &Value) -> Error {
 #[derive(Default)]
 struct Report {
     message: Option<String>,
-    /// What its code means, if that is one that is known.
+    /// The meaning of the provider's error code, if that code is known.
     named: Option<ErrorCode>,
     wait: Option<Duration>,
 }
@@ -98,7 +98,8 @@ impl Report {
         }
     }
 
-    /// Words outrank a code for rate limits, which providers also use for lasting refusals.
+    /// The message takes precedence over a rate-limit code, since providers also use that code for
+    /// permanent refusals.
     fn code(&self) -> Option<ErrorCode> {
         let worded = || wording::of_message(self.message.as_deref()?);
         match &self.named {
@@ -129,7 +130,7 @@ pub fn unfinished() -> Error {
     Error::new(ErrorCode::StreamCut, "ended its stream before the reply was whole")
 }
 
-/// Completes the sentence, once keys are out of it.
+/// Adds the model's name and a fix to the message, whose keys must already be redacted.
 pub fn explain(error: Error, model: &Model, sent_images: bool) -> Error {
     let provider = format!("models.providers.{}", model.provider.id);
     let address = model.endpoint().map(|endpoint| {
@@ -190,7 +191,7 @@ pub fn explain(error: Error, model: &Model, sent_images: bool) -> Error {
 /// The retryable statuses are those of OpenAI's and Anthropic's own clients.
 fn code_of_status(status: u16) -> ErrorCode {
     match status {
-        // A redirect is never followed, since the key would go along.
+        // A redirect is never followed, since that would forward the key.
         300..=399 => ErrorCode::BadResponse,
         401 | 403 => ErrorCode::AuthFailed,
         402 => ErrorCode::QuotaExhausted,

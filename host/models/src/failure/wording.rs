@@ -1,6 +1,6 @@
-//! What providers' errors mean, by their codes and their words.
+//! What providers' errors mean, by their codes and their messages.
 //!
-//! A wording that is missing here is not the end of a session: see `models::repair`.
+//! A session can still recover from an error that is missing here: see `models::repair`.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -42,9 +42,9 @@ const NAMES: [(ErrorCode, &str); 8] = [
     (ProviderUnavailable, "output_parse_failed tool_use_failed"),
 ];
 
-/// The first that matches decides. Case is ignored.
+/// Patterns for an error's message. The first that matches decides. Case is ignored.
 const PHRASES: [(ErrorCode, &str); 7] = [
-    // One request is above the account's tokens a minute, so no wait would help.
+    // This one request exceeds the account's tokens per minute, so waiting would not help.
     (ContextOverflow, "^request too large for "),
     (RateLimited, "rate.?limit|too many requests|throttl"),
     (
@@ -91,12 +91,12 @@ pub fn of_message(message: &str) -> Option<ErrorCode> {
     PATTERNS.matches(message).iter().next().map(|row| PHRASES[row].0.clone())
 }
 
-/// From words such as "try again in 1m17.5s" or "retry after 20 seconds".
+/// Parses the wait from text such as "try again in 1m17.5s" or "retry after 20 seconds".
 pub fn wait_in(message: &str) -> Option<Duration> {
     duration(&WAIT.captures(message)?[1])
 }
 
-/// From text such as `17s`.
+/// Parses text such as `17s`.
 pub fn duration(text: &str) -> Option<Duration> {
     text.trim().to_lowercase().parse::<jiff::SignedDuration>().ok()?.try_into().ok()
 }

@@ -48,7 +48,7 @@ impl ScriptedModel {
         Self::following(move |_| steps.next()).await
     }
 
-    /// Each request gets the step that `rule` makes of its body, or an error for `None`.
+    /// Each request gets the step that `rule` returns for its body, or an error for `None`.
     pub async fn following(
         rule: impl FnMut(&Value) -> Option<Step> + Send + 'static,
     ) -> io::Result<Self> {

@@ -25,7 +25,7 @@ pub struct Offered<'a> {
 }
 
 impl Reply {
-    /// A backend may offer a tool under a prefix or in a namespace, and is then answered so.
+    /// A call to the tool `name`, with the prefix or namespace under which the request offers it.
     pub fn call(request: &Value, name: &str, arguments: &Value) -> Self {
         let tools = offered_tools(request);
         let tool = tools.iter().filter(|tool| tool.is(name)).min_by_key(|tool| tool.name.len());

@@ -14,7 +14,7 @@ use super::{
 use crate::draft::{Draft, Stop};
 use crate::{Model, Request};
 
-/// The protocol demands a limit, and every model behind it allows this one.
+/// The protocol requires an output limit, and every model that uses it allows this one.
 const SAFE_MAX_TOKENS: u32 = 4_096;
 const MIN_THINKING_BUDGET: u32 = 1_024;
 /// A thinking block has a signature, and a redacted one has data.
@@ -52,8 +52,8 @@ fn adaptive_thinking(model: &Model, level: Option<Thinking>) -> Value {
     fields
 }
 
-/// With a budget, a loop of tool calls that is under way must have started with thinking. It has
-/// not if another model started it, or if that thinking could not go back.
+/// Whether the tool loop in progress, if any, started with thinking, as a thinking budget requires.
+/// It did not if another model started it, or if that thinking could not be sent back.
 fn opens_with_thinking(messages: &[Value]) -> bool {
     let kind = |message: &Value| text(&message["content"][0]["type"]).to_owned();
     let rounds = messages.rchunks_exact(2).take_while(|round| kind(&round[1]) == "tool_result");
@@ -86,7 +86,8 @@ fn messages(model: &Model, request: &Request) -> Vec<Value> {
             let role = if is_reply(&run[0]) { "assistant" } else { "user" };
             let mut content: Vec<_> =
                 run.iter().flat_map(|message| blocks(message, model)).collect();
-            // One mark writes this request to the cache, and the one before it reads the last.
+            // The last mark writes this request to the cache, and the one before it reads the
+            // previous request from the cache.
             if let Some(last) = content.last_mut().filter(|_| role == "user" && marks_left > 0) {
                 last["cache_control"] = cache_mark();
                 marks_left -= 1;
@@ -191,7 +192,8 @@ impl Events {
             }
             "tool_use" => {
                 let call = ToolCall::new(text(&block["id"]), text(&block["name"]), "");
-                // Anthropic opens with `{}` and streams the rest; some imitations send it all here.
+                // Anthropic opens with `{}` and streams the rest; some compatible servers send it
+                // all here.
                 let has_input = block["input"].as_object().is_some_and(|input| !input.is_empty());
                 (
                     ReplyPart::ToolCall(call),

@@ -119,8 +119,8 @@ fn carry(source: &Value, keys: &[&str]) -> Map<String, Value> {
     present.map(|key| ((*key).to_owned(), source[key].clone())).collect()
 }
 
-/// A reply's blocks as `model` may see them. Reasoning and what blocks carry only mean something
-/// to the model that made them, and only the carried fields in `keys` to this protocol.
+/// A reply's blocks as they may be sent to `model`. Reasoning and carried fields go back only to
+/// the model that made them, and only the fields in `keys` belong to this protocol.
 fn replay<'a>(
     reply: &'a Reply,
     model: &Model,
@@ -149,7 +149,8 @@ fn tool_names(request: &Request) -> HashMap<&str, &str> {
     calls.map(|call| (call.id.as_str(), call.name.as_str())).collect()
 }
 
-/// The position in `slot`, where `empty` is added to the draft first if there is none.
+/// The position in `slot`. If there is none yet, `empty` is added to the draft and its position is
+/// stored.
 fn position(slot: &mut Option<usize>, draft: &mut Draft, empty: ReplyPart) -> Result<usize> {
     match *slot {
         Some(at) => Ok(at),
@@ -193,14 +194,14 @@ fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.media_type, image.data)
 }
 
-/// Both of OpenAI's protocols count alike, under other names. Imitations have names of their own
-/// for what a cache has read.
+/// Parses usage for both of OpenAI's protocols, which differ only in field names. Compatible
+/// servers have their own names for cache reads.
 pub fn openai_usage(usage: &Value, input: &str, output: &str) -> Usage {
     let tokens = |value: &Value| value.as_u64().unwrap_or_default();
     let (details, input) = (&usage[format!("{input}_details")], tokens(&usage[input]));
     let read =
         [&details["cached_tokens"], &usage["prompt_cache_hit_tokens"], &usage["cached_tokens"]];
-    // With a key of the user's own at OpenRouter, the provider behind it bills apart.
+    // When the user brings their own key to OpenRouter, the upstream provider bills separately.
     let upstream = match usage["is_byok"].as_bool() {
         Some(true) => usage["cost_details"]["upstream_inference_cost"].as_f64(),
         _ => Some(0.0),

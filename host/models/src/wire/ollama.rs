@@ -1,5 +1,5 @@
-//! Ollama's own API. Its imitation of OpenAI's cannot choose a window, and silently cuts a prompt
-//! that does not fit.
+//! Ollama's own API. Its OpenAI-compatible API cannot choose a window, and silently truncates a
+//! prompt that does not fit.
 
 use headstall_types::message::unknown_variant;
 use headstall_types::{Content, Message, Reply, ReplyPart, Result, ToolCall};
@@ -11,7 +11,7 @@ use super::{
 use crate::draft::{Draft, Stop};
 use crate::{Model, Request};
 
-/// Reasoning carries this mark, without which it would not go back.
+/// Reasoning carries this mark, since reasoning with an empty `carry` is not sent back.
 const THINKING: &str = "ollama_thinking";
 
 pub fn encode(model: &Model, request: &Request) -> Value {
@@ -30,7 +30,7 @@ pub fn encode(model: &Model, request: &Request) -> Value {
         Message::Compaction(_) => None,
         _ => unknown_variant(),
     });
-    // A prompt that is too long is then refused, and so gets compacted.
+    // Without truncation, a prompt that is too long is refused, and so gets compacted.
     let mut body = json!({ "truncate": false, "shift": false, "options": {} });
     body["messages"] = system.into_iter().chain(conversation).collect();
     set(&mut body["options"], "num_ctx", model.context_window);

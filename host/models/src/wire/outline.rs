@@ -52,7 +52,7 @@ impl Outline {
     }
 }
 
-/// Of a string, or of a list of parts.
+/// The text in a string, or in a list of parts.
 fn text_in(content: &Value) -> String {
     items(content).iter().map(|part| text(&part["text"])).chain([text(content)]).collect()
 }

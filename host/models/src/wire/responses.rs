@@ -36,7 +36,8 @@ pub fn encode(model: &Model, request: &Request) -> Value {
         "reasoning",
         model.effort().map(|own| json!({ "effort": own, "summary": "auto" })),
     );
-    // OpenAI sends this unasked. Older servers must be asked, and refuse if there is no reasoning.
+    // OpenAI sends encrypted reasoning by default. Older servers must be asked for it, and refuse
+    // the request if the model does not reason.
     let reasons = model.level().is_some() || model.reasons == Some(true);
     set(&mut body, "include", reasons.then_some(["reasoning.encrypted_content"]));
     body

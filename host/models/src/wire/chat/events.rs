@@ -18,7 +18,7 @@ const REASONING_FIELDS: [&str; 3] = ["reasoning_content", "reasoning", "reasonin
 pub struct Events {
     text: Option<usize>,
     reasoning: Option<usize>,
-    /// With the `index` that the server gave it, if any.
+    /// Each call's `index` from the server, if any, and its position in the draft.
     calls: Vec<(Option<u64>, usize)>,
 }
 
@@ -26,7 +26,7 @@ impl Decoder for Events {
     fn event(&mut self, event: &Value, draft: &mut Draft) -> Result<()> {
         let choice = &event["choices"][0];
         let delta = &choice["delta"];
-        // Moonshot and Groq have places of their own for it.
+        // Moonshot and Groq report usage in fields of their own.
         let counts = [&event["usage"], &choice["usage"], &event["x_groq"]["usage"]];
         if let Some(usage) = counts.into_iter().find(|usage| usage.is_object()) {
             draft.usage = openai_usage(usage, "prompt_tokens", "completion_tokens");
@@ -51,7 +51,7 @@ impl Decoder for Events {
                 return Err(Error::new(ErrorCode::StreamCut, format!("broke off: {reason}")));
             }
             "length" => draft.stop = Some(Stop::Length),
-            // The second is Mistral's.
+            // `model_length` is Mistral's name for this.
             "model_context_window_exceeded" | "model_length" => draft.stop = Some(Stop::Overflow),
             "content_filter" | "sensitive" => draft.stop = Some(Stop::Refusal),
             _ => draft.stop = Some(Stop::Finished),

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{Model, Request};
 
-/// Under this key, reasoning carries the name of the field that it came in.
+/// The key in a reasoning block's `carry` that names the field in which the reasoning arrived.
 const FIELD: &str = "field";
 /// Mistral's reasoning is a part of the content, of this type.
 const THINKING_PART: &str = "thinking";
@@ -50,7 +50,8 @@ pub fn encode(model: &Model, request: &Request) -> Value {
     body
 }
 
-/// With no level, a format that has a switch is switched off. The others leave it to the provider.
+/// The fields that ask for thinking. With no level, a format that has an on/off switch is switched
+/// off, and other formats leave it to the provider.
 fn thinking(model: &Model) -> Value {
     let (is_on, mut effort) = (model.level().is_some(), model.effort());
     let mut fields = match model.quirks.thinking_format {
@@ -166,7 +167,7 @@ fn assistant(reply: &Reply, model: &Model) -> Value {
     if quirks.requires_reasoning_content_on_assistant_messages
         && message.get("reasoning_content").is_none()
     {
-        // Moonshot takes an empty one for none.
+        // Moonshot treats an empty string as missing.
         message["reasoning_content"] = " ".into();
     }
     if !calls.is_empty() {
