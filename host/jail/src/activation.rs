@@ -1,7 +1,8 @@
 //! What the user has activated inside the workspace, such as a `.venv` or `node_modules/.bin`.
 //!
-//! The agent can rewrite all of it. So only commands get it on their `PATH`, and never a harness's
-//! program or an MCP server, which would run the agent's code with no hook to see it.
+//! The agent can rewrite these folders, so only commands get them on their `PATH`. A harness's
+//! program or an MCP server never does, since it would run the agent's code without any hook seeing
+//! it.
 
 use std::path::{Path, PathBuf};
 
@@ -9,16 +10,16 @@ use super::PATH;
 use super::toolchains::Toolchains;
 use crate::workspace::{Trace, Workspace, paths_in};
 
-/// Each names an active environment, whose `bin` is on the `PATH`.
+/// Each of these variables names an active environment, whose `bin` is on the `PATH`.
 pub(super) const ENVIRONMENTS: [&str; 2] = ["CONDA_PREFIX", "VIRTUAL_ENV"];
 
-/// From the home folder, where version managers keep interpreters.
+/// Where version managers keep interpreters, relative to the home folder.
 const STORES: &str = "
     .asdf/installs .conda/envs .local/share/hatch/pythons .local/share/mamba/envs
     .local/share/mise/installs .local/share/pdm/python .local/share/uv/python .pyenv/versions .rye/py
     anaconda3 mambaforge micromamba/envs miniconda3 miniforge3";
 
-/// These move a store, to a folder in the one that they name.
+/// Variables that relocate a store, each with the store's subfolder under the variable's value.
 const MOVED_STORES: [(&str, &str); 5] = [
     ("ASDF_DATA_DIR", "installs"),
     ("MAMBA_ROOT_PREFIX", "envs"),
@@ -32,7 +33,7 @@ pub fn variables(workspace: &Workspace) -> Vec<(String, String)> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let mut folders = Vec::from_iter(std::env::split_paths(&path).filter(|folder| folder != ""));
     let is_projects = |folder: &PathBuf| folder.is_relative() || is_inside(workspace, folder);
-    // A gateway's tenants get nothing of the operator's.
+    // A gateway's tenants do not get the operator's environment.
     if workspace.is_confined() || !folders.iter().any(is_projects) {
         return Vec::new();
     }
@@ -48,7 +49,8 @@ pub fn variables(workspace: &Workspace) -> Vec<(String, String)> {
     active.chain([("PATH".into(), format!("{}:{PATH}", folders.join(":")))]).collect()
 }
 
-/// The installations behind the workspace's active virtual environments, and the way to each.
+/// The Python installations behind the workspace's active virtual environments, and the links that
+/// lead to them.
 ///
 /// The agent chooses where those links lead, so only a Python in a version manager's store counts.
 pub(super) fn interpreters(workspace: &Workspace, home: &Path, shared: &[&str]) -> Vec<PathBuf> {
@@ -88,7 +90,8 @@ fn is_inside(workspace: &Workspace, path: &Path) -> bool {
     workspace.can_change(&Trace::of(path))
 }
 
-/// The jail has the workspace only at its real path, while the user may have come by a link.
+/// Translates `path` for the jail, which mounts the workspace only at its real path. The user may
+/// have reached the workspace through a link.
 fn as_jailed(workspace: &Workspace, path: PathBuf) -> PathBuf {
     let is_root = |above: &&Path| above.is_absolute() && Trace::of(above).real == workspace.path();
     let root = path.ancestors().filter(is_root).last();

@@ -9,7 +9,7 @@ const PROFILE: &str = "/etc/apparmor.d/headstall-bwrap";
 const DENIAL_MESSAGES: [&str; 3] =
     ["Permission denied", "Operation not permitted", "No permissions"];
 
-/// The cause and the fix, if AppArmor is why `bwrap` made this complaint.
+/// The cause and the fix, if AppArmor is why `bwrap` failed with `complaint`.
 pub fn diagnose(bwrap: &Path, complaint: &str) -> Option<String> {
     let is_restricted = std::fs::read_to_string(RESTRICTION).is_ok_and(|value| value.trim() == "1");
     // A profile is attached by the program's real path.

@@ -1,7 +1,7 @@
-//! Package caches that outlast a session. The user's own would let a command poison what they
-//! later run, and so would one that two workspaces shared.
+//! Package caches that outlast a session, one for each workspace. Sharing a cache with the user or
+//! with another workspace would let a command poison what they later run.
 
-/// Where the jail shows them.
+/// Where the caches are mounted in the jail.
 pub const FOLDER: &str = "/run/cache";
 
 /// `XDG_CACHE_HOME` is left alone, since harnesses' programs load their own plugins from there.

@@ -21,7 +21,8 @@ pub struct Cgroup {
 }
 
 impl Cgroup {
-    /// For `sh -c`: joins each list of members before `--`, then runs what follows it.
+    /// A script for `sh -c`. It adds itself to each `cgroup.procs` file before `--`, then runs the
+    /// command after `--`.
     pub const JOIN_SCRIPT: &str =
         r#"while [ "$1" != -- ]; do echo $$ >"$1" || exit; shift; done; shift; exec "$@""#;
 

@@ -12,7 +12,7 @@ use crate::workspace::{Trace, Workspace, git, paths_in};
 const CONFIG: &str = "/run/gitconfig";
 const IGNORE: &str = "/run/gitignore";
 
-/// These decide whose a commit is, and what goes into it.
+/// The settings to copy into the jail. They decide who a commit is by, and what goes into it.
 const CARRIED: &str = "
     author.email author.name committer.email committer.name user.email user.name
     core.autocrlf core.eol init.defaultbranch pull.ff pull.rebase";
@@ -20,7 +20,8 @@ const CARRIED: &str = "
 const VARIABLES: [&str; 5] =
     ["EMAIL", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_NAME", "GIT_COMMITTER_EMAIL", "GIT_COMMITTER_NAME"];
 
-/// The settings stand in for the system's, so a repository's own still win. This blocks.
+/// Installs the settings as Git's system config, so that a repository's own settings still win.
+/// This blocks.
 pub fn lend(workspace: &Workspace, mounts: &mut Mounts) -> io::Result<Vec<(String, String)>> {
     let Some(git) = Git::find(workspace) else { return Ok(Vec::new()) };
     let personal = git.personal_settings(workspace.path());
@@ -28,7 +29,8 @@ pub fn lend(workspace: &Workspace, mounts: &mut Mounts) -> io::Result<Vec<(Strin
     let mut settings = vec![setting("include.path", "/etc/gitconfig")];
     settings.extend(personal.iter().filter(|setting| setting.is_among(CARRIED)).cloned());
 
-    // Without it, `git add --all` would commit what the user ignores everywhere.
+    // Without the global ignore file, `git add --all` would commit what the user ignores
+    // everywhere.
     let ignore = Trace::of(&workspace.path().join(ignore_file(&personal)));
     if !workspace.can_change(&ignore)
         && let Some(rules) = git::read(&ignore.real)

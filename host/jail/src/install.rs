@@ -14,13 +14,14 @@ pub struct Install {
     /// What to run.
     pub program: PathBuf,
     pub read_only: Vec<PathBuf>,
-    /// That of the program's interpreter, or else its own, which must be on the jail's `PATH`.
+    /// The folder of the program's interpreter, or else of the program. It must be on the jail's
+    /// `PATH`.
     pub folder: PathBuf,
 }
 
 impl Install {
-    /// Looks a program up on the user's `PATH`, less what the agent could change. A path is taken
-    /// as it is. This blocks.
+    /// Looks a program up on the user's `PATH`, skipping matches that the agent could change. A
+    /// path is taken as it is. This blocks.
     pub fn find(command: &Path, workspace: &Workspace) -> Option<PathBuf> {
         let is_name = command.parent() == Some("".as_ref());
         let is_safe = |found: &PathBuf| {
@@ -29,8 +30,8 @@ impl Install {
         which::which_all(command).ok()?.find(|found| !is_name || is_safe(found))
     }
 
-    /// Of the program `found` on the host, its interpreter, and any script among its `arguments`.
-    /// This blocks.
+    /// Locates the installations of the program `found`, its interpreter, and any script among its
+    /// `arguments`. This blocks.
     pub fn of(found: &Path, arguments: &[String], workspace: &Workspace) -> Self {
         let interpreter = interpreter_of(found, workspace);
         let scripts =
@@ -64,7 +65,8 @@ impl Install {
     }
 }
 
-/// Never a whole parent folder, which may be the user's home.
+/// The paths to mount for `file`. Its whole parent folder is not used, since that may be the user's
+/// home.
 pub fn folders_of(file: &Path) -> Vec<PathBuf> {
     let packages = file.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
     match (packages, prefix_of(file)) {

@@ -1,4 +1,4 @@
-//! All that one jail is given of the host: its files, and the variables that name them.
+//! Everything that one jail gets from the host: files, and the variables that point to them.
 
 mod git_front;
 
@@ -21,11 +21,11 @@ pub struct Layout {
     pub mounts: Mounts,
     pub environment: Vec<(String, String)>,
     pub teardown: Teardown,
-    /// The folders beside the workspace that commands are meant to write in.
+    /// The folders other than the workspace that commands are meant to write in.
     pub writable: Vec<PathBuf>,
 }
 
-/// What a job asks for, in a form that another thread can take.
+/// What a job asks for, in an owned form that can move to another thread.
 struct Request {
     workspace: Workspace,
     guard: Arc<Guard>,
@@ -72,12 +72,12 @@ impl Layout {
 impl Request {
     fn lay_out(self) -> io::Result<Layout> {
         let (workspace, mut mounts) = (&self.workspace, Mounts::system(self.temporary_bytes));
-        // A gateway's tenants get nothing of the operator's.
+        // A gateway's tenants do not get the operator's toolchains or Git identity.
         let is_users = !workspace.is_confined();
         let toolchains =
             if is_users { Toolchains::of_user(workspace) } else { Toolchains::default() };
         let (registration, mut protections) = self.guard.enter()?;
-        // A job that is kept from the workspace is kept from the repository around it too.
+        // A job that cannot see the workspace must not see the repository around it either.
         if !self.sees_workspace {
             (protections.writable, protections.readable) = (Vec::new(), None);
         }
@@ -89,7 +89,7 @@ impl Request {
         take(protections, &mut view);
         let (resolved, hides_in_reach) = view.resolve(self.guard.reach())?;
         resolved.into_iter().for_each(|(path, mount)| mounts.mount(&path, mount));
-        // The kernel lets a mount point be renamed from a namespace in which it is none.
+        // The kernel lets a mount point be renamed from a namespace in which it is not mounted.
         if hides_in_reach && !self.nests {
             mounts.add("--unshare-user", ["--disable-userns"]);
         }
@@ -112,7 +112,8 @@ impl Request {
         system_paths().for_each(|path| view.request(path, MountRequest::Present));
         view.request(workspace.path(), MountRequest::Write(workspace.root().try_clone()?.into()));
         for path in self.read_only.iter().chain(toolchains) {
-            // In the workspace it is visible anyway, and the agent could make it a link.
+            // Skip a path in the workspace: it is visible anyway, and the agent could make it a
+            // link.
             let trace = Trace::of(&std::path::absolute(path)?);
             if !workspace.can_change(&trace) {
                 view.show(trace);

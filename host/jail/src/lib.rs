@@ -53,7 +53,7 @@ const ISOLATION: [&str; 5] =
 pub struct Jail {
     /// A path, or a name to look for in the system's folders.
     bwrap: PathBuf,
-    /// Tried once, when first needed.
+    /// The cached result of probing bubblewrap, which is done when it is first needed.
     bwrap_works: OnceCell<Result<(), String>>,
     read_only: Vec<PathBuf>,
     cgroup_parent: Option<PathBuf>,
@@ -65,21 +65,21 @@ pub struct Job<'a> {
     /// The program, and its arguments.
     pub words: Vec<OsString>,
     pub environment: Vec<(String, String)>,
-    /// What it may read beside the system's folders and `tools.exec.readOnlyPaths`.
+    /// What the job may read in addition to the system's folders and `tools.exec.readOnlyPaths`.
     pub read_only: Vec<PathBuf>,
     pub bind_mounts: Vec<BindMount>,
-    /// It must be on the job's `PATH`.
+    /// A folder that must be on the job's `PATH`.
     pub program_folder: Option<PathBuf>,
-    /// It runs the agent's commands, so it gets their package caches.
+    /// Whether the job runs the agent's commands, and so gets their package caches.
     pub shares_caches: bool,
-    /// It has a sandbox of its own.
+    /// Whether the program has a sandbox of its own, nested in the jail.
     pub nests: bool,
     /// From [`Jail::bwrap`]. Without it, the command runs unjailed.
     pub bwrap: Option<&'a Path>,
-    /// Without it, the jail has a loopback to itself.
+    /// The network to join. Without one, the jail has only a private loopback.
     pub network: Option<Arc<Network>>,
     pub workspace: &'a Workspace,
-    /// Becomes its `$HOME`.
+    /// The folder that becomes the job's `$HOME`.
     pub state: &'a Path,
     /// stdin, stdout and stderr.
     pub stdio: [Stdio; 3],
@@ -96,7 +96,7 @@ pub struct BindMount {
 pub struct Running {
     child: Child,
     group: Option<Pid>,
-    /// The folders beside the workspace that its commands are meant to write in.
+    /// The folders other than the workspace that its commands are meant to write in.
     pub writable: Vec<PathBuf>,
     teardown: Teardown,
     _cgroup: Option<Cgroup>,
@@ -106,7 +106,7 @@ pub struct Running {
 }
 
 impl<'a> Job<'a> {
-    /// Of an installed program, with no arguments so far, and pipes for its stdio.
+    /// A job that runs an installed program, with no arguments yet, and with pipes for its stdio.
     pub fn of(
         install: Install,
         bwrap: Option<&'a Path>,
@@ -129,7 +129,8 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// The user's `PATH`. The workspace's folders on it are only for the agent's commands.
+    /// The user's `PATH`. Folders that the agent can change stay on it only for the agent's
+    /// commands.
     fn unjailed_path(&self) -> OsString {
         let whole = std::env::var_os("PATH").unwrap_or(PATH.into());
         let is_safe = |folder: &PathBuf| {
@@ -158,7 +159,8 @@ impl Jail {
         let _share = share.transpose().map_err(io::Error::other)?;
         let cgroup = Cgroup::create(self.cgroup_parent.as_deref(), &self.limits)?;
 
-        // A shell sets the caps on itself and then becomes the command, so nothing runs uncapped.
+        // A shell applies the limits to itself and then execs the command, so nothing runs without
+        // them.
         let mut command = Command::new("/bin/sh");
         command
             .args(["-c", Cgroup::JOIN_SCRIPT, "sh"])
@@ -187,8 +189,9 @@ impl Jail {
         if cgroup.is_none() {
             prelude += &self.rlimit_script(shell(), job.bwrap.is_some());
         }
-        // Under its own name, a variable such as LD_LIBRARY_PATH would act outside the jail. As an
-        // argument, a token would show in the list of processes.
+        // Pass each variable under a temporary name. Under its own name, one such as
+        // LD_LIBRARY_PATH would act outside the jail. As an argument, a token would show in the
+        // list of processes.
         for (index, (name, value)) in job.environment.iter().enumerate() {
             command.env(format!("HEADSTALL_{index}"), format!("{name}={value}"));
             prelude += &format!("export \"$HEADSTALL_{index}\"; unset HEADSTALL_{index}; ");
@@ -222,9 +225,10 @@ impl Jail {
         })
     }
 
-    /// `ulimit` fails where the limit is already lower, which will do.
+    /// The shell commands that set resource limits. `ulimit` fails if a limit is already lower,
+    /// which is fine.
     fn rlimit_script(&self, shell: &str, is_jailed: bool) -> String {
-        // The data limit spares runtimes that reserve address space and never touch it.
+        // Limit data, not address space, since some runtimes reserve much that they never touch.
         let memory = format!("ulimit -d {} 2>/dev/null", self.limits.exec_memory_mib.bytes() >> 10);
         // Outside the jail's user namespace this would count all of the user's processes.
         let processes = match (is_jailed, shell) {
@@ -284,7 +288,7 @@ impl Running {
         status
     }
 
-    /// Kills what is left of it, and returns what the model should know of the guard's work.
+    /// Kills any remaining processes, and returns the guard's notices for the model.
     pub async fn end(mut self) -> Vec<String> {
         self.kill();
         let _ = self.wait().await;

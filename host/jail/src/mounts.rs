@@ -41,7 +41,8 @@ const ETC: [&str; 16] = [
 pub struct Mounts {
     arguments: Vec<OsString>,
     handles: Vec<OwnedFd>,
-    /// Made read-only last, since other mounts may need folders in them.
+    /// Empty folders mounted over hidden ones. They are made read-only last, since other mounts may
+    /// need mount points in them.
     covers: Vec<PathBuf>,
 }
 
@@ -102,7 +103,7 @@ impl Mounts {
         Ok(())
     }
 
-    /// Likewise for a script, which may cover a file of the host's.
+    /// Makes a read-only script in the jail, which may be mounted over one of the host's files.
     pub fn write_program(&mut self, path: &Path, script: &str) -> io::Result<()> {
         self.add("--perms", ["0555"]);
         self.bind_handle("--ro-bind-data", file_with(script.as_bytes())?, path);
@@ -117,7 +118,7 @@ impl Mounts {
     }
 
     pub fn apply(mut self, command: &mut Command) {
-        // These are in memory, and the root and `/dev` have no cap of their own.
+        // These mounts are in memory, and the root and `/dev` have no size limit of their own.
         for folder in
             std::mem::take(&mut self.covers).into_iter().chain(["/dev", "/"].map(Into::into))
         {
@@ -144,7 +145,7 @@ fn file_with(content: &[u8]) -> io::Result<fs::File> {
     Ok(file)
 }
 
-/// What every jail has of the host, read-only.
+/// The host's paths that every jail can read.
 pub fn system_paths() -> impl Iterator<Item = PathBuf> {
     SYSTEM.iter().map(PathBuf::from).chain(ETC.iter().map(|name| Path::new("/etc").join(name)))
 }

@@ -27,13 +27,13 @@ use tokio::process::Command;
 
 const BACKLOG: u32 = 128;
 
-/// It lasts while this value does, or any process in it. No process is kept to hold it open.
+/// The network lasts while this value or any process in it does. No helper process holds it open.
 pub struct Network {
     namespaces: Namespaces,
     proxy: EgressProxy,
 }
 
-/// Their handles, in the order in which they are entered.
+/// The namespaces' handles, in the order in which they are entered.
 #[derive(Clone)]
 struct Namespaces(Arc<[OwnedFd]>);
 
@@ -61,7 +61,7 @@ impl Network {
             .stderr(Stdio::null())
             .kill_on_drop(true)
             .spawn()?;
-        // The shell speaks once the loopback is up.
+        // The shell prints a line once the loopback is up.
         maker.stdout.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.read_u8().await?;
         let mut json = Vec::new();
         pipe::Receiver::from_owned_fd(info.into())?.read_to_end(&mut json).await?;
@@ -88,7 +88,7 @@ impl Network {
         &self.proxy
     }
 
-    /// Has `command` start in this network.
+    /// Makes `command` start in this network.
     pub(super) fn enter_with(&self, command: &mut Command) {
         self.namespaces.enter_with(command);
     }

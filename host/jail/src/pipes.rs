@@ -25,7 +25,7 @@ pub struct Stderr {
 }
 
 impl Running {
-    /// For a job whose three streams are piped.
+    /// Takes stdin, stdout and stderr. All three must be piped.
     pub fn take_pipes(&mut self) -> io::Result<(ChildStdin, ChildStdout, Stderr)> {
         let input = self.child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
         self.take_output().map(|(output, stderr)| (input, output, stderr))

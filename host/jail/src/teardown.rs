@@ -1,4 +1,4 @@
-//! The end of a jail: its last process goes, and then its workspace is swept.
+//! Tears a jail down: waits for its last process to exit, then sweeps its workspace.
 
 use std::io::{self, PipeReader};
 use std::time::{Duration, Instant};
@@ -15,7 +15,7 @@ use crate::workspace::Registration;
 const PATIENCE: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_micros(200);
 
-/// Dropping this does the work too, and blocks for it.
+/// Dropping this also tears the jail down, and blocks until that is done.
 #[derive(Default)]
 pub struct Teardown {
     waiting: Option<Leftovers>,
@@ -30,10 +30,10 @@ struct Leftovers {
     registration: Registration,
 }
 
-/// The first process in the jail, which outlives bubblewrap by a moment. The kernel kills all the
-/// others before it lets that one end. Dropping this waits for it.
+/// The first process in the jail, which outlives bubblewrap by a moment. The kernel kills all other
+/// processes in the jail before this one ends. Dropping this value waits for that.
 struct Init {
-    /// bubblewrap writes the process's id here, before it lets it start.
+    /// bubblewrap writes the process's id here before it lets the process start.
     info: PipeReader,
 }
 
@@ -54,7 +54,7 @@ impl Teardown {
         }
     }
 
-    /// For once bubblewrap has ended, or has been killed. This may be cancelled and called again.
+    /// Call this after bubblewrap has exited or been killed. It may be cancelled and called again.
     pub async fn finish(&mut self) {
         if let Some(remains) = self.waiting.take() {
             self.under_way = Some(tokio::task::spawn_blocking(|| remains.clear()));

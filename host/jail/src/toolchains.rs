@@ -10,39 +10,41 @@ use super::mounts::SYSTEM;
 use super::{activation, install};
 use crate::workspace::{PrivateFiles, Trace, Workspace, paths_in};
 
-/// Beside the home folder, where toolchains are installed.
+/// Where toolchains are installed outside the home folder.
 const SHARED: [&str; 2] = ["/opt", "/home/linuxbrew"];
 
 /// The names of folders that lie directly in a toolchain's prefix.
 const PROGRAM_FOLDERS: [&str; 4] = ["bin", "sbin", "shims", "condabin"];
 
-/// Those of an ordinary prefix, then conda's, then those of pyenv and its kin, then Homebrew's.
+/// The subfolders of an ordinary prefix, then those that conda adds, then those of pyenv and
+/// similar tools, then those of Homebrew.
 const PARTS: &str = "
     bin include lib lib64 libexec pyvenv.cfg share
     compiler_compat ssl aarch64-conda-linux-gnu x86_64-conda-linux-gnu
     plugins pyenv.d rbenv.d shims version versions
     Cellar opt";
 
-/// A prefix with both names of a pair is Go's or Java's, which is code throughout.
+/// A prefix that has both paths of a pair is a Go or Java SDK, which holds only code.
 const SDKS: [[&str; 2]; 2] = [["VERSION", "pkg/tool"], ["release", "lib/modules"]];
 
-/// Programs that keep toolchains under `$HOME`, which the jail changes. Each has the variable that
-/// names the folder, and its usual place.
+/// Programs that keep toolchains under `$HOME`, which the jail changes. Each entry has the program,
+/// the variable that names its folder, and the default folder.
 const MANAGERS: [(&str, &str, &str); 3] = [
     ("pyenv", "PYENV_ROOT", ".pyenv"),
     ("rustup", "RUSTUP_HOME", ".rustup"),
     ("uv", "UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"),
 ];
 
-/// These say which toolchain the user has chosen.
+/// These variables say which toolchain the user has chosen.
 const CHOICES: [&str; 5] =
     ["GOTOOLCHAIN", "JAVA_HOME", "PYENV_VERSION", "RBENV_VERSION", "RUSTUP_TOOLCHAIN"];
 
 #[derive(Default)]
 pub struct Toolchains {
-    /// To show read-only. They need not exist.
+    /// The folders to mount read-only. They need not exist.
     pub folders: Vec<PathBuf>,
-    /// The user's `PATH`, less what the jail does not show and what the agent could change.
+    /// The user's `PATH`, without folders that the jail does not show or that the agent could
+    /// change.
     pub search_path: Vec<PathBuf>,
     pub environment: Vec<(String, String)>,
 }
@@ -109,12 +111,12 @@ impl Toolchains {
     }
 }
 
-/// What the programs in `folder` need of the prefix above it.
+/// The parts of the prefix above `folder` that its programs need.
 fn parts_beside(folder: &Path, home: &Path) -> Vec<PathBuf> {
     let is_in_prefix = PROGRAM_FOLDERS.iter().any(|name| folder.ends_with(name));
     match folder.parent().filter(|prefix| is_in_prefix && *prefix != home) {
         None => Vec::new(),
-        // Its `share` holds the data of all the user's programs.
+        // Leave out `~/.local/share`, which holds the data of all the user's programs.
         Some(prefix) if prefix == home.join(".local") => vec![prefix.join("lib")],
         Some(prefix) if is_sdk(prefix, home) => vec![prefix.into()],
         Some(prefix) => PARTS.split_whitespace().map(|part| prefix.join(part)).collect(),

@@ -7,25 +7,25 @@ use std::path::{Path, PathBuf};
 
 use crate::workspace::{Reach, Trace};
 
-/// Of two wishes for one path, the one that is listed later wins.
+/// If one path has two requests, the variant that is listed later wins.
 #[derive(strum::EnumDiscriminants)]
 #[strum_discriminants(name(Rank), derive(PartialOrd))]
 pub enum MountRequest {
-    /// An empty folder, where nothing would be seen.
+    /// Creates an empty folder, if the path would otherwise be invisible.
     Placeholder,
-    /// A link of the host's, where nothing would be seen.
+    /// Recreates one of the host's links, if the path would otherwise be invisible.
     Link(PathBuf),
-    /// Read-only, where it would not be seen.
+    /// Mounts the path read-only, if it would otherwise be invisible.
     Show,
-    /// Read-only, where it would be writable.
+    /// Mounts the path read-only, if it would otherwise be writable.
     PinnedMount(OwnedFd),
-    /// Covered, where it would be seen. The folders above it may still be moved.
+    /// Covers the path, if it would otherwise be visible. The folders above it may still be moved.
     Mask,
-    /// Covered, where it would be seen, and held in its place.
+    /// Like `Mask`, but the folders above it cannot be moved.
     Hide,
-    /// Read-only, and held in its place. This is what `Show` and `Hide` make together.
+    /// Read-only, and the folders above it cannot be moved. `Show` and `Hide` combine to this.
     Uncover,
-    /// Like `Hide`, even if it is to be shown.
+    /// Like `Hide`, but it also overrides a request to show the path.
     Forbid,
     /// Mounted already, as the system's folders are.
     Present,
@@ -42,7 +42,7 @@ pub enum Mount {
     Present,
 }
 
-/// Each thing appears at its real path. The order of paths puts a folder before what is in it.
+/// The requests by real path. The map's order puts a folder before its contents.
 #[derive(Default)]
 pub struct View(BTreeMap<PathBuf, MountRequest>);
 
@@ -75,7 +75,8 @@ impl View {
         }
     }
 
-    /// Also returns whether anything is hidden in a folder that the jail can write.
+    /// Resolves the requests to mounts. Also returns whether anything is hidden in a folder that
+    /// the jail can write.
     pub fn resolve(self, reach: &Reach) -> io::Result<(BTreeMap<PathBuf, Mount>, bool)> {
         let (mut mounts, mut hides_in_reach) = (BTreeMap::new(), false);
         for (path, request) in self.0 {
@@ -102,8 +103,8 @@ impl View {
                 },
                 _ => continue,
             };
-            // A mount point cannot be renamed. So each folder above becomes one, or a command could
-            // move the folder away, and the next jail would cover the wrong path.
+            // A mount point cannot be renamed, so make each folder above into one. Otherwise a
+            // command could move the folder away, and the next jail would cover the wrong path.
             if must_stay && access == Access::Write {
                 hides_in_reach = true;
                 let is_loose = |folder: &&Path| !mounts.contains_key(*folder);

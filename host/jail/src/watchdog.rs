@@ -6,7 +6,8 @@ use std::process::Stdio;
 use rustix::process::Pid;
 use tokio::process::{Child, Command};
 
-/// Joins `group`, and kills it once its stdin closes. Only this process has the other end.
+/// Starts a watchdog that joins `group`, and kills the group once its stdin closes. Only Headstall
+/// holds the other end of that pipe.
 pub fn start(group: Pid) -> io::Result<Child> {
     Command::new("/bin/sh")
         .args(["-c", "trap '' HUP INT TERM; read -r _; kill -s KILL 0"])

@@ -8,7 +8,7 @@ use super::git::config::{Git, Setting, render};
 use super::git::{self, break_at_exec_steps, is_exec_step};
 use super::guard::sockets::Bound;
 
-/// An alias is not harmless once it is told to run a program.
+/// Checks that an alias that runs a program is never judged harmless.
 pub fn alias(bytes: &[u8]) {
     let is_harmless = |meaning: &[u8]| {
         Setting { key: "alias.a".into(), value: Some(meaning.into()) }.is_harmless()
@@ -18,11 +18,11 @@ pub fn alias(bytes: &[u8]) {
     assert!(!is_harmless(&[bytes, b" --exec=a"].concat()));
 }
 
-/// Git reads the same settings from the text that is written for them.
+/// Checks that rendered settings parse back to the same settings.
 pub fn config(bytes: &[u8]) {
     let git = Git(which::which("git").expect("Git is installed"));
     let Some(settings) = git.parse(bytes) else { return };
-    // Git obeys no key that lacks a section, and none is written.
+    // Git ignores a key that has no section, and `render` omits such keys.
     let settings = Vec::from_iter(settings.iter().filter(|one| one.key.contains(&b'.')).cloned());
     assert_eq!(git.parse(&render(&settings)).as_deref(), Some(settings.as_slice()));
 }
@@ -33,7 +33,7 @@ pub fn pointer(bytes: &[u8]) {
     }
 }
 
-/// No command is left, and no step is lost.
+/// Checks that disarming a rebase leaves no command and loses no step.
 pub fn todo(bytes: &[u8]) {
     let disarmed = break_at_exec_steps(bytes, |_| true);
     assert!(!disarmed.lines().any(is_exec_step));

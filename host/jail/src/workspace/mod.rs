@@ -32,19 +32,19 @@ pub use self::walk::Walk;
 
 pub struct Workspace {
     root: Arc<Dir>,
-    /// With no links in it.
+    /// The folder's real path, with no links in it.
     path: PathBuf,
-    /// As the user gave it, which may be how the model writes it too.
+    /// The path as the user gave it, which may be how the model writes it too.
     given_path: PathBuf,
     own_files: Vec<OwnFile>,
     private: PrivatePaths,
-    /// Recognises those that exist under any other name.
+    /// The inodes of existing private files, to recognise them under any other name.
     private_inodes: Vec<(u64, u64)>,
-    /// Made when first needed.
+    /// Created when first needed.
     guard: OnceLock<Arc<Guard>>,
     /// Where its commands keep the packages that they download.
     pub package_cache: Option<PathBuf>,
-    /// Folders outside it that its agent may read, and nothing more.
+    /// Folders outside the workspace that its agent may read but not write.
     pub read_only: Arc<[Self]>,
     /// The tenant whose quota its processes count against.
     pub account: Option<Arc<Account>>,
@@ -56,7 +56,7 @@ pub struct Workspace {
 pub struct OwnFile {
     /// The path by which Headstall finds it.
     pub path: PathBuf,
-    /// Recognises it under any other name, link or case.
+    /// Identifies the file under any other name, link or letter case.
     inode: (u64, u64),
 }
 
@@ -93,7 +93,7 @@ impl PathError {
 }
 
 impl Workspace {
-    /// `own_files` are those outside `home`.
+    /// Opens `folder`. `own_files` are Headstall's own files that lie outside `home`.
     pub fn open(folder: &Path, home: &Home, own_files: &[PathBuf]) -> Result<Self> {
         let unusable = |cause: &dyn std::fmt::Display| {
             Error::invalid_input(format!(
@@ -140,7 +140,7 @@ impl Workspace {
         })
     }
 
-    /// The same open folder, without the guard that this one keeps alive.
+    /// A copy that shares the open folder, but does not keep the guard alive.
     pub fn duplicate(&self) -> Self {
         Self {
             root: self.root.clone(),
@@ -190,7 +190,7 @@ impl Workspace {
         &self.own_files
     }
 
-    /// `path` is from the root, and has no links in it.
+    /// `path` is relative to the root, and has no links in it.
     fn refuse_private(&self, path: &Path) -> Result<(), PathError> {
         if self.private.covers(&self.path.join(path)) { Err(PathError::Private) } else { Ok(()) }
     }

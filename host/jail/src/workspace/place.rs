@@ -19,7 +19,7 @@ pub struct Place<'a> {
     pub(super) workspace: &'a Workspace,
     /// The deepest folder on the way that exists.
     pub(super) folder: Arc<Dir>,
-    /// The names past it. With none, the place is that folder.
+    /// The path's names below `folder`. If there are none, the place is `folder` itself.
     pub(super) rest: Vec<OsString>,
     pub(super) path: PathBuf,
     pub(super) is_git_control: bool,
@@ -27,7 +27,7 @@ pub struct Place<'a> {
 }
 
 impl Place<'_> {
-    /// From the workspace's root, with no links in it.
+    /// The path relative to the workspace's root, with no links in it.
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -63,7 +63,7 @@ impl Place<'_> {
         text::read_at_most(file, limit)?.ok_or(too_large)
     }
 
-    /// Makes or replaces the file in one step, so that a crash leaves the old one or the new.
+    /// Creates or replaces the file atomically, so that a crash leaves the old one or the new.
     pub fn write(&self, content: &[u8]) -> Result<(), PathError> {
         let workspace = self.workspace;
         if self.is_git_control || workspace.guard()?.steers_git(&workspace.path.join(&self.path)) {
@@ -91,7 +91,7 @@ impl Place<'_> {
             let mut draft =
                 folder.open_with(draft, options.write(true).create_new(true))?.into_std();
             if let Some(old) = &old {
-                // Only root may keep another's ownership, and only root needs to.
+                // Only root may keep another user's ownership, and only root needs to.
                 let _ = fchown(&draft, Some(old.uid()), Some(old.gid()));
                 draft.set_permissions(old.permissions())?;
             }
@@ -101,7 +101,7 @@ impl Place<'_> {
     }
 }
 
-/// Has `make` make an entry of `folder` under the name that it is given, and moves that to `name`.
+/// Calls `make` to create an entry of `folder` under a temporary name, then renames it to `name`.
 pub fn replace_in(
     folder: &Dir,
     name: &Path,

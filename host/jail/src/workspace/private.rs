@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 
 use super::Trace;
 
-/// From the home folder. Folders that people work in, such as `.codex`, are listed by their parts.
+/// Relative to the home folder. For folders that people work in, such as `.codex`, only the private
+/// parts are listed.
 const IN_HOME: &str = "
     .aws .azure .boto .cargo/config .cargo/config.toml .cargo/credentials .cargo/credentials.toml
     .cargo/env .claude.json .claude/.credentials.json .claude/settings.json .codex/auth.json
@@ -27,36 +28,37 @@ const IN_HOME: &str = "
 
     Library/Keychains Library/LaunchAgents";
 
-/// From `~/.config`, and from `$XDG_CONFIG_HOME`.
+/// Relative to `~/.config`, and to `$XDG_CONFIG_HOME`.
 const IN_CONFIG: &str = "
     autostart chromium containers direnv doctl environment.d fish gcloud gh git glab-cli google-chrome
     helm hub nushell op pip pypoetry rclone sops systemd uv";
 
-/// These move such a file elsewhere.
+/// Variables that move a private file elsewhere.
 const VARIABLES: &str = "
     AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE BASH_ENV DOCKER_CONFIG GIT_CONFIG_GLOBAL GNUPGHOME
     GOOGLE_APPLICATION_CREDENTIALS KUBECONFIG NETRC NPM_CONFIG_USERCONFIG PGPASSFILE ZDOTDIR";
 
-/// In the home folder, these hold what dot folders do elsewhere. Shells put `bin` on the `PATH`.
+/// Folders in the home folder that are private although their names have no dot. Shells put `bin`
+/// on the `PATH`.
 const UNDOTTED: [&str; 3] = ["bin", "library", "snap"];
 
-/// How long one look at the home folder serves, so that a busy host does not look for each turn.
+/// How long a scan of the home folder is cached, so that a busy host does not scan for each turn.
 const FRESH_FOR: Duration = Duration::from_secs(1);
 
-/// Those that are known by name, wherever their links lead.
+/// The private files that are known by name, wherever their links lead.
 #[derive(Default)]
 pub struct PrivateFiles {
-    /// With no links in it.
+    /// The user's home folder, with no links in its path.
     pub home: Option<PathBuf>,
     pub known: Vec<Trace>,
 }
 
-/// Those that lie in one workspace.
+/// The private paths that lie in one workspace.
 #[derive(Clone, Default)]
 pub struct PrivatePaths {
     /// The home folder, if the workspace holds it. Then each dot entry of it is private.
     pub home: Option<PathBuf>,
-    /// With no links in them. They need not exist.
+    /// The private paths, with no links in them. They need not exist.
     pub paths: Vec<PathBuf>,
     /// The links in the workspace that lead to private files.
     pub links: Vec<PathBuf>,
@@ -88,7 +90,7 @@ impl PrivateFiles {
         Some(Self { known: known.collect(), home: Some(home) })
     }
 
-    /// The one that is, or holds, this path without links.
+    /// The private path that equals or contains `path`, which must have no links.
     pub fn holding(&self, path: &Path) -> Option<&Path> {
         self.known.iter().map(|known| &*known.real).find(|private| path.starts_with(private))
     }
@@ -125,7 +127,7 @@ impl PrivatePaths {
             || self.paths.iter().any(|private| after(private).is_some())
     }
 
-    /// Those that exist now, or may.
+    /// The private paths, some of which may not exist.
     pub fn list(&self) -> impl Iterator<Item = PathBuf> {
         let entries = self.home.iter().flat_map(|home| entries_of(home));
         entries.filter(|path| self.covers(path)).chain(self.paths.iter().cloned())

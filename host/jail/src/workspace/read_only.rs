@@ -14,7 +14,7 @@ impl Workspace {
         places.find_map(|folder| folder.resolve(&path).ok()).map_or_else(|| self.resolve(path), Ok)
     }
 
-    /// What goes before a path from a walk of `place`, so that the model can use that path.
+    /// The prefix to put before paths from a walk of `place`, so that the model can use them.
     pub fn prefix_of<'a>(&self, place: &Place<'a>) -> &'a Path {
         if std::ptr::eq(self, place.workspace) { "".as_ref() } else { place.workspace.path() }
     }

@@ -56,7 +56,7 @@ struct Resolver<'a> {
     workspace: &'a Workspace,
     /// The open folders from the root down, with their names.
     folders: Vec<(OsString, Dir)>,
-    /// The names past the last folder: a file, or what does not exist.
+    /// The names below the last folder: a file, or a path that does not exist.
     rest: Vec<OsString>,
     links: usize,
     passes_git_control: bool,
@@ -120,8 +120,8 @@ impl Resolver<'_> {
     }
 }
 
-/// What steers Git by its name alone, even in a repository that is still to be made.
-/// A `.git` file and a `commondir` point Git at another folder's hooks and config.
+/// Whether the path controls Git by its name alone, even in a repository that does not exist yet. A
+/// `.git` file and a `commondir` point Git at another folder's hooks and config.
 fn is_git_control(path: &Path) -> bool {
     let names: Vec<_> = path.iter().map(OsStr::to_ascii_lowercase).collect();
     let Some(git) = names.iter().position(|name| name == ".git") else { return false };

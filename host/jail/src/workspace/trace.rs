@@ -13,7 +13,7 @@ pub struct Trace {
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Link {
-    /// With no other link in it.
+    /// The link's own path, with no other link in it.
     pub path: PathBuf,
     pub target: PathBuf,
 }

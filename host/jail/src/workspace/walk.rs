@@ -23,7 +23,7 @@ const MAX_IGNORE_BYTES: usize = 256 << 10;
 pub struct Found<'a> {
     workspace: &'a Workspace,
     folder: &'a Dir,
-    /// From the workspace's root.
+    /// Relative to the workspace's root.
     pub path: &'a Path,
     pub is_folder: bool,
 }
@@ -65,7 +65,7 @@ impl<'a> Walk<'a> {
         visit: &mut impl FnMut(Found) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         self.rules.push(self.workspace.ignore_rules(folder, path));
-        // As with ripgrep, what cannot be read is passed over.
+        // As in ripgrep, a folder that cannot be read is skipped.
         for (name, is_folder) in list(folder).unwrap_or_default() {
             if self.cancel.is_cancelled() {
                 return ControlFlow::Break(());
@@ -102,7 +102,7 @@ impl<'a> Walk<'a> {
 }
 
 impl Workspace {
-    /// Those of the `.gitignore` in `folder`, which is at `path`.
+    /// The rules of the `.gitignore` in `folder`, which is at `path`.
     pub fn ignore_rules(&self, folder: &Dir, path: &Path) -> Gitignore {
         let read = || {
             let file = self.open_file(folder, ".gitignore".as_ref()).ok()?;
@@ -110,7 +110,7 @@ impl Workspace {
             for line in
                 text::decode_lossy(&text::read_at_most(file, MAX_IGNORE_BYTES).ok()??).lines()
             {
-                // Git passes over a line that it cannot read, too.
+                // Git also skips a line that it cannot parse.
                 let _ = rules.add_line(None, line);
             }
             rules.build().ok()

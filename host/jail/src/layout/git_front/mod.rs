@@ -1,5 +1,5 @@
-//! Puts a script in front of the jail's Git, which would otherwise do half of a command when it
-//! meets a read-only file.
+//! Wraps the jail's Git in a script. Git would otherwise leave a command half done when it meets a
+//! read-only file.
 //!
 //! The script is mounted over the program, so no change to the `PATH` gets around it.
 
@@ -13,9 +13,9 @@ use crate::mounts::Mounts;
 use crate::workspace::{Protections, Trace, Workspace};
 
 const FOLDER: &str = "/run/git";
-/// Where `front.sh` finds the program that it covers.
+/// Where `front.sh` finds the real Git that it wraps.
 const FIRST_PREFIX: &str = "/run/git/0";
-/// A Git that can be moved, as conda's, finds these beside its `bin`.
+/// A relocatable Git, such as conda's, finds these folders beside its `bin`.
 const PREFIX_PARTS: [&str; 5] = ["etc", "lib", "lib64", "libexec", "share"];
 
 pub struct GitFront {
@@ -63,7 +63,8 @@ impl GitFront {
     }
 }
 
-/// A script of that name is left alone, since it runs one of these in the end.
+/// The Git binaries on `search_path`. A script named `git` is skipped, since it ends up running one
+/// of these binaries.
 fn programs_on(search_path: &str, workspace: &Workspace) -> BTreeSet<PathBuf> {
     let is_binary = |file: &Path| {
         let mut start = [0; 4];

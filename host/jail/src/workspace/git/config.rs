@@ -57,15 +57,15 @@ const COMMANDS: &str = "
     *.process *.program *.smudge *.sshcommand *.textconv pager.*";
 
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
-/// A pipe in the place of one of its files would hold Git for ever.
+/// The timeout for Git, which would block for ever if a pipe replaced one of its files.
 const PATIENCE: Duration = Duration::from_secs(10);
 const MAX_REMEMBERED_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Setting {
-    /// In lower case, but for a subsection.
+    /// In lower case, except for a subsection.
     pub key: BString,
-    /// A key alone means true.
+    /// `None` for a key without a value, which means true.
     pub value: Option<BString>,
 }
 
@@ -74,7 +74,7 @@ impl Setting {
         if self.key.starts_with(b"alias.") {
             return self.bytes().to_str().is_ok_and(super::alias::is_plain);
         }
-        // A ref storage may be followed by the place where it is kept.
+        // The value of `extensions.refstorage` may add a storage location after a colon.
         self.is_among(HARMLESS) && !(self.key == "extensions.refstorage" && self.holds(":"))
     }
 
@@ -117,7 +117,7 @@ impl Setting {
 pub struct Git(pub(in crate::workspace) PathBuf);
 
 impl Git {
-    /// Never one that the agent could have written.
+    /// Finds a Git that the agent could not have written.
     pub fn find(workspace: &Workspace) -> Option<Self> {
         let folders = std::env::split_paths(SYSTEM_PATH).chain(paths_in("PATH"));
         let mut programs = folders.map(|folder| folder.join("git")).filter(|file| file.is_file());
@@ -148,7 +148,8 @@ impl Git {
         Some(settings)
     }
 
-    /// The text of a config file after an edit. Git makes it, and so keeps the user's comments.
+    /// The text of a config file after an edit. Git makes the edit, so the user's comments are
+    /// kept.
     pub fn edited(&self, content: &[u8], edit: &Edit) -> Option<Vec<u8>> {
         let folder = tempfile::tempdir().ok()?;
         let file = folder.path().join("config");
@@ -168,7 +169,7 @@ impl Git {
         std::fs::read(file).ok()
     }
 
-    /// What the user's and the system's files set for work in `folder`. The last of a key wins.
+    /// The global and system settings that apply in `folder`. The last value of a key wins.
     pub fn personal_settings(&self, folder: &Path) -> Vec<Setting> {
         let mut command = Command::new(&self.0);
         command.current_dir(folder).stdin(Stdio::null());
@@ -220,7 +221,7 @@ fn setting(field: &[u8]) -> Setting {
 fn fields_of(mut command: Command) -> Option<Vec<BString>> {
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
     let (stdout, (sender, receiver)) = (child.stdout.take()?, mpsc::channel());
-    // A long subsection is repeated for each of its keys, so the list can dwarf the file.
+    // A long subsection is repeated for each of its keys, so the output can far exceed the file.
     let read =
         move || sender.send(headstall_types::text::read_at_most(stdout, 4 * super::MAX_FILE_BYTES));
     let _ = std::thread::Builder::new().spawn(read);

@@ -6,10 +6,11 @@ use bstr::ByteSlice;
 
 use super::config::Setting;
 
-/// Each one runs Git once.
+/// A limit is needed because each change runs Git once.
 const MAX_CHANGES: usize = 256;
 
-/// These run nothing, but could hide the user's aliases or make their repository unreadable.
+/// These settings run nothing, but could override the user's aliases or make their repository
+/// unreadable.
 const RESERVED: &str = "alias.* core.bare core.repositoryformatversion extensions.*";
 
 pub struct Edit<'a> {
@@ -18,7 +19,7 @@ pub struct Edit<'a> {
 }
 
 impl<'a> Edit<'a> {
-    /// What leads from `old` to `new`, and is not so in `current` yet.
+    /// The changes from `old` to `new` that `current` does not have yet.
     pub fn between(old: &'a [Setting], new: &'a [Setting], current: &[Setting]) -> Self {
         let [in_old, in_new, in_current] = [old, new, current].map(HashSet::<&_>::from_iter);
         let removed = old.iter().filter(|one| !in_new.contains(one) && in_current.contains(one));
@@ -26,7 +27,7 @@ impl<'a> Edit<'a> {
         Self { removed: removed.collect(), added: added.collect() }
     }
 
-    /// Says why the edit may not be made to `current`, if so.
+    /// Fails with the reason if the edit may not be applied to `current`.
     pub fn check(
         &self,
         current: &[Setting],
@@ -64,7 +65,7 @@ impl<'a> Edit<'a> {
     }
 }
 
-/// Whether two branches have the same setting, which Git takes along when it renames one.
+/// Whether two branches have the same setting, as when Git has copied it while renaming a branch.
 fn is_of_renamed_branch(one: &Setting, other: &Setting) -> bool {
     let name = |setting: &Setting| setting.key.rsplit_str(".").next().map(<[u8]>::to_vec);
     [one, other].iter().all(|setting| setting.is_among("branch.*.*"))

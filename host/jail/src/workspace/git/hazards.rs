@@ -1,7 +1,7 @@
-//! Finds all that an agent could write, and that Git would run or obey without being asked.
+//! Finds everything that an agent could write and that Git would run or obey automatically.
 //!
-//! This follows gitrepository-layout(5), git-config(1) and githooks(5). Settings are judged by a
-//! list of the harmless ones, so one that a later Git adds counts as a hazard.
+//! This follows gitrepository-layout(5), git-config(1) and githooks(5). Settings are checked
+//! against an allowlist, so a setting that a later Git adds counts as a hazard.
 
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
@@ -21,7 +21,7 @@ use crate::workspace::{Link, Trace};
 /// Git's own limit.
 const MAX_INCLUDE_DEPTH: usize = 10;
 
-/// Its paths have no links in them.
+/// Something that Git could run or obey. Its paths have no links in them.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Hazard {
     /// A hook, a program that a setting names, a pointer to elsewhere, or an unreadable config.
@@ -55,16 +55,18 @@ impl Hazard {
 pub struct Findings {
     pub trusted: HashSet<Hazard>,
     pub untrusted: HashSet<Hazard>,
-    /// The files and folders in the agent's reach that steer Git. They need not exist.
+    /// The files and folders in the agent's reach that control Git's behaviour. They need not
+    /// exist.
     pub controls: BTreeSet<PathBuf>,
     pub git_dirs: BTreeSet<PathBuf>,
 }
 
 pub struct Inspection<'a> {
     pub reach: &'a Reach,
-    /// Every link in that reach.
+    /// Every link in `reach`.
     pub links: &'a BTreeSet<PathBuf>,
-    /// What an untrusted hazard points at is left alone, since it may be any of the user's files.
+    /// Decides whether a hazard is trusted. The target of an untrusted hazard is left alone, since
+    /// it may be any of the user's files.
     pub is_trusted: &'a dyn Fn(&Hazard) -> bool,
     pub git: Option<Git>,
     pub findings: Findings,
@@ -94,7 +96,7 @@ impl Inspection<'_> {
         let mut real = self.follow(entry)?;
         if let Some(target) = gitfile_target(entry) {
             self.control(&real);
-            // Outside the agent's reach, it may name a folder in a command's own `$HOME`.
+            // A target outside the agent's reach is a hazard: it may be in a command's own `$HOME`.
             let trace = Trace::of(&target);
             if !self.is_watched(&trace) && !self.file_with(&real, trace.real.as_os_str()) {
                 return None;
@@ -149,7 +151,7 @@ impl Inspection<'_> {
             let Some(Link { target, .. }) = first.filter(|link| link.path == *path) else {
                 continue;
             };
-            // `git init` makes such a link for a moment, to see whether it can.
+            // `git init` briefly makes such a link, to test whether links are supported.
             let is_probe = target == Path::new("testing")
                 && path.parent() == Some(git_dir)
                 && path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"t"));
@@ -185,7 +187,7 @@ impl Inspection<'_> {
     fn config(&mut self, path: &Path, depth: usize, trusted: &mut Vec<Setting>) {
         let Some(file) = self.follow(path).filter(|_| depth <= MAX_INCLUDE_DEPTH) else { return };
         self.control(&file);
-        // Git could be made to write it under its other name.
+        // With a hard link, Git could be made to write the file under its other name.
         if file.metadata().is_ok_and(|found| found.nlink() > 1) && !self.file(&file) {
             return;
         }
@@ -212,7 +214,8 @@ impl Inspection<'_> {
         }
     }
 
-    /// What these settings would run, with relative paths taken from each of `bases`.
+    /// Inspects the programs that these settings would run. Relative paths are resolved against
+    /// each of `bases`.
     fn programs(&mut self, settings: &[Setting], bases: &[PathBuf]) {
         let places = |path: PathBuf| match path.is_absolute() {
             true => vec![path],
@@ -221,7 +224,8 @@ impl Inspection<'_> {
         for setting in settings {
             if setting.key == "core.hookspath" && !setting.bytes().is_empty() {
                 for folder in places(setting.path()) {
-                    // Husky's hooks, in `.husky/_`, run their namesakes in the folder above.
+                    // Husky's hooks, in `.husky/_`, run the scripts of the same name in the folder
+                    // above.
                     let above = folder.parent().filter(|_| folder.ends_with("_"));
                     self.hooks(above.unwrap_or(&folder));
                     self.hooks(&folder);
@@ -294,7 +298,8 @@ impl Inspection<'_> {
     fn content(&mut self, file: &Path) -> Vec<u8> {
         let Ok(found) = file.metadata() else { return Vec::new() };
         read(file).unwrap_or_else(|| {
-            // Git makes and removes these files as it works, so this one may just have gone.
+            // Git creates and removes these files as it works, so the file may just have been
+            // removed.
             if file.metadata().is_ok_and(|now| now.ino() == found.ino()) {
                 self.file(file);
             }
@@ -306,7 +311,7 @@ impl Inspection<'_> {
         self.file_with(path, "".as_ref())
     }
 
-    /// Judges a whole file. It becomes another hazard when its content or its `meaning` changes.
+    /// Judges a whole file. It counts as a new hazard when its content or its `meaning` changes.
     fn file_with(&mut self, path: &Path, meaning: &OsStr) -> bool {
         let Some(found) = path.metadata().ok().filter(|_| self.reach.holds(path)) else {
             return true;
@@ -319,7 +324,8 @@ impl Inspection<'_> {
         self.judge(Hazard::File { path: path.into(), fingerprint: fingerprint.finalize().into() })
     }
 
-    /// Whether the hazard is trusted. One that is out of the agent's reach always is.
+    /// Records the hazard, and returns whether it is trusted. A hazard outside the agent's reach is
+    /// always trusted.
     fn judge(&mut self, hazard: Hazard) -> bool {
         if !self.reach.holds(hazard.path()) {
             return true;
@@ -341,7 +347,8 @@ impl Inspection<'_> {
     }
 }
 
-/// Whether Git can fetch from this setting's address, and push to it, and run nothing unwatched.
+/// Whether Git can fetch from and push to this setting's address without running anything that the
+/// guard does not watch.
 pub fn is_safe_address(setting: &Setting, git_dir: &Path, reach: &Reach) -> bool {
     let address = setting.bytes().to_str_lossy();
     let path = match address.split_once(':').filter(|(start, _)| !start.contains('/')) {
@@ -361,7 +368,8 @@ pub fn is_safe_address(setting: &Setting, git_dir: &Path, reach: &Reach) -> bool
     !address.starts_with('~') && !git_dir.ancestors().take(2).any(leads_astray)
 }
 
-/// A path through `/proc/self` leads elsewhere for each process.
+/// Whether the path goes through a link in `/proc`, such as `/proc/self`, which resolves
+/// differently for each process.
 fn is_magic(trace: &Trace) -> bool {
     trace.links.iter().any(|link| link.path.starts_with("/proc"))
 }

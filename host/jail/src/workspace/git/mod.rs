@@ -1,4 +1,4 @@
-//! What the host must know of Git to keep an agent from steering the user's own.
+//! What the host must know about Git to keep an agent from controlling the user's own Git.
 
 mod alias;
 pub mod config;
@@ -25,8 +25,8 @@ pub use self::todo::{break_at_exec_steps, is_exec_step};
 /// Git reads no larger gitfile, and no real config or hook script comes near it.
 pub const MAX_FILE_BYTES: usize = 1 << 20;
 
-/// Whether Git might take `folder` for a repository's own, given which names it `has`. Git also
-/// looks at what `HEAD` holds, which anything can change.
+/// Whether Git might treat a folder as a Git directory, given which names it `has`. Git also checks
+/// the content of `HEAD`, but that is ignored here since anything can change it.
 fn is_git_dir_with(has: impl Fn(&str) -> bool) -> bool {
     has("HEAD") && (has("commondir") || has("objects") && has("refs"))
 }
@@ -45,21 +45,21 @@ pub fn completes_git_dir(path: &Path) -> bool {
     })
 }
 
-/// An ordinary file of a sane size.
+/// Reads a regular file of at most `MAX_FILE_BYTES`.
 pub fn read(path: &Path) -> Option<Vec<u8>> {
     // Opening a pipe would wait for its writer.
     let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
     file.metadata().ok()?.is_file().then(|| text::read_at_most(file, MAX_FILE_BYTES).ok()?)?
 }
 
-/// The path that `file` holds after `prefix`, from the file's folder.
+/// The path that `file` holds after `prefix`, resolved against the file's folder.
 fn pointer_in(file: &Path, prefix: &str) -> Option<PathBuf> {
     Some(file.parent()?.join(pointer(&read(file)?, prefix)?))
 }
 
 pub(super) fn pointer<'a>(content: &'a [u8], prefix: &str) -> Option<&'a OsStr> {
     let line = content.strip_prefix(prefix.as_bytes())?.trim_end_with(|end| "\r\n".contains(end));
-    // Git takes it for a C string.
+    // Git reads the path as a C string, so it ends at the first NUL.
     Some(OsStr::from_bytes(line.split_str("\0").next().unwrap_or_default()))
 }
 

@@ -17,13 +17,13 @@ pub struct Repository {
     /// The top of the work tree, which is the workspace or a folder above it.
     pub top: PathBuf,
     pub git_dir: PathBuf,
-    /// Differs from `git_dir` in a linked worktree, and then holds it.
+    /// In a linked worktree, this differs from `git_dir` and contains it.
     pub common_dir: PathBuf,
 }
 
 impl Repository {
-    /// Commands get to write in what this returns, so nothing that they could have written may
-    /// lead it to another repository.
+    /// Finds the workspace's repository. Commands get write access to the result, so nothing that
+    /// they could have written may redirect this search to another repository.
     pub fn of(workspace: &Workspace) -> Option<Self> {
         let has_git = |folder: &&Path| {
             let git = folder.join(".git");
@@ -41,7 +41,7 @@ impl Repository {
         let is_own = |path: &Path| {
             workspace.own_files().iter().any(|own| path.starts_with(Trace::of(&own.path).real))
         };
-        // A repository of the home folder holds its start-up files.
+        // A repository that contains the home folder is off limits, since it holds start-up files.
         let is_off_limits = workspace.is_confined()
             || private.home.as_ref().is_some_and(|home| home.starts_with(top))
             || private.holding(&found.common_dir).is_some()

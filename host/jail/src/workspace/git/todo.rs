@@ -7,7 +7,8 @@ pub fn is_exec_step(line: &[u8]) -> bool {
     matches!(line.fields().next(), Some(b"exec" | b"x"))
 }
 
-/// The rebase then stops where a chosen command would have run, so none is skipped unseen.
+/// Replaces each chosen `exec` step with `break`. The rebase then stops where the command would
+/// have run, so none is skipped silently.
 pub fn break_at_exec_steps(todo: &[u8], is_chosen: impl Fn(&[u8]) -> bool) -> Vec<u8> {
     let lines = todo.lines();
     let lines =

@@ -12,7 +12,7 @@ pub struct Worktree {
     pub gitfile: PathBuf,
 }
 
-/// Those whose record and `.git` file point at each other.
+/// The worktrees of `git_dir` whose record and `.git` file point at each other.
 pub fn of(git_dir: &Path) -> impl Iterator<Item = Worktree> + use<> {
     git_dir.join("worktrees").read_dir().into_iter().flatten().filter_map(|entry| {
         let record = entry.ok()?.path();

@@ -1,5 +1,4 @@
-//! Makes harmless what has appeared in a jail's reach. The user may have put it there, so a copy
-//! is kept.
+//! Makes new hazards in a jail's reach harmless. The user may have created them, so a copy is kept.
 
 use std::collections::HashSet;
 use std::io::{self, Write};
@@ -14,12 +13,12 @@ use super::Reach;
 use crate::workspace::git::config::{self, Git};
 use crate::workspace::git::{Hazard, break_at_exec_steps};
 
-/// The extension of what has been set aside.
+/// The extension that a disarmed file gets.
 pub const DISARMED: &str = "disarmed";
 
 const MAX_REWRITTEN_BYTES: usize = 1 << 20;
 
-/// Deals with all of `hazards` that are in `path`, and says what it did.
+/// Disarms all of `hazards` that are in `path`, and returns a description of what it did.
 pub fn disarm(reach: &Reach, path: &Path, hazards: &HashSet<&Hazard>) -> io::Result<String> {
     let entry = Entry::open(reach, path)?;
     let is_part = |hazard: &&Hazard| matches!(hazard, Hazard::Setting { .. } | Hazard::Step { .. });
@@ -57,7 +56,8 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    /// A command may have taken away the right to change the folder, so this gives it back.
+    /// Opens the folder that holds `path`, and restores its write permission if a command removed
+    /// it.
     pub fn open(reach: &Reach, path: &'a Path) -> io::Result<Self> {
         let (folder, name) = reach.parent_of(path)?;
         let mode = folder.dir_metadata()?.mode();
@@ -69,14 +69,14 @@ impl<'a> Entry<'a> {
 
     pub fn set_aside(&self) -> io::Result<String> {
         let Self { folder, name, path } = self;
-        // Under any name, a link still leads where it did.
+        // Remove a link, since renaming it would not change where it leads.
         if let Ok(target) = folder.read_link_contents(name) {
             folder.remove_file(name)?;
             return Ok(format!("removed the link from {} to {}", path.display(), target.display()));
         }
         let (spare, found) = (self.spare_name(), folder.symlink_metadata(name)?);
         folder.rename(name, folder, &spare)?;
-        // Some hooks run every program in a folder.
+        // Clear the execute bits, since some hooks run every program in a folder.
         if found.is_file() {
             folder.set_permissions(&spare, Permissions::from_mode(found.mode() & 0o666))?;
         }

@@ -1,9 +1,9 @@
-//! Keeps what a jail writes from acting outside it.
+//! Keeps what a jail writes from taking effect outside it.
 //!
 //! Mounts protect what exists when a jail starts. They cannot stop a command from making a new
-//! repository, or a file such as `.git/commondir`. So the guard notes each hazard that is there
-//! while no jail runs, which must be the user's, and disarms any other: when the kernel reports a
-//! change, and when a jail ends.
+//! repository, or a file such as `.git/commondir`. So the guard records the hazards that exist
+//! while no jail runs, which must be the user's. It disarms any other hazard when the kernel
+//! reports a change, and when a jail ends.
 
 mod disarm;
 mod private;
@@ -41,7 +41,7 @@ pub struct Guard {
     state: Mutex<State>,
 }
 
-/// What a jail must mount, beside the workspace.
+/// What a jail must mount in addition to the workspace.
 #[derive(Default)]
 pub struct Protections {
     /// Where Git writes as it commits, or would once there is a repository.
@@ -50,17 +50,19 @@ pub struct Protections {
     pub repository: Option<PathBuf>,
     /// Git's folders. Each is a mount point, which cannot be renamed.
     pub writable: Vec<(PathBuf, OwnedFd)>,
-    /// What steers Git in the workspace's own repository.
+    /// The files and folders that control Git in the workspace's own repository, to mount
+    /// read-only.
     pub sealed: Vec<(PathBuf, OwnedFd)>,
-    /// The work tree above the workspace, without which Git would take its files for deleted.
+    /// The work tree above the workspace. Without it, Git would treat its files as deleted.
     pub readable: Option<PathBuf>,
-    /// Sockets that are served outside, and ignored dotfiles of that work tree.
+    /// Sockets that are served outside the jail, and the ignored dotfiles of the `readable` work
+    /// tree.
     pub masked: Vec<PathBuf>,
     /// The `.git` files of other worktrees, which Git only needs to find.
     pub placeholders: Vec<PathBuf>,
 }
 
-/// One jail's stay in the workspace. It must outlast all of the jail's processes.
+/// One jail's registration with the guard. It must outlive all of the jail's processes.
 pub struct Registration {
     guard: Arc<Guard>,
     id: u64,
@@ -73,11 +75,11 @@ enum Depth {
     Full,
 }
 
-/// A file or folder that jails have a mount on. Held open, its inode cannot be used again.
+/// A file or folder that jails have a mount on. It is held open so that its inode cannot be reused.
 struct PinnedMount {
     path: PathBuf,
     file: File,
-    /// A jail was started without a mount on it.
+    /// Whether a jail was started without a mount on this file.
     has_lapsed: bool,
 }
 
@@ -100,7 +102,7 @@ impl Guard {
         guard.is_of(workspace).then_some(guard)
     }
 
-    /// The folder may have been made anew under the same path.
+    /// Compares inodes, since the folder may have been recreated under the same path.
     fn is_of(&self, workspace: &Workspace) -> bool {
         use cap_std::fs::MetadataExt;
         let inode = |of: &Workspace| of.root().dir_metadata().map(|it| (it.dev(), it.ino())).ok();
@@ -114,7 +116,8 @@ impl Guard {
     /// Call this before a jail starts.
     pub fn enter(self: &Arc<Self>) -> io::Result<(Registration, Protections)> {
         let mut state = self.state.lock();
-        // Nobody works in a tenant's folder from outside, and a gateway has too many to watch.
+        // Tenants' folders get no watcher: nobody edits them from outside, and a gateway has too
+        // many to watch.
         if !state.has_watcher && !self.reach.workspace.is_confined() {
             state.tree.watches = Watches::new();
             state.tree.is_scanned = false;
@@ -132,7 +135,8 @@ impl Guard {
         Ok((registration, protections))
     }
 
-    /// Whether a file at this path, which is absolute and has no links, could steer Git.
+    /// Whether a file at this path, which is absolute and has no links, could control Git's
+    /// behaviour.
     pub fn steers_git(&self, path: &Path) -> bool {
         let lower = |path: &Path| PathBuf::from(path.as_os_str().to_ascii_lowercase());
         let findings = self.state.lock().survey(&self.reach, path);
@@ -155,7 +159,7 @@ impl Registration {
         self.guard.state.lock().started(self.id, group);
     }
 
-    /// Sweeps, and returns what the guard has done during the stay.
+    /// Sweeps, and returns notices of what the guard did while the jail ran.
     pub fn end(self) -> Vec<String> {
         self.guard.state.lock().leave(&self.guard.reach, self.id)
     }
@@ -172,12 +176,13 @@ impl PinnedMount {
         Some(Self { path: path.into(), file: reach.open(path).ok()?.into(), has_lapsed: false })
     }
 
-    /// Replacing a file from outside a jail removes the jail's mount on it.
+    /// Whether the mount is still in effect. Replacing a file from outside a jail removes the
+    /// jail's mount on it.
     fn holds(&self) -> bool {
         !self.has_lapsed && self.is(self.path.symlink_metadata())
     }
 
-    /// What is at its path now, for a new jail to mount.
+    /// Opens whatever is at the path now, for a new jail to mount.
     fn reopen(&mut self, reach: &Reach) -> Option<OwnedFd> {
         let file = reach.open(&self.path).ok().map(File::from);
         self.has_lapsed |= !file.as_ref().is_some_and(|file| self.is(file.metadata()));

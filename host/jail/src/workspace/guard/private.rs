@@ -1,4 +1,4 @@
-//! Watches over private paths in the workspace. A mount can hide only what exists, and it lapses
+//! Monitors private paths in the workspace. A mount can hide only what exists, and it stops working
 //! when the user replaces the file.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -39,7 +39,7 @@ impl PrivateState {
         replaced
     }
 
-    /// Puts links back, sets aside what is new, and says what it did to which path.
+    /// Restores links and sets new files aside. Returns each path with what was done to it.
     pub fn restore(&self, reach: &Reach) -> Vec<(PathBuf, io::Result<String>)> {
         let mut outcomes = Vec::new();
         for (path, target) in &self.links {

@@ -52,20 +52,21 @@ impl Reach {
             && !self.workspace.private.covers(path)
     }
 
-    /// A tenant's workspace lies in Headstall's home, and is not counted as part of it.
+    /// Whether `path` is among Headstall's own files. A tenant's workspace lies in Headstall's
+    /// home, but does not count.
     pub fn is_headstalls(&self, path: &Path) -> bool {
         let workspace = self.workspace.path();
         let is_excepted = |own: &Path| workspace.starts_with(own) && path.starts_with(workspace);
         self.own_files.iter().any(|own| path.starts_with(own) && !is_excepted(own))
     }
 
-    /// Opens the folder that holds `path`. No link that is swapped in meanwhile is followed.
+    /// Opens the folder that holds `path`, without following any link that is swapped in meanwhile.
     pub fn parent_of<'a>(&self, path: &'a Path) -> io::Result<(Dir, &'a Path)> {
         let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::NotFound)?;
         Ok((self.open_folder(parent)?, name.as_ref()))
     }
 
-    /// Opens a folder or a file, likewise.
+    /// Opens a folder or a file, also without following links.
     pub fn open(&self, path: &Path) -> io::Result<OwnedFd> {
         self.open_folder(path).map(Into::into).or_else(|_| {
             let (folder, name) = self.parent_of(path)?;

@@ -1,8 +1,8 @@
 //! Saves the settings that the jail's Git could not, since the repository's config is read-only.
 //!
-//! The script in front of that Git leaves `config.ID.request` beside the config. It holds the text
-//! before and after the command, with a NUL between. The request is removed once it is dealt with,
-//! and `config.ID.refusal` then holds the reason if nothing was saved.
+//! The script that wraps that Git leaves `config.ID.request` beside the config. It holds the text
+//! before and after the command, with a NUL between. The request is removed once it is handled, and
+//! `config.ID.refusal` then holds the reason if nothing was saved.
 
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -24,7 +24,7 @@ use crate::workspace::git::{Edit, MAX_FILE_BYTES, is_safe_address};
 const POLL_EVERY: Duration = Duration::from_millis(200);
 const LOCK: &str = "config.lock";
 
-/// For a workspace that has no watcher to sweep it.
+/// Polls for requests while the jail runs. This is for a workspace that has no watcher thread.
 pub fn answer_during(registration: &Registration) -> io::Result<()> {
     let (guard, id) = (Arc::downgrade(&registration.guard), registration.id);
     let poll = move || {
@@ -41,7 +41,7 @@ pub fn answer_during(registration: &Registration) -> io::Result<()> {
     thread::Builder::new().name("git-requests".into()).spawn(poll).map(drop)
 }
 
-/// Answers one, so that a flood of requests cannot hold up a sweep.
+/// Answers at most one request, so that a flood of them cannot hold up a sweep.
 pub fn answer(reach: &Reach) {
     let is_request = |path: &Path| {
         path.extension().is_some_and(|extension| extension == "request")
@@ -56,14 +56,14 @@ pub fn answer(reach: &Reach) {
     }
 }
 
-/// While another holds Git's lock on the config, the request stays for a later sweep.
+/// While another process holds Git's lock on the config, the request stays for a later sweep.
 fn answer_one(reach: &Reach, path: &Path) -> io::Result<()> {
     let request = Entry::open(reach, path)?;
     request.create(LOCK.as_ref(), b"")?;
     let outcome = save(reach, &request);
     request.folder.remove_file(LOCK)?;
     let told = match outcome {
-        // Another Headstall has answered.
+        // Another Headstall process has already answered.
         Err(cause) if cause.kind() == ErrorKind::NotFound && !path.exists() => return Ok(()),
         Err(cause) => {
             request.create(&request.name.with_extension("refusal"), cause.to_string().as_bytes())
@@ -99,8 +99,8 @@ fn save(reach: &Reach, request: &Entry) -> io::Result<()> {
         .map_err(io::Error::other)?;
     let edited = git.edited(&content, &edit).filter(|text| text.len() <= MAX_FILE_BYTES / 4);
     let mut edited = edited.ok_or_else(unreadable)?;
-    // A new file would end the jails' mounts on this one. Blank lines cover the old text's tail,
-    // so that no reader meets half a line.
+    // Write in place, since a new file would remove the jails' mounts on this one. Blank lines
+    // overwrite the old text's tail, so that no reader sees half a line.
     let length = edited.len();
     edited.resize(length.max(content.len()), b'\n');
     config.write_all_at(&edited, 0)?;

@@ -1,4 +1,4 @@
-//! Tells the Unix sockets that are served outside the jail from those that are served inside.
+//! Distinguishes Unix sockets that are served outside the jail from those served inside.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -10,14 +10,14 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-/// A socket's file. An inode's number is used again, so the time of its making goes with it.
+/// Identifies a socket's file. Inode numbers are reused, so the modification time is included.
 #[derive(PartialEq, Eq, Hash)]
 pub struct SocketId([u64; 2], [i64; 2]);
 
 /// The socket at `path`, unless it is a file that its server left behind.
 pub fn served_at(path: &Path) -> Option<SocketId> {
     let found = path.symlink_metadata().ok().filter(|found| found.file_type().is_socket())?;
-    // A server notices nothing of this: a stream socket answers that it is of another type.
+    // The server does not notice this probe: connecting to a stream socket fails with a type error.
     let probe = UnixDatagram::unbound().and_then(|probe| probe.connect(path));
     let is_stale = probe.is_err_and(|cause| cause.kind() == ErrorKind::ConnectionRefused);
     (!is_stale).then(|| SocketId([found.dev(), found.ino()], [found.mtime(), found.mtime_nsec()]))
@@ -31,7 +31,7 @@ impl Bound {
         Self::beside("self")
     }
 
-    /// In the namespace of the process with this id.
+    /// The sockets in the network namespace of the process with this id.
     pub fn beside(process: impl std::fmt::Display) -> Self {
         Self::parse(&fs::read(format!("/proc/{process}/net/unix")).unwrap_or_default())
     }
@@ -49,7 +49,8 @@ impl Bound {
         Self(paths)
     }
 
-    /// `socket` has no links in its path. One that was bound by a relative path is known by name.
+    /// Whether `socket`, a path with no links, is bound. A socket that was bound by a relative path
+    /// is matched by its file name.
     pub fn has(&self, socket: &Path) -> bool {
         let mut namesakes = self.0.iter().filter(|bound| bound.file_name() == socket.file_name());
         namesakes.any(|bound| {

@@ -17,7 +17,7 @@ use crate::workspace::git::config::Git;
 use crate::workspace::git::worktrees::{self, Worktree};
 use crate::workspace::git::{self, Findings, Hazard, Inspection};
 
-/// A process that has one path disarmed this often is racing the guard.
+/// If one path has to be disarmed this often, a process is racing the guard.
 const MAX_REPEATS: usize = 8;
 const MAX_NOTICES: usize = 16;
 /// What `git worktree list --verbose` shows.
@@ -37,13 +37,13 @@ pub struct State {
 struct Jail {
     group: Option<Pid>,
     is_ended: bool,
-    /// The sockets that it has masks on, and the worktrees that it has placeholders for.
+    /// The sockets that are masked in this jail, and the worktrees that it has placeholders for.
     sockets: HashSet<SocketId>,
     worktrees: HashSet<Worktree>,
     notices: Vec<String>,
 }
 
-/// Dates from when the first of the running jails started.
+/// The state of the workspace when the first of the running jails started.
 #[derive(Default)]
 struct Baseline {
     trusted: HashSet<Hazard>,
@@ -92,7 +92,7 @@ impl State {
                 jail.sockets.insert(socket);
             }
         }
-        // A read-only mount does not stop a connection.
+        // Mask the host's other sockets too, since a read-only mount does not stop a connection.
         protections.masked.extend(on_host.real_paths().filter(|path| !reach.holds(path)));
 
         jail.worktrees.extend(worktrees_elsewhere(reach, &git_dirs));
@@ -113,13 +113,13 @@ impl State {
 
     pub fn leave(&mut self, reach: &Reach, id: u64) -> Vec<String> {
         let Some(jail) = self.jails.get_mut(&id) else { return Vec::new() };
-        // The group's id may be another's by now.
+        // Forget the group's id, which may have been reused by now.
         (jail.group, jail.is_ended) = (None, true);
         self.sweep(reach, Depth::Full);
         self.jails.remove(&id).map(|jail| jail.notices).unwrap_or_default()
     }
 
-    /// What steers Git now, for a tool that is about to write `path`.
+    /// Finds what controls Git now, for a tool that is about to write `path`.
     pub fn survey(&mut self, reach: &Reach, path: &Path) -> Findings {
         if self.tree.is_scanned {
             self.tree.catch_up(reach)
@@ -129,7 +129,7 @@ impl State {
         self.inspect(reach, self.repositories().chain(path.ancestors().skip(1)), &|_| true)
     }
 
-    /// Returns the Git folders that it found.
+    /// Checks the workspace and disarms new hazards. Returns the Git folders that it found.
     pub fn sweep(&mut self, reach: &Reach, depth: Depth) -> BTreeSet<PathBuf> {
         match depth {
             Depth::Full if !self.jails.is_empty() => self.tree.refresh(reach),
@@ -169,7 +169,7 @@ impl State {
 
     fn sweep_git(&mut self, reach: &Reach) -> BTreeSet<PathBuf> {
         let Baseline { trusted, seals, .. } = &self.baseline;
-        // Only the user can change what is sealed.
+        // Only the user can change what is mounted read-only, so changes there are trusted.
         let is_trusted = |hazard: &Hazard| {
             trusted.contains(hazard)
                 || seals.iter().any(|seal| hazard.path().starts_with(&seal.path) && seal.holds())
@@ -200,12 +200,13 @@ impl State {
         }
         for (path, outcome) in self.baseline.private.restore(reach) {
             self.report(&path, outcome, "that is a place for credentials or start-up files");
-            // It may be the user's own, and must not be read under its new name.
+            // The file may be the user's own, and no jail may read it under its new name.
             self.end_jails(|_| true, &format!("{} changed", path.display()));
         }
     }
 
-    /// No mount can be added to a running jail, so one that has a new way out is ended.
+    /// Ends each jail that can reach a new socket of the host's, since no mount can be added to a
+    /// running jail.
     fn end_jails_in_reach_of_sockets(&mut self) {
         let mut on_host = None;
         for (path, socket) in self.served_sockets() {
@@ -220,7 +221,8 @@ impl State {
         }
     }
 
-    /// Git never prunes a locked worktree. The lock goes when no jail is left that needs it.
+    /// Locks the worktrees that a jail cannot see, since Git never prunes a locked one. The lock is
+    /// removed when no jail needs it.
     fn lock_unseen_worktrees(&self, reach: &Reach, git_dirs: &BTreeSet<PathBuf>) {
         for worktree in worktrees_elsewhere(reach, git_dirs) {
             let is_blind = |jail: &Jail| !jail.is_ended && !jail.worktrees.contains(&worktree);
@@ -252,7 +254,7 @@ impl State {
         inspection.run(folders.collect::<BTreeSet<_>>())
     }
 
-    /// The index may still hold a path where a link has taken the place of a folder.
+    /// The indexed repositories, except where a link has since replaced a folder on the path.
     fn repositories(&self) -> impl Iterator<Item = &Path> {
         let folders = self.tree.repositories.iter().map(PathBuf::as_path);
         folders.filter(|folder| Trace::of(folder).links.is_empty())
@@ -263,7 +265,8 @@ impl State {
         self.tree.sockets.iter().filter_map(|path| Some((path.clone(), served_at(path)?))).collect()
     }
 
-    /// As by a background command, which the next command may talk to.
+    /// Whether the socket is served inside a jail, such as by a background command that the next
+    /// command may talk to.
     fn is_served_inside(&self, path: &Path, socket: &SocketId) -> bool {
         let mut groups = self.jails.values().filter_map(|jail| jail.group);
         !self.jails.values().any(|jail| jail.sockets.contains(socket))
@@ -328,7 +331,8 @@ fn worktrees_elsewhere(reach: &Reach, git_dirs: &BTreeSet<PathBuf>) -> Vec<Workt
     all.filter(|worktree| !reach.holds(&Trace::of(&worktree.gitfile).real)).collect()
 }
 
-/// Only what exists can be sealed.
+/// Creates `hooks` and `config` if they are missing, since only what exists can be mounted
+/// read-only.
 fn make_mount_points(reach: &Reach, git_dir: &Path) -> io::Result<()> {
     let hooks = git_dir.join("hooks");
     let Ok((folder, hooks)) = reach.parent_of(&hooks) else {

@@ -32,7 +32,7 @@ impl Tree {
         }
     }
 
-    /// Takes in the changes that the kernel has reported.
+    /// Applies the changes that the kernel has reported.
     pub fn catch_up(&mut self, reach: &Reach) {
         let Some(watches) = self.watches.as_mut().filter(|_| self.is_scanned) else { return };
         let Some(changed) = watches.take_changes() else { return self.rescan(reach) };
@@ -56,7 +56,7 @@ impl Tree {
         }
     }
 
-    /// Goes by breadth, so that if watches run out, it is the deepest folders that lack them.
+    /// Scans breadth first, so that if watches run out, only the deepest folders lack them.
     fn scan(&mut self, start: PathBuf, kind: FileType, reach: &Reach) {
         let mut queue = VecDeque::from([(start, kind)]);
         while let Some((path, kind)) = queue.pop_front() {
@@ -72,7 +72,7 @@ impl Tree {
                 path.ends_with(".git/objects") || VIRTUAL.iter().any(|own| path == Path::new(own))
             };
             if kind.is_dir() && !is_skipped() && reach.holds(&path) {
-                // What appears after the watch is reported, and what was there before is listed.
+                // Watch before listing, so that every entry is either reported or listed.
                 if let Some(watches) = &mut self.watches
                     && watches.add(&path).is_err_and(|_| make_listable(&path))
                 {
@@ -101,7 +101,8 @@ pub fn list(folder: &Path) -> impl Iterator<Item = (PathBuf, FileType)> + use<> 
     entries.filter_map(|entry| Some((entry.path(), entry.file_type().ok()?)))
 }
 
-/// Git can pass through a folder that cannot be listed, so nothing may be hidden in one.
+/// Restores read permission. Git can pass through a folder that cannot be listed, so such a folder
+/// could hide a hazard.
 fn make_listable(folder: &Path) -> bool {
     let mode = folder.symlink_metadata().map_or(0, |found| found.permissions().mode());
     mode & 0o500 == 0o100

@@ -9,11 +9,12 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::{Depth, Guard};
 
-/// The kernel reports no write to a mapped file, and none in a folder that has no watch.
+/// Full sweeps are needed because the kernel reports no write to a mapped file, and none in a
+/// folder that has no watch.
 const FULL_SWEEP_EVERY: Duration = Duration::from_secs(1);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 
-/// It ends with the guard. `reports` is readable when something has changed.
+/// Starts the thread, which ends with the guard. `reports` is readable when something has changed.
 pub fn start(guard: Weak<Guard>, reports: Option<Arc<OwnedFd>>) -> io::Result<()> {
     let watch = move || {
         let mut next_full_sweep = Instant::now() + FULL_SWEEP_EVERY;

@@ -21,7 +21,8 @@ mod linux {
 
     /// The kernel's smallest default for the watches of one user.
     const USUAL_LIMIT: usize = 8_192;
-    /// The kernel's default for its own queue. Past this, a flood would never let a read end.
+    /// The default size of the kernel's queue. Without this cap, a flood of events would never let
+    /// a read end.
     const MAX_EVENTS: usize = 16_384;
 
     pub struct Watches {
@@ -39,7 +40,7 @@ mod linux {
             Some(Self {
                 handle: inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?.into(),
                 folders: HashMap::new(),
-                // The user's editor and dev servers need the rest.
+                // Leave most watches for the user's editor and dev servers.
                 limit: limit / 4,
                 has_run_out: false,
             })
