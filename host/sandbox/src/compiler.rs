@@ -1,4 +1,4 @@
-//! Compiles a stranger's plugin in a child process, since wasmtime cannot bound that work.
+//! Compiles an untrusted plugin in a child process, since wasmtime cannot bound that work.
 
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -11,7 +11,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use wasmtime::Engine;
 
-/// Turns come first.
+/// The compiler runs at a low priority, so that it does not slow down turns.
 const NICENESS: i32 = 10;
 
 /// Returns the machine code.
@@ -25,12 +25,12 @@ pub async fn compile(helper: &Path, component: &[u8], limits: &Limits) -> Result
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
-            // Ctrl-C is for its parent to act on.
+            // A separate process group leaves Ctrl-C for the parent to handle.
             .process_group(0)
             .kill_on_drop(true)
             .spawn()?;
         if let Some(mut stdin) = child.stdin.take() {
-            // If it stops reading, its status says why.
+            // If the child stops reading, its exit status says why.
             let _ = stdin.write_all(component).await;
         }
         child.wait_with_output().await
@@ -54,11 +54,11 @@ pub async fn compile(helper: &Path, component: &[u8], limits: &Limits) -> Result
 /// The child's side: a component on stdin, and its machine code on stdout.
 pub fn serve(memory_bytes: u64, seconds: u64) -> anyhow::Result<()> {
     let cores = std::thread::available_parallelism().map_or(1, |count| count.get() as u64);
-    // The cap on its time matters only if its parent is killed.
+    // The CPU limit matters only if the parent is killed, since the parent has its own timeout.
     for (resource, limit) in
         [(Resource::Data, memory_bytes), (Resource::Cpu, seconds * cores), (Resource::Core, 0)]
     {
-        // This fails where the limit is lower already, which will do.
+        // This fails if the limit is already lower, which is fine.
         let _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) });
     }
     let _ = rustix::process::nice(NICENESS);

@@ -17,16 +17,17 @@ use wasmtime::{Engine, UpdateDeadline};
 
 /// How long a guest may hold a thread before other tasks get their turn.
 const TICK: Duration = Duration::from_millis(1);
-/// Most guests are done long before a tick, so it is this long until one is not.
+/// The tick while no guest has had to yield recently. Most guests finish long before a tick.
 const RELAXED_TICK: Duration = Duration::from_millis(5);
-/// How many short ticks follow a guest's having to yield.
+/// How many short ticks follow after a guest has had to yield.
 const TICKS_AFTER_A_YIELD: u32 = 2_000;
 /// The thread's own clock takes a system call, so a poll this short is charged its wall time.
 const SHORT_POLL: Duration = Duration::from_micros(500);
 /// A poll may be charged for up to this much of its thread's earlier work, if it was preempted.
 const SAMPLE_LASTS: Duration = Duration::from_millis(5);
 
-/// A call that has used less is no cause of its tenant's being over its quota, and may end.
+/// A call that has used less CPU than this may finish even if its tenant is over quota, since it is
+/// not the cause.
 const SHORT_CALL: Duration = Duration::from_millis(100);
 
 static HAS_YIELDED: AtomicBool = AtomicBool::new(false);
@@ -34,7 +35,7 @@ static HAS_YIELDED: AtomicBool = AtomicBool::new(false);
 thread_local! {
     /// When this thread's processor time was last read, and what it was.
     static SAMPLE: Cell<Option<(Instant, Duration)>> = const { Cell::new(None) };
-    /// The guest on this thread has been waiting, and has not looked at the epoch since.
+    /// Whether the guest on this thread has been waiting, and has not checked the epoch since.
     static HAS_WAITED: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -111,7 +112,7 @@ impl Drop for Ticker {
     }
 }
 
-/// For a guest whose tick is over. One that spent it waiting gets another.
+/// Makes a guest yield when its tick is over. A guest that spent the tick waiting gets another.
 pub fn share_the_thread() -> UpdateDeadline {
     if HAS_WAITED.replace(false) {
         return UpdateDeadline::Continue(1);
@@ -125,7 +126,7 @@ pub fn share_the_thread() -> UpdateDeadline {
     UpdateDeadline::YieldCustom(1, Box::pin(pause))
 }
 
-/// Also returns the processor time that `work` took, or a little more.
+/// Runs `work`, and also returns the processor time that it took, or a little more.
 fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
     let before = match SAMPLE.get() {
         Some((at, time)) if at.elapsed() < SAMPLE_LASTS => time,

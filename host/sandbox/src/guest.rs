@@ -33,9 +33,9 @@ pub struct Grants {
     pub rewrite: bool,
     /// A hook may read what was said in the session.
     pub conversation: bool,
-    /// It may keep values between calls.
+    /// The plugin may keep values between calls.
     pub state: bool,
-    /// Globs of the hosts that it may send HTTPS requests to.
+    /// Globs of the hosts that the plugin may send HTTPS requests to.
     pub hosts: Vec<String>,
 }
 
@@ -47,7 +47,7 @@ pub struct Identity {
     pub config: String,
     pub web: Web,
     pub limits: Limits,
-    /// Its code is Headstall's own.
+    /// Whether the plugin's code is bundled with Headstall.
     pub is_bundled: bool,
     /// Present for a tenant's own plugin.
     pub account: Option<Arc<Account>>,
@@ -110,7 +110,7 @@ impl WasiView for Guest {
     }
 }
 
-/// What a guest said before it trapped. This outlives its store.
+/// What a guest wrote before it trapped. This outlives its store.
 #[derive(Clone)]
 pub struct TrapContext {
     pub(super) panic: Arc<OnceLock<String>>,
@@ -124,7 +124,7 @@ impl Default for TrapContext {
 }
 
 impl TrapContext {
-    /// Words a trap as the rest of a sentence that starts with the plugin's name.
+    /// Describes a trap, as the rest of a sentence that starts with the plugin's name.
     pub fn explain(&self, trap: wasmtime::Error, limits: &Limits) -> Error {
         if let Some(limit) = trap.downcast_ref::<Error>() {
             return limit.clone();
@@ -133,7 +133,8 @@ impl TrapContext {
             let what = format!("overflowed its stack of {}", limits.plugin_stack_kib);
             return Error::limit(what, "pluginStackKib");
         }
-        // wasmtime has no public type for two of its limits, so tests hold it to their wording.
+        // wasmtime has no public error type for two of its limits, so match their messages. Tests
+        // check the wording.
         let cause = trap.root_cause().to_string();
         if matches!(trap.downcast_ref(), Some(ResourceTableError::Full))
             || cause.ends_with("handle limit exceeded")

@@ -39,10 +39,11 @@ use crate::contract::World;
 /// The stack that host functions get on top of the guest's, as in wasmtime's defaults.
 const HOST_STACK_BYTES: usize = 1536 << 10;
 
-/// Each takes every core, and may take `limits.compileMemoryMib`.
+/// Each compile uses every core, and may take `limits.compileMemoryMib`.
 const PARALLEL_COMPILES: usize = 2;
 
-/// Hooks and tools are short, so a few at once serve many turns.
+/// There is one slot for hook and tool calls for this many turns. Those calls are short, so a few
+/// slots serve many turns.
 const TURNS_FOR_EACH_CALL: usize = 8;
 const LEAST_OTHER_CALLS: usize = 64;
 
@@ -54,14 +55,14 @@ pub struct Sandbox {
     cache: CodeCache,
     ticker: Ticker,
     slow_lane: SlowLane,
-    /// The `headstall` program, which compiles strangers' plugins.
+    /// The `headstall` program, which compiles untrusted plugins.
     helper: Option<PathBuf>,
     compiles: Semaphore,
-    /// Past the kernel's cap on memory maps, the host's own allocations would fail. So there is room
-    /// for so many harnesses.
+    /// Limits how many harnesses run at once. Past the kernel's cap on memory maps, the host's own
+    /// allocations would fail.
     turns: Arc<Semaphore>,
     no_room: Error,
-    /// Hooks and tools have room of their own, which no harness can take.
+    /// Hooks and tools have their own slots, which no harness can take.
     other_calls: Semaphore,
 }
 
@@ -69,11 +70,11 @@ pub struct Sandbox {
 pub struct Call {
     pub code: Code,
     pub plugin: Arc<Identity>,
-    /// Only a harness that runs a turn has one.
+    /// Present only for a harness that runs a turn.
     pub turn: Option<Arc<dyn TurnServices>>,
-    /// Absent for a question that is about no session.
+    /// `None` for a call that does not concern a session.
     pub access: Option<Arc<SessionAccess>>,
-    /// A turn keeps its own time.
+    /// `None` for a turn, which has its own timeout.
     pub deadline: Option<Deadline>,
 }
 
@@ -131,7 +132,7 @@ impl Sandbox {
         if let Some(cached) = self.cache.get(digest) {
             return self.linker.instantiate_pre(&cached).map_err(invalid);
         }
-        // Headstall's own never wait behind a stranger's.
+        // Bundled plugins never wait behind an untrusted plugin's compile.
         let _slot = if is_own { None } else { self.compiles.acquire().await.ok() };
         let _stopwatch = account.map(|account| account.stopwatch());
         let (component, engine) = (component.await?, self.cache.engine.clone());
@@ -147,12 +148,13 @@ impl Sandbox {
         spawn_blocking(link).await?.map_err(invalid)
     }
 
-    /// Room for one turn's harness, for as long as the result is kept.
+    /// Reserves a slot for one turn's harness, until the permit is dropped.
     pub fn reserve_turn(&self) -> Result<OwnedSemaphorePermit> {
         self.turns.clone().try_acquire_owned().map_err(|_| self.no_room.clone())
     }
 
-    /// Like [`Self::reserve_turn`], for a message that has been accepted and must not be refused.
+    /// Like [`Self::reserve_turn`], but waits. This is for a message that has been accepted and
+    /// must not be refused.
     pub async fn wait_for_room(&self) -> Result<OwnedSemaphorePermit> {
         self.turns.clone().acquire_owned().await.map_err(Error::internal)
     }
@@ -161,7 +163,7 @@ impl Sandbox {
         self.helper.is_some()
     }
 
-    /// Drops compiled code from the disk. Whoever has loaded it keeps it.
+    /// Removes compiled code from the disk cache. Code that is already loaded keeps working.
     pub fn forget(&self, digest: &str) {
         self.cache.remove(digest);
     }
@@ -182,7 +184,8 @@ impl Sandbox {
         let Call { code, plugin, turn, access, deadline } = call;
         let account =
             access.as_ref().and_then(|access| access.account.clone()).or(plugin.account.clone());
-        // A bundled harness only does what the host would, and each change of lane costs a wake-up.
+        // A bundled harness is never slowed: it only does what the host would, and each change of
+        // lane costs a wake-up.
         let may_be_slowed = !(plugin.is_bundled && turn.is_some());
         let is_harness = turn.is_some();
         let trap_context = TrapContext::default();
@@ -190,7 +193,8 @@ impl Sandbox {
             Guest::new(plugin.clone(), turn, access, trap_context.clone(), account.as_ref());
         let (sandbox, identity, payer) = (self.clone(), plugin.clone(), account.clone());
         let run = Box::pin(async move {
-            // A harness has reserved its room. The others start no plugin, so this wait ends.
+            // A harness has already reserved its slot. Other calls start no plugin, so this wait
+            // cannot deadlock.
             let _room = if is_harness { None } else { sandbox.other_calls.acquire().await.ok() };
             let run = async {
                 let mut store = guest.into_store(code.engine());
@@ -221,7 +225,7 @@ impl Sandbox {
     }
 }
 
-/// All that compiled code depends on.
+/// All of the engine's settings that compiled code depends on.
 fn engine_config() -> wasmtime::Config {
     let mut config = wasmtime::Config::new();
     config

@@ -11,7 +11,8 @@ const MAX_INSTANCES: usize = 500;
 /// Each memory reserves 4 GiB of address space, and toolchains make only one.
 const MAX_MEMORIES: usize = 16;
 
-/// What a memory counts as at least, so that a tenant's quota also bounds how many it has.
+/// The least that a memory is charged as, so that a tenant's quota also limits how many memories it
+/// has.
 const LEAST_SHARE_BYTES: usize = 1 << 20;
 
 pub struct MemoryLimiter {
@@ -39,7 +40,8 @@ impl MemoryLimiter {
     }
 }
 
-/// Growth past a limit traps with its name. Merely refusing it would end in an anonymous abort.
+/// Growth past a limit traps with an error that names the limit. Merely refusing it would make the
+/// guest abort with no explanation.
 impl ResourceLimiter for MemoryLimiter {
     fn memory_growing(
         &mut self,

@@ -1,5 +1,6 @@
-//! Threads of low priority, for the guests of a tenant that has had more than its share of the
-//! processor. Yielding alone is not fair: eight spinning guests get eight turns to another's one.
+//! Low-priority threads for the guests of a tenant that has used more than its share of the
+//! processor. Yielding alone is not fair: eight spinning guests get eight time slices for each one
+//! that another tenant's guest gets.
 
 use std::future::poll_fn;
 use std::io;
@@ -18,7 +19,8 @@ use tokio_util::task::AbortOnDropHandle;
 pub struct SlowLane(OnceLock<io::Result<Runtime>>);
 
 impl SlowLane {
-    /// Starts `call` here, since most end at once, and moves it when its `account` is greedy.
+    /// Starts `call` on the current runtime, since most calls end at once. It moves to the slow
+    /// lane when `account` is over its fair share.
     pub async fn run<T: Send + 'static>(
         &self,
         account: &Account,
@@ -34,7 +36,8 @@ impl SlowLane {
         if let Some(outcome) = in_turn.await {
             return outcome;
         }
-        // What it starts, such as a connection that others will use, stays in the usual lane.
+        // Tasks that the call spawns, such as a connection that others will use, stay on the usual
+        // runtime.
         let usual = Handle::current();
         let moved = poll_fn(move |context| {
             let _entered = usual.enter();
@@ -60,8 +63,8 @@ fn start() -> io::Result<Runtime> {
         .build()
 }
 
-/// Only Linux has a policy for each thread. Any other thread preempts one of this policy at once,
-/// where a merely nice one would finish its slice.
+/// Only Linux has a scheduling policy for each thread. Any other thread preempts a `SCHED_IDLE`
+/// thread at once, whereas a merely nice thread would finish its time slice.
 fn lower_priority() {
     #[cfg(target_os = "linux")]
     #[expect(unsafe_code, reason = "rustix lacks this call")]

@@ -1,4 +1,4 @@
-//! Between the contract's types and the host's. What comes from a plugin is checked on the way.
+//! Converts between the contract's types and the host's, and validates what comes from a plugin.
 
 use std::time::Duration;
 
@@ -184,13 +184,15 @@ pub fn converted<W, T: TryFrom<W, Error = Error>>(items: Vec<W>) -> Result<Vec<T
     items.into_iter().map(T::try_from).collect()
 }
 
-/// Without compactions, which are no messages to a plugin.
+/// Converts messages for a plugin. Compactions are left out, since the contract does not count them
+/// as messages.
 pub fn messages(messages: &[std::sync::Arc<Message>]) -> Vec<wit::Message> {
     let said = |body| if let wit::EntryBody::Message(said) = body { Some(said) } else { None };
     messages.iter().filter_map(|message| said((&**message).into())).collect()
 }
 
-/// For content that goes into the history, where a bad image would fail every later request.
+/// Converts content that goes into the history. Images are fully checked, since a bad one would
+/// fail every later request.
 pub async fn lasting_content(parts: Vec<wit::Part>) -> Result<Vec<Content>> {
     let mut content = Vec::new();
     for part in parts {

@@ -10,10 +10,10 @@ use super::{Answer, Guest, Pending, answer};
 use crate::contract::imports::native::{self as wit, Consent, Host, HostWithStore, Part, Standing};
 use crate::contract::{converted, lasting_content, parts};
 
-/// As many as a person can be asked at once, and as many options as they can read.
+/// The most questions at once, and the most options for each: about what a person can take in.
 const MAX_FIELDS: usize = 20;
 
-/// What a turn does about its backend's own tools.
+/// What a turn provides for the tools that are built into its harness's backend.
 #[async_trait]
 pub trait NativeServices: Send + Sync {
     async fn standing_of(&self, tool: &str) -> Standing;

@@ -8,7 +8,7 @@ use wasmtime::component::{Accessor, HasSelf};
 use super::Guest;
 use crate::contract::imports::{clock, config, log, random, timers};
 
-/// Charged for each line beside its text, so that empty lines run out too.
+/// Charged for each line in addition to its text, so that empty lines use up the limit too.
 const LINE_OVERHEAD_BYTES: usize = 64;
 
 impl config::Host for Guest {

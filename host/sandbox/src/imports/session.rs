@@ -15,13 +15,13 @@ use crate::contract::imports::state::Lifetime;
 use crate::contract::imports::{history, state, types};
 
 const MAX_KEY_BYTES: usize = 512;
-/// Far more denials and approvals than a turn has that is not out to fill the log.
+/// Far more denials and approvals than a turn has, unless it is trying to fill the log.
 const MAX_AUDITED_DENIALS: usize = 200;
 
 /// A session's entries, as they are stored.
 #[async_trait]
 pub trait SessionHistory: Send + Sync {
-    /// Up to `limit` of them, starting at the id `first`.
+    /// Up to `limit` entries, starting at the id `first`.
     async fn page(&self, first: u64, limit: usize) -> Result<Vec<Entry>>;
 }
 
@@ -37,17 +37,17 @@ pub struct SessionAccess {
 }
 
 impl SessionAccess {
-    /// `detail` is an object.
+    /// Adds to the audit log. `detail` must be a JSON object.
     pub fn audit(&self, action: &str, mut detail: Value) {
         detail["session"] = self.key.session.as_str().into();
         self.store.audit_later(&self.key.tenant, action, detail);
     }
 
-    /// Passes `error` on, and notes it if it is a denial.
+    /// Returns `error`, and records it in the audit log if it is a denial.
     pub fn noting(&self, plugin: &str, error: Error) -> Error {
         if *error.code() == ErrorCode::Denied {
             let detail = json!({ "plugin": plugin, "reason": error.to_string() });
-            // A plugin can be denied without end.
+            // Cap the records, since a plugin can cause any number of denials.
             match self.denials.fetch_add(1, Ordering::Relaxed) {
                 ..MAX_AUDITED_DENIALS => self.audit("grant.deny", detail),
                 MAX_AUDITED_DENIALS => self.audit("audit.truncated", detail),

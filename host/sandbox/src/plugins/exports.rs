@@ -42,7 +42,8 @@ macro_rules! call_in_turn {
     }};
 }
 
-/// A method for each export that takes a scope and one value, with the hook whose timeout it has.
+/// Defines a method for each export that takes a scope and one value. A hook after the signature
+/// says whose timeout applies.
 macro_rules! scoped_exports {
     ($($name:ident = $interface:ident::$call:ident($given:ty) -> $returned:ty $(, $hook:ident)?;)*) => {
         impl Plugin {$(
@@ -101,7 +102,7 @@ impl Plugin {
         call_export!(self, call, doctor, |export, store| export.call_check(store, &tools).await)
     }
 
-    /// Starts the plugin, to see that each of its exports is as this host's contract has it.
+    /// Starts the plugin, to check that each of its exports matches this host's contract.
     pub async fn try_out(&self) -> Result<()> {
         macro_rules! load {
             ($($interface:ident)*) => {$(
@@ -126,7 +127,8 @@ impl Plugin {
     }
 
     pub async fn claim(&self, model: types::ModelInfo) -> Result<harness::Support> {
-        // Another's answer may change with the time, or with what a server says.
+        // Cache only a bundled plugin's answer. Another plugin's may change with time, or with what
+        // a server says.
         let question = self.package.is_bundled().then(|| format!("{model:?}"));
         if let Some((_, answer)) =
             self.last_claim.lock().as_ref().filter(|(last, _)| Some(last) == question.as_ref())
@@ -181,7 +183,7 @@ impl Plugin {
         )
     }
 
-    /// An error of the command's own is the user's to mend.
+    /// An error that the command itself returns is reported as the user's invalid input.
     pub async fn run_command(
         &self,
         access: &Arc<SessionAccess>,

@@ -27,8 +27,8 @@ impl Manifest {
     }
 }
 
-/// `path`, or what has been built there if it is a folder. Nothing is built here, since that would
-/// run its author's code outside the sandbox.
+/// `path`, or the built plugin in it if it is a folder. This never builds, since that would run the
+/// author's code outside the sandbox.
 pub fn built_file(path: &Path) -> Result<PathBuf> {
     if !path.is_dir() {
         return Ok(path.into());

@@ -36,12 +36,12 @@ pub enum Hook {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct HookSettings {
-    /// Higher goes first.
+    /// Hooks with a higher priority run first.
     pub priority: i32,
     pub timeout_ms: Option<Millis>,
-    /// The tools that the hook is for. Absent, it is for all.
+    /// The tools that the hook applies to. `None` means all of them.
     pub tools: Option<Vec<ToolPattern>>,
-    /// Makes `before_compaction` a gate.
+    /// Makes `before_compaction` a gate, which can stop the compaction.
     pub gate: bool,
 }
 
@@ -62,7 +62,7 @@ impl Hook {
         matches!(self.interface(), "tool-hooks" | "result-hooks")
     }
 
-    /// The grants without which it could do nothing.
+    /// The grants without which the hook could do nothing.
     pub fn needs(self) -> &'static [Grant] {
         match self {
             Self::OnToolResult | Self::ToolResultPersist => &[REWRITE],
@@ -72,7 +72,7 @@ impl Hook {
         }
     }
 
-    /// Whether its failure blocks what it guards.
+    /// Whether a failure of the hook blocks what it guards.
     pub fn is_gate(self) -> bool {
         self == Self::BeforeToolCall || !self.needs().is_empty()
     }

@@ -13,9 +13,10 @@ use super::{Hook, HookSettings, LoginSettings, ProgramSettings, invalid};
 use crate::Grants;
 
 const MAX_ID_BYTES: usize = 64;
-/// These have a meaning of their own where a runtime is named.
+/// These ids already have a meaning as the name of a runtime.
 const RESERVED_IDS: [&str; 2] = ["auto", "openclaw"];
-/// This never grows, or an installed plugin would stop loading. A later command gives way to it.
+/// The command names that plugins may not use. Never add to this list, or an installed plugin would
+/// stop loading. A plugin's command takes precedence over a built-in one that is added later.
 const HOSTS_COMMANDS: [&str; 11] = [
     "compact",
     "diagnostics",
@@ -31,9 +32,9 @@ const HOSTS_COMMANDS: [&str; 11] = [
 ];
 /// Far above any real manifest, even with a config schema.
 pub const MAX_BYTES: usize = 256 << 10;
-/// The most that a plugin may give itself, as in OpenClaw.
+/// The longest timeout that a plugin may give itself, as in OpenClaw.
 const MAX_HOOK_TIMEOUT_MS: u32 = 600_000;
-/// More could push what matters off the screen.
+/// A longer list could push an important permission off the screen.
 const MAX_PERMISSIONS: usize = 100;
 const MAX_PERMISSION_BYTES: usize = 400;
 
@@ -92,7 +93,7 @@ pub struct CommandSettings {
     pub purpose: String,
 }
 
-/// A section that only has to be there.
+/// A section that has no keys. Only its presence matters.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Marker {}
@@ -194,7 +195,7 @@ impl Manifest {
         self.harness.as_ref().map_or(&[], |harness| &harness.feedback_hosts)
     }
 
-    /// The provider that an `old` one means.
+    /// The provider that the `old` name now stands for.
     pub fn successor(&self, old: &str) -> Option<&str> {
         self.harness.as_ref()?.old_providers.get(old).map(String::as_str)
     }
@@ -231,7 +232,7 @@ impl Manifest {
         })
     }
 
-    /// Whether it guards anything, so that leaving it off would allow more.
+    /// Whether the plugin guards anything, so that disabling it would allow more.
     pub fn is_gate(&self) -> bool {
         self.hooks.iter().any(|(hook, settings)| hook.is_gate() || settings.gate)
     }

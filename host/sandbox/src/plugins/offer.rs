@@ -53,7 +53,7 @@ pub struct Offer {
     /// Its file, which agents must not change.
     pub file: Option<PathBuf>,
     pub installation: Option<Arc<Installation>>,
-    /// The tenant that pays for its every call.
+    /// The tenant that is charged for every call to the plugin.
     pub account: Option<Arc<Account>>,
 }
 
@@ -66,12 +66,13 @@ impl Offer {
         BUNDLED.iter().map(|code| Ok(Self::new(Package::read(*code)?, Origin::Bundled))).collect()
     }
 
-    /// Those in `plugins.load.paths`. This blocks.
+    /// The plugins in `plugins.load.paths`. This blocks.
     pub fn listed(config: &Config) -> Result<Vec<Self>> {
         let paths = config.sections.plugins.load.paths.iter().enumerate();
         let offers = paths.map(|(index, path)| {
             let file = config.resolve_path(path);
-            // Without its manifest there is no telling what the plugin was meant to guard.
+            // A plugin that cannot be read is an error, since it may have been meant to guard
+            // something.
             Self::of_file(&file, config).map_err(|cause| {
                 let mut message = cause.to_string();
                 if file.extension().is_none_or(|extension| extension != "wasm") {
@@ -89,7 +90,7 @@ impl Offer {
         Self::read(file, config, config.sections.plugins.signed_only)
     }
 
-    /// Needs no signature, since it is for a scratch host.
+    /// Reads a plugin without requiring a signature, for use in a scratch host.
     pub fn unchecked(file: &Path, config: &Config) -> Result<Self> {
         Self::read(file, config, false)
     }
@@ -122,7 +123,8 @@ impl Offer {
         &self.package.manifest.id
     }
 
-    /// The operator's config has no say in a tenant's plugins, and gives them nothing.
+    /// The config that applies to this plugin. A tenant's plugins use only the tenant's own config,
+    /// and get nothing from the operator's.
     pub fn governed_by<'a>(&self, config: &'a Config) -> &'a Config {
         if self.origin == Origin::Tenant { config.own() } else { config }
     }

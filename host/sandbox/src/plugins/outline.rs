@@ -11,12 +11,12 @@ use crate::contract::{PACKAGE, VERSION};
 
 pub const MANIFEST_SECTION: &str = "headstall-manifest";
 
-/// All that an ELF file starts with, which is what wasmtime compiles to on every system.
+/// The magic bytes of an ELF file, which is what wasmtime compiles to on every system.
 const NATIVE_CODE: &[u8] = b"\x7fELF";
 
 #[derive(Default)]
 pub struct Outline<'a> {
-    /// Each one's text, and where its whole section is.
+    /// Each manifest's text, and the byte range of its whole section.
     pub manifests: Vec<(&'a [u8], Range<usize>)>,
     pub imports: Vec<&'a str>,
     pub exports: Vec<&'a str>,
@@ -73,7 +73,7 @@ impl<'a> Outline<'a> {
         self.exports.iter().filter_map(|name| Some(of_contract(name)?.0.into())).collect()
     }
 
-    /// Refuses what no compiling could mend.
+    /// Refuses a component that needs a newer contract or an unknown import, without compiling it.
     pub fn check_contract(&self) -> Result<()> {
         let own = semver::Version::parse(VERSION).map_err(invalid)?;
         let is_newer = |name: &&&str| {

@@ -47,13 +47,13 @@ pub struct Package {
     pub exports: Vec<String>,
     digest: OnceLock<String>,
     place: Place,
-    /// Compiled on first use, so that a plugin that no turn needs costs nothing and fails none.
+    /// Compiled on first use, so that an unused plugin costs nothing and cannot fail a turn.
     pub(super) code: OnceCell<Result<Code>>,
 }
 
 enum Place {
     Memory(Arc<Cow<'static, [u8]>>),
-    /// It is read only if its compiled code is not in the cache.
+    /// In the database. The component is read only if its compiled code is not in the cache.
     Stored(Arc<dyn PluginStore>, TenantId),
 }
 
@@ -94,7 +94,7 @@ impl Package {
         })
     }
 
-    /// Of the whole file.
+    /// The digest of the whole file.
     pub fn digest(&self) -> &str {
         self.digest.get_or_init(|| match &self.place {
             Place::Memory(component) => digest_of(component),

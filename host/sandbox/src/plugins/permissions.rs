@@ -1,6 +1,6 @@
 //! What a manifest asks for, in plain words.
 //!
-//! Every struct is taken apart in full here, so that a new key cannot be left out of the review.
+//! Every struct is destructured in full here, so that a new key cannot be left out of the review.
 
 use headstall_net::SecretBinding;
 use headstall_types::text;
@@ -10,7 +10,7 @@ use super::{Hook, HookSettings, LoginSettings, OwnHome, ProgramSettings};
 use crate::Grants;
 
 impl Manifest {
-    /// A line for each thing, so that two versions can be compared line by line.
+    /// One line for each permission, so that two versions can be compared line by line.
     pub fn permissions(&self) -> Vec<String> {
         let Self {
             harness,

@@ -20,11 +20,12 @@ pub struct Plugin {
     pub(super) sandbox: Arc<Sandbox>,
     pub origin: Origin,
     pub(super) switched_off: Option<Switch>,
-    /// What the operator says about it.
+    /// The plugin's entry in the config.
     pub entry: PluginEntry,
-    /// Why it may not run, though it is enabled. So a gate with a fault blocks.
+    /// Why the plugin cannot run, though it is enabled. It stays enabled so that a faulty gate
+    /// blocks what it guards.
     pub fault: Option<Error>,
-    /// The model that it was last asked about, and its answer.
+    /// The model of the last `claim` call, and the plugin's answer.
     pub(super) last_claim: Mutex<Option<(String, Support)>>,
 }
 
@@ -108,7 +109,8 @@ impl Plugin {
             match Box::pin(self.sandbox.load(digest, component, is_own, account, self.limits()))
                 .await
             {
-                // The machine's faults may pass, and the plugin's will not.
+                // Do not cache a failure of the machine, which may be temporary. A fault in the
+                // plugin is permanent.
                 Err(error)
                     if matches!(error.code(), ErrorCode::StorageFailed | ErrorCode::Internal) =>
                 {

@@ -23,10 +23,12 @@ pub struct ProgramSettings {
     pub min_version: Option<semver::Version>,
     /// A command for the user to run. The host never runs it.
     pub(super) install: Option<String>,
-    /// What it keeps beside its `bin` folder, each named after the program.
+    /// What the program keeps beside its `bin` folder. Each name must start with the program's
+    /// name.
     #[serde(default)]
     pub install_parts: Vec<String>,
-    /// Paths in its home that it would take orders from. They are removed before each turn.
+    /// Paths in the program's home that it would read instructions from. They are removed before
+    /// each turn.
     #[serde(default)]
     pub disposable: Vec<PathBuf>,
     /// A line that has one of these near its start is left out of the trajectory.
@@ -40,11 +42,11 @@ pub struct ProgramSettings {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct OwnHome {
-    /// From the user's home.
+    /// Relative to the user's home.
     pub folder: PathBuf,
-    /// Names another folder, to Headstall and to the program.
+    /// The environment variable that overrides `folder`, both for Headstall and for the program.
     pub variable: String,
-    /// The plugin's setting, with dots, that must be `true`.
+    /// The dotted path of the plugin's setting that must be `true`.
     pub enabled_by: String,
 }
 
@@ -54,18 +56,18 @@ pub struct OwnHome {
 pub struct LoginSettings {
     pub provider: String,
     pub arguments: Vec<String>,
-    /// Where it then keeps the login, from its home.
+    /// Where the program saves the login, relative to its home.
     pub file: PathBuf,
     /// Where the proxy sends its model requests.
     pub base_url: String,
-    /// Those that it may reach itself, to renew the login.
+    /// The hosts that the program may reach directly, to renew the login.
     #[serde(default)]
     pub hosts: Vec<String>,
-    /// With these the host keeps the login, and the program never sees it.
+    /// If this is set, the host keeps the login, and the program never sees it.
     pub tokens: Option<TokenSettings>,
 }
 
-/// How to renew a login by OAuth. Places in its file are JSON pointers.
+/// How to renew a login by OAuth. Locations in the login's file are JSON pointers.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct TokenSettings {
@@ -74,9 +76,9 @@ pub struct TokenSettings {
     pub access_token: String,
     pub refresh_token: String,
     pub id_token: Option<String>,
-    /// Gets the time of each renewal.
+    /// Where to write the time of each renewal.
     pub renewed_at: Option<String>,
-    /// More headers for model requests, each with the place of its value.
+    /// More headers for model requests, each with a pointer to its value.
     #[serde(default)]
     pub headers: BTreeMap<String, String>,
 }
@@ -120,7 +122,8 @@ impl ProgramSettings {
 }
 
 impl Plugin {
-    /// For what rests on the plugin's word, `because` the host cannot hold it to that.
+    /// Fails unless the plugin is bundled or the operator has accepted its digest. This is for
+    /// promises that the host cannot enforce, and `because` says which.
     pub fn require_trust(&self, because: &str) -> Result<()> {
         if self.origin == Origin::Bundled {
             return Ok(());
@@ -137,7 +140,7 @@ impl Plugin {
         Err(Error::new(ErrorCode::RuntimeUnavailable, message))
     }
 
-    /// One that its manifest or the operator grants it.
+    /// The settings of a program that the manifest or the operator lets the plugin run.
     pub fn program(&self, name: &str) -> Option<&ProgramSettings> {
         static PLAIN: LazyLock<ProgramSettings> = LazyLock::new(ProgramSettings::default);
         let operators = || self.entry.programs.contains_key(name).then(|| &*PLAIN);
@@ -171,7 +174,8 @@ impl Plugin {
         })
     }
 
-    /// The variable and the folder of the user's own work with a program, if they lend it.
+    /// The variable and the folder that hold the user's own data for a program, if the user has
+    /// allowed access.
     pub fn own_home(&self, name: &str) -> Result<(String, PathBuf)> {
         let (id, denial) = (self.id(), |why| Error::new(ErrorCode::Denied, why));
         let OwnHome { folder, variable, enabled_by } = self

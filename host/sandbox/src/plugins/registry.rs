@@ -14,13 +14,13 @@ use crate::Sandbox;
 
 #[derive(Default)]
 pub struct Registry {
-    /// By id, which settles ties of priority.
+    /// Sorted by id, which breaks ties in priority.
     plugins: BTreeMap<String, Arc<Plugin>>,
     /// The files that plugins came from, which agents must not change.
     pub files: Vec<PathBuf>,
     pub context_engine: Option<Arc<Plugin>>,
     pub warnings: Vec<String>,
-    /// Those that are a tenant's to mend.
+    /// The warnings that a tenant can fix.
     pub own_warnings: Vec<String>,
 }
 
@@ -39,7 +39,7 @@ impl Registry {
         Ok(registry)
     }
 
-    /// Takes no notice of the config's entries for other plugins.
+    /// Like `load`, but does not check the config's entries for plugins that are not in `offers`.
     pub fn of(
         config: &Config,
         offers: Vec<Offer>,
@@ -89,13 +89,13 @@ impl Registry {
         self.plugins.values().filter(|plugin| plugin.switched_off().is_none())
     }
 
-    /// Disabled ones too.
+    /// Every harness, including disabled ones.
     pub fn harnesses(&self) -> impl Iterator<Item = &Arc<Plugin>> {
         self.plugins.values().filter(|plugin| plugin.manifest().harness.is_some())
     }
 
-    /// Loads the installed plugins that a turn may call at any point, which an update could
-    /// otherwise take away under it. Their failures are for those calls to report.
+    /// Preloads the installed plugins that a turn may call at any point, so that an update cannot
+    /// remove them mid-turn. A failure to load is reported later, by the call.
     pub async fn hold_installed(&self) {
         let is_installed =
             |plugin: &&Arc<Plugin>| matches!(plugin.origin, Origin::Installed | Origin::Tenant);

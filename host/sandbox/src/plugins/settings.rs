@@ -24,13 +24,14 @@ impl Plugin {
         let entry = config.sections.plugins.entries.get(id).filter(|_| switched_off.is_none());
         let entry = entry.cloned().unwrap_or_default();
         let fault = match switched_off {
-            // An installed plugin that cannot run yet holds up no other.
+            // An installed plugin that is not configured yet must not keep the others from loading.
             None if offer.installation.is_some() && entry.config.is_empty() => offer.fault(config),
             None => {
                 check_settings(&offer.package, &entry.config.clone().into(), config)?;
                 offer.signature_fault(config)
             }
-            // A gate is switched off by name or not at all.
+            // A gate can be switched off only by name, so that a broad setting cannot disable it by
+            // accident.
             Some(switch @ (Switch::Allow | Switch::All)) if offer.package.manifest.is_gate() => {
                 let message = format!(
                     "this leaves the gate `{id}` off; {}, or set plugins.entries.{id}.enabled to \
@@ -54,7 +55,8 @@ impl Plugin {
         })
     }
 
-    /// A tenant's own use of a bundled hook, under another id beside the operator's.
+    /// A second instance of a bundled hook with a tenant's own settings. It has another id, and
+    /// runs beside the operator's.
     pub(super) fn second(
         offer: &Offer,
         config: &Config,
@@ -70,7 +72,8 @@ impl Plugin {
         })
     }
 
-    /// To be asked about itself, whatever the config says of it. It has no settings and no hosts.
+    /// An instance for querying the plugin about itself, whatever the config says. It has no
+    /// settings and no hosts.
     pub fn alone(
         offer: &Offer,
         config: &Config,
@@ -95,7 +98,7 @@ impl Plugin {
 }
 
 impl Offer {
-    /// What keeps it from running under `config`.
+    /// Why the plugin cannot run under `config`, if it cannot.
     pub fn fault(&self, config: &Config) -> Option<Error> {
         let (id, config) = (self.id(), self.governed_by(config));
         self.signature_fault(config).or_else(|| {
@@ -125,7 +128,7 @@ fn check_settings(package: &Package, settings: &Value, config: &Config) -> Resul
     let validator = headstall_types::schema::validator(schema).map_err(|cause| {
         invalid(format!("plugin `{id}` has a wrong [config] schema in its plugin.toml: {cause}"))
     })?;
-    // A slip in a key's name also leaves a required key missing, and is the more useful news.
+    // A typo in a key also leaves a required key missing. Report the typo, which is more useful.
     let is_not_about_a_stray_key =
         |fault: &jsonschema::ValidationError| fault.kind().keyword() != "additionalProperties";
     let Some(fault) = validator.iter_errors(settings).min_by_key(is_not_about_a_stray_key) else {

@@ -24,7 +24,8 @@ pub enum Signer {
 }
 
 impl Signer {
-    /// Fails if the signature is wrong, or the config wants a trusted one and this is not.
+    /// Fails if the signature is wrong, or if the config requires a trusted signature and there is
+    /// none.
     pub fn of(component: &[u8], signature: Option<&str>, config: &Config) -> Result<Self> {
         let signer = signature.map_or(Ok(Self::Nobody), |text| verify(component, text, config))?;
         match &signer {
@@ -59,7 +60,7 @@ fn verify(component: &[u8], signature: &str, config: &Config) -> Result<Signer> 
             });
         }
     }
-    // As minisign shows it.
+    // Format the key's id as minisign does.
     let id = Vec::from_iter(signature.keynum().iter().rev().copied());
     Ok(Signer::Stranger(hex::encode_upper(id)))
 }
