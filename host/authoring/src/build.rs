@@ -42,7 +42,7 @@ async fn try_build(folder: &Path, manifest: &Manifest) -> anyhow::Result<PathBuf
     let file = manifest.file_in(&folder);
     if !fs::read(&file).is_ok_and(|old| old == component) {
         fs::create_dir_all(file.parent().context("it has no folder")?)?;
-        // It was for the last build.
+        // Any existing signature is for the previous build.
         let _ = fs::remove_file(signature::file_for(&file));
         replace_file(&file, &component, 0o644)?;
     }

@@ -43,7 +43,7 @@ pub fn sign(
     })
 }
 
-/// Makes a key with no password, unless `key_file` is there. Says whether it did.
+/// Creates a key with no password, unless `key_file` exists. Returns whether it created one.
 pub fn ensure_key(key_file: &Path) -> Result<bool> {
     let make = || match key_file.symlink_metadata() {
         Err(cause) if cause.kind() == ErrorKind::NotFound => {
@@ -62,7 +62,7 @@ fn load_key(
     password: impl FnOnce() -> io::Result<String>,
 ) -> anyhow::Result<SecretKey> {
     let text = text::decode_lossy(&std::fs::read(file)?).into_owned();
-    // minisign 0.11 writes no checksum for a key with no password, which a box would demand.
+    // minisign 0.11 writes no checksum for a key with no password, and `SecretKeyBox` requires one.
     let bytes = BASE64_STANDARD.decode(text.lines().nth(1).unwrap_or_default().trim());
     let key = SecretKey::from_bytes(&bytes.unwrap_or_default())
         .map_err(|_| anyhow::anyhow!("it is no secret key of minisign's; give the .key file"))?;
@@ -72,12 +72,13 @@ fn load_key(
     Ok(SecretKeyBox::from_string(&text)?.into_secret_key(Some(password()?))?)
 }
 
-/// Pushes a plugin, with any signature beside it, to an OCI `reference`. With no tag there, it
-/// gets its version and `latest`. Returns the references that now name it.
+/// Pushes a plugin, with any signature beside it, to an OCI `reference`. If `reference` has no tag,
+/// the plugin is tagged with its version and `latest`. Returns the references that now name it.
 pub async fn publish(plugin: &Path, reference: &str) -> Result<Vec<String>> {
     let (file, component, package) = read(plugin)?;
     let (signature, registry) = (signature::beside(&file)?, OciRegistry::of(reference).await?);
-    // With no public key here, only the comment that `sign` writes can tell.
+    // There is no public key to verify with, so detect a stale signature by the comment that `sign`
+    // writes.
     if signature
         .as_ref()
         .is_some_and(|text| text.contains(" sha256:") && !text.contains(package.digest()))

@@ -13,7 +13,7 @@ static SDK: Dir = include_dir!("$CARGO_MANIFEST_DIR/embedded/sdk");
 static WIT: Dir = include_dir!("$CARGO_MANIFEST_DIR/embedded/wit");
 const SDK_MANIFEST: &str = include_str!("../embedded/sdk.toml");
 
-/// In a plugin's folder, what Headstall writes afresh for each build.
+/// The subfolder of a plugin's folder that Headstall regenerates for each build.
 pub const SUPPLIED: &str = ".headstall";
 const NAME_IN_TEMPLATES: &str = "my-plugin";
 
@@ -50,7 +50,7 @@ pub enum Language {
 }
 
 impl Language {
-    /// Each shared file of the templates that it takes, and the name that it gets.
+    /// The shared template files that this language uses, each with its name in the new plugin.
     fn shared_files(self) -> &'static [(&'static str, &'static str)] {
         match self {
             Self::Rust => &[("Cargo.toml.in", "Cargo.toml")],
@@ -128,7 +128,7 @@ fn copy(source: &Dir, folder: &Path, change: &dyn Fn(&str) -> String) -> io::Res
     })
 }
 
-/// Leaves a file that is right alone, so that nothing is rebuilt for it.
+/// Writes the file only if its content differs, to avoid a needless rebuild.
 pub fn write(file: &Path, text: &str) -> io::Result<()> {
     if fs::read(file).is_ok_and(|old| old == text.as_bytes()) {
         return Ok(());

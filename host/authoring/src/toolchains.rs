@@ -31,7 +31,7 @@ pub async fn compile(folder: &Path, manifest: &Manifest) -> anyhow::Result<Vec<u
 }
 
 async fn rust(folder: &Path) -> anyhow::Result<PathBuf> {
-    // Others take the SDK from elsewhere.
+    // A crate that does not mention this folder gets the SDK from elsewhere.
     if fs::read_to_string(folder.join("Cargo.toml"))?.contains(SUPPLIED) {
         Language::Rust.supply(folder)?;
     }
@@ -71,7 +71,7 @@ async fn python(folder: &Path, manifest: &Manifest) -> anyhow::Result<PathBuf> {
     };
     let (types, output) = supply_world(Language::Python, folder, manifest)?;
     if let Some(stamp) = Stamp::if_stale(&output, folder)? {
-        // It will not write over the last ones.
+        // componentize-py will not overwrite the previous bindings.
         let _ = fs::remove_dir_all(&types);
         run(componentize()?.arg("bindings").arg(types)).await?;
         run(componentize()?.args(["componentize", "app", "--output"]).arg(&output)).await?;
@@ -144,15 +144,15 @@ fn supply_world(
     Ok((supplied.join("types"), supplied.join("component.wasm")))
 }
 
-/// These compilers take seconds, and never make the same bytes twice, so an output is kept for as
-/// long as its inputs are the same.
+/// These compilers take seconds and their output is not reproducible, so an output is cached until
+/// its inputs change.
 struct Stamp {
     file: PathBuf,
     inputs: String,
 }
 
 impl Stamp {
-    /// Absent if `output` is current.
+    /// A new stamp to save after building, or `None` if `output` is up to date.
     fn if_stale(output: &Path, folder: &Path) -> anyhow::Result<Option<Self>> {
         let file = output.with_extension("inputs");
         let is_input = |entry: &ignore::DirEntry| match entry.file_name().to_str() {
@@ -169,7 +169,7 @@ impl Stamp {
         for entry in walk.build() {
             let path = entry?.into_path();
             let Some(found) = path.metadata().ok().filter(fs::Metadata::is_file) else { continue };
-            // A file that is moved or put back keeps an old time, but not this one.
+            // Use ctime, since a file that is moved or restored keeps its old mtime.
             let facts =
                 (path.strip_prefix(folder)?, found.len(), found.ctime(), found.ctime_nsec());
             hash.update(format!("{facts:?}"));
