@@ -1,4 +1,4 @@
-//! How each agent is started, and what holds its own tools to the user's rules.
+//! How each agent is started, and how the user's rules are enforced on its own tools.
 
 use std::collections::BTreeMap;
 
@@ -13,14 +13,14 @@ const PROXY: &str = "${HEADSTALL_BRIDGE}/model";
 const TOKEN: &str = "${HEADSTALL_TOKEN}";
 /// The API of `acp/*`, for an agent that reaches a provider by itself.
 pub const OWN_API: &str = "harness";
-/// Where the providers' own libraries look.
+/// The variables that the providers' own libraries read.
 const USUAL_VARIABLES: [(&str, &str); 4] = [
     ("ANTHROPIC_API_KEY", TOKEN),
     ("ANTHROPIC_BASE_URL", PROXY),
     ("OPENAI_API_KEY", TOKEN),
     ("OPENAI_BASE_URL", PROXY),
 ];
-/// Each keeps OpenCode from the network, or from taking orders from the workspace.
+/// Each switch keeps OpenCode off the network, or stops it reading instructions from the workspace.
 const OPENCODE_SWITCHES: [&str; 7] = [
     "OPENCODE_DISABLE_AUTOUPDATE",
     "OPENCODE_DISABLE_CLAUDE_CODE",
@@ -37,7 +37,7 @@ pub struct AgentSettings {
     program: Option<String>,
     args: Option<Vec<String>>,
     env: BTreeMap<String, String>,
-    /// The operator's word that it asks permission before each of its own tools.
+    /// The operator's promise that the agent asks permission before each of its own tools.
     always_asks: bool,
     /// For `authenticate`, if the agent needs that.
     auth_method: Option<String>,
@@ -46,14 +46,15 @@ pub struct AgentSettings {
 pub struct Agent {
     pub id: String,
     pub launch: Launch,
-    /// The host's tools that it has its own for.
+    /// The host's tools for which the agent has its own equivalent.
     pub own_tools: &'static [&'static str],
-    /// False if its set-up leaves it no shell of its own, and so no use for commands' servers.
+    /// False if the agent is set up without a shell of its own, and so need not reach servers that
+    /// commands start.
     pub may_have_shell: bool,
-    /// The user's rules hold only as far as it asks.
+    /// Whether the user's rules depend on the agent asking before each tool call.
     pub must_ask: bool,
     pub auth_method: Option<String>,
-    /// It is offered the client's files.
+    /// Whether the agent is offered ACP's methods for reading and writing files.
     pub uses_files: bool,
 }
 
@@ -103,7 +104,7 @@ impl Agent {
                 .as_ref()
                 .map_or(agent.launch.arguments, |args| args.iter().map(with_model).collect());
             agent.set(env.iter().map(|(name, value)| (name, with_model(value))));
-            // Its set-up is no longer one that is known to hold.
+            // With custom settings, the built-in set-up is no longer known to enforce the rules.
             agent.must_ask = is_guarded;
         }
         if agent.must_ask && !own.is_some_and(|own| own.always_asks) {
@@ -116,8 +117,9 @@ impl Agent {
         Ok(agent)
     }
 
-    /// Even when told to ask for everything, it runs a command such as `> file` unasked. So under
-    /// any rule it has only the host's tools, and if the user is to be asked, the host's shell.
+    /// Even when told to ask for everything, OpenCode runs a command such as `> file` without
+    /// asking. So under any rule it gets only the host's tools, and if the user must be asked, it
+    /// gets the host's shell.
     fn set_up_opencode(&mut self, model: &ModelInfo, asks: bool) -> Result<()> {
         let mut permission = json!({ "*": "deny", "headstall_*": "allow", "todowrite": "allow" });
         if !std::mem::take(&mut self.must_ask) {
@@ -127,7 +129,8 @@ impl Agent {
             self.own_tools =
                 if asks { &["edit", "read", "write"] } else { &["edit", "exec", "read", "write"] };
         }
-        // It serves its whole interface on the loopback, where a command could get round the rules.
+        // OpenCode serves its whole API on the loopback, where a command could use it to bypass the
+        // rules.
         self.may_have_shell = self.own_tools.contains(&"exec");
         let (package, route) = match &*model.api {
             "openai-completions" => ("@ai-sdk/openai-compatible", ""),
@@ -171,7 +174,8 @@ impl Agent {
         self.auth_method = Some("api-key".into());
         self.set([("CODEX_CONFIG", config)]);
         self.set([("MODEL_PROVIDER", "headstall"), ("CODEX_API_KEY", "unused")]);
-        // In its usual mode a second model answers what it would ask the client.
+        // In its default mode, a second model answers the questions that Codex would ask the
+        // client.
         self.set([("INITIAL_AGENT_MODE", "workspace-write")]);
         Ok(())
     }
@@ -184,9 +188,9 @@ impl Agent {
             ));
         }
         self.own_tools = &["edit", "exec", "find", "grep", "ls", "read", "write"];
-        // It takes a client's "no such file" for a failure, and so could make no file.
+        // Gemini CLI treats a client's "no such file" as a failure, and so could not create files.
         (self.auth_method, self.uses_files) = (Some("gemini-api-key".into()), false);
-        // In a folder that it does not trust, it starts no MCP server.
+        // Gemini CLI starts no MCP server in a folder that it does not trust.
         self.set([("GEMINI_CLI_TRUST_WORKSPACE", "true")]);
         self.launch.arguments.push("--acp".into());
         self.launch

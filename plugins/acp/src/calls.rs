@@ -1,4 +1,4 @@
-//! The agent's own tool calls: what it says of each, and the permission that it asks.
+//! The agent's own tool calls: its reports on each, and its requests for permission.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -16,20 +16,20 @@ pub struct Calls<'a> {
     session: &'a Session,
     asks_user: bool,
     pub open: Open,
-    /// Those that have not ended, by the agent's id.
+    /// The calls that have not ended, by the agent's id for each.
     reports: RefCell<BTreeMap<String, Report>>,
-    /// The ids of the requests for permission that have no answer.
+    /// The ids of the requests for permission that have not been answered.
     questions: RefCell<Vec<Value>>,
 }
 
 #[derive(Default)]
 struct Report {
-    /// All its updates, each over the last.
+    /// All of the call's updates, merged in order.
     fields: Value,
-    /// Where Codex puts the output of a command.
+    /// A command's output, which Codex streams separately.
     streamed: String,
     was_asked: bool,
-    /// It may have run through the host's tools, which have their own hooks.
+    /// Whether the call may have run through the host's tools, which have their own hooks.
     saw_hosts_work: bool,
 }
 
@@ -84,7 +84,7 @@ impl<'a> Calls<'a> {
         Ok(())
     }
 
-    /// The agent has had the host do what `method` asks.
+    /// Records that the agent has asked the host to run `method`.
     pub fn note_hosts_work(&self, method: &str) {
         let kind = match method {
             "terminal/create" => "execute",
@@ -101,7 +101,8 @@ impl<'a> Calls<'a> {
             .for_each(|report| report.saw_hosts_work = true);
     }
 
-    /// Answers `session/request_permission`. It never allows "always", after which it would not ask.
+    /// Answers `session/request_permission`. It never chooses "always", since the agent would then
+    /// stop asking.
     pub async fn permit(&self, id: Value, request: &Value) -> Result<()> {
         self.questions.borrow_mut().push(id.clone());
         let (key, fields) =
@@ -118,7 +119,8 @@ impl<'a> Calls<'a> {
         if is_open { self.session.peer.respond(id, json!({ "outcome": outcome })) } else { Ok(()) }
     }
 
-    /// As the protocol demands of a client that cancels.
+    /// Answers each open request for permission as cancelled, as the protocol requires of a client
+    /// that cancels.
     pub fn withdraw_questions(&self) -> Result<()> {
         let cancelled = || json!({ "outcome": { "outcome": "cancelled" } });
         self.questions
@@ -158,7 +160,7 @@ impl<'a> Calls<'a> {
         Ok(())
     }
 
-    /// Why the hooks could not do their work on `call`.
+    /// Why the hooks cannot be applied to `call`, if they cannot.
     fn obstacle(&self, call: &ToolCall, fields: &Value) -> Result<Option<&'static str>> {
         let arguments: Value = call.parse()?;
         let is_clear = match &*call.name {
@@ -179,7 +181,8 @@ impl<'a> Calls<'a> {
         })
     }
 
-    /// The call as hooks know it, and then one for each further file that it touches.
+    /// The call in the form that hooks see, followed by one call for each further file that it
+    /// touches.
     fn shown(&self, fields: &Value) -> Vec<ToolCall> {
         let (input, workspace) = (&fields["rawInput"], &self.session.peer.info.workspace);
         let path = |holder: &Value| json!(within(workspace, text(&holder["path"])));
@@ -220,9 +223,10 @@ impl<'a> Calls<'a> {
         all.iter().map(|(name, arguments)| calls::call(name, arguments)).collect()
     }
 
-    /// The host has the hooks on its own tools. The protocol has no field for a call's server.
+    /// Whether this is a call to one of the host's tools, for which the host runs the hooks itself.
+    /// The protocol has no field for a call's server.
     fn is_hosts(&self, fields: &Value) -> bool {
-        // This is how Codex says so, but a model could write it too.
+        // Codex names the server in this field, but a model could forge it.
         if !self.session.must_ask && fields["rawInput"]["server"] == mcp::NAME {
             return true;
         }
@@ -233,11 +237,12 @@ impl<'a> Calls<'a> {
             && rest.is_some_and(|rest| self.session.tools.has(rest.trim_start_matches(['_', '.'])))
     }
 
-    /// Returns all that is known of the call. An empty field does not hide what came before.
+    /// Merges `update`, and returns all that is known of the call. An empty field does not
+    /// overwrite an earlier value.
     fn merge(&self, update: &Value) -> Value {
         let mut reports = self.reports.borrow_mut();
         let fields = &mut reports.entry(text(&update["toolCallId"]).into()).or_default().fields;
-        // A later one is for people, and may be the model's own words.
+        // Keep the first title. A later one is for display, and may be the model's own words.
         if fields["firstTitle"].is_null() {
             fields["firstTitle"] = update["title"].clone();
         }

@@ -21,9 +21,9 @@ use crate::session::Session;
 #[serde(default, rename_all = "camelCase")]
 struct Settings {
     agents: BTreeMap<String, AgentSettings>,
-    /// For an agent of Headstall's that has no `agentId`.
+    /// The ACP agent to use for a Headstall agent that has no `agentId`.
     default_agent: String,
-    /// Each permission that the hooks pass goes to the user too.
+    /// Whether the user is also asked about each call that the hooks allow.
     ask_user: bool,
     idle_timeout_ms: u64,
 }

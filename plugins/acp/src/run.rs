@@ -1,4 +1,4 @@
-//! One prompt, until the agent is sure to be done with it.
+//! Runs one prompt, until the agent has certainly finished with it.
 
 use std::rc::Rc;
 
@@ -39,11 +39,11 @@ impl<'a> Run<'a> {
         let ending = self.follow(&self.session.prompt(self.turn, is_under_way)?).await;
         let interruption = self.watch.end();
         self.services.end();
-        // One that was interrupted may still be running a command.
+        // Do not keep an interrupted agent, which may still be running a command.
         peer.release(ending.is_ok() && interruption.is_ok()).await;
         self.calls.open.finish_all().await?;
         let ending = interruption.and(ending).and_then(|ending| {
-            // The host's own account of a failed request is better than the agent's retelling.
+            // Prefer the host's own error for a failed model request to the agent's version of it.
             ending.map_err(|why| {
                 peer.child.model_failure().unwrap_or_else(|| peer.broken(format!("failed: {why}")))
             })

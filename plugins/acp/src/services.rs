@@ -27,7 +27,7 @@ impl<'a> Services<'a> {
         Self { workspace, terminals: BTreeMap::new() }
     }
 
-    /// `None` for a method that is not one of these.
+    /// Answers a file or terminal request. `None` for any other method.
     pub fn answer(&mut self, method: &str, params: Value, watch: &mut Watch) -> Option<Answer> {
         let path = within(self.workspace, text(&params["path"]));
         let result = match method {
@@ -97,7 +97,7 @@ impl<'a> Services<'a> {
         json!({ "terminalId": id })
     }
 
-    /// With no `args`, agents give a whole line for a shell as the `command`.
+    /// With no `args`, agents give a whole shell line as the `command`.
     fn command(&self, params: &Value) -> String {
         let folder = within(self.workspace, text(&params["cwd"])).to_string_lossy();
         let change = (!folder.is_empty()).then(|| format!("cd {} || exit; ", quoted(&folder)));
@@ -118,7 +118,7 @@ impl<'a> Services<'a> {
 fn call(tool: &str, arguments: Value, shape: impl FnOnce(String) -> Value + 'static) -> Answer {
     let answer = |result: ToolResult| match result.text() {
         text if !result.is_error => Ok(shape(text)),
-        // Agents tell by this code that they may create the file. These are ENOENT and ENOTDIR.
+        // This code tells agents that they may create the file. The errors are ENOENT and ENOTDIR.
         why if why.contains("(os error 2).") || why.contains("(os error 20).") => {
             Err((RESOURCE_NOT_FOUND, why))
         }
@@ -127,7 +127,7 @@ fn call(tool: &str, arguments: Value, shape: impl FnOnce(String) -> Value + 'sta
     tools::call(ToolCall::fresh(tool, arguments)).map(|result| result.map(answer)).boxed_local()
 }
 
-/// `words`, as a shell would have to be given them.
+/// Quotes and joins `words` into a shell line.
 pub fn shell_line(words: &[Value]) -> String {
     Vec::from_iter(words.iter().map(|word| quoted(text(word)))).join(" ")
 }

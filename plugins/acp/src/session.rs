@@ -1,4 +1,4 @@
-//! The agent's session: made, resumed or replaced.
+//! Creates, resumes or replaces the agent's session.
 
 use std::pin::pin;
 
@@ -20,7 +20,7 @@ pub struct Session {
     pub tools: mcp::Server,
     pub must_ask: bool,
     pub binding: Binding,
-    /// It knows nothing of Headstall's session.
+    /// Whether the agent's session is new, and so has none of Headstall's history.
     is_new: bool,
 }
 
@@ -30,7 +30,7 @@ pub struct Binding {
     pub session: String,
     process: String,
     takes_images: bool,
-    /// A fingerprint of those that it has been given.
+    /// A fingerprint of the instructions that the agent has been given.
     instructions: u64,
 }
 
@@ -106,7 +106,8 @@ impl Session {
         Ok((Binding { session: text(&made["sessionId"]).into(), instructions: 0, ..binding }, true))
     }
 
-    /// An agent asks for the tools while it makes its session.
+    /// Serves the host's tools while `work` runs, since an agent asks for them while it creates its
+    /// session.
     async fn serving_tools<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let serve = async {
             loop {
@@ -125,7 +126,7 @@ impl Session {
         Ok(())
     }
 
-    /// Returns the request's id.
+    /// Sends the turn's prompt, and returns the request's id.
     pub fn prompt(&self, turn: &Turn, is_under_way: bool) -> Result<String> {
         let mut parts = backend::past::prompt(turn, self.is_new, is_under_way)?;
         if !self.binding.takes_images && parts.iter().any(|part| matches!(part, Part::Image(_))) {
@@ -135,12 +136,12 @@ impl Session {
                 "this ACP agent takes no images; send the message without",
             ));
         }
-        // The protocol's agents take no system prompt, as a rule.
+        // ACP agents generally take no system prompt, so send it in the message.
         let system = turn.system_prompt();
         if self.binding.instructions != backend::fingerprint(&system) {
             parts.insert(0, Part::Text(format!("<instructions>\n{system}\n</instructions>\n")));
         }
-        // To an agent, that would be one of its commands.
+        // An agent would read a leading `/` as one of its own commands.
         if Part::join_text(&parts).trim_start().starts_with('/') {
             parts.insert(0, Part::Text("The user says: ".into()));
         }
@@ -150,7 +151,8 @@ impl Session {
         )
     }
 
-    /// Until then, a failure leaves all as it was before the turn.
+    /// Records that the agent has the prompt. Before this, a failure leaves the state as it was
+    /// before the turn.
     pub fn note_prompt_taken(&self, turn: &Turn) -> Result<()> {
         let instructions = backend::fingerprint(&turn.system_prompt());
         state::Session.set(BINDING, &Binding { instructions, ..self.binding.clone() })?;

@@ -13,7 +13,7 @@ const SIGNALS: [&str; 15] = [
     "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2",
     "PIPE", "ALRM", "TERM",
 ];
-/// A shell, and so the jail, reports a signal as this much more than its number.
+/// A shell, and so the jail, reports a signal as its number plus this.
 const SIGNAL_BASE: usize = 128;
 
 #[derive(Clone)]
@@ -23,7 +23,7 @@ pub struct Terminal {
     pub ending: Shared<LocalBoxFuture<'static, Option<Result<ToolResult>>>>,
     killer: AbortHandle,
     output_limit: usize,
-    /// What it had printed when the agent last asked.
+    /// The command's output when the agent last asked for it.
     seen: Rc<RefCell<String>>,
 }
 
@@ -57,7 +57,8 @@ impl Terminal {
         Ok(json!({ "output": all[start..], "truncated": truncated, "exitStatus": status }))
     }
 
-    /// An agent that may not use `process` gets the output at the end.
+    /// Fetches the output so far. An agent that may not use `process` gets the output only at the
+    /// end.
     async fn catch_up(&self) -> Result<()> {
         let log = json!({ "action": "log", "sessionId": self.id });
         let result = tools::call(ToolCall::fresh("process", log)).await?;
@@ -89,7 +90,7 @@ impl Terminal {
     }
 }
 
-/// The host's tools put how a command stands after its output and an empty line.
+/// Splits off the command's status, which the host's tools put after the output and an empty line.
 fn without_last_line(text: &str) -> (&str, &str) {
     text.rsplit_once("\n\n").unwrap_or(("", text))
 }
