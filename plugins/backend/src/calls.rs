@@ -1,4 +1,4 @@
-//! A backend's own tool calls, between the hooks before each and its result.
+//! Tracks a backend's own tool calls, from the hooks that run before each call to its result.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -9,7 +9,7 @@ use serde_json::Value;
 
 const MAX_NAME_CHARACTERS: usize = 64;
 
-/// Those that may run and have no result, by the backend's id.
+/// The calls that have been allowed and have no result yet, by the backend's id.
 #[derive(Default)]
 pub struct Open(RefCell<BTreeMap<String, ToolCall>>);
 
@@ -39,7 +39,7 @@ impl Open {
     }
 }
 
-/// A call under a fresh id, since a backend's own may be too long for the host, and may come again.
+/// A call with a fresh id, since a backend's own ids may be too long for the host, and may repeat.
 pub fn call(name: &str, arguments: &Value) -> ToolCall {
     let plain =
         |letter: char| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' };
@@ -57,12 +57,12 @@ pub async fn finish(call: ToolCall, text: String, is_error: bool) -> Result<Opti
     native::finish(call, result).await
 }
 
-/// Gives a call that has been screened `reason` as its result, and returns that as a block.
+/// Finishes a screened call with `reason` as its result, and returns a `blocked` error.
 pub async fn refuse(call: ToolCall, reason: &str) -> Error {
     finish(call, reason.into(), true).await.err().unwrap_or(Error::new(code::BLOCKED, reason))
 }
 
-/// Tells a block, whose reason is for the model, from a failure of the turn.
+/// Separates a blocked call, whose reason goes to the model, from a failure of the turn.
 pub fn verdict<T>(outcome: Result<T>) -> Result<Result<T, String>> {
     match outcome {
         Err(refusal) if refusal.code == code::BLOCKED => Ok(Err(refusal.message)),
@@ -70,13 +70,13 @@ pub fn verdict<T>(outcome: Result<T>) -> Result<Result<T, String>> {
     }
 }
 
-/// `path` as hooks know it: from the workspace, if it is in there.
+/// `path` as hooks see it: relative to the workspace, if it is inside.
 pub fn within<'a>(workspace: &str, path: &'a str) -> &'a Path {
     Path::new(path).strip_prefix(workspace).unwrap_or(Path::new(path))
 }
 
-/// Whether `path`, as [`within`] gives it, stays in the workspace or plainly in one of `folders`. Any
-/// other could be a second name for a file that a rule guards.
+/// Whether `path`, as [`within`] gives it, stays in the workspace, or is in one of `folders` and
+/// has no `..`. Any other path could be a second name for a file that a rule guards.
 pub fn is_confined(path: &str, folders: &[&str]) -> bool {
     let mut steps = Path::new(path).components();
     if folders.iter().any(|folder| Path::new(path).starts_with(folder)) {

@@ -3,7 +3,8 @@
 use headstall_sdk::program::Launch;
 use serde_json::{Map, Value};
 
-/// Puts the program on the loopback of the session's commands, where its shell reaches their servers.
+/// Puts the program on the same loopback as the session's commands, so that its shell can reach
+/// their servers.
 pub fn share_network(launch: &mut Launch) {
     switch_on(launch, "sessionNetwork");
 }

@@ -22,9 +22,10 @@ pub use self::model_output::ModelOutput;
 pub use self::rpc::{Incoming, Peer};
 pub use self::watch::{Input, Watch};
 
-/// Longer than the host waits for a silent provider, which gives the better error.
+/// Longer than the host's timeout for a silent provider, so that the host's clearer error comes
+/// first.
 pub const IDLE_TIMEOUT_MS: u64 = 600_000;
-/// Another model might do better after one of these.
+/// The codes of provider errors, after which another model might do better.
 const PROVIDERS_CODES: [&str; 9] = [
     "auth_failed",
     "context_overflow",
@@ -41,8 +42,9 @@ pub fn is_the_providers(error: &Error) -> bool {
     PROVIDERS_CODES.contains(&error.code.as_str())
 }
 
-/// Tries each of the turn's models until one is not down. `answer` is also told whether the turn
-/// is under way, in which case the backend has the prompt and all that was done about it.
+/// Tries each of the turn's models until one does not fail with a provider error. `answer` is also
+/// told whether the turn is under way, in which case the backend already has the prompt and the
+/// work done so far.
 pub async fn with_fallbacks(
     turn: &Turn,
     answer: impl AsyncFn(&ModelInfo, bool) -> Result<String>,
@@ -91,7 +93,7 @@ pub fn base64(image: &Image) -> String {
     BASE64_STANDARD.encode(&image.data)
 }
 
-/// Tells whether something has changed since the last turn.
+/// A hash for detecting whether something has changed since the last turn.
 pub fn fingerprint(value: &impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);

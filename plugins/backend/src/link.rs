@@ -1,4 +1,4 @@
-//! A child that speaks in lines of JSON.
+//! A child process that exchanges lines of JSON.
 
 use std::cell::RefCell;
 use std::fmt::Display;
@@ -19,11 +19,11 @@ const PATIENCE: Duration = Duration::from_secs(120);
 pub struct Link {
     pub child: Rc<Child>,
     pub info: ChildInfo,
-    /// What a message calls it.
+    /// The program's name in error messages.
     name: String,
-    /// How long it may be silent while it owes something.
+    /// How long the program may be silent while the harness waits for it.
     pub(crate) idle_timeout: Duration,
-    /// One read is always under way, so that giving up a wait loses no line.
+    /// One read is always pending, so that cancelling a wait loses no line.
     lines: RefCell<LocalBoxStream<'static, Result<String>>>,
 }
 
@@ -41,8 +41,8 @@ impl Link {
         })
     }
 
-    /// Likewise, but a kept child must be the `process` that ran the session last. What any other
-    /// remembers is stale.
+    /// Like `attach`, but reuses a kept child only if it is the `process` that last ran the
+    /// session. Any other child's state is stale.
     pub async fn reattach(
         name: &str,
         launch: Launch,
@@ -61,7 +61,7 @@ impl Link {
         self.child.send(&message.to_string())
     }
 
-    /// An object.
+    /// The next message, which must be a JSON object.
     pub async fn next(&self) -> Result<Value> {
         let line = poll_fn(|context| self.lines.borrow_mut().poll_next_unpin(context)).await;
         let line = line.transpose()?.unwrap_or_default();
@@ -71,7 +71,7 @@ impl Link {
             .map_err(|_| self.broken(format!("wrote what is not its protocol: {line:.200}")))
     }
 
-    /// For a wait outside a turn, on the answer to `request`.
+    /// Awaits the `answer` to `request` with a timeout. This is for requests outside a turn.
     pub async fn in_time<T>(
         &self,
         request: &str,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{background, base64, text};
 
 pub const NAME: &str = "headstall";
-/// These differ in nothing that a server with only tools has a use for.
+/// The supported protocol versions. Their differences do not affect a server that has only tools.
 const VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
 
 pub struct Server {
@@ -16,7 +16,8 @@ pub struct Server {
 }
 
 impl Server {
-    /// Without those that the backend has `own` ones for, but with a way to run background commands.
+    /// Serves the host's tools except those in `own`, which the backend has itself. `exec` is kept
+    /// for background commands.
     pub fn new(own: &[&str]) -> Result<Self> {
         let mut tools = tools::list()?;
         let keeps_exec = own.contains(&"exec") && background::narrow_exec(&mut tools);
@@ -28,7 +29,8 @@ impl Server {
         self.tools.iter().any(|tool| tool.name == name)
     }
 
-    /// A client asks for the list once, so it must be started again when this changes.
+    /// A hash of the tool list. A client asks for the list once, so it must be restarted when this
+    /// changes.
     pub fn fingerprint(&self) -> u64 {
         let specs = self.tools.iter().map(|tool| [&tool.name, &tool.description, &tool.parameters]);
         crate::fingerprint(&Vec::from_iter(specs))
@@ -83,7 +85,7 @@ fn describe(tool: &ToolSpec) -> Result<Value> {
     Ok(json!({ "name": tool.name, "description": tool.description, "inputSchema": schema }))
 }
 
-/// Text and images as MCP has them, and ACP after it.
+/// Text and images as MCP's content blocks, which ACP also uses.
 pub fn blocks(parts: &[Part]) -> Vec<Value> {
     let blocks = parts.iter().filter_map(|part| match part {
         Part::Text(text) => Some(json!({ "type": "text", "text": text })),

@@ -4,7 +4,8 @@ use std::mem::take;
 
 use headstall_sdk::{Event, Part, Result, Turn, native};
 
-/// What has been said since the last tool call. Unless another follows, its text is the answer.
+/// What the model has said since the last tool call. Unless another call follows, this text is the
+/// answer.
 #[derive(Default)]
 pub struct ModelOutput {
     pub text: String,
@@ -22,7 +23,7 @@ impl ModelOutput {
         turn.emit(&Event::Reasoning(more.into()));
     }
 
-    /// Puts it in the history, since it is not the answer.
+    /// Moves the buffered output to the history, once it is known not to be the answer.
     pub async fn mirror(&mut self) -> Result<()> {
         let Self { text, reasoning } = take(self);
         let said = |text: String| (!text.trim().is_empty()).then_some(text);

@@ -8,10 +8,11 @@ use serde_json::Value;
 const UNSENT: &str = "unsent";
 /// About 100,000 tokens, which leaves most of a window free.
 const MAX_BYTES: usize = 400 << 10;
-/// As in pi's summaries.
+/// The most that is kept of a tool's result, as in pi's summaries.
 const MAX_RESULT_BYTES: usize = 2_000;
 
-/// If the backend fails before it takes the turn's prompt, the next turn passes that on.
+/// Marks the turn's prompt as unsent, so that the next turn passes it on if the backend fails
+/// before receiving it.
 pub fn note_prompt(turn: &Turn) -> Result<()> {
     match Session.get::<EntryId>(UNSENT)? {
         Some(_) => Ok(()),
@@ -19,7 +20,7 @@ pub fn note_prompt(turn: &Turn) -> Result<()> {
     }
 }
 
-/// The backend has all that came before the turn.
+/// Records that the backend has everything from before this turn.
 pub fn note_caught_up(turn: &Turn) -> Result<()> {
     match Session.get::<EntryId>(UNSENT)? {
         Some(first) if first < turn.first_entry() => Session.set(UNSENT, &turn.first_entry()),
@@ -31,7 +32,7 @@ pub fn note_prompt_taken() -> Result<()> {
     Session.remove(UNSENT)
 }
 
-/// For a backend that starts with nothing.
+/// The whole history, for a backend that starts with none.
 pub fn whole(turn: &Turn, is_under_way: bool) -> Vec<Message> {
     let mut past = turn.past();
     if is_under_way {
@@ -40,7 +41,7 @@ pub fn whole(turn: &Turn, is_under_way: bool) -> Vec<Message> {
     past
 }
 
-/// For one that has a history of its own.
+/// The messages that a backend with its own history has missed.
 pub fn missed(turn: &Turn, is_under_way: bool) -> Result<Vec<Message>> {
     let unsent = Session
         .get(UNSENT)?
@@ -53,7 +54,8 @@ pub fn missed(turn: &Turn, is_under_way: bool) -> Result<Vec<Message>> {
     Ok(missed)
 }
 
-/// The turn's prompt for a backend that takes no history, with what it lacks of that in front.
+/// The turn's prompt, preceded by the history that the backend lacks. This is for a backend that
+/// cannot be given history separately.
 pub fn prompt(turn: &Turn, is_new: bool, is_under_way: bool) -> Result<Vec<Part>> {
     let lacking = if is_new { whole(turn, is_under_way) } else { missed(turn, is_under_way)? };
     let lines = String::from_iter(

@@ -10,7 +10,7 @@ use crate::{Link, text};
 pub struct Peer(pub Link);
 
 pub enum Incoming {
-    /// With the peer's own words if it refused.
+    /// The outcome holds the peer's error message if it refused.
     Response {
         id: String,
         outcome: Result<Value, String>,
@@ -35,7 +35,8 @@ impl Deref for Peer {
 }
 
 impl Peer {
-    /// Returns its id, which no request that is left from an earlier turn has.
+    /// Sends a request and returns its id. The id is random, so it cannot match a request that is
+    /// left from an earlier turn.
     pub fn request(&self, method: &str, params: Value) -> Result<String> {
         let id = format!("{:x}", random::next_u64());
         self.send(&json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params }))?;
@@ -60,7 +61,7 @@ impl Peer {
         self.fail(id, -32601, "Headstall does not answer this")
     }
 
-    /// For a request outside a turn, whose refusal ends the turn.
+    /// Sends a request outside the backend's turn, and waits for the result. A refusal is an error.
     pub async fn call(&self, method: &str, params: Value) -> Result<Value> {
         self.try_call(method, params).await?.map_err(|why| self.refused(method, &why))
     }
@@ -84,7 +85,7 @@ impl Peer {
     }
 }
 
-/// From an object.
+/// `message` must be a JSON object.
 impl From<Value> for Incoming {
     fn from(mut message: Value) -> Self {
         let (id, params) = (message["id"].take(), message["params"].take());

@@ -19,7 +19,7 @@ pub enum Input {
     Message(Value),
     Relayed(RelayedCall),
     Steering(Vec<Part>),
-    /// It should tell the program to stop, and go on listening. This comes once.
+    /// The harness should tell the program to stop, and keep listening. This is sent only once.
     Interrupt,
 }
 
@@ -37,7 +37,8 @@ pub struct Watch<'a> {
     turn: &'a Turn,
     link: &'a Link,
     waits: FuturesUnordered<LocalBoxFuture<'a, Wake>>,
-    /// How many things the program is waiting for, during which its silence is no fault.
+    /// How many jobs the program is waiting for. The idle timeout does not apply while there are
+    /// any.
     jobs: usize,
     last_heard: Duration,
     /// Why the turn is being interrupted.
@@ -90,13 +91,13 @@ impl<'a> Watch<'a> {
         }
     }
 
-    /// Does something that the program is waiting for, beside all else.
+    /// Runs a job that the program is waiting for, concurrently with the other waits.
     pub fn start(&mut self, job: impl Future<Output = Result<()>> + 'a) {
         self.jobs += 1;
         self.wait(job.map(Wake::Done));
     }
 
-    /// Brings the next steering, once.
+    /// Listens for one steering message. Call it again for the next.
     pub fn listen_for_steering(&self) {
         self.wait(self.turn.steering(true).map(Wake::Steering));
     }
@@ -105,7 +106,7 @@ impl<'a> Watch<'a> {
         self.wait(clock::sleep(limit).map(|()| Wake::Stop(reason)));
     }
 
-    /// A failure interrupts the turn. The first one stands.
+    /// Interrupts the turn if `outcome` is an error. Only the first error is kept.
     pub fn check(&mut self, outcome: Result<()>) {
         self.abort = self.abort.take().or(outcome.err());
     }
