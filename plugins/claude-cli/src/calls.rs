@@ -9,13 +9,14 @@ use headstall_sdk::program::ChildInfo;
 use headstall_sdk::{Result, ToolCall};
 use serde_json::{Value, json};
 
-/// One of its tools, and the host's that does the same.
+/// One of Claude Code's tools, and the host's equivalent.
 pub struct ToolMapping {
     pub native: &'static str,
     pub host: &'static str,
 }
 
-/// All that it is given. Its others would run turns that are not the host's, or need a network.
+/// The only native tools that Claude Code is given. Its others would run turns outside the host's
+/// control, or need a network.
 pub const TOOL_MAPPINGS: [ToolMapping; 4] = [
     ToolMapping { native: "Bash", host: "exec" },
     ToolMapping { native: "Read", host: "read" },
@@ -31,7 +32,7 @@ pub struct Calls<'a> {
 impl Calls<'_> {
     /// Answers `PreToolUse`.
     pub async fn before(&self, event: &Value) -> Result<Value> {
-        // The host has the hooks on its own tools.
+        // The host runs the hooks for its own tools.
         let is_hosts = event["mcp_server"] == json!({ "name": mcp::NAME, "source": "sdk" });
         let admitted = if is_hosts {
             Ok(event["tool_input"].clone())
@@ -48,7 +49,7 @@ impl Calls<'_> {
         Ok(json!({ "hookSpecificOutput": output }))
     }
 
-    /// Answers `can_use_tool`, which comes after the hook for what Claude Code holds to be risky.
+    /// Answers `can_use_tool`, which follows the hook for a call that Claude Code considers risky.
     pub async fn permit(&self, request: &Value) -> Result<Value> {
         let why = request["decision_reason"]
             .as_str()
@@ -76,7 +77,7 @@ impl Calls<'_> {
         Ok(())
     }
 
-    /// Returns the input to run it with.
+    /// Runs the hooks on a call, and returns the input to run it with.
     async fn admit(&self, event: &Value) -> Result<Value> {
         let (tool, input) = (text(&event["tool_name"]), &event["tool_input"]);
         let mut call = self.shown(tool, input);
@@ -119,7 +120,7 @@ impl Calls<'_> {
         )
     }
 
-    /// `input`, as it must be to do what the hooks have `passed`.
+    /// Updates `input` to match the arguments that the hooks have `passed`.
     fn followed(&self, tool: &str, input: &Value, passed: Value) -> Result<Value, &'static str> {
         let changes = match (tool, items(&passed["edits"])) {
             ("Bash", _) => vec![("command", passed["command"].clone())],
@@ -147,7 +148,8 @@ impl Calls<'_> {
         Ok(input.into())
     }
 
-    /// Reading also reaches its own home, and the folders of the user's skills.
+    /// Like `path`, but reading may also reach Claude Code's home and the folders of the user's
+    /// skills.
     fn path_to_read(&self, passed: &Value) -> Result<Value, &'static str> {
         let extra = self.child.extra.as_deref().and_then(|extra| serde_json::from_str(extra).ok());
         let extra: Value = extra.unwrap_or_default();
@@ -155,7 +157,7 @@ impl Calls<'_> {
         self.path(passed, &Vec::from_iter(skills.chain(["/tmp", &self.child.home])))
     }
 
-    /// In full, which leaves Claude Code nothing to expand once the hooks have seen it.
+    /// The absolute path, so that Claude Code has nothing to expand after the hooks have seen it.
     fn path(&self, passed: &Value, folders: &[&str]) -> Result<Value, &'static str> {
         let path = within(&self.child.workspace, text(&passed["path"])).to_string_lossy();
         if path != path.trim() || path.contains(char::is_control) {

@@ -1,4 +1,4 @@
-//! The session's Claude Code: started on its conversation, and pointed at the host.
+//! Starts the session's Claude Code on its conversation, and points it at the host.
 
 use backend::{Link, items, mcp, text};
 use headstall_sdk::native::{self, Standing};
@@ -30,36 +30,38 @@ const ENVIRONMENT: [(&str, &str); 14] = [
     ("ANTHROPIC_BASE_URL", "${HEADSTALL_BRIDGE}/model"),
     ("ANTHROPIC_API_KEY", "${HEADSTALL_TOKEN}"),
     ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
-    // Each command starts in the workspace, as hooks take it to.
+    // Each command starts in the workspace, as hooks assume.
     ("CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR", "1"),
-    // Only commands run this. The shell that it starts for itself must not have the workspace's `PATH`.
+    // Only commands run this file. The shell that Claude Code starts for itself must not have the
+    // workspace's `PATH`.
     ("CLAUDE_ENV_FILE", "/run/activate.sh"),
-    // These would go on where no hook hears of their end.
+    // Background tasks would keep running, and no hook would be told when they end.
     ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
     // The host's prompt has the workspace's profile files.
     ("CLAUDE_CODE_DISABLE_CLAUDE_MDS", "1"),
     ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1"),
-    // For this it runs git, which no hook would see.
+    // To build these instructions Claude Code runs git, which no hook would see.
     ("CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS", "1"),
     // The model proxy takes only streamed requests.
     ("CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK", "1"),
     // A call may be waiting for the user, and the host has limits of its own.
     ("MCP_TOOL_TIMEOUT", "604800000"),
-    // A longer result is put in a file for the model to read, which the host's own limits spare.
+    // Claude Code puts a longer result in a file for the model to read. The host's own limits make
+    // that unnecessary.
     ("MAX_MCP_OUTPUT_TOKENS", "100000"),
     ("DISABLE_AUTOUPDATER", "1"),
     ("NO_PROXY", "127.0.0.1"),
 ];
-/// In seconds, for the same reason.
+/// In seconds. A hook may be waiting for the user, and the host has limits of its own.
 const HOOK_TIMEOUT: u32 = 7 * 24 * 60 * 60;
-/// An older one may expand `@path` in a prompt, which reads a file with no hook. The manifest says
-/// the same, for `doctor`.
+/// The oldest supported version. An older one may expand `@path` in a prompt, which reads a file
+/// with no hook. The manifest repeats this for `doctor`.
 const OLDEST: [u32; 3] = [2, 1, 358];
 
 pub struct Conversation {
     pub link: Link,
     pub tools: mcp::Server,
-    /// It knows nothing of the session.
+    /// Whether the conversation is new, and so has none of the session's history.
     pub is_new: bool,
 }
 
@@ -103,7 +105,8 @@ impl Conversation {
     ) -> Result<Result<Self, String>> {
         let mut natives = Vec::new();
         for mapping in TOOL_MAPPINGS.iter().filter(|_| settings.native_tools) {
-            // Its result cannot always be replaced, so then the host's own tool stands in.
+            // A native tool's result cannot always be replaced, so use the host's tool if a hook
+            // filters results.
             if let Standing { is_forbidden: false, is_filtered: false, .. } =
                 native::standing_of(mapping.host)?
             {
@@ -118,7 +121,7 @@ impl Conversation {
         }
         backend::launch::promise_to_admit_tools(&mut launch);
         launch.arguments.extend(bound.map(|bound| format!("--resume={}", bound.conversation)));
-        // It takes these only as it starts.
+        // Claude Code reads the prompt and tools only at start-up, so a change must restart it.
         let setup = backend::fingerprint(&(turn.system_prompt(), tools.fingerprint()));
         launch.environment.push(("HEADSTALL_SETUP".into(), setup.to_string()));
         let process = bound.map(|bound| &*bound.process);
@@ -171,7 +174,7 @@ impl Conversation {
         }
     }
 
-    /// Called with the message that opens each of its turns.
+    /// Saves the binding. This is called with the message that opens each of Claude Code's turns.
     pub fn note_started(&self, init: &Value) -> Result<()> {
         Session.set(
             BINDING,
@@ -197,7 +200,7 @@ impl Conversation {
         self.link.send(&json!({ "type": "control_response", "response": response }))
     }
 
-    /// Even a notification wants a response.
+    /// Answers an MCP message. Claude Code expects a response even to a notification.
     pub async fn serve_tools(&self, request: &Value) -> Result<Value> {
         let answer = self.tools.answer(&request["message"]).await?;
         Ok(
@@ -216,7 +219,7 @@ fn launch(settings: &Settings, model: &ModelInfo, natives: &[&str]) -> Launch {
     let effort = model.thinking.as_ref().map(|level| level.replace("minimal", "low"));
     launch.arguments.extend(effort.as_ref().map(|level| format!("--effort={level}")));
     let own = [
-        // It may ask only the turn's models, and would take a small one for chores.
+        // Claude Code would use a small model for minor tasks, but may use only the turn's models.
         ("ANTHROPIC_DEFAULT_HAIKU_MODEL", Some(model.name.clone())),
         ("CLAUDE_CODE_MAX_CONTEXT_TOKENS", model.context_window.map(|tokens| tokens.to_string())),
         ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", model.max_output_tokens.map(|tokens| tokens.to_string())),

@@ -16,7 +16,7 @@ use crate::run::Run;
 #[serde(default, rename_all = "camelCase")]
 struct Settings {
     idle_timeout_ms: u64,
-    /// Claude Code's own, in its own form.
+    /// Claude Code's own MCP servers, in its own config format.
     mcp_servers: Map<String, Value>,
     native_tools: bool,
     retries: u32,

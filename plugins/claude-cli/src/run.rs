@@ -1,4 +1,4 @@
-//! One of Claude Code's turns, from the message that starts it until it is sure to be over.
+//! One of Claude Code's turns, from the message that starts it until it has certainly ended.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -20,11 +20,11 @@ pub struct Run<'a> {
     watch: Watch<'a>,
     calls: Rc<Calls<'a>>,
     model_output: ModelOutput,
-    /// The ids of the messages that it has been sent, and has yet to start on.
+    /// The ids of the messages that Claude Code has been sent, and has not started on.
     unread: Vec<String>,
-    /// The one that the hooks have allowed, until it ends.
+    /// The compaction that the hooks have allowed, until it ends.
     compaction: Rc<Cell<Option<Compaction>>>,
-    /// Why the latest did not happen.
+    /// Why the latest compaction failed.
     compaction_failure: Option<String>,
 }
 
@@ -67,7 +67,8 @@ impl<'a> Run<'a> {
         });
         let id = format!("00000000-0000-4000-8000-{:012x}", random::next_u64() >> 16);
         self.unread.push(id.clone());
-        // As the user's own, `/name` would be a command, and `@path` would read a file with no hook.
+        // Without `client_composed`, `/name` would be a command, and `@path` would read a file with
+        // no hook.
         self.conversation.link.send(&json!({
             "type": "user",
             "uuid": id,
@@ -102,7 +103,7 @@ impl<'a> Run<'a> {
     async fn follow(&mut self) -> Result<Value> {
         loop {
             let handled = match self.watch.next().await? {
-                // Steering that came too late for one of its turns starts another.
+                // Steering that arrived too late for one of Claude Code's turns starts another.
                 Input::Message(result) if result["type"] == "result" => {
                     if self.unread.is_empty()
                         || result["is_error"] != false
@@ -223,7 +224,7 @@ impl<'a> Run<'a> {
             .await
     }
 
-    /// The host's own account of a failed request is better than Claude Code's retelling.
+    /// Prefers the host's own error for a failed model request to Claude Code's version of it.
     fn cause(&self, reported: &str) -> Error {
         let link = &self.conversation.link;
         link.child.model_failure().unwrap_or_else(|| link.broken(format!("failed: {reported}")))
