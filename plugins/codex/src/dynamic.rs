@@ -12,7 +12,7 @@ pub const DIRECT: &str = "headstall_direct";
 
 /// Codex's shell does all that these do, and within Codex's own sandbox.
 const FILE_TOOLS: [&str; 8] = ["edit", "exec", "find", "grep", "ls", "process", "read", "write"];
-/// Its shell's commands end with their turn, and those of these tools do not.
+/// Commands in Codex's shell end with their turn, but commands from these tools keep running.
 const BACKGROUND_TOOLS: [&str; 2] = ["exec", "process"];
 /// A model would not think of searching for these.
 const ALWAYS_SHOWN: [&str; 2] = ["ask_user", "message"];
@@ -22,7 +22,7 @@ pub async fn namespaces(server: &Peer, model: &str, settings: &Settings) -> Resu
     let has_shell = !native::standing_of("exec")?.is_forbidden;
     let mut tools = tools::list()?;
     tools.retain(|tool| !settings.codex_dynamic_tools_exclude.contains(&tool.name));
-    // The policy is checked at each call, since a change of tools would cost the thread.
+    // The policy is checked at each call instead, since changing the tools would need a new thread.
     let has_background = !settings.spare_file_tools && background::narrow_exec(&mut tools);
     let is_background = |name: &str| has_background && BACKGROUND_TOOLS.contains(&name);
     let is_spare = |name: &str| has_shell && FILE_TOOLS.contains(&name) && !is_background(name);
@@ -48,7 +48,7 @@ pub async fn namespaces(server: &Peer, model: &str, settings: &Settings) -> Resu
     described.collect()
 }
 
-/// Codex gives a model that it does not know no way to search.
+/// Whether Codex knows `model`. It offers tool search only to models that it knows.
 async fn knows(server: &Peer, model: &str) -> Result<bool> {
     let listed = server.call("model/list", json!({ "includeHidden": true })).await?;
     Ok(items(&listed["data"]).iter().any(|known| known["model"] == model))

@@ -4,7 +4,7 @@ use backend::text;
 use headstall_sdk::{Error, code};
 use serde_json::Value;
 
-/// For an error that the model proxy did not see.
+/// Converts a turn's error. This is for errors that the model proxy did not see.
 pub fn of_turn(error: &Value) -> Error {
     let code = match text(&error["codexErrorInfo"]) {
         "contextWindowExceeded" => code::CONTEXT_OVERFLOW,

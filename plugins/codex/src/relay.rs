@@ -17,7 +17,7 @@ struct Hook {
     event: &'static str,
     group: Value,
     key: String,
-    /// Without the right one, Codex skips the hook and says nothing.
+    /// Codex silently skips a hook whose hash is wrong.
     hash: String,
 }
 
@@ -31,7 +31,8 @@ impl Relay {
         let more = with_permission_requests.then_some(("PermissionRequest", "permission_request"));
         let hooks = events.into_iter().chain(with_reviews.then_some(("Stop", "stop"))).chain(more).map(|(event, name)| {
             let mut handler = json!({ "type": "command", "command": command, "timeout": TIMEOUT, "async": false });
-            // A failed `Stop` that blocked would loop for ever. The host reviews what it missed.
+            // A failed `Stop` hook that blocked would loop for ever. The host reviews any answer
+            // that this hook missed.
             if event != "Stop" {
                 handler["onFailure"] = "block".into();
             }
@@ -78,8 +79,8 @@ impl Relay {
     }
 }
 
-/// Matches every name that does not start with `prefix`, since the host has the hooks on its own
-/// tools. Codex's expressions have no look-ahead.
+/// A regex for every name that does not start with `prefix`, since the host runs the hooks for its
+/// own tools. Codex's regexes have no look-ahead.
 fn all_but(prefix: &str) -> String {
     let forks =
         prefix.char_indices().map(|(at, letter)| format!("{}([^{letter}]|$)", &prefix[..at]));

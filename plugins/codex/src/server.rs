@@ -8,25 +8,27 @@ use serde_json::json;
 use crate::settings::Settings;
 
 const NAME: &str = "Codex";
-/// Older ones lack the hooks that fail closed. The manifest says the same, for `doctor`.
+/// The oldest supported version. Older ones lack hooks that fail closed. The manifest repeats this
+/// for `doctor`.
 const OLDEST: [u32; 3] = [0, 177, 3];
 const UPGRADE: &str =
     "Upgrade it with `npm install -g @openai/codex`, or choose `--runtime pi` for a new session";
-/// Each switch stops Codex from calling home.
+/// Each switch stops Codex from contacting OpenAI's servers on its own.
 const ARGUMENTS: [&str; 7] =
     ["app-server", "--disable", "plugins", "--disable", "apps", "-c", "analytics.enabled=false"];
 
-/// The session's own, which is kept only if it is the `process` that ran the session last.
+/// The session's app-server. A running one is reused only if it is the `process` that last ran the
+/// session.
 pub async fn of_session(settings: &Settings, process: Option<&str>) -> Result<Peer> {
     let mut launch = Launch::new("codex", &ARGUMENTS);
     backend::launch::share_network(&mut launch);
     backend::launch::promise_to_admit_tools(&mut launch);
-    // Its commands get the proxy from the thread's config, whatever their shell is.
+    // Codex's commands get the proxy from the thread's config, whatever their shell is.
     launch.environment.push(("BASH_ENV".into(), String::new()));
     greet(Link::reattach(NAME, launch, settings.idle_timeout_ms, process).await?).await
 }
 
-/// One that has the user's own threads.
+/// An app-server with access to the user's own threads.
 pub async fn of_user(settings: &Settings) -> Result<Peer> {
     let launch = Launch { with_own_home: true, ..Launch::new("codex", &ARGUMENTS) };
     greet(Link::attach(NAME, launch, settings.idle_timeout_ms).await?).await

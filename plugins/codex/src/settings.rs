@@ -79,7 +79,7 @@ impl Settings {
 }
 
 impl Policy {
-    /// `params`, with what both a thread and a turn take.
+    /// `params`, with the settings that both a thread and a turn take.
     pub fn added_to(&self, mut params: Value) -> Value {
         params["approvalPolicy"] = json!(self.approval_policy());
         params["approvalsReviewer"] = json!(self.approvals_reviewer.as_deref().unwrap_or("user"));
@@ -88,7 +88,8 @@ impl Policy {
         params
     }
 
-    /// Codex's own keeps its shell away from its files and from the bridge.
+    /// The mode of Codex's own sandbox, which keeps its shell away from its files and from the
+    /// bridge.
     pub fn sandbox(&self) -> &str {
         self.sandbox.as_deref().unwrap_or(self.by_mode("workspace-write", "danger-full-access"))
     }
@@ -97,8 +98,8 @@ impl Policy {
         self.approval_policy() != "never" && self.sandbox() != "danger-full-access"
     }
 
-    /// The host's commands run outside Codex's sandbox and its approvals, so they would get round
-    /// a stricter policy.
+    /// The host's commands run outside Codex's sandbox and its approvals, so they would bypass a
+    /// stricter policy.
     pub fn allows_background_commands(&self) -> bool {
         self.sandbox() != "read-only" && self.approval_policy() != "untrusted"
     }
@@ -111,11 +112,12 @@ impl Policy {
         if self.mode.as_deref() == Some("yolo") { yolo } else { usual }
     }
 
-    /// The sandbox, as a turn names it.
+    /// The sandbox, in the form that `turn/start` takes.
     pub fn sandbox_policy(&self, child: &ChildInfo) -> Value {
         let extra = child.extra.as_deref().and_then(|extra| serde_json::from_str(extra).ok());
         let extra: Value = extra.unwrap_or_default();
-        // Codex would keep commands from the package caches and from Git's folder, which the jail guards.
+        // Without these roots, Codex would keep commands from the package caches and from Git's
+        // folder, which the jail guards.
         let roots = extra["writableFolders"].as_array().cloned().unwrap_or_default();
         match self.sandbox() {
             "danger-full-access" => json!({ "type": "dangerFullAccess" }),

@@ -68,7 +68,8 @@ impl Calls<'_> {
         )
     }
 
-    /// The model writes `why`, so it must not pass for the whole story.
+    /// The reason to show the user. The model writes `why`, so it is only quoted after the real
+    /// reason.
     fn reason(&self, why: Option<&str>) -> String {
         let what = match self.may_escalate {
             true => "this may reach beyond Codex's own sandbox",
@@ -77,7 +78,7 @@ impl Calls<'_> {
         why.map_or(what.into(), |why| format!("{what}; the reason given is {why:?}"))
     }
 
-    /// The open call that is just like `call`, for a request that does not say which it is about.
+    /// The open call with the same name and arguments as `call`, for a request that has no call id.
     fn same_as(&self, call: ToolCall) -> ToolCall {
         let arguments = |call: &ToolCall| call.parse::<Value>().ok();
         self.find(|open| open.call.name == call.name && arguments(&open.call) == arguments(&call))

@@ -18,17 +18,17 @@ pub struct Calls<'a> {
     workspace: &'a str,
     may_escalate: bool,
     open: RefCell<Vec<Open>>,
-    /// Codex's ids of those that have their result.
+    /// Codex's ids of the calls that have their result.
     closed: RefCell<BTreeSet<String>>,
 }
 
 struct Open {
     /// Codex's id.
     key: String,
-    /// That of the shell command which this patch came in.
+    /// Codex's id of the shell command that contained this patch.
     parent: Option<String>,
     call: ToolCall,
-    /// What its item said at its end, and whether that was a failure.
+    /// The result text of the call's completed item, and whether it failed.
     outcome: Option<(String, bool)>,
 }
 
@@ -54,7 +54,7 @@ impl<'a> Calls<'a> {
                 Ok(answer) => answer,
                 Err(reason) => return Err(refuse(call, reason).await),
             };
-        // The user is asked once, and a hook's event does not say whether Codex will ask too.
+        // The user is asked only once, and a hook's event does not say whether Codex will ask too.
         let may_escalate = self.may_escalate && matches!(&*call.name, "exec" | "apply_patch");
         let caveat = may_escalate
             .then(|| "a yes also lets it out of Codex's own sandbox, if it asks".into());

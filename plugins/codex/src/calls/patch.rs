@@ -4,9 +4,9 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-/// Each is a tool's name and its arguments. Paths start from `folder`.
+/// Each effect is a tool's name and its arguments. Paths are relative to `folder`.
 ///
-/// Codex trims a header's line, so any line that could be read as one counts.
+/// Codex trims a header's line, so any line that could be read as a header counts as one.
 pub fn effects(patch: &str, folder: &Path) -> Vec<(&'static str, Value)> {
     let mut files = Vec::<(&str, &str, Vec<&str>)>::new();
     for line in patch.lines() {
@@ -37,7 +37,7 @@ pub fn effects(patch: &str, folder: &Path) -> Vec<(&'static str, Value)> {
     files.into_iter().map(effect).collect()
 }
 
-/// The lines with this `mark`, and those around them.
+/// One side of a hunk: the lines with this `mark`, and the context lines.
 fn side(lines: &[&str], mark: char) -> String {
     let kept = lines.iter().filter_map(|line| line.strip_prefix([mark, ' ']));
     kept.flat_map(|line| [line, "\n"]).collect()

@@ -1,4 +1,4 @@
-//! Between Codex's names for its tools, and those that hooks know.
+//! Converts between Codex's tool calls and the form that hooks see.
 
 use std::path::Path;
 
@@ -43,7 +43,8 @@ impl ToolEvent<'_> {
         effects.collect()
     }
 
-    /// What lets `call` run, with any change that a hook has made to the `asked` arguments.
+    /// The hook response that lets `call` run, with any change that a hook has made to the `asked`
+    /// arguments.
     pub fn answer(&self, asked: &Value, call: &ToolCall) -> Result<Value, &'static str> {
         let given: Value = call.parse().unwrap_or_default();
         let command = |key| {
@@ -66,13 +67,14 @@ impl ToolEvent<'_> {
     }
 }
 
-/// Holds Codex's file tools to paths that hooks read as Codex does, and away from its own files.
+/// Restricts Codex's file tools to paths that hooks and Codex read the same way, and keeps patches
+/// away from Codex's own files.
 pub fn check_paths(call: &ToolCall, effects: &[ToolCall]) -> Result<(), &'static str> {
     effects.iter().chain([call].into_iter().filter(|call| call.name == "read")).try_for_each(
         |one| {
             let arguments: Value = one.parse().unwrap_or_default();
             let path = text(&arguments["path"]);
-            // Codex drops tabs and line breaks from a path, once the hooks have seen it.
+            // Codex drops tabs and line breaks from a path after the hooks have seen it.
             if path.contains(char::is_control) {
                 return Err("A path may not hold a tab or another control character.");
             }

@@ -138,7 +138,7 @@ fn bound() -> Result<Binding> {
     Binding::get()?.ok_or_else(|| mistake("this session has no Codex thread yet"))
 }
 
-/// The first word in small letters, and the rest.
+/// The first word in lower case, and the rest.
 fn split(words: &str) -> (String, &str) {
     let (first, rest) = words.split_once(char::is_whitespace).unwrap_or((words, ""));
     (first.to_lowercase(), rest.trim())

@@ -1,5 +1,5 @@
-//! The user's own threads. The Codex that has their home never runs a turn, so no model and no
-//! command of an agent's comes near it.
+//! The user's own threads. The Codex process that can access them never runs a turn, so no model or
+//! agent's command can reach them.
 
 use backend::{calls, text};
 use headstall_sdk::native::{self, Consent};
@@ -19,7 +19,8 @@ pub fn source() -> Result<Option<String>> {
     Session.get(SOURCE)
 }
 
-/// A branch holds what the user may since have taken back.
+/// Refuses to run a branch once supervision is off, since it holds history that the user no longer
+/// shares.
 pub fn check_branch(settings: &Settings) -> Result<()> {
     if !settings.supervision.enabled && source()?.is_some() {
         let message =
@@ -33,7 +34,8 @@ pub async fn list(settings: &Settings, search: &str) -> Result<String> {
     threads::table("Your own threads", &server::of_user(settings).await?, search, None).await
 }
 
-/// With no `model`, it is locked to the thread's own.
+/// Branches the session from thread `id`. With no `model`, the session is locked to the thread's
+/// model.
 pub async fn branch(turn: &Turn, settings: &Settings, id: &str, model: &str) -> Result<String> {
     if turn.first_entry() > 1 {
         return Err(mistake("a branch needs a session with no history; use `/new` first"));
@@ -75,7 +77,7 @@ pub async fn archive(settings: &Settings, id: &str) -> Result<String> {
     let (thread, descendants) = check().await?;
     let title =
         backend::past::clip(thread["name"].as_str().unwrap_or(text(&thread["preview"])), 200);
-    // The id makes each question a new one, which no earlier "always" answers.
+    // The id makes each question unique, so that an earlier "always" cannot answer it.
     let mut call = calls::call("archive_thread", &json!({}));
     call.arguments =
         json!({ "thread": id, "title": title, "descendants": descendants, "request": call.id })
@@ -85,7 +87,7 @@ pub async fn archive(settings: &Settings, id: &str) -> Result<String> {
     {
         return Ok("Nothing was archived, since that was not confirmed.".into());
     }
-    // Codex would interrupt a turn that has started while the user thought.
+    // Check again, since archiving would interrupt a turn that started while the user was deciding.
     check().await?;
     server.call("thread/archive", json!({ "threadId": id })).await?;
     Ok(format!("Archived thread {id}."))

@@ -8,15 +8,15 @@ use serde_json::{Value, json};
 
 use super::mistake;
 
-/// All but sub-agents. Codex's default leaves out `codex exec`.
+/// Every source but sub-agents. Codex's default leaves out `codex exec`.
 const SOURCES: [&str; 4] = ["appServer", "cli", "exec", "vscode"];
-/// A screen.
+/// About one screen.
 const SHOWN_THREADS: usize = 30;
 const PREVIEW_BYTES: usize = 60;
 const PAGE: usize = 100;
-/// Far more than a thread starts. Past this there is no telling that all are idle.
+/// Far more descendants than a thread has. Beyond this, they cannot all be confirmed idle.
 const MAX_PAGES_OF_DESCENDANTS: usize = 10;
-// What a branch takes along.
+// Limits on the history that a branch copies.
 const MAX_TURNS: usize = 100;
 const MAX_HISTORY_BYTES: usize = 256 << 10;
 const MAX_MESSAGE_BYTES: usize = 32 << 10;
@@ -64,10 +64,11 @@ pub async fn read(server: &Peer, id: &str) -> Result<Value> {
     })
 }
 
-/// Fails unless `thread` is sure to be between turns.
+/// Fails unless `thread` is certainly between turns.
 ///
-/// One that another process has reads as `notLoaded`, with its running turn as `interrupted`. All
-/// that gives such a turn away is that it has no end, which is also how a crash leaves it.
+/// A thread that another process has open reads as `notLoaded`, and its running turn as
+/// `interrupted`. The only sign of such a turn is that it has no end time, which is also true after
+/// a crash.
 pub async fn require_idle(server: &Peer, thread: &Value) -> Result<()> {
     let id = text(&thread["id"]);
     let latest = server.call("thread/turns/list", json!({ "threadId": id, "limit": 1 })).await?;

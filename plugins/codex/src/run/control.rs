@@ -32,7 +32,8 @@ impl Run<'_> {
         backlog::note_unread(&self.unread)
     }
 
-    /// Codex shows each of the user's messages as it hands it to the model.
+    /// Marks steering as read. Codex reports each of the user's messages as it passes it to the
+    /// model.
     pub(super) fn note_read(&mut self, item: &Value) -> Result<()> {
         let texts = items(&item["content"]).iter().filter_map(|part| part["text"].as_str());
         let read = texts.collect::<Vec<_>>().join("\n");

@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 
 use super::Run;
 
-/// Far more than Codex runs at once. Past it the oldest goes, which fails its hook.
+/// Far more hooks than Codex runs at once. Beyond this the oldest event is dropped, which fails its
+/// hook.
 const MAX_WAITING: usize = 48;
 
-/// Lets a relayed event in while Codex says, on its own stdout, that such a hook is running. So
-/// events keep their place among its other messages.
+/// Holds each relayed event until Codex reports on its stdout that a matching hook is running. This
+/// keeps the events in order with Codex's other messages.
 #[derive(Default)]
 pub struct PendingHooks {
     /// The name and the id of each hook that has started.

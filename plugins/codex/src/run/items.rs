@@ -94,7 +94,7 @@ impl Run<'_> {
     /// Closes what Codex left open, and returns the answer.
     pub(super) async fn finish_open_items(mut self, outcome: Result<()>) -> Result<String> {
         self.calls.finish_all().await?;
-        // Only a compaction that works completes its item.
+        // A failed compaction never completes its item, so end it here.
         let why = outcome.as_ref().err().map_or("Codex did not finish it", |error| &error.message);
         let has_failed = self.end_compaction(CompactionOutcome::Failed(why.into())).await?;
         self.thread.has_failed_to_compact.set(has_failed);
@@ -119,7 +119,8 @@ impl Run<'_> {
         }
     }
 
-    /// Codex tells neither the summary nor what it kept. False if none was under way.
+    /// Ends the compaction, or returns false if none was under way. Codex reports neither the
+    /// summary nor what it kept.
     async fn end_compaction(&mut self, outcome: CompactionOutcome) -> Result<bool> {
         let Some(trigger) = self.compaction.take() else { return Ok(false) };
         self.turn.end_compaction(Compaction::new(trigger, outcome)).await.map(|()| true)

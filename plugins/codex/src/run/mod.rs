@@ -1,4 +1,4 @@
-//! One of Codex's turns, from the request that starts it until it is sure to be over.
+//! One of Codex's turns, from the request that starts it until it has certainly ended.
 
 mod control;
 mod hooks;
@@ -39,7 +39,7 @@ pub struct Run<'a> {
     turn_id: Option<String>,
     /// The turn, as `turn/completed` has it.
     ending: Option<Value>,
-    /// The one that the hooks have allowed, until it ends.
+    /// The trigger of the compaction that the hooks have allowed, until it ends.
     compaction: Rc<Cell<Option<CompactionTrigger>>>,
     /// The latest message, which is the answer unless more follows it.
     held: Option<String>,
@@ -93,7 +93,8 @@ impl<'a> Run<'a> {
                 _ => Err(self.server.broken("broke off the turn")),
             }
         });
-        // Commands outlive a turn, even an interrupted one, where no hook would hear of their end.
+        // Stop leftover commands. They outlive a turn, even an interrupted one, and no hook would
+        // be told when they end.
         let clean = self
             .server
             .call("thread/backgroundTerminals/clean", json!({ "threadId": self.thread.id }));
@@ -101,7 +102,7 @@ impl<'a> Run<'a> {
         self.finish_open_items(outcome).await
     }
 
-    /// The host's own account of a failed request is better than Codex's retelling.
+    /// Prefers the host's own error for a failed model request to Codex's version of it.
     fn cause_of(&self, reported: &Value) -> Error {
         self.server.child.model_failure().unwrap_or_else(|| failure::of_turn(reported))
     }

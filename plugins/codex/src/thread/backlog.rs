@@ -9,7 +9,7 @@ use super::seed;
 
 /// Steering that Codex has accepted and not yet read, which an interrupt would lose.
 const UNREAD: &str = "unread";
-/// The instructions that the thread's model has read last.
+/// The instructions that the thread's model read most recently.
 const INSTRUCTIONS: &str = "instructions";
 
 pub fn note_unread(texts: &[String]) -> Result<()> {

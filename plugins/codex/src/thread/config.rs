@@ -31,7 +31,8 @@ pub fn of(
         "stream_max_retries": settings.retries,
     });
     if is_granted("image_generation") {
-        // With no login of its own, Codex draws only for a provider that has this header. The proxy drops it.
+        // Without its own login, Codex generates images only for a provider that has this header.
+        // The proxy drops the header.
         provider["http_headers"] = json!({ "x-openai-actor-authorization": "headstall" });
     }
 
@@ -42,7 +43,7 @@ pub fn of(
         "features.request_permissions_tool": is_allowed("request_permissions")?,
         // A snapshot would put the shell's variables on disk.
         "features.shell_snapshot": false,
-        // Text that has been shown stands, as on pi.
+        // Keep text that has already been shown, as pi does.
         "features.instant_interrupt": false,
         "model_context_window": model.context_window,
         "suppress_unstable_features_warning": true,
@@ -61,7 +62,7 @@ pub fn of(
         "features.unified_exec_tty": !(shell.is_gated || shell.is_forbidden) || settings.allow_ungated_write_stdin,
         "features.image_generation": is_granted("image_generation"),
         "web_search": if is_granted("web_search") { "live" } else { "disabled" },
-        // These would run turns that are not the host's.
+        // These would run turns outside the host's control.
         "agents.enabled": false,
         "features.goals": false,
         "features.enable_request_compression": false,
@@ -76,7 +77,8 @@ pub fn of(
     let layers = [usual, proxy.collect(), settings.thread_config.clone().into(), binding];
     let fields = layers.iter().filter_map(Value::as_object).flatten();
     let mut config: Map<_, _> = fields.map(|(key, value)| (key.clone(), value.clone())).collect();
-    // Codex's own proxy has no way out of the jail. The host's decides on each host, and asks.
+    // Codex's own proxy has no way out of the jail. The host's proxy checks each host, and asks the
+    // user.
     config.retain(|key, value| !value.is_null() && !key.starts_with("features.network_proxy"));
     config.insert("features.network_proxy".into(), false.into());
     relay.add_to(&mut config);

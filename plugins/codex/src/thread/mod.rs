@@ -29,9 +29,10 @@ pub struct Binding {
     pub thread: String,
     /// A digest of its dynamic tools, which are fixed when it starts.
     tools: String,
-    /// The one that it last ran on.
+    /// The model that the thread last ran on.
     pub model: String,
-    /// The process that has it loaded, and a digest of what it was loaded with.
+    /// The process that has the thread loaded, and a digest of the parameters that it was loaded
+    /// with.
     process: String,
     loaded_with: String,
 }
@@ -41,12 +42,12 @@ impl Binding {
         Session.get(BINDING)
     }
 
-    /// The session's server, with no thread made ready for a turn.
+    /// The session's app-server, without preparing a thread for a turn.
     pub async fn server(&self, settings: &Settings) -> Result<Peer> {
         server::of_session(settings, Some(&self.process)).await
     }
 
-    /// Has the next turn resume `thread`, which must have started with the same tools.
+    /// Makes the next turn resume `thread`, which must have started with the same tools.
     pub fn move_to(self, thread: &str) -> Result<()> {
         let tools = Session.get(&tools_key(thread))?.unwrap_or_default();
         Session.set(BINDING, &Self { thread: thread.into(), tools, process: String::new(), ..self })
@@ -133,8 +134,8 @@ impl Thread {
         Ok(Self { server, id: binding.thread, has_failed_to_compact: false.into() })
     }
 
-    /// Before some switches of model, Codex compacts on the old one. If that `is_down`, only a new
-    /// thread can go on.
+    /// Before some switches of model, Codex compacts on the old model. If that model `is_down`,
+    /// only a new thread can continue.
     pub fn abandon_if_stuck(&self, model: &ModelInfo, is_down: bool) -> Result<bool> {
         let Some(mut binding) = Binding::get()? else { return Ok(false) };
         let is_stuck = self.has_failed_to_compact.get() && is_down && binding.model != model.name;
@@ -158,7 +159,7 @@ async fn resume(
     if (&bound.process, &bound.loaded_with) == (&wanted.process, &wanted.loaded_with) {
         return Ok(Some(bound.thread));
     }
-    // A thread that is loaded silently keeps its old config.
+    // Unload first, since a loaded thread silently keeps its old config.
     unload(server, &bound).await?;
     let mut params = params.clone();
     (params["threadId"], params["excludeTurns"]) = (json!(bound.thread), json!(true));
@@ -181,7 +182,7 @@ async fn resume(
     Ok(None)
 }
 
-/// All of Codex's refusals have the same code.
+/// Checks the message, since all of Codex's refusals have the same code.
 fn is_about_config(refusal: &str) -> bool {
     refusal.contains("configuration")
 }

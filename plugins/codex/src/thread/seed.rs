@@ -4,14 +4,15 @@ use backend::past;
 use headstall_sdk::Message;
 use serde_json::{Value, json};
 
-/// Enough to find the place.
+/// Enough quoted text for the model to find the place in its instructions.
 const QUOTED_CHARACTERS: usize = 80;
 
 pub fn items(messages: &[Message]) -> Vec<Value> {
     past::lines(messages).iter().map(|(role, text)| item(role, text)).collect()
 }
 
-/// New instructions reach a resumed thread only after a compaction, so it is told what has changed.
+/// A message that tells a resumed thread how its instructions have changed. Otherwise new
+/// instructions reach it only after a compaction.
 pub fn amendment(old: &str, new: &str) -> Option<Value> {
     let lines = old.split_inclusive('\n').zip(new.split_inclusive('\n'));
     let same = lines.take_while(|(old, new)| old == new).map(|(line, _)| line.len()).sum();
