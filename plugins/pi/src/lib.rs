@@ -91,7 +91,7 @@ impl<'a> Loop<'a> {
         }
     }
 
-    /// The next reply: from the current model if it can be had, and else from a fallback.
+    /// The next reply: from the current model if possible, and else from a fallback.
     async fn ask(&mut self) -> Result<Reply> {
         let Self { turn, models, compactor, request } = self;
         loop {
@@ -116,7 +116,8 @@ impl<'a> Loop<'a> {
                 }));
                 let has_halved = model::measure(request)? <= refused / 2;
                 reply = models.ask(request).await;
-                // The real window may be far below what was refused. Once little goes, no more will.
+                // The real window may be far smaller than the refused request, so retry while each
+                // compaction halves it. After a smaller gain, another would not help.
                 if !has_halved {
                     break;
                 }

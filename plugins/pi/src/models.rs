@@ -11,7 +11,8 @@ pub struct Models<'a> {
     turn: &'a Turn,
     policy: RetryPolicy,
     all: Vec<ModelInfo>,
-    /// A fallback holds for the rest of the turn, so that each round does not fail anew.
+    /// The index of the model in use. A fallback lasts for the rest of the turn, so that each round
+    /// does not fail again.
     current: usize,
     has_connected: bool,
 }
@@ -25,7 +26,7 @@ impl<'a> Models<'a> {
         &self.all[self.current]
     }
 
-    /// Moves on to the next model, or gives `cause` back.
+    /// Moves on to the next model, or fails with `cause` if there is none or the error is fatal.
     pub fn fall_back(&mut self, cause: Error) -> Result<&ModelInfo> {
         if self.current + 1 == self.all.len() || is_fatal(&cause) {
             return Err(cause);
@@ -36,7 +37,7 @@ impl<'a> Models<'a> {
         Ok(self.current())
     }
 
-    /// With retries. The user sees the reply as it arrives, unless it is an aside.
+    /// Sends `request`, with retries. The user sees the reply as it arrives, unless it is an aside.
     pub async fn ask(&mut self, request: &Request) -> Result<Reply> {
         let mut attempt = 0;
         loop {

@@ -12,7 +12,7 @@ pub struct RetryPolicy {
 }
 
 impl Default for RetryPolicy {
-    /// pi's own: after 2, 4 and 8 seconds, and never more than a minute.
+    /// pi's defaults: retry after 2, 4 and 8 seconds, and never wait more than a minute.
     fn default() -> Self {
         Self { retries: 3, retry_delay_ms: 2_000, max_retry_delay_ms: 60_000 }
     }
@@ -25,7 +25,7 @@ impl RetryPolicy {
             return None;
         }
         match error.retry_after_ms {
-            // Coming back earlier than asked would only be refused again.
+            // A retry before the time that the provider asked for would only be refused again.
             Some(asked) => (asked <= self.max_retry_delay_ms).then_some(asked),
             None => {
                 let doubled = self.retry_delay_ms.saturating_mul(2_u64.saturating_pow(attempt - 1));

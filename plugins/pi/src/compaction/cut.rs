@@ -1,4 +1,4 @@
-//! Where the part of a conversation that is summarized ends.
+//! Chooses where to cut a conversation. The part before the cut is summarized.
 
 use headstall_sdk::{Entry, EntryBody, EntryId, Message};
 
@@ -10,9 +10,9 @@ pub struct Cut<'a> {
 }
 
 impl<'a> Cut<'a> {
-    /// Keeps the latest whole turns that fit in `keep` tokens, else the latest replies with their
-    /// results; the very last may take up to `most`. A prompt from `turn_start` on that has no
-    /// reply yet is always kept. `None` if that drops nothing.
+    /// Keeps the latest whole turns that fit in `keep` tokens, or else the latest replies with
+    /// their results. The last reply may take up to `most` tokens. A prompt from `turn_start` on
+    /// that has no reply yet is always kept. `None` if nothing would be dropped.
     pub fn choose(entries: &'a [Entry], keep: u64, most: u64, turn_start: EntryId) -> Option<Self> {
         let messages =
             || entries.iter().enumerate().filter_map(|(at, entry)| Some((at, message(entry)?)));

@@ -15,7 +15,7 @@ pub use self::policy::{CompactionPolicy, CompactionSettings};
 use self::summary::Summarizer;
 use crate::models::{Models, is_fatal};
 
-/// A model that goes on asking for more than fits would otherwise be paid to do so without end.
+/// Without this cap, a model that keeps asking for more than fits would run up costs without end.
 const MAX_UNSEEN_RESULTS: u32 = 3;
 const UNSEEN_RESULT: &str = "The result of your last call was too large for your context, and is \
     gone. Do not repeat that call; ask for less at a time, such as with `offset` and `limit`.";
@@ -64,7 +64,7 @@ impl<'a> Compactor<'a> {
         let tokens = model::measure(request)?;
         let configured = models.current().context_window.map(u64::from);
         let window = match trigger {
-            // Whatever the config says, this much does not fit.
+            // The provider refused this many tokens, whatever window the config gives.
             CompactionTrigger::Overflow => configured.unwrap_or(tokens).min(tokens),
             _ => configured.unwrap_or(summary::USUAL_WINDOW),
         };
@@ -125,7 +125,8 @@ impl<'a> Compactor<'a> {
         summary.map(|_| true)
     }
 
-    /// A cut inside the turn drops the user's own words, which a summary would only paraphrase.
+    /// Appends the user's request to `summary` if the cut drops it, since a summary would only
+    /// paraphrase it.
     fn with_open_request(&self, summary: &str, cut: &Cut, window: u64) -> String {
         let start = self.turn.first_entry();
         let count = cut.first_kept.saturating_sub(start).try_into().unwrap_or(u32::MAX);
@@ -144,7 +145,8 @@ impl<'a> Compactor<'a> {
     }
 }
 
-/// A compaction that fails or is vetoed loses nothing, and the request may still fit.
+/// Ignores errors that are not fatal. A compaction that fails or is vetoed loses nothing, and the
+/// request may still fit.
 fn survive(outcome: Result<bool, Error>) -> Result<bool> {
     outcome.or_else(|error| if is_fatal(&error) { Err(error) } else { Ok(false) })
 }

@@ -3,7 +3,7 @@
 use headstall_sdk::ModelInfo;
 use serde::Deserialize;
 
-/// The plugin's own settings, which outrank the agent's.
+/// The plugin's own settings, which take precedence over the agent's.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CompactionSettings {

@@ -1,4 +1,4 @@
-//! Has the model summarize entries, a windowful at a time.
+//! Asks the model to summarize entries, in pieces that fit its window.
 
 use headstall_sdk::model::{Request, StopReason};
 use headstall_sdk::{ContextItem, Entry, Error, Message, Part, Result, code};
@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::cut;
 use crate::models::Models;
 
-/// For a model whose window is not known. A wrong guess costs one refused request a halving.
+/// The window to assume if the model's is not known. If it is too large, each halving costs one
+/// refused request.
 pub const USUAL_WINDOW: u64 = 128_000;
 pub const SMALLEST_WINDOW: u64 = 2_000;
 
@@ -15,11 +16,12 @@ pub const SMALLEST_WINDOW: u64 = 2_000;
 const MAX_RESULT_BYTES: usize = 2_000;
 const MAX_SUMMARY_TOKENS: u64 = 8_192;
 
-/// Where a provider refuses to summarize some text, a piece of this size is given up, so often.
+/// If a provider refuses to summarize some text, a piece of this size is skipped, up to
+/// `MAX_REFUSED_PIECES` times.
 const REFUSED_PIECE_BYTES: usize = 2_000;
 const MAX_REFUSED_PIECES: u32 = 4;
 
-/// The host's codes for a refusal on grounds of policy, and for any other.
+/// The host's codes for a refusal on grounds of policy, and for any other rejected request.
 const REFUSED: &str = "refused";
 const PROVIDER_REJECTED: &str = "provider_rejected";
 
@@ -52,7 +54,7 @@ impl Summarizer<'_, '_> {
         let transcript: String = dropped.iter().filter_map(text_of).collect();
         let (mut notes, mut rest) = (previous.unwrap_or_default(), transcript.as_str());
         let mut gaps_left = if self.must_succeed { MAX_REFUSED_PIECES } else { 0 };
-        // So many bytes from here hold something that the provider refuses. Halving finds it.
+        // The next `suspect` bytes hold something that the provider refuses. Bisection finds it.
         let mut suspect = 0;
         while !rest.is_empty() {
             // The other half is for the notes, the instructions and the reply.
@@ -113,7 +115,8 @@ impl Summarizer<'_, '_> {
     }
 }
 
-/// The host marks what a provider has refused, which would have the summary refused too.
+/// Whether the host has marked the entry as refused by a provider. Including it would get the
+/// summary refused too.
 fn was_refused(entry: &Entry) -> bool {
     let extra = entry.extra.as_deref().and_then(|json| serde_json::from_str::<Value>(json).ok());
     extra.is_some_and(|extra| extra["refused"] == true)
