@@ -92,7 +92,7 @@ const FRAMES: &[&str] = &[
     "# §",
 ];
 
-/// What a slip of the hand may add.
+/// Text to insert at random, as a typo.
 const TYPOS: &[&str] = &[
     "\\", "\\\n", "'", "\"", "`", "$", "#", "\n", " ", "\t", "\r", ";", "(", ")", "{", "}", "é",
     "''", "$'", "${", "<<",
@@ -136,18 +136,18 @@ impl Bash {
         fs::write(&git, format!("#!/bin/sh\nprintf '%s\\n' \"$@\" >> '{}'\n", log.display()))
             .unwrap();
         fs::set_permissions(git, fs::Permissions::from_mode(0o755)).unwrap();
-        // For globs to find.
+        // A file for globs such as `pu?h` to match.
         fs::write(folder.path().join("push"), "").unwrap();
         Self(folder)
     }
 
-    /// The arguments that `git` gets.
+    /// Runs `script`, and returns the arguments that `git` got.
     fn run(&self, script: &str) -> String {
         let (folder, log) = (self.0.path(), self.0.path().join("log"));
         fs::write(&log, "").unwrap();
         let mut bash = Command::new("timeout");
         bash.args(["2", "bash", "-c", script]).current_dir(folder).stdin(Stdio::null()).env_clear();
-        // Reading its output to the end waits for what it has left running.
+        // Reading the output to its end also waits for the script's background processes.
         bash.env("PATH", format!("{}:/usr/bin:/bin", folder.display())).output().unwrap();
         fs::read_to_string(log).unwrap()
     }
@@ -164,7 +164,8 @@ fn no_push_that_bash_makes_is_missed() {
         }
         let found = may_run(&script, &["git", "push"]);
         assert!(found == Match::No || !runs_only(&script, &["git", "status"]), "{script:?}");
-        // Every script that is cleared is tried, and enough others to show that bash does push.
+        // Run every script that was judged not to push, and enough others to show that bash does
+        // push.
         if found == Match::No || round < 200 {
             let has_pushed = bash.run(&script).split('\n').any(|word| word == "push");
             pushed += usize::from(has_pushed);
@@ -180,7 +181,7 @@ fn no_push_that_bash_makes_is_missed() {
 fn a_command_that_is_written_out_matches_exactly_when_bash_runs_it() {
     let bash = Bash::new();
     let mut wrong = Vec::new();
-    // These can only be possible matches.
+    // These frames can only give `Match::Maybe`.
     let is_doubtful =
         |frame: &str| ["| bash", "source", "E@ \n"].iter().any(|mark| frame.contains(mark));
     for frame in FRAMES.iter().filter(|frame| !is_doubtful(frame)) {

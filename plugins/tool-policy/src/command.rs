@@ -39,14 +39,14 @@ const SHELLS: &[&str] = &["ash", "bash", "dash", "fish", "ksh", "sh", "zsh"];
 /// Programs that hand some of their arguments to a shell.
 const SCRIPT_RUNNERS: &[&str] = &["flock", "parallel", "script", "ssh", "su", "trap", "watch"];
 
-/// Programs whose first operand says what they do. The text of `git commit -m "$text"` is unknown,
-/// but it cannot make a push of that command.
+/// Programs whose first operand is a subcommand. In `git commit -m "$text"`, the unknown text
+/// cannot turn the command into a push.
 const WITH_SUBCOMMANDS: &[&str] =
     &["cargo", "docker", "gh", "git", "go", "kubectl", "npm", "pip", "pnpm", "uv", "yarn"];
 
 /// Scripts within scripts, and wrappers around wrappers.
 const MAX_DEPTH: usize = 12;
-/// The bytes of scripts and the words of commands to look at, since each may be read in many ways.
+/// A budget of script bytes and command words to examine, since each may be read in many ways.
 const MAX_WORK: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,7 +83,7 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// The search one level down, unless that would take too much.
+    /// The search one level down, or `None` if the depth or the work budget is used up.
     fn deeper(self, work: usize) -> Option<Self> {
         let left = self.work_left.get().checked_sub(work);
         self.work_left.set(left.unwrap_or(0));
@@ -119,7 +119,7 @@ impl Search<'_> {
         };
         let inner = match first.file_name() {
             Some(name) => search.run_by(name, rest, input),
-            // It may be a wrapper or a shell.
+            // A program whose name is unknown may be a wrapper or a shell.
             None => {
                 search.wrapped(rest, 0, input).max(search.joined_script(rest)).min(Match::Maybe)
             }
@@ -180,15 +180,15 @@ impl Search<'_> {
         as_script.max(as_command)
     }
 
-    /// No table says which of a wrapper's options take a value, so its command may start anywhere
-    /// up to the first word that must be one.
+    /// No table says which of a wrapper's options take a value, so try each start for its command,
+    /// up to the first word that must be the command.
     fn wrapped(self, arguments: &[Word], operands: usize, input: &Input) -> Match {
         let starts = 0..operands_end(arguments, operands + 1);
         let starts = starts.filter(|at| arguments[*at].repeats() || !is_setting(&arguments[*at]));
         best(starts.map(|at| self.command(&arguments[at..], input)))
     }
 
-    /// `xargs` adds what it reads to its command, or puts that in place of a mark.
+    /// `xargs` appends what it reads to its command, or substitutes it for a placeholder.
     fn with_more_arguments(self, arguments: &[Word]) -> Match {
         let end = operands_end(arguments, 1);
         let mark = arguments[..end].iter().enumerate().find_map(|(at, word)| {
@@ -233,7 +233,7 @@ impl Search<'_> {
                 return Match::No;
             };
             let texts: Option<Vec<_>> = arguments[at + 1..].iter().map(Word::known).collect();
-            // It has escapes of its own, and parts words at any white space.
+            // `env -S` has its own escapes, and splits words at any white space.
             match texts.map(|texts| format!("env {text} {}", texts.join(" "))) {
                 Some(line) if !line.contains('\\') => {
                     self.script(&line.replace(char::is_whitespace, " "))
@@ -264,7 +264,8 @@ impl Search<'_> {
         self.stdin(input)
     }
 
-    /// No rule sees into a file, but some names stand for what the script itself supplies.
+    /// Rules cannot read a script file, but names such as `/dev/stdin` refer to text that the
+    /// script itself supplies.
     fn script_file(self, file: &Word, input: &Input) -> Match {
         match file.file_name() {
             Some("stdin" | "0") => self.stdin(input),

@@ -2,7 +2,7 @@
 
 use wildmatch::WildMatch;
 
-/// Whether `path` starts at the workspace's root, never climbs, and fits `glob`.
+/// Whether `path` is relative to the workspace's root, has no `..`, and fits `glob`.
 pub fn surely_fits(path: &str, glob: &str) -> bool {
     let is_plain = !path.starts_with(['/', '~']) && path.split('/').all(|name| name != "..");
     is_plain && WildMatch::new(&tidy(glob)).matches(&tidy(path))

@@ -70,7 +70,7 @@ impl Rule {
     fn matches_tool(&self, tool: &str) -> bool {
         let Some(glob) = &self.tool else { return true };
         let glob = WildMatch::new_case_insensitive(glob.trim());
-        // pi and OpenClaw call it that.
+        // `bash` is pi's and OpenClaw's name for `exec`.
         glob.matches(tool) || tool == "exec" && glob.pattern().eq_ignore_ascii_case("bash")
     }
 
@@ -88,7 +88,7 @@ impl Rule {
         let Some(script) = arguments["command"].as_str() else { return Match::No };
         // `["git push"]` can only mean `["git", "push"]`.
         let words: Vec<_> = words.iter().flat_map(|word| word.split_whitespace()).collect();
-        // Doubt counts against the call both ways.
+        // An uncertain match never allows a call, but does trigger `ask` and `deny`.
         match self.action {
             Action::Allow if command::runs_only(script, &words) => Match::Yes,
             Action::Allow => Match::No,

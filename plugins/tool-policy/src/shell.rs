@@ -1,6 +1,7 @@
 //! Lists the simple commands in a bash script, without running or expanding anything.
 //!
-//! The grammar is `shuck-parser`'s. This walks its tree, and goes by the spans of the source.
+//! `shuck-parser` does the parsing. This module walks its tree, and reads text from the source by
+//! span.
 
 use shuck_ast as ast;
 use shuck_ast::{
@@ -19,17 +20,17 @@ const MAX_REPARSES: usize = 8;
 /// This leaves room for the stray brackets in a here-document.
 const MAX_OPEN_BRACKETS: usize = 100;
 const MAX_PARSER_STEPS: usize = 100_000;
-/// Linux passes no longer argument to a shell.
+/// Linux does not pass a longer argument than this to a shell.
 const MAX_BYTES: usize = 128 << 10;
 
 #[derive(Debug, Default)]
 pub struct Script {
-    /// Those in substitutions, functions and every branch are here too.
+    /// Every command, including those in substitutions, functions and all branches.
     pub commands: Vec<Command>,
-    /// It does more than run its commands one after another or in a pipe: it redirects, assigns,
-    /// expands or loops.
+    /// Whether the script does more than run commands in sequence or in a pipe: it redirects,
+    /// assigns, expands or loops.
     pub has_side_effects: bool,
-    /// A part of it could not be read, and may run anything.
+    /// Whether a part of the script could not be parsed, and so may run anything.
     pub is_opaque: bool,
 }
 
@@ -85,7 +86,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Bash runs the lines before a syntax error, and may take what the parser does not.
+    /// Parses the source, or marks the script as opaque. Bash runs the lines before a syntax error,
+    /// and may accept what the parser rejects.
     fn tree(&mut self) -> Option<StmtSeq> {
         let bash = ShellProfile::native(ShellDialect::Bash);
         let is_small = self.reparses <= MAX_REPARSES
@@ -189,7 +191,7 @@ impl<'a> Reader<'a> {
                 timed.command.iter().for_each(|timed| self.statement(timed, Input::Unknown));
             }
             CompoundCommand::Coproc(coprocess) => self.statement(&coprocess.body, Input::Unknown),
-            // These are zsh's.
+            // These exist only in zsh.
             CompoundCommand::Repeat(_)
             | CompoundCommand::Foreach(_)
             | CompoundCommand::Always(_) => {
@@ -208,7 +210,7 @@ impl<'a> Reader<'a> {
         self.sequence(body);
     }
 
-    /// `export`, `local` and their kin.
+    /// `export`, `local` and similar builtins.
     fn declaration(&mut self, declaration: &ast::DeclClause) {
         self.assignments(&declaration.assignments);
         let mut words = vec![Word::Known(declaration.variant.to_string())];
@@ -326,8 +328,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The tree keeps some of a word's backslashes and drops others. So only the expansions are
-    /// taken from it, and what lies between them is taken as it was written.
+    /// The tree keeps some of a word's backslashes and drops others. So only the expansions come
+    /// from the tree, and the text between them comes from the source.
     fn build(&mut self, word: &ast::Word) -> WordBuilder {
         let (mut built, mut done) = (WordBuilder::default(), word.span.start);
         let parts = word.parts.iter().flat_map(|part| match &part.kind {
@@ -373,7 +375,7 @@ impl<'a> Reader<'a> {
             self.script.is_opaque |= after_start.is_some_and(|rest| rest.contains(';'));
             return self.nested(inner).read();
         }
-        // Bash takes one level of backslashes off what is in backquotes, and parses it afresh.
+        // Bash removes one level of backslashes from text in backquotes, and parses it again.
         let Some(inner) = written.strip_prefix('`').and_then(|rest| rest.strip_suffix('`')) else {
             return self.script.is_opaque = true;
         };
@@ -399,12 +401,13 @@ impl<'a> Reader<'a> {
         self.substitutions_in(text);
     }
 
-    /// Finds the commands in a stretch that has a syntax of its own, such as arithmetic. Quotes count
-    /// for nothing, since bash looks through them in some of these.
+    /// Finds the commands in text that has its own syntax, such as arithmetic. Quotes are ignored,
+    /// since bash expands through them in some of these contexts.
     fn substitutions_in(&mut self, text: &str) {
         let text = text.replace("\\\n", "");
         if ["$(", "`", "<(", ">(", "@P}"].iter().any(|start| text.contains(start)) {
-            // The parser skims such a stretch, and a comment or a here-document in it could mislead it.
+            // The parser only skims such text, so a comment or a here-document in it could mislead
+            // the parser.
             self.script.is_opaque |= text.contains('\n');
             self.expansions_in(&text.replace("<(", "$(").replace(">(", "$("));
         }
@@ -421,7 +424,7 @@ impl<'a> Reader<'a> {
         for part in redirects.filter_map(ast::Redirect::heredoc).flat_map(|one| &one.body.parts) {
             let written = reader.slice(part.span);
             match &part.kind {
-                // The parser takes a substitution that it cannot read for plain text.
+                // The parser treats a substitution that it cannot read as plain text.
                 HeredocBodyPart::Literal(_) | HeredocBodyPart::Variable(_) => {
                     let unescaped =
                         written.replace("\\\\", " ").replace("\\$", " ").replace("\\`", " ");

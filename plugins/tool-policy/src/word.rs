@@ -45,7 +45,7 @@ impl Word {
         }
     }
 
-    /// The last part of the path that it is, if that is known.
+    /// The word's last path component, if that is known.
     pub fn file_name(&self) -> Option<&str> {
         match self {
             Self::Known(path) => path.rsplit('/').next(),
@@ -82,7 +82,7 @@ pub struct WordBuilder {
     text: String,
     /// Where in `text` the unknown stretches are.
     gaps: Vec<usize>,
-    /// Where it has unquoted characters that may belong to a glob or a brace expansion.
+    /// Where `text` has unquoted characters that may belong to a glob or a brace expansion.
     specials: Vec<usize>,
     quoting: Quoting,
     splits: bool,
@@ -100,7 +100,7 @@ enum Quoting {
 }
 
 impl WordBuilder {
-    /// Adds text of the script's, and removes its quotes.
+    /// Appends source text, with its quotes removed.
     pub fn written(&mut self, text: &str) {
         use Quoting::{Ansi, Double, None, Single};
         let mut letters = text.chars().peekable();
@@ -156,7 +156,7 @@ impl WordBuilder {
         self.is_doubtful || self.is_quoted()
     }
 
-    /// All of it that is written out.
+    /// The literal text of the word, without its expansions.
     pub fn text(&self) -> &str {
         &self.text
     }
