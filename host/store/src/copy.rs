@@ -6,7 +6,8 @@ use tokio::sync::mpsc;
 use super::Storage;
 use super::sql::{Batch, Statement, Value, sql};
 
-/// Those that are referred to come first. The others hold only what is under way.
+/// The tables that are copied whole, with the targets of foreign keys first. Tables that are not
+/// listed hold only work in progress.
 const TABLES: [&str; 12] = [
     "sessions",
     "entries",
@@ -22,8 +23,8 @@ const TABLES: [&str; 12] = [
     "audit",
 ];
 
-/// What has been promised and is not done yet, each with the rows to copy. No process holds these
-/// in the copy, so the next one that serves it takes them over.
+/// The tables of unfinished work, each with a query for the rows to copy. No running process holds
+/// these rows in the copy, so the next process that serves it takes them over.
 const PENDING: [(&str, &str); 3] = [
     (
         "inbox (tenant, session, at, holder, envelope, content)",
@@ -53,7 +54,7 @@ impl Storage {
         Ok(self.value(select).await? == Some(true))
     }
 
-    /// Copies all as it stands at one moment, while turns go on, into an empty `target`. If that
+    /// Copies a consistent snapshot into an empty `target`, while turns keep running. If that
     /// fails, the target is emptied again. Returns the number of rows.
     pub async fn copy_to(&self, target: &Self) -> Result<usize> {
         let tables = Vec::from_iter(TABLES.iter().copied().chain(PENDING.map(|(table, _)| table)));

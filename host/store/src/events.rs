@@ -1,4 +1,4 @@
-//! The latest turns' events, for those who follow a session from any process.
+//! The latest turns' events, stored so that a client can follow a session from any process.
 
 use headstall_types::Result;
 use headstall_types::ids::SessionKey;
@@ -9,10 +9,10 @@ use super::sql::{Row, Statement, sql};
 
 /// Enough for a client that was away for a while. The history has the rest.
 const KEPT_TURNS: i64 = 8;
-/// Each may hold half a second of a turn.
+/// The page size for reading events. One row may hold half a second of a turn's events.
 const ROWS_AT_ONCE: i64 = 16;
 
-/// Events with ids one after another, as JSON.
+/// Events as JSON, with consecutive ids that end at `last`.
 #[derive(Default)]
 pub struct Events {
     pub last: i64,
@@ -20,7 +20,7 @@ pub struct Events {
 }
 
 impl Events {
-    /// More events than `limits.turnEventsMib` lets a turn have at its default.
+    /// The ids reserved for one turn: more than the default `limits.turnEventsMib` lets it use.
     pub const IDS_OF_A_TURN: i64 = 1 << 24;
 
     pub(super) fn insertion(
@@ -41,7 +41,7 @@ impl Events {
 }
 
 impl Storage {
-    /// Some of those `after` this id, in order, each with its own.
+    /// The next page of events `after` this id, in order, each with its id.
     pub async fn events(&self, key: &SessionKey, after: i64) -> Result<Vec<(i64, String)>> {
         let select = "SELECT last, lines FROM events WHERE tenant = ?1 AND session = ?2 AND last > ?3 ORDER BY last LIMIT ?4";
         let read = |row: &mut Row| {
@@ -64,7 +64,8 @@ impl Storage {
         Ok(self.value(sql!(select, &key.tenant, &key.session)).await?.unwrap_or(0))
     }
 
-    /// False for an id from before a restore, after which ids start again.
+    /// Whether the session's events have got as far as `id`. An id from before a restore may be
+    /// ahead of them, because ids then start again.
     pub async fn has_reached(&self, key: &SessionKey, id: i64) -> Result<bool> {
         let select = "SELECT EXISTS (SELECT 1 FROM events WHERE tenant = ?1 AND session = ?2 AND last >= ?3)
                       OR EXISTS (SELECT 1 FROM leases WHERE tenant = ?1 AND session = ?2 AND token >= ?4)";

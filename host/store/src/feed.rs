@@ -1,4 +1,4 @@
-//! The feed of changes. A write names its topics, and only those who watch them are woken, in
+//! The feed of changes. A write names its topics, which wakes the watchers of just those topics, in
 //! every process.
 
 use std::collections::HashMap;
@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 /// Catches a change that nobody announced, such as one made by hand.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
-/// Before a watcher whose last look failed looks again.
+/// How long a watcher waits before it retries a failed read.
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 /// A hash of a topic's name. It can be stored, since it tells nothing about a tenant.
@@ -23,11 +23,11 @@ pub struct TopicId(pub i64);
 #[derive(Default)]
 pub struct Feed {
     topics: Mutex<HashMap<TopicId, watch::Sender<()>>>,
-    /// A process that dies cannot announce what that sets free.
+    /// Signals that a process has died, since that process cannot announce what its death frees.
     deaths: watch::Sender<()>,
 }
 
-/// Misses no change since it was made, so make it before the first look.
+/// Sees every change after its creation, so create it before the first read of the database.
 pub struct Watch {
     feed: Arc<Feed>,
     topic: TopicId,
@@ -53,7 +53,7 @@ impl Feed {
         self.topics.lock().get(&topic).map(|watchers| watchers.send(()));
     }
 
-    /// For when changes may have been missed.
+    /// Wakes every watcher, for when changes may have been missed.
     pub fn wake_all(&self) {
         self.topics.lock().values().for_each(|watchers| watchers.send_replace(()));
     }
@@ -72,7 +72,7 @@ impl Feed {
 }
 
 impl Watch {
-    /// Also wakes when a process dies that this one has since found running.
+    /// Also wakes on the death of a process that `is_running` has since found alive.
     pub(crate) fn and_deaths(mut self) -> Self {
         self.deaths = Some(self.feed.deaths.subscribe());
         self
@@ -83,12 +83,12 @@ impl Watch {
         self.changed_within(LONGEST_WAIT).await;
     }
 
-    /// Returns then, or after `wait` in any case.
+    /// Returns when something may have been written, or after `wait` at the latest.
     pub async fn changed_within(&mut self, wait: Duration) {
         let _ = timeout(wait, self.next()).await;
     }
 
-    /// Like [`Self::changed`], but returns soon if the last `look` has failed.
+    /// Like [`Self::changed`], but returns soon if `look`, the caller's last read, has failed.
     pub async fn changed_since<T, E>(&mut self, look: &Result<T, E>) {
         self.changed_within(if look.is_ok() { LONGEST_WAIT } else { RETRY_PAUSE }).await;
     }
@@ -105,7 +105,8 @@ impl Watch {
 impl Drop for Watch {
     fn drop(&mut self) {
         let mut topics = self.feed.topics.lock();
-        // Swapped for a dead one under the lock, so that two last watchers cannot miss each other.
+        // Drop the receiver under the lock. Otherwise the last two watchers could each see the
+        // other, and neither would remove the topic.
         self.changes = watch::channel(()).1;
         if topics.get(&self.topic).is_some_and(watch::Sender::is_closed) {
             topics.remove(&self.topic);
@@ -123,7 +124,7 @@ mod tests {
     use super::*;
     use crate::Storage;
 
-    /// Each stands for a process of its own.
+    /// Each `Storage` stands for a separate process.
     fn on_one_file<const N: usize>(folder: &tempfile::TempDir) -> [Storage; N] {
         let home = Home::open(folder.path().join("home")).unwrap();
         [(); N].map(|()| Storage::open(&home, None).unwrap())

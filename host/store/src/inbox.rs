@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::sql::{Batch, Json, Row, Statement, sql};
 use super::{Storage, receipts, run_to_completion};
 
-/// What a turn needs to know of a message to decide on it.
+/// The metadata from which a turn decides what to do with a message.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Envelope {
@@ -31,7 +31,7 @@ pub struct Terms {
 }
 
 impl Terms {
-    /// Whether a turn on these terms is all that a sender on `theirs` asked for.
+    /// Whether a turn on these terms satisfies everything that another sender chose (`theirs`).
     pub fn suit(&self, theirs: &Self) -> bool {
         let Self { agent, model, runtime, workspace } = theirs;
         let chosen = [(agent, &self.agent), (model, &self.model), (runtime, &self.runtime)];
@@ -52,13 +52,14 @@ pub struct Waiting {
 pub enum Progress {
     Waiting,
     Taken,
-    /// With the result, as JSON.
+    /// Holds the turn's result, as JSON.
     Ended(String),
-    /// The turn that took it never ended.
+    /// The turn that took the message lost its lease without ending.
     Cut,
 }
 
-/// A message in an inbox. Dropping this withdraws it, and a process that dies leaves it there.
+/// A message in an inbox. Dropping the ticket withdraws the message. If the process dies, the
+/// message stays.
 pub struct Ticket {
     pub id: i64,
     storage: Storage,
@@ -66,7 +67,7 @@ pub struct Ticket {
 }
 
 impl Storage {
-    /// `None` if `cap` messages are waiting already.
+    /// Adds a message to the inbox. Returns `None` if `cap` messages are waiting already.
     pub async fn enqueue(
         &self,
         key: &SessionKey,
@@ -115,7 +116,7 @@ impl Storage {
         }
     }
 
-    /// The oldest first.
+    /// The messages that no turn has taken, the oldest first.
     pub async fn waiting(&self, key: &SessionKey) -> Result<Vec<Waiting>> {
         let select = sql!(
             "SELECT id, at, envelope, holder, taken_by IS NULL AND ending IS NULL FROM inbox

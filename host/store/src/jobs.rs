@@ -13,17 +13,17 @@ use super::{Storage, run_to_completion};
 
 pub(crate) const TOPIC: &str = "jobs";
 
-/// The due time of a held job that nobody has asked for again.
+/// The due time of a running job, unless it has been scheduled again meanwhile.
 const NEVER: i64 = i64::MAX;
-/// Before a job that was dropped unfinished may run again.
+/// The delay before a job that was dropped unfinished may run again.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
-/// Ends an insert. A job that is there already keeps the earlier of the two times.
+/// The conflict clause for inserting a job: an existing job keeps the earlier of the two times.
 pub(crate) const OR_SOONER: &str = "ON CONFLICT (tenant, kind, name) DO UPDATE
     SET due = CASE WHEN excluded.due < jobs.due THEN excluded.due ELSE jobs.due END";
 
-/// A tenant has one heartbeat under way at most, and only a process with the settings that they
-/// were planned for (`?1`) runs them.
+/// The SQL condition for claiming a job. A tenant runs at most one heartbeat at a time, and only on
+/// a process whose settings (`?1`) are those that the heartbeats were planned for.
 const MAY_START: &str = "holder = 0
     AND (kind NOT IN ('heartbeat', 'plan') OR ?1 = (SELECT digest FROM heartbeat_settings))
     AND (kind <> 'heartbeat' OR NOT EXISTS (SELECT 1 FROM jobs AS other
@@ -34,20 +34,20 @@ const MAY_START: &str = "holder = 0
 pub enum JobKind {
     /// Makes a job for each of the tenant's heartbeats.
     Plan,
-    /// Its name is an agent's.
+    /// Runs a heartbeat. The job's name is the agent's id.
     Heartbeat,
-    /// Cleans up after a process that died. Its name is a session's.
+    /// Cleans up after a process that died. The job's name is the session's id.
     Recovery,
     /// Empties the outbox of the conversation that it is named after.
     Delivery,
 }
 
-/// A job that this process holds. Dropping it unfinished has it run again.
+/// A job that this process holds. If it is dropped unfinished, it runs again.
 pub struct Job {
     pub tenant: TenantId,
     pub kind: JobKind,
     pub name: String,
-    /// When it last ran, or was made. [`Self::finish`] stores this and `failures`.
+    /// When the job last ran, or was created. [`Self::finish`] stores this and `failures`.
     pub since: Timestamp,
     /// How often in a row it has failed.
     pub failures: i64,
@@ -57,13 +57,13 @@ pub struct Job {
 
 pub enum NextJob {
     Claimed(Job),
-    /// Look again then, or when the jobs change.
+    /// No job is due. Check again at this time, or when the jobs change.
     DueAt(Timestamp),
     None,
 }
 
 impl Storage {
-    /// Watches for new jobs, and for deaths that leave work undone.
+    /// Watches for new jobs, and for processes that die and leave work undone.
     pub fn watch_jobs(&self) -> Watch {
         self.feed.watch(TOPIC).and_deaths()
     }
@@ -112,8 +112,8 @@ impl Storage {
         .await
     }
 
-    /// Has every tenant's heartbeats planned anew, unless that was done for these `settings`, which
-    /// are a digest of the operator's.
+    /// Schedules the planning of every tenant's heartbeats, unless they were last planned for these
+    /// `settings`, a digest of the operator's config.
     pub async fn plan_heartbeats(&self, settings: &str) -> Result<()> {
         if self.run(sql!("SELECT 1 FROM heartbeat_settings WHERE digest = ?1", settings)).await? {
             return Ok(());
@@ -123,7 +123,7 @@ impl Storage {
         self.run(batch.waking(TOPIC.into())).await.map(drop)
     }
 
-    /// A heartbeat that is new counts from now. One whose interval has shrunk comes sooner.
+    /// A new heartbeat's interval starts now. An existing one moves up if its interval has shrunk.
     pub async fn schedule_heartbeat(
         &self,
         tenant: &TenantId,
@@ -141,7 +141,7 @@ impl Storage {
 }
 
 impl Job {
-    /// It runs again at `next`, or sooner if it was asked for meanwhile.
+    /// Releases the job, to run again at `next`, or sooner if it was scheduled again meanwhile.
     pub async fn finish(self, next: Option<Timestamp>) -> Result<()> {
         self.finish_with(next, Vec::new()).await
     }
@@ -179,7 +179,7 @@ impl Drop for Job {
         let (false, Ok(runtime)) = (self.is_finished, Handle::try_current()) else { return };
         let (storage, release) =
             (self.storage.clone(), self.release("", Some(Timestamp::now() + RETRY_PAUSE)));
-        // No other process would free it, so this one tries until it has.
+        // No other process frees a live process's job, so retry until the release succeeds.
         runtime.spawn(async move {
             while storage.run(Batch::from(release.clone()).waking(TOPIC.into())).await.is_err() {
                 tokio::time::sleep(RETRY_PAUSE).await;
@@ -188,7 +188,7 @@ impl Drop for Job {
     }
 }
 
-/// Has a job run as soon as it can.
+/// The statement that schedules a job to run as soon as possible.
 pub(crate) fn schedule(tenant: &TenantId, kind: JobKind, name: &str) -> Statement {
     let insert = format!(
         "INSERT INTO jobs (tenant, kind, name, due, since) VALUES (?1, ?2, ?3, ?4, ?4) {OR_SOONER}"
@@ -196,7 +196,7 @@ pub(crate) fn schedule(tenant: &TenantId, kind: JobKind, name: &str) -> Statemen
     sql!(insert, tenant, kind.to_string(), name, Timestamp::now())
 }
 
-/// Has the heartbeats of one of the gateway's tenants planned, or those of all.
+/// The statement that schedules heartbeat planning for one gateway tenant, or for all of them.
 pub(crate) fn plan(tenant: Option<&TenantId>) -> Statement {
     let only = if tenant.is_some() { "AND id = ?2" } else { "" };
     let insert = format!(

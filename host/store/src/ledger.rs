@@ -80,7 +80,8 @@ impl Charge {
 
 #[doc(hidden)]
 impl Charge {
-    /// For a request that has just ended. It is a turn's own, on the operator's key, until said otherwise.
+    /// The charge for a request that has just ended. By default its purpose is `turn` and its payer
+    /// is `operator`.
     pub fn new(key: &SessionKey, model: &str, billed: Usage) -> Self {
         Self {
             at: Timestamp::now(),
@@ -134,7 +135,7 @@ pub struct Audited {
     pub detail: Value,
 }
 
-/// A stretch of time, for one tenant or for all.
+/// A time range, for one tenant or for all.
 #[derive(Clone)]
 pub struct Span {
     pub tenant: Option<TenantId>,
@@ -146,7 +147,7 @@ pub(super) fn today() -> i64 {
     Timestamp::now().as_second() / SECONDS_IN_A_DAY
 }
 
-/// A charge on its way to the ledger.
+/// A charge that has yet to be written to the ledger.
 #[derive(Clone)]
 pub struct Billing {
     pub charge: Charge,
@@ -155,7 +156,7 @@ pub struct Billing {
 }
 
 impl Billing {
-    /// They undo their batch if the charge is stored already.
+    /// The statements that store the charge. They roll their batch back if it is stored already.
     pub(crate) fn statements(&self) -> Vec<Statement> {
         let Charge { at, id, tenant, session, model, payer, purpose, error, cost, .. } =
             &self.charge;
@@ -193,7 +194,7 @@ impl Storage {
         self.value(batch.idempotent().quick()).await.map(|tokens| billing.update_account(tokens))
     }
 
-    /// The next page, in order, `after` the last of the page before.
+    /// The next page of charges, in order. `after` is the time and id of the previous page's last.
     pub async fn charges(
         &self,
         span: &Span,
@@ -219,7 +220,7 @@ impl Storage {
         self.rows(span.page("ledger", after), read).await
     }
 
-    /// Of all sessions, or of one.
+    /// The usage totals of all sessions, or of one.
     pub async fn totals(&self, span: &Span, session: Option<&SessionId>) -> Result<Vec<Total>> {
         let sums = ["input", "output", "cache_read", "cache_write", "cost"]
             .map(|name| format!("CAST(sum({name}) AS BIGINT)"));
@@ -284,7 +285,7 @@ impl Storage {
     }
 }
 
-/// From the columns `cost` and `unpriced`.
+/// Reads a cost from the columns `cost` and `unpriced`.
 pub(super) fn cost(row: &mut Row) -> anyhow::Result<Option<f64>> {
     let (units, is_unpriced): (u64, bool) = (row.take()?, row.take()?);
     Ok((!is_unpriced).then(|| to_dollars(units)))

@@ -47,27 +47,27 @@ pub use self::sqlite::count_running;
 pub use self::tenants::{TenantRow, TenantState};
 pub use self::vault::Vault;
 
-/// Once released, a step never changes.
+/// The schema migrations. Never change one that has been released.
 const MIGRATIONS: &[&str] =
     &[include_str!("001.sql"), include_str!("002.sql"), include_str!("003.sql")];
 
-/// Clones share everything.
+/// A handle to the database. Clones share everything.
 #[derive(Clone)]
 pub struct Storage {
     database: Arc<dyn Database>,
     feed: Arc<Feed>,
     vault: Arc<Vault>,
-    /// Its processes may be on several machines.
+    /// Whether the processes that share the database may be on several machines.
     pub is_distributed: bool,
-    /// They set the pace of their tenants' writes.
+    /// The tenants' quota accounts, which also throttle their writes.
     pub accounts: Arc<Accounts>,
     held: Arc<lease::Held>,
     monitors: Arc<processes::Monitors>,
 }
 
 impl Storage {
-    /// Opens PostgreSQL at any `url`, and else SQLite in `home`. Blocks while it brings the schema
-    /// up to date.
+    /// Opens PostgreSQL if there is a `url`, and otherwise SQLite in `home`. Blocks while it
+    /// migrates the schema.
     pub fn open(home: &Home, url: Option<&str>) -> Result<Self> {
         let (file, feed) = (home.database(), Arc::<Feed>::default());
         let database: Arc<dyn Database> = match url {
@@ -102,7 +102,7 @@ impl Storage {
         self.database.check().await.map_err(|cause| self.failure(cause))
     }
 
-    /// The rows of the batch's last statement, each as `read` makes it.
+    /// Runs `batch`, and converts each row of its last statement with `read`.
     async fn rows<T>(
         &self,
         batch: impl Into<Batch>,
@@ -117,7 +117,7 @@ impl Storage {
         Ok(self.rows(batch, Row::take).await?.pop())
     }
 
-    /// Says whether the last statement gave a row.
+    /// Runs `batch`, and returns whether its last statement gave a row.
     async fn run(&self, batch: impl Into<Batch>) -> Result<bool> {
         Ok(!self.rows(batch, |_| Ok(())).await?.is_empty())
     }
@@ -129,14 +129,14 @@ impl Storage {
         self.run(batch).await
     }
 
-    /// Returns when it is fair for `tenant` to write `batch`.
+    /// Throttles `tenant`: waits until its account allows a write the size of `batch`.
     async fn pace(&self, tenant: &TenantId, batch: &Batch) {
         if let Some(account) = self.accounts.find(tenant) {
             account.pace_writing(batch.size()).await;
         }
     }
 
-    /// For a destructor, which cannot wait.
+    /// Starts `batch` without waiting for it, for callers such as destructors.
     fn run_detached(&self, batch: impl Into<Batch>) {
         drop(self.database.run(batch.into().idempotent()));
     }
@@ -150,15 +150,15 @@ fn failure(name: &str, cause: &anyhow::Error) -> Error {
     Error::new(ErrorCode::StorageFailed, format!("cannot use the database {name}: {cause:#}"))
 }
 
-/// For work that makes a row and then the value whose drop removes it: if its caller left in
-/// between, the row would stay.
+/// Runs `work` even if the caller is cancelled. Use it for work that inserts a row and then builds
+/// the guard that deletes the row on drop, where a cancellation in between would leak the row.
 async fn run_to_completion<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
     tokio::spawn(work).await?
 }
 
-/// The steps that a database at the `stored` version lacks, each with the version that it makes.
+/// The migrations that a database at the `stored` version lacks, each with its resulting version.
 fn pending<'a>(
     migrations: &[&'a str],
     stored: i64,

@@ -1,5 +1,5 @@
-//! What must be delivered. It is written with the work that produced it, and sent in order for each
-//! conversation, by a job of that conversation's.
+//! The outbox. An item is written in the same transaction as the work that produced it. Each
+//! conversation has a job that sends its items in order.
 
 use headstall_types::{Result, TenantId};
 use jiff::Timestamp;
@@ -16,7 +16,7 @@ pub struct Outgoing<T> {
 }
 
 impl Job {
-    /// Like [`Self::finish`], with something to deliver.
+    /// Like [`Self::finish`], but also adds `payload` to the outbox.
     pub async fn finish_sending(
         self,
         next: Option<Timestamp>,
@@ -31,7 +31,7 @@ impl Job {
 }
 
 impl Storage {
-    /// The oldest that has been neither delivered nor given up.
+    /// The conversation's oldest item that has been neither delivered nor given up.
     pub async fn next_outgoing<T: DeserializeOwned>(
         &self,
         tenant: &TenantId,
@@ -43,7 +43,7 @@ impl Storage {
         Ok(self.rows(sql!(select, tenant, conversation), read).await?.pop())
     }
 
-    /// Lets the others pass the oldest. It is kept, with the reason.
+    /// Gives up on the oldest item, so that later ones can be sent. Its row keeps the reason.
     pub async fn give_up_outgoing(
         &self,
         tenant: &TenantId,
@@ -56,7 +56,8 @@ impl Storage {
     }
 }
 
-/// Goes in the batch that delivers it, and undoes that batch if another has.
+/// Add this to the batch that delivers the item. It rolls that batch back if the item has been
+/// delivered already.
 pub(crate) fn delivered(id: i64) -> Statement {
     sql!("DELETE FROM outbox WHERE id = ?1 RETURNING 1", id).guard()
 }

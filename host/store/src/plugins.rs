@@ -8,7 +8,7 @@ use super::Storage;
 use super::sql::{Batch, Json, Row, Statement, sql};
 
 impl Storage {
-    /// By id.
+    /// The tenant's plugins, ordered by id.
     pub async fn installations(&self, tenant: &TenantId) -> Result<Vec<Installation>> {
         let select =
             "SELECT id, enabled, current, previous FROM plugins WHERE tenant = ?1 ORDER BY id";
@@ -28,8 +28,8 @@ impl Storage {
         self.run(sql!(select, digest, tenant)).await
     }
 
-    /// Stores `plugin`, with the `code` of its current release if that is new. False, with nothing
-    /// changed, if what it `replaces` is no longer the current one.
+    /// Stores `plugin`, with the `code` of its current release if that is new. Returns false and
+    /// changes nothing if `replaces` is no longer the current release.
     pub async fn install(
         &self,
         tenant: &TenantId,
@@ -64,7 +64,8 @@ impl Storage {
         self.revise(tenant, [upsert.guard()].into_iter().chain(insert).chain([prune])).await
     }
 
-    /// Also drops its state, which a stranger's plugin of the same id must not find.
+    /// Also deletes the plugin's state, so that an unrelated plugin with the same id cannot read
+    /// it.
     pub async fn uninstall(&self, tenant: &TenantId, id: &str) -> Result<bool> {
         let plugin =
             sql!("DELETE FROM plugins WHERE tenant = ?1 AND id = ?2 RETURNING 1", tenant, id);
@@ -73,7 +74,7 @@ impl Storage {
         self.revise(tenant, [plugin.guard(), sql!(state, tenant, id, &TenantId::local())]).await
     }
 
-    /// Changes the set-up of `tenant`, unless a guard among the `changes` fails.
+    /// Applies `changes` and gives `tenant` a new revision, unless a guard among them fails.
     pub(super) async fn revise(
         &self,
         tenant: &TenantId,

@@ -12,17 +12,17 @@ use super::Storage;
 use super::feed::Feed;
 use super::sql::Database;
 
-/// The holder of what no process holds.
+/// The `holder` value of a row that no process holds.
 pub const NOBODY: i64 = 0;
 
-/// One check serves everyone who waits on that process.
+/// How often a watched process is checked. One check serves everyone who waits on it.
 const CHECK_EVERY: Duration = Duration::from_millis(200);
 
-/// The task that checks on each process that someone here is waiting on.
+/// By process id, the task that polls each process that this one is waiting on.
 pub type Monitors = Mutex<HashMap<i64, AbortHandle>>;
 
 impl Storage {
-    /// If it is, whoever watches for deaths is woken once it has died.
+    /// Whether `holder` is running. If so, the watchers of deaths are woken when it dies.
     pub(crate) async fn is_running(&self, holder: i64) -> Result<bool> {
         if holder == NOBODY || holder == self.database.process() {
             return Ok(holder != NOBODY);

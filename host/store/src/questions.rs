@@ -21,7 +21,7 @@ impl Storage {
         run_to_completion(async { posted.storage.run(insert).await.map(|_| posted) }).await
     }
 
-    /// Those that a turn is waiting on, the oldest first.
+    /// The questions that a turn is waiting on, the oldest first.
     pub async fn open_questions(&self, tenant: &TenantId) -> Result<Vec<String>> {
         let select = sql!(
             "SELECT holder, question, answer IS NULL FROM questions WHERE tenant = ?1 ORDER BY at",
@@ -63,7 +63,7 @@ impl Posted {
         Ok(())
     }
 
-    /// Closes it, and returns any answer that came first.
+    /// Closes the question, and returns its answer if one had arrived.
     pub async fn close(&self) -> Result<Option<String>> {
         Ok(self.storage.value(self.deletion()).await?.flatten())
     }

@@ -12,7 +12,7 @@ use super::{Storage, run_to_completion};
 const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub enum Claim {
-    /// Nobody has run the message, and now nobody else will.
+    /// Nobody has run the message, and the caller now has the sole right to.
     Own(Receipt),
     /// The first sender's result, as JSON.
     Ended(String),
@@ -110,7 +110,7 @@ impl Drop for Receipt {
     }
 }
 
-/// Goes in the batch that stores the message.
+/// Marks the key's message as stored. Add this to the batch that stores the message.
 pub(super) fn acknowledgement(tenant: &TenantId, key: &str) -> super::sql::Statement {
     sql!("UPDATE receipts SET stored = 1 WHERE tenant = ?1 AND key = ?2", tenant, key)
 }

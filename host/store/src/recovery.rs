@@ -21,7 +21,8 @@ impl Storage {
         Ok(dead)
     }
 
-    /// Frees all that a dead process held. Each session of a gateway's tenant gets a recovery job.
+    /// Frees everything that a dead process held, and schedules a recovery job for each affected
+    /// session of a gateway tenant.
     pub async fn take_over_from(&self, holder: i64) -> Result<()> {
         let recover = format!(
             "INSERT INTO jobs (tenant, kind, name, due, since)

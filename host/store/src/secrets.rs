@@ -1,4 +1,4 @@
-//! Tenants' secrets, which are sealed before they are stored.
+//! Tenants' secrets, which are encrypted (sealed) before they are stored.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use super::sql::{Batch, Row, sql};
 use super::vault::Vault;
 
 impl Storage {
-    /// Each value, or why it cannot be had.
+    /// The tenant's secrets by name, each with its value or the reason that it cannot be decrypted.
     pub async fn secrets(
         &self,
         tenant: &TenantId,
@@ -30,7 +30,7 @@ impl Storage {
             .collect())
     }
 
-    /// In order, each with when it was set.
+    /// The secrets' names in order, each with the time when it was set.
     pub async fn secret_names(&self, tenant: &TenantId) -> Result<Vec<(String, Timestamp)>> {
         let select =
             sql!("SELECT name, updated FROM secrets WHERE tenant = ?1 ORDER BY name", tenant);
@@ -50,8 +50,8 @@ impl Storage {
         self.revise(tenant, [delete.guard()]).await
     }
 
-    /// Seals every secret afresh with the first key, which is a new one unless the keys come from
-    /// outside. Returns how many there are.
+    /// Re-encrypts every secret with the first key, which is newly generated unless the keys come
+    /// from the environment. Returns the number of secrets.
     pub async fn rotate_key(&self) -> Result<usize> {
         let select = sql!("SELECT tenant, name, sealed FROM secrets");
         let all: Vec<(TenantId, String, Vec<u8>)> =
@@ -64,7 +64,7 @@ impl Storage {
             self.vault.add_key().map_err(|cause| failure("make a key", &cause))?;
         }
         let updates = all.iter().zip(values).map(|((tenant, name, sealed), value)| {
-            // One that has been set meanwhile is left as it is.
+            // A secret that has been changed meanwhile is left as it is.
             let update =
                 "UPDATE secrets SET sealed = ?4 WHERE tenant = ?1 AND name = ?2 AND sealed = ?3";
             Ok(sql!(update, tenant, name, &sealed[..], self.seal(tenant, name, &value)?))

@@ -45,14 +45,14 @@ pub struct SessionSummary {
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub enum Phase {
-    /// It has had no turn since it was made or renewed.
+    /// The session has had no turn since it was created or renewed.
     New,
-    /// Seen by the holder of its lease, this means that the last turn's process died.
+    /// A turn has started. If a new holder of the lease sees this, that turn never closed.
     InTurn,
     Idle,
 }
 
-/// What a session keeps that grows with its turns.
+/// The kinds of session data that grow with each turn.
 pub enum Record {
     History,
     Trajectory,
@@ -60,7 +60,7 @@ pub enum Record {
 
 #[doc(hidden)]
 impl SessionSummary {
-    /// Its next turn selects a runtime afresh.
+    /// Clears the runtime, so that the next turn selects one again.
     pub fn unpinned(self) -> Self {
         Self { runtime: None, ..self }
     }
@@ -112,7 +112,7 @@ impl Storage {
         self.rows(sql!(select, tenant), summary).await
     }
 
-    /// Those with these `ids`, in the order written.
+    /// The entries with these `ids`, in the order written.
     pub async fn entries(&self, key: &SessionKey, ids: Range<u64>) -> Result<Vec<Entry>> {
         let select = sql!(
             "SELECT id, at, reported, message, origin FROM entries
@@ -151,8 +151,8 @@ impl Storage {
         Ok(self.value(sql!(select, &key.tenant, &key.session)).await?.unwrap_or(0))
     }
 
-    /// The steps of so many of the latest `turns`, in order, each with its `turn`. They stay JSON
-    /// text, since a harness can write some that would be 36 times as large parsed.
+    /// The steps of the last `turns` turns, in order, each with a `turn` field. They stay JSON
+    /// text, since a harness can write steps that would be 36 times as large when parsed.
     pub async fn trajectory(&self, key: &SessionKey, turns: u32) -> Result<Vec<String>> {
         let select = sql!(
             "SELECT turn, steps FROM trajectory WHERE tenant = ?1 AND session = ?2

@@ -22,7 +22,7 @@ macro_rules! sql {
 pub(super) use sql;
 
 pub trait Database: Send + Sync {
-    /// Where it is, for a message.
+    /// The database's location, for use in messages.
     fn name(&self) -> String;
 
     /// This process's id, as a `holder`.
@@ -30,23 +30,24 @@ pub trait Database: Send + Sync {
 
     fn is_running(&self, process: i64) -> BoxFuture<'_, anyhow::Result<bool>>;
 
-    /// Gives whether a process of any home has it open, where there can be several homes.
+    /// A query for whether another process has the database open. `None` unless several homes can
+    /// share the database.
     fn others(&self) -> Option<Statement> {
         None
     }
 
-    /// Starts the batch at once, and sees it through even if the future is dropped. Gives the rows
-    /// of its last statement, or none if a guard undid it.
+    /// Starts the batch at once, and finishes it even if the future is dropped. Returns the rows of
+    /// its last statement, or no rows if a guard rolled it back.
     fn run(&self, batch: Batch) -> BoxFuture<'static, anyhow::Result<Vec<Row>>>;
 
-    /// Sends the rows of these queries, as they all stand at one moment. No batch waits for it.
+    /// Sends the rows of these queries from one consistent snapshot, without blocking any batch.
     fn export(
         &self,
         queries: Vec<String>,
         rows: mpsc::Sender<Export>,
     ) -> BoxFuture<'static, anyhow::Result<()>>;
 
-    /// Reads everything, to see that it is whole.
+    /// Checks the database's integrity.
     fn check(&self) -> BoxFuture<'_, anyhow::Result<()>>;
 }
 
@@ -54,7 +55,7 @@ pub trait Database: Send + Sync {
 pub struct Statement {
     pub text: std::borrow::Cow<'static, str>,
     pub values: Vec<Value>,
-    /// If it gives no row, its batch is undone.
+    /// If a guard returns no row, its batch is rolled back.
     pub is_guard: bool,
 }
 
@@ -62,19 +63,20 @@ pub struct Statement {
 #[derive(Default)]
 pub struct Batch {
     pub statements: Vec<Statement>,
-    /// It outlasts a power cut, and so does every batch before it. Any batch outlasts the process.
+    /// Sync to disk, so that this batch and all earlier ones survive a power cut. Every batch
+    /// survives a crash of the process.
     pub is_synced: bool,
-    /// It does no harm to run twice, so it is tried until it has run.
+    /// The batch is safe to run twice, so it is retried until it has run.
     pub is_idempotent: bool,
-    /// It touches a few rows, by their keys, so it may run on the caller's thread.
+    /// The batch touches only a few rows, by key, so it may run on the caller's thread.
     pub is_quick: bool,
-    /// Whose watchers to wake afterwards.
+    /// The topics whose watchers are woken afterwards.
     pub topics: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
 pub enum Value {
-    /// PostgreSQL takes it for text.
+    /// PostgreSQL receives this as a null of type text.
     Null,
     Integer(i64),
     Text(String),
@@ -84,7 +86,7 @@ pub enum Value {
 /// A row of an export, with the index of its query.
 pub type Export = (usize, Row);
 
-/// Its columns are taken in order.
+/// A result row, whose columns are taken in order.
 pub struct Row(pub std::vec::IntoIter<Value>);
 
 /// A value that is stored as JSON text.

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::Storage;
 use super::sql::{Batch, Statement, sql};
 
-/// Counted for each key, so that empty values run out too.
+/// Charged for each key, so that empty values count against the quota too.
 const ROW_BYTES: usize = 1_024;
 
 #[async_trait]

@@ -8,7 +8,8 @@ use super::feed::Watch;
 use super::sql::{Batch, Json, Row, Statement, sql};
 use super::{Storage, jobs, ledger};
 
-/// Those with a `tenant` column that go when it is erased, as do those that refer to them.
+/// The tables whose rows are deleted, by their `tenant` column, when a tenant is erased. Rows that
+/// refer to those rows are deleted with them.
 const ERASED: [&str; 11] = [
     "sessions",
     "leases",
@@ -33,11 +34,11 @@ pub struct TenantRow {
     pub tokens_today: u64,
 }
 
-/// All that has to be fresh for each of a tenant's turns.
+/// The tenant's data that is read again for each turn.
 pub struct TenantState {
-    /// Numbers that change with the set-up of the tenant, and with the operator's.
+    /// The revisions of the tenant's set-up and of the operator's. Each changes with its set-up.
     pub revisions: [Option<i64>; 2],
-    /// Absent unless it is one of the gateway's.
+    /// `None` unless this is a gateway tenant.
     pub row: Option<TenantRow>,
 }
 
@@ -90,7 +91,7 @@ impl Storage {
             .unwrap_or(TenantState { revisions: [None; 2], row: None }))
     }
 
-    /// By id.
+    /// The gateway's tenants, ordered by id.
     pub async fn tenants(&self) -> Result<Vec<TenantRow>> {
         self.rows(
             sql!(tenants!("", "FROM tenants WHERE id <> 'local' ORDER BY id"), ledger::today()),
@@ -105,7 +106,7 @@ impl Storage {
         Ok(self.rows(select.quick(), tenant_row).await?.pop())
     }
 
-    /// False if it is there already.
+    /// Returns false if the tenant exists already.
     pub async fn add_tenant(&self, id: &TenantId, hash: Option<String>) -> Result<bool> {
         let insert = "INSERT INTO tenants (id, token, created) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING RETURNING 1";
         self.change_tenant(id, sql!(insert, id, hash, Timestamp::now())).await
@@ -148,7 +149,7 @@ impl Storage {
         self.revise(id, [update, jobs::plan(Some(id))]).await
     }
 
-    /// Whether any running process has one of its sessions.
+    /// Whether any running process holds a lease on one of the tenant's sessions.
     pub async fn is_busy(&self, id: &TenantId) -> Result<bool> {
         for holder in self
             .rows(sql!("SELECT DISTINCT holder FROM leases WHERE tenant = ?1", id), Row::take)
@@ -161,7 +162,7 @@ impl Storage {
         Ok(false)
     }
 
-    /// Leaves only its ledger and its audit log.
+    /// Deletes the tenant and all its rows, except for those in the ledger and the audit log.
     pub async fn erase_tenant(&self, id: &TenantId) -> Result<()> {
         let deletions = ERASED
             .iter()
@@ -171,7 +172,7 @@ impl Storage {
         self.run(batch.synced().waking(topic(id))).await.map(drop)
     }
 
-    /// About how many bytes its rows take.
+    /// About how many bytes the tenant's rows take.
     pub async fn stored_bytes(&self, id: &TenantId) -> Result<u64> {
         let sizes = [
             ("entries", "message"),
@@ -189,7 +190,7 @@ impl Storage {
         Ok(self.value(sql!(format!("SELECT {}", sums.join(" + ")), id)).await?.unwrap_or(0))
     }
 
-    /// Watches its token and its standing.
+    /// Watches for changes to the tenant, such as a new token or a suspension.
     pub fn watch_tenant(&self, id: &TenantId) -> Watch {
         self.feed.watch(&topic(id))
     }

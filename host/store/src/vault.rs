@@ -1,4 +1,4 @@
-//! Seals secrets for the database, with ChaCha20-Poly1305.
+//! Encrypts (seals) secrets for the database, with ChaCha20-Poly1305.
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -9,13 +9,13 @@ use headstall_types::ids::random_bytes;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use sha2::{Digest, Sha256};
 
-/// Holds keys as the file does, in its place.
+/// The environment variable that replaces the key file. It has the same format.
 pub const VARIABLE: &str = "HEADSTALL_SECRET_KEYS";
-/// What `openssl rand -hex 16` prints.
+/// The length of what `openssl rand -hex 16` prints.
 const MIN_KEY_LETTERS: usize = 32;
 
-/// The keys are read at each use, so a rotation reaches every process at once. The first seals,
-/// and any opens. Everything here blocks.
+/// The keys are read at each use, so a rotation reaches every process at once. The first key
+/// encrypts, and any key may decrypt. All methods block.
 pub struct Vault {
     pub file: PathBuf,
 }
@@ -25,7 +25,8 @@ impl Vault {
         std::env::var(VARIABLE).is_ok_and(|keys| !keys.trim().is_empty())
     }
 
-    /// It opens only under the same `label`, so it cannot be moved to another tenant or name.
+    /// The result decrypts only with the same `label`, so it cannot be moved to another tenant or
+    /// name.
     pub fn seal(&self, label: &str, secret: &str) -> anyhow::Result<Vec<u8>> {
         if self.keys()?.is_empty() {
             self.make_first_key()?;

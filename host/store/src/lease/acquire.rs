@@ -1,4 +1,4 @@
-//! Takes a session's lease, and with it all that a turn must know before it starts.
+//! Acquires a session's lease, and in the same transaction reads what a turn needs to start.
 
 use headstall_types::Result;
 use headstall_types::ids::SessionKey;
@@ -12,16 +12,16 @@ use crate::{SessionSummary, Storage, run_to_completion};
 
 /// A session as it was when its lease was taken.
 pub struct Snapshot {
-    /// Absent if it is new.
+    /// `None` if the session is new.
     pub summary: Option<SessionSummary>,
-    /// The id and the time of its last entry. The history only grows, so these identify it.
+    /// The id and time of the last entry. The history is append-only, so they identify its state.
     pub last_entry: Option<(u64, Timestamp)>,
     /// The entries before this one were compacted away.
     pub first_needed: u64,
 }
 
 impl Storage {
-    /// The lease of a session, which need not exist yet; `None` while another has it.
+    /// Acquires the lease of a session, which need not exist yet. `None` if it is already held.
     pub async fn try_lease(&self, key: &SessionKey) -> Result<Option<Lease>> {
         if !self.held.start_asking(key).await {
             return Ok(None);
@@ -40,7 +40,7 @@ impl Storage {
         self.feed.watch(&key.file_name()).and_deaths()
     }
 
-    /// Whether another process has the session.
+    /// Whether another process holds the session's lease.
     pub async fn is_leased_elsewhere(&self, key: &SessionKey) -> Result<bool> {
         let select = "SELECT 1 FROM leases WHERE tenant = ?1 AND session = ?2 AND holder <> ?3";
         self.run(sql!(select, &key.tenant, &key.session, self.database.process())).await
@@ -64,7 +64,7 @@ impl Storage {
         let last = self.rows(select, |row| Ok((row.take::<i64>()?, row.take()?))).await?.pop();
         let own = self.database.process();
         match last {
-            // This process's own row is only waiting to be deleted.
+            // A row of this process's own is a released lease that has yet to be deleted.
             Some((_, holder)) if holder != own && self.is_running(holder).await? => Ok(None),
             Some((token, _)) => {
                 self.insert_lease(key, Batch::from(release(token)).waking(key.file_name())).await

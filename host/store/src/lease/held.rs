@@ -6,7 +6,7 @@ use headstall_types::ids::SessionKey;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-/// The sessions that this process has, or is asking the database for.
+/// The sessions whose lease this process holds or is acquiring.
 #[derive(Default)]
 pub struct Held {
     sessions: Mutex<HashMap<SessionKey, Hold>>,
@@ -20,7 +20,7 @@ enum Hold {
 }
 
 impl Held {
-    /// Returns false if this process has the lease. Otherwise the caller may ask for it.
+    /// Returns false if this process holds the lease. Otherwise the caller may try to acquire it.
     pub async fn start_asking(&self, key: &SessionKey) -> bool {
         loop {
             let answered = self.answered.notified();
@@ -29,7 +29,8 @@ impl Held {
                 match sessions.get(key) {
                     None => return sessions.insert(key.clone(), Hold::Asking).is_none(),
                     Some(Hold::Leased) => return false,
-                    // Its answer may be stale by the time that it comes, and then nobody would wake us.
+                    // Another task is acquiring it. Wait and try again: that task's failure may be
+                    // stale by the time it arrives, and then nothing would wake us.
                     Some(Hold::Asking) => {}
                 }
             }

@@ -18,7 +18,7 @@ use super::feed::TopicId;
 use super::sql::{Batch, Json, Row, Statement, sql};
 use super::{Billing, Events, SessionSummary, Storage, events, outbox, receipts};
 
-/// How long a write's view of the inbox saves a look of its own.
+/// For this long after a write has found the inbox empty, the inbox is not queried again.
 const INBOX_VIEW_LASTS: Duration = Duration::from_millis(10);
 
 /// What a session records about the turn that is starting.
@@ -31,19 +31,19 @@ pub struct TurnHeader {
     pub receipt: Option<String>,
 }
 
-/// What is written in one step.
+/// What one transaction adds to a session.
 #[derive(Default)]
 pub struct Commit {
-    /// Starts a turn, and makes the session if it is new.
+    /// If present, starts a turn, and creates the session if it is new.
     pub header: Option<TurnHeader>,
     pub entries: Vec<Entry>,
     /// Steps of the turn's trajectory, as JSON.
     pub steps: Vec<String>,
-    /// The messages in the inbox that these entries stand for.
+    /// The ids of the inbox messages that these entries consume.
     pub taken: Vec<i64>,
-    /// The rows of the outbox that they deliver.
+    /// The ids of the outbox rows that these entries deliver.
     pub delivered: Vec<i64>,
-    /// The request that produced a reply among them.
+    /// The charge for the model request that produced a reply among the entries.
     pub billing: Option<Billing>,
 }
 
@@ -53,14 +53,14 @@ pub struct Closing {
     pub steps: Vec<String>,
     /// How many turns keep their trajectory.
     pub kept_turns: u32,
-    /// For those whose messages the turn took, as JSON.
+    /// The result, as JSON, for the senders whose messages the turn took from the inbox.
     pub ending: String,
     pub events: Events,
     /// The first entry that the next turn needs.
     pub first_needed: u64,
 }
 
-/// Ends when it is closed or dropped, or its process dies.
+/// A lease ends when it is closed or dropped, or when its process dies.
 ///
 /// Each write carries the lease's fencing token, and fails if a later lease has been given out.
 pub struct Lease {
@@ -89,12 +89,12 @@ impl Lease {
         &self.key
     }
 
-    /// True if a write has just found it so. False says nothing.
+    /// True if a write has just found the inbox empty. `false` means that it is not known.
     pub fn is_inbox_empty(&self) -> bool {
         self.inbox_empty_at.lock().is_some_and(|at| at.elapsed() < INBOX_VIEW_LASTS)
     }
 
-    /// Writes all of it or none, in a way that outlasts the process.
+    /// Writes the commit atomically. It survives a crash of the process.
     pub async fn commit(
         &self,
         Commit { header, entries, steps, taken, delivered, billing }: Commit,
@@ -140,7 +140,7 @@ impl Lease {
         self.write(batch.waking(events::topic(&self.key))).await
     }
 
-    /// Ends a turn and the lease, and makes every commit so far outlast a power cut.
+    /// Ends the turn and the lease, and syncs every commit so far to disk.
     pub async fn close(
         &self,
         Closing { spent, steps, kept_turns, ending, events, first_needed }: Closing,
@@ -186,12 +186,12 @@ impl Lease {
             Batch::of(added.into_iter().flatten().chain(changes)).waking(events::topic(&self.key));
         self.write(batch.quick().synced().waking(self.key.file_name())).await?;
         self.end();
-        // A waiter that the write woke may have found the session still held here.
+        // Wake again: a waiter that the write woke may have found the lease still in `held`.
         self.storage.feed.wake(TopicId::of(&self.key.file_name()));
         Ok(())
     }
 
-    /// Marks the session's last turn as over, though its process died. Its followers get any `result`.
+    /// Marks the last turn as ended after its process died. Followers get `result`, if any.
     pub async fn close_lost_turn(&self, result: Option<String>) -> Result<()> {
         let update = "UPDATE sessions SET phase = 'idle' WHERE tenant = ?1 AND id = ?2";
         let update = sql!(update, &self.key.tenant, &self.key.session);
@@ -202,7 +202,7 @@ impl Lease {
         self.write(batch.synced().waking(events::topic(&self.key))).await
     }
 
-    /// Stores the agent, runtime, models and phase of `session`, which is made if it is new.
+    /// Stores the agent, runtime, models and phase of `session`, creating the session if it is new.
     pub async fn configure(&self, session: SessionSummary) -> Result<()> {
         let SessionSummary { agent, runtime, model, chosen_model, is_model_locked, phase, .. } =
             session;
@@ -216,12 +216,12 @@ impl Lease {
         self.write(Batch::from(upsert).synced()).await
     }
 
-    /// Drops all that the host and plugins keep for the session beside its history.
+    /// Deletes the state that the host and plugins keep for the session. Its history stays.
     pub async fn clear_state(&self) -> Result<()> {
         self.write(self.delete_from(&["state"])).await
     }
 
-    /// Gives the session and its history another id, which leaves this one free.
+    /// Moves the session and its history to a new `id`, which frees the old id.
     pub async fn rename(&self, id: SessionId) -> Result<()> {
         let SessionKey { tenant, session } = &self.key;
         let rename =
@@ -263,7 +263,7 @@ impl Lease {
 
     /// Runs `batch` if this is still the session's lease. Returns the tenant's tokens today.
     async fn fenced(&self, mut batch: Batch) -> Result<Option<u64>> {
-        // An update, so that PostgreSQL holds off a takeover until this is written.
+        // An update locks the row, so PostgreSQL blocks a takeover until this batch commits.
         let fence =
             sql!("UPDATE leases SET holder = holder WHERE token = ?1 RETURNING 1", self.token);
         batch.statements.insert(0, fence.guard());
@@ -288,7 +288,7 @@ impl Lease {
         Ok(tokens_today)
     }
 
-    /// False if it had ended already.
+    /// Marks the lease as ended in this process. Returns false if it had ended already.
     fn end(&self) -> bool {
         let was_held = !self.is_over.swap(true, Ordering::Relaxed);
         if was_held {

@@ -1,5 +1,5 @@
-//! PostgreSQL, shared by replicas. Its connections have a runtime of their own, which sees each
-//! batch through whatever becomes of its caller.
+//! PostgreSQL, shared by replicas. The connections run on their own Tokio runtime, so a batch
+//! finishes even if its caller is cancelled.
 
 mod presence;
 mod schema;
@@ -26,13 +26,13 @@ use self::statements::Failure;
 use super::feed::{Feed, TopicId};
 use super::sql::{Batch, Database, Export, Row, Statement, sql};
 
-/// Several replicas fit in PostgreSQL's default of 100.
+/// The pool's size. Several replicas fit in PostgreSQL's default limit of 100 connections.
 const CONNECTIONS: usize = 12;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a batch waits for the server to come back: enough for a restart or a failover.
 const RECONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
-/// For the last batches of a process that is ending.
+/// How long a process that is ending waits for its last batches.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);
 
 pub struct Postgres {
@@ -47,7 +47,7 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    /// Where `url` leads, without its password.
+    /// The host, port and database of `url`, without its password.
     pub fn describe(url: &str) -> String {
         let Ok((config, _)) = tls::parse(url) else { return "in storage.url".into() };
         let host = config.get_hosts().first().map(|host| match host {
@@ -111,7 +111,7 @@ impl Database for Postgres {
     }
 
     fn is_running(&self, process: i64) -> BoxFuture<'_, anyhow::Result<bool>> {
-        // A restart ends every lock, and the processes need a moment to take theirs again.
+        // A server restart releases every lock, and processes need a moment to reacquire theirs.
         let select = "SELECT NOT pg_try_advisory_xact_lock_shared(?1)
                       OR now() < pg_postmaster_start_time() + interval '5 seconds'";
         let rows = self.run(sql!(select, process).into());

@@ -1,5 +1,5 @@
-//! One connection that shows this process to be running, by a lock that ends with it, and that
-//! hears other processes' signals.
+//! A dedicated connection that holds an advisory lock to show that this process is running, and
+//! that listens for other processes' notifications.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -49,7 +49,7 @@ impl Presence {
         Ok(Registered(client, listening))
     }
 
-    /// Never returns.
+    /// Keeps the connection alive, and reconnects when it is lost. Never returns.
     pub async fn keep(self, mut registered: Registered) {
         loop {
             let Registered(client, listening) = &mut registered;
@@ -67,7 +67,7 @@ impl Presence {
                     Err(_) => tokio::time::sleep(RETRY_PAUSE).await,
                 }
             };
-            // Signals may have been missed in between.
+            // Notifications may have been missed while disconnected.
             self.feed.wake_all();
         }
     }

@@ -4,7 +4,7 @@ use tokio_postgres::Client;
 
 use crate::{MIGRATIONS, pending};
 
-/// All in which the two dialects differ, as far as the schema goes.
+/// Rewrites a migration from SQLite's dialect to PostgreSQL's. The schemas differ in nothing else.
 const TRANSLATIONS: [(&str, &str); 5] = [
     ("INTEGER PRIMARY KEY AUTOINCREMENT", "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"),
     ("INTEGER", "BIGINT"),
@@ -15,7 +15,7 @@ const TRANSLATIONS: [(&str, &str); 5] = [
 
 pub async fn migrate(client: &mut Client) -> anyhow::Result<()> {
     let transaction = client.transaction().await?;
-    // Replicas may start together. No process has the id 0.
+    // Replicas may start together, so take a lock. Key 0 is free, as no process has that id.
     let prepare = "SELECT pg_advisory_xact_lock(0);
                    CREATE TABLE IF NOT EXISTS headstall_schema (version BIGINT NOT NULL)";
     transaction.batch_execute(prepare).await?;

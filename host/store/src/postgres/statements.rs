@@ -1,4 +1,4 @@
-//! Runs batches, and tells a failure that may be tried again from one that may not.
+//! Runs batches, and classifies their failures by whether a retry is safe.
 
 use std::pin::pin;
 
@@ -14,9 +14,9 @@ use super::presence::CHANNEL;
 use crate::sql::{Batch, Export, Row, Statement, Value, sql};
 
 pub enum Failure {
-    /// It had no effect, and the cause may pass.
+    /// The batch had no effect, and the cause may be transient.
     NotRun(anyhow::Error),
-    /// The connection broke during its commit.
+    /// The connection broke during the commit, so the batch may or may not have taken effect.
     InDoubt(anyhow::Error),
     Refused(anyhow::Error),
 }
@@ -51,7 +51,7 @@ pub async fn run(pool: &Pool, batch: &Batch) -> Result<Vec<Row>, Failure> {
     }
 }
 
-/// The rows of the batch's last statement, or `None` if a guard undoes it.
+/// The rows of the batch's last statement, or `None` if a guard failed.
 fn last_rows(
     batch: &Batch,
     outcomes: Vec<Result<Vec<Row>, Failure>>,

@@ -156,8 +156,8 @@ impl ServerCertVerifier for Verifier {
             now,
             all,
         ) {
-            // PostgreSQL's manual makes a certificate that is its own root. rustls refuses a
-            // root in that role, once it has checked the dates.
+            // PostgreSQL's manual has users make a self-signed CA certificate. rustls refuses a CA
+            // as a server's certificate, but only after it has checked the dates.
             Err(rustls::Error::InvalidCertificate(CertificateError::Other(_)))
                 if self.listed.contains(certificate) => {}
             verdict => verdict?,

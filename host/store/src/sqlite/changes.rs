@@ -1,5 +1,5 @@
-//! Carries the feed between processes. SQLite cannot tell one of another's writes, so each write
-//! adds its topics to a short table, which the others read when the file has changed.
+//! Carries the feed between processes. SQLite has no notifications, so each write adds its topics
+//! to a short table, which the other processes read when the file has changed.
 
 use rusqlite::Connection;
 
@@ -56,7 +56,7 @@ impl Cursor {
     }
 }
 
-/// It changes when another process commits.
+/// A number that changes when another process commits.
 fn data_version(connection: &Connection) -> rusqlite::Result<i64> {
     connection.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))
 }

@@ -26,8 +26,8 @@ pub struct Completions {
 }
 
 impl Completions {
-    /// `log` is the write-ahead log, on which SQLite holds no lock that closing it would drop. The
-    /// thread ends when the last clone is dropped.
+    /// `log` is the write-ahead log. SQLite holds no lock on that file, so closing it here releases
+    /// none. The thread ends when the last clone is dropped.
     pub fn start(log: File, feed: Arc<Feed>) -> io::Result<(Self, JoinHandle<()>)> {
         let (unsynced, queue) = mpsc::channel::<(Job, Vec<Row>)>();
         let completions = Self { unsynced, feed: feed.clone() };
@@ -46,7 +46,7 @@ impl Completions {
 
     pub fn complete(&self, job: Job, outcome: anyhow::Result<Vec<Row>>) {
         match outcome {
-            // If the thread is gone, the dropped `reply` says so.
+            // If the thread is gone, `reply` is dropped, which gives the caller an error.
             Ok(rows) if job.batch.is_synced => drop(self.unsynced.send((job, rows))),
             outcome => job.answer(outcome, &self.feed),
         }

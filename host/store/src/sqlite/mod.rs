@@ -1,7 +1,7 @@
 //! One SQLite file, shared by the processes of one machine.
 //!
 //! A quick batch runs on its caller's thread, since waking another would cost more than the batch.
-//! Whatever may wait for the disk or for a lock goes to a thread of its own.
+//! Whatever may wait for the disk or for a lock goes to a dedicated thread.
 
 mod changes;
 mod completion;
@@ -35,11 +35,11 @@ use super::sql::{Batch, Database, Export, Row, sql};
 
 /// Other processes hold the write lock for milliseconds, or for one sync on a slow disk.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
-/// More than Headstall has.
+/// More than the number of distinct statements in Headstall.
 const CACHED_STATEMENTS: usize = 128;
-/// A batch with more is no longer quick to write.
+/// A batch with more data than this is not treated as quick.
 const MAX_QUICK_BYTES: usize = 128 << 10;
-/// Another thread's quick batch takes less than this.
+/// How long to wait for the connection. Another thread's quick batch takes less than this.
 const QUICK_WAIT: Duration = Duration::from_micros(250);
 
 /// The fields are dropped in this order, which lets the last batches finish before the connection
@@ -50,7 +50,8 @@ pub struct Sqlite {
     completions: Completions,
     _threads: [Joined; 2],
     writer: Arc<Mutex<Writer>>,
-    /// Outlasts those batches, so that a withdrawn message never passes for an orphan.
+    /// Dropped after the last batches, so that a message that is being withdrawn is never mistaken
+    /// for one whose sender has died.
     presence: Presence,
 }
 
@@ -103,7 +104,7 @@ impl Database for Sqlite {
         let (reply, outcome) = oneshot::channel();
         match self.try_run_here(&batch) {
             Some(rows) => self.completions.complete(Job { batch, reply }, rows),
-            // If the thread is gone, `outcome` says so.
+            // If the thread is gone, `outcome` resolves to an error.
             None => drop(self.jobs.send(Job { batch, reply })),
         }
         async { outcome.await? }.boxed()
@@ -149,8 +150,8 @@ impl Drop for Joined {
 }
 
 fn connect(file: &Path) -> anyhow::Result<Connection> {
-    // SQLite would let everyone read it. Opening an existing file here is not an option: closing
-    // it would drop the locks of this process's other connections.
+    // Create the file here, since SQLite would make it world-readable. Never open an existing file
+    // here: closing it would release the locks of this process's other connections.
     if !file.exists() {
         File::options().write(true).create_new(true).mode(0o600).open(file)?;
     }

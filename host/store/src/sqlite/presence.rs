@@ -13,8 +13,8 @@ pub struct Presence {
 }
 
 impl Presence {
-    /// Also clears away the files of processes that have died. The caller must keep others from
-    /// doing this at the same time.
+    /// Also removes the lock files of dead processes. The caller must keep other processes from
+    /// registering at the same time.
     pub fn register(folder: PathBuf) -> io::Result<Self> {
         for entry in fs::read_dir(&folder)? {
             let file = entry?.path();

@@ -10,9 +10,9 @@ use super::completion::{Completions, Job};
 use super::writer::Writer;
 use crate::feed::Feed;
 
-/// SQLite cannot tell one process of another's writes, so it has to be asked.
+/// How often to poll for other processes' writes, since SQLite has no notifications.
 const POLL: Duration = Duration::from_millis(25);
-/// With nobody watching, this only bounds the wait of whoever starts to.
+/// The interval while nothing is watched. It only bounds the first wait of a new watcher.
 const IDLE_POLL: Duration = Duration::from_millis(250);
 
 pub fn serve(writer: &Mutex<Writer>, jobs: &Receiver<Job>, completions: &Completions, feed: &Feed) {

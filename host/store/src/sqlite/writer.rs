@@ -53,8 +53,8 @@ impl Writer {
         Some(self.transact(batch)).filter(|outcome| !outcome.as_ref().is_err_and(is_busy))
     }
 
-    /// Folds the log into the main file, if it has grown long. After a failure, the next write
-    /// asks for that again.
+    /// Checkpoints the write-ahead log if it has grown long. After a failure, the next write
+    /// requests another checkpoint.
     pub fn checkpoint_if_due(&self) {
         if self.needs_checkpoint.swap(false, Ordering::Relaxed) {
             let _ = self.connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()));
