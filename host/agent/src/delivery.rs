@@ -19,9 +19,9 @@ use crate::event_sink::{EventSink, MESSAGE_TOOL};
 use crate::hooks::Hooks;
 use crate::services::Services;
 
-/// Short of what file systems allow.
+/// Below the limit that file systems have for a name.
 const MAX_NAME_BYTES: usize = 200;
-/// Counted for each file, so that empty ones run out too.
+/// Charged for each file, so that empty files count against the limit too.
 const FILE_OVERHEAD_BYTES: usize = 64 << 10;
 
 /// A file that a turn has delivered. It is a copy, which lasts as long as the session.
@@ -63,7 +63,7 @@ pub struct Delivery {
 
 #[derive(Default)]
 struct Output {
-    /// These go with the answer.
+    /// The files that will be delivered with the answer.
     attached: Vec<Attachment>,
     messages: Vec<String>,
     files: Vec<File>,
@@ -142,7 +142,7 @@ impl Delivery {
         self.file_bytes.spend(FILE_OVERHEAD_BYTES + file.data.len())
     }
 
-    /// Delivers a message at once. Its files have been charged for.
+    /// Delivers a message at once. The caller has already passed its files to `charge`.
     pub async fn send(&self, text: String, mut files: Vec<Attachment>) -> Result<()> {
         if self.visible == VisibleReplies::MessageTool {
             files.append(&mut self.output.lock().attached);
@@ -153,7 +153,7 @@ impl Delivery {
         Ok(())
     }
 
-    /// Has the turn count as answered, with nothing to say.
+    /// Marks the turn as answered, without saying anything.
     pub fn stay_silent(&self) {
         self.output.lock().messages.push(String::new());
     }

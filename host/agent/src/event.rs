@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{Answer, File, Question};
 
-/// Where a turn's progress goes, and its questions.
+/// Receives a turn's progress and its questions.
 #[async_trait]
 pub trait Channel: Send + Sync {
     /// Takes one event. The turn waits for this, so it should be quick.
@@ -27,8 +27,8 @@ pub trait Channel: Send + Sync {
 
     /// The user's answer; `None` when there is nobody to ask, which denies at once.
     ///
-    /// This is dropped if an answer comes first through [`Questions`](crate::Questions), so a
-    /// channel that leaves questions to those can wait for ever.
+    /// The future is dropped if an answer comes first through [`Questions`](crate::Questions), so a
+    /// channel that relies on that route can wait for ever.
     async fn ask(&self, question: &Question) -> Option<Answer> {
         let _ = question;
         None
@@ -51,7 +51,7 @@ pub enum Event {
     /// Another turn holds the session, and the message is stored until a turn takes it.
     #[non_exhaustive]
     Waiting { session: SessionId },
-    /// Another sender's turn has taken the message, and its result will be this one's too.
+    /// Another sender's turn has taken the message, and both senders will get its result.
     #[non_exhaustive]
     Joined { session: SessionId },
     /// The turn has taken messages that came while it ran.
@@ -92,13 +92,13 @@ pub enum Event {
     /// A heartbeat has told the user this. Only a session's followers get it.
     #[non_exhaustive]
     Heartbeat { text: String },
-    /// A hook has sent the answer back to the model. Text from that answer is void.
+    /// A hook has sent the answer back to the model. Discard the text of that answer.
     #[non_exhaustive]
     Revision { instruction: String },
-    /// A model request failed and will be sent again. Text from it is void.
+    /// A model request failed and will be sent again. Discard the text that it streamed.
     #[non_exhaustive]
     Retry { attempt: u32, delay_ms: u64, error: Error },
-    /// A model failed, and the turn goes on with `model`. Text from the failed request is void.
+    /// A model failed, and the turn goes on with `model`. Discard the failed request's text.
     #[non_exhaustive]
     Fallback { model: String, error: Error },
     /// The harness compacted the context, or failed to.

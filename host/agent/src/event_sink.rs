@@ -10,14 +10,14 @@ use crate::services::Services;
 use crate::session::history::{EventLog, Trajectory};
 use crate::{Channel, Event, HookDecision};
 
-// The arguments of these tools are words for the user that have yet to pass the hooks.
+// The arguments of this tool and the next are text for the user that has yet to pass the hooks.
 pub const MESSAGE_TOOL: &str = "message";
 pub const QUESTION_TOOL: &str = "ask_user";
 
 pub struct EventSink {
     pub channel: Arc<dyn Channel>,
     pub trajectory: Arc<Trajectory>,
-    /// Keeps the model's words from the channel, since not all of them will be delivered.
+    /// Keeps the model's text from the channel, since some of it may not be delivered.
     withholds_text: bool,
     /// Present in the turns of the gateway's tenants.
     pub event_log: Option<EventLog>,
@@ -40,7 +40,7 @@ impl EventSink {
         self.send_storing(event, None);
     }
 
-    /// For a harness's own events, which may come at any rate.
+    /// Sends one of a harness's own events. These may come at any rate, so followers may miss some.
     pub fn stream(&self, event: Event, bytes: usize) {
         let Some(event) = self.screen(event) else { return };
         match self.event_log.as_ref().is_none_or(|event_log| event_log.admits_streamed(bytes)) {
@@ -49,7 +49,7 @@ impl EventSink {
         }
     }
 
-    /// Followers get a result's `stored` text, since a hook may keep the real one out of storage.
+    /// Followers get a result's `stored` text, since a hook may keep the real text out of storage.
     pub fn send_storing(&self, event: Event, stored: Option<String>) {
         if let Some(event) = self.screen(event) {
             self.pass_on(event, stored);
@@ -60,10 +60,10 @@ impl EventSink {
         self.send(Event::Notice { message: message.to_string() });
     }
 
-    /// Records the event, and gives as much of it as the user may see.
+    /// Records the event in the trajectory, and returns the part that the user may see.
     fn screen(&self, mut event: Event) -> Option<Event> {
         match &event {
-            // The history has these, as hooks want them kept.
+            // These are not recorded: the history has them, in the form that the hooks allow.
             Event::Text { .. } | Event::Reasoning { .. } | Event::ToolResult { .. } => {}
             event => self.trajectory.record(json!(event)),
         }

@@ -23,7 +23,7 @@ impl Host {
 
 #[doc(hidden)]
 impl Tenants<'_> {
-    /// Returns once `token` no longer opens `tenant`.
+    /// Returns once `token` is no longer valid for `tenant`.
     pub async fn until_revoked(&self, tenant: &TenantId, token: &str) {
         let mut watch = self.host.storage().watch_tenant(tenant);
         loop {
@@ -38,12 +38,12 @@ impl Tenants<'_> {
 
 #[doc(hidden)]
 impl Tenant {
-    /// What it is using in this process.
+    /// The tenant's quota account, which tracks what it is using in this process.
     pub fn account(&self) -> Arc<Account> {
         self.host.storage().accounts.of(&self.id)
     }
 
-    /// Measures first, if that is due.
+    /// The bytes that the tenant stores, measured again first if that is due.
     pub async fn stored_bytes(&self) -> u64 {
         let account = self.account();
         // Being over the quota is no failure here.
@@ -73,7 +73,7 @@ impl TurnRequest {
         &self.text
     }
 
-    /// Sets whichever of the three a client has named.
+    /// Sets the agent, model and runtime, each of which a client may leave out.
     pub fn choosing(
         self,
         agent: Option<String>,

@@ -33,7 +33,7 @@ pub struct HostBuilder {
     plugin_files: Vec<PathBuf>,
     pub(crate) offers: Vec<Offer>,
     helper: Option<PathBuf>,
-    /// Another host's, whose compiled code this one is to share.
+    /// Another host's sandbox, so that this host shares its compiled code.
     pub(crate) sandbox: Option<Arc<Sandbox>>,
 }
 
@@ -62,8 +62,8 @@ impl Host {
         Tenants { host: self }
     }
 
-    /// Has each session's next turn use `config`, unless that does not suit the plugins. Returns
-    /// its warnings.
+    /// Makes each session's next turn use `config`, and returns its warnings. Fails if the plugins
+    /// cannot load with it.
     pub async fn reload(&self, config: Config) -> Result<Vec<String>> {
         let (config, old) = (Arc::new(config), self.config());
         let mut warnings = self
@@ -106,7 +106,7 @@ impl Host {
         &self.resources.home
     }
 
-    /// The operator's, as it is now.
+    /// The operator's current config.
     pub(crate) fn config(&self) -> Arc<Config> {
         self.loader.config()
     }
@@ -137,9 +137,9 @@ impl HostBuilder {
         self
     }
 
-    /// Where the `headstall` program is, which compiles plugins within limits and starts
-    /// harnesses' programs in their jails. Without it no plugin can be installed, and for a
-    /// program it is looked for on `PATH`.
+    /// The path of the `headstall` program, which compiles plugins within limits and starts
+    /// harnesses' programs in their jails. Without it, no plugin can be installed, and starting a
+    /// program looks for `headstall` on `PATH`.
     pub fn helper(self, path: impl Into<PathBuf>) -> Self {
         Self { helper: Some(path.into()), ..self }
     }
@@ -151,8 +151,8 @@ impl HostBuilder {
         Ok(host)
     }
 
-    /// Like [`Self::build`], but a config that does not suit the plugins fails only what needs
-    /// them. So plugins can be installed or removed to mend it.
+    /// Like [`Self::build`], but if the config does not suit the plugins, only what needs them
+    /// fails. So plugins can still be installed or removed to fix that.
     pub async fn open(self) -> Result<Host> {
         tokio::task::spawn_blocking(|| self.into_host()).await?
     }

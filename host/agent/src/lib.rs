@@ -1,4 +1,4 @@
-//! Runs sessions and their turns. Front ends use what is exported here, and nothing behind it.
+//! Runs sessions and their turns. Front ends use only what is exported here.
 
 #![warn(missing_docs)]
 
@@ -30,7 +30,7 @@ mod turn;
 mod undo;
 mod workspaces;
 
-// What front ends see of the layers below.
+// Re-exports from the lower crates, for front ends.
 pub use headstall_config::MAX_TENANT_CONFIG_BYTES;
 pub use headstall_sandbox::plugins::Origin as PluginOrigin;
 pub use headstall_store::{Audited, Charge, SessionSummary, Total};

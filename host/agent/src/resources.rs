@@ -28,7 +28,7 @@ pub struct Resources {
 }
 
 impl Resources {
-    /// Blocks. Given another host's `sandbox`, it shares that one's compiled code.
+    /// Blocks. If another host's `sandbox` is given, the two hosts share their compiled code.
     pub fn open(
         home: Home,
         config: &Config,

@@ -30,7 +30,7 @@ pub struct Runtime {
     pub unavailable: Option<String>,
 }
 
-/// What holds on a runtime, in its own words. A harness may use words beyond those listed here.
+/// What a runtime declares about itself. A harness may use values beyond those listed here.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Contract {

@@ -24,7 +24,7 @@ use crate::{
 pub struct Tenant {
     pub(crate) id: TenantId,
     pub(crate) host: Host,
-    /// It came by a token, so once it is erased it can do nothing.
+    /// The handle is for a gateway tenant, so it must stop working once that tenant is erased.
     pub(crate) must_exist: bool,
 }
 
@@ -77,7 +77,7 @@ impl Tenant {
         Ok(self.services().await?.config.agents().map(|agent| agent.id.clone()).collect())
     }
 
-    /// What the config holds that has no effect. Show these to the user once.
+    /// Warnings about settings in the config that have no effect. Show these to the user once.
     pub async fn warnings(&self) -> Result<Vec<String>> {
         Ok(self.services().await?.warnings())
     }

@@ -1,4 +1,5 @@
-//! The tar file. Agents change their folders while it is written, so no link there is followed.
+//! The backup's tar file. Agents change their folders while it is written, so no symlink in them is
+//! followed.
 //!
 //! Everything here blocks.
 
@@ -11,11 +12,11 @@ use cap_std::fs::{Dir, MetadataExt, OpenOptions};
 use headstall_config::folders::{self, MAX_DEPTH};
 use tar::{Builder, EntryType, Header};
 
-/// Unpacking goes by paths, which the system holds to 4,096 bytes with the target's own.
+/// Unpacking uses full paths, which the system limits to 4,096 bytes, the target folder included.
 const MAX_PATH_BYTES: usize = 3_000;
-/// Holes are written out in full, so a file that is little else could fill the disk.
+/// Holes are written out in full, so a larger file that is almost all holes could fill the disk.
 const MAX_SPARSE_BYTES: u64 = 64 << 10;
-/// The last entry, without which the file has been cut short.
+/// The name of the last entry. An archive without it has been truncated.
 const END: &str = "end";
 
 pub struct Archive<'a>(Builder<BufWriter<&'a File>>);
@@ -74,7 +75,8 @@ impl<'a> Archive<'a> {
                 OpenOptions::new().read(true).nonblock(true).follow(FollowSymlinks::No),
             );
             let Some(file) = unless_gone(opened, at)? else { return Ok(()) };
-            // It may grow or shrink as it is read.
+            // The file may grow or shrink as it is read, so cut or pad it to the size in the
+            // header.
             let size = file.metadata()?.len();
             header.set_size(size);
             self.0.append_data(&mut header, at, file.chain(io::repeat(0)).take(size))
@@ -84,7 +86,8 @@ impl<'a> Archive<'a> {
     }
 }
 
-/// An agent can remove a file, swap it or make it unreadable, and must not so stop a backup.
+/// Skips a file that an agent has removed, swapped or made unreadable, so that no agent can stop a
+/// backup.
 fn unless_gone<T>(outcome: io::Result<T>, at: &Path) -> io::Result<Option<T>> {
     let is_swapped =
         |cause: &io::Error| cause.raw_os_error() == Some(rustix::io::Errno::LOOP.raw_os_error());
@@ -109,7 +112,7 @@ pub fn unpack(file: File, folder: &Path) -> io::Result<()> {
     folder.join(END).exists().then_some(()).ok_or_else(|| io::Error::other("it ends early"))
 }
 
-/// Moves what `is_wanted` in `source` to `target`, in place of whatever has its name there.
+/// Moves the entries of `source` that pass `is_wanted` to `target`, replacing any of the same name.
 pub fn move_into(
     source: &Path,
     target: &Path,
@@ -134,7 +137,7 @@ pub fn move_into(
     Ok(())
 }
 
-/// By way of an archive, which keeps links and modes.
+/// Copies through a temporary archive, which preserves links and modes.
 fn copy(source: &Path, name: &Path, target: &Path) -> io::Result<()> {
     let (file, scratch) = (tempfile::NamedTempFile::new_in(target)?, tempfile::tempdir_in(target)?);
     let mut archive = Archive::new(file.as_file());

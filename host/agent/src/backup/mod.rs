@@ -28,7 +28,7 @@ const IN_THE_HOME: [&str; 3] = ["plugins.lock", "signing.key", "logins"];
 
 impl Host {
     /// Writes the database, the config, the keys and every workspace on the volume to one file,
-    /// while turns go on. The database is as it stood at one moment; files are as they are read.
+    /// while turns keep running. The database is a consistent snapshot, but the files are not.
     pub async fn backup(&self, file: &Path) -> Result<()> {
         let failed = |cause: anyhow::Error| {
             failure(format!("cannot write the backup {}: {cause:#}", file.display()))
@@ -90,7 +90,8 @@ pub async fn restore(
 
     let keeps_config = config.is_some();
     let config = config.map_or_else(|| Config::load_from(&Home::open(&saved_home)?), Ok)?;
-    // A relative path in the backup's config will start from the home.
+    // A relative path in the backup's config must resolve against the real home, not the scratch
+    // one.
     let volume = config.volume().map(|path| {
         path.strip_prefix(&saved_home).map_or(path.clone(), |rest| home.path().join(rest))
     });

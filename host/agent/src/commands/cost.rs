@@ -19,7 +19,7 @@ pub async fn report(services: &Services, key: &SessionKey) -> Result<String> {
     let is_partial =
         totals.iter().any(|total| total.cost.is_none() && total.input + total.output > 0);
     let headline = match session.usage.cost {
-        // The ledger has it under the id that it had before `/new`.
+        // The ledger has this cost under the id that the session had before `/new`.
         Some(cost) if totals.is_empty() => format!("This session has cost {}.", Dollars(cost)),
         _ if !is_partial && !session.usage.is_unpriced() => {
             format!("This session has cost {}.", Dollars(known.abs()))

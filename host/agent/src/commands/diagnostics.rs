@@ -1,5 +1,5 @@
-//! `/diagnostics`: a report to attach to a bug. It is made of what is known to be harmless, so it
-//! holds no key and nothing that was said.
+//! `/diagnostics`: a report to attach to a bug. It includes only what is known to be harmless, so
+//! it holds no key and no conversation.
 
 use headstall_sandbox::contract;
 use headstall_types::{Error, ErrorCode, Result, text};
@@ -14,9 +14,9 @@ const HARMLESS: &str = "action agent agentId allow api approvalPolicy at code de
     every fallback fallbacks hook id limit mode model models name plugin primary profile program \
     runtime sandbox source stage status thinkingDefault tool trigger type unjailed visibleReplies";
 const REMOVED: &str = "[removed]";
-/// A few turns of a backend's traffic.
+/// Enough for a few turns of a backend's traffic.
 const LATEST_STEPS: usize = 2_000;
-/// Each may have `limits.turnTrajectoryKib`.
+/// Each turn's trajectory may be as large as `limits.turnTrajectoryKib`.
 const LATEST_TURNS: u32 = 10;
 
 pub async fn report(context: CommandContext<'_>, note: String) -> Result<(String, Option<File>)> {
@@ -64,13 +64,13 @@ async fn gather(context: &CommandContext<'_>, note: &str) -> Result<Value> {
         "storage": if services.storage.is_distributed { "postgres" } else { "sqlite" },
         "status": status.map_or_else(|error| json!({ "error": error.for_a_tenant() }), |status| json!(status)),
         "plugins": Value::from_iter(plugins),
-        // A tenant's own, and never the operator's.
+        // For a tenant, this is its own config and never the operator's.
         "config": stripped(services.config.own().source.value(), ""),
         "trajectory": Value::from_iter(steps),
     }))
 }
 
-/// `value`, which stands under `key`, with its shape and none of its private text.
+/// Removes the private text from `value`, the field named `key`, and keeps its structure.
 fn stripped(value: Value, key: &str) -> Value {
     match value {
         _ if ["answer", "data", "env", "headers", "secrets"].contains(&key) => REMOVED.into(),

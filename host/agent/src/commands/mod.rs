@@ -48,13 +48,13 @@ pub enum Command {
     Compact { focus: Option<String> },
     /// `/queue` alone, which shows the session's mode.
     ShowQueue,
-    /// `/queue` with a mode, or with `default` for none of its own.
+    /// `/queue` with a mode, or with `default` to clear the session's own mode.
     #[non_exhaustive]
     Queue { mode: Option<QueueMode> },
     /// `/diff`, which shows what the latest turns did to files.
     #[non_exhaustive]
     Diff { turns: u32 },
-    /// `/undo`, which takes that back.
+    /// `/undo`, which reverts the latest turns' changes to files.
     #[non_exhaustive]
     Undo { turns: u32 },
     /// `/stop`.
@@ -85,7 +85,8 @@ impl Command {
         help("/help", "", "show this"),
     ];
 
-    /// `None` for a message to the model, which may well start with a path.
+    /// `None` for a message to the model. Such a message may start with a slash too, as a path
+    /// does.
     pub fn parse(text: &str) -> Result<Option<Self>> {
         // One word more than any command takes.
         let words: Vec<_> = text.split_whitespace().take(4).collect();

@@ -18,7 +18,7 @@ use crate::session::plugin_access;
 use crate::turn::CommandContext;
 use crate::{File, TurnRequest};
 
-/// What a message asks for, unless it is for the model.
+/// A message that is a command, and so is not for the model.
 pub enum ParsedCommand {
     Own(Command),
     Say(String),
@@ -27,7 +27,7 @@ pub enum ParsedCommand {
 }
 
 impl ParsedCommand {
-    /// For a message to the model, this leaves in `request` what the model should read.
+    /// Returns `None` for a message to the model, and leaves the text to send in `request`.
     pub async fn of(
         services: &Services,
         key: &SessionKey,
@@ -35,7 +35,8 @@ impl ParsedCommand {
     ) -> Result<Option<Self>> {
         let text = request.text.trim_start();
         let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-        // No plugin can have the name of a command from the first release. Later ones give way.
+        // Plugins cannot use the names of the first release's commands. A plugin's command
+        // overrides a built-in one that was added later.
         let parsed = match provider_of(services, word) {
             Some(plugin) => {
                 let (name, arguments) = (word[1..].to_lowercase(), rest.trim().into());
@@ -44,7 +45,7 @@ impl ParsedCommand {
             }
             None if let Some(command) = Command::parse(text)? => Some(Self::Own(command)),
             None => {
-                // `//status` and its like are messages to the model, with one slash.
+                // A doubled slash escapes a command: `//status` goes to the model as `/status`.
                 let escaped = word.strip_prefix('/');
                 if escaped.is_some_and(|name| {
                     find(name).is_some() || provider_of(services, name).is_some()
@@ -104,7 +105,8 @@ impl ParsedCommand {
         Ok(Some(parsed))
     }
 
-    /// A tenant that is at its quotas must be able to see that, and to stop a turn.
+    /// Whether the command is exempt from quotas. A tenant at its quotas must still be able to see
+    /// that, and to stop a turn.
     pub fn is_free(&self) -> bool {
         matches!(self, Self::Say(_) | Self::Own(Command::Help | Command::Status | Command::Stop))
     }
@@ -121,7 +123,7 @@ impl ParsedCommand {
     }
 }
 
-/// Of two that have the command, the one from the more trusted origin.
+/// The plugin that provides the command `word`. If several do, the most trusted origin wins.
 pub(super) fn provider_of<'a>(services: &'a Services, word: &str) -> Option<&'a Arc<Plugin>> {
     let name = word.strip_prefix('/')?;
     let has_it = |plugin: &&Arc<Plugin>| {
@@ -132,7 +134,7 @@ pub(super) fn provider_of<'a>(services: &'a Services, word: &str) -> Option<&'a 
         .min_by_key(|plugin| (plugin.origin != Origin::Bundled, plugin.origin == Origin::Tenant))
 }
 
-/// Each one's usage and purpose.
+/// The usage and purpose of each command that plugins provide.
 pub fn help(services: &Services) -> impl Iterator<Item = (String, String)> {
     let commands = services.plugins.enabled().flat_map(|plugin| &plugin.manifest().commands);
     let phrase = |words: &str| text::one_line(&text::clip(words, 200));

@@ -14,7 +14,7 @@ use crate::session::ActiveSession;
 use crate::session::inbox::dismiss_orphans;
 use crate::{Channel, Event, TurnRequest};
 
-/// In place of a model, this hands the choice back to the config.
+/// Given in place of a model, this clears the session's choice, so that the config decides.
 const DEFAULT: &str = "default";
 
 pub struct Session<'a> {
@@ -59,7 +59,7 @@ impl Session<'_> {
             Some(model) => Ok(self.switch(&mut session, model).await?),
             None => self.services.selector().select(self.request.selection(Some(&session))).await,
         };
-        // The next turn may well come without the flag.
+        // Pin the runtime now, since the next turn may come without the `--runtime` flag.
         if let (Some(_), Ok(selection)) = (&self.request.runtime, &selection) {
             session.runtime = Some(selection.harness.id().into());
         }
@@ -94,7 +94,7 @@ impl Session<'_> {
         Ok(format!("This session's queue mode is {mode}."))
     }
 
-    /// Puts `model` in `session`, unless its next turn could not run on that.
+    /// Sets `model` in `session`. Fails if the next turn could not run on that model.
     async fn switch(&self, session: &mut SessionSummary, model: &str) -> Result<Selection> {
         session.require_free_model()?;
         let selector = self.services.selector();
@@ -125,7 +125,7 @@ impl Session<'_> {
         Ok(selection)
     }
 
-    /// Moves the history, and the session's folders, to an id of their own.
+    /// Archives the history and the session's folders under a new id.
     async fn set_aside(&self, lease: &Lease) -> Result<SessionId> {
         let kept = SessionKey { session: self.key.session.sibling(), ..self.key.clone() };
         let home = &self.services.home;
@@ -146,7 +146,7 @@ impl Session<'_> {
         self.request.unless_interrupted(session).await
     }
 
-    /// The session, or what a new one would be, with the request's agent.
+    /// The stored session, or the defaults of a new one, with the request's agent.
     async fn stored(&self) -> Result<SessionSummary> {
         let stored = self.services.storage.summary(self.key).await?;
         let agent = self.request.agent.as_deref().or(stored.as_ref().map(|known| &*known.agent));

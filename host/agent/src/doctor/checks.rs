@@ -42,7 +42,7 @@ impl Doctor<'_> {
         }
     }
 
-    /// Returns the runtimes that they would use.
+    /// Checks each agent, and returns the runtimes that the agents would use.
     pub(super) async fn check_agents(&mut self) -> BTreeSet<String> {
         let (selector, mut runtimes) = (self.services.selector(), BTreeSet::new());
         for agent in self.services.config.agents() {
@@ -153,7 +153,7 @@ impl Doctor<'_> {
             names.extend(tools.into_keys());
         }
         services.tools.servers.forget(&key);
-        // Absent unless a server was started.
+        // The folder exists only if a server was started.
         let _ = headstall_config::home::remove_folder(services.home.program_state(&key)).await;
         names.into_iter().collect()
     }

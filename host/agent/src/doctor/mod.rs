@@ -32,7 +32,7 @@ pub struct Finding {
 pub enum Severity {
     /// All is well.
     Ok,
-    /// It was wrong, and has just been mended.
+    /// It was wrong, and has just been fixed.
     Fixed,
     /// Turns run, but perhaps not as meant.
     Warning,

@@ -1,4 +1,4 @@
-//! OpenAI sessions that are held on pi only because they began there.
+//! Finds OpenAI sessions that are pinned to pi only because they began there.
 
 use headstall_config::DEFAULT_RUNTIME;
 use headstall_store::SessionSummary;
@@ -56,7 +56,7 @@ impl Doctor<'_> {
         let lease = storage.try_lease(&key).await?.ok_or_else(|| {
             Error::new(ErrorCode::SessionBusy, "it is in a turn; run this again after that")
         })?;
-        // It may have changed before the lease was taken.
+        // Read the session again, since it may have changed before the lease was taken.
         match storage.summary(&key).await? {
             Some(session) if self.runtime_if_unpinned(&session).await.is_some() => {
                 lease.configure(session.unpinned()).await

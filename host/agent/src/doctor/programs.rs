@@ -47,7 +47,7 @@ impl Doctor<'_> {
         }
     }
 
-    /// Only in the jail, since the program may lie where an agent has written.
+    /// Runs the program only in the jail, since an agent may have been able to write to it.
     async fn check_version(
         &self,
         program: &Path,

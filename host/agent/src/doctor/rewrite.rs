@@ -11,7 +11,7 @@ use serde_json::json;
 use super::{Area, Doctor, Severity};
 use crate::selection::{Reference, Selector, tidy};
 
-/// Something that the config says in an old way.
+/// A setting that the config writes in an outdated form.
 struct OldForm {
     path: KeyPath,
     kind: Kind,
@@ -111,8 +111,8 @@ fn rewrite(before: Selector, form: &OldForm) -> Option<Config> {
         Kind::ModelName { old, new, .. } => replace_name(before.config, old, new)?,
     };
     let mut config = before.config.with(&edits).ok()?;
-    // Each agent that would now select otherwise is told what it selected before. A pin in the
-    // defaults comes first, since it may serve them all.
+    // If an agent would now select something else, pin its old selection. Try a pin in the defaults
+    // first, since one may serve every agent.
     let defaults = before.config.scopes().next()?;
     let mut shared = form.path.starts_with(&defaults.path).then_some(defaults);
     for agent in before.config.agents() {
@@ -135,7 +135,7 @@ fn rewrite(before: Selector, form: &OldForm) -> Option<Config> {
         .then(|| config.clone())
 }
 
-/// A name that meant nothing before may well mean something now.
+/// A name that did not resolve before is allowed to resolve now.
 fn is_unchanged(before: Vec<Option<Outcome>>, after: Vec<Option<Outcome>>) -> bool {
     before.len() == after.len()
         && before.iter().zip(&after).all(|(old, new)| old.is_none() || old == new)
@@ -181,8 +181,8 @@ fn pin(config: &Config, scope: &KeyPath, wanted: &Outcome) -> Option<Config> {
     config.with(&[config.source.set(&entry.join(["agentRuntime"]), setting)]).ok()
 }
 
-/// For the agent's model, each fallback and alias, and each bare name that the `original` agent
-/// has; `None` where that is no model.
+/// The outcomes of the agent's model, each fallback and alias, and each bare name that the
+/// `original` agent has. `None` for a name that resolves to no model.
 fn outcomes(selector: Selector, agent: &Agent, original: &Agent) -> Vec<Option<Outcome>> {
     let entries = agent.scopes.iter().flat_map(|scope| scope.settings.models.values());
     let aliases = entries.filter_map(|entry| entry.alias.as_deref());

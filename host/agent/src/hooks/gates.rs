@@ -26,7 +26,7 @@ impl Hooks {
         Ok(())
     }
 
-    /// Returns each wish for a revision.
+    /// Returns the instruction of each hook that wants the answer revised.
     pub async fn before_agent_finalize(&self, answer: &str, revisions: u32) -> Result<Vec<String>> {
         let (firing, mut revisions_wanted) =
             (self.firing(Hook::BeforeAgentFinalize, None), Vec::new());

@@ -1,4 +1,5 @@
-//! Runs the enabled plugins' hooks. Gates fail closed, and observers fail alone.
+//! Runs the enabled plugins' hooks. A gate that fails blocks what it guards, and an observer that
+//! fails affects nothing else.
 
 mod gates;
 mod observers;
@@ -51,14 +52,15 @@ impl Hooks {
     }
 }
 
-/// A hook that filters what commands print also gets what they print in the background.
+/// Whether a hook covers `tool`. A filter on `exec` also covers `process`, which returns the output
+/// of background commands.
 fn applies(hook: Hook, settings: &HookSettings, tool: &str) -> bool {
     let filters = matches!(hook, Hook::OnToolResult | Hook::ToolResultPersist);
     settings.covers(tool) || filters && tool == "process" && settings.covers("exec")
 }
 
 impl<'a> Firing<'a> {
-    /// The operator's before the tenant's, then by priority, then by id.
+    /// The plugins to call, in order: the operator's before the tenant's, then by priority and id.
     fn plugins(self) -> Vec<&'a Arc<Plugin>> {
         let covers = |plugin: &&Arc<Plugin>| {
             let settings = plugin.hook(self.hook);
@@ -98,7 +100,7 @@ impl<'a> Firing<'a> {
         Error::new(ErrorCode::Blocked, format!("Blocked by {}: {reason}", plugin.id()))
     }
 
-    /// A gate's failure, which keeps its own code.
+    /// Reports a gate's failure, and returns the blocking error, which keeps the cause's code.
     fn fail(self, plugin: &Plugin, cause: Error) -> Error {
         self.report(plugin, HookDecision::Failed, &cause.to_string());
         let guarded = if self.call.is_some() { "this call" } else { "this" };
@@ -107,7 +109,7 @@ impl<'a> Firing<'a> {
         })
     }
 
-    /// An observer's failure.
+    /// Turns an observer's failure into a warning.
     fn note<T>(self, outcome: headstall_types::Result<T>) -> Option<T> {
         outcome
             .inspect_err(|error| self.hooks.events.warn(format_args!("in {}, {error}", self.hook)))

@@ -9,11 +9,11 @@ use headstall_types::{Content, Error, Result};
 use super::Hooks;
 use crate::HookDecision;
 
-/// What is past these allows nothing.
+/// A glob beyond these limits is ignored, and so allows no tool.
 const MAX_GLOBS: usize = 256;
 const MAX_GLOB_BYTES: usize = 128;
 
-/// What the hooks want of a turn's prompt.
+/// The changes that the hooks want to make to a turn's prompt.
 #[derive(Default)]
 pub struct PromptChanges(Vec<wit::PromptChanges>);
 
@@ -46,7 +46,7 @@ impl Hooks {
         PromptChanges(all)
     }
 
-    /// Takes out the text that `plugin` may not add. Its narrowing of the tools always holds.
+    /// Removes the text that `plugin` may not add. Its restrictions on tools always apply.
     fn vet(&self, plugin: &Plugin, changes: &mut wit::PromptChanges) -> Result<()> {
         let size: usize = texts(changes).into_iter().flatten().map(|text| text.len()).sum();
         let limit = plugin.limits().prompt_mib;
@@ -86,7 +86,7 @@ impl PromptChanges {
         Vec::from_iter(before.chain([core]).chain(after)).join("\n\n")
     }
 
-    /// `input` with context round it, if any hook has some.
+    /// `input` with the hooks' context before and after it. `None` if no hook adds any.
     pub fn surround(&self, input: &[Content]) -> Option<Vec<Content>> {
         let context = |pick: fn(&wit::PromptChanges) -> &Option<String>| {
             let texts = self.0.iter().filter_map(move |one| pick(one).as_deref());

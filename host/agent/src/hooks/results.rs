@@ -9,7 +9,7 @@ use super::Hooks;
 use crate::HookDecision;
 
 impl Hooks {
-    /// False if the content is withheld.
+    /// Returns false if a hook failed, in which case the content is withheld.
     pub async fn on_tool_result(&self, call: &ToolCall, result: &mut ToolResult) -> bool {
         self.change_result(Hook::OnToolResult, call, result).await
     }
@@ -50,7 +50,7 @@ impl Hooks {
                     result.content = content;
                 }
                 Err(cause) => {
-                    // A plugin's own words could quote the result.
+                    // Show only the code, since the plugin's error message could quote the result.
                     let cause = format!("plugin `{}` failed on it ({})", plugin.id(), cause.code());
                     firing.report(plugin, HookDecision::Failed, &cause);
                     let note = format!(

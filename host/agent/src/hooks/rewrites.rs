@@ -15,8 +15,8 @@ use crate::HookDecision;
 type Asks = BTreeMap<String, String>;
 
 impl Hooks {
-    /// Passes `call` through the gates, which may change its arguments. `check` holds new ones to
-    /// the tool's schema. Returns the reasons to ask the user.
+    /// Passes `call` through the gates, which may change its arguments. `check` validates new
+    /// arguments against the tool's schema. Returns the reasons to ask the user.
     pub async fn before_tool_call(
         &self,
         call: &mut ToolCall,
@@ -35,7 +35,7 @@ impl Hooks {
         Ok(asks.into_iter().map(|(plugin, reason)| format!("{plugin}: {reason}")).collect())
     }
 
-    /// Passes `text`, which goes with the files of these names, through the gates.
+    /// Passes a message's `text` through the gates. `files` are the names of its attachments.
     pub async fn message_sending(&self, text: &mut String, files: Vec<String>) -> Result<()> {
         let consult = |plugin, text| {
             let message = Outgoing { text, files: files.clone(), extra: None };
@@ -76,7 +76,8 @@ impl<'a> Firing<'a> {
                     self.fail(plugin, Error::invalid_request(wrong))
                 })?;
                 if new != *subject {
-                    // A later gate may yet keep a message from the user.
+                    // Report a call's new arguments but not a message's text, which a later gate
+                    // may still block.
                     self.report(plugin, HookDecision::Rewrite, self.call.map_or("", |_| &new));
                     *subject = new;
                     have_seen_final.clear();
@@ -95,7 +96,8 @@ impl<'a> Firing<'a> {
             let Some(own) = left_as.remove(plugin.id()) else {
                 return Err(self.fail(plugin, plugin.identity().denial("rewrite")));
             };
-            // One that would rewrite its own work too says nothing about a later rewriter's.
+            // Block if this gate would change a later hook's text, unless it would also rewrite its
+            // own output, which shows no objection to that hook.
             if check(&wish).as_ref() != Ok(subject)
                 && !matches!(consult(plugin, own.clone()).await,
                     Ok(Decision::Rewrite(again)) if check(&again).as_ref() != Ok(&own))
@@ -107,7 +109,7 @@ impl<'a> Firing<'a> {
         Ok(asks)
     }
 
-    /// Returns the text that `plugin` would rather see, if any.
+    /// Reports `decision`, and returns the plugin's rewritten text, if any.
     fn apply_decision(
         self,
         plugin: &Plugin,

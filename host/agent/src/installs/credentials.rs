@@ -13,7 +13,7 @@ use reqwest::header::WWW_AUTHENTICATE;
 use url::Url;
 
 const DOCKER_HUB: &str = "index.docker.io";
-/// Docker stores that registry's login under this name, and any other's under its host.
+/// Docker stores Docker Hub's login under this key, and any other registry's under its host.
 const DOCKER_HUB_KEY: &str = "https://index.docker.io/v1/";
 /// What a credential helper prints for a registry that it has no login for.
 const NOT_FOUND: &str = "credentials not found in native keychain";

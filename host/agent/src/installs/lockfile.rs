@@ -12,7 +12,7 @@ use super::source::Source;
 use super::{Plugins, Proposal, oci};
 
 const HEADER: &str = "# `headstall plugin install THIS_FILE` installs these very builds.\n\n";
-/// Thousands of plugins.
+/// Enough for thousands of plugins.
 const MAX_BYTES: usize = 1 << 20;
 
 #[derive(Serialize, Deserialize)]

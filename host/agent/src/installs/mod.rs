@@ -93,25 +93,25 @@ impl PluginInfo {
 }
 
 impl Plugins<'_> {
-    /// All of them, disabled ones too. Those given to the host's builder come last.
+    /// All plugins, including disabled ones. Those given to the host's builder come last.
     pub async fn list(&self) -> Result<Vec<PluginInfo>> {
         let Setup { config, offers } = self.setup().await?;
         Ok(offers.iter().map(|offer| PluginInfo::of(offer, &config)).collect())
     }
 
-    /// The origin of those that this tenant installs.
+    /// The origin of the plugins that this tenant installs.
     pub fn own_origin(&self) -> Origin {
         Origin::of_installs_by(self.tenant)
     }
 
-    /// One of them.
+    /// The plugin with this id.
     pub async fn get(&self, id: &str) -> Result<PluginInfo> {
         let Setup { config, offers } = self.setup().await?;
         Ok(PluginInfo::of(find(&offers, id)?, &config))
     }
 
     /// Gets a plugin from a file, the folder that it was built in, an HTTPS URL or an OCI
-    /// reference, and refuses it unless it has any `digest` that is given. None of it runs.
+    /// reference. If a `digest` is given, the plugin must match it. None of its code runs.
     pub async fn fetch(&self, source: &str, digest: Option<&str>) -> Result<Proposal> {
         let fetched = Source::parse(source)?.fetch(self.host).await;
         let proposal = async { self.propose(fetched?.expecting(digest)?).await };
@@ -159,7 +159,8 @@ impl Plugins<'_> {
         self.change(&now, next, "plugin.rollback").await
     }
 
-    /// For one that is not installed, such as a bundled one, this edits the config's file.
+    /// Enables or disables a plugin. For one that is not installed, such as a bundled one, this
+    /// edits the config file.
     pub async fn set_enabled(&self, id: &str, enabled: bool) -> Result<()> {
         let Setup { config, offers } = self.setup().await?;
         let offer = find(&offers, id)?;
@@ -198,14 +199,15 @@ impl Plugins<'_> {
         Ok(self.host.config().sections.plugins.entries.contains_key(id))
     }
 
-    /// Drops the compiled code of a plugin that the tenant has no more use for, unless others have.
+    /// Drops the compiled code of a plugin that the tenant no longer uses, unless another tenant
+    /// has it.
     pub(crate) async fn forget_code(&self, digest: &str) {
         if let Ok(false) = self.host.storage().has_other_owner(digest, self.tenant).await {
             self.host.resources.sandbox.forget(digest);
         }
     }
 
-    /// A tenant whose config has stopped making sense can still look after its plugins.
+    /// Ignores a tenant's config if it is invalid, so that the tenant can still manage its plugins.
     async fn setup(&self) -> Result<Setup> {
         match self.host.loader.setup(self.tenant, None).await {
             Err(error) if *error.code() == ErrorCode::InvalidConfig => {
@@ -266,7 +268,7 @@ impl Plugins<'_> {
         self.host.storage().audit(self.tenant, action, detail).await;
     }
 
-    /// One that this tenant has installed itself.
+    /// The plugin with this id, among those that this tenant has installed itself.
     async fn installation(&self, id: &str) -> Result<Installation> {
         let mut own = self.host.storage().installations(self.tenant).await?.into_iter();
         match own.find(|own| own.id.eq_ignore_ascii_case(id.trim())) {

@@ -36,7 +36,7 @@ pub struct OciRegistry {
     reference: Reference,
     /// The root of its API.
     api: Url,
-    /// No tag was given, so `latest` stands in.
+    /// No tag was given, so it defaults to `latest`.
     is_untagged: bool,
 }
 
@@ -63,7 +63,8 @@ impl OciRegistry {
         };
         if is_local {
             settings.protocol = ClientProtocol::HttpsExcept(vec![host.into()]);
-            // The client obeys `HTTP_PROXY` unless it is given a proxy, so it gets one for no host.
+            // The client obeys `HTTP_PROXY` unless it is given a proxy, so give it one that applies
+            // to no host.
             settings.http_proxy = Some(api.to_string());
             settings.no_proxy = Some("*,0.0.0.0/0,::/0".into());
         }
@@ -89,7 +90,7 @@ impl OciRegistry {
         };
         let layer =
             layers.iter().find(|layer| layer.media_type == LAYER_TYPE).ok_or_else(not_wasm)?;
-        // Its `urls` could send the login elsewhere.
+        // Fetch by digest alone, since the layer's `urls` could send the login elsewhere.
         let blob = self.client.pull_blob_stream(&self.reference, layer.digest.as_str()).await;
         let (mut blob, mut component) = (blob.map_err(|cause| self.failure(cause))?, Vec::new());
         // The stream ends in an error if the digest is wrong.
@@ -112,7 +113,8 @@ impl OciRegistry {
         })
     }
 
-    /// With no tag in the reference, it gets its version and `latest`. Returns what it pushed.
+    /// If the reference has no tag, this pushes both the plugin's version and `latest`. Returns the
+    /// references that it pushed.
     pub async fn push(
         &self,
         component: Vec<u8>,
@@ -130,7 +132,8 @@ impl OciRegistry {
         let config = Config::new(config.to_string(), CONFIG_TYPE.into(), None);
         let title = ("org.opencontainers.image.title".into(), format!("{}.wasm", plugin.id));
         let layers = [ImageLayer::new(component, LAYER_TYPE.into(), Some([title].into()))];
-        // The client writes canonical JSON, whose bare line breaks registries refuse.
+        // The client writes canonical JSON, which leaves line breaks unescaped, and registries
+        // refuse that.
         let description =
             plugin.description.as_ref().map(|text| text.replace(char::is_control, " "));
         let notes = [

@@ -103,8 +103,8 @@ impl Plugins<'_> {
 }
 
 impl Proposal {
-    /// False only for an update from the same source, and any same signer, that is no older and
-    /// asks for no more.
+    /// False only for an update that has the same source, keeps any signer, is not older and asks
+    /// for no new permission.
     pub fn needs_consent(&self) -> bool {
         self.now.as_ref().is_none_or(|Installation { current: old, .. }| {
             let new = &self.next.current;
@@ -125,7 +125,7 @@ impl Proposal {
         self.replaces.as_ref().is_some_and(|old| old.digest == self.plugin.digest)
     }
 
-    /// Holds a gateway's tenant to its quotas. The share is to be kept until the plugin is stored.
+    /// Checks a gateway tenant's quotas. Keep the returned share until the plugin is stored.
     async fn admit(&self, bytes: usize) -> Result<Option<Share>> {
         let Some(account) = &self.offer.account else { return Ok(None) };
         let (share, most) = (account.take(Resource::Installs, 1)?, account.quotas().plugins);
@@ -173,7 +173,7 @@ impl Proposal {
     }
 }
 
-/// Also returns the id of a key that signed it and is not trusted.
+/// Validates and parses a plugin. Also returns the signing key's id, if that key is not trusted.
 fn examine(fetched: Fetched, config: &Config) -> Result<(Package, Release, Option<String>)> {
     let Fetched { component, signature, source, pinned_source } = fetched;
     let limit = config.sections.limits.plugin_file_mib;

@@ -73,7 +73,8 @@ impl Source {
                     let component = download(host, url.clone(), limit.bytes())
                         .await?
                         .ok_or_else(|| too_large(limit))?;
-                    // Servers say "there is none" with many statuses, and some with a page.
+                    // Servers report a missing signature with many statuses, and some with a web
+                    // page.
                     let signature =
                         download(host, beside, signature::MAX_BYTES).await.ok().flatten();
                     let signature = signature.map(|bytes| text::decode_lossy(&bytes).into_owned());

@@ -17,7 +17,7 @@ use crate::{Channel, Event, Tenant, TurnResult, Unattended};
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Payload {
-    /// A heartbeat's news, for the session that its conversation names.
+    /// A heartbeat's notification. The row's conversation is the id of the session that gets it.
     Notification { agent: String, text: String, result: Box<TurnResult> },
 }
 
@@ -30,7 +30,7 @@ impl Worker {
         Ok(())
     }
 
-    /// Waits until the session is free, and tells its followers too.
+    /// Adds a notification to the session once that is free, and sends it to the followers too.
     async fn add_to_session(
         &self,
         tenant: &Tenant,

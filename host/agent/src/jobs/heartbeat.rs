@@ -1,5 +1,5 @@
-//! Heartbeats. Each runs in a session of its own, which is then deleted, so that its instructions
-//! stay in no history: not the host's, and not a backend's.
+//! Heartbeats. Each runs in a scratch session that is then deleted, so that its instructions stay
+//! in neither the host's history nor a backend's.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -20,7 +20,8 @@ use crate::{Outcome, Tenant, TurnRequest, TurnResult, Unattended, prompt};
 const CHECKLIST: &str = "HEARTBEAT.md";
 /// Enough to tell that the checklist is empty.
 const CHECKLIST_BYTES: usize = 16 << 10;
-/// Enough that it does not say the same thing twice, and few enough that it stays light.
+/// How many recent messages a heartbeat sees: enough not to repeat itself, and few enough to be
+/// cheap.
 const RECENT_MESSAGES: usize = 12;
 const RECENT_MESSAGE_BYTES: usize = 1_000;
 
@@ -42,7 +43,7 @@ impl Settings {
 }
 
 impl Worker {
-    /// A job whose heartbeat is gone finds that out when it is next due.
+    /// Schedules the tenant's heartbeats. A removed heartbeat's job deletes itself when next due.
     pub(super) async fn plan_heartbeats(&self, tenant: &Tenant, settings: &Settings) -> Result<()> {
         for Heartbeat { agent, every, .. } in tenant.heartbeats(&settings.config).await? {
             self.storage().schedule_heartbeat(&tenant.id, &agent, every).await?;
@@ -89,7 +90,7 @@ impl Worker {
             }
             Err(error) => error,
         };
-        // The beat is not lost because this process is stopping or full, or another is cleaning up.
+        // Retry the job if this process is stopping or full, or if another is still cleaning up.
         if matches!(
             error.code(),
             ErrorCode::Cancelled | ErrorCode::Unavailable | ErrorCode::SessionBusy
@@ -103,7 +104,7 @@ impl Worker {
 }
 
 impl Tenant {
-    /// A tenant that is suspended or has no token has none, since nobody could read the news.
+    /// A tenant that is suspended or has no token gets no heartbeats: nobody could read them.
     async fn heartbeats(&self, operators: &Config) -> Result<Vec<Heartbeat>> {
         let of = |config: &Config| config.agents().filter_map(|agent| agent.heartbeat()).collect();
         let state = self.host.storage().tenant_state(&self.id).await?;
@@ -112,7 +113,7 @@ impl Tenant {
         }
         let [None, _] = state.revisions else {
             let text = self.host.storage().tenant_config(&self.id).await?;
-            // A tenant whose config has gone bad can run no turn either.
+            // A tenant with an invalid config gets no heartbeats, as it could not run a turn.
             return Ok(operators
                 .for_tenant(&text, Default::default())
                 .as_ref()
@@ -122,7 +123,7 @@ impl Tenant {
         Ok(of(operators))
     }
 
-    /// Returns the result of its turn, unless there was nothing to do.
+    /// Runs one heartbeat. Returns its turn's result, or `None` if there was nothing to do.
     async fn beat(
         &self,
         heartbeat: &Heartbeat,
@@ -131,7 +132,7 @@ impl Tenant {
         let Heartbeat { agent, prompt, model, session, .. } = heartbeat;
         let services = self.services().await?;
         let audience = session.clone().map_or_else(|| agent.parse(), Ok)?;
-        // Until its last news is in the history, it would only say the same again.
+        // Skip while the last notification is undelivered, as the model would only repeat it.
         let undelivered = services.storage.next_outgoing::<Payload>(&self.id, audience.as_str());
         if undelivered.await?.is_some()
             || prompt.is_none() && self.has_empty_checklist(&services, agent).await?
@@ -165,7 +166,7 @@ impl Tenant {
         Ok(Some(result))
     }
 
-    /// Whether it is there, and holds nothing but headings and empty items.
+    /// Whether the checklist exists, and holds nothing but headings and empty items.
     async fn has_empty_checklist(&self, services: &Services, agent: &str) -> Result<bool> {
         let workspace =
             services.workspaces.open(&self.id, services.config.agent(Some(agent))?, None).await?;

@@ -11,7 +11,7 @@ use headstall_types::{Error, ErrorCode, Result};
 use super::Worker;
 use crate::{Answer, Channel, Event, Outcome, Question, Tenant, TurnRequest};
 
-/// The channel of a turn whose sender is gone. Followers see its events, and can answer it.
+/// The channel of a turn whose sender is gone. Followers see its events and answer its questions.
 struct Followed;
 
 #[async_trait]

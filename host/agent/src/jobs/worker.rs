@@ -20,20 +20,21 @@ use crate::services::Services;
 use crate::session::ActiveSession;
 use crate::{Channel, Host, Tenant, TurnResult};
 
-/// How soon a new config is noticed, or the death of a process that this one has not met.
+/// How often to check for a new config, and for dead processes that this one is not monitoring.
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
-/// Tenants who were added together come due together, and must not crowd out users' turns.
+/// How many jobs may start at once. Tenants that were added together come due together, and their
+/// jobs must not crowd out users' turns.
 const STARTING_AT_ONCE: usize = 16;
-/// After this, a slow heartbeat no longer counts against that.
+/// After this long, a running heartbeat no longer counts against `STARTING_AT_ONCE`.
 const HEARTBEAT_START: Duration = Duration::from_secs(10);
-/// Any other job that takes longer is waiting for its session or for a model.
+/// The same for other jobs. One that takes longer is waiting for its session or for a model.
 const OTHER_START: Duration = Duration::from_millis(250);
-/// With a pause that doubles from a second, these take about a quarter of an hour.
+/// The backoff doubles from one second, so these retries take about a quarter of an hour.
 const MAX_FAILURES: i64 = 10;
-/// For a turn that a stopping front end has interrupted to give up its session.
+/// How long a job still waits at shutdown for an interrupted turn to release its session.
 const LAST_WAIT: Duration = Duration::from_secs(3);
 
-/// Runs the work that comes due, for a front end that stays up.
+/// Runs jobs as they come due, for a long-running front end.
 #[derive(Clone)]
 #[doc(hidden)]
 pub struct Worker {
@@ -45,7 +46,7 @@ pub struct Worker {
     pub on_turn: OnTurn,
 }
 
-/// Takes the result of each turn that a job has run, and how long it took.
+/// Called with the result and the duration of each turn that a job has run.
 type OnTurn = Arc<dyn Fn(&TurnResult, Duration) + Send + Sync>;
 
 #[doc(hidden)]
@@ -82,7 +83,8 @@ impl Worker {
         }
     }
 
-    /// A replica that has only lost its connection gets until the next sweep to come back.
+    /// Frees what dead processes held. A process must be found dead in two sweeps in a row, so that
+    /// a replica that has only lost its connection can come back.
     async fn take_over_from_the_dead(&self) {
         let mut suspects = Vec::new();
         loop {
@@ -117,7 +119,7 @@ impl Worker {
         }
     }
 
-    /// After an error the job is dropped, which has it run again.
+    /// If this returns an error, the job has been dropped, and so it runs again.
     async fn perform(&self, job: Job, settings: &Settings) -> Result<()> {
         let tenant = self.tenant(job.tenant.clone());
         let outcome = match job.kind {

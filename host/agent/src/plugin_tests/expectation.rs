@@ -11,7 +11,7 @@ use wildmatch::WildMatchPattern;
 use super::test_host::TurnRecord;
 use crate::{Event, Outcome};
 
-/// `?` is too common in text to stand for a letter.
+/// Has no wildcard for one character, since `?` is too common in text.
 type Glob = WildMatchPattern<'*', '\0'>;
 
 const CONTEXT_LINES: usize = 4;
@@ -26,13 +26,13 @@ pub struct Expectation {
     calls: Option<Vec<Map<String, Value>>>,
     requests: Option<Vec<Map<String, Value>>>,
     files: Option<Map<String, Value>>,
-    /// Is somewhere in the text of the last model request.
+    /// Must appear in the text of the last model request.
     model_read: Option<String>,
-    /// Is nowhere in it.
+    /// Must not appear in the text of the last model request.
     model_missed: Option<String>,
     usage: Option<Map<String, Value>>,
     answer: Option<String>,
-    /// Absent, the turn must not fail.
+    /// If this is absent, the turn must not fail.
     error: Option<Map<String, Value>>,
 }
 
@@ -60,7 +60,7 @@ impl Expectation {
         for event in &played.events {
             if let Event::Notice { message } = event {
                 notes += &format!("notice: {message}\n");
-                // An observer's failure changes nothing else that a scenario could see.
+                // A failed observer shows only as this notice, so it fails the scenario here.
                 has_hook_failed |= message.starts_with("in ") && message.contains(", plugin `");
             }
         }
@@ -127,7 +127,7 @@ fn is_in(glob: &str, text: &str) -> bool {
     Glob::new(&format!("*{glob}*")).matches(text)
 }
 
-/// The texts in a model request, but for those of its tools.
+/// All text in a model request, except for its tool definitions.
 pub fn said_in(value: &Value) -> String {
     match value {
         Value::String(text) => format!("{text}\n"),
@@ -140,7 +140,7 @@ pub fn said_in(value: &Value) -> String {
     }
 }
 
-/// `found`, with only the keys that are `wanted`, and with each text that matches as its glob.
+/// `found`, reduced to the keys in `wanted`. Text that matches its glob is replaced by that glob.
 fn seen_through(wanted: &Value, found: &Value) -> Value {
     match (wanted, found) {
         (Value::String(glob), Value::String(text)) if Glob::new(glob).matches(text) => {

@@ -26,7 +26,7 @@ struct Scenario {
     config: Map<String, Value>,
     #[serde(default)]
     secrets: BTreeMap<String, String>,
-    /// The workspace.
+    /// The files that the workspace starts with.
     #[serde(default)]
     files: BTreeMap<PathBuf, String>,
     turn: Vec<Turn>,
@@ -40,7 +40,7 @@ struct Turn {
     replies: Vec<Reply>,
     #[serde(default)]
     http: Vec<Exchange>,
-    /// The user allows what a hook asks about.
+    /// Whether the user approves the calls that a hook asks about.
     #[serde(default)]
     approve: bool,
     #[serde(default)]
@@ -135,7 +135,7 @@ impl Scenario {
             .map_err(Error::invalid_input)?
             .ok_or_else(|| Error::invalid_input("it is over 16 MiB"))?;
         let text = text::decode(&bytes).map_err(Error::invalid_input)?;
-        // Git on Windows may have changed the line endings, which texts of several lines keep.
+        // Git on Windows may have changed the line endings, and multi-line strings would keep them.
         let scenario: Self =
             toml::from_str(&text.replace("\r\n", "\n")).map_err(Error::invalid_input)?;
         if scenario.turn.iter().all(|turn| turn.expect.is_empty()) {

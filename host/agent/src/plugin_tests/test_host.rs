@@ -16,7 +16,7 @@ use super::web::{Exchange, ScriptedWeb};
 use crate::tools::Registered;
 use crate::{Answer, Channel, Event, Host, Question, Tenant, Topic, TurnRequest, TurnResult};
 
-/// One for each API. A harness gets the first that it does not decline.
+/// One model for each API. A harness gets the first that it does not decline.
 const MODELS: [&str; 3] = ["scripted/model", "openai/gpt-5.5", "anthropic/claude-sonnet-4-6"];
 
 pub type Rule = Box<dyn FnMut(&Value) -> Option<Step> + Send>;
@@ -24,14 +24,14 @@ pub type Rule = Box<dyn FnMut(&Value) -> Option<Step> + Send>;
 pub struct TestHost {
     pub tenant: Tenant,
     pub web: ScriptedWeb,
-    /// What every turn asks for.
+    /// The template for every turn's request.
     pub request: TurnRequest,
     script: Arc<Mutex<Script>>,
     _model: ScriptedModel,
     scratch: TempDir,
 }
 
-/// What a rehearsal has beside the plugin.
+/// What a test host has apart from the plugin under test.
 #[derive(Default)]
 pub struct Setup {
     /// For the plugin's entry in the config.
@@ -79,7 +79,7 @@ impl TestHost {
 
         let (own, manifest) = (&host.config(), &offer.package.manifest);
         entry.insert("origins".into(), web.origins(responses.iter()).into());
-        // It is jailed in a scratch folder, with no key to lose.
+        // Trusting the plugin is safe here: it is jailed in a scratch folder, with no real key.
         entry.insert("acceptDigest".into(), offer.package.digest().into());
         let provider = json!({ "baseUrl": scripted.base_url(), "apiKey": "scripted" });
         let programs = own
@@ -109,7 +109,7 @@ impl TestHost {
         let providers = manifest.harness.iter().flat_map(|harness| &harness.providers);
         let own = Vec::from_iter(providers.map(|provider| format!("{provider}/model")));
         let mut models = [own, MODELS.map(Into::into).into()];
-        // More can be seen of a harness whose model is scripted.
+        // Prefer a scripted model if the harness may use one, since more can then be observed.
         models.rotate_left(manifest.grants.model.into());
         let request = with_model(
             &tenant,

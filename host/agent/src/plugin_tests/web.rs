@@ -1,4 +1,4 @@
-//! A scripted web, which gets every request of a plugin that is being tried.
+//! A mock web server, which gets every HTTP request of the plugin under test.
 
 use std::io;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ const UNSCRIPTED: &str = "unscripted-host";
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Exchange {
-    /// A glob after its host.
+    /// The URL to match. What follows its host may be a glob.
     pub url: String,
     pub status: Option<u16>,
     #[serde(default)]

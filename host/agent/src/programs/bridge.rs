@@ -22,7 +22,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::helper::{PROXY_USER, TOKEN_HEADER};
 
-/// A relay takes one for each tool call that is waiting for its hooks.
+/// A relay uses one connection for each tool call that is waiting for its hooks.
 const MAX_CONNECTIONS: usize = 64;
 /// Far more than a sign-in needs.
 const MAX_TUNNELS: usize = 32;
@@ -55,7 +55,7 @@ struct BridgeState {
     relay_limit: Mib,
     active_turn: Mutex<Option<ActiveTurn>>,
     tunnels: Tunnels,
-    /// Commands share its loopback, and must not use the tunnels that are for the program.
+    /// Commands share the bridge's loopback, and must not use the program's tunnels.
     is_shared: bool,
 }
 
@@ -126,7 +126,7 @@ impl BridgeState {
                 .map(IntoResponse::into_response)
                 .map_err(failure);
         }
-        // Comparing hashes takes a time that says nothing about the token.
+        // Compare hashes, so that the timing reveals nothing about the token.
         let given = [TOKEN_HEADER, "x-api-key", "authorization"]
             .into_iter()
             .find_map(|name| request.headers_mut().remove(name));

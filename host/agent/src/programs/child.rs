@@ -29,10 +29,10 @@ const JAILED_LOGIN: &str = "/run/login";
 
 /// The helper only has to start, perhaps from a cold disk.
 const HELPER_TIMEOUT: Duration = Duration::from_secs(30);
-/// Charged for each line beside its text, so that empty ones run out too.
+/// Charged for each line on top of its text, so that empty lines count against the limit too.
 const LINE_OVERHEAD_BYTES: usize = 64;
 
-/// All that a kept child must have in common with the one that is wanted.
+/// How to start a program. A kept child is reused only if all of this matches.
 #[derive(PartialEq)]
 pub struct Launch {
     pub name: String,
@@ -42,7 +42,7 @@ pub struct Launch {
     pub login: Option<Credentials>,
     /// The user's own folder for the program, and the variable that names it.
     pub own_home: Option<(String, PathBuf)>,
-    /// It is on the loopback of the session's commands.
+    /// The program shares the loopback network of the session's commands.
     pub shares_network: bool,
 }
 
@@ -50,10 +50,10 @@ pub struct Child {
     pub id: String,
     pub launch: Launch,
     pub bridge: Bridge,
-    /// That of the session's commands, if it is running there.
+    /// The network of the session's commands, if the program runs in it.
     pub network: Weak<Network>,
     pub home: ProgramHome,
-    /// Its home and the helper, as it finds them.
+    /// The paths of its home and of the helper, as the program sees them.
     pub seen_home: PathBuf,
     pub helper: PathBuf,
     /// The folders beside the workspace that its commands are meant to write in.
@@ -61,13 +61,13 @@ pub struct Child {
     pub unjailed_because: Option<String>,
     running: Mutex<Option<Running>>,
     home_lock: HomeLock,
-    /// A new jail comes with each change of the operator's config or plugins.
+    /// Detects a change to the operator's config or plugins, each of which makes a new `Jail`.
     jail: Weak<Jail>,
     pub(super) watcher: OnceLock<AbortOnDropHandle<Option<()>>>,
     input: mpsc::UnboundedSender<(String, OwnedSemaphorePermit)>,
-    /// In bytes, for lines that it has not read yet.
+    /// The byte budget for lines that the program has not read yet.
     room: Arc<Semaphore>,
-    /// Between turns nobody reads this, so the pipe is all that fills.
+    /// Nothing reads this between turns, so unread output can fill only the pipe.
     output: tokio::sync::Mutex<FramedRead<ChildStdout, LinesCodec>>,
     line_limit: Mib,
     stderr: Stderr,
@@ -156,7 +156,7 @@ impl Programs {
             environment.push((name.clone(), value));
         }
         if let Some((variable, folder)) = &launch.own_home {
-            // At its real path, which the program may have stored.
+            // Mount it at its real path, which the program may have stored.
             bind_mounts.push(BindMount {
                 file: folder.clone(),
                 at: folder.clone(),
@@ -221,7 +221,7 @@ impl Child {
         self.running.lock().as_mut().is_some_and(Running::is_alive)
     }
 
-    /// A line for a program that has ended is dropped, since `receive` has more to say about that.
+    /// A line for a program that has ended is dropped, since `receive` gives a better error.
     pub fn send(&self, line: String) -> Result<()> {
         let size = u32::try_from(LINE_OVERHEAD_BYTES + line.len()).unwrap_or(u32::MAX);
         let room = self.room.clone().try_acquire_many_owned(size).map_err(|_| {

@@ -17,7 +17,7 @@ const JAILED_SCRIPT: &str = "/run/commands.sh";
 /// Activates what the user has activated in the workspace.
 const JAILED_ACTIVATION: &str = "/run/activate.sh";
 
-/// What sets the variables of a program's commands.
+/// The inputs that decide the environment of a program's commands.
 pub struct Shell<'a> {
     pub launch: &'a Launch,
     /// The names of the operator's variables for the program, such as its key.
@@ -42,14 +42,14 @@ impl Shell<'_> {
             job.bind_mounts.push(BindMount { file, at: at.into(), is_writable: false });
         }
         job.environment.push(("BASH_ENV".into(), JAILED_SCRIPT.into()));
-        // A first-level bash with a socket for its stdin reads `.bashrc` in place of the script. The
-        // shell that starts the job takes one off this count.
+        // A top-level bash whose stdin is a socket reads `.bashrc` instead of the script. The shell
+        // that starts the job lowers this level by one.
         job.environment.push(("SHLVL".into(), "2".into()));
         Ok(())
     }
 
-    /// It acts once, because the program may itself be a script, and a command may set the
-    /// variables for a shell of its own.
+    /// The `BASH_ENV` script. It takes effect only once, because the program may itself be a
+    /// script, and a command may set the variables for a shell of its own.
     fn script(&self, has_proxy: bool) -> String {
         let private = String::from_iter(self.private_names().map(|name| format!(" {name}")));
         let mut script = format!(
@@ -57,15 +57,15 @@ impl Shell<'_> {
              [[ $$ != \"${{{PID_VARIABLE}-}}\" ]] || return 0\n\
              unset BASH_ENV{private}\n"
         );
-        // A program that starts shells for itself too has its own way to run this for commands alone.
+        // A program that also starts shells for its own use activates its commands by itself.
         if !self.launch.environment.iter().any(|(_, value)| value == JAILED_ACTIVATION) {
             script += &format!(". {JAILED_ACTIVATION}\n");
         }
         if has_proxy { script + &proxy_script() } else { script }
     }
 
-    /// With these, a project's own tests would ask the model at the user's cost, or `env` would
-    /// show the model a key.
+    /// The variables to hide from commands. With them, a project's own tests could call the model
+    /// at the user's cost, or `env` could show the model a key.
     fn private_names(&self) -> impl Iterator<Item = &str> {
         let leads_to_host =
             |value: &str| [TOKEN_VARIABLE, BRIDGE_VARIABLE].iter().any(|own| value.contains(own));
@@ -82,7 +82,7 @@ impl Shell<'_> {
             let rest = if name == "PATH" { ":\"$PATH\"" } else { "" };
             format!("export {name}='{}'{rest}\n", value.replace('\'', r"'\''"))
         });
-        // Only the outermost shell does this, so a command can change them for one of its own.
+        // Only the outermost shell activates, so a command can change the variables for a subshell.
         format!("unset BASH_ENV\n{}", String::from_iter(exports))
     }
 }
@@ -92,7 +92,8 @@ pub fn command_variables() -> impl Iterator<Item = (String, String)> {
     egress::variables().chain([("BASH_ENV".into(), JAILED_ACTIVATION.into())])
 }
 
-/// Most programs let no host add to a result, so the shell itself prints what the proxy has refused.
+/// Most programs do not let the host add to a result, so the shell itself prints what the proxy has
+/// refused.
 fn proxy_script() -> String {
     let exports = egress::variables().map(|(name, value)| format!("export {name}={value}\n"));
     let (exports, port, path) = (String::from_iter(exports), egress::PORT, egress::FAILURES_PATH);

@@ -19,18 +19,18 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 
 pub(crate) const TOKEN_VARIABLE: &str = "HEADSTALL_TOKEN";
 pub(super) const TOKEN_HEADER: &str = "x-headstall-token";
-/// The token is this user's password at the bridge, for tunnels.
+/// The user name for the bridge's tunnels. The token is the password.
 pub(super) const PROXY_USER: &str = "headstall";
 pub(crate) const BRIDGE_VARIABLE: &str = "HEADSTALL_BRIDGE";
-/// Lets a program that is itself a shell be told from its commands.
+/// Tells a program that is itself a shell apart from its commands.
 pub(super) const PID_VARIABLE: &str = "HEADSTALL_PID";
 
 /// Half of the bridge's connections, so that the model proxy can always be reached.
 const LINES_AT_ONCE: usize = 32;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Runs `headstall helper` on the words after it. A program that calls this for those same words
-/// can be its own [helper](crate::HostBuilder::helper).
+/// Runs `headstall helper` with the arguments that follow `helper`. A program that forwards those
+/// arguments here can be its own [helper](crate::HostBuilder::helper).
 pub fn run(words: &[OsString]) -> anyhow::Result<()> {
     match words {
         [task, program, arguments @ ..] if task == "launch" => match launch(program, arguments)? {},
@@ -47,8 +47,8 @@ pub fn run(words: &[OsString]) -> anyhow::Result<()> {
     }
 }
 
-/// Hands the host a listener on the jail's loopback, over stdin, and becomes the program. So no
-/// process has to stay behind and copy bytes, and there is no socket file to guard.
+/// Hands the host a listener on the jail's loopback, over stdin, and then execs the program. So no
+/// process has to stay behind to copy bytes, and there is no socket file to guard.
 fn launch(program: &OsString, arguments: &[OsString]) -> anyhow::Result<Infallible> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     send_handle(io::stdin(), &listener)?;
@@ -75,7 +75,7 @@ fn runtime() -> io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
-/// The way to the harness. Nothing but its answers ever goes to stdout.
+/// A client that relays input to the harness. Only the harness's answers ever go to stdout.
 struct Relay {
     client: reqwest::Client,
     url: url::Url,
@@ -98,7 +98,7 @@ impl Relay {
     }
 }
 
-/// Outlasts turns, and so the refusals between them.
+/// Relays each line of stdin. It runs across turns, so a refusal between turns must not end it.
 async fn relay_lines() -> anyhow::Result<()> {
     let relay = &Relay::new().await?;
     let lines = FramedRead::new(tokio::io::stdin(), LinesCodec::new()).err_into();

@@ -13,7 +13,7 @@ use headstall_types::text;
 pub struct ProgramHome(pub PathBuf);
 
 impl ProgramHome {
-    /// Makes it if need be, without what is `disposable`.
+    /// Creates the home if needed, and removes the `disposable` paths from it.
     pub fn prepare(&self, disposable: &[PathBuf]) -> io::Result<()> {
         self.wipe_if_marked()?;
         create_private_dir(&self.0)?;
@@ -23,7 +23,7 @@ impl ProgramHome {
         })
     }
 
-    /// Leaves a link to any `target` at `path`.
+    /// Replaces `path` with a symlink to `target`, or just removes it if there is no target.
     pub fn link(&self, path: &Path, target: Option<PathBuf>) -> io::Result<()> {
         let home = self.open()?;
         let _ = home.remove_file(path);
@@ -38,7 +38,7 @@ impl ProgramHome {
         text::read_at_most(file, limit)
     }
 
-    /// Sees to it that the home is wiped before its next use, even if the host dies.
+    /// Marks the home to be wiped before its next use, even if the host dies.
     pub fn mark(&self) -> io::Result<()> {
         std::fs::write(self.marker(), "")
     }

@@ -1,5 +1,5 @@
-//! A program may lock its files to one process, as Codex does a thread. So a kept child gives up
-//! its home as soon as another process has the session.
+//! A program may lock its files to one process, as Codex does with a thread. So a kept child gives
+//! up its home as soon as another process holds the session.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -13,18 +13,18 @@ use headstall_types::ids::SessionKey;
 
 use super::{Child, ProgramHome};
 
-/// After this, its process must be frozen or cut off, and the new child takes its chance.
+/// After this long, the lock's holder must be frozen or cut off, so the new child starts anyway.
 const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 
-/// The right to a program's home.
+/// An exclusive lock on a program's home.
 pub struct HomeLock {
     file: File,
     path: PathBuf,
 }
 
 impl HomeLock {
-    /// The caller has the session's lease.
+    /// The caller must hold the session's lease.
     pub async fn claim(
         home: &ProgramHome,
         storage: &Storage,

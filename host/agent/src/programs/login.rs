@@ -34,11 +34,11 @@ const SIGN_IN_VARIABLES: [&str; 9] = [
 #[derive(Clone, PartialEq)]
 pub struct Credentials {
     pub settings: LoginSettings,
-    /// With no links in it.
+    /// The login's file, as a canonical path.
     pub file: PathBuf,
-    /// A jail that has the file of an earlier sign-in would never see a later one.
+    /// Detects a new sign-in: a jail that has the earlier file mounted would never see the new one.
     inode: u64,
-    /// The manifest's addresses, at any `origins` that the operator has given.
+    /// This and `token_url` come from the manifest, redirected by any `origins` of the operator's.
     base_url: Url,
     token_url: Option<Url>,
 }
@@ -59,8 +59,8 @@ impl Credentials {
         Some(Self { settings, inode: file.metadata().ok()?.ino(), file, base_url, token_url })
     }
 
-    /// `model`, to be asked on this login. Its token is renewed first if it is about to end, or if
-    /// it is the `refused` one. This must be run to its end, or the new tokens could be lost.
+    /// Returns `model` with this login's credentials. The token is renewed first if it is about to
+    /// expire, or is the `refused` one. Run this to completion, or the new tokens could be lost.
     pub async fn authorize(
         &self,
         model: &Model,
@@ -153,8 +153,8 @@ impl Login {
         Some(dirs::home_dir()?.join(&self.settings.file)).filter(|file| file.is_file())
     }
 
-    /// Uses the login in `file`, and renews it there. A copy would go stale, or make the
-    /// original so, since renewing a login ends its old form.
+    /// Uses the login in `file`, and renews it in place. Renewing invalidates the old tokens, so
+    /// with a copy either it or the original would go stale.
     pub fn reuse(&self, file: &Path) -> Result<()> {
         self.plugin.require_trust("it would get a file of yours")?;
         let file =
@@ -165,7 +165,8 @@ impl Login {
         self.folder().and_then(|_| symlink(file, &self.file)).map_err(unsaved)
     }
 
-    /// Forgets the login, and says whether there was one. A reused one is left as it is.
+    /// Forgets the login, and returns whether there was one. A reused login's file is left in
+    /// place.
     pub fn sign_out(&self) -> Result<bool> {
         match fs::remove_file(&self.file) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(false),

@@ -38,7 +38,7 @@ pub struct Programs {
     home: Home,
     /// The `headstall` program, if the embedder has said where it is.
     helper: Option<PathBuf>,
-    /// By session, and the name of its home.
+    /// The running programs, by session and the name of the program's home.
     kept: Pool<(SessionKey, String), Child>,
 }
 
@@ -59,7 +59,7 @@ impl Programs {
         Self { storage, home, helper, kept }
     }
 
-    /// The child, and whether it is new.
+    /// Reuses the session's running program, or starts one. Also returns whether it is new.
     pub async fn attach(
         &self,
         context: &LaunchContext<'_>,

@@ -18,7 +18,8 @@ pub enum Payer {
 }
 
 impl Payer {
-    /// The login, if its program must have it. The host keeps one whose tokens it can renew.
+    /// The login, if the program needs its file. A login whose tokens the host can renew is not
+    /// lent.
     pub fn lent_login(&self) -> Option<&Credentials> {
         match self {
             Self::Login(login) if login.settings.tokens.is_none() => Some(login),
@@ -65,7 +66,8 @@ impl Payers {
         let shared = || self.plugins.enabled().map(|plugin| &**plugin).filter(is_shared);
         let login = match auth {
             Some(Auth::Oauth) => signed_in(harness).or_else(|| shared().find_map(signed_in)),
-            // A key reaches more models, so it is what another runtime uses, given both.
+            // Another runtime uses the shared login only if it has no key, as a key reaches more
+            // models.
             None => {
                 signed_in(harness).or_else(|| shared().filter(|_| lacks_key).find_map(signed_in))
             }

@@ -1,7 +1,7 @@
 //! A login's OAuth tokens, which the host holds and renews so that no program needs to see them.
 //!
-//! A renewal ends the refresh token that it uses. So it happens under a lock on the login's file,
-//! and whoever has waited for that lock finds the new tokens there.
+//! A renewal invalidates the refresh token that it uses. So it happens under a lock on the login's
+//! file, and whoever has waited for that lock finds the new tokens there.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -21,15 +21,16 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 use url::Url;
 
-/// A token is renewed this long before it ends, so that none ends on its way to the provider.
+/// A token is renewed this long before it expires, so that it cannot expire in transit.
 const MARGIN_SECONDS: i64 = 5 * 60;
 const RENEWAL_TIMEOUT: Duration = Duration::from_secs(30);
 /// For this long, the turns that have waited for a renewal share its failure.
 const FAILURE_LIFETIME: Duration = Duration::from_secs(2);
-/// Of a login's file.
+/// The size limit of a login's file.
 const MAX_BYTES: usize = 1 << 20;
 
-/// Held for a whole renewal, so that waiting turns take no thread each. It has the latest failure.
+/// Held for a whole renewal, so that waiting turns do not each block a thread. It stores the latest
+/// failure.
 static RENEWAL: Mutex<Option<(PathBuf, Instant, Error)>> = Mutex::const_new(None);
 
 pub struct TokenStore<'a> {
@@ -46,7 +47,8 @@ pub struct Tokens {
 }
 
 impl TokenStore<'_> {
-    /// Tokens that are not about to end, and whose access token is not the `refused` one.
+    /// Returns tokens that are not about to expire, and whose access token is not the `refused`
+    /// one.
     pub async fn fresh(&self, http: &Clients, refused: Option<&str>) -> Result<Tokens> {
         let is_fresh = |tokens: &Tokens| {
             refused != Some(&tokens.access_token) && tokens.seconds_left() > MARGIN_SECONDS
@@ -71,7 +73,7 @@ impl TokenStore<'_> {
                 *last_failure = Some((self.file.into(), Instant::now(), error.clone()));
             }),
         };
-        // A token that has not ended yet still serves while its issuer is down.
+        // If the issuer is down, keep using a token that has not expired yet.
         renewed.or_else(|error| match refused.is_none() && seen.seconds_left() > 0 {
             true => Ok(seen),
             false => Err(error),
@@ -157,7 +159,7 @@ impl TokenStore<'_> {
 }
 
 impl Tokens {
-    /// A token that is no JWT does not say when it ends, and is renewed once it is refused.
+    /// A token that is not a JWT has no known expiry, so it is renewed only once it is refused.
     fn seconds_left(&self) -> i64 {
         let end = || {
             let claims =

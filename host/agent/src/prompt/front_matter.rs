@@ -1,4 +1,4 @@
-//! The front matter of a skill, which people write as YAML only roughly.
+//! The front matter of a skill, which is often not quite valid YAML.
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -47,8 +47,8 @@ impl FrontMatter {
         self.metadata.openclaw.skill_key.as_deref()
     }
 
-    /// Reads each key alone, so that `argument-hint: [a] [b]` spoils no other. A value that is not
-    /// YAML, such as `Use when: it rains`, is taken as it is written.
+    /// Parses each key separately, so that an invalid `argument-hint: [a] [b]` breaks no other. A
+    /// value that is not YAML, such as `Use when: it rains`, is taken as it is written.
     fn key_by_key(lines: &[&str]) -> Option<Self> {
         let field = |key: &str| {
             let first = lines.iter().enumerate().find_map(|(index, line)| {

@@ -20,7 +20,8 @@ pub struct Prompt {
     pub warnings: Vec<String>,
 }
 
-/// Blocks. The text holds no clock, so that it stays in a provider's cache until a file changes.
+/// Builds the prompt, and blocks. The text has no timestamp, so that it stays in a provider's cache
+/// until a file changes.
 ///
 /// The folders of the skills that it lists become readable through `workspace`.
 pub fn prepare(
@@ -41,7 +42,7 @@ pub fn prepare(
     if !with_files {
         return prompt;
     }
-    // What lies around a tenant's workspace is the operator's.
+    // The folders above a tenant's workspace belong to the operator.
     let repository = (!config.is_confined()).then(|| Repository::around(workspace, home)).flatten();
     let limit = config.sections.limits.profile_file_kib;
     profile::add(&mut prompt, workspace, repository.as_ref(), limit);

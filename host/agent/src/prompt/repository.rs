@@ -19,7 +19,8 @@ impl Repository {
             .path()
             .ancestors()
             .find_map(|folder| Some((folder, folder.join(".git").symlink_metadata().ok()?)))?;
-        // Like Git, this passes over what another user has put in a shared folder such as `/tmp`.
+        // Like Git, ignore a repository that another user has put in a shared folder such as
+        // `/tmp`.
         let owners = [rustix::process::geteuid().as_raw(), workspace.path().metadata().ok()?.uid()];
         if root == workspace.path() || !owners.contains(&git.uid()) {
             return None;

@@ -13,9 +13,9 @@ use super::repository::Repository;
 use super::{Prompt, open_beside, read_start};
 
 const FILE: &str = "SKILL.md";
-/// In the workspace and the folders above it.
+/// Looked for in the workspace and the folders above it.
 const PROJECT_FOLDERS: [&str; 3] = ["skills", ".agents/skills", ".pi/skills"];
-/// Under the user's home, where other agents keep them.
+/// The folders under the user's home where other agents keep skills.
 const PERSONAL_FOLDERS: [&str; 5] =
     [".agents/skills", ".openclaw/skills", ".pi/agent/skills", ".claude/skills", ".codex/skills"];
 /// Skills may be sorted into groups, as in `skills/writing/haiku/SKILL.md`.
@@ -49,7 +49,7 @@ struct Skill {
     outside: Option<Workspace>,
 }
 
-/// Returns the folders of the listed skills that lie outside the workspace.
+/// Lists the skills in the prompt. Returns the folders of those that lie outside the workspace.
 pub fn add(prompt: &mut Prompt, sources: &Sources, agent: &Agent) -> Vec<Workspace> {
     let (settings, limit) =
         (&sources.config.sections.skills, sources.config.sections.limits.skills);
@@ -134,7 +134,7 @@ impl Sources<'_> {
             let usual = user.iter().flat_map(|user| PERSONAL_FOLDERS.map(|one| user.join(one)));
             let own = home.path().join("skills");
             for folder in [own].into_iter().chain(usual).chain(config.extra_skill_folders()) {
-                // Installers of skills link to them from these folders.
+                // Follow links to anywhere, since skill installers put links in these folders.
                 search.outside(&folder, "/".as_ref(), MAX_DEPTH);
             }
         }
@@ -199,7 +199,7 @@ impl Search<'_> {
         }
     }
 
-    /// Passes over a skill whose real folder is not `within` that one.
+    /// Searches `folder`, and skips a skill whose real path is not under `within` or a link target.
     fn outside(&mut self, folder: &Path, within: &Path, depth: usize) {
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
         let paths = BTreeSet::from_iter(entries.take(self.visits_left).map(|entry| entry.path()));

@@ -1,4 +1,4 @@
-//! Approvals, and the memory of "allow always".
+//! Approvals of calls, and remembering "allow always".
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -13,7 +13,7 @@ use crate::Event;
 
 const REMEMBERED: &str = "approvals";
 
-/// When each approval runs out, by the fingerprint of its call.
+/// When each approval expires, by the fingerprint of its call.
 type Remembered = BTreeMap<String, Timestamp>;
 
 impl Asker {
@@ -40,7 +40,7 @@ impl Asker {
                 self.ask(topic, self.limits.approval_timeout_ms).await?
             }
         };
-        // A short secret could be guessed from its hash.
+        // Remember nothing if the turn holds secrets: a short one could be guessed from the hash.
         if heard == Ok(Answer::AllowAlways) && !events.trajectory.has_secrets() {
             remembered
                 .insert(fingerprint, Timestamp::now() + self.limits.approval_memory_ms.duration());

@@ -30,14 +30,14 @@ pub struct Asker {
     pub(super) limits: Limits,
     secret_answers: Arc<SecretAnswers>,
     asking: tokio::sync::Mutex<()>,
-    /// The waits that are over, and the start of the one that is not.
+    /// The total time of finished waits, and the start of the current wait.
     waits: Mutex<(Duration, Option<Instant>)>,
 }
 
 /// An answer, or why there is none.
 pub type Response<T> = Result<T, &'static str>;
 
-/// One question's wait, however it ends.
+/// A guard that ends one question's wait when it is dropped.
 struct Wait<'a>(&'a Asker, &'a str);
 
 impl Asker {
@@ -78,7 +78,8 @@ impl Asker {
         self.events.trajectory.has_secrets()
     }
 
-    /// Leaves `fields` as the user saw them, since they pass `message_sending` like any message.
+    /// Asks the user to fill in `fields`. They pass `message_sending` like any message, and are
+    /// left as the user saw them.
     pub async fn input(&self, fields: &mut [Field]) -> Result<Response<Vec<String>>> {
         for Field { question, options, .. } in &mut *fields {
             for text in options.iter_mut().chain([&mut *question]) {

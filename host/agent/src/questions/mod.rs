@@ -100,7 +100,8 @@ pub enum Answer {
     AllowSession,
 }
 
-/// The way to this process's turns for answers that must not be stored, by question.
+/// By question id, the channels that take secret answers to this process's turns without storing
+/// them.
 #[derive(Default)]
 pub struct SecretAnswers(Mutex<HashMap<String, oneshot::Sender<Answer>>>);
 
@@ -112,7 +113,7 @@ pub struct Questions<'a> {
 }
 
 impl Questions<'_> {
-    /// Those that a turn is waiting on, the oldest first.
+    /// The questions that a turn is waiting on, the oldest first.
     pub async fn list(&self) -> Result<Vec<Question>> {
         let open = self.storage.open_questions(self.tenant).await?;
         open.iter().map(|json| serde_json::from_str(json).map_err(Error::internal)).collect()
@@ -123,8 +124,9 @@ impl Questions<'_> {
         self.list().await?.into_iter().find(|open| open.id == id.trim()).ok_or_else(not_open)
     }
 
-    /// The first answer counts. A secret one reaches only a turn of this [`Host`](crate::Host), but for
-    /// replicas on PostgreSQL, between which it passes sealed.
+    /// Answers a question. Only the first answer counts. A secret answer can reach only a turn of
+    /// this [`Host`](crate::Host), except on PostgreSQL, where it passes encrypted between
+    /// replicas.
     pub async fn answer(&self, id: &str, answer: Answer) -> Result<()> {
         let Question { id, topic, .. } = self.get(id).await?;
         topic.check(&answer)?;

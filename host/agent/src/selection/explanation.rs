@@ -30,7 +30,7 @@ pub struct Explanation {
     pub notices: Vec<String>,
 }
 
-/// One harness, and its answer.
+/// One harness, and its answer when asked about the model.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Candidate {

@@ -29,7 +29,7 @@ pub struct Selector<'a> {
     pub from_env: Option<&'a Rule>,
 }
 
-/// What a turn brings to the choice.
+/// The inputs to a turn's selection.
 #[derive(Clone, Copy, Default)]
 pub struct SelectionRequest<'a> {
     pub session: Option<&'a SessionSummary>,
@@ -87,7 +87,7 @@ impl Selector<'_> {
         let mut models = vec![choice.model.clone()];
         for fallback in fallbacks {
             match self.admit_fallback(&agent, &fallback, wanted, rule.as_ref(), &harness).await {
-                // A tenant whose own key fails must not slide to the operator's.
+                // A tenant whose own key fails must not fall back to the operator's key.
                 Ok(model) if choice.model.provider.is_tenants && !model.provider.is_tenants => {}
                 Ok(model) => models.push(model),
                 Err(cause) => notices.push(format!("{} is no fallback: {cause}", fallback.text)),
@@ -96,7 +96,7 @@ impl Selector<'_> {
         Ok(Selection { agent, harness, reason, models, notices })
     }
 
-    /// For a call into `harness` that asks no model, so that it need not accept the session's.
+    /// Selects `harness` for a call that uses no model, so it need not accept the session's model.
     pub fn impose(&self, harness: Arc<Plugin>, wanted: SelectionRequest<'_>) -> Result<Selection> {
         let agent = self.agent(wanted)?;
         let models = vec![self.choose_model(&agent, wanted)?.0.model];
@@ -104,7 +104,7 @@ impl Selector<'_> {
         Ok(Selection { agent, harness, reason, models, notices: Vec::new() })
     }
 
-    /// Fails unless `runtime` takes the model that `wanted` comes to.
+    /// Fails unless `runtime` accepts the model that `wanted` resolves to.
     pub async fn require(&self, runtime: &str, wanted: SelectionRequest<'_>) -> Result<()> {
         let (choice, _) = self.choose_model(&*self.agent(wanted)?, wanted)?;
         let taken = Poll::new(self.plugins, &choice.model).require(runtime).await;
@@ -175,7 +175,7 @@ impl Selector<'_> {
         })
     }
 
-    /// A turn never moves to another harness, so a model that needs one is no fallback.
+    /// A turn never changes harness, so a model that needs another harness cannot be a fallback.
     async fn admit_fallback(
         &self,
         agent: &Agent,
@@ -201,7 +201,8 @@ fn unavailable(message: String) -> Error {
     Error::new(ErrorCode::RuntimeUnavailable, message)
 }
 
-/// For a session whose `recorded` runtime cannot run the turn, though it ran the `last` model.
+/// The error for a session whose `recorded` runtime cannot run this turn, though it ran the `last`
+/// model.
 fn stranded(cause: &dyn std::fmt::Display, recorded: &str, last: Option<&str>) -> Error {
     let back = last.map(|last| format!("`/model {last}` goes on as before, ")).unwrap_or_default();
     unavailable(format!(

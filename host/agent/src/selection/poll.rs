@@ -9,7 +9,7 @@ use headstall_sandbox::plugins::{Plugin, Registry};
 use headstall_types::{Error, Result, text};
 use serde::Serialize;
 
-/// What a harness says to a model.
+/// A harness's answer when it is asked about a model.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "answer", rename_all = "snake_case")]
 #[non_exhaustive]
@@ -91,7 +91,8 @@ impl<'a> Poll<'a> {
         }
     }
 
-    /// Fails if a harness that may claim the model cannot say, since it might have won.
+    /// The harness with the highest claim. Fails if a harness that may claim the model gives no
+    /// answer, since it might have won.
     pub async fn highest_claim(&mut self) -> Result<Option<(Arc<Plugin>, i32)>> {
         let (plugins, model) = (self.plugins, self.model);
         let may_claim = |harness: &&Arc<Plugin>| {

@@ -12,7 +12,7 @@ use super::{Origin, Rule, SelectionRequest, Selector};
 /// Far above any real name, even a cloud resource's.
 const MAX_REFERENCE_BYTES: usize = 1_024;
 
-/// A model as someone wrote it, and where, if that was the config.
+/// A model as someone wrote it, with its path in the config if it came from there.
 pub struct Reference<'a> {
     pub text: &'a str,
     pub path: Option<KeyPath>,
@@ -20,9 +20,9 @@ pub struct Reference<'a> {
 
 pub struct Choice {
     pub model: Model,
-    /// `provider/name`, with any old provider kept.
+    /// `provider/name` as written, so an outdated provider name is kept.
     pub reference: String,
-    /// The runtime that an old provider stands for.
+    /// The runtime that an outdated provider name implies.
     pub implied: Option<Rule>,
 }
 
@@ -73,7 +73,7 @@ impl Selector<'_> {
         self.within_policy(agent, self.resolve_freely(agent, &Reference::typed(text))?)
     }
 
-    /// What a tenant's config names counts as a user's own choice.
+    /// A model that a tenant's config names is subject to `modelPolicy`, like a user's own choice.
     pub fn resolve(&self, agent: &Agent, reference: &Reference) -> Result<Choice> {
         let choice = self.resolve_freely(agent, reference)?;
         match reference.path.as_ref().is_some_and(KeyPath::is_tenants) {
@@ -94,7 +94,7 @@ impl Selector<'_> {
     }
 
     fn within_policy(&self, agent: &Agent, choice: Choice) -> Result<Choice> {
-        // The policy is about the operator's keys.
+        // The policy only restricts the use of the operator's keys.
         if choice.model.provider.is_tenants
             || self.config.is_confined() && choice.model.provider.owner.is_some()
         {
@@ -182,9 +182,10 @@ impl Selector<'_> {
         self.renamed(reference).map(|(current, _)| current).or_else(|| tidy(reference))
     }
 
-    /// The provider and runtime that an old provider means, unless the config makes it a real one.
+    /// The provider and runtime that an outdated provider name stands for, unless the config
+    /// defines a real provider of that name.
     fn successor(&self, provider: &str) -> Option<(&str, &str)> {
-        // The operator's `modelPolicy` is read through this, so a tenant's harness has no say.
+        // The operator's `modelPolicy` is resolved through this, so tenants' harnesses are ignored.
         let mut harnesses = self.plugins.harnesses().filter(|harness| {
             harness.origin != headstall_sandbox::plugins::Origin::Tenant
                 && !self.models.is_usable(provider)
@@ -212,7 +213,8 @@ impl Selector<'_> {
     }
 }
 
-/// The agent's `models` entries that cover a model `written` so, the narrowest first.
+/// The agent's `models` entries that match the model, as `written` or resolved, the narrowest
+/// first.
 pub(super) fn entries_for<'a>(
     agent: &'a Agent,
     written: &str,
@@ -231,7 +233,7 @@ fn entries(agent: &Agent) -> impl Iterator<Item = (&KeyPath, &str, &ModelEntry)>
     })
 }
 
-/// A name may hold slashes of its own.
+/// Splits at the first slash, since a model's name may hold more.
 fn split(reference: &str) -> Option<(String, &str)> {
     let (provider, name) = reference.split_once('/')?;
     Some((provider_id(provider), name.trim())).filter(|(_, name)| !name.is_empty())

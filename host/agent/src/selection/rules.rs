@@ -7,7 +7,7 @@ use super::{Choice, Selector};
 
 const VARIABLES: [&str; 2] = ["HEADSTALL_AGENT_RUNTIME", "OPENCLAW_AGENT_RUNTIME"];
 
-/// One setting. Its fallback goes with its name, and with no other's.
+/// One setting that names a runtime. Its fallback applies only to that name.
 #[derive(Clone, PartialEq)]
 pub struct Rule {
     pub name: RuntimeName,
@@ -20,7 +20,7 @@ pub enum Origin {
     Flag,
     Variable(&'static str),
     Config(KeyPath),
-    /// A model's old name, which stands for a runtime too. The user typed it, if it has no path.
+    /// A model's old name, which implies a runtime too. Without a path, the user typed it.
     OldRef(String, Option<KeyPath>),
 }
 
@@ -70,7 +70,8 @@ impl Selector<'_> {
             .filter_map(|(path, setting)| Some((path.join(["agentRuntime"]), setting.clone()?)));
         let for_agent = agent.scopes.iter().flat_map(|scope| settings_of(scope));
 
-        // A setting with no id names nothing, but its "none" still holds if nothing else does.
+        // A setting with no id names no runtime, but its fallback "none" applies if no other
+        // setting names one.
         let mut forbids_fallback = None;
         for (path, AgentRuntime { id, fallback }) in for_model.chain(for_agent) {
             let rule = |name| Rule { name, fallback, origin: Origin::Config(path) };
@@ -87,7 +88,7 @@ impl Selector<'_> {
     }
 }
 
-/// The newest key first.
+/// The scope's runtime settings, the newest key first.
 fn settings_of(scope: &Scope) -> impl Iterator<Item = (KeyPath, AgentRuntime)> {
     let settings = &scope.settings;
     let by_kind = settings.runtime.as_ref().and_then(|kind| kind.runtime());

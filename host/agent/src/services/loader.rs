@@ -1,4 +1,4 @@
-//! Makes each tenant's services, and keeps them until its set-up or the operator's changes.
+//! Builds each tenant's services, and caches them until its set-up or the operator's changes.
 
 use std::sync::Arc;
 
@@ -19,21 +19,21 @@ pub struct Loader {
     resources: Arc<Resources>,
     storage: Storage,
     extensions: Extensions,
-    /// The operator's, and how many times it has been replaced.
+    /// The operator's config, and how many times it has been replaced.
     config: RwLock<(Arc<Config>, u64)>,
     cache: Pool<CacheKey, Cached>,
 }
 
 /// The tools and plugins that a host has without installing them.
 pub struct Extensions {
-    /// An embedder's.
+    /// The tools that an embedding application has registered.
     pub tools: Vec<Arc<Registered>>,
     pub bundled: Vec<Offer>,
-    /// Those given to the builder, each of which stands in for an installed one of its id.
+    /// The plugins given to the builder. Each replaces an installed plugin with the same id.
     pub given: Vec<Offer>,
 }
 
-/// All that services are made from.
+/// Everything that `Services` is built from.
 #[derive(Clone)]
 pub struct Setup {
     pub config: Arc<Config>,
@@ -48,7 +48,7 @@ struct CacheKey {
 }
 
 struct Cached {
-    /// Of the tenant's set-up, the operator's, and the config.
+    /// The revisions of the tenant's set-up, of the operator's set-up, and of the config.
     revisions: ([Option<i64>; 2], u64),
     services: OnceCell<Arc<Services>>,
 }
@@ -73,7 +73,7 @@ impl Loader {
         *current = (config, current.1 + 1);
     }
 
-    /// As things are now. A turn keeps the services that it began with.
+    /// The tenant's current services. A turn keeps the services that it began with.
     pub async fn services(&self, tenant: &TenantId, state: &TenantState) -> Result<Arc<Services>> {
         let ([own, operators], is_confined) = (state.revisions, state.row.is_some());
         let shared = async || {
@@ -95,7 +95,7 @@ impl Loader {
             .await
     }
 
-    /// What `tenant` has now, or would have with `config_text` as its own config.
+    /// The set-up that `tenant` has now, or would have with `config_text` as its own config.
     pub async fn setup(&self, tenant: &TenantId, config_text: Option<&str>) -> Result<Setup> {
         let is_confined = self.storage.tenant_state(tenant).await?.row.is_some();
         let shared = self.shared_setup(self.config(), is_confined).await?;
@@ -106,7 +106,7 @@ impl Loader {
         }
     }
 
-    /// `shared` has all that does not depend on the tenant.
+    /// The parts that do not depend on the tenant are reused from `shared`.
     pub async fn make(&self, setup: Setup, shared: Option<Arc<Services>>) -> Result<Arc<Services>> {
         let (resources, tools) = (self.resources.clone(), self.extensions.tools.clone());
         let make = move || Services::new(&resources, &tools, setup, shared.as_deref());

@@ -1,4 +1,4 @@
-//! The parts that a tenant's turns are built from. They share them until the set-up changes.
+//! The parts that a tenant's turns are built from. Turns share them until the set-up changes.
 
 mod loader;
 
@@ -25,7 +25,7 @@ use crate::session::history::HistoryCache;
 use crate::tools::{self, Processes, Registered};
 use crate::workspaces::Workspaces;
 
-/// Only a list of parts. Whatever is built from it takes those that it needs.
+/// A plain collection of parts. Whatever is built from it keeps only the parts that it needs.
 pub struct Services {
     pub config: Arc<Config>,
     pub plugins: Arc<Registry>,
@@ -52,7 +52,7 @@ pub struct Services {
 }
 
 impl Services {
-    /// `shared` has all that does not depend on the tenant.
+    /// The parts that do not depend on the tenant are reused from `shared`.
     fn new(
         resources: &Resources,
         extra_tools: &[Arc<Registered>],
@@ -110,7 +110,7 @@ impl Services {
         })
     }
 
-    /// What the config holds that has no effect.
+    /// Warnings about settings in the config that have no effect.
     pub fn warnings(&self) -> Vec<String> {
         let own = self.config.warning().into_iter().chain(self.config.default_agent_warning());
         own.chain(self.plugins.warnings.iter().chain(&self.plugins.own_warnings).cloned()).collect()
@@ -130,7 +130,7 @@ impl Services {
         Selector { config, plugins, models, from_env: runtime_from_env.as_ref() }
     }
 
-    /// Only a confined tenant has one.
+    /// The tenant's quota account. Only a confined (gateway) tenant has one.
     pub fn account(&self, tenant: &TenantId) -> Option<Arc<Account>> {
         self.config.is_confined().then(|| self.storage.accounts.of(tenant))
     }

@@ -51,7 +51,7 @@ impl ActiveSession {
         &self.channel
     }
 
-    /// As it was when it was acquired. Absent if it is new.
+    /// The summary from when the lease was acquired. `None` if the session is new.
     pub fn summary(&self) -> Option<&SessionSummary> {
         self.lease.snapshot.summary.as_ref()
     }
@@ -100,7 +100,8 @@ impl ActiveSession {
         Ok(())
     }
 
-    /// Tells the hooks, and drops all that is kept for the session beside its stored history.
+    /// Ends the session: tells the hooks, and drops everything kept for it except its stored
+    /// history.
     pub async fn end(&mut self, cause: EndCause) -> Result<()> {
         self.close_lost_turn().await?;
         if let Some(session) = self.summary().filter(|session| session.phase != Phase::New) {
@@ -113,7 +114,7 @@ impl ActiveSession {
         services.processes.forget(key).await;
         UndoHistory::remove(services, key).await?;
         self.lease.clear_state().await?;
-        // Another process may have background commands of the session's.
+        // Another process may still run background commands for this session.
         services.storage.request_programs(key);
         Ok(())
     }
@@ -127,7 +128,7 @@ impl ActiveSession {
     }
 }
 
-/// Tells `channel` if there is a wait.
+/// Waits for the session's lease, and sends `channel` a `Waiting` event if it is not free at once.
 pub(super) async fn wait_for_lease(
     storage: &Storage,
     key: &SessionKey,

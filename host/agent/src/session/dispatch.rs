@@ -11,7 +11,7 @@ use crate::commands::ParsedCommand;
 use crate::turn::CommandContext;
 use crate::{Channel, Outcome, Tenant, TurnRequest, TurnResult, turn};
 
-/// As in Stripe's API, where the header comes from.
+/// The same limit as in Stripe's API, where the `Idempotency-Key` header comes from.
 const MAX_KEY_BYTES: usize = 255;
 
 pub async fn answer(
@@ -64,7 +64,7 @@ async fn admitted(
     channel: Arc<dyn Channel>,
 ) -> Result<TurnResult> {
     let Tenant { id, host, .. } = tenant;
-    // The watch comes before the look, so that no suspension falls between the two.
+    // Start watching before the read, so that no suspension is missed between the two.
     let (watch, tenant_state) = (host.storage().watch_tenant(id), tenant.tenant_state().await?);
     tenant_state.row.iter().try_for_each(TenantRow::require_active)?;
     let services = host.loader.services(id, &tenant_state).await?;

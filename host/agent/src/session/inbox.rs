@@ -16,7 +16,8 @@ use crate::services::Services;
 use crate::session::history::Draft;
 use crate::{Channel, Event, Outcome, TurnResult};
 
-/// A turn that is shorter than this never looks for an interruption.
+/// The delay before the first check for an interruption, so that a short turn never queries for
+/// one.
 const FIRST_LOOK: Duration = Duration::from_millis(50);
 
 /// One sender's view of the messages that wait for a session.
@@ -31,22 +32,22 @@ pub struct Inbox {
 }
 
 pub enum Admission {
-    /// The sender has the session.
+    /// The sender holds the session's lease, and runs the turn.
     Turn(Box<Lease>, Place),
     /// Another sender's turn dealt with the message.
     Answered(Box<TurnResult>),
 }
 
-/// Where a sender's own message stands among those that its turn starts with.
+/// The position of a sender's own message among the messages that its turn starts with.
 #[derive(Default)]
 pub struct Place {
     pub ticket: Option<Ticket>,
-    /// These were left by processes that died.
+    /// Earlier messages, left by processes that died.
     pub before: Vec<i64>,
     pub after: Vec<i64>,
 }
 
-/// The messages around one that is next, which would share its turn.
+/// The messages before and after the one that is next in line, which would share its turn.
 #[derive(PartialEq)]
 struct Batch {
     before: Vec<i64>,
@@ -67,7 +68,8 @@ impl Inbox {
         }
     }
 
-    /// Fills in what the sender left open, so that a message that names the same can join its turn.
+    /// Fills in the terms that the sender left open, so that a message that names the same agent,
+    /// model or runtime can join the turn.
     pub fn settle_terms(&mut self, agent: &str, model: &str, runtime: &str) {
         self.terms.agent.get_or_insert_with(|| agent.into());
         self.terms.model.get_or_insert_with(|| model.into());
@@ -117,7 +119,7 @@ impl Inbox {
                 continue;
             }
             if let Some(lease) = storage.try_lease(key).await?
-                // The last holder may have taken some of them just before it left.
+                // The last holder may have taken some of the messages just before its release.
                 && self.batch_led_by(ticket.id, mode).await?.as_ref() == Some(&batch)
             {
                 let Batch { before, after, .. } = batch;
@@ -131,8 +133,9 @@ impl Inbox {
         self.await_ending(&ticket, channel).await.map(|result| Admission::Answered(result.into()))
     }
 
-    /// Waits for the session, for a turn on the messages at the head of its queue whose senders have
-    /// died. Any behind a live sender's are left to that sender's turn, or to a later one.
+    /// Waits for the session's lease, to run the orphans (messages whose senders have died) at the
+    /// head of its queue. Orphans behind a live sender's message are left to that sender's turn, or
+    /// to a later one.
     pub async fn wait_for_orphans(&self, channel: &dyn Channel) -> Result<Admission> {
         let lease = wait_for_lease(&self.storage, &self.key, channel).await?;
         let waiting = self.messages().await?;
@@ -168,21 +171,22 @@ impl Inbox {
                 Progress::Cut => {
                     let message = "the turn that took this message was cut off; it is in the \
                                    history, so the next turn sees it";
-                    // This is a result and no refusal, so a repeat with its key does not run again.
+                    // Return a result and not an error, so that a retry with the same idempotency
+                    // key does not run the message again.
                     let error = Error::new(ErrorCode::Cancelled, message);
                     return Ok(TurnResult::unstarted(
                         self.key.session.clone(),
                         Outcome::Failed { error },
                     ));
                 }
-                // Taking the lease is how a dead holder is found out.
+                // Trying to acquire the lease is what detects a dead holder.
                 _ => drop(self.storage.try_lease(&self.key).await?),
             }
             watch.changed().await;
         }
     }
 
-    /// The messages that would steer this sender's turn, once they have been quiet.
+    /// The messages that would steer this sender's turn, once the debounce time has passed.
     pub async fn steering(&self, wait: bool) -> Result<Vec<i64>> {
         let mut watch = self.storage.watch(&self.key);
         loop {
@@ -196,7 +200,7 @@ impl Inbox {
         }
     }
 
-    /// Those of these messages that pass the gates. The senders of the others are told why not.
+    /// Returns the messages that pass the gates. The senders of the others get the error.
     pub async fn admit(&self, ids: &[i64], hooks: &Hooks) -> Result<Vec<Draft>> {
         let (storage, mut admitted) = (&self.storage, Vec::new());
         for &id in ids {
@@ -246,7 +250,8 @@ impl Inbox {
         Ok(false)
     }
 
-    /// An orphan on other terms waits for a turn that suits it, and holds nobody up.
+    /// The waiting messages. An orphan whose terms do not match is skipped, so that it blocks
+    /// nobody while it waits for a matching turn.
     async fn messages(&self) -> Result<Vec<Waiting>> {
         let mut waiting = self.storage.waiting(&self.key).await?;
         waiting.retain(|one| match &one.envelope {
@@ -256,7 +261,7 @@ impl Inbox {
         Ok(waiting)
     }
 
-    /// The first of `waiting` that can join this sender's turn. None may overtake one that cannot.
+    /// The prefix of `waiting` that can join this sender's turn. No message overtakes another.
     fn leading<'a>(
         &self,
         waiting: &'a [Waiting],

@@ -1,4 +1,4 @@
-//! A session's life: who owns it, the messages that wait for it, its history, and its end.
+//! A session's life cycle: its owner, the messages that wait for it, its history, and its end.
 
 mod access;
 mod active;

@@ -30,7 +30,7 @@ pub struct Session {
 }
 
 impl Sessions<'_> {
-    /// All of them, the most recently used first.
+    /// All sessions, the most recently used first.
     pub async fn list(&self) -> Result<Vec<SessionSummary>> {
         self.storage().list(&self.0.id).await
     }
@@ -51,15 +51,16 @@ impl Sessions<'_> {
         steps.iter().map(|step| serde_json::from_str(step).map_err(Error::internal)).collect()
     }
 
-    /// The same, as JSON text.
+    /// The trajectory's steps, as JSON text.
     #[doc(hidden)]
     pub async fn steps(&self, id: &SessionId) -> Result<Vec<String>> {
         self.summary(id).await?;
         self.storage().trajectory(&self.0.key(id), u32::MAX).await
     }
 
-    /// The events `after` this id, or from the start of the latest turn, and then each new one: as
-    /// JSON, with its id, until it is deleted. Only the sessions of the gateway's tenants have any.
+    /// Streams the events `after` this id, or from the start of the latest turn, and then each new
+    /// event, until the session is deleted. Each is JSON, with its id. Only the sessions of gateway
+    /// tenants have events.
     pub async fn follow(
         &self,
         id: &SessionId,
@@ -99,7 +100,7 @@ impl Sessions<'_> {
         self.storage().stop_turn(&self.0.key(id)).await
     }
 
-    /// A file that one of them has delivered.
+    /// A file that one of the tenant's sessions has delivered.
     pub async fn file(&self, id: &str) -> Result<File> {
         let (folder, id) = (self.0.host.home().files_of_tenant(&self.0.id), id.to_owned());
         let found = tokio::task::spawn_blocking(move || File::find(&folder, id)).await?;

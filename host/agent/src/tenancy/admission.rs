@@ -13,11 +13,11 @@ use headstall_types::{Error, ErrorCode, Result};
 use crate::Tenant;
 use crate::services::Services;
 
-/// How stale the measure of a tenant's storage may get while it is in use.
+/// How stale the measurement of a tenant's storage may get while the tenant is active.
 const MEASURE_EVERY: Duration = Duration::from_secs(30);
 
 impl Tenant {
-    /// Its account, with its quotas as `row` has them.
+    /// The tenant's account, updated with the quotas in `row`.
     pub(crate) fn updated_account(&self, row: &TenantRow) -> Result<Arc<Account>> {
         let account = self.account();
         let quotas = self.host.config().sections.tenants.quotas.with(&row.quotas)?;
@@ -25,7 +25,7 @@ impl Tenant {
         Ok(account)
     }
 
-    /// The turn holds the share while it lasts.
+    /// Checks the tenant's quotas for a new turn, which must hold the returned share until it ends.
     pub(crate) async fn admit(&self, row: &TenantRow, services: &Services) -> Result<Share> {
         let (tenant, account) = (&self.id, self.updated_account(row)?);
         let share = account.take(Resource::Turns, 1)?;
@@ -48,7 +48,7 @@ impl Tenant {
         let is_first = !account.is_measured();
         if account.claim_measuring(MEASURE_EVERY) {
             let measuring = tokio::spawn(measure(self.clone(), account.clone()));
-            // Only a verdict that may be wrong is worth the wait.
+            // Wait for the measurement only if there is none yet, or the old one would refuse.
             if is_first || account.check_stored(more).is_err() {
                 measuring.await??;
             }
@@ -56,8 +56,8 @@ impl Tenant {
         account.check_stored(more)
     }
 
-    /// Removes a file or a folder from the workspace that the gateway keeps for it, or all that it
-    /// holds for `.`. One that is over its quota can start no turn to do so.
+    /// Removes a file or a folder from a gateway tenant's workspace, or everything for `.`. A
+    /// tenant that is over its quota needs this, since it can start no turn to clean up.
     pub async fn remove_files(&self, path: PathBuf) -> Result<()> {
         let is_plain = |step| matches!(step, Component::Normal(_) | Component::CurDir);
         if path == Path::new("") || !path.components().all(is_plain) {

@@ -25,7 +25,7 @@ const MAX_NAME_BYTES: usize = 64;
 /// How long erasing waits for a tenant's turns to stop. After that they can write nothing.
 const STOPPING: Duration = Duration::from_secs(30);
 
-/// The operator's handle on the gateway's tenants. A change holds at once, in every process.
+/// The operator's handle on the gateway's tenants. A change applies at once, in every process.
 pub struct Tenants<'a> {
     pub(crate) host: &'a Host,
 }
@@ -49,17 +49,17 @@ pub struct TenantInfo {
     pub tokens_today: u64,
 }
 
-/// Whom a token names.
+/// The holder of a token.
 #[non_exhaustive]
 pub enum Bearer {
-    /// The operator, who manages tenants and is none.
+    /// The operator, who manages tenants and is not one.
     Operator,
     /// One of the gateway's tenants.
     Tenant(Tenant),
 }
 
 impl Tenants<'_> {
-    /// Returns its token, of which only a hash is kept.
+    /// Adds a tenant and returns its token, of which only a hash is stored.
     pub async fn add(&self, id: &TenantId) -> Result<String> {
         let name = id.as_str();
         let is_plain = text::is_plain_name(&name.replace(['.', '@'], "-"), MAX_NAME_BYTES);
@@ -87,17 +87,17 @@ impl Tenants<'_> {
         Ok(token)
     }
 
-    /// All of them, by name.
+    /// All tenants, ordered by name.
     pub async fn list(&self) -> Result<Vec<TenantInfo>> {
         self.host.storage().tenants().await?.iter().map(|row| self.info(row)).collect()
     }
 
-    /// One of them.
+    /// The tenant with this id.
     pub async fn get(&self, id: &TenantId) -> Result<TenantInfo> {
         self.info(&self.row(id).await?)
     }
 
-    /// Returns a new token, and ends the old one. `local` has the operator's.
+    /// Returns a new token, and revokes the old one. The token of `local` is the operator's.
     pub async fn rotate(&self, id: &TenantId) -> Result<String> {
         let (storage, token) = (self.host.storage(), new_token());
         if id.is_local() {
@@ -113,7 +113,7 @@ impl Tenants<'_> {
         Ok(token)
     }
 
-    /// Ends its token, and gives it no other.
+    /// Revokes the tenant's token, without issuing another.
     pub async fn revoke(&self, id: &TenantId) -> Result<()> {
         self.changed(id, self.host.storage().set_token(id, None).await?, "token.revoke", json!({}))
             .await
@@ -127,7 +127,7 @@ impl Tenants<'_> {
             .await
     }
 
-    /// Sets quotas by their names in the config. `None` returns one to the config's.
+    /// Sets quotas by their names in the config. `None` resets a quota to the config's value.
     pub async fn set_quotas(
         &self,
         id: &TenantId,
@@ -154,7 +154,7 @@ impl Tenants<'_> {
         .await
     }
 
-    /// Stops its turns, and deletes all that it has but its ledger and its audit log.
+    /// Stops the tenant's turns, and deletes all its data except the ledger and the audit log.
     pub async fn erase(&self, id: &TenantId) -> Result<()> {
         let (Resources { storage, programs, home, .. }, start) =
             (&*self.host.resources, Instant::now());
@@ -164,7 +164,8 @@ impl Tenants<'_> {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
         programs.release_idle(id);
-        // The files go first, since a tenant that is still listed can be erased again.
+        // Delete the files first: if that fails, the tenant is still listed and can be erased
+        // again.
         for folder in home.folders_of_tenant(id) {
             headstall_config::home::remove_folder(folder).await?;
         }
@@ -197,8 +198,8 @@ impl Tenants<'_> {
         Ok(Bearer::Tenant(tenant))
     }
 
-    /// Seals every tenant's secrets afresh, and returns how many there are. With a key file, a new
-    /// key is made first. With `HEADSTALL_SECRET_KEYS`, put the new one first there.
+    /// Re-encrypts every tenant's secrets, and returns how many there are. With a key file, a new
+    /// key is made first. With `HEADSTALL_SECRET_KEYS`, put the new key first in that variable.
     pub async fn rotate_secret_key(&self) -> Result<usize> {
         let count = self.host.storage().rotate_key().await?;
         self.host
@@ -208,7 +209,7 @@ impl Tenants<'_> {
         Ok(count)
     }
 
-    /// The ledger and the audit log of one tenant, which may be erased, or of all.
+    /// The ledger and the audit log of one tenant, even an erased one, or of all.
     pub fn records(&self, tenant: Option<TenantId>) -> Records {
         Records { storage: self.host.storage().clone(), tenant, since: Timestamp::UNIX_EPOCH }
     }

@@ -12,11 +12,11 @@ use jiff::tz::Offset;
 pub struct Records {
     pub(crate) storage: Storage,
     pub(crate) tenant: Option<TenantId>,
-    /// What is older belongs to an erased tenant of the same name.
+    /// Older rows belong to an erased tenant of the same name.
     pub(crate) since: Timestamp,
 }
 
-/// A stretch of time. The default is all of it.
+/// A time range. The default is unbounded.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Period {
     from: Option<Timestamp>,
@@ -54,7 +54,7 @@ impl Period {
 }
 
 impl Records {
-    /// By tenant, model and payer.
+    /// The usage totals by tenant, model and payer.
     pub async fn totals(&self, period: Period) -> Result<Vec<Total>> {
         self.storage.totals(&self.span(period), None).await
     }

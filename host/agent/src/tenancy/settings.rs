@@ -33,7 +33,7 @@ impl Settings<'_> {
         self.0.host.storage().tenant_config(&self.0.id).await
     }
 
-    /// Replaces that, unless its turns could not run on it. Returns any warnings.
+    /// Replaces the tenant's config, unless its turns could not run on it. Returns any warnings.
     pub async fn set_config(&self, text: &str) -> Result<Vec<String>> {
         let Tenant { id, host, .. } = self.0;
         self.0.tenant_state().await?.row.ok_or_else(|| super::not_found(id))?;
@@ -50,7 +50,7 @@ impl Settings<'_> {
         Ok(names.into_iter().map(|(name, updated)| SecretInfo { name, updated }).collect())
     }
 
-    /// Stores a secret, sealed. White space around its value is dropped.
+    /// Stores a secret, encrypted. White space around its value is dropped.
     pub async fn set_secret(&self, name: &str, value: &str) -> Result<()> {
         let (Tenant { id, host, .. }, value) = (self.0, value.trim());
         if !text::is_plain_name(name, MAX_NAME_BYTES) {
@@ -74,7 +74,7 @@ impl Settings<'_> {
         Ok(())
     }
 
-    /// Removes one.
+    /// Removes a secret.
     pub async fn remove_secret(&self, name: &str) -> Result<()> {
         let Tenant { id, host, .. } = self.0;
         if !text::is_plain_name(name, MAX_NAME_BYTES)

@@ -30,7 +30,7 @@ pub struct Catalog {
     pub servers: Arc<mcp::Servers>,
 }
 
-/// What one plugin or server has: each tool, or why something is left out.
+/// The tools of one plugin or server, with a reason in place of each that is left out.
 pub type Listing = Vec<Result<Arc<Registered>, String>>;
 
 impl Catalog {
@@ -70,7 +70,7 @@ impl Catalog {
         .with_plugins(config, plugins)
     }
 
-    /// Shares all with this one but its plugins' tools.
+    /// A catalog that shares everything with this one except the plugins' tools.
     pub fn with_plugins(&self, config: &Config, plugins: &Registry) -> Result<Self> {
         let names = Vec::from_iter(self.own.keys().map(String::as_str));
         config.check_tool_names(&names)?;
@@ -87,13 +87,13 @@ impl Catalog {
         })
     }
 
-    /// The host's own, and an embedder's.
+    /// The host's own tools, and an embedder's.
     pub fn own(&self) -> impl Iterator<Item = &Arc<Registered>> {
         self.own.values()
     }
 
-    /// Those that `agent` may have, and what is left out by mistake. Of two with one name, the
-    /// first is kept.
+    /// The tools that `agent` may use, and warnings about those left out because of a problem. If
+    /// two tools have the same name, the first is kept.
     pub async fn gather(
         &self,
         rules: &SessionRules,
@@ -115,7 +115,8 @@ impl Catalog {
             .chain(tenants.into_iter().map(listing));
         for listed in own.chain(listings.flatten()) {
             match listed {
-                // `process` is newer than the first release, so it gives way.
+                // `process` was added after the first release, so another tool of that name
+                // replaces it.
                 Ok(tool)
                     if let Some(first) = tools.get(&tool.spec.name)
                         && !first.is::<ProcessTool>() =>
@@ -150,7 +151,7 @@ impl Registered {
     }
 }
 
-/// A slip in a hook's `tools` would leave a tool unguarded.
+/// A typo in a hook's `tools` would leave a tool unguarded.
 fn typo_warnings_of(plugin: &Plugin, tools: &[&str]) -> Vec<String> {
     let patterns = plugin.manifest().hooks.values().flat_map(|hook| hook.tools.iter().flatten());
     let typo_warnings =

@@ -68,8 +68,8 @@ impl Tool for Edit {
     }
 }
 
-/// Models write `\n` whatever the file has. So both sides are matched with `\n`, and new lines
-/// end as the line that they land in does.
+/// Models write `\n` whatever the file uses. So both sides are matched with `\n`, and inserted
+/// lines get the line ending of the line that they land in.
 pub fn apply(original: &str, edits: &[Replacement]) -> Result<String, String> {
     let unix = original.replace("\r\n", "\n");
     let spans = edits

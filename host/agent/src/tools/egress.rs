@@ -33,7 +33,7 @@ const NOBODY: Refused = Refused("there is nobody to ask");
 /// The answers that hold until the next command starts, by host.
 type Answers = HashMap<String, Result<(), &'static str>>;
 
-/// What holds for a session, in its turns and between them.
+/// The network rules of a session, which apply both in its turns and between them.
 #[derive(Clone)]
 pub struct SessionRules {
     pub config: Arc<Config>,
@@ -42,14 +42,14 @@ pub struct SessionRules {
     pub key: SessionKey,
 }
 
-/// A turn's part: it puts new hosts to its user, and reports what was refused.
+/// A turn's side of egress: asks the user about new hosts, and reports what was refused.
 pub struct Egress {
     rules: SessionRules,
     home: Home,
     asker: Arc<Asker>,
     events: Arc<EventSink>,
     stop: CancellationToken,
-    /// That of the session's commands, once the turn has used it.
+    /// The network of the session's commands, once the turn has used it.
     commands: OnceLock<Arc<Network>>,
     /// What the user has been told already.
     reported: Mutex<BTreeSet<String>>,
@@ -59,12 +59,12 @@ struct HostPolicy {
     rules: SessionRules,
     grantee: Grantee,
     turn: Weak<Egress>,
-    /// Locked during a question, so that parallel connections to a host share one.
+    /// Locked during a question, so that parallel connections to a host share one question.
     answers: tokio::sync::Mutex<Answers>,
 }
 
 impl SessionRules {
-    /// Has `network` serve `grantee`, with nobody to ask.
+    /// Applies the policy for `grantee` to `network`, with no user to ask.
     pub fn govern(&self, network: &Network, grantee: Grantee) {
         self.govern_for(network, grantee, Weak::new());
     }
@@ -87,7 +87,7 @@ impl Egress {
         Arc::new(Self { rules, home, asker, events, stop, commands, reported })
     }
 
-    /// Has this turn answer for `network`. What was allowed or denied once is forgotten.
+    /// Sends the questions of `network` to this turn. Earlier one-time answers are forgotten.
     pub fn govern(self: &Arc<Self>, network: &Arc<Network>, grantee: Grantee) {
         if grantee == Grantee::Commands {
             self.commands.get_or_init(|| network.clone());
@@ -120,8 +120,8 @@ impl Egress {
         self.report(self.commands.get()?)
     }
 
-    /// The proxy never hears of a connection to the loopback, so this goes by a command's `output`.
-    /// It tells the user, and returns the same for the model.
+    /// Explains a failed connection to the loopback. The proxy never sees those, so this searches a
+    /// command's `output`. It tells the user, and returns the same text for the model.
     pub fn explain_loopback(&self, output: &str) -> Option<String> {
         // A tenant must not learn what the operator's machine serves.
         self.commands.get().filter(|_| !self.rules.config.is_confined())?;

@@ -1,4 +1,4 @@
-//! What a tool call may change in the workspace, which is where `/undo` has to look.
+//! What a tool call may change in the workspace, and so what must be recorded for `/undo`.
 
 use std::path::PathBuf;
 
@@ -25,7 +25,7 @@ const READ_ONLY: [&str; 12] = [
 pub enum Extent {
     File(PathBuf),
     Workspace,
-    /// It starts or drives something that goes on after the call.
+    /// The call starts or drives something that keeps running after it.
     WorkspaceUntilTurnEnds,
 }
 

@@ -7,7 +7,7 @@ use headstall_types::{secret, text};
 
 use super::{ToolError, near};
 
-/// Words a failure to `verb` a path.
+/// Builds the error for a failure to `verb` a path.
 pub fn cannot<'a>(
     verb: &'a str,
     path: &'a str,
@@ -20,7 +20,7 @@ pub fn cannot<'a>(
     }
 }
 
-/// Refuses to save the mark that a model was shown in place of a key, which would destroy the key.
+/// Refuses to save the placeholder that a model saw for a key, which would destroy the key.
 pub fn refuse_withheld_key(new: &str, old: &str) -> Result<(), String> {
     let mark = secret::MARK;
     if new.contains(mark) && !old.contains(mark) {
@@ -31,7 +31,7 @@ pub fn refuse_withheld_key(new: &str, old: &str) -> Result<(), String> {
     Ok(())
 }
 
-/// Writes the file, and returns a note for the model if that parted it from its hard links.
+/// Writes the file, and returns a note for the model if that broke its hard links.
 ///
 /// Writing through them could change a file outside the workspace, such as one in pnpm's store.
 pub fn save(place: &Place, content: &str) -> Result<&'static str, PathError> {

@@ -1,4 +1,4 @@
-//! `heartbeat_respond`: a heartbeat's one way to the user.
+//! `heartbeat_respond`: the only way for a heartbeat to reach the user.
 
 use headstall_types::Content;
 use schemars::JsonSchema;

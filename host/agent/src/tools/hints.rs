@@ -1,8 +1,8 @@
-//! Explains the errors that the jail causes, where a program's own words would mislead.
+//! Explains the errors that the jail causes, where a program's own message would mislead.
 //!
-//! The front on the jail's Git prevents these, but not in plumbing, hooks or shell aliases.
+//! The jail's wrapper around Git prevents these, but not in plumbing, hooks or shell aliases.
 
-/// Words that one line of the output has, and what the model should know.
+/// Phrases that must all appear on one line of the output, and the hint for the model.
 const HINTS: [([&str; 2], &str); 2] = [
     (
         ["error: unable to ", ": Read-only file system"],

@@ -8,7 +8,7 @@ use super::MAX_OUTPUT_BYTES;
 pub struct Listing {
     text: String,
     items_left: usize,
-    /// Why it ends early, and what to do about that.
+    /// Why the listing ends early, and what to do about that.
     cut: Option<String>,
     limit: usize,
 }

@@ -1,11 +1,11 @@
-//! Recognises a command that has looked on the jail's loopback for a server on the machine's.
+//! Detects a command that tried the jail's loopback to reach a server on the machine's loopback.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// How Node, most other programs and curl word it.
+/// How Node, most other programs and curl report a refused connection.
 const REFUSALS: [&str; 3] = ["ECONNREFUSED", "onnection refused", "Failed to connect to"];
 /// The state of a socket that listens, in the kernel's tables.
 const LISTENING: &str = "0A";
@@ -16,7 +16,7 @@ static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
-/// The port at which `output` tells of a refusal, if a server outside the jail listens on it.
+/// The port that `output` reports as refused, if a server outside the jail listens on it.
 pub fn missed_port(output: &str) -> Option<u16> {
     if !REFUSALS.iter().any(|words| output.contains(words)) {
         return None;
@@ -26,7 +26,8 @@ pub fn missed_port(output: &str) -> Option<u16> {
     named.find(|port| served.contains(port))
 }
 
-/// From the kernel's tables, since a connection to find out would act for the command.
+/// The ports that have a listener, from the kernel's tables. Connecting to find out would act on
+/// the command's behalf.
 fn ports_served() -> BTreeSet<u16> {
     let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(std::fs::read_to_string);
     let port_of = |row: &str| match Vec::from_iter(row.split_whitespace())[..] {

@@ -25,7 +25,7 @@ pub struct Arguments {
 impl Tool for SendMessage {
     const NAME: &str = MESSAGE_TOOL;
     const DESCRIPTION: &str = "Send the user a message now, or files from the workspace.";
-    // It may be sending what an earlier call writes.
+    // It may send a file that an earlier call is still writing.
     const RUNS_ALONE: bool = true;
     type Arguments = Arguments;
 

@@ -54,7 +54,7 @@ use crate::questions::Asker;
 /// The most that a built-in tool shows the model at once, as in pi.
 const MAX_OUTPUT_BYTES: usize = 50 << 10;
 const MAX_OUTPUT_LINES: usize = 2_000;
-/// The texts, images and files in one result from a plugin or a server.
+/// The most texts, images and files in one result from a plugin or a server.
 const MAX_PIECES: usize = 256;
 
 /// Something that a model can call. Every call passes the schema of [`Self::Arguments`] and the

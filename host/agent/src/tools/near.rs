@@ -12,8 +12,9 @@ use unicode_normalization::UnicodeNormalization;
 const MAX_SHOWN_BYTES: usize = 4 << 10;
 const MAX_NAMED_CHARS: usize = 8;
 
-/// Says where `file` has `wanted` but for quotes, dashes, white space and Unicode forms. It shows
-/// no more of the file than that, since the agent may have no right to read it.
+/// Says where `file` matches `wanted`, ignoring differences in quotes, dashes, white space and
+/// Unicode forms. It shows no more of the file than that, since the agent may have no right to read
+/// it.
 pub fn text(file: &str, wanted: &str) -> Option<String> {
     let needle = Some(fold(wanted)).filter(|needle| !needle.is_empty())?;
     let at = fold(file).find(&needle)?;
@@ -66,13 +67,13 @@ fn fold_char(letter: char) -> impl Iterator<Item = char> {
         '‘'..='‛' | '′' | 'ʼ' => Some('\''),
         '“'..='‟' | '«' | '»' => Some('"'),
         '‐'..='―' | '−' => Some('-'),
-        // These take no room: the soft hyphen, joiners, marks of direction and of variation.
+        // These are invisible: the soft hyphen, joiners, direction marks and variation selectors.
         '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{fe0f}' | '\u{feff}' => None,
         _ => Some(letter).filter(|letter| !letter.is_whitespace()),
     })
 }
 
-/// Spells out the characters of `text` that a reader could take for others.
+/// Lists the code points in `text` that a reader could mistake for others.
 fn look_alikes(text: &str) -> String {
     let is_deceptive = |letter: &char| {
         !matches!(letter, ' ' | '\n')

@@ -161,7 +161,8 @@ fn list(processes: &[Arc<Process>]) -> String {
 async fn poll(process: &Process, wait_ms: u64) -> String {
     let patience = Duration::from_millis(wait_ms).min(MAX_POLL);
     let _ = tokio::time::timeout(patience, process.wait_for_news()).await;
-    // Read first, so that a command which is said to have ended has no output still to come.
+    // Read the status first, so that a command that is reported as ended has no output still to
+    // come.
     let status = process.status();
     match process.output().take_unread(MAX_OUTPUT_BYTES) {
         (news, 0) => with_footer(&news, status.to_string()),

@@ -1,4 +1,4 @@
-//! `read`: a stretch of a text file, or an image.
+//! `read`: part of a text file, or an image.
 
 use std::num::NonZeroUsize;
 
@@ -9,7 +9,8 @@ use serde::Deserialize;
 use super::files::cannot;
 use super::{MAX_OUTPUT_BYTES, MAX_OUTPUT_LINES, Tool, ToolContext, ToolError};
 
-/// For a backend that reads a file to write it back, which an excerpt would ruin.
+/// The limit for `whole`, which is for a backend that reads a file to write it back, and so cannot
+/// use an excerpt.
 const MAX_WHOLE_BYTES: usize = 1 << 20;
 
 pub struct Read {
@@ -53,7 +54,8 @@ impl Tool for Read {
                     ToolError::new(format!("Cannot read {path}: {cause}."))
                 };
                 let text = text::decode_lossy(&bytes);
-                // Every image has a zero in its header, where a text that starts "GIF" has none.
+                // Every image has a zero byte in its header, unlike a text that happens to start
+                // with "GIF".
                 match (text.contains('\0'), Image::format_of(&bytes).is_ok()) {
                     (false, _) if arguments.whole => {
                         whole(&bytes).map(Content::from).map_err(|cause| refuse(&cause))

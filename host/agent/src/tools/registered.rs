@@ -1,4 +1,4 @@
-//! A tool from any source, and the check of a call against its schema.
+//! A tool from any source, and the validation of a call against its schema.
 
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
@@ -16,7 +16,7 @@ use crate::delivery::Attachment;
 
 /// More would bury the first mistake, which is the likely cause of the others.
 const MAX_REPORTED_FAULTS: usize = 5;
-/// A name, a description and a schema: about 16,000 tokens.
+/// The limit for a tool's name, description and schema together: about 16,000 tokens.
 const MAX_SPEC_BYTES: usize = 64 << 10;
 
 pub struct Registered {
@@ -25,7 +25,7 @@ pub struct Registered {
     /// Absent for a tool of the host's own.
     pub origin: Option<Origin>,
     tool: Box<dyn AnyTool>,
-    /// What calls are held to, if that is more than a model is shown.
+    /// The schema that calls are validated against, if it has more than the model is shown.
     full_schema: Option<Value>,
     validator: OnceLock<Result<jsonschema::Validator, String>>,
 }
@@ -33,7 +33,7 @@ pub struct Registered {
 /// The plugin or the server that a tool comes from.
 #[derive(Clone)]
 pub struct Origin {
-    /// As a message would name it.
+    /// The source's name, as messages show it.
     pub source: String,
     pub mode: CatalogMode,
 }
@@ -41,7 +41,7 @@ pub struct Origin {
 #[derive(Default)]
 pub struct Output {
     pub content: Vec<Content>,
-    /// For the user.
+    /// The files to deliver to the user.
     pub files: Vec<Attachment>,
 }
 
@@ -125,12 +125,12 @@ impl Registered {
         }
     }
 
-    /// Whether it is this tool, and not another of the same name.
+    /// Whether this is the tool `T`, and not another of the same name.
     pub fn is<T: Tool>(&self) -> bool {
         (&*self.tool as &dyn Any).is::<T>()
     }
 
-    /// Keeps an argument that is for harnesses from models.
+    /// Hides from models an argument that is meant for harnesses.
     pub fn hiding(self, argument: &str) -> Self {
         let ToolSpec { name, description, parameters, .. } = &*self.spec;
         let mut shown = parameters.clone();
@@ -139,7 +139,7 @@ impl Registered {
         Self { full_schema: Some(parameters.clone()), spec, ..self }
     }
 
-    /// A model never has to search for it.
+    /// Always offers the tool, so that a model never has to search for it.
     pub fn always_shown(self, source: &str) -> Self {
         Self {
             origin: Some(Origin { source: source.into(), mode: CatalogMode::DirectOnly }),
@@ -189,7 +189,7 @@ impl Registered {
         ))
     }
 
-    /// Parses `arguments` and holds them to the schema. The error is for the model.
+    /// Parses `arguments` and validates them against the schema. The error is for the model.
     pub fn check(&self, arguments: &str) -> Result<Value, String> {
         let name = &self.spec.name;
         let mut parsed: Value = serde_json::from_str(arguments).map_err(|cause| {
@@ -255,7 +255,7 @@ impl Registered {
     }
 }
 
-/// Holds a foreign tool to what a built-in one may show.
+/// Truncates the output of a plugin's or a server's tool to the limit for built-in tools.
 fn shorten<'a>(texts: impl Iterator<Item = &'a mut String>) {
     let mut left = MAX_OUTPUT_BYTES;
     for text in texts {
@@ -267,7 +267,7 @@ fn shorten<'a>(texts: impl Iterator<Item = &'a mut String>) {
     }
 }
 
-/// Some models write `1.0`, which a JSON Schema takes for an integer and serde does not.
+/// Some models write `1.0`, which JSON Schema accepts as an integer and serde does not.
 fn make_whole_numbers_integers(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(make_whole_numbers_integers),

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-/// Parses each list or object that came as JSON text, and puts each lone object that should be a
-/// list in one. It is for arguments that `schema` has refused.
+/// Parses each list or object that came as JSON text, and wraps a lone object in a list where one
+/// is expected. Use it on arguments that `schema` has refused.
 pub fn repair(arguments: &mut Value, schema: &Value) {
     for (name, value) in arguments.as_object_mut().into_iter().flatten() {
         let kind = &schema["properties"][name]["type"];

@@ -57,7 +57,7 @@ impl Tool for Search {
     }
 }
 
-/// The places of the names and descriptions that match, the best first. Rare words count most.
+/// The indexes of the tools that match `query`, the best first. Rare words count most.
 fn rank(tools: &[[String; 2]], query: &str) -> Vec<usize> {
     let mut scores = Vec::from_iter(
         tools.iter().map(|[name, _]| if name == query.trim() { f64::INFINITY } else { 0.0 }),

@@ -1,4 +1,5 @@
-//! Keeps the end of a command's output for the model, and saves the whole where it can look.
+//! Keeps the end of a command's output for the model, and saves the whole to a file that it can
+//! read.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -30,7 +31,7 @@ impl Tail {
         self.end.drain(..self.end.len().saturating_sub(MAX_OUTPUT_BYTES));
     }
 
-    /// What has come so far, less a character that is still on its way.
+    /// The output so far, without a last character that is still incomplete.
     pub fn so_far(&mut self) -> String {
         let (total, end) = (self.total_bytes, self.end.make_contiguous());
         let text = String::from_utf8_lossy(end);
@@ -41,7 +42,8 @@ impl Tail {
         }
     }
 
-    /// The text for the model. If that is not all, the rest goes to a file in any `state`.
+    /// The text for the model. If that is truncated, the output is saved to a file in `state`, if
+    /// given.
     pub fn finish(&mut self, state: Option<&Path>) -> String {
         let is_cut = self.total_bytes > self.end.len() as u64;
         let text = String::from_utf8_lossy(self.end.make_contiguous());
@@ -55,7 +57,7 @@ impl Tail {
         }
 
         let name = format!("output-{}.log", random_hex());
-        // A command can put links in `state`, which creating a new file does not follow.
+        // A command can put symlinks in `state`, so use `create_new`, which does not follow them.
         let file = state.ok_or_else(|| io::Error::other("it may hold a secret answer")).and_then(
             |state| {
                 File::options().write(true).create_new(true).mode(0o600).open(state.join(&name))

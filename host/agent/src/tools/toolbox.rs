@@ -20,7 +20,7 @@ pub struct Toolbox {
     tools: Tools,
     /// Present if the model has to search for the tools that it has not used.
     search: Option<Arc<Registered>>,
-    /// The oldest first.
+    /// The searchable tools that are shown, the least recently used first.
     loaded: Mutex<IndexSet<String>>,
     capacity: usize,
     storage: Storage,
@@ -60,7 +60,7 @@ impl Toolbox {
         self.all().filter(|tool| is_searchable(tool))
     }
 
-    /// What the next request should hold.
+    /// The names of the tools to offer in the next request.
     pub fn offered(&self) -> Vec<String> {
         let loaded = self.loaded.lock();
         let is_hidden = |tool: &Registered| {
@@ -70,7 +70,8 @@ impl Toolbox {
         shown.map(|tool| tool.spec.name.clone()).collect()
     }
 
-    /// In one order always, which keeps the prompt's start the same for the provider's cache.
+    /// The specs, always in the same order, so that the prompt's prefix stays in the provider's
+    /// cache.
     pub fn specs(&self, names: &[String]) -> Result<Vec<Arc<ToolSpec>>, String> {
         let place = |name: &String| self.tools.get_index_of(name).unwrap_or(usize::MAX);
         let specs = names.iter().map(|name| Ok((place(name), self.get(name)?.spec.clone())));
@@ -90,7 +91,7 @@ impl Toolbox {
         })
     }
 
-    /// Shows these tools from now on, in place of those that were wanted longest ago.
+    /// Shows these tools from now on, and evicts the least recently used ones to make room.
     pub async fn load(&self, names: &[&str]) -> Result<()> {
         let hidden = |name: &&&str| {
             self.search.is_some() && self.tools.get(**name).is_some_and(|tool| is_searchable(tool))

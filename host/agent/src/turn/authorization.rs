@@ -35,12 +35,12 @@ impl Authorizer {
         }
     }
 
-    /// `model`, as it must be asked.
+    /// Returns `model` with the credentials to use for a request.
     pub async fn authorize(&self, model: &Model) -> Result<Model> {
         self.on_any_login(model, None).await
     }
 
-    /// `model` with a new token, if `error` is the provider's refusal of the one that it has.
+    /// Returns `model` with a renewed token, if `error` says that the provider refused its token.
     pub async fn reauthorize(&self, model: &Model, error: Option<&Error>) -> Result<Option<Model>> {
         match (model.login(), error.map(Error::code)) {
             (Some(LoginRoute::Host { access_token }), Some(ErrorCode::AuthFailed)) => {

@@ -89,7 +89,7 @@ pub async fn begin(plan: Plan, opening: Opening, request: &TurnRequest) -> Resul
     Ok(Turn::new(setup, view, inbox, changes))
 }
 
-/// Commits the prompts, and tells the user and the hooks. Returns the id of the first.
+/// Commits the prompts, and notifies the user and the hooks. Returns the first prompt's entry id.
 async fn announce(
     setup: &TurnSetup,
     prompts: Vec<Draft>,

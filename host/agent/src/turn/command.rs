@@ -20,7 +20,8 @@ use crate::session::inbox::Inbox;
 
 const NOTHING_TO_COMPACT: &str = "There is nothing to compact.";
 
-/// What a command runs in. Each method must be run to its end, and returns what to tell the user.
+/// The context that a command runs in. Each method must be run to completion, and returns the text
+/// for the user.
 pub struct CommandContext<'a> {
     pub services: Arc<Services>,
     pub key: SessionKey,
@@ -57,7 +58,7 @@ impl CommandContext<'_> {
         run(&turn, "command", work).await.map(|said| text::clip_answer(&said))
     }
 
-    /// The harness hears nothing of it, and can reach no host, unless the user agrees.
+    /// Asks the user first. Without consent the harness is not called, and so can reach no host.
     pub async fn send_feedback(self, harness: Arc<Plugin>, note: String) -> Result<String> {
         let _room = self.services.sandbox.reserve_turn()?;
         let turn = self.begin(Some((Purpose::Feedback, harness.clone()))).await?;

@@ -17,7 +17,7 @@ use crate::event_sink::EventSink;
 use crate::hooks::Hooks;
 use crate::session::history::{Draft, History, Transcript, context};
 
-/// Its start, the engine's summary and its end.
+/// A compaction has three steps: its start, the engine's summary and its end.
 const STEPS_OF_A_COMPACTION: usize = 3;
 
 pub struct Compactions {
@@ -47,7 +47,7 @@ impl Compactions {
         }
     }
 
-    /// The one whose summary opens the conversation, as it is stored.
+    /// The compaction whose summary opens the conversation, in its stored form.
     pub fn latest(&self) -> Option<Compaction> {
         let id = self
             .history
@@ -72,7 +72,7 @@ impl Compactions {
                 this.hooks.before_compaction(trigger, tokens).await
             };
             let verdict = this.tasks.observe(consult).await.ok_or_else(Error::cancelled)?;
-            // Whatever made a gate refuse, the harness should hear a veto.
+            // Report every refusal by a gate to the harness as a veto, whatever its cause.
             verdict.map_err(|cause| Error::new(ErrorCode::Blocked, cause))?;
             this.meter.set_compacting(true);
             Ok(())
@@ -120,7 +120,7 @@ impl Compactions {
         }))
     }
 
-    /// Moves the cut back until it parts no call from its result.
+    /// Moves the cut back until it separates no call from its result.
     async fn keep_pairs_whole(&self, report: &mut Compaction) -> Result<()> {
         let Some(wanted) = report.first_kept else { return Ok(()) };
         let first = self.history.read(context::first_kept);

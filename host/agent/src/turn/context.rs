@@ -1,4 +1,4 @@
-//! What a model reads: the history, as a harness names it and the context engine shapes it.
+//! Builds what a model reads, from the history that a harness selects and the context engine edits.
 
 use std::sync::Arc;
 
@@ -22,16 +22,16 @@ pub struct Context {
     events: Arc<EventSink>,
     window: Option<u32>,
     request_limit: Mib,
-    /// Without the engine's addition.
+    /// The system prompt, without the engine's addition.
     own_system: Arc<str>,
     shaped: Mutex<Shaped>,
 }
 
 struct Shaped {
     system: Arc<str>,
-    /// What the engine has put in place of all before the turn.
+    /// The engine's replacement for the conversation before this turn.
     past: Option<Vec<Arc<Message>>>,
-    /// The part of that which it wrote itself.
+    /// The messages in `past` that the engine wrote itself.
     recalled: Vec<types::Message>,
 }
 
@@ -54,7 +54,7 @@ impl Context {
         self.shaped.lock().system.clone()
     }
 
-    /// What the engine has written itself, and what the model has not been told since it last spoke.
+    /// The messages that the engine wrote itself, and the notifications since the last reply.
     pub fn recalled(&self) -> Vec<types::Message> {
         let notifications = self.history.read(|entries| {
             context::latest_notifications(context::range(entries, 1, self.first_entry - 1))
@@ -86,7 +86,7 @@ impl Context {
         }))
     }
 
-    /// Asks the context engine, if there is one.
+    /// Lets the context engine, if there is one, reshape the past and add to the system prompt.
     pub async fn assemble(&self) {
         let Some(engine) = &self.engine else { return };
         let request = AssemblyRequest {
@@ -113,7 +113,7 @@ impl Context {
         *self.shaped.lock() = Shaped { system, past, recalled };
     }
 
-    /// The messages that a harness's `items` stand for, as a provider takes them.
+    /// Resolves a harness's `items` to messages, in a form that providers accept.
     pub async fn messages(&self, items: Vec<ContextItem>) -> Result<Vec<Arc<Message>>> {
         self.load(&items).await?;
         let resolve =
@@ -132,7 +132,7 @@ impl Context {
         })
     }
 
-    /// `items` may name entries that were compacted away.
+    /// Loads the entries that `items` name, which may have been compacted away.
     async fn load(&self, items: &[ContextItem]) -> Result<()> {
         let first_of = |item: &ContextItem| match item {
             ContextItem::Entries(range) => range.first,
@@ -143,7 +143,8 @@ impl Context {
 
     fn conversation(&self, entries: &[Entry]) -> Vec<Arc<Message>> {
         match &self.shaped.lock().past {
-            // Once a compaction has cut into the turn, only its summary can stand for that.
+            // Once a compaction has cut into this turn, its summary is needed, so the engine's
+            // version of the past no longer applies.
             Some(past) if context::first_kept(entries) <= self.first_entry => {
                 let own = context::range(entries, self.first_entry, u64::MAX);
                 past.iter().chain(own.iter().map(|entry| &entry.message)).cloned().collect()

@@ -14,7 +14,7 @@ use super::tasks::Tasks;
 use crate::Event;
 use crate::event_sink::EventSink;
 
-/// Charged for each event beside its text, so that empty ones run out too.
+/// Charged for each event on top of its text, so that empty events count against the limit too.
 const EVENT_OVERHEAD_BYTES: usize = 64;
 
 pub struct Emitter {
@@ -62,7 +62,7 @@ impl Emitter {
                 },
             ),
             wit::Event::Other(json) => {
-                // Before it is parsed, since `[0,0,…]` grows 36-fold.
+                // Charge for the values before parsing, since `[0,0,…]` grows 36-fold.
                 let values = json.matches([',', ':', '[']).count();
                 self.bytes.spend(values * size_of::<Value>())?;
                 let size = json.len();

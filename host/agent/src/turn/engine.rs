@@ -1,4 +1,5 @@
-//! The context engine's stages. One that fails leaves the turn as it would be with no engine.
+//! Calls the context engine's stages. If a stage fails, the turn goes on as if there were no
+//! engine.
 
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use super::setup::TurnSetup;
 use crate::event_sink::EventSink;
 use crate::hooks::Ended;
 
-/// What one call ingests, so that an engine that is new to a long session can take it all in.
+/// The most that one call ingests, so that an engine can catch up on a long session in batches.
 const BATCH_ENTRIES: usize = 200;
 const BATCH_BYTES: usize = 4 << 20;
 
@@ -51,7 +52,7 @@ impl ContextEngine {
         self.stage("after_turn", told).await;
     }
 
-    /// Hands it the entries that it has not had. False if that fails.
+    /// Gives the engine the entries that it has not ingested yet. Returns false if that fails.
     pub async fn catch_up(&self) -> bool {
         self.note("ingest", self.ingest().await).is_some()
     }

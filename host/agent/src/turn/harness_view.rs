@@ -46,7 +46,7 @@ pub struct HarnessView {
     pub review: Arc<Review>,
     pub programs: Arc<TurnPrograms>,
     pub native_calls: Arc<NativeCalls>,
-    /// Only a command has one.
+    /// Present only when the turn runs a harness's command.
     pub takeover: Option<Arc<Takeover>>,
 }
 

@@ -109,7 +109,7 @@ impl Turn {
         result
     }
 
-    /// Stores the rest of the turn, and gives up the session.
+    /// Stores the rest of the turn, and releases the session's lease.
     pub async fn close(&self, last_step: Value, ending: String) -> Result<()> {
         let TurnSetup { access, events, history, transcript, first_entry, .. } = &self.setup;
         if let Some(account) = &access.account {
@@ -122,7 +122,7 @@ impl Turn {
 
     async fn deliver(&self, answer: Result<String>) -> Result<String> {
         let TurnSetup { services, tasks, .. } = &self.setup;
-        // The files of a turn that failed are worth having, even so.
+        // Deliver the turn's files even if it failed.
         let finish = self.view.tools.delivery.finish(answer.clone().unwrap_or_default());
         let delivered = tasks.interrupt.run_until_cancelled(finish).await;
         let delivered = delivered.ok_or_else(Error::cancelled).and_then(|text| answer.and(text));
@@ -142,7 +142,7 @@ impl Turn {
         }
     }
 
-    /// Time spent waiting for the user does not count.
+    /// Resolves when the turn times out. Time spent waiting for the user does not count.
     async fn deadline(&self) -> Error {
         let (limit, harness) = (self.setup.limits().turn_timeout_ms, self.setup.harness.id());
         self.view.tools.asker.sleep(limit.duration()).await;

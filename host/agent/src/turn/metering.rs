@@ -21,17 +21,17 @@ pub struct Meter {
     requests: Budget,
     parallel_requests: Count,
     slots: Arc<Semaphore>,
-    /// The model that was asked last, by its place in `models`, and the tokens of all requests.
+    /// The index in `models` of the model used last, and the total usage of all requests.
     spent: Mutex<(usize, Usage)>,
     is_compacting: AtomicBool,
 }
 
-/// Who knows what a request cost.
+/// Where a request's usage figures come from.
 #[derive(Clone, Copy, PartialEq)]
 pub enum UsageSource {
-    /// The host saw it, and the reply went into the history or to a program.
+    /// The host made the request, and the reply went into the history or to a program.
     Host,
-    /// The host saw it, and the harness kept the reply to itself.
+    /// The host made the request, and the reply went only to the harness.
     HostAside,
     Harness,
 }
@@ -59,7 +59,7 @@ impl Meter {
         &self.models[self.spent.lock().0]
     }
 
-    /// Does nothing unless `id` is one of the turn's.
+    /// Does nothing unless `id` is one of the turn's models.
     pub fn switch_to(&self, id: &str) {
         if let Some(index) = self.models.iter().position(|model| model.id == id) {
             self.spent.lock().0 = index;
@@ -70,7 +70,7 @@ impl Meter {
         self.spent.lock().1
     }
 
-    /// The ledger tells a compaction's requests from the others.
+    /// While this is set, requests go into the ledger with the purpose `compaction`.
     pub fn set_compacting(&self, is_compacting: bool) {
         self.is_compacting.store(is_compacting, Ordering::Relaxed);
     }
@@ -92,7 +92,7 @@ impl Meter {
         self.requests.spend(1)
     }
 
-    /// Call this after it, however it ended. The result must then be stored.
+    /// Call this after each request, however it ended. The result must then be stored.
     #[must_use]
     pub fn count(
         &self,

@@ -44,7 +44,7 @@ use crate::session::ActiveSession;
 use crate::session::inbox::{Admission, Inbox, Place};
 
 enum Start {
-    /// With what it holds until it ends: its room in the sandbox, and its place in the inbox.
+    /// The turn, with what it holds until it ends: its sandbox permit and its place in the inbox.
     Begun(Box<Turn>, OwnedSemaphorePermit, Place, Instant),
     /// Another sender's turn dealt with the message.
     Answered(Box<TurnResult>),
@@ -57,7 +57,8 @@ pub async fn run(
     request: TurnRequest,
     channel: Arc<dyn Channel>,
 ) -> Result<TurnResult> {
-    // The first and last steps are boxed, so that a turn that waits on a model holds no room for them.
+    // The first and last steps are boxed, so that their futures take no memory while the turn waits
+    // on a model.
     match Box::pin(start(services, key, request, channel)).await? {
         Start::Answered(result) => Ok(*result),
         Start::Begun(turn, _room, _place, began) => {
@@ -98,7 +99,8 @@ async fn start(
     Ok(Start::Begun(open(plan, input, &place, &request).await?.into(), room, place, began))
 }
 
-/// From here on the hooks know of the turn, so they also hear if it fails to begin.
+/// Runs the gates and begins the turn. The hooks learn of the turn here, so a failure is reported
+/// to `agent_end` too.
 async fn open(
     plan: Plan,
     input: Option<Vec<Content>>,

@@ -12,7 +12,7 @@ use crate::session::history::Draft;
 use crate::session::inbox::Place;
 use crate::tools::{self, ProcessTool, Toolbox};
 
-/// What a turn starts with, once the hooks have had their say.
+/// What a turn starts with, after the hooks have run.
 pub struct Opening {
     pub prompts: Vec<Draft>,
     pub system: String,
@@ -50,7 +50,7 @@ impl Plan {
         self.open_with(prompts).await
     }
 
-    /// For a turn with no message of its own. It fails if the gates let none of the others pass.
+    /// Opens a turn with no message of its own. Fails if the gates refuse every waiting message.
     pub async fn open_for_orphans(&self, place: &Place) -> Result<Opening> {
         let prompts = self.inbox.admit(&place.before, &self.hooks).await?;
         if prompts.is_empty() {
@@ -129,7 +129,7 @@ impl Plan {
     }
 }
 
-/// All that the user says in these messages.
+/// The content of all user messages among `drafts`.
 pub fn said_in(drafts: &[Draft]) -> Vec<Content> {
     let contents = drafts.iter().filter_map(|draft| match &draft.message {
         Message::User { content, .. } => Some(content),

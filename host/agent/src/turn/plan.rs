@@ -58,7 +58,7 @@ impl Purpose {
 }
 
 impl Plan {
-    /// A `command` is for a harness that the session need not be on.
+    /// A `command` names its harness, which need not be the session's.
     pub async fn make(
         services: Arc<Services>,
         mut session: ActiveSession,

@@ -33,10 +33,10 @@ pub struct TurnRequest {
     pub(crate) runtime: Option<String>,
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) interrupt: CancellationToken,
-    /// In place of the session's.
+    /// Overrides the session's queue mode.
     pub(crate) queue_mode: Option<QueueMode>,
     pub(crate) origin: Origin,
-    /// It has no message of its own. Its turn takes those whose senders have died.
+    /// The request has no message of its own. Its turn takes the messages whose senders have died.
     pub(crate) runs_orphans: bool,
 }
 
@@ -95,7 +95,7 @@ impl TurnRequest {
         Self { interrupt: token, ..self }
     }
 
-    /// What tells this message from another with its idempotency key.
+    /// A hash of the request, to detect an idempotency key that is reused for another message.
     pub(crate) fn fingerprint(&self) -> String {
         let mut hash = Sha256::new();
         let names = Vec::from_iter(self.files.iter().map(|(name, data)| (name, data.len())));
@@ -115,7 +115,7 @@ impl TurnRequest {
         hex::encode(hash.finalize())
     }
 
-    /// Moves its files to the workspace, and says in its text where they are.
+    /// Saves the attached files in the workspace, and appends their paths to the text.
     pub(super) async fn save_files(&mut self, services: &Services, key: &SessionKey) -> Result<()> {
         if self.files.is_empty() {
             return Ok(());
@@ -159,14 +159,15 @@ impl TurnRequest {
     pub(super) async fn terms(&self, services: &Services, key: &SessionKey) -> Terms {
         let (agent, model, runtime) =
             (self.agent.clone(), self.model.clone(), self.runtime.clone());
-        // A gateway's tenant has only one, and a turn reports what is wrong with another's.
+        // An error is ignored here, because the turn reports it. A gateway tenant has only one
+        // workspace, so it needs no folder.
         let folder =
             self.expected_workspace(services, key).await.ok().flatten().unwrap_or_default();
         let workspace = folder.canonicalize().unwrap_or(folder).to_string_lossy().into();
         Terms { agent, model, runtime, workspace }
     }
 
-    /// Where its turn would work if it started now.
+    /// The folder that the request's turn would work in if it started now.
     async fn expected_workspace(
         &self,
         services: &Services,

@@ -31,7 +31,7 @@ pub struct Review {
 }
 
 struct State {
-    /// What the harness's current pass answers.
+    /// The input of the harness's current pass.
     input: Vec<Content>,
     revisions: u32,
     /// The answer that the hooks accepted last.
@@ -66,7 +66,7 @@ impl Review {
         self.hooks.has(Hook::BeforeAgentFinalize, None)
     }
 
-    /// Whether `answer` stands. If not, the hooks' instruction is the input of the next pass.
+    /// Whether the hooks accept `answer`. If not, their instruction becomes the next pass's input.
     pub async fn accepts(&self, answer: &str) -> Result<bool> {
         if self.state.lock().passed.take().as_deref() == Some(answer) {
             return Ok(true);
@@ -76,7 +76,7 @@ impl Review {
         Ok(false)
     }
 
-    /// For a harness that has its answer reviewed before it returns.
+    /// Reviews an answer at the harness's request, before the harness returns.
     pub fn start_early(self: &Arc<Self>, answer: String) -> Result<Pending<Option<String>>> {
         self.tasks.ensure_running()?;
         self.transcript.reserve(answer.len())?;
@@ -97,7 +97,7 @@ impl Review {
             self.record_answer(answer).await?;
         }
         let revisions = self.state.lock().revisions;
-        // A gate may go by what its plugin's observers have seen, so those finish first.
+        // A gate may depend on what its plugin's observers have seen, so those finish first.
         let verdict = self.tasks.observe(self.hooks.before_agent_finalize(answer, revisions)).await;
         let revisions_wanted = verdict.ok_or_else(Error::cancelled)??.join("\n");
         if revisions_wanted.is_empty() {

@@ -24,7 +24,7 @@ pub struct Steering {
     hooks: Hooks,
     events: Arc<EventSink>,
     tasks: Arc<Tasks>,
-    /// What the harness has been shown, and has yet to accept.
+    /// The messages that were offered to the harness, and that it has yet to accept.
     offered: tokio::sync::Mutex<Vec<Draft>>,
 }
 
@@ -51,7 +51,7 @@ impl Steering {
             let is_empty = !wait && self.transcript.is_inbox_empty();
             let ids = if is_empty { Vec::new() } else { self.inbox.steering(wait).await? };
             let mut offered = self.offered.lock().await;
-            // An acceptance that was under way may have taken some.
+            // A concurrent `accept` may have taken some of the messages.
             if !ids.is_empty() && ids != self.inbox.steering(false).await? {
                 continue;
             }

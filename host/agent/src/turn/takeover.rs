@@ -78,7 +78,7 @@ impl Takeover {
         }))
     }
 
-    /// Fails unless its next turn could run.
+    /// The session as it will be after the takeover. Fails unless its next turn could run.
     async fn session_taken_over(&self, locked_model: Option<String>) -> Result<SessionSummary> {
         let (services, key, agent) = (&self.services, &self.key, &self.agent);
         let stored = services.storage.summary(key).await?;
@@ -86,7 +86,7 @@ impl Takeover {
         (session.agent, session.runtime) = (agent.id.clone(), Some(self.harness.id().into()));
         let selector = services.selector();
         session.is_model_locked |= locked_model.is_some();
-        // The command's own model stays, since the harness may take no other.
+        // Keep the model that the command named, since the harness may support no other.
         if let Some(model) = locked_model.as_ref().or(self.named_model.as_ref()) {
             session.chosen_model = Some(selector.resolve_chosen(agent, model)?.reference);
         }

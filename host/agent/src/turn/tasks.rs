@@ -20,9 +20,9 @@ pub struct Tasks {
     pub interrupt: CancellationToken,
     /// Stops model requests and tools.
     pub stop: CancellationToken,
-    /// Stops hooks on what has happened already, which get a little longer.
+    /// Stops the hooks that report on finished work. They get a little longer than `stop` allows.
     stop_hooks: CancellationToken,
-    /// Observers run beside the turn, but for one event at a time, so no backlog can grow.
+    /// Observers run concurrently with the turn, but one event at a time, so no backlog can grow.
     observer_slot: Semaphore,
     hook_timeout: Duration,
     cancel_grace: Duration,
@@ -58,7 +58,7 @@ impl Tasks {
         self.tracker.spawn(work.boxed())
     }
 
-    /// Runs `observers` once those of the last event are done.
+    /// Runs `observers` once the previous event's observers are done.
     pub async fn observe<T>(&self, observers: impl Future<Output = T>) -> Option<T> {
         let in_turn = async {
             let _slot = self.observer_slot.acquire().await;

@@ -10,9 +10,9 @@ use super::store::Store;
 use super::version::Version;
 use super::{Change, TurnChanges, by_path, describe, gaps, shown};
 
-/// Past this, files are only named, and past twice this only counted.
+/// Past this size, changed files are only named, and past twice this size they are only counted.
 const MAX_PATCH_BYTES: usize = 256 << 10;
-/// After this, a diff is still right, but may be longer than it need be.
+/// The time limit for one diff. After it, the diff is still correct, but may not be minimal.
 const PATIENCE: Duration = Duration::from_millis(200);
 /// Each line takes some tens of bytes while it is compared.
 const MAX_COMPARED_BYTES: usize = 4 << 20;

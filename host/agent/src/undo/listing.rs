@@ -19,11 +19,12 @@ use super::version::Stat;
 const MAX_DEPTH: usize = 128;
 /// Skipped at any depth, even where no `.gitignore` says so.
 const SKIPPED: [&str; 2] = [".git", "node_modules"];
-/// Marks a folder that can be made again, such as Cargo's `target`.
+/// Marks a folder that can be regenerated, such as Cargo's `target`.
 const CACHE_MARK: &str = "CACHEDIR.TAG";
 /// Marks a Python virtual environment, which often has no such tag and no `.gitignore`.
 const VENV_MARK: &str = "pyvenv.cfg";
-/// What else one holds. A folder with more is a project that has its environment at the top.
+/// The other entries of a virtual environment. A folder with more than these is a project whose
+/// environment is at its top level.
 const VENV_PARTS: [&str; 8] =
     [".gitignore", "bin", "etc", "include", "lib", "lib64", "man", "share"];
 
@@ -31,13 +32,13 @@ pub struct Listed {
     pub path: PathBuf,
     /// Absent for what is skipped.
     pub stat: Option<Stat>,
-    /// Whatever lies under it is in the listing too.
+    /// Everything under this path is in the listing too.
     pub is_complete: bool,
 }
 
 struct Lister<'a> {
     workspace: &'a Workspace,
-    /// Those of each folder from the root down.
+    /// The ignore rules of each folder, from the root down.
     rules: Vec<Gitignore>,
     listed: Vec<Listed>,
     stamps: Stamps,
@@ -92,7 +93,7 @@ impl Lister<'_> {
         let is_skipped = SKIPPED.iter().any(|skipped| name == *skipped)
             || self.workspace.private().covers(&self.workspace.path().join(&path))
             || stat.is_some_and(|stat| Walk::is_ignored(&self.rules, &path, stat.is_folder()));
-        // A `.gitignore` may ignore itself, and still says what is covered.
+        // A `.gitignore` that ignores itself still decides what is covered, so stamp it too.
         if !is_skipped || name == ".gitignore" {
             self.stamps.add(&path, stat.as_ref());
         }

@@ -1,6 +1,7 @@
-//! Records what each turn changes in its workspace, shows that, and takes it back.
+//! Records what each turn changes in its workspace, shows those changes, and reverts them.
 //!
-//! It keeps copies of its own and never runs Git, so a repository's index, refs and config play no part.
+//! It keeps copies of its own and never runs Git, so a repository's index, refs and config play no
+//! part.
 
 mod diff;
 mod listing;
@@ -50,7 +51,7 @@ struct TurnChanges {
 #[derive(Clone, Copy)]
 struct Bounds {
     store_bytes: u64,
-    /// What sets `store_bytes`, for a message.
+    /// The setting that determines `store_bytes`, for use in messages.
     set_by: &'static str,
     file_bytes: usize,
     files: Count,
@@ -75,7 +76,8 @@ impl Bounds {
     fn of(services: &Services, tenant: &TenantId) -> Self {
         let limits = &services.config.sections.limits;
         let limit = (limits.undo_mib.bytes() as u64, "limits.undoMib");
-        // A tenant that empties its workspace must be back within its quota.
+        // Use at most a quarter of the quota, so that a tenant that empties its workspace is back
+        // within it.
         let quota =
             services.storage.accounts.find(tenant).filter(|_| services.config.is_confined());
         let quota = quota.map(|account| account.quotas().stored_mib.saturating_mul(1 << 18));
@@ -102,7 +104,7 @@ impl Bounds {
 }
 
 impl UndoHistory {
-    /// `None` if no turn of the session's has been in a position to change a file.
+    /// `None` if no turn of the session has made a call that could change a file.
     pub async fn of(services: &Services, key: &SessionKey) -> Result<Option<Self>> {
         Ok(Self::all(services, key).await?.pop())
     }
@@ -127,7 +129,7 @@ impl UndoHistory {
         patch.transpose().map_err(failure)
     }
 
-    /// Takes back the latest `count` turns, and forgets them.
+    /// Reverts the latest `count` turns, and forgets them.
     pub fn undo(&self, workspace: &Workspace, count: u32) -> Result<Option<Undone>> {
         let store = self.open().map_err(failure)?;
         let turns = store.turns(&self.key.session, count).map_err(failure)?;
@@ -152,7 +154,8 @@ impl UndoHistory {
         Self { key: key.clone(), workspace, folder, bounds: Bounds::of(services, &key.tenant) }
     }
 
-    /// A damaged store is of no use to any session, and must not keep this one from ending.
+    /// Removes the session from the store. A damaged store is deleted: it is of no use to any
+    /// session, and must not keep this one from ending.
     fn remove_from_store(&self) -> anyhow::Result<()> {
         let left = self.open().and_then(|store| {
             store.remove_session(&self.key.session)?;
@@ -171,7 +174,8 @@ impl UndoHistory {
     }
 }
 
-/// Each path's changes in order. Two count as one unless somebody else changed the path between.
+/// Each path's changes in order. Consecutive changes are merged, unless somebody else changed the
+/// path in between.
 fn by_path(turns: &[TurnChanges]) -> BTreeMap<&Path, Vec<Change>> {
     let mut paths = BTreeMap::<_, Vec<Change>>::new();
     for change in turns.iter().flat_map(|turn| &turn.changes) {
@@ -192,7 +196,7 @@ fn describe(turns: &[TurnChanges]) -> String {
     format!("the turn{} {prompts}", if turns.len() == 1 { "" } else { "s" })
 }
 
-/// A line for each reason why some of their changes were not recorded.
+/// A line for each reason why some of the turns' changes were not recorded.
 fn gaps(turns: &[TurnChanges]) -> String {
     let mut gaps = Vec::from_iter(turns.iter().filter_map(|turn| turn.gap.as_deref()));
     gaps.dedup();
@@ -201,7 +205,7 @@ fn gaps(turns: &[TurnChanges]) -> String {
         .collect()
 }
 
-/// On one line, so that no name can pose as part of a report.
+/// Formats `path` on one line, so that no file name can pose as part of a report.
 fn shown(path: &Path) -> String {
     match path.to_str().filter(|name| !name.contains(|one: char| one.is_control() || one == '"')) {
         Some(name) => name.into(),

@@ -1,6 +1,6 @@
 //! Takes a snapshot before a call that may change files, and records what differs after it.
 //!
-//! So what the user changes between calls is never taken for the turn's work.
+//! So what the user changes between calls is never mistaken for the turn's work.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -26,7 +26,8 @@ const PROMPT_BYTES: usize = 60;
 #[derive(Clone, Copy, Default)]
 pub struct Entered(bool);
 
-/// One turn's. It does nothing until a call may change a file, and its failures fail no call.
+/// One turn's recorder. It does nothing until a call may change a file, and its errors never fail a
+/// call.
 pub struct Recorder {
     services: Arc<Services>,
     key: SessionKey,
@@ -39,14 +40,14 @@ struct Recording {
     history: UndoHistory,
     workspace: Arc<Workspace>,
     prompt: String,
-    /// The calls that are running.
+    /// How many calls are running.
     calls: usize,
     lasts_until_turn_ends: bool,
-    /// From before the first of those calls.
+    /// The snapshot from before the first of the running calls.
     window: Option<(Store, Snapshot)>,
-    /// The last window, if nothing changed in it. The next command may start from it.
+    /// The last snapshot, if nothing changed after it. The next command may reuse it.
     unchanged: Option<(Store, Snapshot)>,
-    /// Its row, once it has changed something.
+    /// The id of the turn's row, once the turn has changed something.
     turn: Option<i64>,
     /// The workspace could not be listed, so the turn does not try again.
     has_given_up: bool,
@@ -92,7 +93,7 @@ impl Recorder {
         .await;
     }
 
-    /// Records what calls that never ended have done.
+    /// Records the changes of any calls that never ended.
     pub async fn finish(&self) {
         self.with_recording(|recording| {
             recording.record()?;
@@ -102,7 +103,7 @@ impl Recorder {
         .await;
     }
 
-    /// The session's note comes first, so that the store is sure to be removed with the session.
+    /// Writes the session's note first, so that the store is sure to be removed with the session.
     async fn start(&self) -> Result<Recording> {
         let Self { services, key, workspace, prompt, .. } = self;
         let (mut noted, path): (Vec<PathBuf>, _) =
@@ -161,7 +162,7 @@ impl Recording {
             _ if self.has_given_up => Ok(()),
             _ => snapshot.add_workspace(source, cancel),
         });
-        // The call of a turn that was stopped never runs.
+        // A stopped turn's call never runs, so that failure leaves no gap.
         let noted = self.note_any_gap(
             &store,
             taken.or_else(|why| if cancel.is_cancelled() { Ok(()) } else { Err(why) }),
@@ -190,7 +191,8 @@ impl Recording {
         self.note_any_gap(&store, recorded)
     }
 
-    /// Without a row for this turn, `/undo` would take back an earlier one and say nothing.
+    /// Records a failure as a gap. Without a row for this turn, `/undo` would silently revert an
+    /// earlier turn.
     fn note_any_gap(&mut self, store: &Store, outcome: Result<()>) -> Result<()> {
         let Err(why) = outcome else { return Ok(()) };
         self.has_given_up = true;
@@ -202,7 +204,7 @@ impl Recording {
         Ok(*self.turn.insert(self.turn.map_or_else(new, Ok)?))
     }
 
-    /// Charges a tenant for the time and the room that `work` takes.
+    /// Charges the tenant for the time and the storage that `work` takes.
     fn metered<T>(&self, store: &Store, work: impl FnOnce(&Source) -> Result<T>) -> Result<T> {
         let source = Source { workspace: &self.workspace, store, bounds: self.history.bounds };
         let Some(account) = &self.workspace.account else { return work(&source) };

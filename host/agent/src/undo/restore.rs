@@ -1,4 +1,4 @@
-//! Puts back what turns have changed, wherever it is still as they left it.
+//! Reverts the turns' changes, wherever a path is still as they left it.
 //!
 //! Everything here blocks.
 
@@ -19,7 +19,7 @@ use super::store::Store;
 use super::version::{Stat, Version, beside, hash};
 use super::{Bounds, Change, TurnChanges, Undone, by_path, describe, gaps, shown};
 
-/// The paths that a report names under each heading.
+/// The most paths that a report names under each heading.
 const MAX_NAMED: usize = 50;
 /// What a folder's owner needs in order to change what is in it.
 const OWNER_ACCESS: u32 = 0o700;
@@ -35,7 +35,7 @@ struct Restorer<'a> {
 enum Outcome {
     Restored,
     Removed,
-    /// Only as far back as somebody else's change to it.
+    /// Restored only as far back as somebody else's change to the path.
     PartlyRestored,
     /// A repository that the turn made, and where it is now.
     SetAside(String),
@@ -47,7 +47,7 @@ enum Outcome {
     Failed(String),
 }
 
-/// Also says whether there is no use in trying again.
+/// Reverts `turns`. Also returns whether the result is final, so that a retry would not help.
 pub fn undo(
     workspace: &Workspace,
     store: &Store,
@@ -64,9 +64,9 @@ pub fn undo(
                 .extend(step(change).unwrap_or_else(failed).map(|one| (change.path.clone(), one)));
         }
     };
-    // A folder comes before what is in it, except when it goes or may become read-only.
+    // A folder is handled before its contents, except when it is removed or may become read-only.
     latest().for_each(|change| apply(change, &|change| restorer.check(change)));
-    // A repository's fate depends on what is left beside it.
+    // Handle `.git` after its siblings, since what happens to it depends on what is left beside it.
     let mut deepest_first = Vec::from_iter(latest());
     deepest_first.sort_by_cached_key(|Change { path, .. }| {
         (Reverse(path.iter().count()), path.ends_with(".git"))
@@ -105,7 +105,7 @@ pub fn undo(
     (Undone { report: report.trim_end().into(), has_changed_files }, is_final)
 }
 
-/// A line for each path. A folder that came or went `as_a_whole` stands for all that is in it.
+/// A line for each path. A folder that was added or removed `as_a_whole` stands for its contents.
 fn summarize(paths: &BTreeSet<PathBuf>, as_a_whole: impl Fn(&Path) -> bool) -> Vec<String> {
     let mut tops: Vec<(&Path, usize)> = Vec::new();
     for path in paths {
@@ -146,7 +146,8 @@ impl Restorer<'_> {
         })
     }
 
-    /// A file or a link that is to stay one is replaced in one step instead.
+    /// Skips a file or a link that is to be restored as one, since `put_back` replaces it in one
+    /// step.
     fn remove(&self, change: &Change) -> Result<Option<Outcome>> {
         let Change { path, before, after } = change;
         let is_new = *before == Version::Absent;
@@ -168,15 +169,15 @@ impl Restorer<'_> {
         }
     }
 
-    /// There is no copy of a repository, so it is moved and never deleted. One that has both
-    /// history and files to go with it may be in use, and stays.
+    /// There is no copy of a repository's history, so a repository is moved instead of deleted. One
+    /// that has both history and working files may be in use, and stays.
     fn set_repository_aside(&self, folder: &Dir) -> Result<Outcome> {
         let is_bare_bones = |entry: io::Result<DirEntry>| {
             entry.is_ok_and(|entry| ["info", "pack"].iter().any(|own| entry.file_name() == *own))
         };
         let is_empty = folder.read_dir(".git/objects").is_ok_and(|mut all| all.all(is_bare_bones))
             && folder.read_dir(".git/objects/pack").is_ok_and(|mut all| all.next().is_none());
-        // A tenant could not fetch it from the store.
+        // A confined tenant could not get the repository back from the store.
         let is_alone = folder.entries()?.nth(1).is_none() && !self.workspace.is_confined();
         if !is_empty && !is_alone {
             return Ok(Outcome::HasHistory);
@@ -247,7 +248,7 @@ fn write_file(folder: &Dir, name: &Path, draft: &str, content: &[u8], mode: u32)
     let mut options = OpenOptions::new();
     let mut file =
         folder.open_with(draft, options.write(true).create_new(true).mode(0o600))?.into_std();
-    // Only root may keep another's ownership, and only root needs to.
+    // Ignore a failure: only root may keep another user's ownership, and only root needs to.
     let _ = fchown(&file, Some(owner.uid()), Some(owner.gid()));
     file.write_all(content)?;
     file.set_permissions(Permissions::from_mode(mode))

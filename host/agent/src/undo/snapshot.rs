@@ -20,7 +20,7 @@ pub struct Snapshot {
     entries: HashMap<PathBuf, Entry>,
     /// The whole workspace has been listed.
     is_whole: bool,
-    /// Those of the listing, while all of the entries come from it.
+    /// The listing's stamps, as long as all the entries come from that listing.
     stamps: Option<Stamps>,
     began: SystemTime,
 }
@@ -29,7 +29,7 @@ pub struct Snapshot {
 struct Entry {
     version: Version,
     stat: Option<Stat>,
-    /// What has no entry under it does not exist.
+    /// A path under this one that has no entry does not exist.
     is_complete: bool,
 }
 
@@ -45,7 +45,7 @@ impl Snapshot {
         Self { entries: HashMap::new(), is_whole: false, stamps: None, began: SystemTime::now() }
     }
 
-    /// Whether the workspace is surely still as this has it, which is much cheaper than a listing.
+    /// Whether the workspace is certain to be unchanged. This is much cheaper than a listing.
     pub fn is_current(&self, workspace: &Workspace) -> bool {
         self.stamps.as_ref().is_some_and(|stamps| stamps.are_current(workspace))
     }
@@ -56,7 +56,8 @@ impl Snapshot {
         self.is_current(workspace).then_some(Self { began, ..self })
     }
 
-    /// Adds all that is not ignored. Only files that the store does not know by their stamp are read.
+    /// Adds everything that is not ignored. A file is read only if the store does not know its
+    /// stamp.
     pub fn add_workspace(&mut self, source: &Source, cancel: &CancellationToken) -> Result<()> {
         if self.is_whole {
             return Ok(());
@@ -100,7 +101,7 @@ impl Snapshot {
         known.keys().try_for_each(|gone| store.forget_file(gone.as_ref()))?;
         transaction.commit()?;
         self.stamps = self.entries.is_empty().then_some(stamps);
-        // Those that were there already are from an earlier moment.
+        // Entries that were there already are from an earlier moment, so they win.
         entries.extend(self.entries.drain());
         (self.entries, self.is_whole) = (entries, true);
         Ok(())
@@ -122,7 +123,7 @@ impl Snapshot {
         Ok(())
     }
 
-    /// What has changed since, among all that this covers.
+    /// What has changed since this snapshot, among the paths that it covers.
     pub fn changes(&self, source: &Source) -> Result<Vec<Change>> {
         let mut now = Self::new();
         if self.is_whole {
@@ -147,7 +148,7 @@ impl Snapshot {
             if old.is_skipped() || new.is_skipped() || !old.differs_from(&new) {
                 continue;
             }
-            // It was moved here from a place that is not covered, so undoing would lose it.
+            // A file that was moved here from a place that is not covered would be lost by undoing.
             let is_moved_in = new.stat.is_some_and(|stat| {
                 stat.has_content()
                     && stat.is_older_than(self.began)
@@ -159,7 +160,8 @@ impl Snapshot {
         Ok(changes)
     }
 
-    /// A `.git` that was made since, and not moved here. Only the folder itself is recorded.
+    /// Whether `path` is a `.git` that was created since, and not moved here. Only the folder
+    /// itself is recorded.
     fn is_new_repository(&self, source: &Source, path: &Path) -> bool {
         let stat = |path: &Path| Stat::at(source.workspace, path).ok().flatten();
         path.ends_with(".git")
@@ -180,7 +182,7 @@ impl Snapshot {
 
 impl Entry {
     const ABSENT: Self = Self { version: Version::Absent, stat: None, is_complete: true };
-    /// Not even its name is ever shown.
+    /// A path that is not covered. Not even its name is ever shown.
     const SKIPPED: Self = Self { version: Version::Unknown, stat: None, is_complete: false };
 
     fn is_skipped(&self) -> bool {

@@ -1,7 +1,7 @@
-//! Finds out that nothing has changed since a listing, at the cost of one `lstat` for each entry.
+//! Checks that nothing has changed since a listing, at the cost of one `lstat` for each entry.
 //!
-//! The kernel's reports of changes would be cheaper, but they miss a write through a mapping or
-//! through a hard link in an ignored folder. Everything here blocks.
+//! The kernel's change notifications would be cheaper, but they miss a write through a memory
+//! mapping or through a hard link in an ignored folder. Everything here blocks.
 
 use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
@@ -15,7 +15,7 @@ use super::version::{Stamp, Stat, stamp_of};
 
 /// A folder's stamp changes with the names in it, so no folder has to be read again.
 pub struct Stamps {
-    /// `None` once a path could have changed without its stamp.
+    /// `None` once a path could have changed without a change to its stamp.
     seen: Option<Vec<(CString, Stamp)>>,
     began: SystemTime,
 }
@@ -34,7 +34,7 @@ impl Stamps {
         }
     }
 
-    /// False may also mean that it cannot tell.
+    /// Whether every stamp is unchanged. `false` may also mean that it is not known.
     pub fn are_current(&self, workspace: &Workspace) -> bool {
         let is_current = |(path, stamp): &(CString, Stamp)| {
             statat(workspace.root(), path.as_c_str(), AtFlags::SYMLINK_NOFOLLOW).is_ok_and(|now| {

@@ -51,7 +51,8 @@ const SCHEMA: &str = "
 
 pub struct Store {
     database: Connection,
-    /// Shared while the store is open, since a snapshot in memory relies on its contents.
+    /// A shared lock, held while the store is open, since a snapshot in memory relies on its
+    /// contents.
     lock: File,
     folder: PathBuf,
     bounds: Bounds,
@@ -64,7 +65,7 @@ impl Store {
             let mut options = File::options();
             let lock = options.read(true).append(true).create(true).open(folder.join("lock"))?;
             lock.lock_shared()?;
-            // The store's last session may have ended meanwhile.
+            // Try again if the store was deleted meanwhile, as it is when its last session ends.
             if lock.metadata()?.nlink() > 0 {
                 break lock;
             }
@@ -92,7 +93,7 @@ impl Store {
         Ok((number("PRAGMA page_count")? * number("PRAGMA page_size")?).unsigned_abs())
     }
 
-    /// `None` if there is no room for it.
+    /// Stores `content` and returns its hash, or `None` if there is no room for it.
     pub fn keep(&self, content: &[u8]) -> Result<Option<Hash>> {
         let hash = hash(content);
         if self.database.prepare_cached("SELECT 1 FROM contents WHERE hash = ?1")?.exists([hash])? {
@@ -113,7 +114,7 @@ impl Store {
         Ok(content)
     }
 
-    /// A new path to move a repository to. It goes with the store.
+    /// A new path to move a repository to. It is deleted with the store.
     pub fn place_for_repository(&self) -> Result<PathBuf> {
         let folder = self.folder.join(REPOSITORIES);
         create_private_dir(&folder)?;
@@ -140,7 +141,7 @@ impl Store {
         self.execute("INSERT OR IGNORE INTO sessions VALUES (?1)", [session.as_str()])
     }
 
-    /// Returns its id. The session's oldest turn makes way for it.
+    /// Adds a turn and returns its id. At the limit, the session's oldest turn is dropped.
     pub fn add_turn(&self, session: &SessionId, prompt: &str) -> Result<i64> {
         self.execute(
             "DELETE FROM turns WHERE id IN (
@@ -202,15 +203,15 @@ impl Store {
         self.execute("DELETE FROM sessions WHERE id = ?1", [session.as_str()])
     }
 
-    /// Drops what nothing needs, and old turns while room is short. The last session takes the
-    /// whole store with it. While another has the store open, this is left to that one.
+    /// Drops unused contents, and old turns while space is short. If no session is left, deletes
+    /// the whole store. If someone else has the store open, this is left to them.
     pub fn compact(self) -> Result<()> {
         self.lock.unlock()?;
         if self.lock.try_lock().is_err() || self.lock.metadata()?.nlink() == 0 {
             return Ok(());
         }
         if !self.database.prepare("SELECT 1 FROM sessions")?.exists([])? {
-            // The lock goes last, so that whoever makes a new one finds nothing of the old store.
+            // Remove the lock last, so that whoever makes a new one finds nothing of the old store.
             headstall_config::folders::remove(&self.folder.join(REPOSITORIES))?;
             fs::remove_file(self.folder.join("undo.db"))?;
             fs::remove_file(self.folder.join("lock"))?;

@@ -1,4 +1,4 @@
-//! What is at one path of the workspace, and how to find that out through no link.
+//! What is at one path of the workspace, and how to find that out without following links.
 //!
 //! Everything here blocks.
 
@@ -19,9 +19,9 @@ pub type Stamp = [u8; 32];
 const FILE: u32 = 0o100_000;
 const LINK: u32 = 0o120_000;
 const FOLDER: u32 = 0o040_000;
-/// Set-user-id and its kin are never restored.
+/// The mode bits that are restored. Set-user-id and similar bits never are.
 const PERMISSIONS: u32 = 0o777;
-/// More than the kernel's clock for files lags behind the real one.
+/// An upper bound on how far the kernel's file timestamps lag behind the real clock.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
 /// For a file system that counts in whole seconds, or in pairs of them.
 const COARSE_CLOCK_TICK: Duration = Duration::from_secs(2);
@@ -51,7 +51,7 @@ pub struct Stat {
     pub size: u64,
     pub stamp: Stamp,
     changed: SystemTime,
-    /// Where the system does not tell, the time of the last write.
+    /// The creation time, or the time of the last write where the system does not report that.
     born: SystemTime,
 }
 
@@ -79,7 +79,7 @@ impl Version {
         }
     }
 
-    /// Two unknown versions may well differ.
+    /// Whether the two are certainly the same. Two unknown versions may differ.
     pub fn is_surely(self, other: Self) -> bool {
         self == other && self != Self::Unknown
     }
@@ -104,7 +104,7 @@ impl Stat {
         }
     }
 
-    /// `None` if nothing is at `path`, or only by way of a link.
+    /// `None` if nothing is at `path`, or if it can be reached only through a link.
     pub fn at(workspace: &Workspace, path: &Path) -> io::Result<Option<Self>> {
         match beside(workspace, path).and_then(|(folder, name)| folder.symlink_metadata(name)) {
             Ok(found) => Ok(Some(Self::of(&found))),

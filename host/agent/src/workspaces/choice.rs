@@ -12,18 +12,18 @@ use super::Workspaces;
 
 const NOTE: &str = "workspace";
 
-/// Where a session last worked. Paths are not always text.
+/// The folder that a session last worked in. These are `OsString`s, as paths need not be UTF-8.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Kept {
     folder: OsString,
-    /// What the config gave its agent then.
+    /// The workspace that the config gave the session's agent at that time.
     configured: Option<OsString>,
 }
 
 /// Where a session's next turn works.
 #[derive(Default)]
 pub struct WorkspaceChoice {
-    /// Absent for one of the gateway's tenants, which has only one.
+    /// `None` for a gateway tenant, which has only one workspace.
     pub folder: Option<PathBuf>,
     /// What the user should know of the choice.
     pub notice: Option<String>,
@@ -32,8 +32,8 @@ pub struct WorkspaceChoice {
 }
 
 impl Workspaces {
-    /// The `chosen` folder; else the agent's, if the config has given it another since the last
-    /// turn; else the session's own; else the current one.
+    /// Picks the first that applies: the `chosen` folder, the agent's workspace if the config has
+    /// changed it since the last turn, the session's stored folder, or the current folder.
     pub async fn choose(
         &self,
         key: &SessionKey,
@@ -91,7 +91,7 @@ impl Kept {
 
     fn resume(&self, key: &SessionKey) -> Result<WorkspaceChoice> {
         let (session, folder) = (&key.session, PathBuf::from(&self.folder));
-        // A link in its place could lead anywhere.
+        // Refuse a symlink that has replaced the folder, since it could lead anywhere.
         if !folder.is_dir() || real(&folder) != self.folder {
             return Err(Error::invalid_input(format!(
                 "session `{session}` works in {}, which is gone; move it to another folder with \

@@ -21,7 +21,8 @@ use tokio::task::spawn_blocking;
 
 pub use self::choice::{Kept, WorkspaceChoice};
 
-/// Each holds a file descriptor, so they also take no more than a sixteenth of those.
+/// The most workspaces to keep open. Each holds a file descriptor, so the cache is also capped at a
+/// sixteenth of the descriptor limit.
 const KEPT_OPEN: u64 = 512;
 
 pub struct Workspaces {
@@ -30,7 +31,7 @@ pub struct Workspaces {
     storage: Storage,
     /// Headstall's own files outside the home, which no agent may reach.
     own_files: Vec<PathBuf>,
-    /// A confined tenant's turns share one open folder. Each comes with its device and inode.
+    /// A confined tenant's turns share one open folder, cached here with its device and inode.
     open: Mutex<LruCache<TenantId, (Workspace, (u64, u64))>>,
 }
 
@@ -43,8 +44,8 @@ impl Workspaces {
         Self { config: config.clone(), home, storage, own_files, open }
     }
 
-    /// A confined tenant's own folder. For another, the `chosen` one, else the agent's, else the
-    /// current one.
+    /// Opens a confined tenant's own folder. Any other tenant gets the `chosen` folder, else the
+    /// agent's, else the current one.
     pub async fn open(
         self: &Arc<Self>,
         tenant: &TenantId,
@@ -66,7 +67,7 @@ impl Workspaces {
         self.open_at(tenant, self.folder(tenant, agent, chosen)?)
     }
 
-    /// `None` for a confined tenant's own.
+    /// The folder to open. `None` stands for a confined tenant's own folder.
     fn folder(
         &self,
         tenant: &TenantId,
@@ -90,10 +91,11 @@ impl Workspaces {
     fn open_confined(&self, tenant: &TenantId) -> Result<Workspace> {
         let folder = self.home.workspace(tenant);
         let identify = || fs::metadata(&folder).map(|found| (found.dev(), found.ino()));
-        // The tenant chose nothing here, so a failure is the machine's, and its path is not theirs to see.
+        // The tenant did not choose this folder, so a failure is the machine's fault, and the
+        // tenant must not see the path.
         let failure = |cause: &dyn Display| Error::new(ErrorCode::StorageFailed, cause);
         let made = identify().or_else(|_| create_private_dir(&folder).and_then(|()| identify()));
-        // The inode of a folder that is held open cannot be given to a new one.
+        // The inode identifies the folder, since it cannot be reused while the folder is held open.
         let inode = made.map_err(|cause| failure(&cause))?;
         let kept = self
             .open

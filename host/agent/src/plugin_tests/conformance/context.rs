@@ -23,7 +23,7 @@ impl Suite<'_> {
 
         for stage in self.contract.context_engine.clone() {
             let (holds, what) = match &*stage {
-                // No other stage runs unless this one has.
+                // Ingest leaves no step of its own, but no other stage runs unless it has.
                 "ingest" => (ran("assemble"), "is given the session's entries"),
                 "after-turn" => (ran("after_turn"), "hears how a turn ends"),
                 "assemble" => (first.model_read(ASSEMBLED), "reaches the model with what it adds"),

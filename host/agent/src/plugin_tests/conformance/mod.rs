@@ -1,4 +1,4 @@
-//! Holds a harness to each line of the contract that it declares.
+//! Checks a harness against each line of the contract that it declares.
 
 mod context;
 mod ownership;
@@ -21,31 +21,31 @@ use crate::{Contract, Host, Outcome};
 
 const ANSWER: &str = "The mark of the answer.";
 
-/// One thing that was tried.
+/// One check of the contract, with its result.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Check {
     /// A line of the contract, such as `dynamic-tools`.
     pub line: String,
-    /// What the plugin says of it.
+    /// What the plugin declares for that line.
     pub declared: String,
-    /// Whether that is so.
+    /// Whether the declaration is true.
     pub verdict: Verdict,
     /// What was seen.
     pub evidence: String,
 }
 
-/// What came of a [`Check`].
+/// The result of a [`Check`].
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Verdict {
-    /// It was seen to hold.
+    /// The declaration was seen to be true.
     Holds,
-    /// It was seen not to.
+    /// The declaration was seen to be false.
     False,
-    /// It cannot be seen from here.
+    /// The check cannot observe it.
     Untried,
 }
 
@@ -64,14 +64,14 @@ struct Suite<'a> {
     host: &'a Host,
     offer: &'a Offer,
     model: Option<String>,
-    /// With the probe as its context engine, and no gate.
+    /// A host with the probe plugin as its context engine, and no gate.
     stage: TestHost,
     contract: Contract,
     checks: Vec<Check>,
 }
 
 impl Host {
-    /// Tries a plugin in a scratch folder, on a scripted `model` or the first that it takes.
+    /// Checks a plugin in a scratch folder, on a scripted `model` or the first that it accepts.
     /// `plugin` is its file, the folder that it was built in, or the id of one that the host has.
     pub async fn check_plugin(&self, plugin: &str, model: Option<String>) -> Result<Vec<Check>> {
         let (resources, path) = (&self.resources, Path::new(plugin));
@@ -159,7 +159,7 @@ impl Suite<'_> {
         self.checks.push(Check::new(line, declared, found));
     }
 
-    /// A host whose probe blocks what is "forbidden", in these tools or in all.
+    /// A host whose probe blocks calls that contain "forbidden", of these `tools` or of all.
     async fn gated(&self, tools: Option<&str>) -> Result<TestHost> {
         let tools = tools.map(|tool| format!("tools = [\"{tool}\"]")).unwrap_or_default();
         test_host(

@@ -107,7 +107,7 @@ impl Suite<'_> {
         }
     }
 
-    /// What a service does is out of sight, but its harness cannot do what it has no grant for.
+    /// A remote service cannot be observed, but its harness cannot do what it has no grant for.
     fn check_grants(&mut self) {
         let (contract, has_tools) = (self.contract.clone(), self.manifest().grants.tools);
         let lines = [

@@ -83,7 +83,7 @@ impl Suite<'_> {
         Ok(())
     }
 
-    /// Those in its model requests that the host did not give it.
+    /// The tools in the harness's model requests that the host did not provide.
     async fn native_tools(&self) -> Result<Vec<Native>> {
         let played = self.stage.play("native", "Hello.", answering(), true).await?;
         let services = self.stage.tenant.services().await?;
@@ -101,7 +101,8 @@ impl Suite<'_> {
     }
 }
 
-/// Has each tool that can make a file make one: first one that is allowed, to see that it can.
+/// Makes each tool that can write a file write one. An allowed file comes first, to prove that the
+/// tool works.
 async fn try_each(stage: &TestHost, natives: &[Native], gates: bool) -> Result<Found> {
     let mut tried = Vec::new();
     for (tool, number) in natives.iter().zip(1..) {

@@ -1,4 +1,4 @@
-//! Keeps the histories of the sessions that were used last, so that their next turns load nothing.
+//! Caches the histories of recently used sessions, so that their next turns load nothing.
 
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -26,7 +26,7 @@ struct State {
     /// The least recently used first.
     sessions: LinkedHashMap<SessionKey, Cached>,
     bytes: usize,
-    /// Runs while there are any.
+    /// The task that evicts idle sessions. It runs while the cache is not empty.
     sweeper: Option<AbortHandle>,
 }
 
@@ -37,7 +37,7 @@ struct Cached {
 }
 
 impl HistoryCache {
-    /// The end of the session's history, unless another process has changed that since.
+    /// Removes and returns the cached end of the history, unless another process has written since.
     pub fn take(&self, key: &SessionKey, snapshot: &Snapshot) -> Option<Vec<Entry>> {
         let (entries, (id, at)) = (self.0.lock().remove(key)?, snapshot.last_entry?);
         let last = entries.last()?;

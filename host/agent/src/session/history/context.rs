@@ -9,7 +9,8 @@ use headstall_types::{
     Compaction, CompactionTrigger, Content, Entry, Message, Reply, ToolCall, ToolResult,
 };
 
-/// Stands for the user before what a heartbeat has told them, since some providers demand turns.
+/// The placeholder user message before a heartbeat's notification, since some providers require
+/// roles to alternate.
 pub const HEARTBEAT: &str = "[Heartbeat]";
 
 /// Starts the message that tells the model what `/undo` has done.
@@ -31,8 +32,8 @@ fn is_undo_note(message: &Message) -> bool {
     content.first().and_then(Content::text).is_some_and(|text| text.starts_with(UNDO))
 }
 
-/// A user can type the mark too. But each reply in a turn either names its model or was reported by
-/// a harness, and only a notification is neither.
+/// A user can type the heartbeat marker too, so check the reply. A reply in a turn either names its
+/// model or was reported by a harness, and only a notification does neither.
 fn is_notification(pair: &[Entry]) -> bool {
     matches!(&*pair[0].message, Message::User { content, .. } if content[..] == [HEARTBEAT.into()])
         && matches!(*pair[1].message, Message::Assistant(Reply { model: None, .. }))
@@ -59,8 +60,8 @@ pub fn first_kept(entries: &[Entry]) -> u64 {
     last_compaction(entries).and_then(|last| last.first_kept).unwrap_or(1)
 }
 
-/// The first entry that the next turn needs. The model's last reply is among them even if it was
-/// compacted away, since it records what that model has refused.
+/// The first entry that the next turn needs. This covers the model's last reply even if it was
+/// compacted away, since that reply records what the model has refused.
 pub fn first_needed(entries: &[Entry]) -> u64 {
     let is_a_models = |entry: &&Entry| {
         entry.message.reply().is_some_and(|reply| reply.model.is_some() || entry.reported)
@@ -68,7 +69,7 @@ pub fn first_needed(entries: &[Entry]) -> u64 {
     first_kept(entries).min(entries.iter().rfind(is_a_models).map_or(u64::MAX, |entry| entry.id))
 }
 
-/// The latest compaction's summary, and every message from those that it kept up to `last`.
+/// The latest compaction's summary, then every message from the first kept entry up to `last`.
 pub fn conversation(entries: &[Entry], last: u64) -> Vec<Arc<Message>> {
     let summary = last_compaction(entries).and_then(|last| last.summary.as_ref()).map(|summary| {
         let text = format!("The conversation so far, in summary:\n\n{summary}");
@@ -78,7 +79,7 @@ pub fn conversation(entries: &[Entry], last: u64) -> Vec<Arc<Message>> {
     summary.into_iter().chain(kept.iter().map(|entry| entry.message.clone())).collect()
 }
 
-/// The provider's count at the last reply, and an estimate of what has come since.
+/// The provider's token count at the last reply, plus an estimate for the entries since.
 pub fn counted_tokens(entries: &[Entry]) -> Option<u64> {
     let mut since = 0;
     for entry in entries.iter().rev() {
@@ -93,13 +94,13 @@ pub fn counted_tokens(entries: &[Entry]) -> Option<u64> {
     None
 }
 
-/// What the latest reply of this model went without; `None` if it has given none.
+/// The repairs recorded with this model's latest reply. `None` if the model has not replied.
 pub fn repairs_for(entries: &[Entry], model: &str) -> Option<Vec<Repair>> {
     let mut replies = entries.iter().rev().filter_map(|entry| entry.message.reply());
     replies.find(|reply| reply.is_by(model)).map(|reply| reply.repairs.clone())
 }
 
-/// The ranges of ids that some model has refused, and has gone on without.
+/// The ranges of entry ids that a model refused, and that were then left out of its requests.
 pub fn refused_ranges(entries: &[Entry]) -> HashSet<RangeInclusive<u64>> {
     let replies = entries.iter().filter_map(|entry| entry.message.reply());
     let ranges = replies.flat_map(|reply| &reply.repairs).filter_map(|repair| match *repair {
@@ -167,7 +168,7 @@ pub fn pair_up<T>(
     paired
 }
 
-/// Moves a compaction's cut back until it parts no call from its result.
+/// Moves a compaction's cut back until it separates no call from its result.
 pub fn safe_cut(entries: &[Entry], mut first_kept: u64) -> u64 {
     let mut answered_before = HashSet::new();
     let mut kept_results = HashSet::new();

@@ -23,9 +23,9 @@ pub struct History {
 struct Loaded {
     /// Every entry from this id on is in `entries`.
     first: u64,
-    /// As the model reads them in this turn.
+    /// The entries as the model reads them in this turn.
     entries: Vec<Entry>,
-    /// By id, where that differs from what is stored.
+    /// The stored message, by entry id, where it differs from what the model reads.
     stored_forms: HashMap<u64, Arc<Message>>,
 }
 
@@ -35,7 +35,7 @@ impl History {
         Self::new(storage, key, u64::MAX, Vec::new())
     }
 
-    /// Has all that the model will read. `cached` is the end of the history, if that is known.
+    /// Loads all that the model will read. `cached` is the end of the history, if that is known.
     pub async fn for_turn(
         storage: &Storage,
         lease: &Lease,
@@ -46,7 +46,7 @@ impl History {
         let first = entries.first().map_or(next, |entry| entry.id);
         let history = Self::new(storage, lease.key(), first, entries);
         history.load_from(snapshot.first_needed).await?;
-        // A turn that was cut off may have compacted, and kept more than the one before it.
+        // `first_needed` may be stale: a crashed turn may have made a compaction that kept more.
         history.load_from(history.read(context::first_kept)).await?;
         Ok(history)
     }
@@ -94,7 +94,7 @@ impl History {
         loaded.entries.last().map_or(loaded.first, |entry| entry.id + 1)
     }
 
-    /// Adds an entry that has been stored, with the message that the model reads in its place.
+    /// Adds a stored entry. `live` is the message that the model reads in its place.
     pub(super) fn push(&self, mut entry: Entry, live: Arc<Message>) {
         let mut loaded = self.loaded.write();
         if !Arc::ptr_eq(&entry.message, &live) {

@@ -16,7 +16,7 @@ use crate::Event;
 const GATHERING: Duration = Duration::from_millis(500);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
-/// Of a harness's own events, between two writes. No model streams nearly so fast.
+/// The most of a harness's events to keep between two writes. No model streams nearly so fast.
 const MAX_STREAMED_BYTES: usize = 256 << 10;
 
 pub struct EventLog {
@@ -27,7 +27,7 @@ pub struct EventLog {
 }
 
 impl EventLog {
-    /// Leases' tokens only grow, and so the ids of a session's events do.
+    /// Lease tokens only grow, so event ids that are derived from them grow across turns too.
     pub fn new(lease_token: i64) -> Self {
         let unwritten = Events { last: lease_token * Events::IDS_OF_A_TURN, lines: Vec::new() };
         Self {
@@ -38,7 +38,7 @@ impl EventLog {
         }
     }
 
-    /// Gives the event its id, and calls `then` with that before any other can have one.
+    /// Assigns the event an id, and calls `then` with that id before another event can get one.
     pub fn add(&self, json: String, is_urgent: bool, then: impl FnOnce(i64)) {
         let mut unwritten = self.unwritten.lock();
         unwritten.last += 1;
@@ -50,7 +50,7 @@ impl EventLog {
         }
     }
 
-    /// Whether to keep so many more `bytes` of a harness's stream. Followers are told of a gap.
+    /// Whether there is room for `bytes` more of a harness's stream. Followers are told of a gap.
     pub fn admits_streamed(&self, bytes: usize) -> bool {
         let before = self.streamed_bytes.fetch_add(bytes, Ordering::Relaxed);
         let fits = before + bytes <= MAX_STREAMED_BYTES;
@@ -62,7 +62,7 @@ impl EventLog {
         fits
     }
 
-    /// Stores the events as they come, until `stop` is cancelled. The rest go with the turn's end.
+    /// Stores events as they come, until `stop` is cancelled. The rest are stored as the turn ends.
     pub async fn publish(&self, transcript: &Transcript, stop: &CancellationToken) {
         while stop.run_until_cancelled(self.due()).await.is_some() {
             let events = self.take();

@@ -26,7 +26,7 @@ pub struct Trajectory {
 
 struct Steps {
     steps: Vec<String>,
-    /// `None` once the turn has had its share.
+    /// `None` once the turn has reached its limit.
     bytes_left: Option<usize>,
 }
 
@@ -76,7 +76,7 @@ impl Trajectory {
         take(&mut self.unwritten.lock().steps)
     }
 
-    /// Those, and a `last` one that is kept however long the turn was.
+    /// The unwritten steps, and a `last` step that is kept even if the turn is over its limit.
     pub fn finish(&self, last: Value) -> Vec<String> {
         self.take().into_iter().chain([self.render(last, MAX_TEXT_BYTES)]).collect()
     }

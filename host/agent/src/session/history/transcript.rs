@@ -13,13 +13,14 @@ use serde_json::Value;
 
 use super::{History, HistoryCache, Trajectory, context};
 
-/// No future of this type may be dropped halfway, or memory would fall behind storage.
+/// Never drop one of this type's futures halfway, or the history in memory would miss stored
+/// entries.
 pub struct Transcript {
     lease: Lease,
     history: Arc<History>,
     trajectory: Arc<Trajectory>,
     cache: Arc<HistoryCache>,
-    /// What the turn may still add.
+    /// How many bytes the turn may still add.
     room: Budget,
     kept_turns: u32,
     /// Held from choosing an entry's id until it is in the history.
@@ -35,18 +36,18 @@ struct Calls {
     started: HashSet<String>,
 }
 
-/// An entry to be.
+/// An entry that has yet to be committed.
 pub struct Draft {
     pub message: Message,
-    /// What is stored in its place. The model reads `message` until the turn ends.
+    /// What is stored in place of `message`. The model reads `message` until the turn ends.
     pub stored: Option<Message>,
-    /// A harness says that it happened.
+    /// A harness reported this entry, and the host did not observe it.
     pub reported: bool,
-    /// The message in the inbox that it stands for.
+    /// The id of the inbox message that this entry consumes.
     pub ticket: Option<i64>,
-    /// The row of the outbox that it delivers.
+    /// The id of the outbox row that this entry delivers.
     pub outgoing: Option<i64>,
-    /// The request that produced it, which goes into the ledger with it.
+    /// The charge for the request that produced this entry. Both are committed together.
     pub billing: Option<Box<Billing>>,
     pub origin: Origin,
 }
@@ -95,18 +96,18 @@ impl Transcript {
         }
     }
 
-    /// Counts what a harness wants to add against the turn's limit. Call it before holding on to that.
+    /// Counts `bytes` against the turn's history limit. Call it before keeping a harness's data.
     pub fn reserve(&self, bytes: usize) -> Result<()> {
         self.room.spend(bytes)
     }
 
-    /// True if the latest write has just found it so. False says nothing.
+    /// True if the latest write has just found the inbox empty. `false` means that it is not known.
     pub fn is_inbox_empty(&self) -> bool {
         self.lease.is_inbox_empty()
     }
 
     /// Commits a turn's prompts, after a result for each call that a crash left open. Returns the
-    /// id of the first.
+    /// id of the first prompt.
     pub async fn begin(&self, header: TurnHeader, prompts: Vec<Draft>) -> Result<u64> {
         let mut drafts = self.calls.lock().results_for_open_calls();
         let first = self.history.next_id() + drafts.len() as u64;
@@ -163,7 +164,7 @@ impl Transcript {
         }
     }
 
-    /// Takes the one right to run `call`, and says whether it is committed yet.
+    /// Marks `call` as started, so that it cannot run twice. Returns whether it is committed yet.
     pub fn start_call(&self, call: &ToolCall) -> Result<bool> {
         let mut calls = self.calls.lock();
         let refuse = |why| Err(Error::invalid_request(format!("call `{}` {why}", call.id)));

@@ -1,4 +1,4 @@
-//! What a session's commands have in common: their network, and those that run in the background.
+//! What a session's commands share: their network, and the table of background commands.
 
 mod output;
 mod process;
@@ -28,7 +28,7 @@ const NOTE: &str = "background-commands";
 
 pub struct Processes {
     storage: Storage,
-    /// Each lasts while a turn, a command or a program uses it.
+    /// Each session's network, which lasts while a turn, a command or a program uses it.
     networks: Mutex<HashMap<SessionKey, Weak<Network>>>,
     /// A running command keeps its table in use.
     tables: Pool<SessionKey, Table>,
@@ -42,27 +42,27 @@ struct Table {
     processes: Mutex<Vec<Arc<Process>>>,
 }
 
-/// Stored with the session. It goes when the session ends, whichever process ends it.
+/// Stored with the session, and deleted when any process ends the session.
 #[derive(Default, Deserialize, Serialize)]
 struct Note {
-    /// The only table whose commands may run.
+    /// The id of the only table whose commands may run.
     table: String,
-    /// How many the session has started, so that no id is given twice.
+    /// How many commands the session has started, so that no id is given twice.
     count: u64,
 }
 
-/// One turn's way to its session's network and background commands.
+/// One turn's handle on its session's network and background commands.
 pub struct SessionProcesses {
     all: Arc<Processes>,
     key: SessionKey,
     network: OnceCell<Option<Arc<Network>>>,
     starting: tokio::sync::Mutex<()>,
-    /// The output of the commands in the foreground that a harness watches, while they run.
+    /// The output so far of the running foreground commands that a harness watches.
     watched: Mutex<HashMap<String, Weak<Mutex<Tail>>>>,
 }
 
 impl Processes {
-    /// Commands that have ended are forgotten once their session has been `idle`.
+    /// Commands that have ended are forgotten once their session has been unused for `idle`.
     pub fn new(storage: Storage, idle: Duration) -> Self {
         let shutdown = CancellationToken::new();
         Self {
@@ -94,7 +94,7 @@ impl Processes {
 }
 
 impl SessionProcesses {
-    /// Where jails cannot share a network, there is none, and each has one of its own.
+    /// The session's network. `None` where jails cannot share one, and each then has its own.
     pub async fn network(&self, bwrap: &Path) -> Option<Arc<Network>> {
         let find_or_create = async || {
             let kept = self.all.networks.lock().get(&self.key).and_then(Weak::upgrade);
@@ -113,7 +113,7 @@ impl SessionProcesses {
         self.network.get_or_init(find_or_create).await.clone()
     }
 
-    /// Has `start` start a command, if there is room, and keeps that running for up to `timeout`.
+    /// Runs `start` if there is room for another command, and keeps it running for up to `timeout`.
     pub async fn start(
         &self,
         command: &str,
@@ -136,7 +136,7 @@ impl SessionProcesses {
 
         let account = all.storage.accounts.find(&key.tenant);
         let take = |resource, amount| account.as_ref().map(|own| own.take(resource, amount));
-        // A tenant with no process to spare could start no turn to stop these.
+        // Keep one process spare. Without it, the tenant could start no turn to stop its commands.
         let _spare = take(Resource::Processes, 1).transpose()?;
         let memory = take(Resource::MemoryBytes, Process::MEMORY_BYTES).transpose()?;
         let (id, stop) = (format!("bg-{}", note.count), all.shutdown.child_token());

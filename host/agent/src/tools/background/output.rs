@@ -6,12 +6,12 @@ use encoding_rs::{Decoder, UTF_8};
 pub const KEPT_BYTES: usize = 256 << 10;
 
 pub struct Output {
-    /// Holds back a character of which only a part has come.
+    /// Buffers a character whose bytes have only partly arrived.
     decoder: Decoder,
     text: String,
-    /// The bytes that came before `text`.
+    /// How many bytes were dropped from before `text`.
     dropped: usize,
-    /// The bytes that polls have passed, counted from the very start.
+    /// How far polls have read, in bytes from the very start of the output.
     polled: usize,
 }
 
@@ -40,7 +40,7 @@ impl Output {
         self.polled < self.dropped + self.text.len()
     }
 
-    /// The last `limit` bytes that are new since the last call, and how many new ones that skips.
+    /// Returns up to the last `limit` unread bytes, and how many unread bytes that skips.
     pub fn take_unread(&mut self, limit: usize) -> (String, usize) {
         let start = self.text.ceil_char_boundary(self.text.len().saturating_sub(limit));
         let start = start.max(self.polled.saturating_sub(self.dropped));

@@ -17,12 +17,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::output::{KEPT_BYTES, Output};
 
-/// All that one command may be sent. The hooks read the whole of it at each write.
+/// The most input that one command may be sent in total. The hooks read all of it at each write.
 const MAX_INPUT_BYTES: usize = 128 << 10;
 /// How long the last output of a command that has ended may take to arrive.
 const DRAIN: Duration = Duration::from_secs(1);
 const READ_BYTES: usize = 16 << 10;
-/// After each read, so that a command which prints without end costs the host little.
+/// A pause after each read, so that a command which prints without end costs the host little.
 const READ_PAUSE: Duration = Duration::from_millis(1);
 
 /// A command that has just started.
@@ -51,7 +51,7 @@ struct Input {
     sent: String,
 }
 
-/// Harnesses read an exit code from the text of this, which the manual gives.
+/// Harnesses parse the exit code from this type's `Display` text, which is documented.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Status {
     Running,
@@ -62,10 +62,10 @@ pub enum Status {
 }
 
 impl Process {
-    /// The most that the host keeps for one.
+    /// The most memory that the host uses for one command.
     pub const MEMORY_BYTES: u64 = 2 * (KEPT_BYTES + MAX_INPUT_BYTES) as u64;
 
-    /// Also returns the work of seeing it to its end.
+    /// Also returns the future that runs the command to its end.
     pub(super) fn new(
         id: String,
         command: &str,
@@ -107,7 +107,7 @@ impl Process {
         }
     }
 
-    /// All that it has been sent.
+    /// All input that the command has been sent.
     pub fn input(&self) -> String {
         self.input.lock().sent.clone()
     }

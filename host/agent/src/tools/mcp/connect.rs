@@ -18,13 +18,13 @@ pub struct Connection {
     pub client: Client,
     pub warning: Option<String>,
     pub program: Option<(Running, Stderr)>,
-    /// That of a program in the jail.
+    /// The server's network, if it is a program in the jail.
     pub network: Option<Arc<Network>>,
     pub remote: Option<Remote>,
 }
 
 impl Connection {
-    /// Words a failed request, with none of the server's tokens.
+    /// Builds the error for a failed request, with the server's tokens redacted.
     pub fn explain(&self, cause: ServiceError) -> anyhow::Error {
         match (&self.remote, cause) {
             (Some(remote), ServiceError::TransportSend(cause)) => remote.explain_transport(&cause),
@@ -34,7 +34,7 @@ impl Connection {
     }
 }
 
-/// One server, for one session.
+/// What is needed to connect to one server for one session.
 pub struct Dial<'a> {
     pub servers: &'a Servers,
     pub rules: &'a SessionRules,

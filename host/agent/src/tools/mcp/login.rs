@@ -24,7 +24,7 @@ use super::Servers;
 use super::tokens::{Registration, TokenStore};
 
 const CALLBACK_PATH: &str = "/oauth/callback";
-/// OpenClaw's. A client that was registered beforehand needs an address that stays the same.
+/// The port that OpenClaw uses. A pre-registered client needs an address that stays the same.
 const FIXED_PORT: u16 = 8989;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(15 * 60);

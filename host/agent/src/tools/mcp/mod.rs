@@ -30,16 +30,16 @@ use super::catalog::Listing;
 
 /// A server may start a JavaScript engine from a cold disk.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-/// A server that pages by ten would fill `limits.sourceTools` with these.
+/// At ten tools a page, this many pages would fill `limits.sourceTools`.
 const MAX_PAGES: usize = 200;
-/// One message from a server: room for a few images.
+/// The limit for one message from a server, with room for a few images.
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
 
 pub struct Servers {
     pub(super) jail: Arc<Jail>,
     clients: Arc<Clients>,
     home: Home,
-    /// By session, server and workspace.
+    /// The open connections, by session, server and workspace.
     connections: Pool<(SessionKey, String, PathBuf), Connection>,
 }
 

@@ -34,7 +34,7 @@ pub struct Remote {
     http: reqwest::Client,
     /// Present if the server has `auth: "oauth"`.
     store: Option<TokenStore>,
-    /// The tokens that the server has had on this connection, and so could repeat.
+    /// The tokens sent to the server on this connection, which it could echo back.
     sent: Arc<Mutex<HashSet<String>>>,
 }
 
@@ -90,9 +90,10 @@ impl Remote {
         ().serve(transport).await.map_err(|cause| self.explain_start(cause))
     }
 
-    /// Knows the tokens that this server has had.
+    /// A redactor for the tokens that have been sent to this server.
     pub fn redactor(&self) -> Redactor {
-        // A tenant could have a server echo a guess, and lengthen it a letter at a time.
+        // Match only whole keys. Otherwise a tenant could have a server echo a guess, and lengthen
+        // it a letter at a time.
         let mut redactor = Redactor::of_whole_keys();
         self.sent.lock().iter().for_each(|token| redactor.add(token));
         redactor
@@ -162,7 +163,7 @@ impl Remote {
             outcome = send(Some(renewed)).await;
         }
         outcome.map_err(|cause| match cause {
-            // A query may hold a token.
+            // Drop the URL, since its query may hold a token.
             HttpError::Client(cause) => HttpError::Client(cause.without_url()),
             cause => cause,
         })

@@ -35,7 +35,7 @@ impl SseTransport {
                 break url.join(event.data.unwrap_or_default().trim())?;
             }
         };
-        // The headers and the token go along with each message.
+        // Each message carries the headers and the token, so it must not go to another origin.
         ensure!(endpoint.origin() == url.origin(), "it wants its messages sent to another server");
         Ok(Self { remote, headers, endpoint, events })
     }

@@ -1,8 +1,9 @@
 //! An MCP server that is a program, in the jail.
 //!
 //! Interpreters load code and settings from the folder that they start in, and an agent can write
-//! its workspace. So a server starts in a folder of its own. One with something to give away, such
-//! as a token, also takes no code from the workspace, and sees that only if its entry asks to.
+//! its workspace. So a server starts in a folder of its own. A server with something to leak, such
+//! as a token, also loads no code from the workspace, and sees the workspace only if its entry asks
+//! to.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -51,7 +52,7 @@ struct Launch {
     install: Install,
     arguments: Vec<String>,
     environment: Vec<(String, String)>,
-    /// Absent for its own home.
+    /// The folder to start in. `None` stands for the server's own home.
     folder: Option<PathBuf>,
     sees_workspace: bool,
 }
@@ -113,7 +114,7 @@ impl Dial<'_> {
         Ok(Connection { client, warning, program: Some((program, stderr)), remote: None, network })
     }
 
-    /// Each server has its own, so that no command can use its hosts or reach its ports.
+    /// Each server has its own network, so that no command can use its hosts or reach its ports.
     async fn network(&self, bwrap: Option<&Path>) -> anyhow::Result<Option<Arc<Network>>> {
         let Some(bwrap) = bwrap else { return Ok(None) };
         match Network::create(bwrap).await {
@@ -161,7 +162,8 @@ impl Dial<'_> {
             let values = launch.environment.iter().map(|(_, value)| value);
             let is_named =
                 launch.arguments.iter().chain(values).any(|text| text.contains(&*workspace));
-            // In the home folder, hiding the workspace would hide an installation under a dot folder.
+            // If the workspace is the home folder, hiding it would also hide an installation in a
+            // dot folder.
             let holds_it =
                 launch.install.read_only.iter().any(|path| path.starts_with(&*workspace));
             launch.sees_workspace = is_named || holds_it;
@@ -209,7 +211,8 @@ impl Dial<'_> {
 }
 
 impl Launch {
-    /// [`Install`] takes each file among the arguments for a script.
+    /// Whether `path` is itself an argument. [`Install`] treats every such file as a script, though
+    /// it may be data.
     fn names_as_data(&self, path: &Path) -> bool {
         self.arguments.iter().any(|word| path == Path::new(word))
     }

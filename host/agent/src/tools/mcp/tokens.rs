@@ -16,10 +16,10 @@ use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 use url::{Url, form_urlencoded};
 
-/// A token is renewed this long before it runs out, or halfway if it is short-lived.
+/// A token is renewed this long before it expires, or halfway if it is short-lived.
 const RENEWAL_MARGIN: Duration = Duration::from_secs(60);
 const RENEWAL_TIMEOUT: Duration = Duration::from_secs(30);
-/// Waiting in the kernel instead would take a thread for each turn.
+/// The lock is polled, since a blocking wait would take a thread for each turn.
 const LOCK_POLL: Duration = Duration::from_millis(25);
 
 #[derive(Clone)]
@@ -28,7 +28,7 @@ pub struct TokenStore {
     clients: Arc<Clients>,
 }
 
-/// What a token endpoint knows Headstall by.
+/// Headstall's registration as an OAuth client of a token endpoint.
 #[derive(Serialize, Deserialize)]
 pub struct Registration {
     pub token_endpoint: String,
@@ -54,16 +54,18 @@ impl TokenStore {
         Self { file: home.mcp_login(name, url.as_str()), clients }
     }
 
-    /// A token other than the one that the server has `refused`, or `None` if it takes a sign-in.
+    /// Returns a token other than the one that the server has `refused`, or `None` if a sign-in is
+    /// needed.
     pub async fn access_token(&self, refused: Option<String>) -> anyhow::Result<Option<String>> {
         let Some(login) = self.load().await? else { return Ok(None) };
         let is_refused = refused.as_ref() == Some(&login.access_token);
         if !is_refused && login.renew_at.is_none_or(|time| Timestamp::now() < time) {
             return Ok(Some(login.access_token));
         }
-        // A refresh token may work only once, so a cancelled turn must not drop the answer.
+        // Spawned, so that a cancelled turn cannot lose the new tokens: a refresh token may work
+        // only once.
         match tokio::spawn(self.clone().renew(login.access_token.clone())).await? {
-            // Until the server refuses it, the old token may have some life left.
+            // The old token may still be valid, so use it until the server refuses it.
             Ok(None) | Err(_) if !is_refused => Ok(Some(login.access_token)),
             renewed => renewed,
         }
@@ -74,7 +76,7 @@ impl TokenStore {
         self.save(Login::new(registration, tokens)).await
     }
 
-    /// Whether there was a login.
+    /// Deletes the login, and returns whether there was one.
     pub async fn sign_out(&self) -> anyhow::Result<bool> {
         let _lock = self.lock().await?;
         Ok(unless_missing(fs::remove_file(&self.file))?.is_some())
@@ -93,7 +95,7 @@ impl TokenStore {
                 let renewed = tokens.access_token.clone();
                 self.save(Login::new(login.registration, tokens)).await.map(|()| Some(renewed))
             }
-            // Those that are waiting need not ask again.
+            // Forget the refused refresh token, so that waiting turns do not try it again.
             Err(RefreshError::Refused(_)) => {
                 self.save(Login { refresh_token: None, ..login }).await.map(|()| None)
             }
@@ -114,7 +116,7 @@ impl TokenStore {
         Ok(spawn_blocking(move || replace_file(&file, &json, 0o600)).await??)
     }
 
-    /// Held, against this process and all others, until the file is dropped.
+    /// Takes a lock that excludes this process and all others, until the file is dropped.
     async fn lock(&self) -> anyhow::Result<File> {
         self.file.parent().map(create_private_dir).transpose()?;
         let lock = File::create(self.file.with_extension("lock"))?;

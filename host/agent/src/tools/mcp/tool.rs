@@ -36,7 +36,7 @@ pub fn register(
 ) -> Result<Registered, String> {
     let mut parameters = Arc::unwrap_or_clone(tool.input_schema);
     parameters.entry("type").or_insert("object".into());
-    // OpenAI refuses an object's schema without it.
+    // OpenAI refuses an object's schema that has no `properties`.
     parameters.entry("properties").or_insert(json!({}));
     let description = tool.description.unwrap_or_default().into();
     let spec = ToolSpec::new(full_name(dial.name, &tool.name), description, parameters.into());
@@ -55,7 +55,7 @@ pub fn register(
     )
 }
 
-/// `server__tool`, as in OpenClaw. One that is too long ends in a hash, which keeps it apart.
+/// `server__tool`, as in OpenClaw. A name that is too long is cut, and a hash keeps it unique.
 fn full_name(server: &str, tool: &str) -> String {
     let name = format!("{}__{}", text::plain_name(server), text::plain_name(tool));
     if name.len() <= ToolCall::MAX_NAME_BYTES {
@@ -171,7 +171,7 @@ fn repeats(blocks: &[ContentBlock], data: &Value) -> bool {
             && texts().count() == items.len()
             && texts().zip(items).all(|(text, item)| spells(text, item))
     };
-    // It must be an object, so servers wrap any other value in one with a single field.
+    // Structured content must be an object, so servers wrap any other value in a single field.
     let wrapped = data.as_object().filter(|fields| fields.len() == 1);
     let mut forms = wrapped.into_iter().flat_map(|fields| fields.values()).chain([data]);
     let without_spaces = |text: &str| String::from_iter(text.split_whitespace());

@@ -1,4 +1,4 @@
-//! A program, for as long as a turn has it.
+//! A running program, while it is attached to a turn.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use super::TurnPrograms;
 use crate::programs::{self, Child, helper};
 
-/// Where a line says what kind it is.
+/// How much of a line's start is searched for the markers of untraced lines.
 const LINE_START_BYTES: usize = 120;
 
 pub struct Attached {
@@ -34,7 +34,7 @@ impl Attached {
         Self { turn, child, is_new, is_kept: false.into(), relayed: relayed.into() }
     }
 
-    /// Whether its harness wants it to outlast the turn.
+    /// Whether the harness wants the program to keep running after the turn.
     pub fn is_kept(&self) -> bool {
         self.is_kept.load(Ordering::Relaxed)
     }
@@ -47,7 +47,8 @@ impl Attached {
         if untraced.any(|mark| start.contains(mark)) {
             return;
         }
-        // A line may hold a secret before it is known to be one, or a result that a hook keeps out.
+        // Omit the text if it may hold a secret that is not yet known as one, or a result that a
+        // hook filters out.
         let is_private = trajectory.has_secrets()
             || self.child.launch.own_home.is_some()
             || turn.filters_results;
@@ -102,7 +103,8 @@ impl ChildServices for Attached {
     }
 
     fn send(&self, line: String) -> Result<()> {
-        // A program stores what its model reads, so it must start afresh from the masked history.
+        // A program stores what its model reads, secrets included. So mark its home to be wiped,
+        // and it restarts from the masked history.
         if self.turn.upgrade().is_some_and(|turn| turn.tools.asker.holds_secrets()) {
             self.child.home.mark().map_err(Error::internal)?;
         }

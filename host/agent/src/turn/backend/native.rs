@@ -33,7 +33,7 @@ pub struct NativeCalls {
     hooks: Hooks,
     events: Arc<EventSink>,
     tasks: Arc<Tasks>,
-    /// Those that have been screened and have no result, by id.
+    /// The calls that have been screened and have no result yet, by id.
     open: Mutex<HashMap<String, NativeCall>>,
 }
 
@@ -46,7 +46,7 @@ struct NativeCall {
     /// The hooks' reasons to ask the user.
     reasons: Vec<String>,
     consent: Option<Consent>,
-    /// Absent if it is not to run.
+    /// `None` if the call may not run.
     started: Option<Instant>,
     entered: Entered,
 }
@@ -220,7 +220,7 @@ impl NativeCalls {
         })
     }
 
-    /// Returns the reasons to ask the user.
+    /// Applies the tool rules and the hooks to `call`. Returns the reasons to ask the user.
     async fn gate(&self, call: &mut ToolCall) -> Result<Vec<String>> {
         if !self.rules.allow(&call.name) {
             return Err(Error::new(

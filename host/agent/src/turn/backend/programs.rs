@@ -30,7 +30,7 @@ use crate::turn::setup::TurnSetup;
 use crate::turn::tasks::Tasks;
 use crate::undo::Recorder;
 
-/// Each may hold a line's worth of input.
+/// How many relayed calls may queue. Each may hold a full line of input.
 const WAITING_RELAYS: usize = 4;
 /// A harness restarts a program once or twice in a turn.
 const MAX_ATTACHMENTS: usize = 16;
@@ -83,7 +83,7 @@ impl TurnPrograms {
         let login = self.authorizer.payer.lent_login().filter(|_| !with_own_home).cloned();
         let workspace = self.tools.workspace().into();
         let extra: Value = serde_json::from_str(&extra.unwrap_or_default()).unwrap_or_default();
-        // A harness that may run no command must not reach what commands can.
+        // A harness that may not run commands must not get the network that commands have.
         let shares_network = extra["sessionNetwork"] == true
             && self.harness.grants().tools
             && self.tools.tools.find("exec").is_some();
@@ -107,7 +107,8 @@ impl TurnPrograms {
                 );
                 this.access.noting(id, Error::new(ErrorCode::Denied, message))
             })?;
-            // A program that may act unannounced is watched for the whole turn.
+            // A program that does not announce its tool calls may change files at any time, so
+            // changes are recorded for the whole turn.
             if extra["admitsTools"] != true && this.purpose.has_model() {
                 this.changes.enter(Some(Extent::WorkspaceUntilTurnEnds), &this.tasks.stop).await;
             }
@@ -138,7 +139,7 @@ impl TurnPrograms {
         }))
     }
 
-    /// Never where a model could reach it.
+    /// Lends a program the user's own home. Only a command gets it, so no model can reach it.
     fn lend_own_home(&self, program: &str) -> Result<(String, PathBuf)> {
         let refusal = match self.purpose {
             _ if !self.access.key.tenant.is_local() => {

@@ -28,13 +28,13 @@ use crate::turn::metering::{Meter, UsageSource};
 use crate::turn::setup::TurnSetup;
 use crate::turn::tasks::Tasks;
 
-/// Events that wait for a program, after which the provider's stream does.
+/// How many events may queue for a program before reading from the provider pauses.
 const BUFFERED_EVENTS: usize = 64;
 
 pub struct ModelProxy {
     harness: Arc<Plugin>,
     models: Arc<[Model]>,
-    /// The model of the session's last turn, on which a backend may compact before it moves on.
+    /// The previous turn's model. A backend may use it to compact before it switches models.
     last_model: Option<String>,
     client: Arc<Client>,
     authorizer: Arc<Authorizer>,
@@ -47,14 +47,14 @@ pub struct ModelProxy {
     latest_request: Mutex<Option<Result<Usage>>>,
 }
 
-/// A request that asks only for inference.
+/// A request that has been checked to ask for nothing but inference.
 struct Vetted<'a> {
     model: Model,
     route: &'a str,
-    /// The API whose events the reply is, unless it comes whole.
+    /// The API in whose format the reply streams. `None` if the reply is not streamed.
     streamed: Option<Api>,
     body: Bytes,
-    /// The fields that have been taken out of it.
+    /// The fields that vetting removed from the body.
     left_out: Vec<String>,
 }
 
@@ -217,7 +217,8 @@ impl ModelProxy {
             }
             _ => return Err(Error::new(ErrorCode::Denied, "the model proxy has no such route")),
         };
-        // Written afresh, it has no repeated key for the vetting and the provider to differ on.
+        // Serializing again removes duplicate keys, which the vetting and the provider could read
+        // differently.
         let body = Value::Object(body).to_string().into();
         Ok(Vetted { model, route, streamed, body, left_out })
     }

@@ -1,4 +1,4 @@
-//! The tries that one request takes. Each is shown to the hooks, billed and recorded by itself.
+//! The attempts at one model request. Each is shown to the hooks, billed and recorded separately.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -30,29 +30,29 @@ pub struct Exchange<'a> {
     pub kind: Kind,
 }
 
-/// What becomes of a reply.
+/// What is done with a reply.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     /// It goes into the history.
     Kept,
     /// Only the harness gets it.
     Aside,
-    /// Only the fact that it came matters.
+    /// The reply is discarded. It only tests whether the provider accepts the request.
     Probe,
 }
 
 pub struct Answer {
     pub finished: Result<Finished>,
-    /// What the request had to go without.
+    /// The repairs that the request needed.
     pub repairs: Vec<Repair>,
-    /// The last try, which `llm_output` has yet to hear of.
+    /// The last attempt, which has yet to be reported to `llm_output`.
     pub last: Option<Attempt>,
 }
 
 pub struct Attempt {
     /// An error is in the provider's own words.
     outcome: Result<Finished>,
-    /// The same error, with its fix.
+    /// The same error, with advice on how to fix it.
     explained: Option<Error>,
     pub usage: Usage,
     /// Its charge, if that has yet to be stored.
@@ -85,7 +85,7 @@ impl Exchange<'_> {
         }
     }
 
-    /// Sends the request, and then each repair of it, until one goes through.
+    /// Sends the request, and after each refusal a repaired version, until one is accepted.
     async fn try_repairs(
         &self,
         model: &Model,
@@ -136,10 +136,11 @@ impl Exchange<'_> {
         }
     }
 
-    /// Tells the user that what was streamed so far is void, once the harness has passed all of it on.
+    /// Tells the user to discard the text streamed so far, once the harness has forwarded all of
+    /// it.
     async fn void_shown_text(&self, attempt: usize, error: Error) {
         let caught_up = async {
-            // A harness takes this event only after it is done with those before.
+            // A marker: the harness takes it only after it has handled the earlier events.
             self.replies.send(Ok(ReplyEvent::Other("{}".into()))).await.ok()?;
             self.replies.reserve_many(self.replies.max_capacity()).await.ok()
         };
@@ -148,8 +149,9 @@ impl Exchange<'_> {
         }
     }
 
-    /// The error for the harness. If the history is the cause, that is an overflow, on which it
-    /// compacts. A compaction loses detail, so a probe makes sure first.
+    /// Builds the error for the harness. If the history caused the refusal, the error is an
+    /// overflow, so that the harness compacts. Compaction loses detail, so a probe request confirms
+    /// the cause first.
     async fn give_up(
         &self,
         model: &Model,
@@ -159,7 +161,7 @@ impl Exchange<'_> {
         last: &mut Option<Attempt>,
     ) -> Result<Error> {
         let is_rejected = |error: &Error| *error.code() == ErrorCode::ProviderRejected;
-        // The repairs may have drawn complaints of their own.
+        // Report the first refusal, since the repairs themselves may have caused later ones.
         let mut cause = match first_refusal.filter(|_| is_rejected(&refusal)) {
             Some(first) => first.map_message(|said| {
                 let steps = Repair::list(&ladder.steps());
@@ -172,7 +174,7 @@ impl Exchange<'_> {
         {
             let exchange = Exchange { request: &probe, kind: Kind::Probe, ..*self };
             let attempt = exchange.attempt(model, encoded, &[], last).await?;
-            // A reply that is cut short or empty was taken all the same.
+            // A truncated or empty reply still shows that the request was accepted.
             let code = attempt.outcome.as_ref().err().map(Error::code);
             if matches!(code, None | Some(ErrorCode::OutputLimit | ErrorCode::EmptyReply)) {
                 cause = Error::new(ErrorCode::ContextOverflow, cause);
@@ -192,7 +194,7 @@ impl Exchange<'_> {
         let Self { requests, request, replies, kind } = *self;
         let (is_aside, deltas) =
             (kind != Kind::Kept, (kind != Kind::Probe).then_some((replies, reply_event as _)));
-        // The harness's own request was admitted before the first try.
+        // The first attempt was admitted when the harness made the request. Admit each retry here.
         if let Some(earlier) = last.take() {
             earlier.report(requests, model).await;
             requests.meter.admit_request()?;
@@ -210,7 +212,7 @@ impl Exchange<'_> {
         let source = if is_aside { UsageSource::HostAside } else { UsageSource::Host };
         let bill = tally.bill(model, outcome.is_ok(), || request.tokens());
         let billing = Box::new(requests.meter.count(model, bill, outcome.as_ref().err(), source));
-        // No other try follows such a reply, so its charge can share the reply's commit.
+        // No retry follows such a reply, so its charge can be committed together with the reply.
         let is_final = outcome.as_ref().is_ok_and(|finished| finished.stop != Stop::Refusal);
         let (outcome, unbilled) = match is_final && kind == Kind::Kept {
             true => (outcome, Some(billing)),
@@ -249,7 +251,7 @@ fn repair_notice(model: &Model, cause: &Error, ladder: &RepairLadder) -> String 
 }
 
 impl Attempt {
-    /// Tells `llm_output`.
+    /// Reports the attempt to the `llm_output` hooks.
     pub async fn report(&self, requests: &ModelRequests, model: &Model) {
         let content = self.outcome.as_ref().map(|finished| &finished.content[..]);
         let content = content.map_err(|error| self.explained.as_ref().unwrap_or(error));
@@ -261,8 +263,9 @@ impl Attempt {
 }
 
 impl ModelRequests {
-    /// A message that a plugin wrote has no entry. It counts as the entry before it, or as newer than
-    /// all if it is among the last words of the request.
+    /// Maps the request's messages to entry ids. A message that a plugin wrote has no entry, so it
+    /// takes the id of the entry before it, or counts as the newest if it is at the end of the
+    /// request.
     fn positions(&self, request: &Request) -> Positions {
         let address = |message: &Arc<Message>| Arc::as_ptr(message).addr();
         let ids: HashMap<_, _> = self.history.read(|entries| {

@@ -26,7 +26,7 @@ use crate::event_sink::EventSink;
 use crate::hooks::Hooks;
 use crate::session::history::{Draft, History, Transcript, context};
 
-/// Deltas that wait for a harness, after which the provider's stream does.
+/// How many deltas may queue for a harness before reading from the provider pauses.
 const BUFFERED_EVENTS: usize = 64;
 
 pub struct ModelRequests {
@@ -102,7 +102,7 @@ impl ModelRequests {
         let counted = self.history.read(context::counted_tokens).filter(|_| is_conversation);
         let estimate = match self.fill_in(request).await {
             Ok(request) => request.tokens(),
-            // No window is this large.
+            // Report a size that exceeds every context window.
             Err(error) if *error.code() == ErrorCode::ContextOverflow => {
                 self.client.limits.model_request_mib.bytes()
             }
@@ -156,8 +156,7 @@ impl ModelRequests {
         })
     }
 
-    /// A reply that is kept goes into the history together with its row of the ledger, which this
-    /// then takes out of `unbilled`.
+    /// Commits a kept reply together with its ledger row, and then clears `unbilled`.
     async fn commit(
         &self,
         Received { finished, model, usage, repairs, is_aside }: Received<'_>,

@@ -47,10 +47,10 @@ pub struct ToolCalls {
     last_admission: Mutex<Option<oneshot::Receiver<()>>>,
 }
 
-/// A call on its way, which keeps its place in line by waiting for the one before it.
+/// A call that waits for admission. Calls keep their order, as each waits for the one before it.
 struct Queued {
     call: ToolCall,
-    /// The entry to commit first, if the call is the harness's own.
+    /// The entry to commit first, if the harness made the call itself and no model did.
     uncommitted: Option<Message>,
     ahead: Option<oneshot::Receiver<()>>,
     /// Dropping this lets the next call go ahead.
@@ -65,7 +65,7 @@ struct Admitted<'a> {
     _slots: SemaphorePermit<'a>,
 }
 
-/// What became of a call, beside its result.
+/// What is known of a finished call, apart from its result.
 pub struct Record {
     /// With its arguments as the hooks left them.
     pub call: ToolCall,
@@ -101,7 +101,7 @@ impl ToolCalls {
         }
     }
 
-    /// Counts so many `calls` against the turn's limit.
+    /// Counts this number of `calls` against the turn's limit.
     pub fn count(&self, calls: usize) -> Result<()> {
         self.budget.spend(calls)
     }
@@ -187,14 +187,16 @@ impl ToolCalls {
         Ok((self.commit_result(&record, result, files).await?, record))
     }
 
-    /// The error is for the model.
+    /// Validates the call, runs the gates, gets approval and takes a slot. The error text is for
+    /// the model.
     async fn admit(
         &self,
         call: &mut ToolCall,
         rewritten: &mut bool,
     ) -> Result<Admitted<'_>, String> {
         let tool = self.tools.tools.get(&call.name)?;
-        // Written afresh, the arguments have no repeated key for a hook and the tool to differ on.
+        // Serializing again removes duplicate keys, which a hook and the tool could read
+        // differently.
         let check = |arguments: &str| Ok(tool.check(arguments)?.to_string());
         let checked: String = check(&call.arguments)?;
         call.arguments.clone_from(&checked);
@@ -268,7 +270,7 @@ impl ToolCalls {
             }
             self.hooks.tool_result_persist(call, &result).await
         };
-        // A result that the hooks have not seen to the end is not kept.
+        // If the hooks are stopped before they finish, the result is not stored.
         let stored = self.tasks.unless_hooks_stopped(changes).await.ok_or_else(Error::cancelled)?;
 
         if self.tools.tools.find(&call.name).is_some_and(|tool| tool.origin.is_some()) {

@@ -1,4 +1,4 @@
-//! What is written to a background command may be run by it, so the gates on `exec` see that too.
+//! A background command may execute its input, so that input passes the gates on `exec` too.
 
 use headstall_sandbox::plugins::Hook;
 use headstall_types::{Error, ErrorCode, Result, ToolCall};
@@ -9,8 +9,8 @@ use super::ToolCalls;
 use crate::tools::ProcessArguments;
 
 impl ToolCalls {
-    /// For a call of `process`, adds to the `reasons` to ask the user. If the call sends anything,
-    /// it gets all of the turn's tool slots, so that nothing else is sent before it has run.
+    /// Gates a call of `process`, adding to the `reasons` to ask the user. A call that sends input
+    /// takes all of the turn's tool slots, so that no other input is sent before it has run.
     pub(super) async fn gate_process_input(
         &self,
         call: &ToolCall,
