@@ -15,7 +15,8 @@ const JSON: &str = "application/json";
 pub struct Api {
     router: Router<Gateway>,
     paths: Map<String, Value>,
-    /// A field with a default may be left out of a request, and not of a response.
+    /// Requests and responses have separate schemas, since a field with a default is optional only
+    /// in a request.
     requests: SchemaGenerator,
     responses: SchemaGenerator,
 }

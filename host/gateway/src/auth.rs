@@ -1,4 +1,5 @@
-//! Whom a request's token names. A handler that takes neither of these is open to all.
+//! The extractors that authenticate a request's token. A handler that takes neither `Caller` nor
+//! `Operator` is open to all.
 
 use std::sync::Arc;
 
@@ -14,7 +15,8 @@ use headstall_types::{Error, ErrorCode, Result};
 use super::Gateway;
 use crate::failure::{Failure, Handled};
 
-/// A tenant, within its quotas on requests. Its request is open until the last clone is dropped.
+/// An authenticated tenant that is within its request quotas. The request counts as open until the
+/// last clone is dropped.
 #[derive(Clone)]
 pub struct Caller {
     pub tenant: Tenant,
@@ -58,7 +60,7 @@ impl FromRequestParts<Gateway> for Operator {
 }
 
 impl Caller {
-    /// `items`, which end in an error once its token is no longer good.
+    /// Passes on `items`, and ends them with an error once the caller's token is revoked.
     pub fn unless_revoked<T: 'static>(
         self,
         items: impl Stream<Item = Result<T>> + Send + 'static,
@@ -73,7 +75,7 @@ impl Caller {
         stream::poll_fn(next).boxed()
     }
 
-    /// Returns once its token is no longer good.
+    /// Returns once the caller's token is no longer valid.
     pub async fn until_revoked(self) {
         self.gateway.0.host.tenants().until_revoked(self.tenant.id(), &self.token).await;
     }

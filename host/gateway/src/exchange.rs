@@ -18,9 +18,10 @@ use serde::de::DeserializeOwned;
 use super::auth::Caller;
 use crate::failure::{Failure, Handled};
 
-/// For all but messages, plugins and configs. An answer of twenty full fields fits.
+/// The limit for every body but a message, a plugin or a config. An answer of twenty full fields
+/// fits.
 const SMALL_BODY_BYTES: usize = 2 << 20;
-/// The largest plugin, on a line of 2 Mbit/s.
+/// Long enough to upload the largest plugin at 2 Mbit/s.
 const UPLOAD: Duration = Duration::from_secs(300);
 
 /// The parameter in a route's path.
@@ -28,7 +29,7 @@ pub struct Id<T>(pub T);
 
 pub struct Params<T>(pub T);
 
-/// A JSON body of the usual size.
+/// A JSON body of at most `SMALL_BODY_BYTES`.
 pub struct Payload<T>(pub T);
 
 impl<T: DeserializeOwned + Send, S: Sync + Send> FromRequestParts<S> for Id<T> {
@@ -62,7 +63,8 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Payload<T> {
 }
 
 impl Caller {
-    /// A body of up to `limit` bytes, which count as its memory until the share is dropped.
+    /// Reads a body of up to `limit` bytes. They count against the tenant's memory quota until the
+    /// share is dropped.
     pub async fn read(&self, body: Body, limit: usize) -> Result<(Vec<u8>, Share)> {
         let mut share = self.account.share(Resource::MemoryBytes);
         Ok((read(body, limit, Some(&mut share)).await?, share))
@@ -159,7 +161,8 @@ pub fn json_with_list<T: Serialize>(
     pieces("application/json", opening, items.chain(stream::iter([Ok("]}".into())])))
 }
 
-/// An error among the `rest` breaks the connection, so that no client takes part for the whole.
+/// Streams a body. An error in `rest` breaks the connection, so that no client mistakes a partial
+/// body for a complete one.
 pub fn pieces(
     media_type: &'static str,
     first: String,

@@ -1,4 +1,4 @@
-//! A turn that the gateway runs for a client. It ends by itself, whatever the client does.
+//! A turn that the gateway runs for a client. It runs to its end even if the client disconnects.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,13 +16,13 @@ use tracing::Instrument;
 use super::Gateway;
 use super::auth::Caller;
 
-/// What may wait for a client. Past this it gets only the result.
+/// How many events may queue for a client. A client that falls further behind gets only the result.
 const BUFFERED_EVENTS: usize = 4_096;
 
 pub enum Item {
     /// With its id among the session's events, if it has one.
     Event(Option<i64>, Event),
-    /// The last.
+    /// The last item.
     Result(TurnResult),
 }
 
@@ -40,7 +40,7 @@ struct Feed {
 }
 
 impl Caller {
-    /// `body` is the memory that the message takes.
+    /// `body` is the message's share of the memory quota, which is held until the turn ends.
     pub async fn start(
         &self,
         request: TurnRequest,
@@ -106,7 +106,7 @@ fn stopping() -> Error {
     Error::new(ErrorCode::Unavailable, "this gateway is stopping; send the message again")
 }
 
-/// The last of `items`.
+/// Waits for the turn's result, which is the last of `items`.
 pub async fn result_of(mut items: BoxStream<'static, Item>) -> Result<TurnResult> {
     while let Some(item) = items.next().await {
         if let Item::Result(result) = item {
@@ -123,7 +123,7 @@ impl Feed {
         else {
             return;
         };
-        // Once one is dropped all are, so that what the client has holds no gap.
+        // After one event is dropped, drop all later ones, so that the client's stream has no gap.
         let item = if items.capacity() > 1 {
             Item::Event(id, event)
         } else {

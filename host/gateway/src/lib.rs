@@ -32,11 +32,11 @@ struct Shared {
     host: Host,
     metrics: Metrics,
     turns: TaskTracker,
-    /// No new turn starts.
+    /// Once this is cancelled, no new turn starts.
     draining: CancellationToken,
-    /// Those that are running are interrupted.
+    /// Cancelling this interrupts the running turns.
     interrupting: CancellationToken,
-    /// Streams and connections end.
+    /// Cancelling this ends streams and connections.
     closing: CancellationToken,
 }
 
@@ -55,8 +55,8 @@ impl Gateway {
         self.serve_on(&[Handle::current()], listener, stop).await;
     }
 
-    /// Like [`Self::serve`], but shares the connections out among `runtimes`, which must outlast
-    /// the host. With one thread in each, a turn's steps hand over without waking another.
+    /// Like [`Self::serve`], but spreads the connections over `runtimes`, which must outlive the
+    /// host. If each has one thread, a turn's steps hand over without waking another thread.
     #[doc(hidden)]
     pub async fn serve_on(
         self,

@@ -125,7 +125,7 @@ pub async fn observe(State(gateway): State<Gateway>, request: Request, next: Nex
         (info_span!("request", method = %request.method(), route, tenant = Empty), Instant::now());
     let response = next.run(request).instrument(span.clone()).await;
     let status = response.status().as_u16();
-    // Probes would drown the rest.
+    // Log only API requests, since health checks would flood the log.
     if route.starts_with("/v1") || route.starts_with("/admin") {
         span.in_scope(|| {
             tracing::info!(status, ms = start.elapsed().as_millis() as u64, "request")

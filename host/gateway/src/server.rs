@@ -16,24 +16,26 @@ use tokio_util::task::TaskTracker;
 
 use crate::{Gateway, routes};
 
-/// For a request's head, and so for an idle connection: above load balancers' usual 60 s, which
-/// must be the first to close.
+/// The timeout for a request's head, which also closes idle connections. It is above load
+/// balancers' usual 60 s, because the balancer must be the first to close.
 const IDLE: Duration = Duration::from_secs(75);
-/// For a client that has stopped reading.
+/// The timeout for a client that has stopped reading.
 #[cfg(target_os = "linux")]
 const STALL_MS: u32 = 60_000;
-/// Far above real requests' heads, and it is also all that a connection buffers.
+/// The most that a connection buffers, which also caps a request's head. Real heads are far
+/// smaller.
 const BUFFER_BYTES: usize = 64 << 10;
-/// Connections past the limit that are being told so. Any more wait in the system's queue.
+/// How many connections over the limit may be getting a 503 at once. Any more wait in the listen
+/// backlog.
 const MAX_REFUSING: usize = 32;
-/// For the head of such a connection's request.
+/// How long a refused connection has to send its request's head.
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
-/// For when the process has run out of file handles.
+/// The pause before accepting again, for when the process has run out of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-/// For the last responses to be sent.
+/// How long shutdown waits for the last responses to be sent.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
-/// Hands each connection to the one of the `runtimes` that has the fewest.
+/// Accepts connections, and hands each to the runtime that has the fewest open.
 pub async fn serve(
     listener: TcpListener,
     gateway: Gateway,
@@ -72,8 +74,8 @@ pub async fn serve(
     let _ = tokio::time::timeout(SHUTDOWN_GRACE, connections.shutdown()).await;
 }
 
-/// Each connection's turn may need a second descriptor for its model. The rest are for the database,
-/// workspaces and commands, so that those who are connected can still be served.
+/// Each connection's turn may need a second descriptor for its model. The rest are reserved for the
+/// database, workspaces and commands, so that connected clients can still be served.
 fn max_connections() -> usize {
     let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     let spare = (descriptors / 8).max(128);

@@ -1,7 +1,7 @@
-//! Reads what a handler has left of a request's body, and drops it.
+//! Reads and discards the part of a request's body that its handler has left.
 //!
-//! Otherwise the connection would close under a client that is still sending. That client would see
-//! a broken pipe, and never the 401 or the 413 that explains it.
+//! Otherwise the connection would close while the client is still sending. That client would see a
+//! broken pipe, and never the 401 or the 413 that explains it.
 
 use std::pin::Pin;
 use std::task::{Context, Poll};

@@ -14,7 +14,8 @@ use crate::auth::Operator;
 use crate::exchange::{Id, Payload};
 use crate::failure::Handled;
 
-/// By name, as under `tenants.quotas` in the config. `null` returns one to the config's.
+/// Quotas by name, as under `tenants.quotas` in the config. `null` resets one to the config's
+/// value.
 type QuotaChanges = BTreeMap<String, Option<u64>>;
 
 #[derive(Deserialize, JsonSchema)]
@@ -98,7 +99,7 @@ async fn change(
 }
 
 async fn erase(Operator(gateway): Operator, Id(id): Id<TenantId>) -> Handled<StatusCode> {
-    // It must not stop halfway because its client has gone.
+    // Spawned, so that erasing does not stop halfway if the client disconnects.
     let erased = tokio::spawn(async move { gateway.0.host.tenants().erase(&id).await });
     erased.await.map_err(Error::from)??;
     Ok(StatusCode::NO_CONTENT)

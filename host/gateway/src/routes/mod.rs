@@ -56,7 +56,7 @@ pub fn all(gateway: Gateway) -> Router {
         .with_state(gateway)
 }
 
-/// For a connection that the process has no descriptors to serve.
+/// The router for connections that arrive when the process is short of file descriptors.
 pub fn when_full() -> Router {
     let full = async || {
         let why = "this gateway has all the connections that it can take; try again soon";
@@ -73,7 +73,7 @@ pub async fn no_route() -> Failure {
 }
 
 async fn ready(State(gateway): State<Gateway>) -> Handled<&'static str> {
-    /// Shorter than a probe's own timeout usually is.
+    /// Shorter than the usual timeout of a readiness probe.
     const PATIENCE: std::time::Duration = std::time::Duration::from_millis(900);
     let unready = |why| Error::new(ErrorCode::Unavailable, why);
     if gateway.0.draining.is_cancelled() {

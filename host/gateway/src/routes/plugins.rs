@@ -107,7 +107,7 @@ async fn remove(caller: Caller, Id(id): Id<String>) -> Handled<StatusCode> {
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// A source may be a path on the machine, or a private registry.
+/// Hides the operator's details: a source may be a path on the machine, or a private registry.
 fn shown(mut plugin: PluginInfo) -> PluginInfo {
     plugin.source = None;
     plugin.problem.take_if(|_| plugin.origin != Origin::Tenant);

@@ -27,9 +27,10 @@ use crate::failure::{Handled, respond};
 use crate::feed::{Item, Start, result_of};
 
 pub const EVENT_STREAM: &str = "text/event-stream";
-/// As many as providers take images in one request.
+/// As many as the images that providers accept in one request.
 const MAX_ATTACHMENTS: usize = 100;
-/// Its rows, its values and its JSON.
+/// A history or trajectory is in memory three times while it is sent: as rows, as values and as
+/// JSON.
 const COPIES_OF_A_RECORD: u64 = 3;
 
 #[derive(Deserialize, JsonSchema)]
@@ -144,7 +145,7 @@ async fn follow(
     let events = events
         .take_until(caller.gateway.0.closing.clone().cancelled_owned())
         .take_until(caller.until_revoked());
-    // A client comes back after a failure, with the last id that it has.
+    // End the stream on an error. The client then reconnects with the last id that it has.
     let events = events.scan((), |(), event| std::future::ready(event.ok()));
     Ok(event_stream(events.map(|(id, json)| frame(Some(id), json))))
 }
@@ -155,7 +156,8 @@ async fn trajectory(caller: Caller, Id(id): Id<SessionId>) -> Handled<Response> 
     Ok(json_holding(share, format!("[{steps}]")))
 }
 
-/// A rogue harness can make a record huge, and a client can ask for it many times at once.
+/// Reserves memory quota for sending a record. A rogue harness can make a record huge, and a client
+/// can ask for it many times at once.
 fn room_for(caller: &Caller, bytes: u64) -> Result<Share> {
     caller.account.take(Resource::MemoryBytes, COPIES_OF_A_RECORD * bytes)
 }
@@ -170,7 +172,7 @@ async fn file(caller: Caller, Id(id): Id<String>) -> Handled<Response> {
         ReaderStream::new(tokio::fs::File::open(&file.path).await.map_err(Error::internal)?);
     let name = String::from_iter(url::form_urlencoded::byte_serialize(file.name.as_bytes()))
         .replace('+', "%20");
-    // An agent wrote it, so it must never run as a page of the gateway's.
+    // An agent wrote the file, so a browser must never run it as a page of the gateway.
     let headers = [
         (CONTENT_TYPE, file.media_type),
         (CONTENT_DISPOSITION, format!("attachment; filename*=UTF-8''{name}")),
@@ -223,7 +225,7 @@ pub fn with_key(request: TurnRequest, headers: &HeaderMap) -> TurnRequest {
 
 pub fn event_stream(events: impl Stream<Item = sse::Event> + Send + 'static) -> Response {
     let events = Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default());
-    // nginx would hold the events back.
+    // Without this header, nginx would buffer the events.
     ([("x-accel-buffering", "no")], events).into_response()
 }
 

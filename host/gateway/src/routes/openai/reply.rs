@@ -13,7 +13,7 @@ pub struct Completion {
     created: i64,
     model: String,
     includes_usage: bool,
-    /// What has been streamed of the reply that may turn out to be the answer.
+    /// The text streamed so far of the current reply, which may turn out to be the answer.
     streamed: String,
     /// What goes before the next reply's text.
     gap: &'static str,
@@ -43,7 +43,7 @@ impl Completion {
         self.chunk(json!({ "role": "assistant", "content": "" }), None)
     }
 
-    /// The data of the events that stand for `item`.
+    /// Converts `item` to the data of zero or more server-sent events.
     pub fn chunks(&mut self, item: Item) -> Vec<String> {
         let result = match item {
             Item::Result(result) => result,
@@ -64,7 +64,7 @@ impl Completion {
         let Outcome::Completed { text } = &result.outcome else {
             return vec![failure(&cause_of(&result.outcome)).to_string()];
         };
-        // A hook may have held the answer back or changed it, and a slow client missed its end.
+        // A hook may have held back or changed the answer, or a slow client missed its end.
         if !text.starts_with(&self.streamed) {
             self.end_reply();
         }

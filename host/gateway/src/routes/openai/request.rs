@@ -44,7 +44,7 @@ struct ChatMessage {
     content: Option<Box<RawValue>>,
 }
 
-/// No part of a request is read as loose JSON, which can take 36 times its size.
+/// A content part. It is typed because a `serde_json::Value` can take 36 times the input's size.
 #[derive(Deserialize)]
 struct Part {
     text: Option<String>,
@@ -89,8 +89,8 @@ impl ChatRequest {
         }
         let (earlier, new) = messages.split_at(messages.len() - new);
         let (mut texts, mut images) = (Vec::new(), Vec::new());
-        // A session that is known has its own history. In a new one the client's goes into the
-        // prompt, where the gates see it.
+        // An existing session has its own history. For a new session, the client's history goes
+        // into the prompt, where the gates see it.
         for message in earlier.iter().filter(|_| !is_known) {
             texts.push(format!(
                 "[{}]\n{}",
@@ -108,7 +108,7 @@ impl ChatRequest {
 }
 
 impl ChatMessage {
-    /// Returns its text.
+    /// Returns the message's text, and adds its images to `images`.
     fn read(&self, images: &mut Vec<Attachment>) -> Result<String> {
         let unfit = || Error::invalid_input("a part must be text, or an image as a `data:` URL");
         let json = self.content.as_deref().map_or("", RawValue::get);
