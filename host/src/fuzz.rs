@@ -1,4 +1,4 @@
-//! A fuzz target for each parser of the host's own. None may panic, and some must keep a promise.
+//! A fuzz target for each of the host's own parsers. None may panic, and some check an invariant.
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -18,7 +18,7 @@ use serde_json::{Map, Value, json};
 pub struct Target {
     pub name: &'static str,
     pub run: fn(&[u8]),
-    /// Sound inputs to start from.
+    /// Valid inputs to start from.
     pub seeds: &'static [&'static [u8]],
 }
 
@@ -126,7 +126,7 @@ fn component(bytes: &[u8]) {
 /// A setting that is written into a config is there afterwards, and one that is removed is not.
 fn config(bytes: &[u8]) {
     let text = text(bytes);
-    // That would read files.
+    // An include would read files.
     if text.contains("include") {
         return;
     }
@@ -174,7 +174,7 @@ fn period(bytes: &[u8]) {
     let _ = Period::parse(ends.next(), ends.next());
 }
 
-/// No key is left, unless it overlaps the mark that stands for it.
+/// Redaction leaves no key, unless the key overlaps the placeholder that replaces it.
 fn redaction(bytes: &[u8]) {
     let text = text(bytes);
     let Some((key, said)) = text.split_once('\0') else { return };
@@ -184,7 +184,7 @@ fn redaction(bytes: &[u8]) {
     assert!(key.len() < 12 || key.contains(['[', ']', ' ']) || !said.contains(key));
 }
 
-/// What has passed the vetting passes it again.
+/// A request that has passed the vetting passes it again.
 fn request(bytes: &[u8]) {
     Outline::of(bytes);
     for api in Api::PROXIED {
@@ -212,7 +212,7 @@ fn database(bytes: &[u8]) {
     headstall_store::Postgres::describe(&text(bytes));
 }
 
-/// The user may grant the host that is found, so it is never a glob.
+/// The user may grant the host that is parsed, so it must never be a glob.
 fn proxy(bytes: &[u8]) {
     let Ok(uri) = text(bytes).parse() else { return };
     for method in [reqwest::Method::CONNECT, reqwest::Method::GET] {

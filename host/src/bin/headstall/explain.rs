@@ -8,7 +8,7 @@ use crate::output::{note, print, print_json, print_table};
 use crate::progress::Progress;
 use crate::{FAILED, Setup};
 
-/// Returns the exit status: that a turn would get no runtime is a failed check, not bad usage.
+/// Returns the exit status. A turn that would get no runtime is a failed check, not bad usage.
 pub async fn explain(setup: &Setup, options: &mut Options) -> Result<u8> {
     let tenant = show_error(setup.tenant_for(options).await, options)?;
     match show_error(tenant.explain(&options.request("")).await, options) {
@@ -48,7 +48,7 @@ pub async fn status(setup: &Setup, options: &mut Options) -> Result<()> {
     if options.json { print_json(&status) } else { print(status) }
 }
 
-/// Whoever reads JSON gets a failure as JSON too.
+/// With `--json`, prints a failure as JSON too.
 fn show_error<T>(outcome: Result<T>, options: &Options) -> Result<T> {
     if let (Err(error), true) = (&outcome, options.json) {
         print_json(&json!({ "error": error }))?;

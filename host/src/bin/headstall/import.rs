@@ -31,7 +31,7 @@ pub async fn run(setup: &Setup, options: Options) -> Result<()> {
         return Err(Error::new(ErrorCode::InvalidInput, message));
     }
     let config = Config::load(file)?;
-    // What would not start here must not replace what does.
+    // Build a host first, so that a config that cannot start never replaces a working one.
     Host::builder(home.clone()).config(config.clone()).build().await?;
     let imported = config.copy_to(&target, options.force)?;
 

@@ -1,4 +1,4 @@
-//! Reads lines from the terminal during a turn. stdin will not do, since it may hold the prompt.
+//! Reads lines from the terminal during a turn. It cannot use stdin, which may hold the prompt.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -14,7 +14,8 @@ use tokio::sync::{Mutex, MutexGuard};
 
 use crate::output::note;
 
-/// macOS cannot wait on `/dev/tty`, and a blocking read could not be given up.
+/// The terminal is polled: macOS cannot wait on `/dev/tty`, and a blocking read cannot be
+/// cancelled.
 const POLL: Duration = Duration::from_millis(30);
 
 /// The longest line that a terminal takes.
@@ -25,7 +26,7 @@ static READER: Mutex<()> = Mutex::const_new(());
 /// Only one exists at a time.
 pub struct Keyboard {
     terminal: File,
-    /// To go back to, after a secret.
+    /// The mode to restore after reading a secret.
     usual_mode: Termios,
     _reader: MutexGuard<'static, ()>,
 }
@@ -66,7 +67,8 @@ impl Keyboard {
         }
     }
 
-    /// Drops what has been typed, which is no answer to a question that is yet to be asked.
+    /// Gets ready for a question: discards earlier typing, which is no answer to it, and turns off
+    /// the echo for a secret.
     pub fn prepare(&self, is_secret: bool) -> Option<()> {
         let mut mode = self.usual_mode.clone();
         if is_secret {
@@ -102,7 +104,7 @@ impl Drop for Keyboard {
         if tcgetattr(&self.terminal)
             .is_ok_and(|mode| mode.local_modes != self.usual_mode.local_modes)
         {
-            // Half a secret must not reach the shell.
+            // Flush the input, so that a half-typed secret does not reach the shell.
             let _ = tcsetattr(&self.terminal, OptionalActions::Flush, &self.usual_mode);
         }
     }

@@ -16,7 +16,7 @@ use tracing_subscriber::prelude::*;
 
 const ENDPOINTS: [&str; 2] = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"];
 
-/// Lines for a person.
+/// Starts a log of plain lines, for a person to read.
 pub fn start() {
     let lines = fmt::layer().with_writer(std::io::stderr).without_time().with_target(false);
     tracing_subscriber::registry().with(lines).with(filter(chosen_level(LevelFilter::WARN))).init();
@@ -31,7 +31,7 @@ pub fn start_for_a_gateway() -> anyhow::Result<Option<SdkTracerProvider>> {
         let layer = tracing_opentelemetry::layer()
             .with_tracer(provider.tracer("headstall"))
             .with_location(false);
-        // Events could hold a plugin's log lines, and so what a tenant said.
+        // Export only spans. Events could hold a plugin's log lines, and so what a tenant said.
         let spans = tracing_subscriber::filter::filter_fn(|one| {
             one.is_span() && one.target().starts_with("headstall")
         });
@@ -57,7 +57,7 @@ fn provider() -> anyhow::Result<SdkTracerProvider> {
         .build())
 }
 
-/// The exporter's own would let `SSL_CERT_FILE` replace the system's roots.
+/// The exporter's default client would let `SSL_CERT_FILE` replace the system's roots.
 fn client() -> anyhow::Result<reqwest::blocking::Client> {
     let timeout = [OTEL_EXPORTER_OTLP_TRACES_TIMEOUT, OTEL_EXPORTER_OTLP_TIMEOUT]
         .iter()
@@ -66,7 +66,7 @@ fn client() -> anyhow::Result<reqwest::blocking::Client> {
     let roots = headstall::displaced_roots();
     let roots = roots.iter().flat_map(|der| reqwest::Certificate::from_der(der));
     let client = reqwest::blocking::Client::builder().timeout(timeout).tls_certs_merge(roots);
-    // A blocking client cannot be built on a thread of the runtime's.
+    // A blocking client cannot be built on one of the async runtime's threads.
     let built = std::thread::spawn(|| client.build()).join();
     Ok(built.map_err(|_| anyhow::anyhow!("cannot make a client for the collector"))??)
 }

@@ -42,7 +42,7 @@ fn show(address: &str) -> impl Future<Output = Option<String>> + use<> {
          page's address here.",
     );
     let (sender, pasted) = oneshot::channel();
-    // The runtime would wait for a thread of its own that is still reading.
+    // Use a plain thread, since the runtime would wait for a blocking task that is still reading.
     std::thread::spawn(|| {
         let mut lines = std::io::stdin().lines().map_while(Result::ok);
         lines.find(|line| !line.trim().is_empty()).map(|line| sender.send(line))

@@ -10,7 +10,7 @@ use headstall::{Error, ErrorCode, Image, Result, SessionId, TurnRequest};
 
 use crate::output::note;
 
-/// Stops an endless pipe. The host holds a prompt to `limits.promptMib`, which is far lower.
+/// Stops an endless pipe. The host limits a prompt to `limits.promptMib`, which is far lower.
 const MAX_STDIN_BYTES: usize = 256 << 20;
 
 #[derive(Args)]

@@ -1,4 +1,5 @@
-//! Writes to stdout and stderr. Nothing that goes through here can steer a terminal.
+//! Writes to stdout and stderr. Control characters are escaped, so no text can control the
+//! terminal.
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, IsTerminal, Write};
@@ -36,15 +37,15 @@ pub fn print_table<const COLUMNS: usize>(
 
 /// A line of progress, a warning or an error.
 pub fn note(line: impl Display) {
-    // With stderr gone there is nowhere left to complain.
+    // If stderr is gone, there is nowhere left to report that.
     let _ = writeln!(io::stderr(), "{}", harmless(&line.to_string()));
 }
 
-/// Runs `work`, and shows how long it has taken once that is long enough to wonder about.
+/// Runs `work`, and shows the elapsed time if it is slow.
 pub async fn waiting<T>(what: &str, work: impl Future<Output = T>) -> T {
     const ERASE_LINE: &str = "\r\x1b[K";
     let is_terminal = io::stderr().is_terminal();
-    // A log keeps every line.
+    // A log file keeps every line, so write there less often.
     let step = if is_terminal { 1 } else { 10 };
     let (mut work, mut seconds) = (std::pin::pin!(work), 0);
     loop {
@@ -61,7 +62,7 @@ pub async fn waiting<T>(what: &str, work: impl Future<Output = T>) -> T {
     }
 }
 
-/// Shows control characters instead of letting them act. Tabs and line breaks stay.
+/// Escapes control characters, except for tabs and line breaks.
 pub fn harmless(text: &str) -> String {
     escape(&text.replace('\r', ""), |letter| letter.escape_unicode().to_string())
 }
@@ -90,7 +91,7 @@ fn escape(text: &str, spell: impl Fn(char) -> String) -> String {
 
 fn write_line(line: &str) -> Result<()> {
     match writeln!(io::stdout(), "{line}") {
-        // A reader such as `head` has seen enough.
+        // A broken pipe is no error: a reader such as `head` has seen enough.
         Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
             Err(Error::new(ErrorCode::Internal, format!("cannot write to stdout: {cause}")))
         }

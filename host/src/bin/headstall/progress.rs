@@ -19,7 +19,7 @@ pub struct Progress {
     channel: &'static str,
     style: Style,
     awaits_answers: bool,
-    /// Which loop runs. A chat says that again only when it changes.
+    /// The last line shown about the runtime and model. A chat shows it again only when it changes.
     announced: Mutex<String>,
     opening: Mutex<Opening>,
     /// The text streamed since the last line of progress.
@@ -148,13 +148,14 @@ impl Channel for Progress {
             (_, Event::Started { session, runtime, model, .. }) => {
                 self.announce(session, runtime, model);
             }
-            // In a chat this is old news, and may come in the middle of the answer.
+            // A chat has announced the turn already, and this may come in the middle of the answer.
             (_, Event::Joined { .. }) if !self.announced.lock().is_empty() => {}
             _ => {
                 let Some(line) = describe(&event) else { return };
                 let mut streamed = self.streamed.lock();
                 end_line(&mut streamed);
-                // News that does not void the answer must not make it print twice.
+                // Keep the streamed text after an event that does not discard it, or the answer
+                // would print twice.
                 if !matches!(event, Event::Notice { .. } | Event::Waiting { .. }) {
                     streamed.clear();
                 }

@@ -101,7 +101,7 @@ fn describe_approval(topic: &Topic) -> Option<String> {
     Some(format!("{reasons}? {} {}", call.name, call.arguments))
 }
 
-/// It says who asks, so that a model's question cannot pose as an approval.
+/// The text says who asks, so that a model's question cannot pose as an approval.
 fn describe_field(field: &Field) -> String {
     let options = field
         .options

@@ -70,7 +70,7 @@ fn print_markdown(runtimes: &[Runtime]) -> Result<()> {
     })
 }
 
-/// A plugin's words, kept from acting as Markdown or HTML.
+/// Escapes a plugin's text, so that it cannot act as Markdown or HTML.
 fn literal(text: &str) -> String {
     let escape = |letter| r"\|<>[]*_`&~".contains(letter).then_some('\\');
     text.chars().flat_map(|letter| escape(letter).into_iter().chain([letter])).collect()

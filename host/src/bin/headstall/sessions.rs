@@ -91,6 +91,6 @@ fn print_entry(entry: &Entry) -> Result<()> {
         _ => return Ok(()),
     };
     print(format_args!("\n{speaker}{}:", if entry.reported { " (reported)" } else { "" }))?;
-    // Indented, no text can pose as the next speaker.
+    // Indent the text, so that it cannot pose as the next speaker.
     text.lines().try_for_each(|line| print(format_args!("  {line}")))
 }

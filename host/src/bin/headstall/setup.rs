@@ -37,7 +37,7 @@ impl Setup {
         Ok(Host::builder(Home::from_env()?).config(config).helper(helper))
     }
 
-    /// For the commands that must work while the config does not suit the plugins.
+    /// For the commands that must work even when the plugins cannot load with the config.
     pub async fn host(&self) -> Result<Host> {
         self.builder()?.open().await
     }
@@ -46,7 +46,8 @@ impl Setup {
         self.tenant_of(self.builder()?).await
     }
 
-    /// With the plugins of `--plugin`. A harness among them runs the turn, unless another is named.
+    /// The tenant, with the plugins of `--plugin`. A harness among them runs the turn, unless
+    /// another is named.
     pub async fn tenant_for(&self, options: &mut Options) -> Result<Tenant> {
         let builder = options.plugin.iter().fold(self.builder()?, HostBuilder::plugin_at);
         let tenant = self.tenant_of(builder).await?;

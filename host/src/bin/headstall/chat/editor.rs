@@ -25,7 +25,7 @@ type Lines = rustyline::Editor<SlashCommands, FileHistory>;
 pub struct Editor {
     lines: Arc<Mutex<Lines>>,
     history: PathBuf,
-    /// A read that is given up leaves the terminal raw.
+    /// The mode to restore on drop, since an abandoned read leaves the terminal in raw mode.
     terminal_mode: Option<Termios>,
 }
 

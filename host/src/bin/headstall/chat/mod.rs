@@ -19,7 +19,7 @@ use crate::output::note;
 use crate::progress::Progress;
 use crate::{FAILED, INTERRUPTED, Setup, signals};
 
-/// Only a chat can be left, so the host does not know these.
+/// These commands exist only in a chat, so the host does not know them.
 const EXITS: [&str; 2] = ["/exit", "/quit"];
 
 const KEYS: &str = "Ctrl-C stops a turn, Alt-Enter adds a line, and Ctrl-D or /exit leaves.";
@@ -27,7 +27,7 @@ const KEYS: &str = "Ctrl-C stops a turn, Alt-Enter adds a line, and Ctrl-D or /e
 struct Chat {
     tenant: Tenant,
     options: Options,
-    /// They go with the first message.
+    /// The images to send with the first message.
     images: Vec<Image>,
     progress: Arc<Progress>,
     terminated: CancellationToken,
@@ -67,7 +67,7 @@ pub async fn run(setup: &Setup, prompt: Prompt, mut options: Options) -> Result<
     if chat.tenant.sessions().get(&session).await.is_ok() {
         note(format_args!("To go on later, pass --session {session}"));
     }
-    // A person has seen any failure, and a script has not.
+    // Only a script needs the failing status, since a person has seen the failure.
     Ok(match (chat.terminated.is_cancelled(), chat.has_failed && !io::stdin().is_terminal()) {
         (true, _) => INTERRUPTED,
         (false, true) => FAILED,
@@ -76,7 +76,7 @@ pub async fn run(setup: &Setup, prompt: Prompt, mut options: Options) -> Result<
 }
 
 impl Chat {
-    /// A choice that cannot run is only a warning, since `/model` or `/new` may mend it.
+    /// A selection that cannot run is only a warning, since `/model` or `/new` may fix it.
     async fn greet(&self, session: &SessionId) {
         match self.tenant.explain(&self.options.request("")).await {
             Ok(choice) => self.progress.announce(session, &choice.runtime, &choice.model),
@@ -133,7 +133,7 @@ impl Chat {
         self.last_turn = result.turn_id.or(self.last_turn.take());
         match (command, result.outcome) {
             (Some(Command::Help), _) => note(KEYS),
-            // The flag would outrank what the user has just chosen.
+            // Clear `--model`, which would override what the user has just chosen.
             (
                 Some(Command::Model { model: Some(_), .. } | Command::New { model: Some(_), .. }),
                 Outcome::Completed { .. },

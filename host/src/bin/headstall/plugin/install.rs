@@ -29,7 +29,7 @@ pub async fn install(
     Ok(())
 }
 
-/// One that fails holds up no other. Returns the exit status.
+/// Updates plugins. One that fails does not stop the others. Returns the exit status.
 pub async fn update(plugins: &Plugins<'_>, only: Option<String>, yes: bool) -> Result<u8> {
     let installed = plugins.list().await?.into_iter();
     let installed =

@@ -51,7 +51,7 @@ pub async fn inspect(plugins: &Plugins<'_>, name: &str, json: bool) -> Result<()
     plugin.permissions.iter().try_for_each(|line| print(format_args!("  {line}")))
 }
 
-/// What it is, and where it is from.
+/// Lines that say what the plugin is and where it is from.
 pub fn provenance(plugin: &PluginInfo) -> [String; 4] {
     let PluginInfo { id, version, description, origin, digest, source, signer, .. } = plugin;
     [

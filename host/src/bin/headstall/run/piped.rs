@@ -35,7 +35,7 @@ struct Piped {
 impl Read for Piped {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if !self.has_told && !is_ready(PATIENCE)? {
-            // The writer may have ended while it was looked for.
+            // Check again, since the writer may have ended during the search for it.
             if !self.has_data && !is_fed_by_a_command() && !is_ready(Timespec::default())? {
                 note(
                     "warning: going on without stdin, which is open but has sent nothing; \
@@ -46,7 +46,7 @@ impl Read for Piped {
             note("waiting for the end of stdin; add `< /dev/null` to run without it");
             self.has_told = true;
         }
-        // `Stdin` has a buffer, which `poll` would not see into.
+        // Read the descriptor directly, since `poll` cannot see what `Stdin` has buffered.
         let count = rustix::io::read(io::stdin(), buffer)?;
         self.has_data = true;
         Ok(count)

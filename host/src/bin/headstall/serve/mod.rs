@@ -16,7 +16,7 @@ use self::threads::Threads;
 use crate::output::print;
 use crate::{Setup, signals};
 
-/// How often the config's files are looked at.
+/// How often the config's files are checked for changes.
 const WATCH: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
@@ -63,7 +63,7 @@ async fn listen(address: &str) -> Result<TcpListener> {
     let address = port.map_or(address.into(), |port| format!("127.0.0.1:{port}"));
     let bind = async {
         let listener = TcpListener::bind(&address).await?;
-        // Rust asks for a queue of 128, which a burst of clients overflows. The system caps this.
+        // Rust asks for a backlog of 128, which a burst of clients overflows. The system caps this.
         rustix::net::listen(&listener, i32::MAX)?;
         std::io::Result::Ok(listener)
     };
@@ -102,7 +102,7 @@ async fn keep_reloading(
     }
 }
 
-/// Of the config's files, or of the one that it would have.
+/// The modification times of the config's files, or of the default file if there are none.
 fn stamps(config: &Config) -> Stamps {
     let usual = headstall::Home::from_env().ok().map(|home| home.config_file());
     config

@@ -12,7 +12,7 @@ use tokio::runtime::{Builder, Handle};
 
 use crate::SHUTDOWN_TIMEOUT;
 
-/// Dropping this ends their tasks.
+/// Dropping this ends the runtimes' tasks.
 #[derive(Default)]
 pub struct Threads {
     pub runtimes: Vec<Handle>,
