@@ -18,6 +18,11 @@ impl CodeCache {
         Self { engine, folder }
     }
 
+    /// The same files, for an engine that compiles the same way.
+    pub fn for_engine(&self, engine: Engine) -> Self {
+        Self::new(engine, self.folder.clone())
+    }
+
     #[expect(unsafe_code, reason = "loading native code is what the cache is for")]
     pub fn get(&self, digest: &str) -> Option<Component> {
         // SAFETY: only `save` writes to this folder. It is private to the user and hidden from

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use headstall_types::Error;
 use headstall_types::limits::Millis;
 use headstall_types::quota::Account;
+use parking_lot::Mutex;
 use rustix::time::{ClockId, clock_gettime};
 use wasmtime::{Engine, UpdateDeadline};
 
@@ -39,7 +40,7 @@ thread_local! {
     static HAS_WAITED: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Advances the engine's epoch, but only while a guest runs, so that an idle host sleeps.
+/// Advances the engines' epochs, but only while a guest runs, so that an idle host sleeps.
 pub struct Ticker {
     state: Arc<State>,
     thread: Thread,
@@ -47,13 +48,14 @@ pub struct Ticker {
 
 #[derive(Default)]
 struct State {
+    engines: Mutex<Vec<Engine>>,
     running_guests: AtomicUsize,
     stopped: AtomicBool,
 }
 
 impl Ticker {
     pub fn start(engine: Engine) -> std::io::Result<Self> {
-        let state = Arc::new(State::default());
+        let state = Arc::new(State { engines: vec![engine].into(), ..State::default() });
         let watched = state.clone();
         let ticker = thread::Builder::new().name("headstall-epoch".into()).spawn(move || {
             let mut short_ticks = 0;
@@ -66,10 +68,14 @@ impl Ticker {
                 }
                 thread::sleep(if short_ticks > 0 { TICK } else { RELAXED_TICK });
                 short_ticks = short_ticks.saturating_sub(1);
-                engine.increment_epoch();
+                watched.engines.lock().iter().for_each(Engine::increment_epoch);
             }
         })?;
         Ok(Self { state, thread: ticker.thread().clone() })
+    }
+
+    pub fn add(&self, engine: Engine) {
+        self.state.engines.lock().push(engine);
     }
 
     /// Runs `guest`, and fails once polling it has taken more processor time than `limit`.

@@ -8,11 +8,13 @@ mod guest;
 mod imports;
 mod memory;
 pub mod plugins;
+mod pool;
 mod slow_lane;
 
 use std::borrow::Cow;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use headstall_types::limits::Limits;
@@ -33,6 +35,7 @@ pub use self::imports::{
     ChildHandle, ChildServices, NativeServices, Pending, RelayedCall, ResponseStream,
     SessionAccess, SessionHistory, TurnServices,
 };
+use self::pool::Pool;
 use self::slow_lane::SlowLane;
 use crate::contract::World;
 
@@ -47,12 +50,19 @@ const PARALLEL_COMPILES: usize = 2;
 const TURNS_FOR_EACH_CALL: usize = 8;
 const LEAST_OTHER_CALLS: usize = 64;
 
+/// A short-lived process makes fewer calls than this, and so never sets up the pool.
+const CALLS_BEFORE_POOLING: usize = 32;
+
 /// A plugin, compiled and linked.
 pub type Code = InstancePre<Guest>;
 
 pub struct Sandbox {
     linker: Linker<Guest>,
     cache: CodeCache,
+    config: wasmtime::Config,
+    /// `None` inside if the pool could not be set up.
+    pool: OnceLock<Option<Pool>>,
+    bundled_calls: AtomicUsize,
     ticker: Ticker,
     slow_lane: SlowLane,
     /// The `headstall` program, which compiles untrusted plugins.
@@ -69,6 +79,8 @@ pub struct Sandbox {
 /// One call into a plugin.
 pub struct Call {
     pub code: Code,
+    /// Present if `code` is the pool's.
+    pub slot: Option<OwnedSemaphorePermit>,
     pub plugin: Arc<Identity>,
     /// Present only for a harness that runs a turn.
     pub turn: Option<Arc<dyn TurnServices>>,
@@ -95,14 +107,12 @@ impl Sandbox {
             .max_wasm_stack(limits.plugin_stack_kib.bytes())
             .async_stack_size(limits.plugin_stack_kib.bytes() + HOST_STACK_BYTES);
         let engine = Engine::new(&config)?;
-
-        let mut linker = Linker::new(&engine);
-        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
-        World::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
-
         let turns = limits.running_plugins.get();
         Ok(Self {
-            linker,
+            linker: link(&engine)?,
+            config,
+            pool: OnceLock::new(),
+            bundled_calls: AtomicUsize::new(0),
             cache: CodeCache::new(engine.clone(), cache_folder),
             ticker: Ticker::start(engine)?,
             slow_lane: SlowLane::default(),
@@ -148,6 +158,21 @@ impl Sandbox {
         spawn_blocking(link).await?.map_err(invalid)
     }
 
+    /// A bundled plugin's code and a slot in the pool, if the pool is in use and has room.
+    fn reserve_pooled(&self, digest: &str) -> Option<(Code, OwnedSemaphorePermit)> {
+        if self.bundled_calls.fetch_add(1, Ordering::Relaxed) < CALLS_BEFORE_POOLING {
+            return None;
+        }
+        let start = || {
+            let pool = Pool::new(self.config.clone(), &self.cache)
+                .inspect_err(|cause| tracing::info!("plugins run without a pool: {cause:#}"))
+                .ok()?;
+            self.ticker.add(pool.engine().clone());
+            Some(pool)
+        };
+        self.pool.get_or_init(start).as_ref()?.reserve(digest)
+    }
+
     /// Reserves a slot for one turn's harness, until the permit is dropped.
     pub fn reserve_turn(&self) -> Result<OwnedSemaphorePermit> {
         self.turns.clone().try_acquire_owned().map_err(|_| self.no_room.clone())
@@ -181,7 +206,7 @@ impl Sandbox {
         T: Send + 'static,
         F: Future<Output = wasmtime::Result<T>> + Send,
     {
-        let Call { code, plugin, turn, access, deadline } = call;
+        let Call { code, slot, plugin, turn, access, deadline } = call;
         let account =
             access.as_ref().and_then(|access| access.account.clone()).or(plugin.account.clone());
         // A bundled harness is never slowed: it only does what the host would, and each change of
@@ -193,6 +218,7 @@ impl Sandbox {
             Guest::new(plugin.clone(), turn, access, trap_context.clone(), account.as_ref());
         let (sandbox, identity, payer) = (self.clone(), plugin.clone(), account.clone());
         let run = Box::pin(async move {
+            let _slot = slot;
             // A harness has already reserved its slot. Other calls start no plugin, so this wait
             // cannot deadlock.
             let _room = if is_harness { None } else { sandbox.other_calls.acquire().await.ok() };
@@ -223,6 +249,13 @@ impl Sandbox {
         };
         result.map_err(|error| error.map_message(|what| format!("plugin `{}` {what}", plugin.id)))
     }
+}
+
+fn link(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
+    let mut linker = Linker::new(engine);
+    wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+    World::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+    Ok(linker)
 }
 
 /// All of the engine's settings that compiled code depends on.

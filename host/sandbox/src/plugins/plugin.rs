@@ -90,9 +90,12 @@ impl Plugin {
         access: Option<&Arc<SessionAccess>>,
         deadline: Option<Deadline>,
     ) -> Result<Call> {
-        let code = self.code().await?;
+        let (code, package) = (self.code().await?, &self.package);
+        let pooled = package.is_bundled().then(|| self.sandbox.reserve_pooled(package.digest()));
+        let (code, slot) = pooled.flatten().map_or((code, None), |(code, slot)| (code, Some(slot)));
         Ok(Call {
             code,
+            slot,
             plugin: self.identity.clone(),
             turn: None,
             access: access.cloned(),
