@@ -163,7 +163,7 @@ impl Billing {
         let Charge { input, output, cache_read, cache_write, .. } = self.charge;
         let insert = sql!(
             "INSERT INTO ledger VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)
-             ON CONFLICT DO NOTHING RETURNING 0",
+             ON CONFLICT DO NOTHING RETURNING 1",
             *at, id, tenant, session, model, payer, purpose, error.clone(),
             input, output, cache_read, cache_write, cost.map_or(0, to_units), cost.is_none(),
         );

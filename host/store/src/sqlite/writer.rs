@@ -97,6 +97,12 @@ impl Writer {
 }
 
 fn query(connection: &Connection, statement: &Statement) -> anyhow::Result<Vec<Row>> {
+    // `RETURNING` makes SQLite build a temporary table, which is wasted where only the count matters.
+    if let Some(text) = statement.text.strip_suffix("RETURNING 1") {
+        let count =
+            connection.prepare_cached(text)?.execute(params_from_iter(&statement.values))?;
+        return Ok((0..count).map(|_| Row(vec![Value::Integer(1)].into_iter())).collect());
+    }
     let mut prepared = connection.prepare_cached(&statement.text)?;
     let rows = prepared.query_and_then(params_from_iter(&statement.values), read)?;
     rows.collect()
