@@ -34,8 +34,9 @@ pub enum Start {
 
 struct Feed {
     gateway: Gateway,
-    /// Absent for a client that wants only the result.
-    items: Option<mpsc::Sender<Item>>,
+    /// Absent for a client that wants only the result. Items are boxed, since a channel allocates
+    /// room for 32 at once.
+    items: Option<mpsc::Sender<Box<Item>>>,
     has_lagged: AtomicBool,
 }
 
@@ -56,7 +57,7 @@ impl Caller {
         {
             return Err(stopping());
         }
-        let (items, mut receiver) = mpsc::channel(BUFFERED_EVENTS);
+        let (items, mut receiver) = mpsc::channel::<Box<_>>(BUFFERED_EVENTS);
         let place_for_result = items.clone().try_reserve_owned().map_err(Error::internal)?;
         let feed = Feed {
             gateway: self.gateway.clone(),
@@ -77,12 +78,12 @@ impl Caller {
             if let Outcome::Failed { error } = &mut result.outcome {
                 *error = error.clone().for_a_tenant();
             }
-            place_for_result.send(Item::Result(result));
+            place_for_result.send(Item::Result(result).into());
         };
         shared.turns.spawn(turn.in_current_span());
 
         let first =
-            receiver.recv().await.ok_or_else(|| Error::internal("the turn has vanished"))?;
+            *receiver.recv().await.ok_or_else(|| Error::internal("the turn has vanished"))?;
         if let Item::Result(
             result @ TurnResult { outcome: Outcome::Failed { error }, runtime: None, .. },
         ) = &first
@@ -93,7 +94,7 @@ impl Caller {
             let (first, mut receiver) = state?;
             let item = match first {
                 Some(first) => first,
-                None => receiver.recv().await?,
+                None => *receiver.recv().await?,
             };
             let next = matches!(item, Item::Event(..)).then_some((None, receiver));
             Some((item, next))
@@ -131,7 +132,7 @@ impl Feed {
             let message = "you read too slowly, so only the result follows; the session's events have the rest";
             Item::Event(None, Event::notice(message))
         };
-        let _ = items.try_send(item);
+        let _ = items.try_send(item.into());
     }
 }
 
