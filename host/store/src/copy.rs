@@ -25,7 +25,8 @@ const TABLES: [&str; 12] = [
 
 /// The tables of unfinished work, each with a query for the rows to copy. No running process holds
 /// these rows in the copy, so the next process that serves it takes them over.
-const PENDING: [(&str, &str); 3] = [
+const PENDING: [(&str, &str); 4] = [
+    ("receipts", "SELECT tenant, key, session, fingerprint, at, 1, stored, result FROM receipts"),
     (
         "inbox (tenant, session, at, holder, envelope, content)",
         "SELECT tenant, session, at, 1, envelope, content FROM inbox WHERE taken_by IS NULL AND ending IS NULL ORDER BY id",
@@ -93,7 +94,7 @@ impl Storage {
     }
 
     pub async fn clear(&self) -> Result<()> {
-        let tables = TABLES.iter().rev().chain(&["inbox", "jobs", "outbox"]);
+        let tables = TABLES.iter().rev().chain(&["receipts", "inbox", "jobs", "outbox"]);
         let deletions = tables.map(|table| sql!(format!("DELETE FROM {table}")));
         let replan = sql!("UPDATE heartbeat_settings SET digest = ''");
         self.run(Batch::of(deletions.chain([replan]))).await.map(drop)
