@@ -174,7 +174,7 @@ impl Config {
 
     /// Every value that [`Self::resolve_path`] is given.
     fn paths(&self) -> Vec<(KeyPath, &str)> {
-        let Sections { tools, plugins, programs, mcp, .. } = &self.sections;
+        let Sections { tools, plugins, programs, mcp, storage, .. } = &self.sections;
         let workspaces = self.scopes().filter_map(|scope| {
             Some((scope.path.join(["workspace"]), scope.settings.workspace.as_deref()?))
         });
@@ -186,14 +186,16 @@ impl Config {
             let path = KeyPath::from(["mcp", "servers", name]);
             let command = server.command.as_deref().filter(|command| command.contains('/'));
             let command = command.map(|command| (path.join(["command"]), command));
-            let cwd = server.cwd.as_deref().filter(|cwd| !cwd.contains("${"));
-            let cwd = cwd.map(|cwd| (path.join(["cwd"]), cwd));
+            let key = if server.cwd.is_some() { "cwd" } else { "workingDirectory" };
+            let cwd = server.cwd().filter(|cwd| !cwd.contains("${"));
+            let cwd = cwd.map(|cwd| (path.join([key]), cwd));
             path.join(["readOnlyPaths"]).items(&server.read_only_paths).chain(command).chain(cwd)
         });
         workspaces
             .chain(commands)
             .chain(servers)
             .chain(self.sections.skills.paths())
+            .chain(storage.volume.as_deref().map(|path| (["storage", "volume"].into(), path)))
             .chain(KeyPath::from(["plugins", "load", "paths"]).items(&plugins.load.paths))
             .chain(
                 KeyPath::from(["tools", "exec", "readOnlyPaths"])

@@ -63,7 +63,7 @@ pub struct StorageSection {
     url: Option<Secret>,
     /// The folder for workspaces, programs' homes and files, which replicas must share. By
     /// default, the home.
-    volume: Option<String>,
+    pub(super) volume: Option<String>,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
