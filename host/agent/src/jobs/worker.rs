@@ -2,7 +2,7 @@
 //! each job to one.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use headstall_store::{Job, JobKind, NextJob, Storage};
@@ -22,6 +22,9 @@ use crate::{Channel, Host, Tenant, TurnResult};
 
 /// How often to check for a new config, and for dead processes that this one is not monitoring.
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
+/// How often a process insists on its own config's heartbeats. While replicas' configs differ, as in
+/// a rolling change, each plan undoes the last.
+const REPLAN_EVERY: Duration = Duration::from_secs(60);
 /// How many jobs may start at once. Tenants that were added together come due together, and their
 /// jobs must not crowd out users' turns.
 const STARTING_AT_ONCE: usize = 16;
@@ -53,17 +56,24 @@ type OnTurn = Arc<dyn Fn(&TurnResult, Duration) + Send + Sync>;
 impl Worker {
     /// Never returns.
     pub async fn run(&self) {
-        tokio::join!(self.claim_jobs(), self.take_over_from_the_dead());
+        tokio::join!(self.claim_jobs(), self.take_over_from_dead_processes());
     }
 
     async fn claim_jobs(&self) {
         let (mut watch, slots) =
             (self.storage().watch_jobs(), Arc::new(Semaphore::new(STARTING_AT_ONCE)));
         let mut settings = Settings::of(self.host.config());
+        let mut planned: Option<(String, Instant)> = None;
         while let Ok(slot) = slots.clone().acquire_owned().await {
             settings = settings.updated(self.host.config());
             let next = async {
-                self.storage().plan_heartbeats(&settings.digest).await?;
+                let is_current = |(digest, at): &(String, Instant)| {
+                    *digest == settings.digest && at.elapsed() < REPLAN_EVERY
+                };
+                if !planned.as_ref().is_some_and(is_current) {
+                    self.storage().plan_heartbeats(&settings.digest).await?;
+                    planned = Some((settings.digest.clone(), Instant::now()));
+                }
                 self.storage().claim_job(&settings.digest).await
             };
             match next.await {
@@ -85,7 +95,7 @@ impl Worker {
 
     /// Frees what dead processes held. A process must be found dead in two sweeps in a row, so that
     /// a replica that has only lost its connection can come back.
-    async fn take_over_from_the_dead(&self) {
+    async fn take_over_from_dead_processes(&self) {
         let mut suspects = Vec::new();
         loop {
             let sweep = async {
