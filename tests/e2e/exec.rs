@@ -50,10 +50,10 @@ fn no_handle_of_the_hosts_is_open_in_the_jail() {
     let handles = World::unprivileged().exec(
         "find /proc/[0-9]*/fd -mindepth 1 \\( -xtype d -o -xtype f \\) -printf '%l\\n' 2>&1; :",
     );
-    let is_foreign = |target: &&str| {
+    let is_outside = |target: &&str| {
         target.starts_with('/') && !target.starts_with("/proc/") && !target.ends_with("/work")
     };
-    assert_eq!(handles.output().lines().filter(is_foreign).collect::<Vec<_>>(), [""; 0]);
+    assert_eq!(handles.output().lines().filter(is_outside).collect::<Vec<_>>(), [""; 0]);
 }
 
 #[test]

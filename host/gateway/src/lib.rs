@@ -77,8 +77,8 @@ impl Gateway {
             draining.cancel();
             turns.close();
             tracing::info!(turns = turns.len(), "draining");
-            let patience = host.limits().drain_ms.duration();
-            if tokio::time::timeout(patience, turns.wait()).await.is_err() {
+            let timeout = host.limits().drain_ms.duration();
+            if tokio::time::timeout(timeout, turns.wait()).await.is_err() {
                 interrupting.cancel();
                 turns.wait().await;
             }

@@ -1,6 +1,6 @@
 //! Everything that one jail gets from the host: files, and the variables that point to them.
 
-mod git_front;
+mod git_wrapper;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use headstall_config::home::create_private_dir;
 use headstall_types::limits::Limits;
 
-use self::git_front::GitFront;
+use self::git_wrapper::GitWrapper;
 use super::mounts::{Mounts, system_paths};
 use super::teardown::Teardown;
 use super::toolchains::Toolchains;
@@ -82,8 +82,8 @@ impl Request {
             (protections.writable, protections.readable) = (Vec::new(), None);
         }
         let writable = protections.git_dirs.clone();
-        let git_front =
-            GitFront::needed_with(&protections, workspace).filter(|_| self.sees_workspace);
+        let git_wrapper =
+            GitWrapper::needed_with(&protections, workspace).filter(|_| self.sees_workspace);
 
         let mut view = self.view(&toolchains.folders)?;
         take(protections, &mut view);
@@ -95,8 +95,8 @@ impl Request {
         }
 
         let search_path = self.search_path(toolchains.search_path);
-        if let Some(front) = git_front {
-            front.mount(&search_path, workspace, &mut mounts)?;
+        if let Some(wrapper) = git_wrapper {
+            wrapper.mount(&search_path, workspace, &mut mounts)?;
         }
         let mut environment = toolchains.environment;
         environment.push(("PATH".into(), search_path));

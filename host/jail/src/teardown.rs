@@ -12,7 +12,7 @@ use super::mounts::Mounts;
 use crate::workspace::Registration;
 
 /// Only a process that is stuck in the kernel takes longer to die.
-const PATIENCE: Duration = Duration::from_secs(5);
+const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_micros(200);
 
 /// Dropping this also tears the jail down, and blocks until that is done.
@@ -80,7 +80,7 @@ impl Drop for Init {
         let (file, start) = (format!("/proc/{}/stat", info["child-pid"]), Instant::now());
         let is_alive =
             |stat: String| stat.rsplit_once(") ").is_some_and(|(_, rest)| !rest.starts_with('Z'));
-        while fs::read_to_string(&file).is_ok_and(is_alive) && start.elapsed() < PATIENCE {
+        while fs::read_to_string(&file).is_ok_and(is_alive) && start.elapsed() < KILL_TIMEOUT {
             thread::sleep(PAUSE);
         }
     }

@@ -113,9 +113,9 @@ impl Client {
         body: Bytes,
         tally: &mut Tally,
     ) -> Result<Response> {
-        let http = match model.endpoint().is_ok_and(|endpoint| endpoint.is_foreign) {
+        let http = match model.endpoint().is_ok_and(|endpoint| endpoint.is_tenant_chosen) {
             true => self.http.public_for(url).await,
-            false => self.http.trusting(url),
+            false => self.http.unguarded(url),
         };
         let http = http.map_err(|cause| {
             Error::new(ErrorCode::ProviderUnreachable, format!("cannot be reached: {cause:#}"))

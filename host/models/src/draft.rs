@@ -37,7 +37,7 @@ pub struct BillingTerms {
     /// The part of the cache's writes that is kept for an hour.
     pub hour_writes: u64,
     /// Whether the request ran in a tier that the list price does not cover, such as a faster one.
-    pub is_off_list: bool,
+    pub is_unlisted: bool,
 }
 
 #[derive(Default)]

@@ -39,7 +39,7 @@ pub struct Endpoint {
     pub headers: HeaderMap,
     pub has_key: bool,
     /// Whether a tenant chose the address, which must then be public.
-    pub is_foreign: bool,
+    pub is_tenant_chosen: bool,
     /// The longest that a whole request may take.
     pub timeout: Option<Duration>,
 }
@@ -170,7 +170,7 @@ impl<'a> Setup<'a> {
             url,
             headers,
             has_key,
-            is_foreign: matches!(self.tenancy, Tenancy::Whole),
+            is_tenant_chosen: matches!(self.tenancy, Tenancy::Whole),
             timeout: seconds.map(|seconds| Duration::from_secs(seconds.get().into())),
         })
     }

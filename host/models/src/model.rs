@@ -52,7 +52,7 @@ impl Model {
         let mut url = base_url.clone();
         url.set_path(&format!("{}{}", base_url.path().trim_end_matches('/'), api.route()));
         let endpoint =
-            Endpoint { api, url, headers, has_key: true, is_foreign: false, timeout: None };
+            Endpoint { api, url, headers, has_key: true, is_tenant_chosen: false, timeout: None };
         let route = Route { api: self.route.api, endpoint: Ok(endpoint), login: Some(login) };
         self.with(self.name(), route.into())
     }

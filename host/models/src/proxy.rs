@@ -180,7 +180,7 @@ impl Client {
         let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
         tally.usage = wire::openai_usage(&reply["usage"], "input_tokens", "output_tokens");
         // The provider's own tool did the work, so the price of the turn's model does not apply.
-        tally.terms.is_off_list = true;
+        tally.terms.is_unlisted = true;
         caller.last_piece = String::from_utf8_lossy(&body).into();
         Ok(())
     }

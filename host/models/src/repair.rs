@@ -84,7 +84,7 @@ impl<'a> RepairLadder<'a> {
     }
 
     /// Takes the next step that may get past `refusal`, and says whether there was one.
-    pub fn climb(&mut self, refusal: &Error) -> bool {
+    pub fn try_next(&mut self, refusal: &Error) -> bool {
         let words = words_of(refusal, self.model.name());
         let is_named = |step: &Repair| keywords(step).iter().any(|word| words.contains(word));
         let by_words = || self.candidates().into_iter().partition::<Vec<_>, _>(is_named);

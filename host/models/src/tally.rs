@@ -50,7 +50,7 @@ impl Tally {
                 billed.output.max(self.streamed_bytes.div_ceil(BYTES_IN_A_TOKEN) as u64);
         }
         let billed = billed.clamped();
-        let rates = model.price.rates(billed.input).filter(|_| !self.terms.is_off_list);
+        let rates = model.price.rates(billed.input).filter(|_| !self.terms.is_unlisted);
         let listed = rates.map(|rates| rates.cost(billed, self.terms.hour_writes));
         let cost = billed.cost.or((!self.is_underway).then_some(0.0));
         let cost = cost.filter(|_| model.quirks.reports_cost).or(listed);

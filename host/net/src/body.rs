@@ -14,7 +14,7 @@ pub struct Body {
     /// The last bytes received, held back because they could be the start of a secret.
     held: Vec<u8>,
     room: Budget,
-    patience: Millis,
+    timeout: Millis,
 }
 
 pub struct Secrets(pub Vec<String>);
@@ -24,16 +24,16 @@ impl Body {
         let limit = limits.plugin_http_mib;
         let room =
             Budget::new(limit.bytes(), format!("the response is over {limit}"), "pluginHttpMib");
-        Self { response, secrets, held: Vec::new(), room, patience: limits.model_idle_ms }
+        Self { response, secrets, held: Vec::new(), room, timeout: limits.model_idle_ms }
     }
 
     /// The next chunk, or `None` at the end.
     pub async fn next(&mut self) -> Result<Option<Vec<u8>>> {
         loop {
             let silent = |_| {
-                Error::limit(format!("the server was silent for {}", self.patience), "modelIdleMs")
+                Error::limit(format!("the server was silent for {}", self.timeout), "modelIdleMs")
             };
-            let chunk = tokio::time::timeout(self.patience.duration(), self.response.chunk());
+            let chunk = tokio::time::timeout(self.timeout.duration(), self.response.chunk());
             let Some(chunk) = chunk.await.map_err(silent)?.map_err(transport)? else {
                 return Ok(Some(std::mem::take(&mut self.held)).filter(|rest| !rest.is_empty()));
             };

@@ -214,7 +214,7 @@ async fn forward(
                 head.headers.remove(HOST);
             }
             url = fetch::at_origin(&url, &origin);
-            clients.trusting(&url)?
+            clients.unguarded(&url)?
         }
         Route::Public(lookup) => clients.public_by(&mut url, lookup).await?,
     };

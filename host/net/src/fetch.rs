@@ -135,7 +135,7 @@ impl Web {
             headers.insert(name, HeaderValue::try_from(value).map_err(malformed)?);
         }
         let (client, url) = match self.origin_of(host) {
-            Some(origin) => (self.clients.trusting(origin), self.moved(url.clone())),
+            Some(origin) => (self.clients.unguarded(origin), self.moved(url.clone())),
             None if is_private_literal(url) => {
                 let message =
                     format!("{host} is a private address, which only `origins` can allow");

@@ -54,7 +54,7 @@ impl Clients {
     }
 
     /// A client for an address that the operator chose, which may be private.
-    pub fn trusting(&self, url: &Url) -> anyhow::Result<Client> {
+    pub fn unguarded(&self, url: &Url) -> anyhow::Result<Client> {
         self.get(if is_local_http(url) { Reach::Local } else { Reach::Anywhere })
     }
 

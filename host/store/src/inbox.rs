@@ -2,7 +2,7 @@
 
 use headstall_config::QueueMode;
 use headstall_types::ids::SessionKey;
-use headstall_types::{Content, Result};
+use headstall_types::{Content, Origin, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -15,27 +15,30 @@ use super::{Storage, receipts, run_to_completion};
 pub enum Envelope {
     Message {
         mode: QueueMode,
-        terms: Terms,
+        #[serde(rename = "terms")]
+        options: TurnOptions,
     },
     /// Asks the running turn to stop.
     Stop,
 }
 
-/// What a message's sender chose.
+/// What a message's sender chose, and who that is.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Terms {
+pub struct TurnOptions {
     pub agent: Option<String>,
     pub model: Option<String>,
     pub runtime: Option<String>,
     pub workspace: String,
+    #[serde(default)]
+    pub origin: Origin,
 }
 
-impl Terms {
-    /// Whether a turn on these terms satisfies everything that another sender chose (`theirs`).
-    pub fn suit(&self, theirs: &Self) -> bool {
-        let Self { agent, model, runtime, workspace } = theirs;
+impl TurnOptions {
+    /// Whether a turn with these options satisfies everything that another sender chose (`theirs`).
+    pub fn satisfy(&self, theirs: &Self) -> bool {
+        let Self { agent, model, runtime, workspace, origin } = theirs;
         let chosen = [(agent, &self.agent), (model, &self.model), (runtime, &self.runtime)];
-        *workspace == self.workspace
+        (workspace, origin) == (&self.workspace, &self.origin)
             && chosen.iter().all(|(theirs, ours)| theirs.is_none() || theirs == ours)
     }
 }
@@ -55,7 +58,7 @@ pub enum Progress {
     /// Holds the turn's result, as JSON.
     Ended(String),
     /// The turn that took the message lost its lease without ending.
-    Cut,
+    Aborted,
 }
 
 /// A message in an inbox. Dropping the ticket withdraws the message. If the process dies, the
@@ -171,10 +174,10 @@ impl Ticket {
                 (Some(ending), ..) => Progress::Ended(ending),
                 (None, false, _) => Progress::Waiting,
                 (None, true, true) => Progress::Taken,
-                (None, true, false) => Progress::Cut,
+                (None, true, false) => Progress::Aborted,
             })
         };
-        Ok(self.storage.rows(select.quick(), read).await?.pop().unwrap_or(Progress::Cut))
+        Ok(self.storage.rows(select.quick(), read).await?.pop().unwrap_or(Progress::Aborted))
     }
 }
 

@@ -33,7 +33,7 @@ use headstall_types::{Error, ErrorCode, Result, TenantId};
 pub use self::events::Events;
 use self::feed::Feed;
 pub use self::feed::Watch;
-pub use self::inbox::{Envelope, Progress, Terms, Ticket, Waiting};
+pub use self::inbox::{Envelope, Progress, Ticket, TurnOptions, Waiting};
 pub use self::jobs::{Job, JobKind, NextJob};
 pub use self::lease::{Closing, Commit, Lease, Snapshot, TurnHeader};
 pub use self::ledger::{Audited, Billing, Charge, Span, Total};
@@ -125,12 +125,12 @@ impl Storage {
     /// Like [`Self::run`], for writes whose size and rate are up to a tenant's plugins.
     async fn run_paced(&self, tenant: &TenantId, batch: impl Into<Batch>) -> Result<bool> {
         let batch = batch.into();
-        self.pace(tenant, &batch).await;
+        self.throttle(tenant, &batch).await;
         self.run(batch).await
     }
 
     /// Throttles `tenant`: waits until its account allows a write the size of `batch`.
-    async fn pace(&self, tenant: &TenantId, batch: &Batch) {
+    async fn throttle(&self, tenant: &TenantId, batch: &Batch) {
         if let Some(account) = self.accounts.find(tenant) {
             account.pace_writing(batch.size()).await;
         }

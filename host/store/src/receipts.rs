@@ -17,7 +17,7 @@ pub enum Claim {
     /// The first sender's result, as JSON.
     Ended(String),
     /// The message was stored, and then its process died.
-    Cut,
+    Aborted,
     /// The key was used for another message.
     Mismatch,
 }
@@ -69,7 +69,7 @@ impl Storage {
                 Some((false, ..)) => return Ok(Claim::Mismatch),
                 Some((true, Some(result), ..)) => return Ok(Claim::Ended(result)),
                 Some((.., holder)) if self.is_running(holder).await? => watch.changed().await,
-                Some((.., true, _)) => return Ok(Claim::Cut),
+                Some((.., true, _)) => return Ok(Claim::Aborted),
                 Some((.., false, holder)) => {
                     let delete =
                         "DELETE FROM receipts WHERE tenant = ?1 AND key = ?2 AND holder = ?3";

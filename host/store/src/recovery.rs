@@ -1,11 +1,12 @@
 //! Finds what dead processes have left, and turns it into jobs.
 
 use headstall_types::Result;
+use headstall_types::ids::SessionKey;
 use jiff::Timestamp;
 
 use super::Storage;
 use super::jobs::{OR_SOONER, TOPIC};
-use super::sql::{Batch, Row, sql};
+use super::sql::{Batch, Row, Statement, sql};
 
 impl Storage {
     /// The processes that hold a lease, a message or a job, and are not running.
@@ -40,4 +41,15 @@ impl Storage {
         ]);
         self.run(batch.waking(TOPIC.into())).await.map(drop)
     }
+}
+
+/// The statement that schedules a recovery job for a gateway tenant's session, if it is in a turn.
+pub(crate) fn schedule(key: &SessionKey) -> Statement {
+    let insert = format!(
+        "INSERT INTO jobs (tenant, kind, name, due, since)
+         SELECT tenant, 'recovery', id, ?3, ?3 FROM sessions
+         WHERE tenant = ?1 AND id = ?2 AND phase = 'in_turn'
+             AND tenant IN (SELECT id FROM tenants WHERE id <> 'local') {OR_SOONER}"
+    );
+    sql!(insert, &key.tenant, &key.session, Timestamp::now())
 }

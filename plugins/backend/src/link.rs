@@ -14,7 +14,7 @@ use headstall_sdk::{Error, Result, clock, code};
 use serde_json::{Map, Value};
 
 /// Enough to start from a cold disk, or to load a long thread.
-const PATIENCE: Duration = Duration::from_secs(120);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Link {
     pub child: Rc<Child>,
@@ -77,7 +77,7 @@ impl Link {
         request: &str,
         answer: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        match select(pin!(answer), pin!(clock::sleep(PATIENCE.min(self.idle_timeout)))).await {
+        match select(pin!(answer), pin!(clock::sleep(REPLY_TIMEOUT.min(self.idle_timeout)))).await {
             Either::Left((outcome, _)) => outcome,
             Either::Right(_) => Err(self.broken(format!("did not answer `{request}`"))),
         }

@@ -1,8 +1,8 @@
 //! What the jail keeps in, and the work that it allows, for a user who is not root.
 
 mod git;
-mod git_front;
 mod git_hazards;
+mod git_wrapper;
 mod private;
 mod runtimes;
 mod sockets;

@@ -15,7 +15,7 @@ use tokio::io::AsyncReadExt;
 use super::{Area, Doctor, Severity};
 
 /// A program that starts a JavaScript engine from a cold disk takes some seconds.
-const PATIENCE: Duration = Duration::from_secs(15);
+const START_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_OUTPUT_BYTES: u64 = 4 << 10;
 
 impl Doctor<'_> {
@@ -67,7 +67,7 @@ impl Doctor<'_> {
         job.stdio[0] = Stdio::null();
         let mut running = jail.start(job).await?;
         let ((output, stderr), mut said) = (running.take_output()?, Vec::new());
-        tokio::time::timeout(PATIENCE, output.take(MAX_OUTPUT_BYTES).read_to_end(&mut said))
+        tokio::time::timeout(START_TIMEOUT, output.take(MAX_OUTPUT_BYTES).read_to_end(&mut said))
             .await
             .with_context(|| format!("`{name} --version` does not end"))??;
         let Some(version) = version_in(&String::from_utf8_lossy(&said)) else {

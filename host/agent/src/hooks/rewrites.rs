@@ -90,15 +90,15 @@ impl<'a> Firing<'a> {
             if have_seen_final.contains(&plugin.id()) {
                 continue;
             }
-            let wish =
+            let proposed =
                 self.apply_decision(plugin, consult(plugin, subject.clone()).await, &mut asks)?;
-            let Some(wish) = wish else { continue };
+            let Some(proposed) = proposed else { continue };
             let Some(own) = left_as.remove(plugin.id()) else {
                 return Err(self.fail(plugin, plugin.identity().denial("rewrite")));
             };
             // Block if this gate would change a later hook's text, unless it would also rewrite its
             // own output, which shows no objection to that hook.
-            if check(&wish).as_ref() != Ok(subject)
+            if check(&proposed).as_ref() != Ok(subject)
                 && !matches!(consult(plugin, own.clone()).await,
                     Ok(Decision::Rewrite(again)) if check(&again).as_ref() != Ok(&own))
             {

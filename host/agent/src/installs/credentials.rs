@@ -70,7 +70,7 @@ fn saved(key: &str) -> anyhow::Result<Option<DockerCredential>> {
 /// An identity token is an OAuth 2 refresh token, for the service that the registry names.
 async fn exchange(api: &Url, identity_token: &str, scope: &str) -> anyhow::Result<RegistryAuth> {
     let clients = Clients::new(TIMEOUT);
-    let response = clients.trusting(api)?.get(api.clone()).send().await?;
+    let response = clients.unguarded(api)?.get(api.clone()).send().await?;
     let Some(header) = response.headers().get(WWW_AUTHENTICATE) else {
         return Ok(RegistryAuth::Anonymous);
     };
@@ -86,6 +86,6 @@ async fn exchange(api: &Url, identity_token: &str, scope: &str) -> anyhow::Resul
     oauth::check_endpoint(&realm, api)?;
     let service = parameter("service").unwrap_or_default();
     let fields = [("service", &*service), ("scope", scope), ("client_id", "headstall")];
-    let post = clients.trusting(&realm)?.post(realm.clone());
+    let post = clients.unguarded(&realm)?.post(realm.clone());
     Ok(RegistryAuth::Bearer(oauth::refresh(post, identity_token, &fields).await?.access_token))
 }

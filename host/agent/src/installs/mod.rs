@@ -227,7 +227,7 @@ impl Plugins<'_> {
         let setup = self.setup().await?;
         let plugin = PluginInfo::of(&offer, &setup.config);
         if next.enabled {
-            self.rehearse(&offer, setup).await?;
+            self.check_loads(&offer, setup).await?;
         }
         self.store(&next, Some(now), None).await?;
         self.audit(action, &plugin).await;
@@ -235,7 +235,7 @@ impl Plugins<'_> {
     }
 
     /// Fails if the tenant's plugins would not load with `offer` among them.
-    async fn rehearse(&self, offer: &Offer, Setup { config, mut offers }: Setup) -> Result<()> {
+    async fn check_loads(&self, offer: &Offer, Setup { config, mut offers }: Setup) -> Result<()> {
         offers.retain(|other| other.id() != offer.id());
         offers.push(offer.clone());
         let resources = self.host.resources.clone();

@@ -66,7 +66,7 @@ impl Plugins<'_> {
             account: config.is_confined().then(|| self.host.storage().accounts.of(&tenant)),
             ..Offer::new(package, origin)
         };
-        self.rehearse(&offer, setup).await?;
+        self.check_loads(&offer, setup).await?;
 
         let version_of = |offer: &Offer| offer.package.manifest.version.clone();
         let is_older = old.as_ref().is_some_and(|old| version_of(&offer) < version_of(old));

@@ -54,7 +54,7 @@ impl Source {
 
     pub async fn fetch(self, host: &Host) -> Result<Fetched> {
         let limits = host.config().sections.limits.clone();
-        let (limit, patience) = (limits.plugin_file_mib, limits.download_timeout_ms);
+        let (limit, timeout) = (limits.plugin_file_mib, limits.download_timeout_ms);
         let fetch = async {
             match self {
                 Self::Path(path) => {
@@ -89,9 +89,8 @@ impl Source {
                 Self::Oci(reference) => OciRegistry::of(&reference).await?.pull(limit).await,
             }
         };
-        let late =
-            |_| Error::limit(format!("getting it took over {patience}"), "downloadTimeoutMs");
-        tokio::time::timeout(patience.duration(), fetch).await.map_err(late)?
+        let late = |_| Error::limit(format!("getting it took over {timeout}"), "downloadTimeoutMs");
+        tokio::time::timeout(timeout.duration(), fetch).await.map_err(late)?
     }
 }
 
@@ -121,7 +120,7 @@ async fn download(host: &Host, mut url: Url, limit: usize) -> Result<Option<Vec<
                 "{url} is not HTTPS, so anyone on the way could change it"
             )));
         }
-        let request = host.resources.http.trusting(&url).map_err(failed)?.get(url.clone());
+        let request = host.resources.http.unguarded(&url).map_err(failed)?.get(url.clone());
         let response = request.send().await.map_err(failed)?;
         let location =
             response.headers().get(LOCATION).and_then(|to| url.join(to.to_str().ok()?).ok());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use async_trait::async_trait;
-use headstall_store::{Envelope, Terms};
+use headstall_store::{Envelope, TurnOptions};
 use headstall_types::ids::SessionKey;
 use headstall_types::{Error, ErrorCode, Result};
 
@@ -12,10 +12,10 @@ use super::Worker;
 use crate::{Answer, Channel, Event, Outcome, Question, Tenant, TurnRequest};
 
 /// The channel of a turn whose sender is gone. Followers see its events and answer its questions.
-struct Followed;
+struct FollowersOnly;
 
 #[async_trait]
-impl Channel for Followed {
+impl Channel for FollowersOnly {
     fn send(&self, _: Event) {}
 
     fn name(&self) -> &str {
@@ -30,12 +30,12 @@ impl Channel for Followed {
 impl Worker {
     pub(super) async fn recover(&self, tenant: &Tenant, session: &str) -> Result<()> {
         let (key, services) = (tenant.key(&session.parse()?), tenant.services().await?);
-        let channel: Arc<dyn Channel> = Arc::new(Followed);
+        let channel: Arc<dyn Channel> = Arc::new(FollowersOnly);
         self.acquire(&services, &key, &channel).await?.close_lost_turn().await?;
 
         let mut next = self.first_orphan(&key).await?;
-        while let Some((id, Terms { agent, model, runtime, .. })) = next {
-            let request = TurnRequest { runs_orphans: true, ..TurnRequest::default() }
+        while let Some((id, TurnOptions { agent, model, runtime, origin, .. })) = next {
+            let request = TurnRequest { runs_orphans: true, origin, ..TurnRequest::default() }
                 .session(key.session.clone())
                 .choosing(agent, model, runtime)
                 .interrupted_by(self.interrupt.clone());
@@ -52,10 +52,10 @@ impl Worker {
         Ok(())
     }
 
-    async fn first_orphan(&self, key: &SessionKey) -> Result<Option<(i64, Terms)>> {
+    async fn first_orphan(&self, key: &SessionKey) -> Result<Option<(i64, TurnOptions)>> {
         let waiting = self.storage().waiting(key).await?.into_iter();
         Ok(waiting.filter(|message| message.is_orphan).find_map(|message| match message.envelope {
-            Envelope::Message { terms, .. } => Some((message.id, terms)),
+            Envelope::Message { options, .. } => Some((message.id, options)),
             Envelope::Stop => None,
         }))
     }

@@ -100,7 +100,7 @@ impl Expectation {
             Err(cause) => json!({ "unreadable": cause.to_string() }),
         };
         let files = paths.map(|path| (path.clone(), content(path)));
-        let read = played.model_requests.last().map(said_in).unwrap_or_default();
+        let read = played.model_requests.last().map(request_text).unwrap_or_default();
         let missed = self.model_missed.as_ref().filter(|glob| !is_in(glob, &read));
         let read = self.model_read.clone().filter(|glob| is_in(glob, &read)).unwrap_or(read);
         let (answer, error) = match &played.result.outcome {
@@ -128,13 +128,17 @@ fn is_in(glob: &str, text: &str) -> bool {
 }
 
 /// All text in a model request, except for its tool definitions.
-pub fn said_in(value: &Value) -> String {
+pub fn request_text(value: &Value) -> String {
     match value {
         Value::String(text) => format!("{text}\n"),
-        Value::Array(items) => items.iter().map(said_in).collect(),
+        Value::Array(items) => items.iter().map(request_text).collect(),
         Value::Object(fields) => {
             let is_said = |key: &str| !["tools", "type", "role", "id", "model"].contains(&key);
-            fields.iter().filter(|(key, _)| is_said(key)).map(|(_, field)| said_in(field)).collect()
+            fields
+                .iter()
+                .filter(|(key, _)| is_said(key))
+                .map(|(_, field)| request_text(field))
+                .collect()
         }
         _ => String::new(),
     }

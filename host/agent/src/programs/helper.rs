@@ -85,7 +85,7 @@ struct Relay {
 impl Relay {
     async fn new() -> anyhow::Result<Self> {
         let url = format!("{}/relay", std::env::var(BRIDGE_VARIABLE)?).parse()?;
-        let client = Clients::new(CONNECT_TIMEOUT).trusting(&url)?;
+        let client = Clients::new(CONNECT_TIMEOUT).unguarded(&url)?;
         Ok(Self { client, url, token: std::env::var(TOKEN_VARIABLE)? })
     }
 

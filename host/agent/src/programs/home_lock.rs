@@ -14,7 +14,7 @@ use headstall_types::ids::SessionKey;
 use super::{Child, ProgramHome};
 
 /// After this long, the lock's holder must be frozen or cut off, so the new child starts anyway.
-const PATIENCE: Duration = Duration::from_secs(10);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 
 /// An exclusive lock on a program's home.
@@ -36,7 +36,7 @@ impl HomeLock {
         if is_held() {
             storage.request_programs(key);
         }
-        while is_held() && start.elapsed() < PATIENCE {
+        while is_held() && start.elapsed() < LOCK_TIMEOUT {
             tokio::time::sleep(RETRY_PAUSE).await;
         }
         Ok(Self { file, path })

@@ -134,7 +134,7 @@ impl TokenStore<'_> {
 
     async fn refresh(&self, http: &Clients, refresh_token: &str) -> Result<oauth::Tokens> {
         let exchange = async {
-            let post = http.trusting(self.token_url)?.post(self.token_url.clone());
+            let post = http.unguarded(self.token_url)?.post(self.token_url.clone());
             let client = [("client_id", self.settings.client_id.as_str())];
             oauth::refresh(post.timeout(RENEWAL_TIMEOUT), refresh_token, &client).await
         };

@@ -101,10 +101,10 @@ impl Asker {
         ))
     }
 
-    pub(super) async fn ask(&self, topic: Topic, patience: Millis) -> Result<Response<Answer>> {
+    pub(super) async fn ask(&self, topic: Topic, timeout: Millis) -> Result<Response<Answer>> {
         let _asking = self.asking.lock().await;
         let Self { access, events, .. } = self;
-        let (id, expires) = (random_hex(), Timestamp::now() + patience.duration());
+        let (id, expires) = (random_hex(), Timestamp::now() + timeout.duration());
         let mut question =
             Question { id: id.clone(), session: access.key.session.clone(), expires, topic };
         if let Topic::Approval { call, reasons } = &mut question.topic {
@@ -123,7 +123,7 @@ impl Asker {
             answer = events.channel.ask(&question) => answer.ok_or("there is nobody to ask"),
             Ok(answer) = private => Ok(answer),
             outcome = posted.answered() => outcome.map(|()| Err("the answer was lost"))?,
-            () = tokio::time::sleep(patience.duration()) => Err("the user did not answer in time"),
+            () = tokio::time::sleep(timeout.duration()) => Err("the user did not answer in time"),
         };
         let opened = |stored: String| match hex::decode(&stored) {
             Ok(sealed) => self.storage.unseal(&access.key.tenant, &id, &sealed),

@@ -74,8 +74,8 @@ impl Selector<'_> {
                 let harness = poll
                     .require(recorded)
                     .await
-                    .map_err(|cause| stranded(&cause, recorded, last))?;
-                notices.extend(self.overruled(recorded, rule.as_ref(), fresh.ok()));
+                    .map_err(|cause| runtime_unavailable(&cause, recorded, last))?;
+                notices.extend(self.runtime_notice(recorded, rule.as_ref(), fresh.ok()));
                 (harness, Reason::Recorded)
             }
             None => fresh?,
@@ -153,7 +153,7 @@ impl Selector<'_> {
     }
 
     /// A notice, if a new session would not get the `recorded` runtime.
-    fn overruled(
+    fn runtime_notice(
         &self,
         recorded: &str,
         rule: Option<&Rule>,
@@ -203,7 +203,7 @@ fn unavailable(message: String) -> Error {
 
 /// The error for a session whose `recorded` runtime cannot run this turn, though it ran the `last`
 /// model.
-fn stranded(cause: &dyn std::fmt::Display, recorded: &str, last: Option<&str>) -> Error {
+fn runtime_unavailable(cause: &dyn std::fmt::Display, recorded: &str, last: Option<&str>) -> Error {
     let back = last.map(|last| format!("`/model {last}` goes on as before, ")).unwrap_or_default();
     unavailable(format!(
         "{cause}. This session stays on `{recorded}`: {back}`/new --carry` takes its history to \

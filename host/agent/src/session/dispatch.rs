@@ -46,9 +46,10 @@ async fn once(
             receipt.settle(json!(result).to_string()).await.map(|()| result)
         }
         Claim::Ended(json) => serde_json::from_str(&json).map_err(Error::internal),
-        Claim::Cut => Err(Error::new(
+        Claim::Aborted => Err(Error::new(
             ErrorCode::Cancelled,
-            "the session has this message, and its turn was cut off; send another to go on",
+            "the session has this message, but the process that took it has died; read the \
+             session to see whether it was answered",
         )),
         Claim::Mismatch => Err(Error::new(
             ErrorCode::Conflict,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use headstall_config::QueueMode;
-use headstall_store::{Envelope, Lease, Progress, Storage, Terms, Ticket, Waiting};
+use headstall_store::{Envelope, Lease, Progress, Storage, Ticket, TurnOptions, Waiting};
 use headstall_types::ids::SessionKey;
 use headstall_types::{Content, Error, ErrorCode, Message, Result};
 use jiff::Timestamp;
@@ -18,7 +18,7 @@ use crate::{Channel, Event, Outcome, TurnResult};
 
 /// The delay before the first check for an interruption, so that a short turn never queries for
 /// one.
-const FIRST_LOOK: Duration = Duration::from_millis(50);
+const FIRST_CHECK: Duration = Duration::from_millis(50);
 
 /// One sender's view of the messages that wait for a session.
 pub struct Inbox {
@@ -28,19 +28,19 @@ pub struct Inbox {
     cap: u32,
     debounce: Duration,
     key: SessionKey,
-    terms: Terms,
+    options: TurnOptions,
 }
 
 pub enum Admission {
     /// The sender holds the session's lease, and runs the turn.
-    Turn(Box<Lease>, Place),
+    Turn(Box<Lease>, QueuePosition),
     /// Another sender's turn dealt with the message.
     Answered(Box<TurnResult>),
 }
 
 /// The position of a sender's own message among the messages that its turn starts with.
 #[derive(Default)]
-pub struct Place {
+pub struct QueuePosition {
     pub ticket: Option<Ticket>,
     /// Earlier messages, left by processes that died.
     pub before: Vec<i64>,
@@ -56,7 +56,7 @@ struct Batch {
 }
 
 impl Inbox {
-    pub fn new(services: &Services, key: SessionKey, terms: Terms) -> Self {
+    pub fn new(services: &Services, key: SessionKey, options: TurnOptions) -> Self {
         let settings = &services.config.sections.messages.queue;
         Self {
             storage: services.storage.clone(),
@@ -64,16 +64,16 @@ impl Inbox {
             cap: settings.cap.get(),
             debounce: Duration::from_millis(settings.debounce_ms.into()),
             key,
-            terms,
+            options,
         }
     }
 
-    /// Fills in the terms that the sender left open, so that a message that names the same agent,
+    /// Fills in the options that the sender left open, so that a message that names the same agent,
     /// model or runtime can join the turn.
-    pub fn settle_terms(&mut self, agent: &str, model: &str, runtime: &str) {
-        self.terms.agent.get_or_insert_with(|| agent.into());
-        self.terms.model.get_or_insert_with(|| model.into());
-        self.terms.runtime.get_or_insert_with(|| runtime.into());
+    pub fn fill_in_options(&mut self, agent: &str, model: &str, runtime: &str) {
+        self.options.agent.get_or_insert_with(|| agent.into());
+        self.options.model.get_or_insert_with(|| model.into());
+        self.options.runtime.get_or_insert_with(|| runtime.into());
     }
 
     /// `receipt` is the message's idempotency key.
@@ -90,13 +90,13 @@ impl Inbox {
             if waiting.iter().all(|message| message.is_orphan) {
                 return Ok(Admission::Turn(
                     lease.into(),
-                    Place { before: ids(&waiting), ..Place::default() },
+                    QueuePosition { before: ids(&waiting), ..QueuePosition::default() },
                 ));
             }
         }
         let mode = mode.unwrap_or(self.modes.effective(key, channel.name()).await?);
         let cap = self.cap;
-        let envelope = Envelope::Message { mode, terms: self.terms.clone() };
+        let envelope = Envelope::Message { mode, options: self.options.clone() };
         let ticket =
             storage.enqueue(key, &envelope, content, cap, receipt).await?.ok_or_else(|| {
                 let message = format!(
@@ -125,7 +125,7 @@ impl Inbox {
                 let Batch { before, after, .. } = batch;
                 return Ok(Admission::Turn(
                     lease.into(),
-                    Place { ticket: Some(ticket), before, after },
+                    QueuePosition { ticket: Some(ticket), before, after },
                 ));
             }
             watch.changed().await;
@@ -143,7 +143,7 @@ impl Inbox {
         if before.is_empty() {
             return Err(Error::new(ErrorCode::SessionBusy, "other messages come first"));
         }
-        Ok(Admission::Turn(lease.into(), Place { before, ..Place::default() }))
+        Ok(Admission::Turn(lease.into(), QueuePosition { before, ..QueuePosition::default() }))
     }
 
     /// What a turn for the message `id` would take, if that message is next.
@@ -168,7 +168,7 @@ impl Inbox {
                 Progress::Ended(json) => {
                     return serde_json::from_str(&json).map_err(Error::internal);
                 }
-                Progress::Cut => {
+                Progress::Aborted => {
                     let message = "the turn that took this message was cut off; it is in the \
                                    history, so the next turn sees it";
                     // Return a result and not an error, so that a retry with the same idempotency
@@ -207,7 +207,8 @@ impl Inbox {
             let Some(content) = storage.content(id).await? else { continue };
             match hooks.before_agent_run(&content).await {
                 Ok(()) => {
-                    admitted.push(Draft { ticket: Some(id), ..Message::user(content).into() })
+                    let (ticket, origin) = (Some(id), self.options.origin.clone());
+                    admitted.push(Draft { ticket, origin, ..Message::user(content).into() })
                 }
                 Err(error) => {
                     let result =
@@ -222,7 +223,7 @@ impl Inbox {
     /// Returns once someone wants the running turn stopped.
     pub async fn interruption(&self) {
         let mut watch = self.storage.watch(&self.key);
-        watch.changed_within(FIRST_LOOK).await;
+        watch.changed_within(FIRST_CHECK).await;
         loop {
             let look = self.is_interrupted().await;
             match &look {
@@ -250,12 +251,12 @@ impl Inbox {
         Ok(false)
     }
 
-    /// The waiting messages. An orphan whose terms do not match is skipped, so that it blocks
+    /// The waiting messages. An orphan whose options do not match is skipped, so that it blocks
     /// nobody while it waits for a matching turn.
     async fn messages(&self) -> Result<Vec<Waiting>> {
         let mut waiting = self.storage.waiting(&self.key).await?;
         waiting.retain(|one| match &one.envelope {
-            Envelope::Message { terms, .. } => !one.is_orphan || self.terms.suit(terms),
+            Envelope::Message { options, .. } => !one.is_orphan || self.options.satisfy(options),
             Envelope::Stop => false,
         });
         Ok(waiting)
@@ -268,8 +269,8 @@ impl Inbox {
         joins: impl Fn(QueueMode) -> bool,
     ) -> &'a [Waiting] {
         let can_join = |message: &&Waiting| {
-            let Envelope::Message { mode, terms } = &message.envelope else { return false };
-            joins(*mode) && self.terms.suit(terms)
+            let Envelope::Message { mode, options } = &message.envelope else { return false };
+            joins(*mode) && self.options.satisfy(options)
         };
         &waiting[..waiting.iter().take_while(can_join).count()]
     }

@@ -65,11 +65,11 @@ struct HostPolicy {
 
 impl SessionRules {
     /// Applies the policy for `grantee` to `network`, with no user to ask.
-    pub fn govern(&self, network: &Network, grantee: Grantee) {
-        self.govern_for(network, grantee, Weak::new());
+    pub fn apply_to(&self, network: &Network, grantee: Grantee) {
+        self.apply_for_turn(network, grantee, Weak::new());
     }
 
-    fn govern_for(&self, network: &Network, grantee: Grantee, turn: Weak<Egress>) {
+    fn apply_for_turn(&self, network: &Network, grantee: Grantee, turn: Weak<Egress>) {
         let policy = HostPolicy { rules: self.clone(), grantee, turn, answers: Default::default() };
         network.proxy().set_policy(Arc::new(policy));
     }
@@ -88,17 +88,17 @@ impl Egress {
     }
 
     /// Sends the questions of `network` to this turn. Earlier one-time answers are forgotten.
-    pub fn govern(self: &Arc<Self>, network: &Arc<Network>, grantee: Grantee) {
+    pub fn apply_to(self: &Arc<Self>, network: &Arc<Network>, grantee: Grantee) {
         if grantee == Grantee::Commands {
             self.commands.get_or_init(|| network.clone());
         }
-        self.rules.govern_for(network, grantee, Arc::downgrade(self));
+        self.rules.apply_for_turn(network, grantee, Arc::downgrade(self));
     }
 
     /// For a command that a harness's program starts by itself.
     pub fn begin_command(self: &Arc<Self>) {
         if let Some(network) = self.commands.get() {
-            self.govern(network, Grantee::Commands);
+            self.apply_to(network, Grantee::Commands);
         }
     }
 

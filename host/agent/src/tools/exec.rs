@@ -96,7 +96,7 @@ impl Tool for Exec {
             None => None,
         };
         if let Some(network) = &network {
-            context.egress.govern(network, Grantee::Commands);
+            context.egress.apply_to(network, Grantee::Commands);
         }
         let invocation = Invocation { script: &arguments.command, bwrap, network, context };
         let seconds = |seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);

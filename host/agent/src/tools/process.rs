@@ -159,8 +159,8 @@ fn list(processes: &[Arc<Process>]) -> String {
 }
 
 async fn poll(process: &Process, wait_ms: u64) -> String {
-    let patience = Duration::from_millis(wait_ms).min(MAX_POLL);
-    let _ = tokio::time::timeout(patience, process.wait_for_news()).await;
+    let timeout = Duration::from_millis(wait_ms).min(MAX_POLL);
+    let _ = tokio::time::timeout(timeout, process.wait_for_news()).await;
     // Read the status first, so that a command that is reported as ended has no output still to
     // come.
     let status = process.status();

@@ -18,7 +18,7 @@ use super::harness_view::HarnessView;
 use super::live::Turn;
 use super::metering::Meter;
 use super::model_requests::ModelRequests;
-use super::opening::{Opening, said_in};
+use super::opening::{Opening, user_content};
 use super::plan::{Plan, Purpose};
 use super::review::Review;
 use super::setup::TurnSetup;
@@ -52,7 +52,7 @@ pub async fn begin(plan: Plan, opening: Opening, request: &TurnRequest) -> Resul
         events,
     };
     let Opening { prompts, system, tools, tool_rules, warnings } = opening;
-    let input = said_in(&prompts);
+    let input = user_content(&prompts);
     if !prompts.is_empty() {
         setup.first_entry = announce(&setup, prompts, request, plan.is_first_turn).await?;
     }

@@ -85,7 +85,7 @@ impl CommandContext<'_> {
         let Self { services, key, request, channel } = self;
         let prepare = async {
             let session = ActiveSession::acquire(&services, &key, &channel).await?;
-            let inbox = Inbox::new(&services, key.clone(), request.terms(&services, &key).await);
+            let inbox = Inbox::new(&services, key.clone(), request.options(&services, &key).await);
             let plan = Plan::make(services.clone(), session, inbox, request, command).await?;
             Ok((plan.open_with(Vec::new()).await?, plan))
         };

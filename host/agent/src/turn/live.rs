@@ -137,7 +137,9 @@ impl Turn {
         let (events, transcript, stop) = (events.clone(), transcript.clone(), tasks.stop.clone());
         if events.event_log.is_some() {
             tasks.start(async move {
-                Some(events.event_log.as_ref()?.publish(&transcript, &stop).await)
+                if let Some(event_log) = &events.event_log {
+                    event_log.publish(&transcript, &stop).await;
+                }
             });
         }
     }

@@ -41,11 +41,11 @@ use crate::Channel;
 use crate::hooks::Ended;
 use crate::services::Services;
 use crate::session::ActiveSession;
-use crate::session::inbox::{Admission, Inbox, Place};
+use crate::session::inbox::{Admission, Inbox, QueuePosition};
 
 enum Start {
     /// The turn, with what it holds until it ends: its sandbox permit and its place in the inbox.
-    Begun(Box<Turn>, OwnedSemaphorePermit, Place, Instant),
+    Begun(Box<Turn>, OwnedSemaphorePermit, QueuePosition, Instant),
     /// Another sender's turn dealt with the message.
     Answered(Box<TurnResult>),
 }
@@ -76,7 +76,7 @@ async fn start(
 ) -> Result<Start> {
     request.save_files(&services, &key).await?;
     let input = (!request.runs_orphans).then(|| request.take_input(&services)).transpose()?;
-    let inbox = Inbox::new(&services, key.clone(), request.terms(&services, &key).await);
+    let inbox = Inbox::new(&services, key.clone(), request.options(&services, &key).await);
     let admission = async {
         let (mode, receipt) = (request.queue_mode, request.receipt.as_deref());
         match &input {
@@ -104,7 +104,7 @@ async fn start(
 async fn open(
     plan: Plan,
     input: Option<Vec<Content>>,
-    place: &Place,
+    place: &QueuePosition,
     request: &TurnRequest,
 ) -> Result<Turn> {
     let (hooks, start) = (plan.hooks.clone(), Instant::now());

@@ -9,7 +9,7 @@ use super::plan::{Plan, Purpose};
 use crate::event_sink::MESSAGE_TOOL;
 use crate::hooks::PromptChanges;
 use crate::session::history::Draft;
-use crate::session::inbox::Place;
+use crate::session::inbox::QueuePosition;
 use crate::tools::{self, ProcessTool, Toolbox};
 
 /// What a turn starts with, after the hooks have run.
@@ -41,7 +41,7 @@ impl ToolRules {
 
 impl Plan {
     /// Passes the sender's `input`, and the messages that go with it, through the gates.
-    pub async fn open(&self, input: Vec<Content>, place: &Place) -> Result<Opening> {
+    pub async fn open(&self, input: Vec<Content>, place: &QueuePosition) -> Result<Opening> {
         self.hooks.before_agent_run(&input).await?;
         let ticket = place.ticket.as_ref().map(|ticket| ticket.id);
         let mut prompts = self.inbox.admit(&place.before, &self.hooks).await?;
@@ -51,7 +51,7 @@ impl Plan {
     }
 
     /// Opens a turn with no message of its own. Fails if the gates refuse every waiting message.
-    pub async fn open_for_orphans(&self, place: &Place) -> Result<Opening> {
+    pub async fn open_for_orphans(&self, place: &QueuePosition) -> Result<Opening> {
         let prompts = self.inbox.admit(&place.before, &self.hooks).await?;
         if prompts.is_empty() {
             return Err(Error::new(ErrorCode::Blocked, "no waiting message has passed the hooks"));
@@ -83,7 +83,7 @@ impl Plan {
         warnings.splice(..0, selection.notices.iter().chain(&prompt.warnings).cloned());
 
         let (mut system, mut changes) = (prompt.text.clone(), PromptChanges::default());
-        let input = said_in(&prompts);
+        let input = user_content(&prompts);
         if let Some(last) = prompts.last_mut() {
             let names = Vec::from_iter(tools.keys().map(String::as_str));
             changes = hooks.before_prompt_build(&input, &system, &names).await;
@@ -130,7 +130,7 @@ impl Plan {
 }
 
 /// The content of all user messages among `drafts`.
-pub fn said_in(drafts: &[Draft]) -> Vec<Content> {
+pub fn user_content(drafts: &[Draft]) -> Vec<Content> {
     let contents = drafts.iter().filter_map(|draft| match &draft.message {
         Message::User { content, .. } => Some(content),
         _ => None,

@@ -19,7 +19,7 @@ use crate::services::Services;
 use crate::session::history::{EventLog, History};
 use crate::session::inbox::Inbox;
 use crate::session::{ActiveSession, plugin_access};
-use crate::workspaces::{Kept, WorkspaceChoice};
+use crate::workspaces::{StoredWorkspace, WorkspaceChoice};
 
 /// What a turn is for.
 #[derive(Clone, Copy, PartialEq)]
@@ -48,7 +48,7 @@ pub struct Plan {
     pub hooks: Hooks,
     pub is_first_turn: bool,
     pub prompt: Prompt,
-    pub workspace_to_keep: Option<Kept>,
+    pub workspace_to_keep: Option<StoredWorkspace>,
 }
 
 impl Purpose {
@@ -87,7 +87,7 @@ impl Plan {
         // A missing key is a mistake in the set-up, which a fallback would only hide.
         let payer = if purpose.has_model() { payer? } else { payer.unwrap_or(Payer::Harness) };
         let (agent, runtime) = (&selection.agent, selection.harness.id());
-        inbox.settle_terms(&agent.id, &selection.models[0].id, runtime);
+        inbox.fill_in_options(&agent.id, &selection.models[0].id, runtime);
 
         let is_first_turn = stored.is_none_or(|session| session.phase == Phase::New);
         let chosen = request.workspace.clone();

@@ -4,7 +4,7 @@ use std::mem::take;
 use std::path::PathBuf;
 
 use headstall_config::QueueMode;
-use headstall_store::{SessionSummary, Terms};
+use headstall_store::{SessionSummary, TurnOptions};
 use headstall_types::Origin;
 use headstall_types::ids::{SessionKey, random_hex};
 use headstall_types::{Content, Error, ErrorCode, Image, Result, SessionId, Usage};
@@ -156,7 +156,7 @@ impl TurnRequest {
         Ok(content)
     }
 
-    pub(super) async fn terms(&self, services: &Services, key: &SessionKey) -> Terms {
+    pub(super) async fn options(&self, services: &Services, key: &SessionKey) -> TurnOptions {
         let (agent, model, runtime) =
             (self.agent.clone(), self.model.clone(), self.runtime.clone());
         // An error is ignored here, because the turn reports it. A gateway tenant has only one
@@ -164,7 +164,7 @@ impl TurnRequest {
         let folder =
             self.expected_workspace(services, key).await.ok().flatten().unwrap_or_default();
         let workspace = folder.canonicalize().unwrap_or(folder).to_string_lossy().into();
-        Terms { agent, model, runtime, workspace }
+        TurnOptions { agent, model, runtime, workspace, origin: self.origin.clone() }
     }
 
     /// The folder that the request's turn would work in if it started now.

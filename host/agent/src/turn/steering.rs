@@ -9,7 +9,7 @@ use headstall_sandbox::contract::imports::types::Part;
 use headstall_sandbox::contract::parts;
 use headstall_types::Result;
 
-use super::opening::said_in;
+use super::opening::user_content;
 use super::setup::TurnSetup;
 use super::tasks::Tasks;
 use crate::Event;
@@ -57,7 +57,7 @@ impl Steering {
             }
             *offered = self.inbox.admit(&ids, &self.hooks).await?;
             if !offered.is_empty() || !wait {
-                return Ok((!offered.is_empty()).then(|| parts(&said_in(&offered))));
+                return Ok((!offered.is_empty()).then(|| parts(&user_content(&offered))));
             }
         }
     }

@@ -13,7 +13,7 @@ use super::{Change, TurnChanges, by_path, describe, gaps, shown};
 /// Past this size, changed files are only named, and past twice this size they are only counted.
 const MAX_PATCH_BYTES: usize = 256 << 10;
 /// The time limit for one diff. After it, the diff is still correct, but may not be minimal.
-const PATIENCE: Duration = Duration::from_millis(200);
+const DIFF_TIMEOUT: Duration = Duration::from_millis(200);
 /// Each line takes some tens of bytes while it is compared.
 const MAX_COMPARED_BYTES: usize = 4 << 20;
 
@@ -84,7 +84,7 @@ fn file_patch(store: &Store, path: &Path, versions: [Version; 2], room: usize) -
     if old.len() + new.len() > MAX_COMPARED_BYTES {
         return too_long(patch);
     }
-    let lines = TextDiff::configure().timeout(PATIENCE).diff_lines(old, new);
+    let lines = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(old, new);
     let hunks = lines.unified_diff().header(&old_name, &new_name).to_string();
     if hunks.len() > room { too_long(patch) } else { Ok(patch + &hunks) }
 }

@@ -129,7 +129,7 @@ impl Restorer<'_> {
         let whole = self.workspace.path().join(path);
         let has_content = before.to_parts().1.is_some();
         if self.workspace.private().covers(&whole)
-            || has_content && self.workspace.guard()?.steers_git(&whole)
+            || has_content && self.workspace.guard()?.is_obeyed_by_git(&whole)
         {
             return Ok(Some(Outcome::Protected));
         }

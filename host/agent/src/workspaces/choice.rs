@@ -14,7 +14,7 @@ const NOTE: &str = "workspace";
 
 /// The folder that a session last worked in. These are `OsString`s, as paths need not be UTF-8.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Kept {
+pub struct StoredWorkspace {
     folder: OsString,
     /// The workspace that the config gave the session's agent at that time.
     configured: Option<OsString>,
@@ -28,7 +28,7 @@ pub struct WorkspaceChoice {
     /// What the user should know of the choice.
     pub notice: Option<String>,
     /// What to store once the turn starts, if that has changed.
-    pub to_keep: Option<Kept>,
+    pub to_keep: Option<StoredWorkspace>,
 }
 
 impl Workspaces {
@@ -50,7 +50,8 @@ impl Workspaces {
         };
         let is_chosen = chosen.is_some();
         let usual = chosen.or(configured.clone()).unwrap_or(".".into());
-        let here = Kept { folder: real(&usual), configured: configured.as_deref().map(real) };
+        let here =
+            StoredWorkspace { folder: real(&usual), configured: configured.as_deref().map(real) };
         let (session, kept) = (&key.session, self.kept(key).await?);
         let notice = match &kept {
             Some(kept) if kept.folder == here.folder => None,
@@ -72,11 +73,11 @@ impl Workspaces {
         Ok(WorkspaceChoice { folder: Some(usual), notice, to_keep })
     }
 
-    pub async fn kept(&self, key: &SessionKey) -> Result<Option<Kept>> {
+    pub async fn kept(&self, key: &SessionKey) -> Result<Option<StoredWorkspace>> {
         self.storage.get_note(key, NOTE).await
     }
 
-    pub async fn keep(&self, key: &SessionKey, kept: Option<&Kept>) -> Result<()> {
+    pub async fn keep(&self, key: &SessionKey, kept: Option<&StoredWorkspace>) -> Result<()> {
         match kept {
             Some(kept) => self.storage.set_note(key, NOTE, kept).await,
             None => Ok(()),
@@ -84,7 +85,7 @@ impl Workspaces {
     }
 }
 
-impl Kept {
+impl StoredWorkspace {
     fn has_new_setting(&self, before: &Self) -> bool {
         self.configured.is_some() && self.configured != before.configured
     }

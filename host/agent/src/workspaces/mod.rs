@@ -19,11 +19,14 @@ use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
 use tokio::task::spawn_blocking;
 
-pub use self::choice::{Kept, WorkspaceChoice};
+pub use self::choice::{StoredWorkspace, WorkspaceChoice};
 
 /// The most workspaces to keep open. Each holds a file descriptor, so the cache is also capped at a
 /// sixteenth of the descriptor limit.
 const KEPT_OPEN: u64 = 512;
+
+/// A device and an inode.
+type FileId = (u64, u64);
 
 pub struct Workspaces {
     config: Arc<Config>,
@@ -31,8 +34,8 @@ pub struct Workspaces {
     storage: Storage,
     /// Headstall's own files outside the home, which no agent may reach.
     own_files: Vec<PathBuf>,
-    /// A confined tenant's turns share one open folder, cached here with its device and inode.
-    open: Mutex<LruCache<TenantId, (Workspace, (u64, u64))>>,
+    /// A confined tenant's turns share one open folder.
+    open: Mutex<LruCache<TenantId, (Workspace, FileId)>>,
 }
 
 impl Workspaces {

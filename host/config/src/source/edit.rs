@@ -58,7 +58,7 @@ impl Source {
         let nest = |value, key: &String| Value::from_iter([(key.clone(), value)]);
         let (Some((key, below)), Body::Object(fields)) = (missing.split_first(), &node.body) else {
             let value = missing.iter().rev().fold(value, nest);
-            return Edit { text: self.spell(&value, node), span: node.span.clone() };
+            return Edit { text: self.format(&value, node), span: node.span.clone() };
         };
         let Span { file, bytes } = &node.span;
         if bytes.is_empty() {
@@ -67,7 +67,7 @@ impl Source {
             return Edit { span: node.span.clone(), text };
         }
         let inside = &self.files[*file].text[bytes.start + 1..bytes.end - 1];
-        let value = self.spell(&below.iter().rev().fold(value, nest), node);
+        let value = self.format(&below.iter().rev().fold(value, nest), node);
         let field = format!("{}: {value}", self.spell_key(key, node));
         // Inserting the field first avoids adding a comma to a neighbour or disturbing its
         // comments.
@@ -124,12 +124,12 @@ impl Source {
         missing.is_empty().then_some(node)
     }
 
-    fn spell(&self, value: &Value, beside: &Node) -> String {
+    fn format(&self, value: &Value, beside: &Node) -> String {
         match value {
             Value::String(text) => quoted(text, self.quote_at(&beside.span)),
             Value::Object(fields) => {
                 let fields = fields.iter().map(|(key, field)| {
-                    format!("{}: {}", self.spell_key(key, beside), self.spell(field, beside))
+                    format!("{}: {}", self.spell_key(key, beside), self.format(field, beside))
                 });
                 format!("{{ {} }}", text::list(fields))
             }

@@ -74,12 +74,12 @@ pub async fn no_route() -> Failure {
 
 async fn ready(State(gateway): State<Gateway>) -> Handled<&'static str> {
     /// Shorter than the usual timeout of a readiness probe.
-    const PATIENCE: std::time::Duration = std::time::Duration::from_millis(900);
+    const TIMEOUT: std::time::Duration = std::time::Duration::from_millis(900);
     let unready = |why| Error::new(ErrorCode::Unavailable, why);
     if gateway.0.draining.is_cancelled() {
         return Err(unready("this gateway is stopping").into());
     }
-    let answer = tokio::time::timeout(PATIENCE, gateway.0.host.ping()).await;
+    let answer = tokio::time::timeout(TIMEOUT, gateway.0.host.ping()).await;
     answer.map_err(|_| unready("the database does not answer"))??;
     Ok("ready")
 }

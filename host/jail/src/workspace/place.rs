@@ -66,7 +66,9 @@ impl Place<'_> {
     /// Creates or replaces the file atomically, so that a crash leaves the old one or the new.
     pub fn write(&self, content: &[u8]) -> Result<(), PathError> {
         let workspace = self.workspace;
-        if self.is_git_control || workspace.guard()?.steers_git(&workspace.path.join(&self.path)) {
+        if self.is_git_control
+            || workspace.guard()?.is_obeyed_by_git(&workspace.path.join(&self.path))
+        {
             return Err(PathError::GitControl);
         }
         let (name, missing_folders) = self.rest.split_last().ok_or(PathError::Folder)?;

@@ -16,7 +16,7 @@ use super::{Catalog, Provider};
 use crate::{Client, Model};
 
 /// A server on this machine answers at once, if it runs at all.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The models that a tenant can name.
 #[derive(Clone, Debug, Serialize)]
@@ -85,7 +85,7 @@ async fn served_by(provider: &Arc<Provider>, client: &Client) -> Result<Vec<Stri
     let is_local =
         |url| address::is_loopback(url) || provider.built_in.is_some_and(|own| own.is_local);
     let endpoint = provider.route.endpoint.as_ref().ok();
-    let Some(endpoint) = endpoint.filter(|own| !own.is_foreign && is_local(&own.url)) else {
+    let Some(endpoint) = endpoint.filter(|own| !own.is_tenant_chosen && is_local(&own.url)) else {
         return Ok(Vec::new());
     };
     let (route, list, name) = match endpoint.api {
@@ -95,7 +95,7 @@ async fn served_by(provider: &Arc<Provider>, client: &Client) -> Result<Vec<Stri
     };
     let url = endpoint.beside(route);
     let fetch = async {
-        let request = client.http.trusting(&url)?.get(url.clone()).timeout(PATIENCE);
+        let request = client.http.unguarded(&url)?.get(url.clone()).timeout(TIMEOUT);
         let response = request.headers(endpoint.headers.clone()).send().await;
         let response =
             response.and_then(|own| own.error_for_status()).map_err(|own| own.without_url())?;

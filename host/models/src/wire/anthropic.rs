@@ -8,8 +8,8 @@ use headstall_types::{Block, Message, ReplyPart, Result, ToolCall};
 use serde_json::{Value, json};
 
 use super::{
-    Decoder, Piece, cache_mark, carry, is_off_list, merged, pieces, replay, set, sound_arguments,
-    text,
+    Decoder, Piece, cache_mark, carry, is_unlisted, merged, pieces, replay, set, text,
+    valid_arguments,
 };
 use crate::draft::{Draft, Stop};
 use crate::{Model, Request};
@@ -137,7 +137,7 @@ fn output_block((part, seal): (&ReplyPart, Value)) -> Value {
             merged(json!({ "type": "thinking", "thinking": text }), seal)
         }
         ReplyPart::ToolCall(call) => {
-            let input = serde_json::from_str(sound_arguments(call)).unwrap_or_else(|_| json!({}));
+            let input = serde_json::from_str(valid_arguments(call)).unwrap_or_else(|_| json!({}));
             json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": input })
         }
         _ => unknown_variant(),
@@ -213,7 +213,7 @@ impl Events {
         let Draft { usage, terms, .. } = draft;
         let hour_writes = counts["cache_creation"]["ephemeral_1h_input_tokens"].as_u64();
         terms.hour_writes = hour_writes.unwrap_or(terms.hour_writes);
-        terms.is_off_list |= is_off_list(&counts["speed"]);
+        terms.is_unlisted |= is_unlisted(&counts["speed"]);
         for (total, field) in [
             (&mut self.uncached_input, "input_tokens"),
             (&mut usage.output, "output_tokens"),

@@ -104,7 +104,7 @@ fn arguments_text(value: &Value) -> Cow<'_, str> {
 }
 
 /// Servers refuse a history with broken arguments. The call's result quotes them instead.
-fn sound_arguments(call: &ToolCall) -> &str {
+fn valid_arguments(call: &ToolCall) -> &str {
     if is_object(&call.arguments) { &call.arguments } else { "{}" }
 }
 
@@ -214,6 +214,6 @@ pub fn openai_usage(usage: &Value, input: &str, output: &str) -> Usage {
 }
 
 /// Whether a reply's `service_tier` or `speed` has a price of its own.
-fn is_off_list(tier: &Value) -> bool {
+fn is_unlisted(tier: &Value) -> bool {
     matches!(text(tier), "batch" | "fast" | "flex" | "priority" | "scale" | "ultrafast")
 }

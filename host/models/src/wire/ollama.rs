@@ -6,7 +6,7 @@ use headstall_types::{Content, Message, Reply, ReplyPart, Result, ToolCall};
 use serde_json::{Value, json};
 
 use super::{
-    Decoder, arguments_text, items, position, replay, set, sound_arguments, text, tool_names,
+    Decoder, arguments_text, items, position, replay, set, text, tool_names, valid_arguments,
 };
 use crate::draft::{Draft, Stop};
 use crate::{Model, Request};
@@ -57,7 +57,7 @@ fn assistant(reply: &Reply, model: &Model) -> Value {
             ReplyPart::Reasoning { text } => message["thinking"] = text.as_str().into(),
             ReplyPart::ToolCall(call) => {
                 let arguments: Value =
-                    serde_json::from_str(sound_arguments(call)).unwrap_or_default();
+                    serde_json::from_str(valid_arguments(call)).unwrap_or_default();
                 let function = json!({ "name": call.name, "arguments": arguments });
                 calls.push(json!({ "id": call.id, "function": function }));
             }

@@ -5,8 +5,8 @@ use headstall_types::{Block, Message, Reply, ReplyPart, Result, ToolCall};
 use serde_json::{Value, json};
 
 use super::{
-    Decoder, Piece, arguments_text, carry, data_url, is_off_list, items, merged, openai_usage,
-    pieces, replay, set, sound_arguments, text, text_or_parts,
+    Decoder, Piece, arguments_text, carry, data_url, is_unlisted, items, merged, openai_usage,
+    pieces, replay, set, text, text_or_parts, valid_arguments,
 };
 use crate::draft::{Delta, Draft, Stop};
 use crate::{Model, Request, failure};
@@ -105,7 +105,7 @@ fn output_item(part: &ReplyPart, carried: Value) -> Option<Value> {
             "type": "function_call",
             "call_id": call.id,
             "name": call.name,
-            "arguments": sound_arguments(call),
+            "arguments": valid_arguments(call),
         }),
         _ => unknown_variant(),
     };
@@ -124,7 +124,7 @@ impl Decoder for Events {
         let response = &event["response"];
         if response["usage"].is_object() {
             draft.usage = openai_usage(&response["usage"], "input_tokens", "output_tokens");
-            draft.terms.is_off_list = is_off_list(&response["service_tier"]);
+            draft.terms.is_unlisted = is_unlisted(&response["service_tier"]);
         }
         match text(&event["type"]) {
             "response.output_text.delta" | "response.refusal.delta" => {

@@ -36,7 +36,7 @@ impl From<Fetched> for http::Response {
 impl http::Host for Guest {
     async fn fetch(&mut self, request: Request) -> Answer<http::Response> {
         let response = self.plugin.web.fetch(request.into(), &self.plugin.limits).await;
-        Ok(response.map(Into::into).map_err(|error| self.noting(error).into()))
+        Ok(response.map(Into::into).map_err(|error| self.audit_denial(error).into()))
     }
 }
 
@@ -65,7 +65,7 @@ impl<T: Send> HostWithStore<T> for HasSelf<Guest> {
         };
         Ok(match open.await {
             Ok(stream) => Ok(store.with(|mut store| store.get().table.push(stream))?),
-            Err(error) => Err(store.with(|mut store| store.get().noting(error)).into()),
+            Err(error) => Err(store.with(|mut store| store.get().audit_denial(error)).into()),
         })
     }
 }

@@ -92,7 +92,7 @@ impl Guest {
         if has(&self.plugin.grants) {
             Ok(turn)
         } else {
-            Err(self.noting(self.plugin.denial(grant)))
+            Err(self.audit_denial(self.plugin.denial(grant)))
         }
     }
 }

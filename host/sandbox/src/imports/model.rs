@@ -24,7 +24,7 @@ impl Host for Guest {
         };
         Ok(match turn.stream(request).await {
             Ok(events) => Ok(self.table.push(Arc::new(events.into()))?),
-            Err(error) => Err(self.noting(error).into()),
+            Err(error) => Err(self.audit_denial(error).into()),
         })
     }
 }

@@ -39,8 +39,10 @@ impl<T: Send> HostWithStore<T> for HasSelf<Guest> {
         let turn = store.with(|mut store| store.get().turn());
         let started = turn.and_then(|turn| turn.launch(launch));
         Ok(
-            match answer(started.map_err(|error| store.with(|mut store| store.get().noting(error))))
-                .await
+            match answer(
+                started.map_err(|error| store.with(|mut store| store.get().audit_denial(error))),
+            )
+            .await
             {
                 Ok(child) => Ok(store.with(|mut store| store.get().table.push(child))?),
                 Err(error) => Err(error),

@@ -44,7 +44,7 @@ impl SessionAccess {
     }
 
     /// Returns `error`, and records it in the audit log if it is a denial.
-    pub fn noting(&self, plugin: &str, error: Error) -> Error {
+    pub fn audit_denial(&self, plugin: &str, error: Error) -> Error {
         if *error.code() == ErrorCode::Denied {
             let detail = json!({ "plugin": plugin, "reason": error.to_string() });
             // Cap the records, since a plugin can cause any number of denials.
@@ -64,15 +64,15 @@ impl Guest {
         self.access.clone().ok_or_else(outside)
     }
 
-    pub(super) fn noting(&self, error: Error) -> Error {
-        self.access.iter().fold(error, |error, access| access.noting(&self.plugin.id, error))
+    pub(super) fn audit_denial(&self, error: Error) -> Error {
+        self.access.iter().fold(error, |error, access| access.audit_denial(&self.plugin.id, error))
     }
 
     fn access_granted(&self, grant: &str, has: fn(&Grants) -> bool) -> Result<Arc<SessionAccess>> {
         if has(&self.plugin.grants) {
             self.access()
         } else {
-            Err(self.noting(self.plugin.denial(grant)))
+            Err(self.audit_denial(self.plugin.denial(grant)))
         }
     }
 

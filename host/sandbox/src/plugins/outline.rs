@@ -89,10 +89,10 @@ impl<'a> Outline<'a> {
                 text::clip_message(&text::list(newer))
             )));
         }
-        let is_foreign = |name: &&&str| {
+        let is_unknown = |name: &&&str| {
             name.contains(':') && !name.starts_with("wasi:") && of_contract(name).is_none()
         };
-        let Some(name) = self.imports.iter().find(is_foreign) else { return Ok(()) };
+        let Some(name) = self.imports.iter().find(is_unknown) else { return Ok(()) };
         let remedy = match name.starts_with("jco:node/") {
             true => "a plugin has no `console` or other part of Node.js; use the contract's `log`",
             false => "build it again with only the contract and WASI",

@@ -8,7 +8,7 @@ use super::{Lease, release};
 use crate::feed::Watch;
 use crate::sessions::{SUMMARY, summary};
 use crate::sql::{Batch, Row, sql};
-use crate::{SessionSummary, Storage, run_to_completion};
+use crate::{SessionSummary, Storage, jobs, recovery, run_to_completion};
 
 /// A session as it was when its lease was taken.
 pub struct Snapshot {
@@ -23,13 +23,13 @@ pub struct Snapshot {
 impl Storage {
     /// Acquires the lease of a session, which need not exist yet. `None` if it is already held.
     pub async fn try_lease(&self, key: &SessionKey) -> Result<Option<Lease>> {
-        if !self.held.start_asking(key).await {
+        if !self.held.begin_acquire(key).await {
             return Ok(None);
         }
         let (storage, key) = (self.clone(), key.clone());
         run_to_completion(async move {
             let lease = storage.acquire(&key).await;
-            storage.held.stop_asking(&key, matches!(lease, Ok(Some(_))));
+            storage.held.end_acquire(&key, matches!(lease, Ok(Some(_))));
             lease
         })
         .await
@@ -66,8 +66,14 @@ impl Storage {
         match last {
             // A row of this process's own is a released lease that has yet to be deleted.
             Some((_, holder)) if holder != own && self.is_running(holder).await? => Ok(None),
-            Some((token, _)) => {
-                self.insert_lease(key, Batch::from(release(token)).waking(key.file_name())).await
+            Some((token, holder)) => {
+                let mut batch = Batch::from(release(token)).waking(key.file_name());
+                // The caller may only be looking, and no sweep will find this lease any more.
+                if holder != own {
+                    batch.statements.push(recovery::schedule(key));
+                    batch = batch.waking(jobs::TOPIC.into());
+                }
+                self.insert_lease(key, batch).await
             }
             None => self.insert_lease(key, Batch::default()).await,
         }
@@ -88,13 +94,13 @@ impl Storage {
         batch.statements.push(sql!(insert, tenant, session, self.database.process()).guard());
         batch.statements.push(sql!(select, tenant, session));
         let read = |row: &mut Row| {
-            let (token, has_mail) = (row.take()?, row.take()?);
+            let (token, has_messages) = (row.take()?, row.take()?);
             let last_entry = row.take::<Option<_>>()?.zip(row.take::<Option<_>>()?);
             let first_needed: Option<u64> = row.take()?;
             let summary = first_needed.map(|_| summary(row)).transpose()?;
             let snapshot =
                 Snapshot { summary, last_entry, first_needed: first_needed.unwrap_or(1) };
-            Ok(Lease::new(self.clone(), key.clone(), token, snapshot, has_mail))
+            Ok(Lease::new(self.clone(), key.clone(), token, snapshot, has_messages))
         };
         Ok(self.rows(batch.quick(), read).await?.pop())
     }

@@ -21,7 +21,7 @@ enum Hold {
 
 impl Held {
     /// Returns false if this process holds the lease. Otherwise the caller may try to acquire it.
-    pub async fn start_asking(&self, key: &SessionKey) -> bool {
+    pub async fn begin_acquire(&self, key: &SessionKey) -> bool {
         loop {
             let answered = self.answered.notified();
             {
@@ -38,7 +38,7 @@ impl Held {
         }
     }
 
-    pub fn stop_asking(&self, key: &SessionKey, is_leased: bool) {
+    pub fn end_acquire(&self, key: &SessionKey, is_leased: bool) {
         match is_leased {
             true => self.sessions.lock().insert(key.clone(), Hold::Leased),
             false => self.sessions.lock().remove(key),

@@ -79,9 +79,9 @@ impl Lease {
         key: SessionKey,
         token: i64,
         snapshot: Snapshot,
-        has_mail: bool,
+        has_messages: bool,
     ) -> Self {
-        let inbox_empty_at = Mutex::new((!has_mail).then(Instant::now));
+        let inbox_empty_at = Mutex::new((!has_messages).then(Instant::now));
         Self { storage, key, token, snapshot, inbox_empty_at, is_over: false.into() }
     }
 
@@ -273,10 +273,10 @@ impl Lease {
             &self.key.tenant,
             &self.key.session,
         ));
-        self.storage.pace(&self.key.tenant, &batch).await;
+        self.storage.throttle(&self.key.tenant, &batch).await;
         let (start, read) =
             (Instant::now(), |row: &mut Row| Ok((row.take::<bool>()?, row.take()?)));
-        let (has_mail, tokens_today) =
+        let (has_messages, tokens_today) =
             self.storage.rows(batch, read).await?.pop().ok_or_else(|| {
                 let message = format!(
                     "another turn has taken over session `{}`; send the message again",
@@ -284,7 +284,7 @@ impl Lease {
                 );
                 Error::new(ErrorCode::StorageFailed, message)
             })?;
-        *self.inbox_empty_at.lock() = (!has_mail).then_some(start);
+        *self.inbox_empty_at.lock() = (!has_messages).then_some(start);
         Ok(tokens_today)
     }
 

@@ -72,8 +72,8 @@ impl Run<'_> {
                 "Stop" => {
                     let review = turn.review(self.answer.clone());
                     self.watch.start(async move {
-                        let wish = review.await?;
-                        answer(wish.map_or(
+                        let verdict = review.await?;
+                        answer(verdict.map_or(
                             json!({}),
                             |reason| json!({ "decision": "block", "reason": reason }),
                         ));

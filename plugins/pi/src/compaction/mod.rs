@@ -43,14 +43,14 @@ impl<'a> Compactor<'a> {
             let outcome = self.compact(models, request, CompactionTrigger::Threshold, None).await;
             let left = model::measure(request)?;
             self.next_try = if left > limit { left + reserve / 4 } else { 0 };
-            survive(outcome)?;
+            ignore_failure(outcome)?;
         }
         Ok(())
     }
 
     /// Compacts after the provider has refused `request` as too long, and says whether that worked.
     pub async fn recover(&mut self, models: &mut Models<'_>, request: &Request) -> Result<bool> {
-        survive(self.compact(models, request, CompactionTrigger::Overflow, None).await)
+        ignore_failure(self.compact(models, request, CompactionTrigger::Overflow, None).await)
     }
 
     /// False if there is nothing to drop.
@@ -147,6 +147,6 @@ impl<'a> Compactor<'a> {
 
 /// Ignores errors that are not fatal. A compaction that fails or is vetoed loses nothing, and the
 /// request may still fit.
-fn survive(outcome: Result<bool, Error>) -> Result<bool> {
+fn ignore_failure(outcome: Result<bool, Error>) -> Result<bool> {
     outcome.or_else(|error| if is_fatal(&error) { Err(error) } else { Ok(false) })
 }

@@ -194,7 +194,7 @@ impl TurnRecord {
     fn model_read(&self, mark: &str) -> bool {
         self.model_requests
             .iter()
-            .any(|request| super::expectation::said_in(request).contains(mark))
+            .any(|request| super::expectation::request_text(request).contains(mark))
     }
 
     fn failure(&self) -> Option<&Error> {

@@ -35,7 +35,7 @@ impl Connection {
 }
 
 /// What is needed to connect to one server for one session.
-pub struct Dial<'a> {
+pub struct ConnectParams<'a> {
     pub servers: &'a Servers,
     pub rules: &'a SessionRules,
     pub name: &'a str,
@@ -43,7 +43,7 @@ pub struct Dial<'a> {
     pub workspace: &'a Workspace,
 }
 
-impl Dial<'_> {
+impl ConnectParams<'_> {
     pub fn source(&self) -> String {
         format!("MCP server `{}`", self.name)
     }

@@ -224,7 +224,7 @@ impl OAuthHttpClient for Http {
             let mut request = reqwest::Request::try_from(request.request)?;
             *request.timeout_mut() = Some(REQUEST_TIMEOUT);
             oauth::check_endpoint(request.url(), &self.server)?;
-            let response = self.clients.trusting(request.url())?.execute(request).await?;
+            let response = self.clients.unguarded(request.url())?.execute(request).await?;
             let mut whole = axum::http::Response::new(Vec::new());
             (*whole.status_mut(), *whole.headers_mut()) =
                 (response.status(), response.headers().clone());

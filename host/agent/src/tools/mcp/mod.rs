@@ -23,7 +23,7 @@ use headstall_types::pool::Pool;
 use headstall_types::{TenantId, text};
 use tokio::time::timeout;
 
-use self::connect::{Connection, Dial};
+use self::connect::{ConnectParams, Connection};
 pub use self::login::McpLogin;
 use super::SessionRules;
 use super::catalog::Listing;
@@ -61,42 +61,52 @@ impl Servers {
 
     pub(super) async fn list(&self, rules: &SessionRules, workspace: &Workspace) -> Vec<Listing> {
         let servers = rules.config.mcp_servers();
-        let dials =
-            servers.map(|(name, server)| Dial { servers: self, rules, name, server, workspace });
-        join_all(Vec::from_iter(dials).into_iter().map(|dial| self.list_one(dial))).await
+        let dials = servers.map(|(name, server)| ConnectParams {
+            servers: self,
+            rules,
+            name,
+            server,
+            workspace,
+        });
+        join_all(Vec::from_iter(dials).into_iter().map(|params| self.list_one(params))).await
     }
 
-    async fn list_one(&self, dial: Dial<'_>) -> Listing {
-        let slot = (dial.rules.key.clone(), dial.name.to_owned(), dial.workspace.path().to_owned());
+    async fn list_one(&self, params: ConnectParams<'_>) -> Listing {
+        let slot =
+            (params.rules.key.clone(), params.name.to_owned(), params.workspace.path().to_owned());
         let ask = async {
             if let Some(kept) = self.connections.get(&slot)
-                && let Ok(listing) = tools_of(&kept, &dial).await
+                && let Ok(listing) = tools_of(&kept, &params).await
             {
                 return Ok(listing);
             }
-            tools_of(&self.connections.put(slot.clone(), dial.connect().await?), &dial).await
+            tools_of(&self.connections.put(slot.clone(), params.connect().await?), &params).await
         };
-        let McpServer { connection_timeout_ms, .. } = dial.server;
-        let patience = connection_timeout_ms.map_or(CONNECT_TIMEOUT, |limit| limit.duration());
+        let McpServer { connection_timeout_ms, .. } = params.server;
+        let limit = connection_timeout_ms.map_or(CONNECT_TIMEOUT, |limit| limit.duration());
         let silence =
-            || format!("it was silent for {} ms (connectionTimeoutMs)", patience.as_millis());
-        timeout(patience, ask).await.with_context(silence).flatten().unwrap_or_else(|cause| {
+            || format!("it was silent for {} ms (connectionTimeoutMs)", limit.as_millis());
+        timeout(limit, ask).await.with_context(silence).flatten().unwrap_or_else(|cause| {
             self.connections.remove_where(|other| *other == slot);
             let cause = text::clip_line(&format!("{cause:#}"));
-            vec![Err(format!("leaving out the tools of {}: {cause}", dial.source()))]
+            vec![Err(format!("leaving out the tools of {}: {cause}", params.source()))]
         })
     }
 }
 
-async fn tools_of(connection: &Arc<Connection>, dial: &Dial<'_>) -> anyhow::Result<Listing> {
+async fn tools_of(
+    connection: &Arc<Connection>,
+    params: &ConnectParams<'_>,
+) -> anyhow::Result<Listing> {
     let listed = connection.client.list_all_tools_with_max_pages(MAX_PAGES).await;
     let mut tools = listed.map_err(|cause| connection.explain(cause))?.items;
-    tools.retain(|tool| dial.server.tool_filter.keeps(&tool.name));
-    let limit = dial.rules.config.sections.limits.source_tools;
+    tools.retain(|tool| params.server.tool_filter.keeps(&tool.name));
+    let limit = params.rules.config.sections.limits.source_tools;
     ensure!(
         tools.len() <= limit.get(),
         "it has over {limit}; set its toolFilter, or raise limits.sourceTools"
     );
-    let tools = tools.into_iter().map(|tool| tool::register(tool, connection, dial).map(Arc::new));
+    let tools =
+        tools.into_iter().map(|tool| tool::register(tool, connection, params).map(Arc::new));
     Ok(tools.chain(connection.warning.clone().map(Err)).collect())
 }

@@ -21,7 +21,7 @@ use rmcp::transport::{DynamicTransportError, StreamableHttpClientTransport};
 use url::Url;
 
 use super::MAX_MESSAGE_BYTES;
-use super::connect::{Client, Connection, Dial};
+use super::connect::{Client, ConnectParams, Connection};
 use super::sse::SseTransport;
 use super::tokens::TokenStore;
 
@@ -38,7 +38,7 @@ pub struct Remote {
     sent: Arc<Mutex<HashSet<String>>>,
 }
 
-impl Dial<'_> {
+impl ConnectParams<'_> {
     pub(super) async fn call(&self) -> anyhow::Result<Connection> {
         let (Self { servers, name, server, .. }, config) = (self, &self.rules.config);
         let url = config.mcp_url(server)?;
@@ -50,7 +50,7 @@ impl Dial<'_> {
         let store = || TokenStore::new(&servers.home, name, &url, servers.clients.clone());
         let remote = Remote {
             name: (*name).into(),
-            http: servers.clients.trusting(&url)?,
+            http: servers.clients.unguarded(&url)?,
             store: server.oauth()?.map(|_| store()),
             sent: Arc::default(),
         };

@@ -19,7 +19,7 @@ use rmcp::ServiceExt;
 use rmcp::transport::async_rw::AsyncRwTransport;
 
 use super::MAX_MESSAGE_BYTES;
-use super::connect::{Connection, Dial};
+use super::connect::{ConnectParams, Connection};
 
 /// Stands for the workspace, as in editors' settings for MCP.
 const WORKSPACE: &str = "${workspaceFolder}";
@@ -57,7 +57,7 @@ struct Launch {
     sees_workspace: bool,
 }
 
-impl Dial<'_> {
+impl ConnectParams<'_> {
     pub(super) async fn start(&self, command: &str) -> anyhow::Result<Connection> {
         let Self { servers, rules, workspace, .. } = self;
         let Launch { install, arguments, environment, folder, sees_workspace } =
@@ -89,7 +89,7 @@ impl Dial<'_> {
         }
         let network = self.network(job.bwrap).await?;
         if let Some(network) = &network {
-            rules.govern(network, Grantee::McpServer(self.name.into()));
+            rules.apply_to(network, Grantee::McpServer(self.name.into()));
             job.environment.extend(egress::variables());
         }
         job.environment.extend(environment);

@@ -143,7 +143,7 @@ impl Login {
 impl Registration {
     async fn refresh(&self, clients: &Clients, token: &str) -> Result<Tokens, RefreshError> {
         let endpoint = Url::parse(&self.token_endpoint).context("the token endpoint is wrong")?;
-        let mut post = clients.trusting(&endpoint)?.post(endpoint).timeout(RENEWAL_TIMEOUT);
+        let mut post = clients.unguarded(&endpoint)?.post(endpoint).timeout(RENEWAL_TIMEOUT);
         let mut fields = vec![("resource", &*self.resource)];
         match &self.client_secret {
             Some(secret) if !self.posts_secret => {

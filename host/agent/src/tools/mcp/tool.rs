@@ -15,7 +15,7 @@ use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock, ResourceC
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::connect::{Connection, Dial};
+use super::connect::{ConnectParams, Connection};
 use super::remote::Remote;
 use crate::delivery::Attachment;
 use crate::tools::registered::{AnyTool, Origin, Output};
@@ -32,23 +32,25 @@ struct McpTool {
 pub fn register(
     tool: rmcp::model::Tool,
     connection: &Arc<Connection>,
-    dial: &Dial,
+    params: &ConnectParams,
 ) -> Result<Registered, String> {
     let mut parameters = Arc::unwrap_or_clone(tool.input_schema);
     parameters.entry("type").or_insert("object".into());
     // OpenAI refuses an object's schema that has no `properties`.
     parameters.entry("properties").or_insert(json!({}));
     let description = tool.description.unwrap_or_default().into();
-    let spec = ToolSpec::new(full_name(dial.name, &tool.name), description, parameters.into());
-    let timeout =
-        dial.server.request_timeout_ms.unwrap_or(dial.rules.config.sections.limits.tool_timeout_ms);
-    let origin = Origin { source: dial.source(), mode: dial.server.catalog_mode };
+    let spec = ToolSpec::new(full_name(params.name, &tool.name), description, parameters.into());
+    let timeout = params
+        .server
+        .request_timeout_ms
+        .unwrap_or(params.rules.config.sections.limits.tool_timeout_ms);
+    let origin = Origin { source: params.source(), mode: params.server.catalog_mode };
     Registered::foreign(
         spec,
         origin,
         McpTool {
             connection: connection.clone(),
-            server: dial.name.into(),
+            server: params.name.into(),
             name: tool.name.into(),
             timeout,
         },
@@ -80,7 +82,7 @@ impl AnyTool for McpTool {
         let Some(network) = &self.connection.network else {
             return self.ask(arguments, context).await;
         };
-        context.egress.govern(network, Grantee::McpServer(self.server.clone()));
+        context.egress.apply_to(network, Grantee::McpServer(self.server.clone()));
         let mut outcome = self.ask(arguments, context).await;
         match (&mut outcome, context.egress.report(network)) {
             (Ok(output), Some(report)) => output.content.push(report.into()),

@@ -105,7 +105,7 @@ impl TurnPrograms {
                     "plugin `{id}` may not run that; add [programs.{name}] to its plugin.toml, or \
                      plugins.entries.{id}.programs.{name} to the config"
                 );
-                this.access.noting(id, Error::new(ErrorCode::Denied, message))
+                this.access.audit_denial(id, Error::new(ErrorCode::Denied, message))
             })?;
             // A program that does not announce its tool calls may change files at any time, so
             // changes are recorded for the whole turn.
@@ -129,7 +129,7 @@ impl TurnPrograms {
                 ));
             }
             if let Some(network) = child.network.upgrade() {
-                this.tools.egress.govern(&network, Grantee::Commands);
+                this.tools.egress.apply_to(&network, Grantee::Commands);
             }
             let ((relay, relayed), turn) = (mpsc::channel(WAITING_RELAYS), Arc::downgrade(&this));
             child.bridge.open(ActiveTurn { turn: turn.clone(), relay });

@@ -100,7 +100,7 @@ impl ModelProxy {
             let failure = outcome
                 .as_ref()
                 .err()
-                .map(|error| self.access.noting(self.harness.id(), error.clone()));
+                .map(|error| self.access.audit_denial(self.harness.id(), error.clone()));
             *self.latest_request.lock() = Some(outcome);
             self.tasks.stop.run_until_cancelled(caller.finish(failure.as_ref())).await;
         });

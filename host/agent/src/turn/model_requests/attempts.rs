@@ -34,7 +34,7 @@ pub struct Exchange<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     /// It goes into the history.
-    Kept,
+    Stored,
     /// Only the harness gets it.
     Aside,
     /// The reply is discarded. It only tests whether the provider accepts the request.
@@ -93,7 +93,7 @@ impl Exchange<'_> {
     ) -> Result<(Finished, Vec<Repair>)> {
         let Self { requests, request, .. } = *self;
         let remembered = requests.history.read(|entries| context::repairs_for(entries, &model.id));
-        let is_first_use = remembered.is_none() && last.is_none() && self.kind == Kind::Kept;
+        let is_first_use = remembered.is_none() && last.is_none() && self.kind == Kind::Stored;
         let locate = || requests.positions(request);
         let mut ladder = RepairLadder::new(model, request, &locate, remembered.unwrap_or_default());
         let mut first_refusal: Option<Error> = None;
@@ -108,7 +108,7 @@ impl Exchange<'_> {
                 Ok(finished) => (finished.stop == Stop::Refusal).then(|| draft::refusal(None)),
                 Err(refusal) => Some(refusal.clone()),
             };
-            let Some(refusal) = refusal.filter(|refusal| ladder.climb(refusal)) else {
+            let Some(refusal) = refusal.filter(|refusal| ladder.try_next(refusal)) else {
                 return match outcome {
                     Ok(finished) if finished.stop == Stop::Refusal => {
                         Ok((finished, ladder.remembered))
@@ -125,7 +125,7 @@ impl Exchange<'_> {
                     }
                 };
             };
-            if has_shown && self.kind == Kind::Kept {
+            if has_shown && self.kind == Kind::Stored {
                 self.void_shown_text(
                     ladder.steps().len(),
                     failure::explain(refusal.clone(), model, false),
@@ -193,7 +193,7 @@ impl Exchange<'_> {
     ) -> Result<&'a Attempt> {
         let Self { requests, request, replies, kind } = *self;
         let (is_aside, deltas) =
-            (kind != Kind::Kept, (kind != Kind::Probe).then_some((replies, reply_event as _)));
+            (kind != Kind::Stored, (kind != Kind::Probe).then_some((replies, reply_event as _)));
         // The first attempt was admitted when the harness made the request. Admit each retry here.
         if let Some(earlier) = last.take() {
             earlier.report(requests, model).await;
@@ -214,7 +214,7 @@ impl Exchange<'_> {
         let billing = Box::new(requests.meter.count(model, bill, outcome.as_ref().err(), source));
         // No retry follows such a reply, so its charge can be committed together with the reply.
         let is_final = outcome.as_ref().is_ok_and(|finished| finished.stop != Stop::Refusal);
-        let (outcome, unbilled) = match is_final && kind == Kind::Kept {
+        let (outcome, unbilled) = match is_final && kind == Kind::Stored {
             true => (outcome, Some(billing)),
             false => (Box::pin(requests.meter.store(&billing)).await.and(outcome), None),
         };

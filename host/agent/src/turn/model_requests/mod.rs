@@ -79,7 +79,7 @@ impl ModelRequests {
         self.tasks.ensure_running()?;
         let slot = self.meter.take_slot()?;
         let model = self.index_of(&request.model)?;
-        let kind = if request.aside { Kind::Aside } else { Kind::Kept };
+        let kind = if request.aside { Kind::Aside } else { Kind::Stored };
         let request = self.fill_in(request).await?;
         self.tasks.ensure_running()?;
         self.meter.admit_request()?;
@@ -116,7 +116,7 @@ impl ModelRequests {
         drop(slot);
         let usage = last.as_ref().map(|attempt| attempt.usage).unwrap_or_default();
         let mut unbilled = last.as_mut().and_then(|attempt| attempt.unbilled.take());
-        let is_aside = exchange.kind != Kind::Kept;
+        let is_aside = exchange.kind != Kind::Stored;
         let received = Received { finished, model: &model.id, usage, repairs, is_aside };
         let mut reply = Box::pin(self.commit(received, &mut unbilled)).await;
         if let Some(billing) = unbilled {

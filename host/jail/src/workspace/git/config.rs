@@ -58,7 +58,7 @@ const COMMANDS: &str = "
 
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// The timeout for Git, which would block for ever if a pipe replaced one of its files.
-const PATIENCE: Duration = Duration::from_secs(10);
+const GIT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REMEMBERED_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -225,7 +225,7 @@ fn fields_of(mut command: Command) -> Option<Vec<BString>> {
     let read =
         move || sender.send(headstall_types::text::read_at_most(stdout, 4 * super::MAX_FILE_BYTES));
     let _ = std::thread::Builder::new().spawn(read);
-    let output = receiver.recv_timeout(PATIENCE).ok().and_then(|output| output.ok()?);
+    let output = receiver.recv_timeout(GIT_TIMEOUT).ok().and_then(|output| output.ok()?);
     if output.is_none() {
         let _ = child.kill();
     }

@@ -137,7 +137,7 @@ impl Guard {
 
     /// Whether a file at this path, which is absolute and has no links, could control Git's
     /// behaviour.
-    pub fn steers_git(&self, path: &Path) -> bool {
+    pub fn is_obeyed_by_git(&self, path: &Path) -> bool {
         let lower = |path: &Path| PathBuf::from(path.as_os_str().to_ascii_lowercase());
         let findings = self.state.lock().survey(&self.reach, path);
         let is_in = |folder: &PathBuf| lower(path).starts_with(lower(folder));

@@ -7,7 +7,7 @@ use super::{DETAILS, FIELD, SIGNATURE, THINKING_PART};
 use crate::draft::{Draft, Stop};
 use crate::failure;
 use crate::wire::{
-    Decoder, arguments_text, carry, is_object, is_off_list, items, openai_usage, position, text,
+    Decoder, arguments_text, carry, is_object, is_unlisted, items, openai_usage, position, text,
 };
 
 /// Servers differ in what they call reasoning, and want it back under the same name.
@@ -31,7 +31,7 @@ impl Decoder for Events {
         if let Some(usage) = counts.into_iter().find(|usage| usage.is_object()) {
             draft.usage = openai_usage(usage, "prompt_tokens", "completion_tokens");
         }
-        draft.terms.is_off_list |= is_off_list(&event["service_tier"]);
+        draft.terms.is_unlisted |= is_unlisted(&event["service_tier"]);
         self.reasoning_fragment(delta, draft)?;
         let parts = items(&delta["content"]).iter().map(|part| text(&part["text"]));
         for words in parts.chain([text(&delta["content"]), text(&delta["refusal"])]) {

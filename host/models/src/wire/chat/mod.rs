@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 pub use self::events::Events;
 use super::{
-    Piece, cache_mark, data_url, merged, pieces, replay, set, sound_arguments, text, text_or_parts,
-    tool_names,
+    Piece, cache_mark, data_url, merged, pieces, replay, set, text, text_or_parts, tool_names,
+    valid_arguments,
 };
 use crate::{Model, Request};
 
@@ -148,7 +148,7 @@ fn assistant(reply: &Reply, model: &Model) -> Value {
                 message[text(&carried[FIELD])] = reasoning.as_str().into()
             }
             ReplyPart::ToolCall(call) => {
-                let function = json!({ "name": call.name, "arguments": sound_arguments(call) });
+                let function = json!({ "name": call.name, "arguments": valid_arguments(call) });
                 calls.push(merged(
                     json!({ "id": call.id, "type": "function", "function": function }),
                     carried,

@@ -12,7 +12,7 @@ use crate::options::read_text;
 use crate::output::note;
 
 /// How long stdin may be quiet before the user is told of the wait.
-const PATIENCE: Timespec = Timespec { tv_sec: 3, tv_nsec: 0 };
+const NOTICE_AFTER: Timespec = Timespec { tv_sec: 3, tv_nsec: 0 };
 
 /// `prompt`, and after it whatever stdin holds.
 pub fn append_to(prompt: String) -> Result<String> {
@@ -34,7 +34,7 @@ struct Piped {
 
 impl Read for Piped {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if !self.has_told && !is_ready(PATIENCE)? {
+        if !self.has_told && !is_ready(NOTICE_AFTER)? {
             // Check again, since the writer may have ended during the search for it.
             if !self.has_data && !is_fed_by_a_command() && !is_ready(Timespec::default())? {
                 note(

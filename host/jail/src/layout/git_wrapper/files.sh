@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2034,SC2119,SC2120,SC2154 # It shares variables with front.sh and `eval`.
+# shellcheck shell=sh disable=SC2034,SC2119,SC2120,SC2154 # It shares variables with wrapper.sh and `eval`.
 # Refuses a command that would write a read-only file of the work tree.
 #
 # Most functions here print paths from the top of the work tree, one to a line. What they cannot

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2034,SC2119,SC2120,SC2154 # It shares variables with front.sh and `eval`.
+# shellcheck shell=sh disable=SC2034,SC2119,SC2120,SC2154 # It shares variables with wrapper.sh and `eval`.
 # Runs a command on a draft of the read-only config, and asks Headstall to save what it changed.
 
 # Refuses a command whose settings could not be saved.

@@ -13,17 +13,17 @@ use crate::mounts::Mounts;
 use crate::workspace::{Protections, Trace, Workspace};
 
 const FOLDER: &str = "/run/git";
-/// Where `front.sh` finds the real Git that it wraps.
+/// Where `wrapper.sh` finds the real Git that it wraps.
 const FIRST_PREFIX: &str = "/run/git/0";
 /// A relocatable Git, such as conda's, finds these folders beside its `bin`.
 const PREFIX_PARTS: [&str; 5] = ["etc", "lib", "lib64", "libexec", "share"];
 
-pub struct GitFront {
+pub struct GitWrapper {
     common_dir: PathBuf,
     has_read_only_files: bool,
 }
 
-impl GitFront {
+impl GitWrapper {
     /// `None` unless the workspace has a repository.
     pub fn needed_with(protections: &Protections, workspace: &Workspace) -> Option<Self> {
         let common_dir = protections.repository.clone()?;
@@ -51,8 +51,8 @@ impl GitFront {
             for part in PREFIX_PARTS {
                 mounts.add("--symlink", [real_prefix.join(part), Path::new(&prefix).join(part)]);
             }
-            let front = include_str!("front.sh").replace(FIRST_PREFIX, &prefix);
-            mounts.write_program(program, &front)?;
+            let wrapper = include_str!("wrapper.sh").replace(FIRST_PREFIX, &prefix);
+            mounts.write_program(program, &wrapper)?;
         }
         mounts.write_program(&folder.join("hook.sh"), include_str!("hook.sh"))?;
         mounts.write("/run/git/config.sh", include_bytes!("config.sh"))?;

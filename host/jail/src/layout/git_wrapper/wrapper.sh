@@ -1,5 +1,5 @@
 #!/bin/sh
-# Stands in front of Git in a jail, where parts of the workspace's repository are read-only. Git
+# Wraps Git in a jail, where parts of the workspace's repository are read-only. Git
 # does half of a command when it meets such a part, so this refuses the command first, or has
 # Headstall save the settings. It prevents accidents. The mounts are what stops an attack.
 
