@@ -42,6 +42,18 @@ fn the_copy_stands_alone_and_means_the_same() {
 }
 
 #[test]
+fn relative_paths_still_lead_to_the_same_folders() {
+    let root = "{ storage: { volume: 'shared' }, \
+                mcp: { servers: { wiki: { command: 'wiki', workingDirectory: 'pages' } } } }";
+    let (world, folder) = coming_from_openclaw(&[("openclaw.json", root)]);
+    world.headstall(&["import"]).succeeded();
+    let copy = fs::read_to_string(world.config_file()).unwrap();
+    for name in ["shared", "pages"] {
+        assert_has(&copy, &[folder.join(name).to_str().unwrap()]);
+    }
+}
+
+#[test]
 fn a_restriction_that_cannot_be_honoured_is_named_and_nothing_is_copied() {
     let config =
         "{\nagents: { defaults: { sandbox: { mode: 'all' } } },\ntools: { byProvider: {} } }";

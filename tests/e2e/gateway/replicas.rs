@@ -122,8 +122,11 @@ fn a_keyed_message_that_joined_a_killed_turn_does_not_run_again() {
     steering.wait_for("waiting");
     first.send(&format!("POST /v1/approvals/{approval}"), json!({ "decision": "allow-once" })).ok();
     steering.wait_for("joined");
+    let mut follower = second.follow();
     drop(doomed);
 
+    // The sender that joined finds the death first, and runs no turn of its own.
+    assert_has(&follower.wait_for("result").to_string(), &["stopped during the turn"]);
     assert_eq!(steering.wait_for("result")["error"]["code"], "cancelled");
     keyed.message("s", "turn left").assert_error(409, "cancelled", &["in the history"]);
     assert_eq!(second.said_by("user"), ["go", "turn left"]);

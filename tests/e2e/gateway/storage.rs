@@ -295,6 +295,8 @@ fn furnish(world: &World, client: &Client) {
     });
     client.send("PUT /v1/config", config).ok();
     tool(world, client, "write", json!({ "path": "note", "content": "oats" }));
+    world.model.will([say("answered once")]);
+    client.with_header("idempotency-key", "k").say("keyed");
 }
 
 fn all_of(client: &Client) -> Value {
@@ -306,6 +308,7 @@ fn assert_whole(world: &World, token: &str, before: &Value) {
     let gateway = world.serve();
     let client = gateway.client(token);
     assert_eq!(all_of(&client), *before);
+    assert_eq!(client.with_header("idempotency-key", "k").say("keyed"), "answered once");
     assert_has(&tool(world, &client, "read", json!({ "path": "note" })), &["oats"]);
     assert_has(&tool(world, &client, "read", json!({ "path": "thistle" })), &["saw thistle"]);
     assert_eq!(world.model.last_header("authorization").unwrap(), "Bearer sk-own");

@@ -100,6 +100,9 @@ fn pruning_spares_the_worktrees_that_the_jail_cannot_see() {
     let world = with_repository();
     world.shell("git worktree add -q ~/early; git worktree add -q ~/gone; rm -r ~/gone");
     let prune = "set -e; git worktree prune; git -c gc.worktreePruneExpire=now gc -q";
+    world.exec(prune).output();
+    assert_eq!(world.shell("ls .git/worktrees"), "early");
+
     let running = hold(&world, &format!("{HOLD}; {prune}"));
     world.shell("git worktree add -q ~/late");
     wait_until(|| world.read(".git/worktrees/late/locked").is_some());

@@ -234,7 +234,7 @@ fn other_settings_are_refused_and_nothing_changes() {
 }
 
 #[test]
-fn the_model_is_told_of_what_gets_past_the_front() {
+fn the_model_is_told_of_what_gets_past_the_wrapper() {
     let world = SUBFOLDER.world("");
     assert_has(&world.exec("git init ..").text, &["config is read-only in the jail"]);
     let nested = world.exec("git -c alias.go='!git switch up' go");
