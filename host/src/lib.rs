@@ -27,13 +27,37 @@
 pub mod fuzz;
 
 pub use async_trait::async_trait;
+/// A tool that your program adds, such as this one:
+///
+/// ```
+/// use headstall::{Content, Tool, ToolContext, ToolError};
+///
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Arguments {
+///     /// The text to count the words of.
+///     text: String,
+/// }
+///
+/// struct CountWords;
+///
+/// impl Tool for CountWords {
+///     const NAME: &str = "count_words";
+///     const DESCRIPTION: &str = "Count the words in a text.";
+///     type Arguments = Arguments;
+///
+///     async fn call(&self, given: Arguments, _: &ToolContext) -> Result<Vec<Content>, ToolError> {
+///         Ok(vec![given.text.split_whitespace().count().to_string().into()])
+///     }
+/// }
+/// ```
+pub use headstall_agent::Tool;
 pub use headstall_agent::{
     Answer, Area, Bearer, Candidate, Channel, Command, CommandHelp, Contract, Event, Explanation,
     Field, File, Finding, HookDecision, Host, HostBuilder, Login, McpLogin, Outcome, Period,
     PluginInfo, Plugins, Proposal, Question, Questions, Records, Runtime, RuntimeSource,
     SecretInfo, Session, Sessions, Settings, Severity, Stance, Status, Tenant, TenantInfo, Tenants,
-    Tool, ToolContext, ToolError, Topic, TurnRequest, TurnResult, Unattended, helper,
-    move_to_postgres, restore,
+    ToolContext, ToolError, Topic, TurnRequest, TurnResult, Unattended, helper, move_to_postgres,
+    restore,
 };
 pub use headstall_config::{Config, ConfigLine, Home, Imported, QueueMode, Rates};
 pub use headstall_models::{ListedModel, ModelList};

@@ -59,28 +59,6 @@ const MAX_PIECES: usize = 256;
 
 /// Something that a model can call. Every call passes the schema of [`Self::Arguments`] and the
 /// hooks before it gets here.
-///
-/// ```
-/// use headstall::{Content, Tool, ToolContext, ToolError};
-///
-/// #[derive(serde::Deserialize, schemars::JsonSchema)]
-/// struct Arguments {
-///     /// The text to count the words of.
-///     text: String,
-/// }
-///
-/// struct CountWords;
-///
-/// impl Tool for CountWords {
-///     const NAME: &str = "count_words";
-///     const DESCRIPTION: &str = "Count the words in a text.";
-///     type Arguments = Arguments;
-///
-///     async fn call(&self, given: Arguments, _: &ToolContext) -> Result<Vec<Content>, ToolError> {
-///         Ok(vec![given.text.split_whitespace().count().to_string().into()])
-///     }
-/// }
-/// ```
 pub trait Tool: Send + Sync + 'static {
     /// Up to 64 letters, digits, `_` and `-`.
     const NAME: &str;
