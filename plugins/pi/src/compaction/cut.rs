@@ -1,6 +1,6 @@
 //! Chooses where to cut a conversation. The part before the cut is summarized.
 
-use headstall_sdk::{Entry, EntryBody, EntryId, Message};
+use headstall_sdk::{Entry, EntryBody, EntryId, Message, Part, ToolResult};
 
 const BYTES_IN_A_TOKEN: u64 = 4;
 
@@ -44,6 +44,28 @@ impl<'a> Cut<'a> {
     }
 }
 
+/// The tokens of the latest entries that hold at most a quarter of all images' bytes, or else as
+/// many bytes as the largest entry. A request may be too large in bytes while it has few tokens, and
+/// a cut by tokens alone would then make room for just one more turn.
+pub fn tokens_with_few_images(entries: &[Entry]) -> u64 {
+    let sizes = || entries.iter().map(image_bytes);
+    let mut room = (sizes().sum::<usize>() / 4).max(sizes().max().unwrap_or(0));
+    let fitting = entries.iter().rev().map_while(|entry| {
+        room = room.checked_sub(image_bytes(entry))?;
+        Some(tokens(entry))
+    });
+    fitting.sum()
+}
+
+fn image_bytes(entry: &Entry) -> usize {
+    let Some(Message::User(parts) | Message::ToolResult(ToolResult { content: parts, .. })) =
+        message(entry)
+    else {
+        return 0;
+    };
+    parts.iter().map(|part| if let Part::Image(image) = part { image.data.len() } else { 0 }).sum()
+}
+
 pub fn message(entry: &Entry) -> Option<&Message> {
     if let EntryBody::Message(message) = &entry.body { Some(message) } else { None }
 }
@@ -63,8 +85,6 @@ pub fn bytes_in(tokens: u64) -> usize {
 
 #[cfg(test)]
 mod tests {
-    use headstall_sdk::ToolResult;
-
     use super::*;
 
     /// Where the cut falls in messages of 100 tokens each: `u`ser, `a`ssistant or `r`esult.

@@ -72,7 +72,10 @@ impl<'a> Compactor<'a> {
         let first = last.as_ref().and_then(|last| last.first_kept).unwrap_or(1);
         let previous = last.and_then(|last| last.summary);
         let entries = self.turn.history(first, u32::MAX);
-        let keep = self.policy.keep_recent_tokens.min(window / 4);
+        let mut keep = self.policy.keep_recent_tokens.min(window / 4);
+        if trigger == CompactionTrigger::Overflow {
+            keep = keep.min(cut::tokens_with_few_images(&entries));
+        }
         let Some(cut) = Cut::choose(&entries, keep, window / 2, self.turn.first_entry()) else {
             return Ok(false);
         };
