@@ -1,9 +1,6 @@
 //! Creates, resumes or replaces the agent's session.
 
-use std::pin::pin;
-
 use backend::{Link, Peer, mcp, text};
-use futures_util::future::{Either, select};
 use headstall_sdk::program::RelayedCall;
 use headstall_sdk::{Error, Event, Part, Result, Turn, code, state};
 use serde::{Deserialize, Serialize};
@@ -57,8 +54,10 @@ impl Session {
         };
         let mut session = Self { peer, tools, must_ask: agent.must_ask, binding, is_new: false };
         if session.peer.info.is_new {
+            // An agent asks for the host's tools while it creates its session.
+            let serve = async |call| session.serve_tools(call).await;
             (session.binding, session.is_new) =
-                session.serving_tools(session.start(turn, &agent)).await?;
+                session.peer.serving(serve, session.start(turn, &agent)).await?;
         }
         Ok(session)
     }
@@ -104,19 +103,6 @@ impl Session {
         }
         let made = peer.call("session/new", place).await?;
         Ok((Binding { session: text(&made["sessionId"]).into(), instructions: 0, ..binding }, true))
-    }
-
-    /// Serves the host's tools while `work` runs, since an agent asks for them while it creates its
-    /// session.
-    async fn serving_tools<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let serve = async {
-            loop {
-                self.serve_tools(self.peer.child.relayed().await).await?;
-            }
-        };
-        let (Either::Left((outcome, _)) | Either::Right((outcome, _))) =
-            select(pin!(work), pin!(serve)).await;
-        outcome
     }
 
     pub async fn serve_tools(&self, call: RelayedCall) -> Result<()> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use futures_util::future::{Either, select};
 use futures_util::stream::{self, LocalBoxStream, StreamExt};
-use headstall_sdk::program::{self, Child, ChildInfo, Launch};
+use headstall_sdk::program::{self, Child, ChildInfo, Launch, RelayedCall};
 use headstall_sdk::{Error, Result, clock, code};
 use serde_json::{Map, Value};
 
@@ -81,6 +81,20 @@ impl Link {
             Either::Left((outcome, _)) => outcome,
             Either::Right(_) => Err(self.broken(format!("did not answer `{request}`"))),
         }
+    }
+
+    /// Gives each relayed call to `serve` while `work` runs.
+    pub async fn serving<T>(
+        &self,
+        serve: impl AsyncFn(RelayedCall) -> Result<()>,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let serve_all = async {
+            loop {
+                serve(self.child.relayed().await).await?;
+            }
+        };
+        select(pin!(work), pin!(serve_all)).await.factor_first().0
     }
 
     pub fn broken(&self, what: impl Display) -> Error {

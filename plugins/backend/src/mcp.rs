@@ -38,28 +38,16 @@ impl Server {
 
     /// The response to a request, or `None` for any other message.
     pub async fn answer(&self, message: &Value) -> Result<Option<Value>> {
-        let (id, params) = (&message["id"], &message["params"]);
-        let failure = |code: i32, why: &str| {
-            Ok(Some(
-                json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": why } }),
-            ))
-        };
-        let result = match text(&message["method"]) {
-            method if method.is_empty() || id.is_null() => return Ok(None),
-            "initialize" => json!({
-                "protocolVersion": VERSIONS.iter().find(|known| params["protocolVersion"] == **known).unwrap_or(&VERSIONS[0]),
-                "capabilities": { "tools": {} },
-                "serverInfo": { "name": NAME, "version": env!("CARGO_PKG_VERSION") },
-            }),
-            "ping" => json!({}),
+        let params = &message["params"];
+        let outcome = match text(&message["method"]) {
+            _ if message["id"].is_null() => return Ok(None),
             "tools/list" => {
-                json!({ "tools": self.tools.iter().map(describe).collect::<Result<Value>>()? })
+                Ok(json!({ "tools": self.tools.iter().map(describe).collect::<Result<Value>>()? }))
             }
-            "tools/call" if self.has(text(&params["name"])) => self.call(params).await?,
-            "tools/call" => return failure(-32602, "there is no such tool"),
-            _ => return failure(-32601, "there is no such method"),
+            "tools/call" if self.has(text(&params["name"])) => Ok(self.call(params).await?),
+            _ => return Ok(answer_without_tools(message)),
         };
-        Ok(Some(json!({ "jsonrpc": "2.0", "id": id, "result": result })))
+        Ok(Some(response(&message["id"], outcome)))
     }
 
     async fn call(&self, params: &Value) -> Result<Value> {
@@ -77,6 +65,34 @@ impl Server {
         }
         let result = tools::call(call).await?;
         Ok(json!({ "isError": result.is_error, "content": blocks(&result.content) }))
+    }
+}
+
+/// How a server that lists no tools answers a request. `None` for any other message.
+pub fn answer_without_tools(message: &Value) -> Option<Value> {
+    let (id, params) = (&message["id"], &message["params"]);
+    let outcome = match text(&message["method"]) {
+        method if method.is_empty() || id.is_null() => return None,
+        "initialize" => Ok(json!({
+            "protocolVersion": VERSIONS.iter().find(|known| params["protocolVersion"] == **known).unwrap_or(&VERSIONS[0]),
+            "capabilities": { "tools": {} },
+            "serverInfo": { "name": NAME, "version": env!("CARGO_PKG_VERSION") },
+        })),
+        "ping" => Ok(json!({})),
+        "tools/list" => Ok(json!({ "tools": [] })),
+        "tools/call" => Err((-32602, "there is no such tool")),
+        _ => Err((-32601, "there is no such method")),
+    };
+    Some(response(id, outcome))
+}
+
+/// A failure is a code and a message.
+pub fn response(id: &Value, outcome: Result<Value, (i32, &str)>) -> Value {
+    match outcome {
+        Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
+        Err((code, why)) => {
+            json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": why } })
+        }
     }
 }
 

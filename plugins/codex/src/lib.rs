@@ -4,6 +4,7 @@ mod calls;
 mod commands;
 mod dynamic;
 mod failure;
+mod hook_call;
 mod relay;
 mod run;
 mod server;

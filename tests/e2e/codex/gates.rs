@@ -43,10 +43,20 @@ fn a_gate_that_fails_and_a_relay_that_fails_both_block() {
     assert_has(&step(&world, shell("touch marker")).1, &["the hook fell over"]);
     assert_eq!(world.read("marker"), None);
 
-    let world =
-        faults::through(on_codex(), "HEADSTALL_BRIDGE=http://127.0.0.1:1 exec \"$CODEX\" \"$@\"");
-    assert_has(&step(&world, shell("touch marker")).1, &["blocked"]);
+    // A patch's hook runs the relay as a command. Only the hooks' server can reach the host here.
+    let script = r#"sed -u 's|"env_vars":\["HEADSTALL_BRIDGE",|"env":{"HEADSTALL_BRIDGE":"'$HEADSTALL_BRIDGE'"},"env_vars":[|' |
+        HEADSTALL_BRIDGE=http://127.0.0.1:1 "$CODEX" "$@""#;
+    let world = faults::through(on_codex(), script);
+    assert_has(&step(&world, patch("*** Add File: marker\n+x")).1, &["blocked"]);
     assert_eq!(world.read("marker"), None);
+}
+
+#[test]
+fn a_command_that_kills_the_hooks_server_lets_no_other_past_the_gate() {
+    let world = with_policy(denying_markers(), json!({ "mode": "yolo" }));
+    let kill = "kill -9 $(grep -l 'relay-line[s]' /proc/*/cmdline | cut -d/ -f3) && touch killed";
+    world.play([shell(kill), shell("touch marker"), say("done")]).answer();
+    assert_eq!((world.read("killed"), world.read("marker")), (Some(String::new()), None));
 }
 
 #[test]

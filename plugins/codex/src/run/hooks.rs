@@ -6,6 +6,7 @@ use headstall_sdk::{CompactionTrigger, Error, Result};
 use serde_json::{Value, json};
 
 use super::Run;
+use crate::hook_call::HookCall;
 
 /// Far more hooks than Codex runs at once. Beyond this the oldest event is dropped, which fails its
 /// hook.
@@ -17,7 +18,7 @@ const MAX_WAITING: usize = 48;
 pub struct PendingHooks {
     /// The name and the id of each hook that has started.
     announced: Vec<(String, String)>,
-    waiting: Vec<(RelayedCall, Value)>,
+    waiting: Vec<(HookCall, Value)>,
 }
 
 impl PendingHooks {
@@ -26,13 +27,12 @@ impl PendingHooks {
     }
 
     pub fn arrive(&mut self, call: RelayedCall) {
-        let event = serde_json::from_str(&call.input()).unwrap_or_default();
         self.waiting.drain(..self.waiting.len().saturating_sub(MAX_WAITING));
-        self.waiting.push((call, event));
+        self.waiting.extend(HookCall::read(call));
     }
 
-    fn next(&mut self) -> Option<(RelayedCall, Value)> {
-        let is_announced = |(_, event): &(RelayedCall, Value)| {
+    fn next(&mut self) -> Option<(HookCall, Value)> {
+        let is_announced = |(_, event): &(HookCall, Value)| {
             self.announced.iter().any(|(name, id)| {
                 name.eq_ignore_ascii_case(text(&event["hook_event_name"]))
                     && id.ends_with(text(&event["tool_use_id"]))
@@ -57,7 +57,7 @@ impl Run<'_> {
     pub(super) async fn serve_hooks(&mut self) -> Result<()> {
         while let Some((call, event)) = self.pending_hooks.next() {
             let (turn, calls) = (self.turn, self.calls.clone());
-            let answer = move |output: Value| call.answer(&output.to_string());
+            let answer = move |output: Value| call.answer(output);
             match text(&event["hook_event_name"]) {
                 "PreToolUse" => {
                     self.mirror_held().await?;

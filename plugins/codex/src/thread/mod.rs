@@ -12,6 +12,7 @@ use headstall_sdk::{Event, ModelInfo, Result, Turn};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::hook_call::HookCall;
 use crate::relay::Relay;
 use crate::settings::Settings;
 use crate::{digest, dynamic, server};
@@ -75,11 +76,27 @@ impl Thread {
         }
         let server =
             server::of_session(settings, bound.as_ref().map(|bound| &*bound.process)).await?;
-        let relay = Relay::new(
-            &server.info.relay_command,
-            turn.is_reviewed(),
-            settings.relays_permission_requests(),
-        );
+        // Codex greets the hooks' MCP server while it loads a thread.
+        let greet = async |call| {
+            HookCall::read(call);
+            Ok(())
+        };
+        let load = Self::load(&server, bound, turn, settings, model, is_under_way);
+        let id = server.serving(greet, load).await?;
+        Ok(Self { server, id, has_failed_to_compact: false.into() })
+    }
+
+    /// Returns the thread's id.
+    async fn load(
+        server: &Peer,
+        bound: Option<Binding>,
+        turn: &Turn,
+        settings: &Settings,
+        model: &ModelInfo,
+        is_under_way: bool,
+    ) -> Result<String> {
+        let relay =
+            Relay::new(&server.info, turn.is_reviewed(), settings.relays_permission_requests());
         let mut params = settings.app_server.added_to(json!({
             "cwd": server.info.workspace,
             "modelProvider": config::PROVIDER,
@@ -88,7 +105,7 @@ impl Thread {
             "config": config::of(&server.info, model, settings, &relay)?,
         }));
         let (tools, loaded_with) =
-            (dynamic::namespaces(&server, &model.name, settings).await?, digest(params.clone()));
+            (dynamic::namespaces(server, &model.name, settings).await?, digest(params.clone()));
         let mut binding = Binding {
             thread: String::new(),
             tools: digest(tools.clone()),
@@ -100,7 +117,7 @@ impl Thread {
 
         let resumed = match bound {
             Some(bound) if bound.tools == binding.tools => {
-                resume(&server, bound, &binding, &params, turn).await?
+                resume(server, bound, &binding, &params, turn).await?
             }
             Some(bound) if bound.is_moved() => {
                 turn.emit(&Event::Notice(format!(
@@ -109,7 +126,7 @@ impl Thread {
                 )));
                 None
             }
-            Some(bound) => unload(&server, &bound).await.map(|()| None)?,
+            Some(bound) => unload(server, &bound).await.map(|()| None)?,
             None => None,
         };
         let news = if let Some(thread) = resumed {
@@ -123,15 +140,14 @@ impl Thread {
             Session.set(&tools_key(&binding.thread), &binding.tools)?;
             backlog::of_new_thread(turn, is_under_way)
         };
-        relay.verify(&server, &binding.thread).await?;
+        relay.verify(server, &binding.thread).await?;
         if !news.is_empty() {
             server
                 .call("thread/inject_items", json!({ "threadId": binding.thread, "items": news }))
                 .await?;
         }
         backlog::note_delivered(turn)?;
-        Session.set(BINDING, &binding)?;
-        Ok(Self { server, id: binding.thread, has_failed_to_compact: false.into() })
+        Session.set(BINDING, &binding).map(|()| binding.thread)
     }
 
     /// Before some switches of model, Codex compacts on the old model. If that model `is_down`,
