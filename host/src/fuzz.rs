@@ -22,7 +22,7 @@ pub struct Target {
     pub seeds: &'static [&'static [u8]],
 }
 
-pub const TARGETS: [Target; 20] = [
+pub const TARGETS: [Target; 21] = [
     Target {
         name: "command",
         run: command,
@@ -60,6 +60,7 @@ pub const TARGETS: [Target; 20] = [
         run: include,
         seeds: &[b"{ $include: ['1', '2'], a: { b: 1 } }\0{ a: { $include: '2' } }\0{ a: [2] }"],
     },
+    Target { name: "json-values", run: json_values, seeds: &[br#"{"a":[1,"\",",{}],"b":null}"#] },
     Target { name: "manifest", run: manifest, seeds: &[MANIFEST.as_bytes()] },
     Target { name: "period", run: period, seeds: &[b"2026-01-31T12:00:00Z\x009999-12-31"] },
     Target { name: "proxy", run: proxy, seeds: &[b"http://a@B.test.:81/c?d", b"[::1]:443"] },
@@ -166,6 +167,16 @@ fn include(bytes: &[u8]) {
 
 fn manifest(bytes: &[u8]) {
     let _ = Manifest::parse(bytes);
+}
+
+fn json_values(bytes: &[u8]) {
+    fn count(value: &Value) -> usize {
+        let items = value.as_array().into_iter().flatten().map(count);
+        let fields = value.as_object().into_iter().flatten().map(|(_, field)| 1 + count(field));
+        1 + items.chain(fields).sum::<usize>()
+    }
+    let parsed = serde_json::from_slice(bytes).map_or(0, |value| count(&value));
+    assert!(headstall_types::json::count_values(bytes) >= parsed);
 }
 
 fn period(bytes: &[u8]) {

@@ -197,6 +197,9 @@ impl Delivery {
         self.events.trajectory.mask(&mut text);
         let names = files.iter().map(|file| file.name.clone()).collect();
         self.hooks.message_sending(&mut text, names).await?;
+        if let Some(account) = self.account.as_ref().filter(|_| !files.is_empty()) {
+            account.stored.check(files.iter().map(|file| file.data.len()).sum())?;
+        }
         let mut saved = Vec::new();
         for file in files {
             let folder = self.folder.clone();
@@ -208,7 +211,7 @@ impl Delivery {
         }
         if let Some(account) = &self.account {
             for file in &mut saved {
-                account.count_stored(file.size as usize);
+                account.stored.add_files(file.size);
                 file.path.clear();
             }
         }

@@ -20,7 +20,7 @@ pub struct EventSink {
     /// Keeps the model's text from the channel, since some of it may not be delivered.
     withholds_text: bool,
     /// Present in the turns of the gateway's tenants.
-    pub event_log: Option<EventLog>,
+    pub event_log: Option<Arc<EventLog>>,
 }
 
 impl EventSink {
@@ -33,6 +33,7 @@ impl EventSink {
         let withholds_text = config.sections.messages.visible_replies
             == VisibleReplies::MessageTool
             || plugins.enabled().any(|plugin| plugin.hook(Hook::MessageSending).is_some());
+        let event_log = event_log.map(Arc::new);
         Self { channel, trajectory: Trajectory::new(services).into(), withholds_text, event_log }
     }
 

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use headstall_store::Record;
+use headstall_store::{Record, SessionSummary};
 use headstall_types::limits::Limits;
 use headstall_types::quota::Account;
 use headstall_types::{ErrorCode, Result, SessionId, TenantId};
+use jiff::Timestamp;
 
 use crate::{Event, Host, Sessions, Tenant, Tenants, TurnRequest, TurnResult};
 
@@ -15,9 +16,16 @@ impl Host {
         self.config().sections.limits.clone()
     }
 
-    /// Fails if the database does not answer.
-    pub async fn ping(&self) -> Result<()> {
+    /// Fails if no tenant could start a turn now.
+    pub async fn check_readiness(&self) -> Result<()> {
+        self.resources.space.check_reserve(&self.config()).await?;
+        self.storage().accounts.memory.check()?;
         self.storage().ping().await
+    }
+
+    /// The bytes of memory that count against `tenants.memoryMib`.
+    pub fn tenants_memory(&self) -> u64 {
+        self.storage().accounts.memory.used()
     }
 }
 
@@ -47,8 +55,8 @@ impl Tenant {
     pub async fn stored_bytes(&self) -> u64 {
         let account = self.account();
         // Being over the quota is no failure here.
-        let _ = self.require_room(&account, 0).await;
-        account.stored_bytes()
+        let _ = self.host.resources.space.require_room(&self.id, 0).await;
+        account.stored.bytes()
     }
 }
 
@@ -56,6 +64,19 @@ impl Tenant {
 impl Sessions<'_> {
     pub async fn exists(&self, id: &SessionId) -> Result<bool> {
         Ok(self.0.host.storage().summary(&self.0.key(id)).await?.is_some())
+    }
+
+    pub async fn count(&self) -> Result<u64> {
+        self.0.host.storage().count_sessions(&self.0.id).await
+    }
+
+    /// One page of [`Self::list`]. `after` is the time of use and the id of the last page's last.
+    pub async fn page(
+        &self,
+        after: Option<(Timestamp, String)>,
+        limit: usize,
+    ) -> Result<Vec<SessionSummary>> {
+        self.0.host.storage().list(&self.0.id, after, limit).await
     }
 
     pub async fn history_bytes(&self, id: &SessionId) -> Result<u64> {
@@ -71,6 +92,11 @@ impl Sessions<'_> {
 impl TurnRequest {
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    /// Ends the session's servers and programs with this turn, since no other will follow.
+    pub fn only_turn(self) -> Self {
+        Self { is_only_turn: true, ..self }
     }
 
     /// Sets the agent, model and runtime, each of which a client may leave out.

@@ -17,6 +17,7 @@ mod plugin_tests;
 mod programs;
 mod prompt;
 mod questions;
+mod reload;
 mod resources;
 mod runtimes;
 mod selection;

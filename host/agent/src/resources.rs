@@ -12,6 +12,7 @@ use headstall_types::{Error, Result};
 use crate::programs::Programs;
 use crate::questions::SecretAnswers;
 use crate::session::history::HistoryCache;
+use crate::tenancy::{Space, release_ballast_if_full};
 use crate::tools::Processes;
 
 pub struct Resources {
@@ -25,6 +26,7 @@ pub struct Resources {
     pub processes: Arc<Processes>,
     pub secret_answers: Arc<SecretAnswers>,
     pub histories: Arc<HistoryCache>,
+    pub space: Arc<Space>,
 }
 
 impl Resources {
@@ -36,7 +38,11 @@ impl Resources {
         sandbox: Option<Arc<Sandbox>>,
     ) -> Result<Self> {
         let (limits, home) = (&config.sections.limits, home.with_volume(config.volume())?);
-        let storage = Storage::open(&home, config.storage_url()?.as_deref())?;
+        let open = || Storage::open(&home, config.storage_url()?.as_deref());
+        let storage = match open() {
+            Err(_) if release_ballast_if_full(&home) => open()?,
+            opened => opened?,
+        };
         let new_sandbox = || Sandbox::new(home.code_cache(), helper.clone(), limits).map(Arc::new);
         Ok(Self {
             sandbox: sandbox.map_or_else(new_sandbox, Ok).map_err(Error::internal)?,
@@ -45,6 +51,7 @@ impl Resources {
             processes: Processes::new(storage.clone(), limits.program_idle_ms.duration()).into(),
             secret_answers: Arc::default(),
             histories: Arc::default(),
+            space: Space::new(home.clone(), storage.clone()).into(),
             home,
             storage,
             helper,

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use headstall_store::Phase;
 use headstall_types::ids::SessionKey;
 use headstall_types::message::Repair;
 use headstall_types::{Dollars, Entry, Message, Result, TenantId, Usage};
@@ -12,6 +13,9 @@ use crate::runtimes::Contract;
 use crate::services::Services;
 use crate::session::history::context;
 use crate::{RuntimeSource, TurnRequest};
+
+/// Enough to reach past replies that report no tokens, and those of a fallback model.
+const RECENT_ENTRIES: usize = 8;
 
 /// What a session's next turn would run on, and what its turns have used.
 #[derive(Clone, Debug, Serialize)]
@@ -62,7 +66,12 @@ impl Status {
     ) -> Result<Self> {
         let (stored, entries) = match key {
             Some(key) => {
-                (services.storage.summary(key).await?, services.storage.needed_entries(key).await?)
+                let latest = services.storage.recent_entries(
+                    key,
+                    ["assistant", "compaction"],
+                    RECENT_ENTRIES,
+                );
+                (services.storage.summary(key).await?, latest.await?)
             }
             None => (None, Vec::new()),
         };
@@ -94,6 +103,9 @@ impl Status {
             }
         }
         let workspace = services.workspaces.open(tenant, &selection.agent, folder).await?;
+        let is_unused =
+            stored.as_ref().is_none_or(|session| session.phase == Phase::New) && entries.is_empty();
+        let context_tokens = context_tokens(&entries).unwrap_or(is_unused.then_some(0));
         let unjailed_because = services.jail.bwrap(&workspace).await.err();
         Ok(Self {
             session: key.map(|key| key.session.to_string()),
@@ -109,15 +121,16 @@ impl Status {
             unjailed_because,
             channel: channel.into(),
             usage: stored.map(|session| session.usage).unwrap_or_default(),
-            context_tokens: context_tokens(&entries),
+            context_tokens,
             context_window: model.context_window,
             notices: selection.notices,
         })
     }
 }
 
-fn context_tokens(entries: &[Entry]) -> Option<u64> {
-    let latest = entries.iter().rev().find_map(|entry| match &*entry.message {
+/// `None` if no entry says, and `Some(None)` if the latest that would say does not know.
+fn context_tokens(entries: &[Entry]) -> Option<Option<u64>> {
+    entries.iter().rev().find_map(|entry| match &*entry.message {
         Message::Assistant(reply) => {
             let Usage { input, output, .. } = reply.usage?;
             // A provider that counts nothing reports zeros.
@@ -125,8 +138,7 @@ fn context_tokens(entries: &[Entry]) -> Option<u64> {
         }
         Message::Compaction(done) if done.failure.is_none() => Some(done.tokens_after),
         _ => None,
-    });
-    latest.unwrap_or(entries.is_empty().then_some(0))
+    })
 }
 
 impl Display for Status {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use headstall_models::ModelList;
 use headstall_store::TenantState;
 use headstall_types::ids::SessionKey;
+use headstall_types::quota::heavy_lane;
 use headstall_types::{Error, Result, SessionId, TenantId};
 use tracing::{Instrument, debug_span};
 
@@ -43,7 +44,9 @@ impl Tenant {
         let _interrupt_on_drop = request.interrupt.clone().drop_guard();
         let span = debug_span!("turn", tenant = %self.id, %session);
         let work = dispatch::answer(self.clone(), self.key(&session), request, channel);
-        tokio::spawn(work.instrument(span)).await.unwrap_or_else(|crash| {
+        let account = self.host.storage().accounts.find(&self.id);
+        let work = heavy_lane::run_if_busy(account, Box::pin(work.instrument(span)));
+        tokio::spawn(work).await.unwrap_or_else(|crash| {
             TurnResult::unstarted(session, Outcome::Failed { error: crash.into() })
         })
     }

@@ -25,6 +25,13 @@ pub fn size_of(folder: &Path, enough: u64) -> u64 {
     if fits(&parent, name, 0, &mut left) { enough - left } else { enough }
 }
 
+/// The size of all of `folders`. Counting goes on well past the `quota`, so that it shows whether a
+/// tenant that is over has added more.
+pub fn size_of_all(folders: &[PathBuf], quota: u64) -> u64 {
+    let enough = quota.saturating_mul(2).saturating_add(1 << 30);
+    folders.iter().map(|folder| size_of(folder, enough)).fold(0, u64::saturating_add)
+}
+
 /// Removes `folder`. It is not an error if the folder is missing.
 pub fn remove(folder: &Path) -> io::Result<()> {
     match beside(folder).and_then(|(parent, name)| remove_in(&parent, name)) {
@@ -82,7 +89,7 @@ fn empty_or_lift(top: &Dir, folder: &Dir, depth: usize) -> io::Result<bool> {
 /// Subtracts the size of `name` from `left`. Returns false if it is too large or too deep.
 fn fits(parent: &Dir, name: &Path, depth: usize, left: &mut u64) -> bool {
     let Ok(found) = parent.symlink_metadata(name) else { return true };
-    match left.checked_sub(found.len().max(INODE_BYTES)) {
+    match left.checked_sub(found.len().max(found.blocks().saturating_mul(512)).max(INODE_BYTES)) {
         Some(rest) if depth <= MAX_DEPTH => *left = rest,
         _ => return false,
     }

@@ -127,6 +127,11 @@ impl Home {
         self.of_tenant(UNDO, tenant).join(file_name(&[&workspace.to_string_lossy()]))
     }
 
+    /// A file that holds some disk space back, so that a full disk still lets data be deleted.
+    pub fn ballast(&self) -> PathBuf {
+        self.path.join("ballast")
+    }
+
     pub fn locks(&self) -> PathBuf {
         self.path.join(LOCKS)
     }

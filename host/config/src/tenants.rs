@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use headstall_types::limits::Mib;
 use headstall_types::quota::Quotas;
 use headstall_types::{Error, Result, address};
 use schemars::JsonSchema;
@@ -67,10 +68,16 @@ pub struct StorageSection {
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, expecting = "an object")]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct TenantsSection {
     /// For each tenant that has none of its own.
     pub quotas: Quotas,
+    /// The memory that all tenants may hold together, as `guestMemoryMib` counts it, before new
+    /// turns are refused. By default, half of what the machine or the container has.
+    pub memory_mib: Option<Mib>,
+    /// The free disk space below which new turns are refused. Below twice as much, tenants' files
+    /// may not grow. By default 256, or a sixteenth of a smaller disk.
+    pub disk_reserve_mib: Option<u32>,
 }
 
 /// Each stored secret's value, or why it is unavailable.

@@ -10,7 +10,7 @@ use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use headstall_types::quota::{Resource, Share};
+use headstall_types::quota::{Resource, Share, heavy_lane};
 use headstall_types::{Error, ErrorCode, Result, text};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -21,6 +21,10 @@ use crate::failure::{Failure, Handled};
 /// The limit for every body but a message, a plugin or a config. An answer of twenty full fields
 /// fits.
 const SMALL_BODY_BYTES: usize = 2 << 20;
+/// Parsing a longer body would hold up other tenants' turns.
+const LONG_BODY_BYTES: usize = 128 << 10;
+/// About a page of rows.
+const PIECES_AT_ONCE: usize = 512;
 /// Long enough to upload the largest plugin at 2 Mbit/s.
 const UPLOAD: Duration = Duration::from_secs(300);
 
@@ -71,10 +75,18 @@ impl Caller {
     }
 
     /// The body of a message, whose images and files are in base64.
-    pub async fn read_message<T: DeserializeOwned>(&self, body: Body) -> Result<(T, Share)> {
+    pub async fn read_message<T: DeserializeOwned + Send + 'static>(
+        &self,
+        body: Body,
+    ) -> Result<(T, Share)> {
         let limit = self.gateway.0.host.limits().prompt_mib.bytes() * 3 / 2;
         let (bytes, share) = self.read(body, limit).await?;
-        Ok((parse(&bytes)?, share))
+        if bytes.len() < LONG_BODY_BYTES {
+            return Ok((parse(&bytes)?, share));
+        }
+        // The bytes and the message are both in memory for a moment.
+        let _parsing = self.account.take(Resource::MemoryBytes, bytes.len() as u64)?;
+        Ok((heavy_lane::run(async move { parse(&bytes) }).await?, share))
     }
 }
 
@@ -130,8 +142,12 @@ pub fn accepts(headers: &HeaderMap, media_type: &str) -> bool {
         .any(|value| value.to_str().is_ok_and(|value| value.contains(media_type)))
 }
 
-/// Keeps `share` until the last byte is sent, however slowly the client reads.
-pub fn json_holding(share: Share, json: String) -> Response {
+/// Makes a long `json` off this thread. Keeps `share` until its last byte is sent, however slowly
+/// the client reads.
+pub async fn long_json(
+    share: Share,
+    json: impl Future<Output = Result<String>> + Send + 'static,
+) -> Result<Response> {
     struct Held {
         json: String,
         _share: Share,
@@ -141,8 +157,8 @@ pub fn json_holding(share: Share, json: String) -> Response {
             self.json.as_bytes()
         }
     }
-    let body = Bytes::from_owner(Held { json, _share: share });
-    ([(CONTENT_TYPE, "application/json")], body).into_response()
+    let body = Bytes::from_owner(Held { json: heavy_lane::run(json).await?, _share: share });
+    Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
 }
 
 /// The object `head`, with `items` under `key`. They are written as they are read.
@@ -168,6 +184,12 @@ pub fn pieces(
     first: String,
     rest: impl Stream<Item = Result<String>> + Send + 'static,
 ) -> Response {
-    ([(CONTENT_TYPE, media_type)], Body::from_stream(stream::iter([Ok(first)]).chain(rest)))
+    // A fast client could otherwise keep this thread busy with its rows.
+    let pages = stream::unfold(rest.ready_chunks(PIECES_AT_ONCE).boxed(), |mut pages| {
+        heavy_lane::run(
+            async move { Some((Result::<String>::from_iter(pages.next().await?), pages)) },
+        )
+    });
+    ([(CONTENT_TYPE, media_type)], Body::from_stream(stream::iter([Ok(first)]).chain(pages)))
         .into_response()
 }

@@ -9,12 +9,14 @@ mod exchange;
 mod failure;
 mod feed;
 mod metrics;
+mod paging;
 mod routes;
 mod server;
 mod unread_body;
 
 use std::sync::Arc;
 
+use futures_util::future::OptionFuture;
 use headstall_agent::{Host, Worker};
 use headstall_types::Result;
 use tokio::net::TcpListener;
@@ -23,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::metrics::Metrics;
+use self::routes::Audience;
 
 /// Serves a [`Host`]'s tenants over HTTP.
 #[derive(Clone)]
@@ -52,7 +55,17 @@ impl Gateway {
     /// Serves until `stop` is cancelled, and then drains: running turns get `limits.drainMs` to
     /// end, during which they can still be followed, answered and interrupted.
     pub async fn serve(self, listener: TcpListener, stop: CancellationToken) {
-        self.serve_on(&[Handle::current()], listener, stop).await;
+        self.serve_on(&[Handle::current()], listener, None, stop).await;
+    }
+
+    /// Like [`Self::serve`], but `/admin` and `/metrics` are only on a listener of their own.
+    pub async fn serve_with_admin(
+        self,
+        listener: TcpListener,
+        admin: TcpListener,
+        stop: CancellationToken,
+    ) {
+        self.serve_on(&[Handle::current()], listener, Some(admin), stop).await;
     }
 
     /// Like [`Self::serve`], but spreads the connections over `runtimes`, which must outlive the
@@ -62,6 +75,7 @@ impl Gateway {
         self,
         runtimes: &[Handle],
         listener: TcpListener,
+        admin: Option<TcpListener>,
         stop: CancellationToken,
     ) {
         let Shared { host, turns, draining, interrupting, closing, .. } = &*self.0;
@@ -84,6 +98,11 @@ impl Gateway {
             }
             closing.cancel();
         };
-        tokio::join!(server::serve(listener, self.clone(), runtimes, closing), drain);
+        let serve = |listener, audience| {
+            server::serve(listener, routes::of(self.clone(), audience), runtimes, closing)
+        };
+        let audience = if admin.is_some() { Audience::Tenants } else { Audience::All };
+        let admin = OptionFuture::from(admin.map(|admin| serve(admin, Audience::Operator)));
+        tokio::join!(serve(listener, audience), admin, drain);
     }
 }

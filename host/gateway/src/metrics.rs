@@ -25,6 +25,7 @@ pub struct Metrics {
     turns: Counters<2>,
     turn_seconds: Histogram,
     running: Gauge,
+    memory: Gauge,
     tokens: Counters<1>,
     tool_calls: Counters<1>,
     hook_decisions: Counters<1>,
@@ -42,6 +43,7 @@ impl Metrics {
             // From 5 ms to 22 minutes.
             turn_seconds: Histogram::new(exponential_buckets(0.005, 4.0, 10)),
             running: Gauge::default(),
+            memory: Gauge::default(),
             tokens: Family::default(),
             tool_calls: Family::default(),
             hook_decisions: Family::default(),
@@ -55,6 +57,11 @@ impl Metrics {
             "Turns that are running or waiting",
             own.running.clone(),
         );
+        registry.register(
+            "tenant_memory_bytes",
+            "What counts against tenants.memoryMib",
+            own.memory.clone(),
+        );
         registry.register("tokens", "The tokens of turns that have ended", own.tokens.clone());
         registry.register("tool_calls", "Tool calls, by outcome", own.tool_calls.clone());
         registry.register(
@@ -65,7 +72,8 @@ impl Metrics {
         own
     }
 
-    pub fn text(&self) -> String {
+    pub fn text(&self, tenants_memory: u64) -> String {
+        self.memory.set(tenants_memory.cast_signed());
         let mut text = String::new();
         // Writing to memory cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);

@@ -14,7 +14,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::{Gateway, routes};
+use crate::routes;
 
 /// The timeout for a request's head, which also closes idle connections. It is above load
 /// balancers' usual 60 s, because the balancer must be the first to close.
@@ -38,7 +38,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 /// Accepts connections, and hands each to the runtime that has the fewest open.
 pub async fn serve(
     listener: TcpListener,
-    gateway: Gateway,
+    router: Router,
     runtimes: &[Handle],
     closing: &CancellationToken,
 ) {
@@ -46,8 +46,7 @@ pub async fn serve(
     http.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(BUFFER_BYTES);
     let mut once = http.clone();
     once.header_read_timeout(REFUSAL_TIMEOUT).keep_alive(false);
-    let (usual, refusing) =
-        ((Arc::new(http), routes::all(gateway)), (Arc::new(once), routes::when_full()));
+    let (usual, refusing) = ((Arc::new(http), router), (Arc::new(once), routes::when_full()));
     let runtimes = Vec::from_iter(runtimes.iter().map(|runtime| (runtime, TaskTracker::new())));
     let (limit, refused) = (max_connections(), TaskTracker::new());
     while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {

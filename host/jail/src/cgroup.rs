@@ -1,4 +1,5 @@
-//! Caps the memory and the process count of a command and all that it starts.
+//! Caps the memory and the process count of a command and all that it starts, and sets their
+//! priority.
 
 use std::fs;
 use std::io;
@@ -11,6 +12,8 @@ use headstall_types::limits::Limits;
 
 const ROOT: &str = "/sys/fs/cgroup";
 const PREFIX: &str = "headstall-";
+/// Its name in version 2, and in version 1.
+pub const MEMORY_LIMIT: [&str; 2] = ["memory.max", "memory.limit_in_bytes"];
 
 /// A group that has been empty for this long was left by a host that was killed.
 const ABANDONED_AFTER_SECONDS: i64 = 60;
@@ -28,7 +31,9 @@ impl Cgroup {
 
     /// Makes a group under `parent`, else under this process's own, if the system lets it.
     pub fn create(parent: Option<&Path>, limits: &Limits) -> io::Result<Option<Self>> {
-        let Some(parent) = parent else { return Ok(Self::under(own_groups(), limits).ok()) };
+        let Some(parent) = parent else {
+            return Ok(Self::under(own_groups(&["", "memory", "pids"]), limits).ok());
+        };
         Self::under(vec![parent.into()], limits).map(Some).map_err(|cause| {
             io::Error::other(format!(
                 "cannot make a cgroup under tools.exec.cgroup ({}): {cause}",
@@ -41,16 +46,25 @@ impl Cgroup {
         self.folders.iter().map(|folder| folder.join("cgroup.procs"))
     }
 
-    fn under(parents: Vec<PathBuf>, limits: &Limits) -> io::Result<Self> {
+    /// The file that takes `1` to let the group run only when no other wants the core, and `0` to
+    /// undo that. `None` if the processor's controller is not delegated, or before Linux 5.15.
+    pub fn idle_switch(&mut self) -> Option<PathBuf> {
+        // In version 1, that controller needs a group of its own.
+        let _ = own_groups(&["cpu", "cpu,cpuacct"]).iter().try_for_each(|parent| self.add(parent));
+        self.folders.iter().map(|folder| folder.join("cpu.idle")).find(|file| file.exists())
+    }
+
+    fn add(&mut self, parent: &Path) -> io::Result<()> {
         let now = jiff::Timestamp::now().as_second();
+        remove_abandoned(parent, now);
+        let folder = parent.join(format!("{PREFIX}{now}-{}", random_hex()));
+        fs::create_dir(&folder).map(|()| self.folders.push(folder))
+    }
+
+    fn under(parents: Vec<PathBuf>, limits: &Limits) -> io::Result<Self> {
         let mut group = Self { folders: Vec::new() };
-        for parent in parents {
-            remove_abandoned(&parent, now);
-            let folder = parent.join(format!("{PREFIX}{now}-{}", random_hex()));
-            fs::create_dir(&folder)?;
-            group.folders.push(folder);
-        }
-        group.set(&["memory.max", "memory.limit_in_bytes"], limits.exec_memory_mib.bytes())?;
+        parents.iter().try_for_each(|parent| group.add(parent))?;
+        group.set(&MEMORY_LIMIT, limits.exec_memory_mib.bytes())?;
         group.set(&["pids.max"], limits.exec_processes.get())?;
         Ok(group)
     }
@@ -84,13 +98,12 @@ impl Drop for Cgroup {
 }
 
 /// Lines of `/proc/self/cgroup` are `id:controllers:path`, with no controllers in version 2.
-fn own_groups() -> Vec<PathBuf> {
+pub fn own_groups(wanted: &[&str]) -> Vec<PathBuf> {
     let listing = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let groups = listing.lines().filter_map(|line| {
         let (controllers, path) = line.split_once(':')?.1.split_once(":/")?;
         let folder = Path::new(ROOT).join(controllers).join(path);
-        (matches!(controllers, "" | "memory" | "pids") && folder.join("cgroup.procs").exists())
-            .then_some(folder)
+        (wanted.contains(&controllers) && folder.join("cgroup.procs").exists()).then_some(folder)
     });
     groups.collect()
 }

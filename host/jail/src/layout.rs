@@ -7,14 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use headstall_config::home::create_private_dir;
-use headstall_types::limits::Limits;
 
 use self::git_wrapper::GitWrapper;
 use super::mounts::{Mounts, system_paths};
 use super::teardown::Teardown;
 use super::toolchains::Toolchains;
 use super::view::{MountRequest, View};
-use super::{BindMount, JAILED_HOME, Job, PATH, caches, identity};
+use super::{BindMount, JAILED_HOME, Job, PATH, caches, identity, preallocation};
 use crate::workspace::{Guard, PrivateFiles, Protections, Trace, Workspace};
 
 pub struct Layout {
@@ -38,7 +37,11 @@ struct Request {
 
 impl Layout {
     /// `read_only` are the paths that every job may read.
-    pub async fn of(job: &Job<'_>, read_only: &[PathBuf], limits: &Limits) -> io::Result<Self> {
+    pub async fn of(
+        job: &Job<'_>,
+        read_only: &[PathBuf],
+        temporary_bytes: usize,
+    ) -> io::Result<Self> {
         let skills = Vec::from_iter(job.workspace.read_only.iter().map(|one| one.path().into()));
         let request = Request {
             workspace: job.workspace.duplicate(),
@@ -47,7 +50,7 @@ impl Layout {
             program_folder: job.program_folder.clone(),
             nests: job.nests,
             sees_workspace: !job.bind_mounts.iter().any(|loan| loan.at == job.workspace.path()),
-            temporary_bytes: limits.exec_memory_mib.bytes(),
+            temporary_bytes,
         };
         let mut layout = tokio::task::spawn_blocking(|| request.lay_out()).await??;
 
@@ -102,6 +105,8 @@ impl Request {
         environment.push(("PATH".into(), search_path));
         if is_users {
             environment.extend(identity::lend(workspace, &mut mounts)?);
+        } else if let Some(filter) = preallocation::filter()? {
+            mounts.filter_system_calls(&filter)?;
         }
         let teardown = Teardown::new(registration, &mut mounts)?;
         Ok(Layout { mounts, environment, teardown, writable })

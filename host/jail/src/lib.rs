@@ -8,9 +8,12 @@ mod cgroup;
 mod identity;
 mod install;
 mod layout;
+pub mod machine;
 mod mounts;
 mod network;
 mod pipes;
+mod preallocation;
+mod supervisor;
 mod teardown;
 mod toolchains;
 mod view;
@@ -37,6 +40,7 @@ use self::layout::Layout;
 use self::mounts::Mounts;
 pub use self::network::{Network, receive_handle, send_handle};
 pub use self::pipes::Stderr;
+use self::supervisor::Supervision;
 use self::teardown::Teardown;
 use crate::workspace::{Trace, Workspace};
 
@@ -99,6 +103,8 @@ pub struct Running {
     /// The folders other than the workspace that its commands are meant to write in.
     pub writable: Vec<PathBuf>,
     teardown: Teardown,
+    /// Present for a tenant's jail.
+    supervision: Option<Supervision>,
     _cgroup: Option<Cgroup>,
     _share: Option<Share>,
     _network: Option<Arc<Network>>,
@@ -157,7 +163,17 @@ impl Jail {
         let share =
             job.workspace.account.as_ref().map(|account| account.take(Resource::Processes, 1));
         let _share = share.transpose().map_err(io::Error::other)?;
-        let cgroup = Cgroup::create(self.cgroup_parent.as_deref(), &self.limits)?;
+        let mut cgroup = Cgroup::create(self.cgroup_parent.as_deref(), &self.limits)?;
+        let Workspace { account, tenant_folders, .. } = job.workspace;
+        let tenant = account.clone().zip(tenant_folders.clone());
+        let supervision = tenant.map(|(account, folders)| Supervision::new(account, folders));
+        let supervision = supervision.transpose()?;
+        let idle_switch =
+            cgroup.as_mut().filter(|_| account.is_some()).and_then(Cgroup::idle_switch);
+        let quota = account.as_ref().map(|account| account.stored.quota().max(1 << 20));
+        let temporary_bytes = self.limits.exec_memory_mib.bytes();
+        let temporary_bytes =
+            quota.map_or(temporary_bytes, |quota| temporary_bytes.min(quota as usize));
 
         // A shell applies the limits to itself and then execs the command, so nothing runs without
         // them.
@@ -178,7 +194,7 @@ impl Jail {
             if job.nests && rustix::process::getuid().is_root() {
                 command.args(["--unshare-user", "--uid", NOBODY, "--gid", NOBODY]);
             }
-            let layout = Layout::of(&job, &self.read_only, &self.limits).await?;
+            let layout = Layout::of(&job, &self.read_only, temporary_bytes).await?;
             layout.mounts.apply(&mut command);
             job.environment.splice(..0, layout.environment);
             (teardown, writable) = (layout.teardown, layout.writable);
@@ -189,6 +205,7 @@ impl Jail {
         if cgroup.is_none() {
             prelude += &self.rlimit_script(shell(), job.bwrap.is_some());
         }
+        prelude.extend(quota.map(tenant_script));
         // Pass each variable under a temporary name. Under its own name, one such as
         // LD_LIBRARY_PATH would act outside the jail. As an argument, a token would show in the
         // list of processes.
@@ -213,11 +230,15 @@ impl Jail {
         let _watchdog =
             group.filter(|_| job.bwrap.is_none()).and_then(|id| watchdog::start(id).ok());
         teardown.started(group);
+        if let Some((supervision, root)) = supervision.as_ref().zip(group) {
+            supervision.watch(root, temporary_bytes, idle_switch);
+        }
         Ok(Running {
             child,
             group,
             writable,
             teardown,
+            supervision,
             _cgroup: cgroup,
             _share,
             _network: job.network,
@@ -256,6 +277,16 @@ impl Jail {
     }
 }
 
+/// The shell commands that keep a tenant's file within its `quota`, and that offer its processes
+/// first to a kernel which is out of memory.
+fn tenant_script(quota: u64) -> String {
+    let block_bytes = if shell().ends_with("bash") { 1_024 } else { 512 };
+    format!(
+        "{{ ulimit -f {}; echo 1000 >/proc/self/oom_score_adj; }} 2>/dev/null; ",
+        quota / block_bytes
+    )
+}
+
 pub fn shell() -> &'static str {
     if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }
 }
@@ -288,11 +319,21 @@ impl Running {
         status
     }
 
-    /// Kills any remaining processes, and returns the guard's notices for the model.
+    /// Why it was killed, if that was for one of its tenant's quotas.
+    pub fn stopped_because(&self) -> Option<&str> {
+        self.supervision.as_ref()?.verdict()
+    }
+
+    /// Kills any remaining processes, and returns notices for the model.
     pub async fn end(mut self) -> Vec<String> {
         self.kill();
         let _ = self.wait().await;
-        std::mem::take(&mut self.teardown.notices)
+        if let Some(supervision) = &self.supervision {
+            supervision.settle().await;
+        }
+        let stopped =
+            self.stopped_because().map(|why| format!("The command was stopped, because {why}."));
+        std::mem::take(&mut self.teardown.notices).into_iter().chain(stopped).collect()
     }
 
     fn kill(&mut self) {

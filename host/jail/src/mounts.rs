@@ -17,6 +17,9 @@ use super::view::Mount;
 pub const SYSTEM: [&str; 8] =
     ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
 
+/// Each jail has its own, in memory.
+pub const TEMPORARY: [&str; 2] = ["/tmp", "/dev/shm"];
+
 /// The parts of `/etc` that ordinary programs need. The rest may hold secrets.
 const ETC: [&str; 16] = [
     "alternatives",
@@ -66,7 +69,7 @@ impl Mounts {
         }
         mounts.add("--proc", ["/proc"]);
         mounts.add("--dev", ["/dev"]);
-        for folder in ["/tmp", "/dev/shm"] {
+        for folder in TEMPORARY {
             mounts.add("--size", [temporary_bytes.to_string()]);
             mounts.add("--tmpfs", [folder]);
         }
@@ -108,6 +111,10 @@ impl Mounts {
         self.add("--perms", ["0555"]);
         self.bind_handle("--ro-bind-data", file_with(script.as_bytes())?, path);
         Ok(())
+    }
+
+    pub fn filter_system_calls(&mut self, filter: &[u8]) -> io::Result<()> {
+        file_with(filter).map(|file| self.pass("--seccomp", file))
     }
 
     /// Gives bubblewrap a handle to which an option refers.

@@ -142,8 +142,8 @@ impl Client {
         let opening = Arc::<OnceLock<String>>::default();
         let api = model.endpoint()?.api;
         let mut events = match api {
-            Api::Ollama => self.lines(response).boxed(),
-            _ => self.events(response, opening.clone()).boxed(),
+            Api::Ollama => self.lines(response, tally).boxed(),
+            _ => self.events(response, opening.clone(), tally).boxed(),
         };
         let mut decoder = wire::decoder(api);
         let mut draft = Draft::default();
@@ -195,13 +195,19 @@ impl Client {
         tokio::spawn(async move { timeout(TRAILER_TIMEOUT, events.next()).await.is_ok() });
     }
 
-    pub(super) fn chunks(&self, response: Response) -> impl Stream<Item = Result<Bytes>> + use<> {
+    pub(super) fn chunks(
+        &self,
+        response: Response,
+        tally: &Tally,
+    ) -> impl Stream<Item = Result<Bytes>> + use<> {
         let limit = self.limits.model_reply_mib;
         let budget =
             Budget::new(limit.bytes(), format!("sent over {limit} in one reply"), "modelReplyMib");
+        let memory = tally.memory.clone();
         response.bytes_stream().map(move |chunk| {
             let chunk = chunk.map_err(failure::from_transport)?;
-            budget.spend(chunk.len()).map(|()| chunk)
+            budget.spend(chunk.len())?;
+            memory.lock().add(chunk.len()).map(|()| chunk)
         })
     }
 
@@ -213,8 +219,9 @@ impl Client {
         &self,
         response: Response,
         opening: Arc<OnceLock<String>>,
+        tally: &Tally,
     ) -> impl Stream<Item = Result<String>> + use<> {
-        let bytes = self.chunks(response).inspect_ok(move |chunk| {
+        let bytes = self.chunks(response, tally).inspect_ok(move |chunk| {
             opening.get_or_init(|| text::clip(&String::from_utf8_lossy(chunk), 300).into());
         });
         // Some servers leave out the empty line that ends their last event.
@@ -232,8 +239,12 @@ impl Client {
     }
 
     /// Each line that is not empty, for a stream of JSON lines.
-    fn lines(&self, response: Response) -> impl Stream<Item = Result<String>> + use<> {
-        let reader = StreamReader::new(self.chunks(response).map_err(io::Error::other));
+    fn lines(
+        &self,
+        response: Response,
+        tally: &Tally,
+    ) -> impl Stream<Item = Result<String>> + use<> {
+        let reader = StreamReader::new(self.chunks(response, tally).map_err(io::Error::other));
         let broken = |cause: &dyn std::fmt::Display| {
             Error::new(ErrorCode::BadResponse, format!("sent a broken stream: {cause}"))
         };

@@ -17,6 +17,7 @@ pub mod wire;
 use std::sync::Arc;
 
 use headstall_types::Message;
+use headstall_types::json;
 use headstall_types::message::BYTES_IN_A_TOKEN;
 use serde::Deserialize;
 use serde_json::Value;
@@ -90,6 +91,15 @@ impl Request {
         let fixed = self.system.len() + self.tools.iter().map(|tool| tool.size()).sum::<usize>();
         fixed / BYTES_IN_A_TOKEN
             + self.messages.iter().map(|message| message.tokens()).sum::<usize>()
+    }
+
+    /// About how much memory sending it takes. It is copied into a tree of JSON, in which some APIs
+    /// need each call's arguments parsed, and then into the body.
+    pub fn memory_to_send(&self) -> usize {
+        let calls = self.messages.iter().flat_map(|message| message.calls());
+        let parsed = calls.filter(|call| !json::has_too_many_values(&call.arguments));
+        let parsed: usize = parsed.map(|call| json::parsed_size(call.arguments.as_bytes())).sum();
+        parsed + 2 * self.messages.iter().map(|message| message.size()).sum::<usize>()
     }
 
     pub fn latest_prompt(&self) -> Option<&Arc<Message>> {

@@ -146,7 +146,7 @@ impl Client {
         caller: &mut Caller,
         tally: &mut Tally,
     ) -> Result<Vec<Block>> {
-        let mut events = Box::pin(self.events(response, Arc::default()));
+        let mut events = Box::pin(self.events(response, Arc::default(), tally));
         let (mut decoder, mut draft) = (wire::decoder(api), Draft::default());
         let redactor = self.redactor_for(model);
         while let Some(mut data) = self.unless_idle(model, events.next()).await?.transpose()? {
@@ -173,7 +173,7 @@ impl Client {
         caller: &mut Caller,
         tally: &mut Tally,
     ) -> Result<()> {
-        let (mut chunks, mut body) = (Box::pin(self.chunks(response)), Vec::new());
+        let (mut chunks, mut body) = (Box::pin(self.chunks(response, tally)), Vec::new());
         while let Some(chunk) = self.unless_idle(model, chunks.next()).await? {
             body.extend(chunk?);
         }

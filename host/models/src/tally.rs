@@ -1,10 +1,17 @@
 //! What a request has cost so far.
 
-use headstall_types::Usage;
+use std::sync::Arc;
+
 use headstall_types::message::BYTES_IN_A_TOKEN;
+use headstall_types::quota::Memory;
+use headstall_types::{Result, Usage};
+use parking_lot::Mutex;
 
 use super::Model;
 use super::draft::{BillingTerms, Draft};
+
+/// A reply is in memory as it arrives, as an event, and as its draft.
+const COPIES_OF_A_REPLY: usize = 3;
 
 #[derive(Default)]
 pub struct Tally {
@@ -16,6 +23,17 @@ pub struct Tally {
     /// Whether part of the reply has gone to the harness.
     pub has_shown: bool,
     streamed_bytes: usize,
+    pub(super) memory: Arc<Mutex<ReplyMemory>>,
+}
+
+/// What a reply holds in memory. That is far less than it takes on the wire, where each word has an
+/// event of its own.
+#[derive(Default)]
+pub(super) struct ReplyMemory {
+    memory: Memory,
+    counted: usize,
+    /// The draft, and the event that is arriving.
+    held: usize,
 }
 
 /// Two counts of a request's tokens. Both carry the same cost.
@@ -27,10 +45,25 @@ pub struct Bill {
     pub billed: Usage,
 }
 
+impl ReplyMemory {
+    pub(super) fn add(&mut self, bytes: usize) -> Result<()> {
+        self.held += bytes;
+        let more = self.held.saturating_sub(self.counted);
+        self.memory.grow(COPIES_OF_A_REPLY * more).map(|()| self.counted += more)
+    }
+}
+
 impl Tally {
+    /// `memory` grows with the reply.
+    pub fn new(memory: Memory) -> Self {
+        let memory = Arc::new(Mutex::new(ReplyMemory { memory, ..ReplyMemory::default() }));
+        Self { memory, ..Self::default() }
+    }
+
     pub(super) fn follow(&mut self, draft: &Draft) {
         (self.usage, self.terms) = (draft.usage, draft.terms);
         self.streamed_bytes = draft.streamed_bytes;
+        self.memory.lock().held = draft.streamed_bytes;
     }
 
     /// A provider charges for a request that was cut short, and some never report, so in those
@@ -62,6 +95,10 @@ impl Tally {
 }
 
 impl Bill {
+    pub fn is_estimated(&self) -> bool {
+        self.billed != self.reported
+    }
+
     /// A bill for usage that a harness reports itself. A cost in the report overrides the list
     /// price.
     pub fn of_report(usage: Usage, model: &Model) -> Self {

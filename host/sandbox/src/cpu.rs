@@ -7,13 +7,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::task::Poll;
 use std::thread::{self, Thread};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use headstall_types::Error;
+use headstall_types::cpu::timed;
 use headstall_types::limits::Millis;
 use headstall_types::quota::Account;
 use parking_lot::Mutex;
-use rustix::time::{ClockId, clock_gettime};
 use wasmtime::{Engine, UpdateDeadline};
 
 /// How long a guest may hold a thread before other tasks get their turn.
@@ -22,10 +22,6 @@ const TICK: Duration = Duration::from_millis(1);
 const RELAXED_TICK: Duration = Duration::from_millis(5);
 /// How many short ticks follow after a guest has had to yield.
 const TICKS_AFTER_A_YIELD: u32 = 2_000;
-/// The thread's own clock takes a system call, so a poll this short is charged its wall time.
-const SHORT_POLL: Duration = Duration::from_micros(500);
-/// A poll may be charged for up to this much of its thread's earlier work, if it was preempted.
-const SAMPLE_LASTS: Duration = Duration::from_millis(5);
 
 /// A call that has used less CPU than this may finish even if its tenant is over quota, since it is
 /// not the cause.
@@ -34,10 +30,10 @@ const SHORT_CALL: Duration = Duration::from_millis(100);
 static HAS_YIELDED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
-    /// When this thread's processor time was last read, and what it was.
-    static SAMPLE: Cell<Option<(Instant, Duration)>> = const { Cell::new(None) };
     /// Whether the guest on this thread has been waiting, and has not checked the epoch since.
     static HAS_WAITED: Cell<bool> = const { Cell::new(false) };
+    /// Whether a guest on this thread has yielded since [`take_yield`] was last called.
+    static WAS_PREEMPTED: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Advances the engines' epochs, but only while a guest runs, so that an idle host sleeps.
@@ -95,13 +91,15 @@ impl Ticker {
             HAS_WAITED.set(true);
             let (poll, spent) = timed(|| guest.as_mut().poll(context));
             used += spent;
-            account.inspect(|account| account.count_cpu(spent));
+            account.inspect(|account| account.cpu.count_guest(spent));
             self.state.running_guests.fetch_sub(1, Ordering::SeqCst);
             if poll.is_pending() && used > limit.duration() {
                 let error = Error::limit(format!("used over {limit} of CPU time"), "pluginCpuMs");
                 return Poll::Ready(Err(error.into()));
             }
-            match account.filter(|_| poll.is_pending() && used > SHORT_CALL).map(Account::check_cpu)
+            match account
+                .filter(|_| poll.is_pending() && used > SHORT_CALL)
+                .map(|account| account.cpu.check_guests())
             {
                 Some(Err(error)) => Poll::Ready(Err(error.into())),
                 _ => poll,
@@ -124,6 +122,7 @@ pub fn share_the_thread() -> UpdateDeadline {
         return UpdateDeadline::Continue(1);
     }
     HAS_YIELDED.store(true, Ordering::Relaxed);
+    WAS_PREEMPTED.set(true);
     let pause = async {
         // Tokio's own yield also lets its timers and sockets run, which a plain wake-up does not.
         tokio::task::yield_now().await;
@@ -132,19 +131,7 @@ pub fn share_the_thread() -> UpdateDeadline {
     UpdateDeadline::YieldCustom(1, Box::pin(pause))
 }
 
-/// Runs `work`, and also returns the processor time that it took, or a little more.
-fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
-    let before = match SAMPLE.get() {
-        Some((at, time)) if at.elapsed() < SAMPLE_LASTS => time,
-        _ => sample(),
-    };
-    let start = Instant::now();
-    let (value, wall) = (work(), start.elapsed());
-    (value, if wall < SHORT_POLL { wall } else { wall.min(sample().saturating_sub(before)) })
-}
-
-fn sample() -> Duration {
-    let time = clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default();
-    SAMPLE.set(Some((Instant::now(), time)));
-    time
+/// Whether the guest that this thread has just polled was made to yield, and so wants to go on.
+pub fn take_yield() -> bool {
+    WAS_PREEMPTED.replace(false)
 }

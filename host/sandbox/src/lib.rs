@@ -13,15 +13,14 @@ mod slow_lane;
 
 use std::borrow::Cow;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use headstall_types::limits::Limits;
+use headstall_types::quota::heavy_lane;
 use headstall_types::{Error, ErrorCode, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::spawn_blocking;
-use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, debug_span};
 use wasmtime::component::{HasSelf, Instance, InstancePre, Linker};
@@ -35,8 +34,8 @@ pub use self::imports::{
     ChildHandle, ChildServices, NativeServices, Pending, RelayedCall, ResponseStream,
     SessionAccess, SessionHistory, TurnServices,
 };
-use self::pool::Pool;
-use self::slow_lane::SlowLane;
+use self::pool::LazyPool;
+use self::slow_lane::{SlowLane, Starvation};
 use crate::contract::World;
 
 /// The stack that host functions get on top of the guest's, as in wasmtime's defaults.
@@ -50,19 +49,13 @@ const PARALLEL_COMPILES: usize = 2;
 const TURNS_FOR_EACH_CALL: usize = 8;
 const LEAST_OTHER_CALLS: usize = 64;
 
-/// A short-lived process makes fewer calls than this, and so never sets up the pool.
-const CALLS_BEFORE_POOLING: usize = 32;
-
 /// A plugin, compiled and linked.
 pub type Code = InstancePre<Guest>;
 
 pub struct Sandbox {
     linker: Linker<Guest>,
     cache: CodeCache,
-    config: wasmtime::Config,
-    /// `None` inside if the pool could not be set up.
-    pool: OnceLock<Option<Pool>>,
-    bundled_calls: AtomicUsize,
+    pool: LazyPool,
     ticker: Ticker,
     slow_lane: SlowLane,
     /// The `headstall` program, which compiles untrusted plugins.
@@ -110,9 +103,7 @@ impl Sandbox {
         let turns = limits.running_plugins.get();
         Ok(Self {
             linker: link(&engine)?,
-            config,
-            pool: OnceLock::new(),
-            bundled_calls: AtomicUsize::new(0),
+            pool: LazyPool::new(config),
             cache: CodeCache::new(engine.clone(), cache_folder),
             ticker: Ticker::start(engine)?,
             slow_lane: SlowLane::default(),
@@ -160,17 +151,7 @@ impl Sandbox {
 
     /// A bundled plugin's code and a slot in the pool, if the pool is in use and has room.
     fn reserve_pooled(&self, digest: &str) -> Option<(Code, OwnedSemaphorePermit)> {
-        if self.bundled_calls.fetch_add(1, Ordering::Relaxed) < CALLS_BEFORE_POOLING {
-            return None;
-        }
-        let start = || {
-            let pool = Pool::new(self.config.clone(), &self.cache)
-                .inspect_err(|cause| tracing::info!("plugins run without a pool: {cause:#}"))
-                .ok()?;
-            self.ticker.add(pool.engine().clone());
-            Some(pool)
-        };
-        self.pool.get_or_init(start).as_ref()?.reserve(digest)
+        self.pool.get(&self.cache, &self.ticker)?.reserve(digest)
     }
 
     /// Reserves a slot for one turn's harness, until the permit is dropped.
@@ -209,19 +190,17 @@ impl Sandbox {
         let Call { code, slot, plugin, turn, access, deadline } = call;
         let account =
             access.as_ref().and_then(|access| access.account.clone()).or(plugin.account.clone());
-        // A bundled harness is never slowed: it only does what the host would, and each change of
-        // lane costs a wake-up.
+        // A bundled harness only does what the host would, so it is treated as the host's own work.
         let may_be_slowed = !(plugin.is_bundled && turn.is_some());
-        let is_harness = turn.is_some();
+        // A harness has already reserved its slot. Other calls start no plugin, so this wait cannot
+        // deadlock.
+        let _room = if turn.is_some() { None } else { self.other_calls.acquire().await.ok() };
         let trap_context = TrapContext::default();
         let guest =
             Guest::new(plugin.clone(), turn, access, trap_context.clone(), account.as_ref());
         let (sandbox, identity, payer) = (self.clone(), plugin.clone(), account.clone());
         let run = Box::pin(async move {
             let _slot = slot;
-            // A harness has already reserved its slot. Other calls start no plugin, so this wait
-            // cannot deadlock.
-            let _room = if is_harness { None } else { sandbox.other_calls.acquire().await.ok() };
             let run = async {
                 let mut store = guest.into_store(code.engine());
                 let instance = code.instantiate_async(&mut store).await?;
@@ -231,20 +210,25 @@ impl Sandbox {
                 sandbox.ticker.meter(run, identity.limits.plugin_cpu_ms, payer.as_deref()).await;
             result.map_err(|trap| trap_context.explain(trap, &identity.limits))
         });
-        let sandbox = self.clone();
+        let (sandbox, starvation) = (self.clone(), Arc::<Starvation>::default());
+        let counted = starvation.clone();
         let fairly = async move {
-            match account.filter(|_| may_be_slowed) {
-                Some(account) => sandbox.slow_lane.run(&account, run).await,
-                None => run.await,
+            match account {
+                Some(account) if may_be_slowed => {
+                    sandbox.slow_lane.run(&account, counted, run).await
+                }
+                account => heavy_lane::run_if_busy(account, run).await,
             }
         };
         let task = AbortOnDropHandle::new(tokio::spawn(
             fairly.instrument(debug_span!("plugin", id = plugin.id)),
         ));
         let result = match deadline {
-            Some(Deadline { after, error }) => {
-                timeout(after, task).await.unwrap_or(Ok(Err(error)))?
-            }
+            Some(Deadline { after, error }) => tokio::select! {
+                biased;
+                result = task => result?,
+                () = starvation.sleep(after) => Err(error),
+            },
             None => task.await?,
         };
         result.map_err(|error| error.map_message(|what| format!("plugin `{}` {what}", plugin.id)))

@@ -4,7 +4,8 @@
 //! it is a second engine that starts once the host is busy. Whatever does not fit runs on the first.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -12,7 +13,11 @@ use wasmtime::component::Linker;
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
 use crate::cache::CodeCache;
+use crate::cpu::Ticker;
 use crate::{Code, Guest, link};
+
+/// A short-lived process makes fewer calls than this, and so never sets up the pool.
+const CALLS_BEFORE_POOLING: usize = 32;
 
 const SLOTS: u32 = 128;
 /// The most of each that an instance may have. A component with more is not pooled.
@@ -23,12 +28,40 @@ const STACKS: u32 = 4;
 /// Up to this much of a slot is reset by copying. The rest goes back to the kernel.
 const KEPT_BYTES: usize = 256 << 10;
 
+pub struct LazyPool {
+    config: Config,
+    calls: AtomicUsize,
+    /// `None` inside if the pool could not be set up.
+    pool: OnceLock<Option<Pool>>,
+}
+
 pub struct Pool {
     linker: Linker<Guest>,
     cache: CodeCache,
     slots: Arc<Semaphore>,
     /// By digest. `None` for a plugin that cannot be pooled.
     loaded: Mutex<HashMap<String, Option<Code>>>,
+}
+
+impl LazyPool {
+    pub fn new(config: Config) -> Self {
+        Self { config, calls: AtomicUsize::new(0), pool: OnceLock::new() }
+    }
+
+    /// Counts a call, and returns the pool once there have been enough of them.
+    pub fn get(&self, cache: &CodeCache, ticker: &Ticker) -> Option<&Pool> {
+        if self.calls.fetch_add(1, Ordering::Relaxed) < CALLS_BEFORE_POOLING {
+            return None;
+        }
+        let start = || {
+            let pool = Pool::new(self.config.clone(), cache)
+                .inspect_err(|cause| tracing::info!("plugins run without a pool: {cause:#}"))
+                .ok()?;
+            ticker.add(pool.engine().clone());
+            Some(pool)
+        };
+        self.pool.get_or_init(start).as_ref()
+    }
 }
 
 impl Pool {
@@ -73,8 +106,8 @@ mod tests {
     use headstall_types::limits::Limits;
 
     use super::*;
+    use crate::Sandbox;
     use crate::plugins::Offer;
-    use crate::{CALLS_BEFORE_POOLING, Sandbox};
 
     #[tokio::test]
     async fn a_busy_host_pools_a_bundled_plugin_until_the_slots_run_out() {

@@ -7,7 +7,7 @@ use super::Storage;
 use super::sql::{Batch, Statement, Value, sql};
 
 /// The tables that are copied whole, with the targets of foreign keys first. Tables that are not
-/// listed hold only work in progress.
+/// listed hold only work in progress, or sums that triggers make again.
 const TABLES: [&str; 12] = [
     "sessions",
     "entries",
@@ -94,7 +94,8 @@ impl Storage {
     }
 
     pub async fn clear(&self) -> Result<()> {
-        let tables = TABLES.iter().rev().chain(&["receipts", "inbox", "jobs", "outbox"]);
+        let pending = PENDING.iter().filter_map(|(table, _)| table.split(' ').next());
+        let tables = TABLES.into_iter().rev().chain(pending).chain(["daily_usage"]);
         let deletions = tables.map(|table| sql!(format!("DELETE FROM {table}")));
         let replan = sql!("UPDATE heartbeat_settings SET digest = ''");
         self.run(Batch::of(deletions.chain([replan]))).await.map(drop)

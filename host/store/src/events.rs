@@ -64,14 +64,15 @@ impl Storage {
         Ok(self.value(sql!(select, &key.tenant, &key.session)).await?.unwrap_or(0))
     }
 
-    /// Whether the session's events have got as far as `id`. An id from before a restore may be
-    /// ahead of them, because ids then start again.
-    pub async fn has_reached(&self, key: &SessionKey, id: i64) -> Result<bool> {
-        let select = "SELECT EXISTS (SELECT 1 FROM events WHERE tenant = ?1 AND session = ?2 AND last >= ?3)
-                      OR EXISTS (SELECT 1 FROM leases WHERE tenant = ?1 AND session = ?2 AND token >= ?4)";
-        let token = id / Events::IDS_OF_A_TURN;
-        let select = sql!(select, &key.tenant, &key.session, token * Events::IDS_OF_A_TURN, token);
-        Ok(self.value(select).await? == Some(true))
+    /// Whether the session's events have got as far as `id`, or `None` if there is no such session.
+    /// An id from before a restore or a deletion may be ahead of them, because ids then start again.
+    pub async fn has_reached(&self, key: &SessionKey, id: i64) -> Result<Option<bool>> {
+        let select = "SELECT event_block >= ?3 OR EXISTS (
+                          SELECT 1 FROM leases WHERE tenant = ?1 AND session = ?2 AND event_block + 1 = ?3
+                          UNION ALL SELECT 1 FROM events WHERE tenant = ?1 AND session = ?2 AND last >= ?4)
+                      FROM sessions WHERE tenant = ?1 AND id = ?2";
+        let block = id / Events::IDS_OF_A_TURN;
+        self.value(sql!(select, &key.tenant, &key.session, block, id).quick()).await
     }
 
     pub fn watch_events(&self, key: &SessionKey) -> Watch {

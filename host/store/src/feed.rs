@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 /// Catches a change that nobody announced, such as one made by hand.
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const LONGEST_WAIT: Duration = Duration::from_secs(10 * 60);
 /// How long a watcher waits before it retries a failed read.
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 

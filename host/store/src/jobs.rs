@@ -157,7 +157,7 @@ impl Job {
         let delete = "DELETE FROM jobs WHERE (tenant, kind, name, due) = (?1, ?2, ?3, ?4)";
         let delete = sql!(delete, &self.tenant, self.kind.to_string(), &self.name, NEVER);
         let batch = Batch::of([release.guard(), delete].into_iter().chain(results));
-        self.storage.run(batch.idempotent().waking(TOPIC.into())).await?;
+        self.storage.run(batch.until_done().waking(TOPIC.into())).await?;
         self.is_finished = true;
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! The two records that outlast sessions and tenants: the usage ledger and the audit log.
+//! The usage ledger, which outlasts sessions and tenants.
 
 use std::sync::Arc;
 
@@ -6,24 +6,23 @@ use headstall_types::Usage;
 use headstall_types::ids::{SessionKey, random_hex};
 use headstall_types::message::{to_dollars, to_units};
 use headstall_types::quota::Account;
-use headstall_types::{Result, SessionId, TenantId};
+use headstall_types::{Result, TenantId};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::Storage;
-use super::sql::{Batch, Json, Row, Statement, sql};
+use super::sql::{Batch, Row, Statement, sql};
 
 const SECONDS_IN_A_DAY: i64 = 24 * 60 * 60;
 /// Rows are read this many at a time.
-const PAGE: i64 = 1_000;
+const PAGE: i64 = 500;
 
-/// One model request. Tokens that the provider did not report are estimated.
+/// One model request.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Charge {
-    /// When it ended.
+    /// When it was sent.
     #[schemars(with = "String")]
     pub at: Timestamp,
     /// Unique to it.
@@ -38,7 +37,7 @@ pub struct Charge {
     pub payer: String,
     /// `turn`, `compaction`, or `aside` for another request that is not kept in the history.
     pub purpose: String,
-    /// The code of its error, if it failed.
+    /// The code of its error, if it failed. `unfinished` if it is under way, or its process died.
     pub error: Option<String>,
     /// The whole prompt, including what was read from or written to a cache.
     pub input: u64,
@@ -51,12 +50,14 @@ pub struct Charge {
     /// In US dollars, at the price of its day. Absent if that was not known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<f64>,
+    /// Some of its tokens were not reported by the provider, and are estimated from their bytes.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub estimated: bool,
 }
 
 impl Charge {
     /// The names of the columns of [`Self::to_csv`].
-    pub const CSV_HEADER: &str =
-        "at,id,tenant,session,model,payer,purpose,error,input,output,cache_read,cache_write,cost\n";
+    pub const CSV_HEADER: &str = "at,id,tenant,session,model,payer,purpose,error,input,output,cache_read,cache_write,cost,estimated\n";
 
     /// One line. Text that a spreadsheet would take for a formula gets an apostrophe before it.
     pub fn to_csv(&self) -> String {
@@ -67,72 +68,61 @@ impl Charge {
             session: inert(&self.session),
             model: inert(&self.model),
             cost: None,
+            estimated: false,
             ..self.clone()
         };
-        // Every line needs the column, and a spreadsheet reads plain digits best.
+        // Every line needs the last two columns, and a spreadsheet reads plain digits best.
         let cost = self.cost.map(|cost| cost.to_string());
         let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
         // Writing to memory cannot fail.
-        let _ = writer.serialize((row, cost));
+        let _ = writer.serialize((row, cost, self.estimated));
         String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into()
     }
 }
 
 #[doc(hidden)]
 impl Charge {
-    /// The charge for a request that has just ended. By default its purpose is `turn` and its payer
-    /// is `operator`.
-    pub fn new(key: &SessionKey, model: &str, billed: Usage) -> Self {
+    const UNFINISHED: &str = "unfinished";
+
+    /// The charge for a request that is about to be sent, with an `estimate` of its prompt.
+    pub fn new(key: &SessionKey, model: &str, payer: &str, purpose: &str, estimate: Usage) -> Self {
         Self {
             at: Timestamp::now(),
             id: random_hex(),
             tenant: key.tenant.to_string(),
             session: key.session.to_string(),
             model: model.into(),
-            payer: "operator".into(),
-            purpose: "turn".into(),
-            error: None,
-            input: billed.input,
-            output: billed.output,
-            cache_read: billed.cache_read,
-            cache_write: billed.cache_write,
-            cost: billed.cost,
+            payer: payer.into(),
+            purpose: purpose.into(),
+            error: Some(Self::UNFINISHED.into()),
+            input: estimate.input,
+            output: 0,
+            cache_read: 0,
+            cache_write: 0,
+            cost: estimate.cost,
+            estimated: true,
         }
     }
-}
 
-/// The sum of one tenant's requests to one model, on one payer. Those that have no price are summed
-/// apart from those that have one.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Total {
-    pub tenant: String,
-    pub model: String,
-    pub payer: String,
-    pub requests: u64,
-    pub input: u64,
-    pub output: u64,
-    pub cache_read: u64,
-    pub cache_write: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cost: Option<f64>,
-}
+    /// The same charge, once the request has ended.
+    pub fn ended(self, billed: Usage, estimated: bool, error: Option<String>) -> Self {
+        let Usage { input, output, cache_read, cache_write, cost, .. } = billed;
+        Self { error, input, output, cache_read, cache_write, cost, estimated, ..self }
+    }
 
-/// One entry of the audit log.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Audited {
-    /// When it happened.
-    #[schemars(with = "String")]
-    pub at: Timestamp,
-    /// Unique to it.
-    pub id: String,
-    /// Whom it is about.
-    pub tenant: String,
-    /// Such as `plugin.install`.
-    pub action: String,
-    /// An object, whose fields depend on the action.
-    pub detail: Value,
+    /// Inserts the charge, or replaces its row while that is unfinished. Otherwise it gives no row.
+    fn upsert(&self) -> Statement {
+        let Self { at, id, tenant, session, model, payer, purpose, error, cost, .. } = self;
+        sql!(
+            "INSERT INTO ledger VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)
+             ON CONFLICT (at, id) DO UPDATE SET error = ?8, input = ?9, output = ?10, cache_read = ?11,
+                 cache_write = ?12, cost = ?13, unpriced = ?14, estimated = ?15
+             WHERE ledger.error = ?16 RETURNING 1",
+            *at, id, tenant, session, model, payer, purpose, error.clone(),
+            self.input, self.output, self.cache_read, self.cache_write,
+            cost.map_or(0, to_units), cost.is_none(), self.estimated, Self::UNFINISHED,
+        )
+    }
 }
 
 /// A time range, for one tenant or for all.
@@ -147,7 +137,7 @@ pub(super) fn today() -> i64 {
     Timestamp::now().as_second() / SECONDS_IN_A_DAY
 }
 
-/// A charge that has yet to be written to the ledger.
+/// The charge of a request that has ended, which has yet to be written to the ledger.
 #[derive(Clone)]
 pub struct Billing {
     pub charge: Charge,
@@ -158,15 +148,7 @@ pub struct Billing {
 impl Billing {
     /// The statements that store the charge. They roll their batch back if it is stored already.
     pub(crate) fn statements(&self) -> Vec<Statement> {
-        let Charge { at, id, tenant, session, model, payer, purpose, error, cost, .. } =
-            &self.charge;
-        let Charge { input, output, cache_read, cache_write, .. } = self.charge;
-        let insert = sql!(
-            "INSERT INTO ledger VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)
-             ON CONFLICT DO NOTHING RETURNING 1",
-            *at, id, tenant, session, model, payer, purpose, error.clone(),
-            input, output, cache_read, cache_write, cost.map_or(0, to_units), cost.is_none(),
-        );
+        let Charge { tenant, input, output, .. } = &self.charge;
         let count = self.account.as_ref().map(|_| {
             sql!(
                 "INSERT INTO spending VALUES (?1, ?2, ?3) ON CONFLICT (tenant) DO UPDATE
@@ -176,7 +158,7 @@ impl Billing {
                 input + output,
             )
         });
-        [insert.guard()].into_iter().chain(count).collect()
+        [self.charge.upsert().guard()].into_iter().chain(count).collect()
     }
 
     pub(crate) fn update_account(&self, tokens_today: Option<u64>) {
@@ -187,11 +169,16 @@ impl Billing {
 }
 
 impl Storage {
+    /// Puts a request in the ledger. Call this before sending it, so that no crash can hide it.
+    pub async fn open_charge(&self, charge: &Charge) -> Result<()> {
+        self.run(charge.upsert().quick().idempotent()).await.map(drop)
+    }
+
     /// A second call for the same charge adds nothing.
     pub async fn charge(&self, billing: &Billing) -> Result<()> {
         let select = sql!("SELECT tokens FROM spending WHERE tenant = ?1", &billing.charge.tenant);
         let batch = Batch::of(billing.statements().into_iter().chain([select]));
-        self.value(batch.idempotent().quick()).await.map(|tokens| billing.update_account(tokens))
+        self.value(batch.until_done().quick()).await.map(|tokens| billing.update_account(tokens))
     }
 
     /// The next page of charges, in order. `after` is the time and id of the previous page's last.
@@ -215,73 +202,10 @@ impl Storage {
                 cache_read: row.take()?,
                 cache_write: row.take()?,
                 cost: cost(row)?,
+                estimated: row.take()?,
             })
         };
-        self.rows(span.page("ledger", after), read).await
-    }
-
-    /// The usage totals of all sessions, or of one.
-    pub async fn totals(&self, span: &Span, session: Option<&SessionId>) -> Result<Vec<Total>> {
-        let sums = ["input", "output", "cache_read", "cache_write", "cost"]
-            .map(|name| format!("CAST(sum({name}) AS BIGINT)"));
-        let select = format!(
-            "SELECT tenant, model, payer, count(*), {}, unpriced FROM ledger",
-            sums.join(", ")
-        );
-        let groups = "tenant, model, payer, unpriced";
-        let rest = format!("AND ?4 IN ('', session) GROUP BY {groups} ORDER BY {groups}");
-        let mut select = span.filter(&select, &rest);
-        select.values.push(session.map_or("", SessionId::as_str).into());
-        let read = |row: &mut Row| {
-            Ok(Total {
-                tenant: row.take()?,
-                model: row.take()?,
-                payer: row.take()?,
-                requests: row.take()?,
-                input: row.take()?,
-                output: row.take()?,
-                cache_read: row.take()?,
-                cache_write: row.take()?,
-                cost: cost(row)?,
-            })
-        };
-        self.rows(select, read).await
-    }
-
-    /// Starts the write at once. Waiting for it is optional.
-    pub fn audit(
-        &self,
-        tenant: &TenantId,
-        action: &str,
-        detail: Value,
-    ) -> impl Future<Output = ()> + use<> {
-        tracing::info!(%tenant, action, %detail, "audit");
-        let insert = "INSERT INTO audit VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING";
-        let insert = sql!(insert, Timestamp::now(), random_hex(), tenant, action, Json(detail));
-        let written = self.database.run(Batch::from(insert).idempotent());
-        async {
-            if let Err(cause) = written.await {
-                tracing::error!("cannot write to the audit log: {cause:#}");
-            }
-        }
-    }
-
-    /// Like [`Self::charges`].
-    pub async fn audited(
-        &self,
-        span: &Span,
-        after: Option<(Timestamp, String)>,
-    ) -> Result<Vec<Audited>> {
-        let read = |row: &mut Row| {
-            Ok(Audited {
-                at: row.take()?,
-                id: row.take()?,
-                tenant: row.take()?,
-                action: row.take()?,
-                detail: row.json()?,
-            })
-        };
-        self.rows(span.page("audit", after), read).await
+        self.report(span.tenant.as_ref(), span.page("ledger", after), read).await
     }
 }
 
@@ -292,7 +216,7 @@ pub(super) fn cost(row: &mut Row) -> anyhow::Result<Option<f64>> {
 }
 
 impl Span {
-    fn page(&self, table: &str, after: Option<(Timestamp, String)>) -> Statement {
+    pub(crate) fn page(&self, table: &str, after: Option<(Timestamp, String)>) -> Statement {
         let (from, id) = after.unwrap_or((self.from, String::new()));
         let rest = format!("AND (at, id) > (?1, ?4) ORDER BY at, id LIMIT {PAGE}");
         let mut select =
@@ -301,14 +225,13 @@ impl Span {
         select
     }
 
-    fn filter(&self, select: &str, rest: &str) -> Statement {
-        let (test, tenant) =
-            self.tenant.as_ref().map_or(("<>", ""), |tenant| ("=", tenant.as_str()));
-        sql!(
-            format!("{select} WHERE at >= ?1 AND at < ?2 AND tenant {test} ?3 {rest}"),
-            self.from,
-            self.until,
-            tenant
-        )
+    /// Binds the span's start, end and tenant, as `?1`, `?2` and `?3`.
+    pub(crate) fn filter(&self, select: &str, rest: &str) -> Statement {
+        let text = format!("{select} WHERE at >= ?1 AND at < ?2 AND {} {rest}", self.tenant_test());
+        sql!(text, self.from, self.until, self.tenant.as_ref().map_or("", TenantId::as_str))
+    }
+
+    pub(crate) fn tenant_test(&self) -> &'static str {
+        if self.tenant.is_some() { "tenant = ?3" } else { "tenant <> ?3" }
     }
 }

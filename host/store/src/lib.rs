@@ -1,6 +1,8 @@
 //! All that Headstall keeps in its database, with a file for each kind of thing.
 
+mod audit;
 mod copy;
+mod entries;
 mod events;
 mod feed;
 mod inbox;
@@ -14,42 +16,56 @@ mod processes;
 mod questions;
 mod receipts;
 mod recovery;
+mod removal;
 mod secrets;
 mod sessions;
 mod sql;
 mod sqlite;
 mod state;
+mod steps;
 mod tenants;
+mod totals;
 mod vault;
 
 use std::sync::Arc;
 
 use anyhow::Context;
+use futures_util::future::OptionFuture;
 use headstall_config::Home;
 use headstall_types::plugin_store::PluginStore;
 use headstall_types::quota::Accounts;
 use headstall_types::{Error, ErrorCode, Result, TenantId};
+use tokio::sync::Semaphore;
 
+pub use self::audit::Audited;
 pub use self::events::Events;
 use self::feed::Feed;
 pub use self::feed::Watch;
 pub use self::inbox::{Envelope, Progress, Ticket, TurnOptions, Waiting};
 pub use self::jobs::{Job, JobKind, NextJob};
 pub use self::lease::{Closing, Commit, Lease, Snapshot, TurnHeader};
-pub use self::ledger::{Audited, Billing, Charge, Span, Total};
+pub use self::ledger::{Billing, Charge, Span};
 pub use self::outbox::Outgoing;
 pub use self::postgres::Postgres;
 pub use self::receipts::Claim;
 pub use self::sessions::{Phase, Record, SessionSummary};
-use self::sql::{Batch, Column, Database, Row};
+use self::sql::{Batch, Column, Database, Row, Statement};
 use self::sqlite::Sqlite;
 pub use self::sqlite::count_running;
 pub use self::tenants::{TenantRow, TenantState};
+pub use self::totals::Total;
 pub use self::vault::Vault;
 
 /// The schema migrations. Never change one that has been released.
-const MIGRATIONS: &[&str] =
-    &[include_str!("001.sql"), include_str!("002.sql"), include_str!("003.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("001.sql"),
+    include_str!("002.sql"),
+    include_str!("003.sql"),
+    include_str!("004.sql"),
+];
+
+/// Long queries of all tenants together. The other connections stay free for turns.
+const REPORTS_AT_ONCE: usize = 6;
 
 /// A handle to the database. Clones share everything.
 #[derive(Clone)]
@@ -63,6 +79,7 @@ pub struct Storage {
     pub accounts: Arc<Accounts>,
     held: Arc<lease::Held>,
     monitors: Arc<processes::Monitors>,
+    reports: Arc<Semaphore>,
 }
 
 impl Storage {
@@ -82,16 +99,18 @@ impl Storage {
         };
         let vault = Vault { file: home.secret_keys() }.into();
         let (accounts, held, monitors) = Default::default();
-        Ok(Self { database, feed, vault, is_distributed: url.is_some(), accounts, held, monitors })
+        let (is_distributed, reports) = (url.is_some(), Semaphore::new(REPORTS_AT_ONCE).into());
+        Ok(Self { database, feed, vault, is_distributed, accounts, held, monitors, reports })
     }
 
     pub fn for_plugins(&self) -> Arc<dyn PluginStore> {
         Arc::new(self.clone())
     }
 
-    /// Fails if the database does not answer.
+    /// Fails if the database does not answer, or takes no writes.
     pub async fn ping(&self) -> Result<()> {
-        self.run(sql::sql!("SELECT 1")).await.map(drop)
+        let no_change = sql::sql!("UPDATE heartbeat_settings SET digest = digest WHERE 0 = 1");
+        self.run(Batch::from(no_change).idempotent()).await.map(drop)
     }
 
     pub fn name(&self) -> String {
@@ -108,7 +127,32 @@ impl Storage {
         batch: impl Into<Batch>,
         read: impl Fn(&mut Row) -> anyhow::Result<T>,
     ) -> Result<Vec<T>> {
-        let rows = self.database.run(batch.into()).await;
+        self.convert(self.database.run(batch.into()).await, read)
+    }
+
+    /// Like [`Self::rows`], for a query whose cost grows with what `tenant` has stored. Each tenant
+    /// runs one at a time.
+    async fn report<T>(
+        &self,
+        tenant: Option<&TenantId>,
+        select: Statement,
+        read: impl Fn(&mut Row) -> anyhow::Result<T>,
+    ) -> Result<Vec<T>> {
+        let account = tenant.and_then(|tenant| self.accounts.find(tenant));
+        let own = OptionFuture::from(account.map(|account| account.database.clone().lock_owned()));
+        let places = (own.await, self.reports.clone().acquire_owned().await);
+        // A query goes on if its caller leaves, so a task of its own holds the places.
+        let database = self.database.clone();
+        let rows =
+            tokio::spawn(async move { (database.run(select.into()).await, places).0 }).await?;
+        self.convert(rows, read)
+    }
+
+    fn convert<T>(
+        &self,
+        rows: anyhow::Result<Vec<Row>>,
+        read: impl Fn(&mut Row) -> anyhow::Result<T>,
+    ) -> Result<Vec<T>> {
         rows.and_then(|rows| rows.into_iter().map(|mut row| read(&mut row)).collect())
             .map_err(|cause| self.failure(cause))
     }
@@ -129,16 +173,17 @@ impl Storage {
         self.run(batch).await
     }
 
-    /// Throttles `tenant`: waits until its account allows a write the size of `batch`.
+    /// Waits until the tenant's account allows a write the size of `batch`, and counts it as stored.
     async fn throttle(&self, tenant: &TenantId, batch: &Batch) {
         if let Some(account) = self.accounts.find(tenant) {
             account.pace_writing(batch.size()).await;
+            account.stored.add_rows(tenants::size_on_disk(batch.size() as u64));
         }
     }
 
     /// Starts `batch` without waiting for it, for callers such as destructors.
     fn run_detached(&self, batch: impl Into<Batch>) {
-        drop(self.database.run(batch.into().idempotent()));
+        drop(self.database.run(batch.into().until_done()));
     }
 
     fn failure(&self, cause: anyhow::Error) -> Error {

@@ -6,6 +6,7 @@ use headstall_types::{Result, TenantId};
 
 use super::Storage;
 use super::sql::{Batch, Json, Row, Statement, sql};
+use super::steps::Rows;
 
 impl Storage {
     /// The tenant's plugins, ordered by id.
@@ -20,7 +21,7 @@ impl Storage {
                 previous: row.json()?,
             })
         };
-        self.rows(sql!(select, tenant), read).await
+        self.rows(sql!(select, tenant).quick(), read).await
     }
 
     pub async fn has_other_owner(&self, digest: &str, tenant: &TenantId) -> Result<bool> {
@@ -67,11 +68,28 @@ impl Storage {
     /// Also deletes the plugin's state, so that an unrelated plugin with the same id cannot read
     /// it.
     pub async fn uninstall(&self, tenant: &TenantId, id: &str) -> Result<bool> {
+        // The operator's plugins keep state for every tenant.
+        let state = match tenant.is_local() {
+            true => sql!("owner = ?1", id),
+            false => sql!("owner = ?1 AND tenant = ?2", id, tenant),
+        };
+        if !self
+            .run(sql!("SELECT 1 FROM plugins WHERE tenant = ?1 AND id = ?2", tenant, id))
+            .await?
+        {
+            return Ok(false);
+        }
+        let order = "tenant, session, owner, key".into();
+        let rows = Rows { table: "state", filter: state.clone(), order, payload: "value" };
+        self.delete_in_steps(tenant, rows).await?;
+        // The plugin may have stored more in the meantime.
+        let rest =
+            Statement { text: format!("DELETE FROM state WHERE {}", state.text).into(), ..state };
         let plugin =
             sql!("DELETE FROM plugins WHERE tenant = ?1 AND id = ?2 RETURNING 1", tenant, id);
-        // The operator's plugins keep state for every tenant.
-        let state = "DELETE FROM state WHERE owner = ?2 AND (tenant = ?1 OR ?1 = ?3)";
-        self.revise(tenant, [plugin.guard(), sql!(state, tenant, id, &TenantId::local())]).await
+        let was_installed = self.revise(tenant, [plugin.guard(), rest]).await?;
+        self.give_space_back().await;
+        Ok(was_installed)
     }
 
     /// Applies `changes` and gives `tenant` a new revision, unless a guard among them fails.

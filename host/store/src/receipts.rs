@@ -37,8 +37,11 @@ impl Storage {
             (&session.tenant, self.feed.watch(&topic(&session.tenant, key)).and_deaths());
         loop {
             let now = Timestamp::now();
-            let expire =
-                sql!("DELETE FROM receipts WHERE tenant = ?1 AND at < ?2", tenant, now - LIFETIME);
+            // Each new key removes a few old ones, so that no claim has to remove a whole day's.
+            let expire = "DELETE FROM receipts WHERE tenant = ?1 AND key IN (
+                SELECT key FROM (SELECT key FROM receipts WHERE tenant = ?1 AND at < ?2 LIMIT 16) AS oldest
+                UNION ALL SELECT key FROM receipts WHERE tenant = ?1 AND key = ?3 AND at < ?2)";
+            let expire = sql!(expire, tenant, now - LIFETIME, key);
             let insert = sql!(
                 "INSERT INTO receipts (tenant, key, session, fingerprint, at, holder)
                  VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO NOTHING RETURNING 1",
@@ -91,7 +94,7 @@ impl Receipt {
             result
         );
         self.storage
-            .run(Batch::from(update).idempotent().waking(topic(&self.tenant, &self.key)))
+            .run(Batch::from(update).until_done().waking(topic(&self.tenant, &self.key)))
             .await
             .map(drop)
     }

@@ -24,7 +24,7 @@ impl Storage {
             Ok((name, value))
         };
         Ok(self
-            .rows(sql!("SELECT name, sealed FROM secrets WHERE tenant = ?1", tenant), open)
+            .rows(sql!("SELECT name, sealed FROM secrets WHERE tenant = ?1", tenant).quick(), open)
             .await?
             .into_iter()
             .collect())

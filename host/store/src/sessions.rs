@@ -1,9 +1,7 @@
 //! Reading sessions. Writing to one takes its lease.
 
-use std::ops::Range;
-
 use headstall_types::ids::SessionKey;
-use headstall_types::{Entry, Error, Result, SessionId, TenantId, Usage};
+use headstall_types::{Error, Result, SessionId, TenantId, Usage};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -99,44 +97,43 @@ pub(crate) const SUMMARY: &str =
     "id, agent, runtime, model, chosen_model, model_locked, input, output,
     cache_read, cache_write, cost, unpriced, created, updated, phase";
 
+/// A session is hidden while it is being deleted, and while it receives another's history.
+const IS_VISIBLE: &str = "(moves_to IS NULL OR moves_to NOT IN ('', id))";
+/// A longer list is a report.
+const SHORT_LIST: usize = 1_000;
+
 impl Storage {
     pub async fn summary(&self, key: &SessionKey) -> Result<Option<SessionSummary>> {
-        let select = format!("SELECT {SUMMARY} FROM sessions WHERE tenant = ?1 AND id = ?2");
+        let select = format!(
+            "SELECT {SUMMARY} FROM sessions WHERE tenant = ?1 AND id = ?2 AND {IS_VISIBLE}"
+        );
         Ok(self.rows(sql!(select, &key.tenant, &key.session).quick(), summary).await?.pop())
     }
 
-    /// The most recently used first.
-    pub async fn list(&self, tenant: &TenantId) -> Result<Vec<SessionSummary>> {
-        let select =
-            format!("SELECT {SUMMARY} FROM sessions WHERE tenant = ?1 ORDER BY updated DESC, id");
-        self.rows(sql!(select, tenant), summary).await
-    }
-
-    /// The entries with these `ids`, in the order written.
-    pub async fn entries(&self, key: &SessionKey, ids: Range<u64>) -> Result<Vec<Entry>> {
-        let select = sql!(
-            "SELECT id, at, reported, message, origin FROM entries
-             WHERE tenant = ?1 AND session = ?2 AND id >= ?3 AND id < ?4 ORDER BY id",
-            &key.tenant,
-            &key.session,
-            ids.start,
-            ids.end,
+    /// Up to `limit` sessions, the most recently used first. `after` is the time of use and the id
+    /// of the previous page's last.
+    pub async fn list(
+        &self,
+        tenant: &TenantId,
+        after: Option<(Timestamp, String)>,
+        limit: usize,
+    ) -> Result<Vec<SessionSummary>> {
+        let (updated, id) = after.unwrap_or((Timestamp::MAX, String::new()));
+        let select = format!(
+            "SELECT {SUMMARY} FROM sessions
+             WHERE tenant = ?1 AND updated <= ?2 AND (updated < ?2 OR id > ?3) AND {IS_VISIBLE}
+             ORDER BY updated DESC, id LIMIT ?4"
         );
-        let entry = |row: &mut Row| {
-            let mut entry = Entry::new(row.take()?, row.take()?, row.take()?, row.json()?);
-            entry.origin = row.json::<Option<_>>()?.unwrap_or_default();
-            Ok(entry)
-        };
-        self.rows(select, entry).await
+        let select = sql!(select, tenant, updated, id, limit);
+        match limit > SHORT_LIST {
+            true => self.report(Some(tenant), select, summary).await,
+            false => self.rows(select, summary).await,
+        }
     }
 
-    /// The entries that the session's next turn starts from.
-    pub async fn needed_entries(&self, key: &SessionKey) -> Result<Vec<Entry>> {
-        let select = "SELECT first_needed FROM sessions WHERE tenant = ?1 AND id = ?2";
-        match self.value(sql!(select, &key.tenant, &key.session).quick()).await? {
-            Some(first) => self.entries(key, first..u64::MAX).await,
-            None => Ok(Vec::new()),
-        }
+    pub async fn count_sessions(&self, tenant: &TenantId) -> Result<u64> {
+        let select = sql!("SELECT count(*) FROM sessions WHERE tenant = ?1", tenant);
+        Ok(self.report(Some(tenant), select, Row::take).await?.pop().unwrap_or(0))
     }
 
     pub async fn size_of(&self, key: &SessionKey, record: Record) -> Result<u64> {
@@ -148,7 +145,8 @@ impl Storage {
             "SELECT coalesce(sum(octet_length({column})), 0) FROM {table}
              WHERE tenant = ?1 AND session = ?2"
         );
-        Ok(self.value(sql!(select, &key.tenant, &key.session)).await?.unwrap_or(0))
+        let select = sql!(select, &key.tenant, &key.session);
+        Ok(self.report(Some(&key.tenant), select, Row::take).await?.pop().unwrap_or(0))
     }
 
     /// The steps of the last `turns` turns, in order, each with a `turn` field. They stay JSON
@@ -167,7 +165,7 @@ impl Storage {
             let unclosed = lines.lines().filter_map(|line| line.strip_suffix('}'));
             Ok(Vec::from_iter(unclosed.map(|step| format!("{step},\"turn\":{turn}}}"))))
         };
-        Ok(self.rows(select, steps).await?.into_iter().flatten().collect())
+        Ok(self.report(Some(&key.tenant), select, steps).await?.into_iter().flatten().collect())
     }
 }
 

@@ -36,8 +36,8 @@ pub trait Database: Send + Sync {
         None
     }
 
-    /// Starts the batch at once, and finishes it even if the future is dropped. Returns the rows of
-    /// its last statement, or no rows if a guard rolled it back.
+    /// A batch that writes starts at once, and finishes even if the future is dropped. Returns the
+    /// rows of its last statement, or no rows if a guard rolled it back.
     fn run(&self, batch: Batch) -> BoxFuture<'static, anyhow::Result<Vec<Row>>>;
 
     /// Sends the rows of these queries from one consistent snapshot, without blocking any batch.
@@ -46,6 +46,11 @@ pub trait Database: Send + Sync {
         queries: Vec<String>,
         rows: mpsc::Sender<Export>,
     ) -> BoxFuture<'static, anyhow::Result<()>>;
+
+    /// Gives the space of deleted rows back to the system, if the database does not by itself.
+    fn shrink(&self) -> BoxFuture<'_, anyhow::Result<()>> {
+        Box::pin(async { Ok(()) })
+    }
 
     /// Checks the database's integrity.
     fn check(&self) -> BoxFuture<'_, anyhow::Result<()>>;
@@ -66,8 +71,10 @@ pub struct Batch {
     /// Sync to disk, so that this batch and all earlier ones survive a power cut. Every batch
     /// survives a crash of the process.
     pub is_synced: bool,
-    /// The batch is safe to run twice, so it is retried until it has run.
+    /// The batch is safe to run twice.
     pub is_idempotent: bool,
+    /// The batch is retried until it has run, however long the database is away.
+    pub never_gives_up: bool,
     /// The batch touches only a few rows, by key, so it may run on the caller's thread.
     pub is_quick: bool,
     /// The topics whose watchers are woken afterwards.
@@ -101,6 +108,12 @@ impl Statement {
         Self { is_guard: true, ..self }
     }
 
+    /// Adds a value, and returns its placeholder.
+    pub fn bind(&mut self, value: impl Into<Value>) -> String {
+        self.values.push(value.into());
+        format!("?{}", self.values.len())
+    }
+
     pub fn quick(self) -> Batch {
         Batch::from(self).quick()
     }
@@ -115,6 +128,14 @@ impl Batch {
         self.statements.iter().flat_map(|statement| &statement.values).map(Value::size).sum()
     }
 
+    /// The batch's only statement, if that only reads.
+    pub fn as_read(&self) -> Option<&Statement> {
+        match (&self.statements[..], &self.topics[..]) {
+            ([only], []) if only.text.starts_with("SELECT") => Some(only),
+            _ => None,
+        }
+    }
+
     pub fn synced(self) -> Self {
         Self { is_synced: true, ..self }
     }
@@ -125,6 +146,11 @@ impl Batch {
 
     pub fn idempotent(self) -> Self {
         Self { is_idempotent: true, ..self }
+    }
+
+    /// For an idempotent batch that nothing else would make up for.
+    pub fn until_done(self) -> Self {
+        Self { never_gives_up: true, ..self.idempotent() }
     }
 
     pub fn waking(mut self, topic: String) -> Self {
@@ -221,6 +247,12 @@ impl<T: DeserializeOwned> Column for Json<T> {
     fn read(value: Value) -> anyhow::Result<Self> {
         let text = Option::<String>::read(value)?;
         Ok(Self(serde_json::from_str(text.as_deref().unwrap_or("null"))?))
+    }
+}
+
+impl Column for Value {
+    fn read(value: Value) -> anyhow::Result<Self> {
+        Ok(value)
     }
 }
 

@@ -52,6 +52,10 @@ impl PluginStore for Storage {
                 .await
                 .map(|_| true);
         };
+        if let Some(account) = self.accounts.find(&space.tenant).filter(|_| !space.owner.is_empty())
+        {
+            account.stored.check(value.len())?;
+        }
         let Some(room) = quota.checked_sub(ROW_BYTES + value.len()) else { return Ok(false) };
         let mut upsert = statement(
             space,

@@ -5,24 +5,16 @@ use headstall_types::{Error, ErrorCode, Result, TenantId};
 use jiff::Timestamp;
 
 use super::feed::Watch;
+use super::removal::{self, Table};
 use super::sql::{Batch, Json, Row, Statement, sql};
 use super::{Storage, jobs, ledger};
 
-/// The tables whose rows are deleted, by their `tenant` column, when a tenant is erased. Rows that
-/// refer to those rows are deleted with them.
-const ERASED: [&str; 11] = [
-    "sessions",
-    "leases",
-    "state",
-    "inbox",
-    "questions",
-    "plugins",
-    "secrets",
-    "receipts",
-    "spending",
-    "jobs",
-    "outbox",
-];
+/// The tables in which a tenant has a few small rows. They are erased with those of `removal`.
+const SMALL_TABLES: [&str; 7] =
+    ["leases", "questions", "plugins", "secrets", "spending", "jobs", "revisions"];
+
+/// About what a row takes beside its payload: its other columns, and its entries in indexes.
+const ROW_BYTES: u64 = 150;
 
 #[derive(Clone)]
 pub struct TenantRow {
@@ -164,30 +156,29 @@ impl Storage {
 
     /// Deletes the tenant and all its rows, except for those in the ledger and the audit log.
     pub async fn erase_tenant(&self, id: &TenantId) -> Result<()> {
-        let deletions = ERASED
-            .iter()
-            .chain(&["revisions"])
-            .map(|table| sql!(format!("DELETE FROM {table} WHERE tenant = ?1"), id));
+        for table in removal::all_tables() {
+            self.delete_in_steps(id, table.of_tenant(id)).await?;
+        }
+        // The large tables are listed again, for rows that were written in the meantime.
+        let tables = removal::all_tables().map(|table| table.name).chain(SMALL_TABLES);
+        let deletions =
+            tables.map(|table| sql!(format!("DELETE FROM {table} WHERE tenant = ?1"), id));
         let batch = Batch::of(deletions.chain([sql!("DELETE FROM tenants WHERE id = ?1", id)]));
-        self.run(batch.synced().waking(topic(id))).await.map(drop)
+        self.run(batch.synced().waking(topic(id))).await?;
+        self.give_space_back().await;
+        Ok(())
     }
 
-    /// About how many bytes the tenant's rows take.
+    /// About how many bytes the tenant's rows take on disk.
     pub async fn stored_bytes(&self, id: &TenantId) -> Result<u64> {
-        let sizes = [
-            ("entries", "message"),
-            ("trajectory", "steps"),
-            ("events", "lines"),
-            ("state", "value"),
-            ("components", "code"),
-            ("receipts", "result"),
-        ];
-        let sums = sizes.map(|(table, column)| {
+        let sums = removal::all_tables().map(|Table { name, payload, .. }| {
             format!(
-                "(SELECT coalesce(sum(octet_length({column})), 0) FROM {table} WHERE tenant = ?1)"
+                "(SELECT coalesce(sum(octet_length({payload})), 0) + {ROW_BYTES} * count(*)
+                  FROM {name} WHERE tenant = ?1)"
             )
         });
-        Ok(self.value(sql!(format!("SELECT {}", sums.join(" + ")), id)).await?.unwrap_or(0))
+        let select = sql!(format!("SELECT {}", Vec::from_iter(sums).join(" + ")), id);
+        Ok(self.report(Some(id), select, Row::take).await?.pop().map_or(0, size_on_disk))
     }
 
     /// Watches for changes to the tenant, such as a new token or a suspension.
@@ -200,6 +191,11 @@ impl Storage {
         let batch = Batch::of([change.guard(), jobs::plan(Some(id)), sql!("SELECT 1")]);
         self.run(batch.synced().waking(topic(id)).waking(jobs::TOPIC.into())).await
     }
+}
+
+/// A database leaves about a fifth of its pages unused.
+pub(crate) fn size_on_disk(bytes: u64) -> u64 {
+    bytes + bytes / 4
 }
 
 fn topic(id: &TenantId) -> String {

@@ -1,8 +1,10 @@
 //! The values that every part of Headstall shares.
 
 pub mod address;
+pub mod cpu;
 mod error;
 pub mod ids;
+pub mod json;
 pub mod limits;
 pub mod message;
 mod origin;

@@ -33,8 +33,7 @@ impl Stage {
         let limits = json!({
             "pluginCpuMs": 1_500, "pluginHttpMs": 100, "pluginMemoryMib": 64, "pluginStateMib": 1, "pluginLogKib": 1,
             "pluginHandles": 500, "turnEventsMib": 1, "turnHistoryMib": 1, "turnModelRequests": 20, "turnToolCalls": 20,
-            // In the slow lane of a busy machine, spending that CPU time takes long.
-            "hookTimeoutMs": 120_000, "cancelGraceMs": 100,
+            "cancelGraceMs": 100,
         });
         let world =
             World::new().with_example("tests/guests/rogue").with_provider(json!({ "apiKey": KEY }));

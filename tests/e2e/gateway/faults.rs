@@ -1,16 +1,13 @@
-//! A full disk, a database that crashes, and providers that never finish.
-
-use std::io::Write;
-use std::process::Command;
+//! A database that crashes, and providers that never finish.
 
 use super::*;
 
-fn messages(client: &Client) -> Vec<Value> {
+pub fn messages(client: &Client) -> Vec<Value> {
     client.get("/v1/sessions/s")["messages"].as_array().unwrap().clone()
 }
 
 /// The model lists the workspace, and then repeats the prompt.
-fn busy(world: World) -> World {
+pub fn busy(world: World) -> World {
     world.model.answers(|request| {
         let mut said = request["messages"].as_array().unwrap().iter();
         match said.next_back().unwrap()["role"] == "tool" {
@@ -25,70 +22,9 @@ fn busy(world: World) -> World {
 }
 
 #[test]
-fn on_a_full_disk_a_turn_fails_by_name_and_all_that_was_answered_stays() {
-    let world = busy(World::new());
-    let disk = world.root().join("disk");
-    std::fs::create_dir(&disk).unwrap();
-    let script = r#"mount -t tmpfs -o size=8m disk "$HEADSTALL_HOME" && ln -s "$HOME/home/cache" "$HEADSTALL_HOME" &&
-        "$@" tenant add alice >token && exec "$@" serve --listen 0"#;
-    let headstall = world.command(&[]);
-    let mut command = Command::new("unshare");
-    command
-        .args(["--map-root-user", "--mount", "sh", "-c", script, "sh"])
-        .arg(headstall.get_program());
-    command.arg("--config").arg(world.config_file()).current_dir(world.workspace()).env_clear();
-    let gateway = Gateway::start(
-        command.env("PATH", search_path()).env("HOME", world.root()).env("HEADSTALL_HOME", &disk),
-    );
-    let alice = gateway.client(world.read("token").unwrap().trim());
-    let filler =
-        gateway.details().join("root").join(disk.strip_prefix("/").unwrap()).join("filler");
-
-    let mut answers = vec![alice.say("first")];
-    // Each round leaves room for a little more, so the disk fills at each of a turn's writes.
-    for pages in (0..60).step_by(3) {
-        let mut file = std::fs::File::create(&filler).unwrap();
-        while file.write_all(&[0; 4096]).is_ok() {}
-        file.set_len(file.metadata().unwrap().len() - pages * 4096).unwrap();
-        let result = alice.message("s", &format!("round {pages}")).json();
-        match result["text"].as_str() {
-            Some(answer) => answers.push(answer.into()),
-            None => assert_eq!(result["error"]["code"], "storage_failed", "{result}"),
-        }
-        file.set_len(0).unwrap();
-        answers.push(alice.say(&format!("after {pages}")));
-    }
-    assert_has(&gateway.log(), &["disk is full"]);
-    assert_valid(&messages(&alice));
-    let stored = alice.said_by("assistant");
-    answers.iter().for_each(|answer| assert!(stored.contains(answer), "{answer}"));
-}
-
-/// One that no other test uses. It is stopped when dropped.
-struct OwnServer(tempfile::TempDir);
-
-impl OwnServer {
-    fn order(&self, verb: &str) -> Finished {
-        Command::new(checkout().join("scripts/postgres"))
-            .arg(self.0.path())
-            .arg(verb)
-            .output()
-            .unwrap()
-            .into()
-    }
-}
-
-impl Drop for OwnServer {
-    fn drop(&mut self) {
-        self.order("stop");
-    }
-}
-
-#[test]
 fn a_database_that_crashes_and_comes_back_loses_nothing_that_was_answered() {
-    let server = OwnServer(tempfile::tempdir().unwrap());
-    server.order("start").succeeded();
-    let world = busy(World::new().on(&Postgres::at(server.0.path().to_str().unwrap(), "postgres")));
+    let server = PostgresServer::start();
+    let world = busy(World::new().on(&server.database()));
     let (_gateway, [alice]) = serve(&world, ["alice"]);
     let mut answers = Vec::new();
     // The crash comes before the turn, in its first request, and in its second.
@@ -97,8 +33,7 @@ fn a_database_that_crashes_and_comes_back_loses_nothing_that_was_answered() {
         let result = std::thread::scope(|scope| {
             let turn = scope.spawn(|| alice.message("s", &format!("round {requests}")).json());
             wait_until(|| world.model.requests().len() >= asked + requests);
-            server.order("stop").succeeded();
-            server.order("start").succeeded();
+            server.crash_and_restart();
             turn.join().unwrap()
         });
         match result["text"].as_str() {

@@ -5,7 +5,12 @@ use super::*;
 const INSTRUCTIONS: &str = "This is a heartbeat";
 const NEWS: &str = "The hay is low.";
 
+/// With a prompt of its own, so that it needs no checklist.
 fn beating(world: World, every: &str) -> World {
+    by_checklist(world.with_defaults(json!({ "heartbeat": { "prompt": "Look round." } })), every)
+}
+
+fn by_checklist(world: World, every: &str) -> World {
     world.with_defaults(json!({ "heartbeat": { "every": every, "session": "s" } }))
 }
 
@@ -38,7 +43,7 @@ fn a_heartbeat_is_light_and_silent_unless_it_notifies() {
     write(&world, &alice, "HEARTBEAT.md", "- Weigh the hay.");
     let mut events = alice.follow();
     notifying_once(&world, |arguments| call("heartbeat_respond", arguments));
-    let world = beating(world, "1s");
+    let world = by_checklist(world, "1s");
     assert_eq!(events.wait_for("heartbeat")["text"], NEWS);
     wait_until(|| beats(&world).len() > 2);
 
@@ -108,7 +113,7 @@ fn it_fires_once_across_replicas_and_only_for_those_who_have_one() {
     alice
         .send(
             "PUT /v1/config",
-            json!({ "agents": { "defaults": { "heartbeat": { "every": "1h" } } } }),
+            json!({ "agents": { "defaults": { "heartbeat": { "every": "1h", "prompt": "Look round." } } } }),
         )
         .ok();
     wait_until(|| database.run("SELECT tenant FROM jobs WHERE kind = 'heartbeat'") == ["alice"]);
@@ -128,13 +133,19 @@ fn it_fires_once_across_replicas_and_only_for_those_who_have_one() {
 }
 
 #[test]
-fn an_empty_checklist_costs_nothing_and_a_failure_is_audited() {
+fn no_checklist_an_empty_one_or_a_locked_out_tenant_costs_nothing_and_a_failure_is_audited() {
     let world = World::new();
-    let (_gateway, [alice, bob]) = serve(&world, ["alice", "bob"]);
-    write(&world, &alice, "HEARTBEAT.md", "\u{feff}# Checks\r\n\r\n- [ ]\r\n");
-    let _world = beating(world, "1s");
+    let (_gateway, [_without, empty, revoked, suspended, bob]) =
+        serve(&world, ["without", "empty", "revoked", "suspended", "bob"]);
+    write(&world, &empty, "HEARTBEAT.md", "\u{feff}# Checks\r\n\r\n- [ ]\r\n");
+    for client in [&revoked, &suspended, &bob] {
+        write(&world, client, "HEARTBEAT.md", "- Weigh the hay.");
+    }
+    world.headstall(&["tenant", "revoke", "revoked"]).succeeded();
+    world.headstall(&["tenant", "suspend", "suspended"]).succeeded();
+    let world = by_checklist(world, "1s");
     wait_until(|| audited(&bob).matches("heartbeat.fail").count() > 1);
-    assert_lacks(&audited(&alice), "heartbeat.fail");
+    assert_eq!(world.sql("SELECT DISTINCT tenant FROM ledger WHERE session <> 's'"), ["bob"]);
 }
 
 #[test]

@@ -1,13 +1,32 @@
 //! `headstall serve`.
 
+/// Runs each of these tests, which take a `World`, on SQLite and on PostgreSQL.
+macro_rules! on_both {
+    ($($test:ident,)*) => {
+        mod sqlite {
+            use super::*;
+            $(#[test] fn $test() { super::$test(keyed()) })*
+        }
+        mod postgres {
+            use super::*;
+            $(#[test] fn $test() { super::$test(keyed().on(&Postgres::new())) })*
+        }
+    };
+}
+
 mod clients;
 mod connections;
 mod containment;
+mod database;
+mod disk;
 mod faults;
 mod heartbeats;
 mod isolation;
 mod keys;
+mod kills;
+mod memory;
 mod operations;
+mod processes;
 mod quotas;
 mod replicas;
 mod routes;
@@ -20,6 +39,13 @@ fn serve<const N: usize>(world: &World, tenants: [&str; N]) -> (Gateway, [Client
     let gateway = world.serve();
     let clients = tenants.map(|name| gateway.client(&world.add_tenant(name)));
     (gateway, clients)
+}
+
+/// The same, where only the first tenant has this quota.
+fn limited(world: &World, quota: &str) -> (Gateway, [Client; 2]) {
+    let served = serve(world, ["acme", "other"]);
+    world.headstall(&["tenant", "quota", "acme", quota]).succeeded();
+    served
 }
 
 fn echoing(world: World) -> World {

@@ -53,6 +53,60 @@ fn the_config_and_plugins_reload_and_a_broken_config_changes_nothing() {
 }
 
 #[test]
+fn a_config_that_could_not_serve_is_refused_and_the_last_good_one_stays() {
+    let listed = json!({ "models": [{ "id": "m" }] });
+    let quotas = json!({ "tenants": { "quotas": { "tokensPerDay": 5_000 } } });
+    let world = echoing(World::new()).with_provider(listed).with(quotas);
+    let (gateway, [acme]) = serve(&world, ["acme"]);
+    let good = std::fs::read_to_string(world.config_file()).unwrap();
+    let rule = r#""entries": { "tool-policy": { "config": { "rules": [{ "match": "(", "action": "deny" }] } },"#;
+    let cases = [
+        (Some(String::new()), "empty"),
+        (None, "headstall.json"),
+        (Some(good.replace("local/m", "local/mistyped")), "mistyped"),
+        (Some(good.replace("local/m", "locl/m")), "locl"),
+        (Some(good.replace("local/m", "anthropic/claude-opus-4-7")), "ANTHROPIC_API_KEY"),
+        (Some(good.replace(r#""baseUrl""#, r#""apiKey": "${UNSET}", "baseUrl""#)), "UNSET"),
+        (Some(good.replace(r#""entries": {"#, rule)), "tool-policy"),
+    ];
+    for (config, says) in cases {
+        let (known, draft) = (gateway.log().len(), world.root().join("draft"));
+        match config {
+            Some(text) => std::fs::write(&draft, text)
+                .and_then(|()| std::fs::rename(draft, world.config_file())),
+            None => std::fs::remove_file(world.config_file()),
+        }
+        .unwrap();
+        gateway.signal(Signal::HUP);
+        let is_refusal =
+            |line: &str| line.contains("keeping the config as it was") && line.contains(says);
+        wait_until(|| gateway.log()[known..].lines().any(is_refusal));
+        assert_eq!(acme.say("go"), "re: go");
+    }
+    assert_lacks(&gateway.log(), "reloaded");
+    assert_has(&acme.get("/v1/tenant").to_string(), &[r#""tokensPerDay":5000"#]);
+}
+
+#[test]
+fn the_operators_routes_can_have_a_listener_of_their_own() {
+    let world = World::new();
+    let (tenant, operator) = (world.add_tenant("acme"), world.operator_token());
+    let mut gateway = world.serve_with(|command| command.args(["--admin-listen", "0"]));
+    let listeners = [gateway.url.clone(), gateway.next_address("admin")];
+    let cases = [
+        ("/v1/sessions", &tenant, [200, 404]),
+        ("/", &tenant, [200, 404]),
+        ("/admin/tenants", &operator, [404, 200]),
+        ("/metrics", &operator, [404, 200]),
+        ("/readyz", &operator, [200, 200]),
+    ];
+    for (path, token, expected) in cases {
+        let status = |url: &String| Client::new(url, token).call(&format!("GET {path}")).status;
+        assert_eq!(listeners.each_ref().map(status), expected, "{path}");
+    }
+}
+
+#[test]
 fn metrics_logs_and_traces_tell_of_a_turn_and_hold_none_of_its_words() {
     let world = World::new();
     world.site.answers(|_| Reply::status(200, ""));

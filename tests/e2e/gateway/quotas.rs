@@ -2,13 +2,6 @@
 
 use super::*;
 
-/// Only the first has the quota.
-fn limited(world: &World, quota: &str) -> (Gateway, [Client; 2]) {
-    let served = serve(world, ["acme", "other"]);
-    world.headstall(&["tenant", "quota", "acme", quota]).succeeded();
-    served
-}
-
 #[test]
 fn concurrent_turns() {
     let world = echoing(World::new());
@@ -169,4 +162,5 @@ fn tokens_that_are_not_reported_are_estimated() {
     world.model.will([cut, Reply::events([json!({ "choices": [choice] }), json!("[DONE]")])]);
     acme.say("go");
     assert_eq!(acme.billed("output"), json!([100, 10]));
+    assert_eq!(acme.billed("estimated"), json!([true, true]));
 }

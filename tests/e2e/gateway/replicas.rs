@@ -131,3 +131,24 @@ fn a_keyed_message_that_joined_a_killed_turn_does_not_run_again() {
     keyed.message("s", "turn left").assert_error(409, "cancelled", &["in the history"]);
     assert_eq!(second.said_by("user"), ["go", "turn left"]);
 }
+
+#[test]
+fn a_restart_of_the_database_costs_no_healthy_turn_its_session() {
+    let server = PostgresServer::start();
+    let world = asking_about_writes(in_mode("followup").on(&server.database()));
+    let [(_one, first), (_two, second)] = pair(&world);
+    for round in 0..5 {
+        world.model.will([writing(), say("done")]);
+        let mut turn = first.start("go");
+        let approval = id_of(&first.first_of("/v1/approvals"));
+        let mut queued = second.start("next");
+        queued.wait_for("waiting");
+        server.crash_and_restart();
+        second
+            .send(&format!("POST /v1/approvals/{approval}"), json!({ "decision": "allow-once" }))
+            .ok();
+        let answers =
+            [&mut turn, &mut queued].map(|events| events.wait_for("result")["text"].take());
+        assert_eq!(answers, ["done", "re: next"], "round {round}");
+    }
+}

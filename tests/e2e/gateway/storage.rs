@@ -2,22 +2,10 @@
 
 use super::*;
 
-macro_rules! on_both {
-    ($($test:ident,)*) => {
-        mod sqlite {
-            use super::*;
-            $(#[test] fn $test() { super::$test(keyed()) })*
-        }
-        mod postgres {
-            use super::*;
-            $(#[test] fn $test() { super::$test(keyed().on(&Postgres::new())) })*
-        }
-    };
-}
-
 on_both! {
     a_session_outlasts_the_process_with_any_text,
     the_ledger_has_each_request_once_and_outlives_the_session,
+    a_request_is_in_the_ledger_before_it_ends_and_an_estimate_is_marked,
     a_message_with_one_key_runs_once,
     a_client_that_vanishes_loses_no_turn_and_can_resume,
     a_follower_is_never_left_in_silence,
@@ -73,6 +61,25 @@ fn the_ledger_has_each_request_once_and_outlives_the_session(world: World) {
         [nothing.clone(), nothing]
     );
     acme.call("GET /v1/usage?from=May").assert_error(400, "invalid_input", &["2026-01-31"]);
+}
+
+fn a_request_is_in_the_ledger_before_it_ends_and_an_estimate_is_marked(world: World) {
+    let (doomed, [acme]) = serve(&world, ["acme"]);
+    world.model.will([say("reported"), stalled()]);
+    acme.say("go");
+    acme.start("go").wait_for("text");
+    drop(doomed);
+
+    let gateway = world.serve();
+    let acme = gateway.client(&acme.token);
+    assert_eq!(acme.billed("error"), json!([null, "unfinished"]));
+    assert_eq!(acme.billed("estimated"), json!([null, true]));
+    let estimate = acme.billed("input")[1].as_u64().unwrap();
+    assert!(estimate > 100, "{estimate}");
+    assert_eq!(acme.get("/v1/usage")["totals"][0]["input"], 100 + estimate);
+    let csv = acme.call("GET /v1/usage?format=csv").text;
+    let marks = csv.lines().map(|line| line.rsplit_once(',').unwrap().1);
+    assert_eq!(Vec::from_iter(marks), ["estimated", "false", "true"]);
 }
 
 fn a_message_with_one_key_runs_once(world: World) {

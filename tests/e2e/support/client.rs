@@ -3,6 +3,8 @@
 use std::io::{BufRead, BufReader, Lines};
 use std::time::Duration;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use reqwest::blocking::{RequestBuilder, Response};
 use reqwest::header::HeaderMap;
 
@@ -88,10 +90,29 @@ impl Client {
     }
 
     pub fn start_in(&self, session: &str, message: Value) -> Events {
-        let request = self
-            .request(&format!("POST /v1/sessions/{session}/messages"))
-            .header("accept", "text/event-stream");
-        Events::of(request.body(message.to_string()))
+        Events::of(self.streamed_message(session, message))
+    }
+
+    /// The events of a turn that arrive before its gateway is killed.
+    pub fn events_until_killed(&self, session: &str, text: &str) -> Vec<Value> {
+        let response = self.streamed_message(session, json!({ "text": text })).send();
+        let lines =
+            response.into_iter().flat_map(|one| BufReader::new(one).lines().map_while(Result::ok));
+        lines.filter_map(|line| serde_json::from_str(line.strip_prefix("data: ")?).ok()).collect()
+    }
+
+    fn streamed_message(&self, session: &str, message: Value) -> RequestBuilder {
+        let request = self.request(&format!("POST /v1/sessions/{session}/messages"));
+        request.header("accept", "text/event-stream").body(message.to_string())
+    }
+
+    /// Sends a file to session `s`.
+    pub fn attach(&self, file: &[u8]) -> Answered {
+        let attachments = json!([{ "data": BASE64_STANDARD.encode(file) }]);
+        self.send(
+            "POST /v1/sessions/s/messages",
+            json!({ "text": "look", "attachments": attachments }),
+        )
     }
 
     pub fn follow(&self) -> Events {

@@ -1,8 +1,9 @@
 //! A running `headstall serve`.
 
-use std::io::{BufRead, BufReader};
-use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::fs;
+use std::io::{BufRead, BufReader, Lines};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::NamedTempFile;
@@ -12,6 +13,7 @@ use super::{Client, Postgres, World, json};
 pub struct Gateway {
     pub url: String,
     process: Child,
+    stdout: Lines<BufReader<ChildStdout>>,
     log: NamedTempFile,
 }
 
@@ -41,11 +43,32 @@ impl World {
 impl Gateway {
     pub fn start(command: &mut Command) -> Self {
         let log = NamedTempFile::new().unwrap();
-        let process = command.stdout(Stdio::piped()).stderr(log.reopen().unwrap()).spawn().unwrap();
-        let (mut gateway, mut line) = (Self { url: String::new(), process, log }, String::new());
-        BufReader::new(gateway.process.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-        gateway.url = line.trim().strip_prefix("listening on ").expect("it did not start").into();
+        let mut process =
+            command.stdout(Stdio::piped()).stderr(log.reopen().unwrap()).spawn().unwrap();
+        let stdout = BufReader::new(process.stdout.take().unwrap()).lines();
+        let mut gateway = Self { url: String::new(), process, stdout, log };
+        gateway.url = gateway.next_address("listening");
         gateway
+    }
+
+    /// The address on the next line that it prints, which must be for this `purpose`.
+    pub fn next_address(&mut self, purpose: &str) -> String {
+        let line = self.stdout.next().expect("it did not start").unwrap();
+        line.strip_prefix(&format!("{purpose} on ")).unwrap().into()
+    }
+
+    /// The `/proc` folders of its children, and of theirs.
+    pub fn descendants(&self) -> Vec<PathBuf> {
+        let (mut family, mut visited) = (vec![self.details()], 0);
+        while let Some(parent) = family.get(visited) {
+            let threads = parent.join("task").read_dir().into_iter().flatten().flatten();
+            let lists =
+                threads.flat_map(|thread| fs::read_to_string(thread.path().join("children")));
+            let ids = String::from_iter(lists);
+            family.extend(ids.split_whitespace().map(|id| Path::new("/proc").join(id)));
+            visited += 1;
+        }
+        family.split_off(1)
     }
 
     /// Its folder in `/proc`.
@@ -54,7 +77,7 @@ impl Gateway {
     }
 
     pub fn peak_memory_mib(&self) -> u64 {
-        let status = std::fs::read_to_string(self.details().join("status")).unwrap();
+        let status = fs::read_to_string(self.details().join("status")).unwrap();
         status
             .split_once("VmHWM:")
             .unwrap()
@@ -80,7 +103,7 @@ impl Gateway {
     }
 
     pub fn log(&self) -> String {
-        std::fs::read_to_string(&self.log).unwrap()
+        fs::read_to_string(&self.log).unwrap()
     }
 }
 

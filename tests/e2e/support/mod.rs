@@ -24,7 +24,7 @@ pub use self::guests::{
 };
 pub use self::issuer::{FAR_FUTURE, Issuer, chatgpt_token};
 pub use self::model::Model;
-pub use self::postgres::Postgres;
+pub use self::postgres::{Postgres, PostgresServer};
 pub use self::registry::Registry;
 pub use self::replies::{APIS, Api, Part, Reply, call, say};
 pub use self::resident::Resident;
@@ -35,6 +35,14 @@ pub use self::world::World;
 /// A picture of one pixel.
 pub const GIF: &[u8] =
     b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
+
+/// A square picture that takes three bytes for each pixel.
+pub fn noisy_png(side: u32) -> Vec<u8> {
+    let (mut pixels, mut file) = (image::RgbImage::new(side, side), Vec::new());
+    fastrand::Rng::with_seed(1).fill(&mut pixels);
+    pixels.write_to(&mut std::io::Cursor::new(&mut file), image::ImageFormat::Png).unwrap();
+    file
+}
 
 #[track_caller]
 pub fn assert_has(text: &str, parts: &[&str]) {

@@ -83,6 +83,11 @@ impl Model {
         self.script.lock().requests.iter().map(|(_, body)| body.clone()).collect()
     }
 
+    /// How many requests it has had.
+    pub fn count(&self) -> usize {
+        self.script.lock().requests.len()
+    }
+
     pub fn last_request(&self) -> Value {
         self.requests().pop().unwrap()
     }

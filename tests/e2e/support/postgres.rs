@@ -1,9 +1,45 @@
 //! A database of one test's own, on the server that `scripts/test` starts.
 
+use std::process::Command;
+
+use tempfile::TempDir;
 use tokio_postgres::{NoTls, SimpleQueryMessage};
+
+use super::{Finished, checkout};
 
 pub struct Postgres {
     pub url: String,
+}
+
+/// A server that no other test uses. It is stopped when dropped.
+pub struct PostgresServer(TempDir);
+
+impl PostgresServer {
+    pub fn start() -> Self {
+        let server = Self(TempDir::new().unwrap());
+        server.order("start").succeeded();
+        server
+    }
+
+    pub fn database(&self) -> Postgres {
+        Postgres::at(self.0.path().to_str().unwrap(), "postgres")
+    }
+
+    pub fn crash_and_restart(&self) {
+        self.order("stop").succeeded();
+        self.order("start").succeeded();
+    }
+
+    fn order(&self, verb: &str) -> Finished {
+        let mut script = Command::new(checkout().join("scripts/postgres"));
+        script.arg(self.0.path()).arg(verb).output().unwrap().into()
+    }
+}
+
+impl Drop for PostgresServer {
+    fn drop(&mut self) {
+        self.order("stop");
+    }
 }
 
 impl Postgres {
@@ -27,7 +63,7 @@ impl Postgres {
     pub fn dump(&self) -> String {
         let mut pg_dump = super::counterpart("pg_dump");
         let dumped = pg_dump.args(["--inserts", "--no-owner", &self.url]).output().unwrap();
-        let sql = super::Finished::from(dumped).succeeded().to_owned();
+        let sql = Finished::from(dumped).succeeded().to_owned();
         // Only psql knows the lines that start with a backslash.
         sql.split_inclusive('\n').filter(|line| !line.starts_with(['\\', '-'])).collect()
     }

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Api, Called, Finished, Model, Part, Reply, Running, guests, say, user};
+use super::{Api, Called, Finished, Model, Part, Postgres, Reply, Running, guests, say, user};
 
 pub struct World {
     pub model: Model,
@@ -308,6 +308,19 @@ impl World {
     #[track_caller]
     pub fn exec(&self, command: &str) -> Called {
         self.call("exec", json!({ "command": command }))
+    }
+
+    /// Runs one statement on whichever database it has, and returns the first column.
+    pub fn sql(&self, statement: &str) -> Vec<String> {
+        if let Some(url) = self.config["storage"]["url"].as_str() {
+            return Postgres { url: url.into() }.run(statement);
+        }
+        let database = rusqlite::Connection::open(self.home().join("headstall.db")).unwrap();
+        let text = |row: &rusqlite::Row| {
+            row.get(0).or_else(|_| row.get(0).map(|number: i64| number.to_string()))
+        };
+        let mut statement = database.prepare(statement).unwrap();
+        statement.query_map([], text).unwrap().map(Result::unwrap).collect()
     }
 
     /// Whether any of Headstall's stored data holds `text`.

@@ -184,7 +184,7 @@ impl Doctor<'_> {
 
     pub(super) async fn check_storage(&mut self) {
         let storage = &self.services.storage;
-        match storage.check().await.and(storage.list(self.tenant).await) {
+        match storage.check().await.and(storage.list(self.tenant, None, usize::MAX).await) {
             Ok(sessions) => {
                 let message = format!("{} is whole; sessions: {}", storage.name(), sessions.len());
                 self.report(Severity::Ok, Area::Storage, message);

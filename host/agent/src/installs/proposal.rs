@@ -133,8 +133,8 @@ impl Proposal {
         if self.now.is_none() && count as u64 >= most {
             return Err(quota::exceeded("plugins", most, Duration::from_secs(60)));
         }
-        account.check_cpu()?;
-        self.host.tenant(self.tenant.clone()).require_room(account, bytes).await?;
+        account.cpu.check_guests()?;
+        self.host.resources.space.require_room(&self.tenant, bytes).await?;
         Ok(Some(share))
     }
 
@@ -153,7 +153,7 @@ impl Proposal {
                 .await?;
             let plugins = Plugins { host: &host, tenant: &tenant };
             plugins.store(&next, now.as_ref(), Some(code)).await?;
-            offer.account.iter().for_each(|account| account.count_stored(bytes));
+            offer.account.iter().for_each(|account| account.stored.add_rows(bytes as u64));
             plugins.audit("plugin.install", &plugin).await;
             Ok(())
         };

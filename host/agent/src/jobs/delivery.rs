@@ -45,7 +45,7 @@ impl Worker {
         if session.summary().is_none() {
             session.lease().configure(SessionSummary::new(&key.session).with_agent(agent)).await?;
         }
-        let event_log = EventLog::new(session.lease().token);
+        let event_log = EventLog::new(session.lease().events_start());
         for event in [json!(Event::Heartbeat { text: text.clone() }), json!(result)] {
             event_log.add(event.to_string(), false, drop);
         }

@@ -148,8 +148,11 @@ impl Tenant {
             .await?
             .filter(|own| own.agent == *agent && model.is_none());
         let (runtime, chosen) = like.map(|own| (own.runtime, own.chosen_model)).unwrap_or_default();
+        // Many replies hold only calls, so more are read than are shown.
+        let recent =
+            services.storage.recent_entries(&key, ["user", "assistant"], 8 * RECENT_MESSAGES);
         let request = TurnRequest {
-            text: instructions(prompt.as_deref(), &services.storage.needed_entries(&key).await?),
+            text: instructions(prompt.as_deref(), &recent.await?),
             session: Some(scratch.clone()),
             agent: Some(agent.clone()),
             model: model.clone().or(chosen),
@@ -166,14 +169,16 @@ impl Tenant {
         Ok(Some(result))
     }
 
-    /// Whether the checklist exists, and holds nothing but headings and empty items.
+    /// Whether the checklist is missing, or holds nothing but headings and empty items.
     async fn has_empty_checklist(&self, services: &Services, agent: &str) -> Result<bool> {
         let workspace =
             services.workspaces.open(&self.id, services.config.agent(Some(agent))?, None).await?;
         let read = move || prompt::read_start(&workspace, CHECKLIST.as_ref(), CHECKLIST_BYTES);
         let is_blank = |line: &str| line.starts_with('#') || !line.contains(char::is_alphanumeric);
         let found = tokio::task::spawn_blocking(read).await?;
-        Ok(found.is_ok_and(|(text, is_cut)| !is_cut && text.lines().map(str::trim).all(is_blank)))
+        Ok(found
+            .ok()
+            .is_none_or(|(text, is_cut)| !is_cut && text.lines().map(str::trim).all(is_blank)))
     }
 
     async fn discard(&self, scratch: &SessionId) -> Result<()> {
@@ -185,7 +190,7 @@ impl Tenant {
 }
 
 fn instructions(own: Option<&str>, history: &[Entry]) -> String {
-    let usual = format!("Read {CHECKLIST} in the workspace, if it is there, and do what it says.");
+    let usual = format!("Read {CHECKLIST} in the workspace, and do what it says.");
     let said = history.iter().rev().filter_map(|entry| match &*entry.message {
         Message::User { content, .. } => Some(("user", Content::describe(content))),
         Message::Assistant(reply) => Some(("you", reply.text())),

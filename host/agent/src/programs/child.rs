@@ -240,10 +240,15 @@ impl Child {
                 return Err(Error::limit(what, "programLineMib"));
             }
             Some(Err(LinesCodecError::Io(cause))) => format!("wrote what cannot be read ({cause})"),
+            None if let Some(why) = self.stopped_because() => format!("was stopped, because {why}"),
             None => format!("ended, and said: {}", self.stderr.tail().await),
         };
         let message = format!("`{name}` {what}; the next turn starts it again");
         Err(Error::new(ErrorCode::ProgramFailed, message))
+    }
+
+    fn stopped_because(&self) -> Option<String> {
+        self.running.lock().as_ref()?.stopped_because().map(String::from)
     }
 
     pub async fn stop(&self) {

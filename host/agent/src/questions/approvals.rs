@@ -26,6 +26,7 @@ impl Asker {
         folder: &Path,
     ) -> Result<Response<bool>> {
         let (access, events) = (&self.access, &self.events);
+        crate::tools::refuse_huge_arguments(&call.arguments).map_err(Error::invalid_request)?;
         let mut input: Value = serde_json::from_str(&call.arguments).map_err(Error::internal)?;
         input.sort_all_objects();
         let exactly = json!([access.scope.runtime, provider, call.name, input, folder.as_os_str()]);

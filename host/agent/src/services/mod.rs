@@ -22,6 +22,7 @@ use crate::resources::Resources;
 use crate::selection::{Rule, Selector};
 use crate::session::QueueModes;
 use crate::session::history::HistoryCache;
+use crate::tenancy::Space;
 use crate::tools::{self, Processes, Registered};
 use crate::workspaces::Workspaces;
 
@@ -46,6 +47,7 @@ pub struct Services {
     pub processes: Arc<Processes>,
     pub secret_answers: Arc<SecretAnswers>,
     pub histories: Arc<HistoryCache>,
+    pub space: Arc<Space>,
 
     offers: Vec<Offer>,
     runtime_from_env: Option<Rule>,
@@ -99,6 +101,7 @@ impl Services {
             processes: resources.processes.clone(),
             secret_answers: resources.secret_answers.clone(),
             histories: resources.histories.clone(),
+            space: resources.space.clone(),
             runtime_from_env: Rule::from_env(),
             config,
             plugins,
@@ -128,6 +131,14 @@ impl Services {
     pub fn selector(&self) -> Selector<'_> {
         let Self { config, plugins, models, runtime_from_env, .. } = self;
         Selector { config, plugins, models, from_env: runtime_from_env.as_ref() }
+    }
+
+    /// Ends all that this process keeps running for a session between its turns.
+    pub async fn release(&self, key: &SessionKey) {
+        self.histories.forget(key);
+        self.tools.servers.forget(key);
+        self.programs.forget(key);
+        self.processes.forget(key).await;
     }
 
     /// The tenant's quota account. Only a confined (gateway) tenant has one.

@@ -69,7 +69,9 @@ impl ActiveSession {
     /// From here on, the transcript is the only way to write to the session.
     pub fn into_transcript(self, history: Arc<History>, trajectory: Arc<Trajectory>) -> Transcript {
         let Services { config, histories, .. } = &*self.services;
-        Transcript::new(self.lease, history, trajectory, histories.clone(), &config.sections.limits)
+        let (limits, account) =
+            (&config.sections.limits, self.services.account(&self.key().tenant));
+        Transcript::new(self.lease, history, trajectory, histories.clone(), limits, account)
     }
 
     /// For adding to the history outside a turn.
@@ -108,10 +110,7 @@ impl ActiveSession {
             self.hooks(session).session_end(cause).await;
         }
         let (services, key) = (&self.services, self.key());
-        services.histories.forget(key);
-        services.tools.servers.forget(key);
-        services.programs.forget(key);
-        services.processes.forget(key).await;
+        services.release(key).await;
         UndoHistory::remove(services, key).await?;
         self.lease.clear_state().await?;
         // Another process may still run background commands for this session.

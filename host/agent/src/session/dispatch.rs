@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, OptionFuture};
 use headstall_store::{Claim, TenantRow, Watch};
 use headstall_types::ids::SessionKey;
 use headstall_types::{Error, ErrorCode, Result};
 use serde_json::json;
 
 use crate::commands::ParsedCommand;
+use crate::services::Services;
 use crate::turn::CommandContext;
 use crate::{Channel, Outcome, Tenant, TurnRequest, TurnResult, turn};
 
@@ -39,11 +42,12 @@ async fn once(
         )));
     }
     let fingerprint = request.fingerprint();
-    match request.unless_interrupted(tenant.host.storage().claim(&key, name, &fingerprint)).await? {
+    let claim = Box::pin(tenant.host.storage().claim(&key, name, &fingerprint));
+    match request.unless_interrupted(claim).await? {
         // A message that is refused frees its key.
         Claim::Own(receipt) => {
             let result = admitted(tenant, key, request, channel).await?;
-            receipt.settle(json!(result).to_string()).await.map(|()| result)
+            Box::pin(receipt.settle(json!(result).to_string())).await.map(|()| result)
         }
         Claim::Ended(json) => serde_json::from_str(&json).map_err(Error::internal),
         Claim::Aborted => Err(Error::new(
@@ -61,50 +65,77 @@ async fn once(
 async fn admitted(
     tenant: &Tenant,
     key: SessionKey,
-    mut request: TurnRequest,
+    request: TurnRequest,
     channel: Arc<dyn Channel>,
 ) -> Result<TurnResult> {
-    let Tenant { id, host, .. } = tenant;
-    // Start watching before the read, so that no suspension is missed between the two.
-    let (watch, tenant_state) = (host.storage().watch_tenant(id), tenant.tenant_state().await?);
-    tenant_state.row.iter().try_for_each(TenantRow::require_active)?;
-    let services = host.loader.services(id, &tenant_state).await?;
-    let command = ParsedCommand::of(&services, &key, &mut request).await?;
-    let mut _share = None;
-    if let Some(row) =
-        tenant_state.row.as_ref().filter(|_| !command.as_ref().is_some_and(ParsedCommand::is_free))
-    {
-        _share = Some(tenant.admit(row, &services).await?);
-    }
-    let interrupt = request.interrupt.clone();
-    let work = async {
-        let Some(command) = command else {
-            return turn::run(services, key, request, channel).await;
-        };
-        let session = key.session.clone();
-        let (text, file) =
-            Box::pin(command.execute(CommandContext { services, key, request: &request, channel }))
-                .await?;
-        Ok(TurnResult {
-            files: Vec::from_iter(file),
-            ..TurnResult::unstarted(session, Outcome::Completed { text })
-        })
-    };
+    // Start watching before the tenant is read, so that no suspension is missed between the two.
+    let (watch, interrupt) =
+        (tenant.host.storage().watch_tenant(&tenant.id), request.interrupt.clone());
+    // Boxed, so that its future takes no memory while the turn waits on a model.
+    let (work, is_confined) = Box::pin(admit(tenant, key, request, channel)).await?;
     let stop_if_suspended = async {
         until_suspended(tenant, watch).await;
         interrupt.cancel();
         std::future::pending().await
     };
     tokio::select! {
-        result = Box::pin(work) => result,
-        never = stop_if_suspended, if tenant_state.row.is_some() => never,
+        result = work => result,
+        never = stop_if_suspended, if is_confined => never,
     }
+}
+
+/// Returns the message's command or turn, and whether its tenant is one of the gateway's.
+async fn admit(
+    tenant: &Tenant,
+    key: SessionKey,
+    mut request: TurnRequest,
+    channel: Arc<dyn Channel>,
+) -> Result<(BoxFuture<'static, Result<TurnResult>>, bool)> {
+    let state = tenant.tenant_state().await?;
+    state.row.iter().try_for_each(TenantRow::require_active)?;
+    let services = tenant.host.loader.services(&tenant.id, &state).await?;
+    let command = ParsedCommand::of(&services, &key, &mut request).await?;
+    let charged =
+        state.row.as_ref().filter(|_| !command.as_ref().is_some_and(ParsedCommand::is_free));
+    let share =
+        OptionFuture::from(charged.map(|row| tenant.admit(row, &services))).await.transpose()?;
+    let work = match command {
+        Some(command) => run_command(command, services, key, request, channel).boxed(),
+        None if request.is_only_turn => run_only_turn(services, key, request, channel).boxed(),
+        None => turn::run(services, key, request, channel).boxed(),
+    };
+    Ok((work.inspect(|_| drop(share)).boxed(), state.row.is_some()))
+}
+
+async fn run_command(
+    command: ParsedCommand,
+    services: Arc<Services>,
+    key: SessionKey,
+    request: TurnRequest,
+    channel: Arc<dyn Channel>,
+) -> Result<TurnResult> {
+    let session = key.session.clone();
+    let (text, file) =
+        command.execute(CommandContext { services, key, request: &request, channel }).await?;
+    let result = TurnResult::unstarted(session, Outcome::Completed { text });
+    Ok(TurnResult { files: Vec::from_iter(file), ..result })
+}
+
+async fn run_only_turn(
+    services: Arc<Services>,
+    key: SessionKey,
+    request: TurnRequest,
+    channel: Arc<dyn Channel>,
+) -> Result<TurnResult> {
+    let result = turn::run(services.clone(), key.clone(), request, channel).await;
+    services.release(&key).await;
+    result
 }
 
 async fn until_suspended(tenant: &Tenant, mut watch: Watch) {
     watch.changed().await;
     loop {
-        let look = tenant.host.storage().tenant_state(&tenant.id).await;
+        let look = Box::pin(tenant.host.storage().tenant_state(&tenant.id)).await;
         if look.as_ref().is_ok_and(|state| state.row.as_ref().is_none_or(|row| row.suspended)) {
             return;
         }

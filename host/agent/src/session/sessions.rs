@@ -6,6 +6,7 @@ use futures_util::{Stream, TryStreamExt, stream};
 use headstall_config::home::remove_folder;
 use headstall_sandbox::contract::exports::lifecycle_hooks::EndCause;
 use headstall_store::{SessionSummary, Storage};
+use headstall_types::quota::Memory;
 use headstall_types::{Entry, Error, ErrorCode, Result, SessionId};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -32,13 +33,14 @@ pub struct Session {
 impl Sessions<'_> {
     /// All sessions, the most recently used first.
     pub async fn list(&self) -> Result<Vec<SessionSummary>> {
-        self.storage().list(&self.0.id).await
+        self.page(None, usize::MAX).await
     }
 
     /// One session as it stands, even during a turn.
     pub async fn get(&self, id: &SessionId) -> Result<Session> {
         let summary = self.summary(id).await?;
-        let entries = self.storage().entries(&self.0.key(id), 0..u64::MAX).await?;
+        let entries =
+            self.storage().entries(&self.0.key(id), 0..u64::MAX, &mut Memory::default()).await?;
         Ok(Session {
             summary,
             messages: context::pair_up(entries, |entry| &entry.message, |_| None),
@@ -69,11 +71,12 @@ impl Sessions<'_> {
         self.summary(id).await?;
         let (storage, key) = (self.storage().clone(), self.0.key(id));
         let after = match after {
-            Some(after) if storage.has_reached(&key, after).await? => after,
+            Some(after) if storage.has_reached(&key, after).await? == Some(true) => after,
             _ => storage.before_latest_turn(&key).await?,
         };
-        let pages =
-            stream::try_unfold((storage.watch_events(&key), after), move |(mut watch, after)| {
+        let pages = stream::try_unfold(
+            (storage.watch_events(&key), after),
+            move |(mut watch, mut after)| {
                 let (storage, key) = (storage.clone(), key.clone());
                 async move {
                     loop {
@@ -84,13 +87,16 @@ impl Sessions<'_> {
                                 (watch, last),
                             )));
                         }
-                        if storage.summary(&key).await?.is_none() {
-                            return Ok(None);
+                        match storage.has_reached(&key, after).await? {
+                            Some(true) => watch.changed().await,
+                            // The session was deleted, and another has taken its id.
+                            Some(false) => after = 0,
+                            None => return Ok(None),
                         }
-                        watch.changed().await;
                     }
                 }
-            });
+            },
+        );
         Ok(pages.try_flatten())
     }
 
@@ -115,6 +121,7 @@ impl Sessions<'_> {
     /// Deletes a session, with its state and the files that it delivered.
     pub async fn delete(&self, id: &SessionId) -> Result<()> {
         let (host, key) = (&self.0.host, self.0.key(id));
+        host.resources.space.prepare_to_delete().await?;
         let lease = host.storage().try_lease(&key).await?.ok_or_else(|| {
             Error::new(
                 ErrorCode::SessionBusy,

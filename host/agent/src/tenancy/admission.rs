@@ -2,10 +2,11 @@
 
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, LazyLock};
 
-use headstall_config::folders::{remove_below, size_of};
+use headstall_config::Config;
+use headstall_config::folders::remove_below;
+use headstall_jail::machine::memory_bytes;
 use headstall_store::TenantRow;
 use headstall_types::quota::{Account, Resource, Share};
 use headstall_types::{Error, ErrorCode, Result};
@@ -13,15 +14,12 @@ use headstall_types::{Error, ErrorCode, Result};
 use crate::Tenant;
 use crate::services::Services;
 
-/// How stale the measurement of a tenant's storage may get while the tenant is active.
-const MEASURE_EVERY: Duration = Duration::from_secs(30);
-
 impl Tenant {
     /// The tenant's account, updated with the quotas in `row`.
     pub(crate) fn updated_account(&self, row: &TenantRow) -> Result<Arc<Account>> {
-        let account = self.account();
-        let quotas = self.host.config().sections.tenants.quotas.with(&row.quotas)?;
-        account.update(quotas, row.tokens_today);
+        let (account, config) = (self.account(), self.host.config());
+        self.host.storage().accounts.memory.set_cap(memory_cap(&config));
+        account.update(config.sections.tenants.quotas.with(&row.quotas)?, row.tokens_today);
         Ok(account)
     }
 
@@ -30,7 +28,7 @@ impl Tenant {
         let (tenant, account) = (&self.id, self.updated_account(row)?);
         let share = account.take(Resource::Turns, 1)?;
         account.check_tokens()?;
-        account.check_cpu()?;
+        account.cpu.check_guests()?;
         if account.has_room(Resource::MemoryBytes).is_err() {
             services.processes.release_idle(tenant);
             account.has_room(Resource::MemoryBytes)?;
@@ -40,20 +38,9 @@ impl Tenant {
             services.tools.servers.release_idle(tenant);
             account.has_room(Resource::Processes)?;
         }
-        self.require_room(&account, 0).await.map(|()| share)
-    }
-
-    /// Fails unless the tenant can store `more` bytes.
-    pub(crate) async fn require_room(&self, account: &Arc<Account>, more: usize) -> Result<()> {
-        let is_first = !account.is_measured();
-        if account.claim_measuring(MEASURE_EVERY) {
-            let measuring = tokio::spawn(measure(self.clone(), account.clone()));
-            // Wait for the measurement only if there is none yet, or the old one would refuse.
-            if is_first || account.check_stored(more).is_err() {
-                measuring.await??;
-            }
-        }
-        account.check_stored(more)
+        services.storage.accounts.memory.check()?;
+        services.space.require_room(tenant, 0).await?;
+        services.space.require_reserve(&services.config).await.map(|()| share)
     }
 
     /// Removes a file or a folder from a gateway tenant's workspace, or everything for `.`. A
@@ -79,14 +66,8 @@ impl Tenant {
     }
 }
 
-async fn measure(Tenant { id: tenant, host, .. }: Tenant, account: Arc<Account>) -> Result<()> {
-    let (folders, quota) = (
-        host.home().folders_of_tenant(&tenant),
-        account.quotas().stored_mib.saturating_mul(1 << 20),
-    );
-    let files =
-        tokio::task::spawn_blocking(move || folders.map(|one| size_of(&one, quota))).await?;
-    let rows = host.storage().stored_bytes(&tenant).await?;
-    account.set_stored(files.into_iter().fold(rows, u64::saturating_add));
-    Ok(())
+/// Half of the machine's, since the host and tenants' commands need the rest.
+fn memory_cap(config: &Config) -> u64 {
+    static USUAL: LazyLock<u64> = LazyLock::new(|| memory_bytes().map_or(u64::MAX, |all| all / 2));
+    config.sections.tenants.memory_mib.map_or_else(|| *USUAL, |cap| cap.bytes() as u64)
 }

@@ -3,6 +3,7 @@
 mod admission;
 mod records;
 mod settings;
+mod space;
 
 use std::time::{Duration, Instant};
 
@@ -18,6 +19,7 @@ use sha2::{Digest, Sha256};
 
 pub use self::records::{Period, Records};
 pub use self::settings::{SecretInfo, Settings};
+pub(crate) use self::space::{Space, release_ballast_if_full};
 use crate::resources::Resources;
 use crate::{Host, Plugins, Tenant};
 
@@ -156,9 +158,10 @@ impl Tenants<'_> {
 
     /// Stops the tenant's turns, and deletes all its data except the ledger and the audit log.
     pub async fn erase(&self, id: &TenantId) -> Result<()> {
-        let (Resources { storage, programs, home, .. }, start) =
+        let (Resources { storage, programs, home, space, .. }, start) =
             (&*self.host.resources, Instant::now());
         self.row(id).await?;
+        space.prepare_to_delete().await?;
         storage.set_suspended(id, true).await?;
         while storage.is_busy(id).await? && start.elapsed() < STOPPING {
             tokio::time::sleep(Duration::from_millis(50)).await;

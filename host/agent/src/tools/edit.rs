@@ -46,14 +46,15 @@ impl Tool for Edit {
         context: &ToolContext,
     ) -> Result<Vec<Content>, ToolError> {
         let max_file_bytes = self.max_file_bytes;
+        context.require_room(0).await?;
         context
-            .with_files(move |workspace, _| {
+            .with_files(move |workspace, job| {
                 let failed = cannot("edit", &path, workspace);
                 let place = workspace.resolve(&path).map_err(failed)?;
                 let refuse = |cause: &str| {
                     ToolError::new(format!("Nothing was changed in {path}, because {cause}"))
                 };
-                let original = place.read(max_file_bytes).map_err(failed)?;
+                let original = job.read(&place, max_file_bytes).map_err(failed)?;
                 let original = text::decode_exact(&original).map_err(|NotText { line }| {
                     refuse(&format!(
                         "line {line} is not UTF-8, and an edit would garble it. Use exec."

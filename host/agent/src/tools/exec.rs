@@ -45,6 +45,13 @@ struct Invocation<'a> {
     context: &'a ToolContext,
 }
 
+enum Ending {
+    Exited(ExitStatus),
+    TimedOut,
+    /// For one of its tenant's quotas. A notice in its output says which.
+    Stopped,
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Arguments {
@@ -107,7 +114,7 @@ impl Tool for Exec {
         let limit = limit.unwrap_or(self.timeout);
         let tail = Arc::new(Mutex::new(Tail::new(self.limits.exec_output_mib.bytes())));
         arguments.session_id.iter().for_each(|id| context.processes.share_output(id, &tail));
-        let status = self.run(&invocation, limit, &tail).await.map_err(cannot_run)?;
+        let ending = self.run(&invocation, limit, &tail).await.map_err(cannot_run)?;
         let state = (!context.asker.holds_secrets()).then(|| context.exec_state.clone());
         let mut output =
             tokio::task::spawn_blocking(move || tail.lock().finish(state.as_deref())).await?;
@@ -116,17 +123,22 @@ impl Tool for Exec {
             output += &String::from_iter(hints);
         }
 
-        let failure = match status {
-            Some(status) if status.success() && output.is_empty() => {
+        let failure = match ending {
+            Ending::Exited(status) if status.success() && output.is_empty() => {
                 return Ok(vec!["(no output)".into()]);
             }
-            Some(status) if status.success() => return Ok(vec![output.into()]),
+            Ending::Exited(status) if status.success() => return Ok(vec![output.into()]),
             // A shell reports a signal as 128 more than its number.
-            Some(status) if status.signal() == Some(9) || status.code() == Some(128 + 9) => {
+            Ending::Exited(status)
+                if status.signal() == Some(9) || status.code() == Some(128 + 9) =>
+            {
                 "The command was killed, perhaps for going over limits.execMemoryMib.".into()
             }
-            Some(status) => format!("The command failed with {status}."),
-            None => format!("The command was killed after {} seconds.", limit.as_secs_f64()),
+            Ending::Exited(status) => format!("The command failed with {status}."),
+            Ending::Stopped => "The command did not finish.".into(),
+            Ending::TimedOut => {
+                format!("The command was killed after {} seconds.", limit.as_secs_f64())
+            }
         };
         Err(ToolError::new(format!("{}\n\n{failure}", output.trim_end()).trim_start_matches('\n')))
     }
@@ -199,13 +211,12 @@ impl Exec {
         ))
     }
 
-    /// `None` if the command ran out of time.
     async fn run(
         &self,
         invocation: &Invocation<'_>,
         limit: Duration,
         tail: &Mutex<Tail>,
-    ) -> io::Result<Option<ExitStatus>> {
+    ) -> io::Result<Ending> {
         let (mut running, mut reader) = self.start(invocation, Stdio::null()).await?;
         let mut collect = async || {
             let mut buffer = vec![0; 64 << 10];
@@ -219,14 +230,15 @@ impl Exec {
                 () = collect() => running.wait().await,
             }
         };
-        let status = tokio::select! {
-            status = ended => Some(status?),
-            () = invocation.context.asker.sleep(limit) => None,
+        let ending = tokio::select! {
+            status = ended => Ending::Exited(status?),
+            () = invocation.context.asker.sleep(limit) => Ending::TimedOut,
         };
+        let ending = if running.stopped_because().is_some() { Ending::Stopped } else { ending };
         let notices = running.end().await;
         let _ = timeout(DRAIN, collect()).await;
         notices.iter().for_each(|notice| tail.lock().push(format!("\n[{notice}]").as_bytes()));
-        Ok(status)
+        Ok(ending)
     }
 }
 

@@ -42,7 +42,7 @@ impl Tool for Find {
         context: &ToolContext,
     ) -> Result<Vec<Content>, ToolError> {
         context
-            .with_files(move |workspace, abandoned| {
+            .search_files(move |workspace, job| {
                 let path = path.as_deref().unwrap_or(".");
                 let failed = cannot("search", path, workspace);
                 let start = workspace.resolve_to_read(path).map_err(failed)?;
@@ -50,9 +50,14 @@ impl Tool for Find {
                 let prefix = workspace.prefix_of(&start);
                 let glob = PathGlob::new(&pattern, workspace, start.path())?;
                 let mut listing = Listing::new(limit.map_or(DEFAULT_LIMIT, NonZeroUsize::get));
-                let walk = Walk::run(&start, abandoned, |found| match glob.matches(found.path) {
-                    true => listing.item(&shown_path(&prefix.join(found.path), found.is_folder)),
-                    false => ControlFlow::Continue(()),
+                let walk = Walk::run(&start, &job.abandoned, |found| {
+                    job.pace();
+                    match glob.matches(found.path) {
+                        true => {
+                            listing.item(&shown_path(&prefix.join(found.path), found.is_folder))
+                        }
+                        false => ControlFlow::Continue(()),
+                    }
                 });
                 walk.map_err(failed)?;
                 Ok(listing.finish("Nothing matches."))

@@ -12,8 +12,8 @@ use headstall_jail::workspace::{Walk, Workspace};
 use headstall_types::{Content, text};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio_util::sync::CancellationToken;
 
+use super::file_job::FileJob;
 use super::files::cannot;
 use super::find::PathGlob;
 use super::listing::{Listing, shown_path};
@@ -57,9 +57,7 @@ impl Tool for Grep {
     ) -> Result<Vec<Content>, ToolError> {
         let max_line_bytes = self.max_line_bytes;
         context
-            .with_files(move |workspace, abandoned| {
-                grep(&arguments, max_line_bytes, workspace, abandoned)
-            })
+            .search_files(move |workspace, job| grep(&arguments, max_line_bytes, workspace, job))
             .await
     }
 }
@@ -68,7 +66,7 @@ fn grep(
     arguments: &Arguments,
     max_line_bytes: usize,
     workspace: &Workspace,
-    abandoned: &CancellationToken,
+    job: &FileJob,
 ) -> Result<String, ToolError> {
     let matcher = RegexMatcherBuilder::new()
         .case_insensitive(arguments.ignore_case == Some(true))
@@ -104,7 +102,7 @@ fn grep(
     let mut search = |path: &Path, file: File| {
         let path = shown_path(&workspace.prefix_of(&start).join(path), false);
         let mut sink = Lines { path, listing: &mut listing };
-        if let Err(cause) = searcher.search_reader(&matcher, file, &mut sink) {
+        if let Err(cause) = searcher.search_reader(&matcher, job.paced(file), &mut sink) {
             return sink
                 .listing
                 .line(&format!("[{} was not searched to its end: {cause}]", sink.path));
@@ -115,7 +113,8 @@ fn grep(
     if start.as_folder().is_some() {
         let glob = arguments.glob.as_deref().filter(|glob| !glob.is_empty());
         let glob = glob.map(|glob| PathGlob::new(glob, workspace, start.path())).transpose()?;
-        let walk = Walk::run(&start, abandoned, |found| {
+        let walk = Walk::run(&start, &job.abandoned, |found| {
+            job.pace();
             let is_wanted =
                 !found.is_folder && glob.as_ref().is_none_or(|glob| glob.matches(found.path));
             match is_wanted.then(|| found.open()) {

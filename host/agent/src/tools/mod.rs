@@ -7,6 +7,7 @@ pub mod edit;
 mod egress;
 mod exec;
 mod extent;
+mod file_job;
 mod files;
 mod find;
 mod grep;
@@ -38,7 +39,6 @@ use headstall_types::Origin;
 use headstall_types::{Content, SessionId, TenantId};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use tokio_util::sync::CancellationToken;
 
 pub use self::background::{Processes, SessionProcesses};
 pub use self::catalog::Catalog;
@@ -46,10 +46,11 @@ pub use self::egress::{Egress, SessionRules};
 pub use self::extent::Extent;
 pub use self::heartbeat::fit_for_heartbeat;
 pub use self::process::{Arguments as ProcessArguments, ProcessTool};
-pub use self::registered::{Output, Registered};
+pub use self::registered::{Output, Registered, refuse_huge_arguments};
 pub use self::toolbox::Toolbox;
 use crate::delivery::{Attachment, Delivery};
 use crate::questions::Asker;
+use crate::tenancy::Space;
 
 /// The most that a built-in tool shows the model at once, as in pi.
 const MAX_OUTPUT_BYTES: usize = 50 << 10;
@@ -112,6 +113,7 @@ pub struct ToolContext {
     pub(crate) access: Arc<SessionAccess>,
     pub(crate) origin: Origin,
     pub(crate) workspace: Arc<Workspace>,
+    pub(crate) space: Arc<Space>,
     pub(crate) exec_state: PathBuf,
     pub(crate) processes: SessionProcesses,
     pub(crate) tools: Toolbox,
@@ -155,13 +157,8 @@ impl ToolContext {
         tokio::task::spawn_blocking(read).await?
     }
 
-    /// Runs file work off the async threads. Its token is cancelled if this future is dropped.
-    async fn with_files<T: Into<Content> + Send + 'static>(
-        &self,
-        work: impl FnOnce(&Workspace, &CancellationToken) -> Result<T, ToolError> + Send + 'static,
-    ) -> Result<Vec<Content>, ToolError> {
-        let (workspace, abandoned) = (self.workspace.clone(), CancellationToken::new());
-        let _guard = abandoned.clone().drop_guard();
-        Ok(vec![tokio::task::spawn_blocking(move || work(&workspace, &abandoned)).await??.into()])
+    /// Fails unless the tenant has room for `bytes` more, measured afresh if the estimate says no.
+    async fn require_room(&self, bytes: usize) -> Result<(), ToolError> {
+        Ok(self.space.require_room(self.tenant(), bytes).await?)
     }
 }

@@ -44,11 +44,11 @@ impl Tool for Read {
     ) -> Result<Vec<Content>, ToolError> {
         let max_file_bytes = self.max_file_bytes;
         context
-            .with_files(move |workspace, _| {
+            .with_files(move |workspace, job| {
                 let path = &arguments.path;
                 let bytes = workspace
                     .resolve_to_read(path)
-                    .and_then(|place| place.read(max_file_bytes))
+                    .and_then(|place| job.read(&place, max_file_bytes))
                     .map_err(cannot("read", path, workspace))?;
                 let refuse = |cause: &dyn std::fmt::Display| {
                     ToolError::new(format!("Cannot read {path}: {cause}."))
@@ -64,6 +64,8 @@ impl Tool for Read {
                         .map(Content::from)
                         .map_err(|cause| refuse(&cause)),
                     (true, true) => {
+                        job.reserve(Image::memory_to_decode(&bytes))
+                            .map_err(|cause| refuse(&cause))?;
                         Image::new(&bytes).map(Content::Image).map_err(|cause| refuse(&cause))
                     }
                     (true, false) => {

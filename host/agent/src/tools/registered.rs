@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use futures_util::FutureExt;
 use headstall_config::CatalogMode;
 use headstall_models::ToolSpec;
-use headstall_types::{Content, ToolCall, schema, text};
+use headstall_types::{Content, ToolCall, json, schema, text};
 use serde_json::Value;
 
 use super::repair::repair;
@@ -192,6 +192,7 @@ impl Registered {
     /// Parses `arguments` and validates them against the schema. The error is for the model.
     pub fn check(&self, arguments: &str) -> Result<Value, String> {
         let name = &self.spec.name;
+        refuse_huge_arguments(arguments)?;
         let mut parsed: Value = serde_json::from_str(arguments).map_err(|cause| {
             format!(
                 "The arguments for `{name}` are not valid JSON ({cause}): {}\nCall it again with \
@@ -252,6 +253,17 @@ impl Registered {
             }
         }
         outcome
+    }
+}
+
+/// Call this before parsing `arguments`. The error is for the model.
+pub fn refuse_huge_arguments(arguments: &str) -> Result<(), String> {
+    match json::has_too_many_values(arguments) {
+        true => Err(format!(
+            "The arguments have over {} values. Send less at a time.",
+            json::MAX_VALUES
+        )),
+        false => Ok(()),
     }
 }
 

@@ -33,8 +33,9 @@ impl Tool for Write {
         context: &ToolContext,
     ) -> Result<Vec<Content>, ToolError> {
         let max_file_bytes = self.max_file_bytes;
+        context.require_room(content.len()).await?;
         context
-            .with_files(move |workspace, _| {
+            .with_files(move |workspace, job| {
                 let failed = cannot("write", &path, workspace);
                 let place = if path.ends_with('/') {
                     Err(PathError::Folder)
@@ -42,7 +43,7 @@ impl Tool for Write {
                     workspace.resolve(&path)
                 };
                 let place = place.map_err(failed)?;
-                let old = place.read(max_file_bytes);
+                let old = job.read(&place, max_file_bytes);
                 if let Ok(old) = &old
                     && content.contains(secret::MARK)
                 {

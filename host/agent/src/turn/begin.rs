@@ -37,6 +37,8 @@ use crate::{Event, ToolContext};
 pub async fn begin(plan: Plan, opening: Opening, request: &TurnRequest) -> Result<Turn> {
     let Plan { services, session, selection, history, events, .. } = plan;
     let last_model = session.summary().and_then(|session| session.model.clone());
+    let limits = &services.config.sections.limits;
+    let tasks = Tasks::new(request.interrupt.clone(), limits, plan.access.account.clone());
     let mut setup = TurnSetup {
         purpose: plan.purpose,
         agent: selection.agent,
@@ -45,7 +47,7 @@ pub async fn begin(plan: Plan, opening: Opening, request: &TurnRequest) -> Resul
         access: plan.access,
         hooks: plan.hooks,
         transcript: session.into_transcript(history.clone(), events.trajectory.clone()).into(),
-        tasks: Tasks::new(request.interrupt.clone(), &services.config.sections.limits).into(),
+        tasks: tasks.into(),
         first_entry: history.next_id(),
         services,
         history,
@@ -129,6 +131,7 @@ fn tool_context(
     ToolContext {
         access: access.clone(),
         workspace: workspace.into(),
+        space: services.space.clone(),
         exec_state: home.exec_state(key),
         processes: services.processes.of(key),
         delivery: Delivery::new(services, key, hooks.clone(), events.clone(), visible),

@@ -111,12 +111,8 @@ impl Turn {
 
     /// Stores the rest of the turn, and releases the session's lease.
     pub async fn close(&self, last_step: Value, ending: String) -> Result<()> {
-        let TurnSetup { access, events, history, transcript, first_entry, .. } = &self.setup;
-        if let Some(account) = &access.account {
-            let added = history.stored(*first_entry, usize::MAX);
-            account.count_stored(added.iter().map(|entry| entry.message.size()).sum());
-        }
-        let events = events.event_log.as_ref().map(EventLog::take).unwrap_or_default();
+        let TurnSetup { events, transcript, .. } = &self.setup;
+        let events = events.event_log.as_deref().map(EventLog::take).unwrap_or_default();
         transcript.close(self.view.meter.usage(), last_step, ending, events).await
     }
 
@@ -134,14 +130,9 @@ impl Turn {
     /// Stores the turn's events for its followers, if it can have any.
     fn start_publishing(&self) {
         let TurnSetup { events, transcript, tasks, .. } = &self.setup;
-        let (events, transcript, stop) = (events.clone(), transcript.clone(), tasks.stop.clone());
-        if events.event_log.is_some() {
-            tasks.start(async move {
-                if let Some(event_log) = &events.event_log {
-                    event_log.publish(&transcript, &stop).await;
-                }
-            });
-        }
+        let Some(event_log) = events.event_log.clone() else { return };
+        let (transcript, stop) = (transcript.clone(), tasks.stop.clone());
+        tasks.start(async move { event_log.publish(&transcript, &stop).await });
     }
 
     /// Resolves when the turn times out. Time spent waiting for the user does not count.

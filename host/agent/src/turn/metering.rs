@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use headstall_models::{Bill, Model};
+use headstall_models::{Bill, Model, Tally};
 use headstall_sandbox::SessionAccess;
 use headstall_store::{Billing, Charge, Storage};
 use headstall_types::limits::{Budget, Count};
+use headstall_types::quota::Memory;
 use headstall_types::{Error, ErrorCode, Result, Usage};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -24,16 +25,6 @@ pub struct Meter {
     /// The index in `models` of the model used last, and the total usage of all requests.
     spent: Mutex<(usize, Usage)>,
     is_compacting: AtomicBool,
-}
-
-/// Where a request's usage figures come from.
-#[derive(Clone, Copy, PartialEq)]
-pub enum UsageSource {
-    /// The host made the request, and the reply went into the history or to a program.
-    Host,
-    /// The host made the request, and the reply went only to the harness.
-    HostAside,
-    Harness,
 }
 
 impl Meter {
@@ -92,41 +83,56 @@ impl Meter {
         self.requests.spend(1)
     }
 
-    /// Call this after each request, however it ended. The result must then be stored.
-    #[must_use]
-    pub fn count(
+    /// Counts `bytes` against the tenant until the result is dropped.
+    pub fn take_memory(&self, bytes: usize) -> Result<Memory> {
+        Memory::take(self.access.account.as_ref(), bytes)
+    }
+
+    pub fn tally(&self) -> Tally {
+        Tally::new(Memory::of(self.access.account.as_ref()))
+    }
+
+    /// Puts a request in the ledger, with an estimate. Call this just before sending it.
+    pub async fn open_charge(
         &self,
         model: &Model,
-        Bill { reported, billed }: Bill,
-        error: Option<&Error>,
-        source: UsageSource,
-    ) -> Billing {
-        self.spent.lock().1 += reported;
-        let payer = match source {
-            UsageSource::Harness => "harness",
-            _ if model.login().is_some() => "login",
-            _ if model.provider.is_tenants => "tenant",
-            _ => "operator",
+        prompt_tokens: usize,
+        is_aside: bool,
+    ) -> Result<Box<Charge>> {
+        let payer = match model.login() {
+            Some(_) => "login",
+            None if model.provider.is_tenants => "tenant",
+            None => "operator",
         };
-        let purpose = match source {
-            _ if self.is_compacting.load(Ordering::Relaxed) => "compaction",
-            UsageSource::HostAside => "aside",
-            UsageSource::Host | UsageSource::Harness => "turn",
-        };
-        let mut charge = Charge::new(&self.access.key, &model.id, billed);
-        (charge.payer, charge.purpose) = (payer.into(), purpose.into());
-        charge.error = error.map(|error| error.code().to_string());
-        Billing {
-            charge,
-            account: self.access.account.clone().filter(|_| source != UsageSource::Harness),
-        }
+        let estimate = Bill::of_report(Usage::new(prompt_tokens as u64, 0, 0, 0), model).billed;
+        let charge = Box::new(self.charge(model, payer, is_aside, estimate));
+        self.storage.open_charge(&charge).await.map(|()| charge)
+    }
+
+    /// Call this after each request, however it ended. The result must then be stored.
+    #[must_use]
+    pub fn count(&self, charge: Charge, bill: Bill, error: Option<&Error>) -> Billing {
+        self.spent.lock().1 += bill.reported;
+        let error = error.map(|error| error.code().to_string());
+        let charge = charge.ended(bill.billed, bill.is_estimated(), error);
+        Billing { charge, account: self.access.account.clone() }
     }
 
     /// Counts what a harness says that it has used on a model of its own.
     pub fn count_reported(&self, usage: Usage) -> Result<Billing> {
-        let model = &self.models[0];
         self.requests.spend(1)?;
-        Ok(self.count(model, Bill::of_report(usage, model), None, UsageSource::Harness))
+        let (model, bill) = (&self.models[0], Bill::of_report(usage, &self.models[0]));
+        let billing = self.count(self.charge(model, "harness", false, bill.billed), bill, None);
+        Ok(Billing { account: None, ..billing })
+    }
+
+    fn charge(&self, model: &Model, payer: &str, is_aside: bool, estimate: Usage) -> Charge {
+        let purpose = match self.is_compacting.load(Ordering::Relaxed) {
+            true => "compaction",
+            false if is_aside => "aside",
+            false => "turn",
+        };
+        Charge::new(&self.access.key, &model.id, payer, purpose, estimate)
     }
 
     pub async fn store(&self, billing: &Billing) -> Result<()> {

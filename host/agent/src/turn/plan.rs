@@ -108,7 +108,8 @@ impl Plan {
         let history = session.load_history().await?;
         let access =
             plugin_access(&services, history.clone(), &agent.id, runtime, Some(&request.origin));
-        let event_log = services.config.is_confined().then(|| EventLog::new(session.lease().token));
+        let event_log =
+            services.config.is_confined().then(|| EventLog::new(session.lease().events_start()));
         let events = Arc::new(EventSink::new(&services, session.channel().clone(), event_log));
         let hooks = Hooks::new(services.plugins.clone(), access.clone(), events.clone());
         events.trajectory.record(json!({

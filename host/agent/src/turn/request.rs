@@ -4,6 +4,7 @@ use std::mem::take;
 use std::path::PathBuf;
 
 use headstall_config::QueueMode;
+use headstall_jail::workspace::PathError;
 use headstall_store::{SessionSummary, TurnOptions};
 use headstall_types::Origin;
 use headstall_types::ids::{SessionKey, random_hex};
@@ -38,6 +39,8 @@ pub struct TurnRequest {
     pub(crate) origin: Origin,
     /// The request has no message of its own. Its turn takes the messages whose senders have died.
     pub(crate) runs_orphans: bool,
+    /// Nobody will send the session another message, so nothing is kept running for it.
+    pub(crate) is_only_turn: bool,
 }
 
 impl TurnRequest {
@@ -127,10 +130,10 @@ impl TurnRequest {
         let save = move || {
             let saved = files.into_iter().map(|(name, data)| {
                 let path = format!("uploads/{}/{}", random_hex(), Attachment::safe_name(&name));
-                workspace.account.iter().for_each(|account| account.count_stored(data.len()));
                 let written = workspace.resolve(&path).and_then(|place| place.write(&data));
-                written.map_err(|cause| {
-                    Error::invalid_input(format!("cannot save {path}: {cause}"))
+                written.map_err(|cause| match cause {
+                    PathError::NoRoom(error) => error,
+                    _ => Error::invalid_input(format!("cannot save {path}: {cause}")),
                 })?;
                 Ok(format!("\n[Attached file: {path}]"))
             });

@@ -2,11 +2,13 @@
 //!
 //! They are asked to stop and never aborted. So every commit finishes, whatever the harness does.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use headstall_sandbox::Pending;
 use headstall_types::limits::Limits;
+use headstall_types::quota::{Account, heavy_lane};
 use headstall_types::{Error, Result};
 use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
@@ -16,6 +18,7 @@ use tokio_util::task::TaskTracker;
 
 pub struct Tasks {
     tracker: TaskTracker,
+    account: Option<Arc<Account>>,
     /// The user wants the turn stopped.
     pub interrupt: CancellationToken,
     /// Stops model requests and tools.
@@ -29,7 +32,11 @@ pub struct Tasks {
 }
 
 impl Tasks {
-    pub fn new(interrupt: CancellationToken, limits: &Limits) -> Self {
+    pub fn new(
+        interrupt: CancellationToken,
+        limits: &Limits,
+        account: Option<Arc<Account>>,
+    ) -> Self {
         Self {
             tracker: TaskTracker::new(),
             stop: interrupt.child_token(),
@@ -38,6 +45,7 @@ impl Tasks {
             hook_timeout: limits.hook_timeout_ms.duration(),
             cancel_grace: limits.cancel_grace_ms.duration(),
             interrupt,
+            account,
         }
     }
 
@@ -55,7 +63,7 @@ impl Tasks {
         &self,
         work: impl Future<Output = T> + Send + 'static,
     ) -> JoinHandle<T> {
-        self.tracker.spawn(work.boxed())
+        self.tracker.spawn(heavy_lane::run_if_busy(self.account.clone(), work.boxed()))
     }
 
     /// Runs `observers` once the previous event's observers are done.

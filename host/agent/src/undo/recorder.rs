@@ -210,7 +210,7 @@ impl Recording {
         let Some(account) = &self.workspace.account else { return work(&source) };
         let (_stopwatch, size) = (account.stopwatch(), store.size()?);
         let outcome = work(&source);
-        account.count_stored(store.size()?.saturating_sub(size).try_into()?);
+        account.stored.add_files(store.size()?.saturating_sub(size));
         outcome
     }
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use hashlink::LruCache;
 use headstall_config::home::create_private_dir;
 use headstall_config::{Agent, Config, Home};
-use headstall_jail::workspace::Workspace;
+use headstall_jail::workspace::{TenantFolders, Workspace};
 use headstall_sandbox::plugins::Registry;
 use headstall_store::Storage;
 use headstall_types::{Error, ErrorCode, Result, TenantId};
@@ -109,8 +109,13 @@ impl Workspaces {
         let mut workspace = match kept {
             Some(workspace) => workspace,
             None => {
-                let workspace =
+                let mut workspace =
                     self.open_folder(tenant, &folder).map_err(|cause| failure(&cause))?;
+                workspace.tenant_folders = Some(Arc::new(TenantFolders {
+                    all: self.home.folders_of_tenant(tenant),
+                    volume: self.home.volume.clone(),
+                    reserve_mib: self.config.sections.tenants.disk_reserve_mib,
+                }));
                 self.open.lock().insert(tenant.clone(), (workspace.duplicate(), inode));
                 workspace
             }

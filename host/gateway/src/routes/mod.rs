@@ -9,7 +9,7 @@ mod sessions;
 mod settings;
 
 use axum::Router;
-use axum::extract::State;
+use axum::extract::{MatchedPath, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
@@ -20,7 +20,15 @@ use super::api::Api;
 use super::{Gateway, console, metrics, unread_body};
 use crate::failure::{Failure, Handled};
 
-pub fn all(gateway: Gateway) -> Router {
+/// Whom a listener is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Audience {
+    All,
+    Tenants,
+    Operator,
+}
+
+pub fn of(gateway: Gateway, audience: Audience) -> Router {
     let mut api = Api::new();
     for add in [
         sessions::add,
@@ -38,7 +46,7 @@ pub fn all(gateway: Gateway) -> Router {
     api.add(
         "GET /readyz",
         ready,
-        "Says that it takes turns: the database answers, and it is not stopping",
+        "Says that it takes turns: the database takes writes, there is disk space and memory, and it is not stopping",
     )
     .gives_raw("text/plain");
     api.add("GET /metrics", scrape, "Prometheus metrics").gives_raw("application/openmetrics-text");
@@ -49,6 +57,7 @@ pub fn all(gateway: Gateway) -> Router {
         .route("/openapi.json", get(([(CONTENT_TYPE, "application/json")], document)))
         .route("/", get(console::page))
         .route("/console/{*name}", get(console::file))
+        .route_layer(axum::middleware::map_request_with_state(audience, refuse_others_routes))
         .fallback(no_route)
         .method_not_allowed_fallback(async || (StatusCode::METHOD_NOT_ALLOWED, no_route().await))
         .layer(axum::middleware::from_fn_with_state(gateway.clone(), metrics::observe))
@@ -72,6 +81,19 @@ pub async fn no_route() -> Failure {
     Error::new(ErrorCode::NotFound, "there is no such route; /openapi.json lists them").into()
 }
 
+async fn refuse_others_routes(
+    State(audience): State<Audience>,
+    route: MatchedPath,
+    request: Request,
+) -> Handled<Request> {
+    let owner = match route.as_str() {
+        "/healthz" | "/readyz" | "/openapi.json" => audience,
+        route if route.starts_with("/admin") || route == "/metrics" => Audience::Operator,
+        _ => Audience::Tenants,
+    };
+    if [owner, Audience::All].contains(&audience) { Ok(request) } else { Err(no_route().await) }
+}
+
 async fn ready(State(gateway): State<Gateway>) -> Handled<&'static str> {
     /// Shorter than the usual timeout of a readiness probe.
     const TIMEOUT: std::time::Duration = std::time::Duration::from_millis(900);
@@ -79,7 +101,7 @@ async fn ready(State(gateway): State<Gateway>) -> Handled<&'static str> {
     if gateway.0.draining.is_cancelled() {
         return Err(unready("this gateway is stopping").into());
     }
-    let answer = tokio::time::timeout(TIMEOUT, gateway.0.host.ping()).await;
+    let answer = tokio::time::timeout(TIMEOUT, gateway.0.host.check_readiness()).await;
     answer.map_err(|_| unready("the database does not answer"))??;
     Ok("ready")
 }
@@ -87,6 +109,6 @@ async fn ready(State(gateway): State<Gateway>) -> Handled<&'static str> {
 async fn scrape(State(gateway): State<Gateway>) -> impl IntoResponse {
     (
         [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
-        gateway.0.metrics.text(),
+        gateway.0.metrics.text(gateway.0.host.tenants_memory()),
     )
 }

@@ -22,9 +22,10 @@ use tokio_util::io::ReaderStream;
 
 use crate::api::Api;
 use crate::auth::Caller;
-use crate::exchange::{Id, Params, accepts, json_holding};
+use crate::exchange::{Id, Params, accepts, long_json};
 use crate::failure::{Handled, respond};
 use crate::feed::{Item, Start, result_of};
+use crate::paging::{self, Page};
 
 pub const EVENT_STREAM: &str = "text/event-stream";
 /// As many as the images that providers accept in one request.
@@ -32,6 +33,8 @@ const MAX_ATTACHMENTS: usize = 100;
 /// A history or trajectory is in memory three times while it is sent: as rows, as values and as
 /// JSON.
 const COPIES_OF_A_RECORD: u64 = 3;
+/// About what one session takes in a list.
+const SUMMARY_BYTES: u64 = 300;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -79,6 +82,7 @@ pub fn add(api: &mut Api) {
     .gives::<TurnResult>()
     .gives_raw(EVENT_STREAM);
     api.add("GET /v1/sessions", list, "Lists sessions, the most recently used first")
+        .query::<Page>()
         .gives::<Vec<SessionSummary>>();
     api.add("GET /v1/sessions/{id}", show, "Gives a session with its history").gives::<Session>();
     api.add("DELETE /v1/sessions/{id}", delete, "Deletes a session").gives_nothing();
@@ -114,14 +118,24 @@ async fn send(
     })
 }
 
-async fn list(caller: Caller) -> Handled<Json<Vec<SessionSummary>>> {
-    Ok(Json(caller.tenant.sessions().list().await?))
+async fn list(caller: Caller, Params(page): Params<Page>) -> Handled<Response> {
+    let (after, tenant) = (page.after()?, caller.tenant.clone());
+    if let Some(limit) = page.limit()? {
+        let sessions = tenant.sessions().page(after, limit + 1).await?;
+        return Ok(paging::respond(sessions, limit, |last| (last.updated, &last.id)));
+    }
+    let share = room_for(&caller, tenant.sessions().count().await? * SUMMARY_BYTES)?;
+    let json = async move { to_json(&tenant.sessions().page(after, usize::MAX).await?) };
+    Ok(long_json(share, json).await?)
 }
 
 async fn show(caller: Caller, Id(id): Id<SessionId>) -> Handled<Response> {
     let share = room_for(&caller, caller.tenant.sessions().history_bytes(&id).await?)?;
-    let json = serde_json::to_string(&caller.tenant.sessions().get(&id).await?);
-    Ok(json_holding(share, json.map_err(Error::internal)?))
+    Ok(long_json(share, async move { to_json(&caller.tenant.sessions().get(&id).await?) }).await?)
+}
+
+fn to_json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(Error::internal)
 }
 
 async fn delete(caller: Caller, Id(id): Id<SessionId>) -> Handled<StatusCode> {
@@ -152,8 +166,9 @@ async fn follow(
 
 async fn trajectory(caller: Caller, Id(id): Id<SessionId>) -> Handled<Response> {
     let share = room_for(&caller, caller.tenant.sessions().trajectory_bytes(&id).await?)?;
-    let steps = caller.tenant.sessions().steps(&id).await?.join(",");
-    Ok(json_holding(share, format!("[{steps}]")))
+    let json =
+        async move { Ok(format!("[{}]", caller.tenant.sessions().steps(&id).await?.join(","))) };
+    Ok(long_json(share, json).await?)
 }
 
 /// Reserves memory quota for sending a record. A rogue harness can make a record huge, and a client

@@ -9,6 +9,7 @@ mod place;
 mod private;
 mod read_only;
 mod resolve;
+mod tenant_folders;
 mod trace;
 mod walk;
 
@@ -27,6 +28,7 @@ use headstall_types::{Error, Result};
 pub use self::guard::{Guard, Protections, Reach, Registration};
 pub use self::place::{Place, replace_in};
 pub use self::private::{PrivateFiles, PrivatePaths, paths_in};
+pub use self::tenant_folders::TenantFolders;
 pub use self::trace::{Link, Trace};
 pub use self::walk::Walk;
 
@@ -48,6 +50,8 @@ pub struct Workspace {
     pub read_only: Arc<[Self]>,
     /// The tenant whose quota its processes count against.
     pub account: Option<Arc<Account>>,
+    /// Present together with `account`.
+    pub tenant_folders: Option<Arc<TenantFolders>>,
 }
 
 /// One of Headstall's own files or folders. These hold grants and native code, so an agent must
@@ -81,6 +85,9 @@ pub enum PathError {
     TooLong,
     #[error("it is over {0} MiB (limits.fileMib); use grep or exec")]
     TooLarge(usize),
+    /// The tenant's quota or the disk has no room for the file.
+    #[error(transparent)]
+    NoRoom(Error),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -137,6 +144,7 @@ impl Workspace {
             own_files: own_files.collect(),
             read_only: Arc::default(),
             account: None,
+            tenant_folders: None,
         })
     }
 
@@ -153,6 +161,7 @@ impl Workspace {
             package_cache: self.package_cache.clone(),
             read_only: self.read_only.clone(),
             account: self.account.clone(),
+            tenant_folders: self.tenant_folders.clone(),
         }
     }
 

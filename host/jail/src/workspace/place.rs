@@ -55,10 +55,19 @@ impl Place<'_> {
 
     /// The whole file, unless it has more than `limit` bytes.
     pub fn read(&self, limit: usize) -> Result<Vec<u8>, PathError> {
-        let too_large = PathError::TooLarge(limit >> 20);
-        let file = self.open()?;
-        if file.metadata()?.len() > limit as u64 {
-            return Err(too_large);
+        self.read_if(limit, |_| Ok(()))
+    }
+
+    /// Like [`Self::read`], but first asks `allow` about the file's size.
+    pub fn read_if(
+        &self,
+        limit: usize,
+        allow: impl FnOnce(usize) -> io::Result<()>,
+    ) -> Result<Vec<u8>, PathError> {
+        let (file, too_large) = (self.open()?, PathError::TooLarge(limit >> 20));
+        match usize::try_from(file.metadata()?.len()) {
+            Ok(size) if size <= limit => allow(size)?,
+            _ => return Err(too_large),
         }
         text::read_at_most(file, limit)?.ok_or(too_large)
     }
@@ -80,6 +89,7 @@ impl Place<'_> {
         if old.as_ref().is_some_and(|old| old.permissions().readonly()) {
             return Err(PathError::ReadOnly);
         }
+        workspace.reserve_space(content.len()).map_err(PathError::NoRoom)?;
         let mut folder = self.folder.try_clone()?;
         for missing in missing_folders {
             match folder.create_dir(missing) {

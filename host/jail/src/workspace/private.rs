@@ -84,7 +84,7 @@ impl PrivateFiles {
         paths.extend(VARIABLES.split_whitespace().flat_map(paths_in));
         paths.sort();
         paths.dedup();
-        let known = paths.iter().map(|path| Trace::of(path));
+        let known = paths.iter().map(|path| Trace::below(&home, path));
         // People link a file to `/dev/null` to switch it off.
         let known = known.filter(|to| !home.starts_with(&to.real) && !to.real.starts_with("/dev"));
         Some(Self { known: known.collect(), home: Some(home) })

@@ -21,8 +21,13 @@ pub struct Link {
 impl Trace {
     /// `path` is absolute.
     pub fn of(path: &Path) -> Self {
-        let mut trace = Self { real: "/".into(), links: Vec::new() };
-        trace.follow(path);
+        Self::below("/".as_ref(), path)
+    }
+
+    /// The same, without looking again at a `folder` that is known to have no links in its path.
+    pub fn below(folder: &Path, path: &Path) -> Self {
+        let mut trace = Self { real: folder.into(), links: Vec::new() };
+        trace.follow(path.strip_prefix(folder).unwrap_or(path));
         trace
     }
 

@@ -99,7 +99,11 @@ async fn served_by(provider: &Arc<Provider>, client: &Client) -> Result<Vec<Stri
         let response = request.headers(endpoint.headers.clone()).send().await;
         let response =
             response.and_then(|own| own.error_for_status()).map_err(|own| own.without_url())?;
-        let body = client.chunks(response).map_ok(Vec::from).try_concat().await?;
+        let body = client
+            .chunks(response, &crate::Tally::default())
+            .map_ok(Vec::from)
+            .try_concat()
+            .await?;
         anyhow::Ok(serde_json::from_slice::<Value>(&body)?)
     };
     let origin = url.origin().ascii_serialization();

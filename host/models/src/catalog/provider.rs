@@ -115,6 +115,12 @@ impl Provider {
         self.built_in.is_some_and(is_missing) && self.row(name).is_none()
     }
 
+    /// Whether the catalog or the config lists this provider's models, and `name` is not among them.
+    pub fn lists_only_others(&self, name: &str) -> bool {
+        let lists_own = self.built_in.is_none() && !self.rows.is_empty();
+        self.lacks(name) || lists_own && self.row(name).is_none()
+    }
+
     /// Where the user sets its key.
     pub fn key_setting(&self) -> String {
         let setting = format!("models.providers.{}.apiKey", self.id);

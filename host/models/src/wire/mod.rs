@@ -16,6 +16,7 @@ use headstall_config::Api;
 use headstall_types::message::unknown_variant;
 use headstall_types::{
     Block, Content, Error, ErrorCode, Image, Message, Reply, ReplyPart, Result, ToolCall, Usage,
+    json,
 };
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -73,6 +74,10 @@ pub fn decode(decoder: &mut dyn Decoder, data: &str, draft: &mut Draft) -> Resul
         decoder.done(draft);
         return Ok(());
     }
+    if json::has_too_many_values(data) {
+        let message = format!("sent an event of over {} values", json::MAX_VALUES);
+        return Err(Error::new(ErrorCode::BadResponse, message));
+    }
     let event: Value = serde_json::from_str(data).map_err(|cause| {
         Error::new(ErrorCode::BadResponse, format!("sent an event that is not JSON ({cause})"))
     })?;
@@ -105,7 +110,8 @@ fn arguments_text(value: &Value) -> Cow<'_, str> {
 
 /// Servers refuse a history with broken arguments. The call's result quotes them instead.
 fn valid_arguments(call: &ToolCall) -> &str {
-    if is_object(&call.arguments) { &call.arguments } else { "{}" }
+    let is_valid = !json::has_too_many_values(&call.arguments) && is_object(&call.arguments);
+    if is_valid { &call.arguments } else { "{}" }
 }
 
 fn is_object(json: &str) -> bool {

@@ -18,6 +18,10 @@ pub struct Snapshot {
     pub last_entry: Option<(u64, Timestamp)>,
     /// The entries before this one were compacted away.
     pub first_needed: u64,
+    /// Each session counts its own events, so that their ids say nothing about other sessions.
+    pub(super) next_event_block: i64,
+    /// Set if a crash has cut off the session's deletion or its move to this id.
+    moves_to: Option<String>,
 }
 
 impl Storage {
@@ -30,7 +34,15 @@ impl Storage {
         run_to_completion(async move {
             let lease = storage.acquire(&key).await;
             storage.held.end_acquire(&key, matches!(lease, Ok(Some(_))));
-            lease
+            let Some(mut lease) = lease? else { return Ok(None) };
+            let cut_off = lease.snapshot.moves_to.take().filter(|id| id != key.session.as_str());
+            if let Some(target) = cut_off {
+                Box::pin(lease.finish_removal(&target)).await?;
+                let (summary, last_entry, moves_to) = Default::default();
+                lease.snapshot =
+                    Snapshot { summary, last_entry, first_needed: 1, moves_to, ..lease.snapshot };
+            }
+            Ok(Some(lease))
         })
         .await
     }
@@ -87,7 +99,7 @@ impl Storage {
         let last = "FROM entries WHERE tenant = ?1 AND session = ?2 ORDER BY id DESC LIMIT 1";
         let select = format!(
             "SELECT token, EXISTS (SELECT 1 FROM inbox WHERE tenant = ?1 AND session = ?2),
-                 (SELECT id {last}), (SELECT at {last}), first_needed, {SUMMARY}
+                 (SELECT id {last}), (SELECT at {last}), event_block, moves_to, first_needed, {SUMMARY}
              FROM leases LEFT JOIN sessions ON sessions.tenant = ?1 AND sessions.id = ?2
              WHERE leases.tenant = ?1 AND leases.session = ?2"
         );
@@ -96,10 +108,13 @@ impl Storage {
         let read = |row: &mut Row| {
             let (token, has_messages) = (row.take()?, row.take()?);
             let last_entry = row.take::<Option<_>>()?.zip(row.take::<Option<_>>()?);
+            let next_event_block = row.take::<Option<i64>>()?.unwrap_or(0) + 1;
+            let moves_to = row.take()?;
             let first_needed: Option<u64> = row.take()?;
             let summary = first_needed.map(|_| summary(row)).transpose()?;
+            let first_needed = first_needed.unwrap_or(1);
             let snapshot =
-                Snapshot { summary, last_entry, first_needed: first_needed.unwrap_or(1) };
+                Snapshot { summary, last_entry, first_needed, next_event_block, moves_to };
             Ok(Lease::new(self.clone(), key.clone(), token, snapshot, has_messages))
         };
         Ok(self.rows(batch.quick(), read).await?.pop())

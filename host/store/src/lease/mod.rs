@@ -2,13 +2,14 @@
 
 mod acquire;
 mod held;
+mod removal;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use headstall_types::ids::SessionKey;
 use headstall_types::message::to_units;
-use headstall_types::{Entry, Error, ErrorCode, Result, SessionId, Usage};
+use headstall_types::{Entry, Error, ErrorCode, Result, Usage};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
@@ -66,7 +67,7 @@ pub struct Closing {
 pub struct Lease {
     storage: Storage,
     key: SessionKey,
-    pub token: i64,
+    token: i64,
     pub snapshot: Snapshot,
     /// When the latest write found the inbox empty.
     inbox_empty_at: Mutex<Option<Instant>>,
@@ -89,6 +90,11 @@ impl Lease {
         &self.key
     }
 
+    /// The id after which the ids of this lease's events start.
+    pub fn events_start(&self) -> i64 {
+        self.snapshot.next_event_block * Events::IDS_OF_A_TURN
+    }
+
     /// True if a write has just found the inbox empty. `false` means that it is not known.
     pub fn is_inbox_empty(&self) -> bool {
         self.inbox_empty_at.lock().is_some_and(|at| at.elapsed() < INBOX_VIEW_LASTS)
@@ -105,11 +111,11 @@ impl Lease {
             .and_then(|header| Some(receipts::acknowledgement(tenant, header.receipt.as_ref()?)));
         let header = header.map(|TurnHeader { agent, runtime, model, .. }| {
             sql!(
-                "INSERT INTO sessions (tenant, id, agent, runtime, model, created, updated, turns, phase)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, 1, 'in_turn')
+                "INSERT INTO sessions (tenant, id, agent, runtime, model, created, updated, turns, phase, event_block)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, 1, 'in_turn', ?7)
                  ON CONFLICT (tenant, id) DO UPDATE SET agent = ?3, runtime = ?4, model = ?5,
-                     updated = ?6, turns = sessions.turns + 1, phase = 'in_turn'",
-                tenant, session, agent, runtime, model, Timestamp::now(),
+                     updated = ?6, turns = sessions.turns + 1, phase = 'in_turn', event_block = ?7",
+                tenant, session, agent, runtime, model, Timestamp::now(), self.snapshot.next_event_block,
             )
         });
         let entries =
@@ -152,7 +158,7 @@ impl Lease {
                 "UPDATE sessions SET updated = ?3, phase = replace(phase, 'in_turn', 'idle'),
                      input = input + ?4, output = output + ?5,
                      cache_read = cache_read + ?6, cache_write = cache_write + ?7,
-                     cost = cost + ?8, unpriced = unpriced | ?9, first_needed = ?10
+                     cost = cost + ?8, unpriced = unpriced | ?9, first_needed = ?10, event_block = ?11
                  WHERE tenant = ?1 AND id = ?2",
                 tenant,
                 session,
@@ -164,6 +170,7 @@ impl Lease {
                 cost.map_or(0, to_units),
                 spent.is_unpriced(),
                 first_needed,
+                self.snapshot.next_event_block,
             ),
             sql!(
                 "DELETE FROM trajectory WHERE tenant = ?1 AND session = ?2
@@ -196,8 +203,7 @@ impl Lease {
         let update = "UPDATE sessions SET phase = 'idle' WHERE tenant = ?1 AND id = ?2";
         let update = sql!(update, &self.key.tenant, &self.key.session);
         // This id comes before those of any turn under this lease.
-        let events =
-            Events { last: self.token * Events::IDS_OF_A_TURN, lines: Vec::from_iter(result) };
+        let events = Events { last: self.events_start(), lines: Vec::from_iter(result) };
         let batch = Batch::of([update].into_iter().chain(events.insertion(&self.key)));
         self.write(batch.synced().waking(events::topic(&self.key))).await
     }
@@ -207,46 +213,13 @@ impl Lease {
         let SessionSummary { agent, runtime, model, chosen_model, is_model_locked, phase, .. } =
             session;
         let upsert = sql!(
-            "INSERT INTO sessions (tenant, id, agent, runtime, model, chosen_model, created, updated, phase, model_locked)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, ?8, ?9) ON CONFLICT (tenant, id)
+            "INSERT INTO sessions (tenant, id, agent, runtime, model, chosen_model, created, updated, phase, model_locked, event_block)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, ?8, ?9, ?10) ON CONFLICT (tenant, id)
              DO UPDATE SET agent = ?3, runtime = ?4, model = ?5, chosen_model = ?6, phase = ?8, model_locked = ?9",
             &self.key.tenant, &self.key.session, agent, runtime, model, chosen_model,
-            Timestamp::now(), phase.to_string(), is_model_locked,
+            Timestamp::now(), phase.to_string(), is_model_locked, self.snapshot.next_event_block - 1,
         );
         self.write(Batch::from(upsert).synced()).await
-    }
-
-    /// Deletes the state that the host and plugins keep for the session. Its history stays.
-    pub async fn clear_state(&self) -> Result<()> {
-        self.write(self.delete_from(&["state"])).await
-    }
-
-    /// Moves the session and its history to a new `id`, which frees the old id.
-    pub async fn rename(&self, id: SessionId) -> Result<()> {
-        let SessionKey { tenant, session } = &self.key;
-        let rename =
-            sql!("UPDATE sessions SET id = ?3 WHERE tenant = ?1 AND id = ?2", tenant, session, &id);
-        self.write(Batch::from(rename).synced()).await
-    }
-
-    pub async fn delete(&self) -> Result<()> {
-        let SessionKey { tenant, session } = &self.key;
-        let mut batch = self.delete_from(&["state", "inbox", "receipts"]).synced();
-        batch.statements.push(sql!(
-            "DELETE FROM sessions WHERE tenant = ?1 AND id = ?2",
-            tenant,
-            session
-        ));
-        let undelivered = "DELETE FROM outbox WHERE tenant = ?1 AND conversation = ?2";
-        batch.statements.push(sql!(undelivered, tenant, session));
-        self.write(batch.waking(super::events::topic(&self.key))).await
-    }
-
-    fn delete_from(&self, tables: &[&str]) -> Batch {
-        Batch::of(tables.iter().map(|table| {
-            let delete = format!("DELETE FROM {table} WHERE tenant = ?1 AND session = ?2");
-            sql!(delete, &self.key.tenant, &self.key.session)
-        }))
     }
 
     fn record(&self, steps: &[String]) -> Option<Statement> {
@@ -263,10 +236,7 @@ impl Lease {
 
     /// Runs `batch` if this is still the session's lease. Returns the tenant's tokens today.
     async fn fenced(&self, mut batch: Batch) -> Result<Option<u64>> {
-        // An update locks the row, so PostgreSQL blocks a takeover until this batch commits.
-        let fence =
-            sql!("UPDATE leases SET holder = holder WHERE token = ?1 RETURNING 1", self.token);
-        batch.statements.insert(0, fence.guard());
+        batch.statements.insert(0, self.fence());
         batch.statements.push(sql!(
             "SELECT EXISTS (SELECT 1 FROM inbox WHERE tenant = ?1 AND session = ?2),
                  (SELECT tokens FROM spending WHERE tenant = ?1)",
@@ -286,6 +256,12 @@ impl Lease {
             })?;
         *self.inbox_empty_at.lock() = (!has_messages).then_some(start);
         Ok(tokens_today)
+    }
+
+    /// Rolls its batch back unless this is still the session's lease.
+    fn fence(&self) -> Statement {
+        // An update locks the row, so PostgreSQL blocks a takeover until the batch commits.
+        sql!("UPDATE leases SET holder = holder WHERE token = ?1 RETURNING 1", self.token).guard()
     }
 
     /// Marks the lease as ended in this process. Returns false if it had ended already.

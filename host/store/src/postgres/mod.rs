@@ -1,6 +1,7 @@
 //! PostgreSQL, shared by replicas. The connections run on their own Tokio runtime, so a batch
 //! finishes even if its caller is cancelled.
 
+mod commits;
 mod presence;
 mod schema;
 mod statements;
@@ -21,7 +22,7 @@ use tokio_postgres::config::Host;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::presence::Presence;
+use self::presence::{Absences, Presence};
 use self::statements::Failure;
 use super::feed::{Feed, TopicId};
 use super::sql::{Batch, Database, Export, Row, Statement, sql};
@@ -40,6 +41,7 @@ pub struct Postgres {
     process: i64,
     pool: Pool,
     feed: Arc<Feed>,
+    absences: Arc<Absences>,
     runtime: Handle,
     batches: TaskTracker,
     /// Present until this is dropped.
@@ -69,8 +71,9 @@ impl Postgres {
             .max_size(CONNECTIONS)
             .build()?;
         let runtime = Builder::new_current_thread().enable_all().build()?;
-        let presence = Presence { process: random_number(), config, tls, feed: feed.clone() };
-        let process = presence.process;
+        let (process, absences) = (random_number(), Arc::<Absences>::default());
+        let presence =
+            Presence { process, config, tls, feed: feed.clone(), absences: absences.clone() };
         runtime.block_on(async {
             let mut client = presence.register().await?;
             schema::migrate(&mut client.0).await?;
@@ -94,6 +97,7 @@ impl Postgres {
             process,
             pool,
             feed,
+            absences,
             runtime: handle,
             batches,
             worker: Some((stop, thread)),
@@ -114,8 +118,16 @@ impl Database for Postgres {
         // A server restart releases every lock, and processes need a moment to reacquire theirs.
         let select = "SELECT NOT pg_try_advisory_xact_lock_shared(?1)
                       OR now() < pg_postmaster_start_time() + interval '5 seconds'";
-        let rows = self.run(sql!(select, process).into());
-        async { rows.await?.pop().context("there is no answer")?.take() }.boxed()
+        Box::pin(async move {
+            loop {
+                let mut rows = self.run(sql!(select, process).into()).await?;
+                let holds_its_lock = rows.pop().context("there is no answer")?.take()?;
+                match self.absences.is_running(process, holds_its_lock) {
+                    Some(is_running) => return Ok(is_running),
+                    None => tokio::time::sleep(RETRY_PAUSE).await,
+                }
+            }
+        })
     }
 
     fn others(&self) -> Option<Statement> {
@@ -126,15 +138,14 @@ impl Database for Postgres {
     }
 
     fn run(&self, batch: Batch) -> BoxFuture<'static, anyhow::Result<Vec<Row>>> {
-        let (pool, feed, start) = (self.pool.clone(), self.feed.clone(), Instant::now());
+        let (pool, feed, process) = (self.pool.clone(), self.feed.clone(), self.process);
+        let start = Instant::now();
         let work = async move {
             let outcome = loop {
-                match statements::run(&pool, &batch).await {
-                    Err(Failure::NotRun(_) | Failure::InDoubt(_)) if batch.is_idempotent => {}
-                    Err(Failure::NotRun(_)) if start.elapsed() < RECONNECT_TIMEOUT => {}
-                    Err(
-                        Failure::NotRun(cause) | Failure::InDoubt(cause) | Failure::Refused(cause),
-                    ) => break Err(cause),
+                match statements::run(&pool, process, &batch).await {
+                    Err(Failure::NotRun(_))
+                        if batch.never_gives_up || start.elapsed() < RECONNECT_TIMEOUT => {}
+                    Err(Failure::NotRun(cause) | Failure::Refused(cause)) => break Err(cause),
                     Ok(rows) => break Ok(rows),
                 }
                 tokio::time::sleep(RETRY_PAUSE).await;

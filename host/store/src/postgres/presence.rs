@@ -1,10 +1,12 @@
 //! A dedicated connection that holds an advisory lock to show that this process is running, and
 //! that listens for other processes' notifications.
 
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use parking_lot::Mutex;
 use tokio_postgres::{AsyncMessage, Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::task::AbortOnDropHandle;
@@ -17,12 +19,34 @@ pub const CHANNEL: &str = "headstall";
 const HEARTBEAT: Duration = Duration::from_secs(3);
 /// A replica that is frozen or cut off for this long loses its sessions to the others.
 const SILENCE: Duration = Duration::from_secs(20);
+/// How long a process's lock must stay free before it counts as dead. A server that stops ends its
+/// connections one by one, and a process that has lost only its connection is back sooner than this.
+const ABSENCE: Duration = Duration::from_millis(1_500);
 
 pub struct Presence {
     pub process: i64,
     pub config: Config,
     pub tls: MakeRustlsConnect,
     pub feed: Arc<Feed>,
+    pub absences: Arc<Absences>,
+}
+
+/// Since when each process has been seen without its lock. It is `None` while this process has no
+/// connection of its own, since the others may then be cut off for the same reason.
+#[derive(Default)]
+pub struct Absences(Mutex<Option<HashMap<i64, Instant>>>);
+
+impl Absences {
+    /// `None` if it is too early to say.
+    pub fn is_running(&self, process: i64, holds_its_lock: bool) -> Option<bool> {
+        let mut absences = self.0.lock();
+        if holds_its_lock {
+            absences.as_mut().map(|all| all.remove(&process));
+            return Some(true);
+        }
+        let since = absences.as_mut()?.entry(process).or_insert_with(Instant::now);
+        (since.elapsed() >= ABSENCE).then_some(false)
+    }
 }
 
 /// The client, and the task that ends when its connection does.
@@ -46,6 +70,7 @@ impl Presence {
             "SET idle_session_timeout = {silence}; SELECT pg_advisory_lock({process}); LISTEN {CHANNEL}"
         );
         client.batch_execute(&set_up).await.context("it must be PostgreSQL 14 or later")?;
+        *self.absences.0.lock() = Some(HashMap::new());
         Ok(Registered(client, listening))
     }
 
@@ -60,6 +85,7 @@ impl Presence {
                 )
             {}
             tracing::warn!("lost the database, and trying to reach it again");
+            *self.absences.0.lock() = None;
             drop(registered);
             registered = loop {
                 match self.register().await {

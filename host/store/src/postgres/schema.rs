@@ -13,6 +13,13 @@ const TRANSLATIONS: [(&str, &str); 5] = [
     (" STRICT", ""),
 ];
 
+/// A trigger's body becomes a function of the same name.
+const TRIGGER: (&str, &str) = (
+    r"(?s)CREATE TRIGGER (\w+) (.*?) BEGIN(.*?)\nEND;",
+    "CREATE FUNCTION $1() RETURNS trigger LANGUAGE plpgsql AS $$$$ BEGIN $3 RETURN NULL; END $$$$;
+     CREATE TRIGGER $1 $2 FOR EACH ROW EXECUTE FUNCTION $1();",
+);
+
 pub async fn migrate(client: &mut Client) -> anyhow::Result<()> {
     let transaction = client.transaction().await?;
     // Replicas may start together, so take a lock. Key 0 is free, as no process has that id.
@@ -23,11 +30,13 @@ pub async fn migrate(client: &mut Client) -> anyhow::Result<()> {
         .query_one("SELECT coalesce(max(version), 0) FROM headstall_schema", &[])
         .await?;
     for (step, version) in pending(MIGRATIONS, stored.try_get(0)?)? {
+        let triggers = regex::Regex::new(TRIGGER.0)?;
         let step = TRANSLATIONS
             .iter()
             .fold(step.to_owned(), |step, (theirs, own)| step.replace(theirs, own));
-        transaction.batch_execute(&step).await?;
+        transaction.batch_execute(&triggers.replace_all(&step, TRIGGER.1)).await?;
         transaction.execute("INSERT INTO headstall_schema VALUES ($1)", &[&version]).await?;
     }
+    transaction.batch_execute(super::commits::PRUNE).await?;
     Ok(transaction.commit().await?)
 }

@@ -10,44 +10,48 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{IsolationLevel, Statement as Prepared};
 
+use super::commits::Mark;
 use super::presence::CHANNEL;
 use crate::sql::{Batch, Export, Row, Statement, Value, sql};
 
 pub enum Failure {
-    /// The batch had no effect, and the cause may be transient.
+    /// The batch had no effect or may run again, and the cause may be transient.
     NotRun(anyhow::Error),
-    /// The connection broke during the commit, so the batch may or may not have taken effect.
-    InDoubt(anyhow::Error),
     Refused(anyhow::Error),
 }
 
 /// Takes two round trips: one for all the statements, and one to commit them or roll them back.
-pub async fn run(pool: &Pool, batch: &Batch) -> Result<Vec<Row>, Failure> {
+pub async fn run(pool: &Pool, process: i64, batch: &Batch) -> Result<Vec<Row>, Failure> {
     let client = pool.get().await.map_err(|cause| Failure::NotRun(cause.into()))?;
     if let ([only], []) = (&batch.statements[..], &batch.topics[..])
-        && only.text.starts_with("SELECT")
+        && (batch.is_idempotent || batch.as_read().is_some())
     {
         return query(&client, &prepare(&client, only).await?, only).await;
     }
+    let mark = (!batch.is_idempotent).then(|| Mark::new(process, &client));
     let notify = |topic: &String| sql!("SELECT 1 FROM pg_notify(?1, ?2)", CHANNEL, topic);
-    let notifications = Vec::from_iter(batch.topics.iter().map(notify));
+    let more = Vec::from_iter(batch.topics.iter().map(notify).chain(mark.map(Mark::statement)));
     let mut prepared = Vec::new();
-    for statement in batch.statements.iter().chain(&notifications) {
+    for statement in batch.statements.iter().chain(&more) {
         prepared.push((prepare(&client, statement).await?, statement));
     }
     // The client sends each request when its future is first polled, so they go out in order.
     let queries = prepared.iter().map(|(prepared, statement)| query(&client, prepared, statement));
     let (begun, outcomes) = join(client.batch_execute("BEGIN"), join_all(queries)).await;
-    match begun.map_err(before_commit).and_then(|()| last_rows(batch, outcomes)) {
-        Ok(Some(rows)) => {
-            client.batch_execute("COMMIT").await.map_err(|cause| Failure::InDoubt(cause.into()))?;
-            Ok(rows)
-        }
+    let rows = match begun.map_err(classify).and_then(|()| last_rows(batch, outcomes)) {
+        Ok(Some(rows)) => rows,
         undone => {
             // This fails only on a broken connection, which the pool drops.
             let _ = client.batch_execute("ROLLBACK").await;
-            undone.map(Option::unwrap_or_default)
+            return undone.map(Option::unwrap_or_default);
         }
+    };
+    let Err(cause) = client.batch_execute("COMMIT").await else { return Ok(rows) };
+    // No other batch may use this connection, since it would overwrite the mark.
+    drop(Client::take(client));
+    match mark {
+        Some(mark) if mark.was_committed(pool).await => Ok(rows),
+        _ => Err(classify(cause)),
     }
 }
 
@@ -63,7 +67,7 @@ fn last_rows(
             return Ok(None);
         }
     }
-    outcomes.try_for_each(|notified| notified.map(drop))?;
+    outcomes.try_for_each(|other| other.map(drop))?;
     Ok(Some(rows))
 }
 
@@ -87,19 +91,19 @@ pub async fn export(
     Ok(())
 }
 
-async fn prepare(client: &Client, statement: &Statement) -> Result<Prepared, Failure> {
+pub async fn prepare(client: &Client, statement: &Statement) -> Result<Prepared, Failure> {
     let types = Vec::from_iter(statement.values.iter().map(|value| parameter(value).0));
     let text = statement.text.replace('?', "$");
-    client.prepare_typed_cached(&text, &types).await.map_err(before_commit)
+    client.prepare_typed_cached(&text, &types).await.map_err(classify)
 }
 
-async fn query(
+pub async fn query(
     client: &Client,
     prepared: &Prepared,
     statement: &Statement,
 ) -> Result<Vec<Row>, Failure> {
     let values = Vec::from_iter(statement.values.iter().map(|value| parameter(value).1));
-    let rows = client.query(prepared, &values).await.map_err(before_commit)?;
+    let rows = client.query(prepared, &values).await.map_err(classify)?;
     rows.iter().map(read).collect::<Result<_, _>>().map_err(|cause| Failure::Refused(cause.into()))
 }
 
@@ -128,7 +132,7 @@ fn read(row: &tokio_postgres::Row) -> Result<Row, tokio_postgres::Error> {
     Ok(Row(values.collect::<Result<Vec<_>, _>>()?.into_iter()))
 }
 
-fn before_commit(cause: tokio_postgres::Error) -> Failure {
+fn classify(cause: tokio_postgres::Error) -> Failure {
     const PASSING: [SqlState; 4] = [
         SqlState::ADMIN_SHUTDOWN,
         SqlState::CRASH_SHUTDOWN,

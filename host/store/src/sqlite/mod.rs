@@ -1,11 +1,13 @@
 //! One SQLite file, shared by the processes of one machine.
 //!
 //! A quick batch runs on its caller's thread, since waking another would cost more than the batch.
-//! Whatever may wait for the disk or for a lock goes to a dedicated thread.
+//! Other writes go to a dedicated thread, and other reads to threads that may block.
 
 mod changes;
+mod checkpoints;
 mod completion;
 mod presence;
+mod readers;
 mod schema;
 mod worker;
 mod writer;
@@ -15,7 +17,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
 use futures_util::FutureExt;
@@ -25,10 +27,12 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags};
 use tokio::sync::oneshot;
 
+use self::checkpoints::Checkpoints;
 use self::completion::{Completions, Job};
 use self::presence::Presence;
 pub use self::presence::count_running;
-use self::writer::Writer;
+use self::readers::Readers;
+use self::writer::{Writer, query};
 use super::MIGRATIONS;
 use super::feed::Feed;
 use super::sql::{Batch, Database, Export, Row, sql};
@@ -36,11 +40,13 @@ use super::sql::{Batch, Database, Export, Row, sql};
 /// Other processes hold the write lock for milliseconds, or for one sync on a slow disk.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 /// More than the number of distinct statements in Headstall.
-const CACHED_STATEMENTS: usize = 128;
+const CACHED_STATEMENTS: usize = 192;
 /// A batch with more data than this is not treated as quick.
 const MAX_QUICK_BYTES: usize = 128 << 10;
 /// How long to wait for the connection. Another thread's quick batch takes less than this.
 const QUICK_WAIT: Duration = Duration::from_micros(250);
+/// Fewer unused pages than this, 1 MiB, are left in the file for the next writes.
+const SPARE_PAGES: i64 = 256;
 
 /// The fields are dropped in this order, which lets the last batches finish before the connection
 /// closes and folds the log into the main file.
@@ -49,6 +55,8 @@ pub struct Sqlite {
     jobs: mpsc::Sender<Job>,
     completions: Completions,
     _threads: [Joined; 2],
+    _checkpoints: Checkpoints,
+    readers: Arc<Readers>,
     writer: Arc<Mutex<Writer>>,
     /// Dropped after the last batches, so that a message that is being withdrawn is never mistaken
     /// for one whose sender has died.
@@ -76,14 +84,22 @@ impl Sqlite {
         let work = move || worker::serve(&shared.0, &queue, &shared.1, &feed);
         let worker = thread::Builder::new().name("headstall-sqlite".into()).spawn(work)?;
         let _threads = [worker, syncer].map(|thread| Joined(Some(thread)));
-        Ok(Self { file: file.into(), jobs, completions, _threads, writer, presence })
+        let file = file.to_owned();
+        let _checkpoints = Checkpoints::start(file.clone(), writer.clone())?;
+        let readers = Readers::new(file.clone()).into();
+        Ok(Self { file, jobs, completions, _threads, _checkpoints, readers, writer, presence })
     }
 
     fn try_run_here(&self, batch: &Batch) -> Option<anyhow::Result<Vec<Row>>> {
         if !batch.is_quick || batch.size() > MAX_QUICK_BYTES {
             return None;
         }
-        self.writer.try_lock_for(QUICK_WAIT)?.try_run(batch)
+        let Some(select) = batch.as_read() else {
+            return self.writer.try_lock_for(QUICK_WAIT)?.try_run(batch);
+        };
+        // The writer has the latest pages in its cache, so use it if it is free.
+        let cached = self.writer.try_lock().and_then(|writer| writer.try_run(batch));
+        Some(cached.unwrap_or_else(|| self.readers.with(|reader| query(reader, select))))
     }
 }
 
@@ -104,6 +120,10 @@ impl Database for Sqlite {
         let (reply, outcome) = oneshot::channel();
         match self.try_run_here(&batch) {
             Some(rows) => self.completions.complete(Job { batch, reply }, rows),
+            None if batch.as_read().is_some() => {
+                let read = move |reader: &Connection| query(reader, &batch.statements[0]);
+                return self.readers.clone().spawn(read).boxed();
+            }
             // If the thread is gone, `outcome` resolves to an error.
             None => drop(self.jobs.send(Job { batch, reply })),
         }
@@ -115,12 +135,8 @@ impl Database for Sqlite {
         queries: Vec<String>,
         rows: tokio::sync::mpsc::Sender<Export>,
     ) -> BoxFuture<'static, anyhow::Result<()>> {
-        let file = self.file.clone();
-        let read = move || {
-            let mut connection =
-                Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-            connection.busy_timeout(BUSY_TIMEOUT)?;
-            let snapshot = connection.transaction()?;
+        let read = move |reader: &Connection| {
+            let snapshot = reader.unchecked_transaction()?;
             for (index, query) in queries.iter().enumerate() {
                 for row in snapshot.prepare(query)?.query_and_then([], writer::read)? {
                     rows.blocking_send((index, row?))
@@ -129,12 +145,39 @@ impl Database for Sqlite {
             }
             Ok(())
         };
-        tokio::task::spawn_blocking(read).map(|joined| joined?).boxed()
+        self.readers.clone().spawn(read).boxed()
+    }
+
+    fn shrink(&self) -> BoxFuture<'_, anyhow::Result<()>> {
+        let unused_pages = async || {
+            let mut rows = self.run(sql!("PRAGMA freelist_count").quick()).await?;
+            rows.pop().context("there is no answer")?.take::<i64>()
+        };
+        Box::pin(async move {
+            let unused = unused_pages().await?;
+            if unused <= SPARE_PAGES {
+                return Ok(());
+            }
+            for _ in 0..=unused / SPARE_PAGES {
+                let (vacuum, start) =
+                    (format!("PRAGMA incremental_vacuum({SPARE_PAGES})"), Instant::now());
+                self.run(sql!(vacuum).into()).await?;
+                tokio::time::sleep(start.elapsed()).await;
+            }
+            // Copy most of the log first, without holding the writer.
+            let writer = self.writer.clone();
+            let truncate = move |reader: &Connection| {
+                checkpoints::checkpoint(reader);
+                Ok(writer.lock().truncate_log()?)
+            };
+            self.readers.clone().spawn(truncate).await
+        })
     }
 
     fn check(&self) -> BoxFuture<'_, anyhow::Result<()>> {
         Box::pin(async {
-            for mut row in self.run(sql!("PRAGMA quick_check(1)").into()).await? {
+            let check = |reader: &Connection| query(reader, &sql!("PRAGMA quick_check(1)"));
+            for mut row in self.readers.clone().spawn(check).await? {
                 let verdict: String = row.take()?;
                 ensure!(verdict == "ok", "it is damaged ({verdict})");
             }
@@ -155,15 +198,25 @@ fn connect(file: &Path) -> anyhow::Result<Connection> {
     if !file.exists() {
         File::options().write(true).create_new(true).mode(0o600).open(file)?;
     }
-    let mut connection = Connection::open(file)?;
-    connection.busy_timeout(BUSY_TIMEOUT)?;
-    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+    let mut connection = open_existing(file)?;
+    // The limit lets the log's file shrink again after a large write.
     connection.execute_batch(
         "PRAGMA journal_mode = WAL;
-         PRAGMA synchronous = NORMAL;
+         PRAGMA journal_size_limit = 8388608;
          PRAGMA foreign_keys = ON;
          PRAGMA secure_delete = ON;",
     )?;
-    schema::migrate(&mut connection, MIGRATIONS)?;
+    if schema::migrate(&mut connection, MIGRATIONS)? {
+        schema::enable_shrinking(&connection);
+    }
+    Ok(connection)
+}
+
+fn open_existing(file: &Path) -> anyhow::Result<Connection> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags(file, flags)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+    connection.execute_batch("PRAGMA synchronous = NORMAL")?;
     Ok(connection)
 }

@@ -4,7 +4,8 @@ use rusqlite::Connection;
 
 use crate::pending;
 
-pub fn migrate(database: &mut Connection, migrations: &[&str]) -> anyhow::Result<()> {
+/// Returns whether any step had to run.
+pub fn migrate(database: &mut Connection, migrations: &[&str]) -> anyhow::Result<bool> {
     let stored = database.pragma_query_value(None, "user_version", |row| row.get(0))?;
     for (step, version) in pending(migrations, stored)? {
         let transaction = database.transaction()?;
@@ -12,7 +13,20 @@ pub fn migrate(database: &mut Connection, migrations: &[&str]) -> anyhow::Result
         transaction.pragma_update(None, "user_version", version)?;
         transaction.commit()?;
     }
-    Ok(())
+    Ok(stored < i64::try_from(migrations.len())?)
+}
+
+/// Lets the file give back the space of deleted rows. A file that cannot yet must be rewritten,
+/// and works as before if the disk has no room for that.
+pub fn enable_shrinking(database: &Connection) {
+    let enable =
+        || match database.pragma_query_value(None, "auto_vacuum", |row| row.get::<_, i64>(0))? {
+            0 => database.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; VACUUM"),
+            _ => Ok(()),
+        };
+    if let Err(cause) = enable() {
+        tracing::warn!("the database will not shrink after deletions: {cause}");
+    }
 }
 
 #[cfg(test)]

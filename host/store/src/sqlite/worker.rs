@@ -1,5 +1,5 @@
-//! The thread for all that is too slow for an async task: large batches, those that must wait for
-//! another process, and checkpoints.
+//! The thread for the writes that are too slow for an async task: large batches, and those that must
+//! wait for another process.
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -20,10 +20,8 @@ pub fn serve(writer: &Mutex<Writer>, jobs: &Receiver<Job>, completions: &Complet
     loop {
         match jobs.recv_timeout(if feed.is_watched() { POLL } else { IDLE_POLL }) {
             Ok(job) => {
-                let writer = writer.lock();
-                let outcome = writer.run(&job.batch);
+                let outcome = writer.lock().run(&job.batch);
                 completions.complete(job, outcome);
-                writer.checkpoint_if_due();
             }
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,

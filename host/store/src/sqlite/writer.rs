@@ -1,10 +1,7 @@
-//! The connection, which runs one batch at a time on whichever thread holds it.
+//! The connection for writes, which runs one batch at a time on whichever thread holds it.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use rusqlite::hooks::Wal;
 use rusqlite::types::{Assign, ToSql, ValueRef};
 use rusqlite::{Connection, ErrorCode, params_from_iter};
 
@@ -13,25 +10,14 @@ use super::changes::Cursor;
 use crate::feed::{Feed, TopicId};
 use crate::sql::{Batch, Row, Statement, Value};
 
-/// SQLite's own default.
-const CHECKPOINT_PAGES: i32 = 1_000;
-
 pub struct Writer {
-    connection: Connection,
+    pub connection: Connection,
     cursor: Cursor,
-    needs_checkpoint: Arc<AtomicBool>,
 }
 
 impl Writer {
-    pub fn new(mut connection: Connection, process: i64) -> rusqlite::Result<Self> {
-        let needs_checkpoint = Arc::<AtomicBool>::default();
-        let flag = needs_checkpoint.clone();
-        // This replaces the automatic checkpoint, which would make an async task wait for the disk.
-        connection.wal_hook(Some(move |_: &mut Wal, pages| {
-            flag.store(pages >= CHECKPOINT_PAGES, Ordering::Relaxed);
-            Ok(())
-        }))?;
-        Ok(Self { cursor: Cursor::at_end(&connection, process)?, connection, needs_checkpoint })
+    pub fn new(connection: Connection, process: i64) -> rusqlite::Result<Self> {
+        Ok(Self { cursor: Cursor::at_end(&connection, process)?, connection })
     }
 
     /// May wait for another process.
@@ -42,9 +28,6 @@ impl Writer {
 
     /// `None`, with nothing changed, if the batch would have to wait.
     pub fn try_run(&self, batch: &Batch) -> Option<anyhow::Result<Vec<Row>>> {
-        if self.needs_checkpoint.load(Ordering::Relaxed) {
-            return None;
-        }
         self.connection.busy_timeout(Duration::ZERO).ok()?;
         let is_busy = |cause: &anyhow::Error| {
             let code = cause.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
@@ -53,12 +36,10 @@ impl Writer {
         Some(self.transact(batch)).filter(|outcome| !outcome.as_ref().is_err_and(is_busy))
     }
 
-    /// Checkpoints the write-ahead log if it has grown long. After a failure, the next write
-    /// requests another checkpoint.
-    pub fn checkpoint_if_due(&self) {
-        if self.needs_checkpoint.swap(false, Ordering::Relaxed) {
-            let _ = self.connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()));
-        }
+    /// Empties the write-ahead log's file, unless that would have to wait for a reader.
+    pub fn truncate_log(&self) -> rusqlite::Result<()> {
+        self.connection.busy_timeout(Duration::ZERO)?;
+        self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))
     }
 
     /// Wakes the watchers of other processes' writes. After a failure, the next call starts at the
@@ -68,7 +49,7 @@ impl Writer {
     }
 
     fn transact(&self, batch: &Batch) -> anyhow::Result<Vec<Row>> {
-        let Self { connection, cursor, .. } = self;
+        let Self { connection, cursor } = self;
         if let ([only], []) = (&batch.statements[..], &batch.topics[..]) {
             return query(connection, only);
         }
@@ -96,7 +77,7 @@ impl Writer {
     }
 }
 
-fn query(connection: &Connection, statement: &Statement) -> anyhow::Result<Vec<Row>> {
+pub fn query(connection: &Connection, statement: &Statement) -> anyhow::Result<Vec<Row>> {
     // `RETURNING` makes SQLite build a temporary table, which is wasted where only the count matters.
     if let Some(text) = statement.text.strip_suffix("RETURNING 1") {
         let count =

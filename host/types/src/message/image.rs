@@ -68,6 +68,14 @@ impl Image {
         Ok(Self { media_type, data: BASE64_STANDARD.encode(file) })
     }
 
+    /// About how much memory [`Self::new`] takes: the pixels, and a copy to turn or scale them.
+    pub fn memory_to_decode(file: &[u8]) -> usize {
+        let reader =
+            Self::format_of(file).map(|format| ImageReader::with_format(Cursor::new(file), format));
+        let decoder = reader.ok().and_then(|reader| reader.into_decoder().ok());
+        2 * decoder.map_or(0, |decoder| decoder.total_bytes().min(MAX_DECODED_BYTES)) as usize
+    }
+
     pub fn format_of(file: &[u8]) -> Result<ImageFormat> {
         match image::guess_format(file) {
             Ok(format @ (Png | Jpeg | Gif | WebP)) => Ok(format),

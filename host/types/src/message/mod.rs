@@ -59,6 +59,9 @@ pub struct Entry {
 
 #[doc(hidden)]
 impl Entry {
+    /// What an entry takes in memory beside its text.
+    pub const OVERHEAD_BYTES: usize = 640;
+
     pub fn new(id: u64, at: Timestamp, reported: bool, message: Arc<Message>) -> Self {
         Self { id, at, reported, origin: Origin::User, message }
     }

@@ -6,22 +6,21 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::Quotas;
 use super::bucket::{Bucket, Rate};
+use super::{CpuUsage, Quotas, Stored, TotalMemory};
 use crate::{Error, ErrorCode, Result};
 
-const MINUTE: Duration = Duration::from_secs(60);
 const SECONDS_IN_A_DAY: u64 = 24 * 60 * 60;
 /// The retry delay to suggest when a resource is fully in use.
 const SOON: Duration = Duration::from_secs(1);
-
-/// Past this rate, 5% of a core, a tenant's plugins wait for those of other tenants.
-const FAIR_CPU_MS: Rate = Rate { size: 100.0, period: Duration::from_secs(2) };
 
 /// What a tenant may write to the database without waiting, since SQLite has one writer for all.
 const FAIR_WRITTEN_BYTES: Rate = Rate { size: (8 << 20) as f64, period: Duration::from_secs(4) };
 /// Added to each write, so that empty ones count too.
 const WRITE_OVERHEAD_BYTES: usize = 1 << 10;
+
+/// More would only share the same few cores.
+const FILE_JOBS_AT_ONCE: usize = 4;
 
 /// Shared by all tenants, since the largest picture takes some 300 MB to decode.
 static HEAVY_JOB_SLOTS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2);
@@ -37,9 +36,15 @@ pub enum Resource {
     Installs,
 }
 
-#[derive(Default)]
 pub struct Account {
+    pub cpu: CpuUsage,
+    pub stored: Stored,
+    /// Held during a long query or a step of a large deletion, so that those run one at a time.
+    pub database: Arc<tokio::sync::Mutex<()>>,
+    /// Each running file tool holds a permit, so that no tenant takes all the threads for those.
+    pub file_jobs: Arc<tokio::sync::Semaphore>,
     state: Mutex<State>,
+    total_memory: Arc<TotalMemory>,
     heavy_job: Arc<tokio::sync::Mutex<()>>,
     writing: tokio::sync::Mutex<()>,
 }
@@ -53,13 +58,9 @@ struct State {
     quotas: Quotas,
     in_use: [u64; 5],
     requests: Bucket,
-    cpu_ms: Bucket,
-    recent_cpu_ms: Bucket,
     written_bytes: Bucket,
     /// The day's number, and the tokens used on that day.
     tokens: (u64, u64),
-    stored_bytes: u64,
-    measured: Option<Instant>,
 }
 
 /// An acquired amount of a resource, which is released when this is dropped.
@@ -69,8 +70,25 @@ pub struct Share {
     amount: u64,
 }
 
+impl Default for Account {
+    fn default() -> Self {
+        Self::new(Arc::default())
+    }
+}
+
 impl Account {
+    pub(super) fn new(total_memory: Arc<TotalMemory>) -> Self {
+        let (cpu, stored, database, state, heavy_job, writing) = Default::default();
+        let file_jobs = tokio::sync::Semaphore::new(FILE_JOBS_AT_ONCE).into();
+        let account =
+            Self { cpu, stored, database, file_jobs, state, total_memory, heavy_job, writing };
+        account.update(Quotas::default(), 0);
+        account
+    }
+
     pub fn update(&self, quotas: Quotas, tokens_today: u64) {
+        self.cpu.set_quotas(quotas);
+        self.stored.set_quota(quotas.stored_mib);
         let mut state = self.state.lock();
         (state.quotas, state.tokens) = (quotas, (seconds() / SECONDS_IN_A_DAY, tokens_today));
     }
@@ -90,22 +108,17 @@ impl Account {
     }
 
     pub fn has_room(self: &Arc<Self>, resource: Resource) -> Result<()> {
-        self.state.lock().fits(resource, 1)
+        self.fits(&self.state.lock(), resource, 1)
     }
 
     pub fn count_request(&self) -> Result<()> {
         let (mut state, now) = (self.state.lock(), Instant::now());
         let limit = state.quotas.requests_per_minute;
-        if let Some(wait) = state.requests.wait_for(1.0, per_minute(limit), now) {
+        if let Some(wait) = state.requests.wait_for(1.0, Rate::per_minute(limit), now) {
             return Err(exceeded("requestsPerMinute", limit, wait));
         }
-        state.requests.add(1.0, per_minute(limit), now);
+        state.requests.add(1.0, Rate::per_minute(limit), now);
         Ok(())
-    }
-
-    pub fn count_cpu(&self, time: Duration) {
-        self.count_work(time);
-        self.state.lock().recent_cpu_ms.add(time.as_secs_f64() * 1e3, FAIR_CPU_MS, Instant::now());
     }
 
     pub fn stopwatch(self: &Arc<Self>) -> Stopwatch {
@@ -119,7 +132,7 @@ impl Account {
         job: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
         let place = self.heavy_job.clone().lock_owned().await;
-        self.check_cpu()?;
+        self.cpu.check_guests()?;
         let place = (place, HEAVY_JOB_SLOTS.acquire().await);
         let stopwatch = self.stopwatch();
         // A blocking thread keeps running after its caller has gone, so a separate task holds the
@@ -129,27 +142,6 @@ impl Account {
             job.await
         };
         tokio::spawn(job).await?
-    }
-
-    fn count_work(&self, time: Duration) {
-        let mut state = self.state.lock();
-        let rate = per_minute(state.quotas.guest_cpu_ms_per_minute);
-        state.cpu_ms.add(time.as_secs_f64() * 1e3, rate, Instant::now());
-    }
-
-    pub fn check_cpu(&self) -> Result<()> {
-        let state = self.state.lock();
-        let limit = state.quotas.guest_cpu_ms_per_minute;
-        let wait = state
-            .cpu_ms
-            .wait_for(0.0, per_minute(limit), Instant::now())
-            .or((limit == 0).then_some(MINUTE));
-        wait.map_or(Ok(()), |wait| Err(exceeded("guestCpuMsPerMinute", limit, wait)))
-    }
-
-    /// Whether the tenant's plugins have recently used more than their share of the processor.
-    pub fn is_over_fair_share(&self) -> bool {
-        self.state.lock().recent_cpu_ms.wait_for(0.0, FAIR_CPU_MS, Instant::now()).is_some()
     }
 
     /// Waits until the tenant's rate limit on database writes has room, then counts `bytes`.
@@ -182,61 +174,20 @@ impl Account {
         }
     }
 
-    /// Adds to the estimate of stored bytes, which the next measurement replaces.
-    pub fn count_stored(&self, more: usize) {
-        self.state.lock().stored_bytes += more as u64;
-    }
-
-    pub fn set_stored(&self, bytes: u64) {
-        let mut state = self.state.lock();
-        (state.stored_bytes, state.measured) = (bytes, Some(Instant::now()));
-    }
-
-    /// Whether the caller should measure the stored bytes, because the last measurement is at least
-    /// `age` old. Returning true resets that age, so that only one caller measures.
-    pub fn claim_measuring(&self, age: Duration) -> bool {
-        let measured = &mut self.state.lock().measured;
-        let is_due = measured.is_none_or(|at| at.elapsed() >= age);
-        if is_due {
-            *measured = Some(Instant::now());
-        }
-        is_due
-    }
-
-    pub fn stored_bytes(&self) -> u64 {
-        self.state.lock().stored_bytes
-    }
-
-    pub(super) fn invalidate_stored(&self) {
-        self.state.lock().measured = None;
-    }
-
-    pub fn is_measured(&self) -> bool {
-        self.state.lock().measured.is_some()
-    }
-
-    pub fn check_stored(&self, more: usize) -> Result<()> {
-        let state = self.state.lock();
-        let limit = state.quotas.stored_mib;
-        match state.stored_bytes.saturating_add(more as u64) >= limit.saturating_mul(1 << 20) {
-            true => Err(exceeded("storedMib", limit, MINUTE).map_message(|why| {
-                format!("{why}, or delete sessions, or files with DELETE /v1/workspace")
-            })),
-            false => Ok(()),
-        }
-    }
-}
-
-impl State {
-    fn fits(&self, resource: Resource, more: u64) -> Result<()> {
+    fn fits(&self, state: &State, resource: Resource, more: u64) -> Result<()> {
+        let quotas = &state.quotas;
+        let half_of_all = self.total_memory.most_for_one() >> 20;
         let (name, limit, unit) = match resource {
-            Resource::Turns => ("concurrentTurns", self.quotas.concurrent_turns, 1),
-            Resource::Requests => ("openRequests", self.quotas.open_requests, 1),
-            Resource::Processes => ("processes", self.quotas.processes, 1),
-            Resource::MemoryBytes => ("guestMemoryMib", self.quotas.guest_memory_mib, 1 << 20),
+            Resource::Turns => ("concurrentTurns", quotas.concurrent_turns, 1),
+            Resource::Requests => ("openRequests", quotas.open_requests, 1),
+            Resource::Processes => ("processes", quotas.processes, 1),
+            Resource::MemoryBytes if half_of_all < quotas.guest_memory_mib => {
+                ("guestMemoryMib, which is at most half of tenants.memoryMib", half_of_all, 1 << 20)
+            }
+            Resource::MemoryBytes => ("guestMemoryMib", quotas.guest_memory_mib, 1 << 20),
             Resource::Installs => ("installs at once", 1, 1),
         };
-        match self.in_use[resource as usize].saturating_add(more) <= limit.saturating_mul(unit) {
+        match state.in_use[resource as usize].saturating_add(more) <= limit.saturating_mul(unit) {
             true => Ok(()),
             false => Err(exceeded(name, limit, SOON)),
         }
@@ -246,7 +197,10 @@ impl State {
 impl Share {
     pub fn grow(&mut self, more: u64) -> Result<()> {
         let mut state = self.account.state.lock();
-        state.fits(self.resource, more)?;
+        self.account.fits(&state, self.resource, more)?;
+        if let Resource::MemoryBytes = self.resource {
+            self.account.total_memory.take(more)?;
+        }
         state.in_use[self.resource as usize] += more;
         self.amount += more;
         Ok(())
@@ -255,18 +209,17 @@ impl Share {
 
 impl Drop for Stopwatch {
     fn drop(&mut self) {
-        self.0.count_work(self.1.elapsed());
+        self.0.cpu.count_host_work(self.1.elapsed());
     }
 }
 
 impl Drop for Share {
     fn drop(&mut self) {
         self.account.state.lock().in_use[self.resource as usize] -= self.amount;
+        if let Resource::MemoryBytes = self.resource {
+            self.account.total_memory.release(self.amount);
+        }
     }
-}
-
-fn per_minute(limit: u64) -> Rate {
-    Rate { size: limit as f64, period: MINUTE }
 }
 
 fn seconds() -> u64 {

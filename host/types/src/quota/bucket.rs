@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+pub const MINUTE: Duration = Duration::from_secs(60);
+
 #[derive(Default)]
 pub struct Bucket {
     level: f64,
@@ -13,6 +15,12 @@ pub struct Bucket {
 pub struct Rate {
     pub size: f64,
     pub period: Duration,
+}
+
+impl Rate {
+    pub fn per_minute(limit: u64) -> Self {
+        Self { size: limit as f64, period: MINUTE }
+    }
 }
 
 impl Bucket {

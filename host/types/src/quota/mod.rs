@@ -2,6 +2,10 @@
 
 mod account;
 mod bucket;
+mod cpu;
+pub mod heavy_lane;
+mod memory;
+mod stored;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -11,6 +15,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::account::{Account, Resource, Share, exceeded};
+pub use self::cpu::CpuUsage;
+pub use self::memory::{Memory, TotalMemory};
+pub use self::stored::{Measuring, Stored};
 use crate::{Error, Result, TenantId, text};
 
 /// One tenant's quotas that differ from the config's, by name.
@@ -43,11 +50,15 @@ quotas! {
     requests_per_minute: 3_000,
     /// The processor time of plugins, and of compiling them. A turn on pi takes about 1 ms.
     guest_cpu_ms_per_minute: 30_000,
-    /// The memory of all the plugins that are running, and of messages, uploads and histories being sent.
+    /// The memory of its plugins, and of what the host loads, parses or sends for it.
     guest_memory_mib: 1_024,
+    /// The processor time of commands, programs and the file tools. Past it, they are paused.
+    command_cpu_ms_per_minute: 60_000,
+    /// The memory of all its commands and programs together.
+    command_memory_mib: 8_192,
     /// Input and output, from midnight in UTC.
     tokens_per_day: 200_000_000,
-    /// Sessions, plugins, their state and the workspace.
+    /// Sessions, plugins, their state, the workspace, and commands' homes and `/tmp`.
     stored_mib: 4_096,
     /// Commands, harnesses' programs and MCP servers.
     processes: 64,
@@ -82,24 +93,28 @@ impl Quotas {
 
 /// What each tenant is using in this process.
 #[derive(Default)]
-pub struct Accounts(Mutex<HashMap<TenantId, Arc<Account>>>);
+pub struct Accounts {
+    pub memory: Arc<TotalMemory>,
+    by_tenant: Mutex<HashMap<TenantId, Arc<Account>>>,
+}
 
 impl Accounts {
     pub fn of(&self, tenant: &TenantId) -> Arc<Account> {
-        self.0.lock().entry(tenant.clone()).or_default().clone()
+        let open = || Account::new(self.memory.clone()).into();
+        self.by_tenant.lock().entry(tenant.clone()).or_insert_with(open).clone()
     }
 
     /// The tenant's account, if any. Only the gateway's tenants have one.
     pub fn find(&self, tenant: &TenantId) -> Option<Arc<Account>> {
-        self.0.lock().get(tenant).cloned()
+        self.by_tenant.lock().get(tenant).cloned()
     }
 
     /// Marks the tenant's stored size as stale after a deletion, which may have made room.
     pub fn invalidate_stored(&self, tenant: &TenantId) {
-        self.find(tenant).inspect(|account| account.invalidate_stored());
+        self.find(tenant).inspect(|account| account.stored.invalidate());
     }
 
     pub fn forget(&self, tenant: &TenantId) {
-        self.0.lock().remove(tenant);
+        self.by_tenant.lock().remove(tenant);
     }
 }

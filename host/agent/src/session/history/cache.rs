@@ -14,8 +14,6 @@ use tokio::task::AbortHandle;
 const MAX_BYTES: usize = 16 << 20;
 /// So that one session cannot push out all the others.
 const MAX_SESSION_BYTES: usize = MAX_BYTES / 4;
-/// What an entry takes in memory beside its text.
-const ENTRY_OVERHEAD_BYTES: usize = 640;
 const IDLE: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
@@ -45,7 +43,7 @@ impl HistoryCache {
     }
 
     pub fn put(self: &Arc<Self>, key: SessionKey, entries: Vec<Entry>) {
-        let bytes = entries.iter().map(|entry| ENTRY_OVERHEAD_BYTES + entry.message.size()).sum();
+        let bytes = size_of_entries(&entries);
         let mut state = self.0.lock();
         state.remove(&key);
         if bytes > MAX_SESSION_BYTES {
@@ -85,6 +83,10 @@ impl State {
             self.sessions.pop_front();
         }
     }
+}
+
+pub fn size_of_entries(entries: &[Entry]) -> usize {
+    entries.iter().map(|entry| Entry::OVERHEAD_BYTES + entry.message.size()).sum()
 }
 
 async fn sweep(cache: Weak<HistoryCache>) -> Option<()> {

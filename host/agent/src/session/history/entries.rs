@@ -8,15 +8,18 @@ use async_trait::async_trait;
 use headstall_sandbox::SessionHistory;
 use headstall_store::{Lease, Storage};
 use headstall_types::ids::SessionKey;
+use headstall_types::quota::Memory;
 use headstall_types::{Entry, Message, Result};
 use parking_lot::RwLock;
 
+use super::cache::size_of_entries;
 use super::context;
 
 pub struct History {
     storage: Storage,
     key: SessionKey,
-    loading: tokio::sync::Mutex<()>,
+    /// What the loaded entries count as. It is locked while more are loaded.
+    memory: tokio::sync::Mutex<Memory>,
     loaded: RwLock<Loaded>,
 }
 
@@ -44,7 +47,9 @@ impl History {
         let (snapshot, entries) = (&lease.snapshot, cached.unwrap_or_default());
         let next = snapshot.last_entry.map_or(1, |(id, _)| id + 1);
         let first = entries.first().map_or(next, |entry| entry.id);
-        let history = Self::new(storage, lease.key(), first, entries);
+        let size = size_of_entries(&entries);
+        let mut history = Self::new(storage, lease.key(), first, entries);
+        history.memory.get_mut().grow(size)?;
         history.load_from(snapshot.first_needed).await?;
         // `first_needed` may be stale: a crashed turn may have made a compaction that kept more.
         history.load_from(history.read(context::first_kept)).await?;
@@ -53,7 +58,8 @@ impl History {
 
     fn new(storage: &Storage, key: &SessionKey, first: u64, entries: Vec<Entry>) -> Self {
         let loaded = Loaded { first, entries, stored_forms: HashMap::new() }.into();
-        Self { storage: storage.clone(), key: key.clone(), loading: Default::default(), loaded }
+        let memory = Memory::of(storage.accounts.find(&key.tenant).as_ref()).into();
+        Self { storage: storage.clone(), key: key.clone(), memory, loaded }
     }
 
     pub fn key(&self) -> &SessionKey {
@@ -62,10 +68,10 @@ impl History {
 
     /// Makes sure that every entry from the id `first` on is loaded.
     pub async fn load_from(&self, first: u64) -> Result<()> {
-        let _loading = self.loading.lock().await;
+        let mut memory = self.memory.lock().await;
         let missing = first.max(1)..self.loaded.read().first;
         if !missing.is_empty() {
-            let older = self.storage.entries(&self.key, missing.clone()).await?;
+            let older = self.storage.entries(&self.key, missing.clone(), &mut memory).await?;
             let mut loaded = self.loaded.write();
             loaded.entries.splice(..0, older);
             loaded.first = missing.start;
@@ -106,7 +112,15 @@ impl History {
 
 #[async_trait]
 impl SessionHistory for History {
+    /// Entries that were not loaded are not kept, so a plugin can page through any history.
     async fn page(&self, first: u64, limit: usize) -> Result<Vec<Entry>> {
-        self.load_from(first).await.map(|()| self.stored(first, limit))
+        let (first, loaded) = (first.max(1), self.loaded.read().first);
+        let (older, mut page) = (first..loaded.min(first.saturating_add(limit as u64)), Vec::new());
+        if !older.is_empty() {
+            let mut memory = Memory::of(self.storage.accounts.find(&self.key.tenant).as_ref());
+            page = self.storage.entries(&self.key, older, &mut memory).await?;
+        }
+        page.extend(self.stored(first.max(loaded), limit - page.len()));
+        Ok(page)
     }
 }

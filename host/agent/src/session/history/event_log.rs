@@ -27,9 +27,9 @@ pub struct EventLog {
 }
 
 impl EventLog {
-    /// Lease tokens only grow, so event ids that are derived from them grow across turns too.
-    pub fn new(lease_token: i64) -> Self {
-        let unwritten = Events { last: lease_token * Events::IDS_OF_A_TURN, lines: Vec::new() };
+    /// Its events' ids start `after` this one.
+    pub fn new(after: i64) -> Self {
+        let unwritten = Events { last: after, lines: Vec::new() };
         Self {
             unwritten: unwritten.into(),
             streamed_bytes: 0.into(),

@@ -6,12 +6,16 @@ use std::sync::Arc;
 use headstall_store::{Billing, Closing, Commit, Events, Lease, SessionSummary, TurnHeader};
 use headstall_types::ids::random_hex;
 use headstall_types::limits::{Budget, Limits};
+use headstall_types::quota::{Account, Memory};
 use headstall_types::{Entry, Error, Message, Origin, Result, ToolCall, ToolResult, Usage, text};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{History, HistoryCache, Trajectory, context};
+
+/// Enough for the model to hear that its tenant is over `storedMib`, and to clean up.
+const GRACE_BYTES: usize = 256 << 10;
 
 /// Never drop one of this type's futures halfway, or the history in memory would miss stored
 /// entries.
@@ -22,6 +26,11 @@ pub struct Transcript {
     cache: Arc<HistoryCache>,
     /// How many bytes the turn may still add.
     room: Budget,
+    account: Option<Arc<Account>>,
+    /// What the turn has added counts as this.
+    memory: Mutex<Memory>,
+    /// How many bytes it may still add while its tenant is over `storedMib`.
+    grace: Budget,
     kept_turns: u32,
     /// Held from choosing an entry's id until it is in the history.
     writing: tokio::sync::Mutex<()>,
@@ -79,6 +88,7 @@ impl Transcript {
         trajectory: Arc<Trajectory>,
         cache: Arc<HistoryCache>,
         limits: &Limits,
+        account: Option<Arc<Account>>,
     ) -> Self {
         let mut calls = Calls::default();
         history.read(|entries| entries.iter().for_each(|entry| calls.record(&entry.message)));
@@ -86,6 +96,9 @@ impl Transcript {
         let overflow = format!("the turn added over {limit} to the history");
         Self {
             room: Budget::new(limit.bytes(), overflow, "turnHistoryMib"),
+            memory: Memory::of(account.as_ref()).into(),
+            grace: Budget::new(GRACE_BYTES, String::new(), ""),
+            account,
             kept_turns: limits.trajectory_turns.0.get(),
             writing: Default::default(),
             calls: calls.into(),
@@ -96,9 +109,14 @@ impl Transcript {
         }
     }
 
-    /// Counts `bytes` against the turn's history limit. Call it before keeping a harness's data.
+    /// Counts `bytes` against the turn's limit and its tenant's quotas. Call it before keeping a
+    /// harness's data.
     pub fn reserve(&self, bytes: usize) -> Result<()> {
-        self.room.spend(bytes)
+        self.room.spend(bytes)?;
+        if let Some(Err(over)) = self.account.as_ref().map(|account| account.stored.check(bytes)) {
+            self.grace.spend(bytes).map_err(|_| over)?;
+        }
+        self.memory.lock().grow(bytes)
     }
 
     /// True if the latest write has just found the inbox empty. `false` means that it is not known.

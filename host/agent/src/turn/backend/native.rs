@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use crate::event_sink::EventSink;
 use crate::hooks::Hooks;
 use crate::session::history::{Draft, Transcript};
-use crate::tools::Extent;
+use crate::tools::{Extent, refuse_huge_arguments};
 use crate::turn::opening::ToolRules;
 use crate::turn::setup::TurnSetup;
 use crate::turn::tasks::Tasks;
@@ -293,6 +293,7 @@ impl NativeCalls {
 }
 
 fn as_object(arguments: &str) -> Result<String, String> {
+    refuse_huge_arguments(arguments)?;
     let parsed = serde_json::from_str::<serde_json::Map<_, _>>(arguments);
     let parsed = parsed.map_err(|cause| format!("The arguments are no JSON object: {cause}"))?;
     Ok(serde_json::Value::Object(parsed).to_string())

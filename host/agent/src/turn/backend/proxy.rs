@@ -10,11 +10,12 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use headstall_config::Api;
-use headstall_models::{Caller, Client, Model, Proxied, Tally, vetting};
+use headstall_models::{Caller, Client, Model, Proxied, vetting};
 use headstall_sandbox::SessionAccess;
 use headstall_sandbox::contract::millis;
 use headstall_sandbox::plugins::Plugin;
-use headstall_types::{Block, Error, ErrorCode, Message, Result, Usage, text};
+use headstall_types::quota::Memory;
+use headstall_types::{Block, Error, ErrorCode, Message, Result, Usage, json, text};
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
@@ -24,7 +25,7 @@ use crate::event_sink::EventSink;
 use crate::hooks::Hooks;
 use crate::session::history::History;
 use crate::turn::authorization::Authorizer;
-use crate::turn::metering::{Meter, UsageSource};
+use crate::turn::metering::Meter;
 use crate::turn::setup::TurnSetup;
 use crate::turn::tasks::Tasks;
 
@@ -56,6 +57,7 @@ struct Vetted<'a> {
     body: Bytes,
     /// The fields that vetting removed from the body.
     left_out: Vec<String>,
+    _memory: Memory,
 }
 
 impl ModelProxy {
@@ -156,7 +158,9 @@ impl ModelProxy {
         self.meter.switch_to(&model);
         self.tasks.observe(self.hooks.proxied_input(&model, &request.body)).await;
 
-        let (mut tally, start, listener) = (Tally::default(), Instant::now(), caller.body.clone());
+        let charge = self.meter.open_charge(&request.model, request.tokens(), false).await?;
+        let (mut tally, start, listener) =
+            (self.meter.tally(), Instant::now(), caller.body.clone());
         let reply = tokio::select! {
             biased;
             () = self.tasks.stop.cancelled() => Err(Error::cancelled()),
@@ -165,8 +169,7 @@ impl ModelProxy {
         };
         let (took, trajectory) = (start.elapsed(), &self.events.trajectory);
         let bill = tally.bill(&request.model, reply.is_ok(), || request.tokens());
-        let billing =
-            self.meter.count(&request.model, bill, reply.as_ref().err(), UsageSource::Host);
+        let billing = self.meter.count(*charge, bill, reply.as_ref().err());
         self.meter.store(&billing).await?;
         let usage = bill.reported;
         let step = json!({
@@ -196,6 +199,8 @@ impl ModelProxy {
         let limit = self.client.limits.model_request_mib;
         let too_long = |_| Error::limit(format!("the request is over {limit}"), "modelRequestMib");
         let body = to_bytes(body, limit.bytes()).await.map_err(too_long)?;
+        let _memory = self.meter.take_memory(body.len())?;
+        let _parsed = self.meter.take_memory(body.len() + json::parsed_size(&body))?;
         let mut body: Map<String, Value> = serde_json::from_slice(&body).map_err(|cause| {
             Error::invalid_request(format!("the request is no JSON object: {cause}"))
         })?;
@@ -220,7 +225,7 @@ impl ModelProxy {
         // Serializing again removes duplicate keys, which the vetting and the provider could read
         // differently.
         let body = Value::Object(body).to_string().into();
-        Ok(Vetted { model, route, streamed, body, left_out })
+        Ok(Vetted { model, route, streamed, body, left_out, _memory })
     }
 
     fn model_named(&self, name: &str) -> Result<Model> {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use headstall_models::Delta;
 use headstall_models::adapt::Encoded;
 use headstall_models::repair::{Positions, RepairLadder};
-use headstall_models::{Finished, Model, Request, Stop, Tally, draft, failure};
+use headstall_models::{Finished, Model, Request, Stop, draft, failure};
 use headstall_sandbox::contract::imports::model::ReplyEvent;
 use headstall_sandbox::contract::millis;
 use headstall_store::Billing;
@@ -19,7 +19,6 @@ use tokio::sync::mpsc;
 use super::ModelRequests;
 use crate::Event;
 use crate::session::history::context;
-use crate::turn::metering::UsageSource;
 
 /// One of a harness's requests, and where its reply goes.
 #[derive(Clone, Copy)]
@@ -196,11 +195,14 @@ impl Exchange<'_> {
             (kind != Kind::Stored, (kind != Kind::Probe).then_some((replies, reply_event as _)));
         // The first attempt was admitted when the harness made the request. Admit each retry here.
         if let Some(earlier) = last.take() {
-            earlier.report(requests, model).await;
+            Box::pin(earlier.report(requests, model)).await;
             requests.meter.admit_request()?;
         }
-        requests.tasks.observe(requests.hooks.llm_input(&model.id, request)).await;
-        let (mut tally, start) = (Tally::default(), Instant::now());
+        Box::pin(requests.tasks.observe(requests.hooks.llm_input(&model.id, request))).await;
+        let mut tally = requests.meter.tally();
+        let charge =
+            Box::pin(requests.meter.open_charge(model, request.tokens(), is_aside)).await?;
+        let start = Instant::now();
         let client = &requests.client;
         let outcome = tokio::select! {
             biased;
@@ -209,9 +211,8 @@ impl Exchange<'_> {
             outcome = client.ask(model, encoded, deltas, &mut tally) => outcome,
         };
         let took = start.elapsed();
-        let source = if is_aside { UsageSource::HostAside } else { UsageSource::Host };
         let bill = tally.bill(model, outcome.is_ok(), || request.tokens());
-        let billing = Box::new(requests.meter.count(model, bill, outcome.as_ref().err(), source));
+        let billing = Box::new(requests.meter.count(*charge, bill, outcome.as_ref().err()));
         // No retry follows such a reply, so its charge can be committed together with the reply.
         let is_final = outcome.as_ref().is_ok_and(|finished| finished.stop != Stop::Refusal);
         let (outcome, unbilled) = match is_final && kind == Kind::Stored {

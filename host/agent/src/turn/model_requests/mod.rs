@@ -83,6 +83,7 @@ impl ModelRequests {
         let request = self.fill_in(request).await?;
         self.tasks.ensure_running()?;
         self.meter.admit_request()?;
+        let memory = self.meter.take_memory(request.memory_to_send())?;
         let id = &self.models[model].id;
         self.meter.switch_to(id);
 
@@ -91,6 +92,7 @@ impl ModelRequests {
         let work = async move {
             let exchange = Exchange { requests: &this, request: &request, replies: &replies, kind };
             this.run(exchange, &this.models[model], slot).await;
+            drop(memory);
         };
         self.tasks.start(work.instrument(span));
         Ok(receiver)

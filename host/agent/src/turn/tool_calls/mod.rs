@@ -9,9 +9,10 @@ use futures_util::FutureExt;
 use headstall_sandbox::Pending;
 use headstall_sandbox::contract::millis;
 use headstall_types::limits::Budget;
+use headstall_types::quota::Memory;
 use headstall_types::secret::Redactor;
 use headstall_types::{
-    Content, Error, ErrorCode, Message, Reply, ReplyPart, Result, ToolCall, ToolResult, text,
+    Content, Error, ErrorCode, Message, Reply, ReplyPart, Result, ToolCall, ToolResult, json, text,
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -27,7 +28,7 @@ use crate::event_sink::EventSink;
 use crate::hooks::Hooks;
 use crate::questions::Response;
 use crate::session::history::{Draft, Transcript};
-use crate::tools::{Output, ProcessTool, Registered};
+use crate::tools::{Output, ProcessTool, Registered, refuse_huge_arguments};
 use crate::undo::Recorder;
 use crate::{Event, ToolContext};
 
@@ -62,7 +63,7 @@ struct Queued {
 struct Admitted<'a> {
     tool: &'a Registered,
     arguments: Value,
-    _slots: SemaphorePermit<'a>,
+    _held: (SemaphorePermit<'a>, Memory),
 }
 
 /// What is known of a finished call, apart from its result.
@@ -167,7 +168,7 @@ impl ToolCalls {
                 result = ToolResult::error(&call.id, "The turn was stopped before this call ran.")
             }
             Some(Err(refusal)) => result = ToolResult::error(&call.id, refusal),
-            Some(Ok(Admitted { tool, arguments, _slots })) => {
+            Some(Ok(Admitted { tool, arguments, _held })) => {
                 let entered = self.changes.enter(tool.extent(&call), &abandoned).await;
                 let start = Instant::now();
                 match abandoned.run_until_cancelled(tool.call(&call, arguments, &self.tools)).await
@@ -195,6 +196,10 @@ impl ToolCalls {
         rewritten: &mut bool,
     ) -> Result<Admitted<'_>, String> {
         let tool = self.tools.tools.get(&call.name)?;
+        refuse_huge_arguments(&call.arguments)?;
+        // The arguments are parsed, and copied for the hooks and the tool.
+        let size = json::parsed_size(call.arguments.as_bytes()) + 3 * call.arguments.len();
+        let memory = self.meter.take_memory(size).map_err(|refusal| refusal.to_string())?;
         // Serializing again removes duplicate keys, which a hook and the tool could read
         // differently.
         let check = |arguments: &str| Ok(tool.check(arguments)?.to_string());
@@ -213,12 +218,12 @@ impl ToolCalls {
             self.require_approval(call, &reasons).await?;
             self.tools.tools.load(&[&call.name]).await?;
             let slots = if tool.runs_alone { self.slot_count } else { 1 };
-            let _slots = match all_slots {
+            let slots = match all_slots {
                 Some(all) => all,
                 None => self.slots.acquire_many(slots).await.map_err(Error::internal)?,
             };
             let arguments = serde_json::from_str(&call.arguments).map_err(Error::internal)?;
-            Ok(Admitted { tool, arguments, _slots })
+            Ok(Admitted { tool, arguments, _held: (slots, memory) })
         };
         admitted.await.map_err(|refusal: Error| refusal.to_string())
     }

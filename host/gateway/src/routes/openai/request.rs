@@ -103,7 +103,11 @@ impl ChatRequest {
             texts.push(format!("{label}{}", message.read(&mut images)?));
         }
         let request = TurnRequest::new(texts.join("\n\n")).choosing(agent, None, None);
-        attach(caller, session.into_iter().fold(request, TurnRequest::session), images).await
+        let request = match session {
+            Some(session) => request.session(session),
+            None => request.only_turn(),
+        };
+        attach(caller, request, images).await
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use clap::Args;
 use futures_util::StreamExt;
+use futures_util::future::OptionFuture;
 use headstall::gateway::Gateway;
 use headstall::{Config, Error, ErrorCode, Host, Result, TenantId};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -24,6 +25,9 @@ pub struct Options {
     /// An address and a port, or only a port of loopback. Port 0 is any that is free
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:18790")]
     listen: String,
+    /// Serve /admin and /metrics here, and not where tenants connect
+    #[arg(long, value_name = "ADDR")]
+    admin_listen: Option<String>,
 }
 
 pub async fn run(setup: &Setup, options: Options) -> Result<()> {
@@ -31,8 +35,12 @@ pub async fn run(setup: &Setup, options: Options) -> Result<()> {
     // Each turn holds a few files, and the usual soft limit is 1,024.
     let most = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    return_large_allocations();
 
-    let listener = listen(options.listen.trim()).await?;
+    let listener = listen(options.listen.trim(), "--listen").await?;
+    let admin =
+        options.admin_listen.as_ref().map(|address| listen(address.trim(), "--admin-listen"));
+    let admin = OptionFuture::from(admin).await.transpose()?;
     let threads = Threads::start().map_err(|cause| Error::new(ErrorCode::Internal, cause))?;
     let config = setup.load_config()?;
     let seen = stamps(&config);
@@ -46,19 +54,36 @@ pub async fn run(setup: &Setup, options: Options) -> Result<()> {
             "there is no tenant yet; `headstall tenant add NAME` prints the token of a new one"
         );
     }
-    let address = listener.local_addr().map_err(|cause| Error::new(ErrorCode::Internal, cause))?;
-    if !address.ip().is_loopback() {
-        tracing::warn!("tokens cross the network in the clear; put a proxy with TLS in front");
+    for (listener, purpose) in [(Some(&listener), "listening"), (admin.as_ref(), "admin")] {
+        let address = listener.map(TcpListener::local_addr).transpose();
+        let Some(address) = address.map_err(|cause| Error::new(ErrorCode::Internal, cause))? else {
+            continue;
+        };
+        if !address.ip().is_loopback() {
+            tracing::warn!("tokens cross the network in the clear; put a proxy with TLS in front");
+        }
+        print(format_args!("{purpose} on http://{address}"))?;
     }
-    print(format_args!("listening on http://{address}"))?;
     tokio::select! {
-        () = gateway.serve_on(&threads.runtimes, listener, stop) => {}
+        () = gateway.serve_on(&threads.runtimes, listener, admin, stop) => {}
         () = keep_reloading(setup, &host, seen, hang_ups) => {}
     }
     Ok(())
 }
 
-async fn listen(address: &str) -> Result<TcpListener> {
+/// Left alone, glibc raises its threshold after the first large message, and from then on keeps the
+/// memory of such messages for itself.
+fn return_large_allocations() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[expect(unsafe_code, reason = "no crate wraps this call")]
+    // SAFETY: it takes only numbers, and locks the allocator.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
+    }
+}
+
+async fn listen(address: &str, flag: &str) -> Result<TcpListener> {
     let port = address.trim_start_matches(':').parse::<u16>();
     let address = port.map_or(address.into(), |port| format!("127.0.0.1:{port}"));
     let bind = async {
@@ -70,7 +95,7 @@ async fn listen(address: &str) -> Result<TcpListener> {
     bind.await.map_err(|cause| {
         Error::new(
             ErrorCode::InvalidInput,
-            format!("cannot listen on {address}: {cause}; choose another with --listen HOST:PORT"),
+            format!("cannot listen on {address}: {cause}; choose another with {flag} HOST:PORT"),
         )
     })
 }
@@ -93,6 +118,7 @@ async fn keep_reloading(
         let reload = async {
             let config = setup.load_config()?;
             seen = stamps(&config);
+            host.check_for_tenants(&config).await?;
             host.reload(config).await
         };
         match reload.await {

@@ -1,0 +1,52 @@
+//! Connections for queries. With a write-ahead log, they wait neither for the writer nor for each
+//! other.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rusqlite::Connection;
+use tokio::sync::Semaphore;
+
+use super::open_existing;
+
+/// Well above the number of reports that may run at once.
+const MAX_THREADS: usize = 16;
+/// Each holds two file descriptors, and a cache of up to 2 MiB.
+const MAX_IDLE: usize = 4;
+
+pub struct Readers {
+    file: PathBuf,
+    idle: Mutex<Vec<Connection>>,
+    threads: Arc<Semaphore>,
+}
+
+impl Readers {
+    pub fn new(file: PathBuf) -> Self {
+        Self { file, idle: Mutex::default(), threads: Semaphore::new(MAX_THREADS).into() }
+    }
+
+    /// Runs `read` on the caller's thread.
+    pub fn with<T>(
+        &self,
+        read: impl FnOnce(&Connection) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let kept = self.idle.lock().pop();
+        let connection = kept.map_or_else(|| open_existing(&self.file), Ok)?;
+        let outcome = read(&connection);
+        let mut idle = self.idle.lock();
+        if idle.len() < MAX_IDLE {
+            idle.push(connection);
+        }
+        outcome
+    }
+
+    /// Runs `read` on a thread that may block.
+    pub async fn spawn<T: Send + 'static>(
+        self: Arc<Self>,
+        read: impl FnOnce(&Connection) -> anyhow::Result<T> + Send + 'static,
+    ) -> anyhow::Result<T> {
+        let thread = self.threads.clone().acquire_owned().await?;
+        tokio::task::spawn_blocking(move || (self.with(read), thread).0).await?
+    }
+}
