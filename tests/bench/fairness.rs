@@ -1,108 +1,108 @@
-//! One tenant's turns, while another runs the rogue plugin in a loop.
+//! One tenant's turns, alone and then beside each bad neighbour.
 
-use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::try_join_all;
 use reqwest::Method;
 use serde_json::json;
+use tokio::runtime::{Builder, Handle};
+use tokio_util::task::AbortOnDropHandle;
 
+use crate::database::{Database, KINDS};
 use crate::gateway::{Client, Gateway};
 use crate::model::Model;
+use crate::neighbours::Neighbour;
 use crate::site::Site;
 use crate::{quantile, report};
 
-const TURNS: usize = 1_500;
-const PAUSE: Duration = Duration::from_millis(10);
-const ROGUES: usize = 14;
-/// What any kind of plugin can do with no server to call.
-const ACTS: [&str; 9] =
-    ["spin", "memory", "recurse", "huge", "log", "state", "host", "file", "history"];
-const HARNESS_ACTS: [&str; 12] = [
-    "sleep",
-    "tasks",
-    "handles",
-    "events",
-    "values",
-    "tools",
-    "model",
-    "forge",
-    "mirror",
-    "ignore a block",
-    "attach",
-    "program",
-];
+const SESSIONS: usize = 10;
+const TURNS: usize = 500;
+const PAUSE: Duration = Duration::from_millis(5);
 
-pub async fn beside_a_rogue(model: &Model) -> Result<()> {
-    // With its usual quota, the rogue would soon be refused at the door, and prove nothing. With the
-    // usual limit, it would only spin.
-    let quotas = json!({ "requestsPerMinute": 1_000_000, "guestCpuMsPerMinute": 100_000_000 });
-    let more = json!({ "tenants": { "quotas": quotas }, "limits": { "pluginCpuMs": 300, "turnTimeoutMs": 3_000 } });
-    let gateway = Gateway::of_headstall(Site::of_headstall(model, more)?).await?;
-    let (alice, mallory) =
-        (gateway.add_tenant("alice").await?, gateway.add_tenant("mallory").await?);
-    let install = mallory
-        .request(Method::POST, "/v1/plugins?yes=true")
-        .body(std::fs::read(std::env::var("ROGUE")?)?);
-    install.send().await?.error_for_status()?;
-    let config =
-        json!({ "agents": { "list": [{ "id": "rogue", "agentRuntime": { "id": "rogue" } }] } });
-    mallory
-        .request(Method::PUT, "/v1/config")
-        .body(config.to_string())
-        .send()
-        .await?
-        .error_for_status()?;
+pub async fn beside_each_neighbour(model: &Model) -> Result<()> {
+    // Neighbours' clients and their model stand for other machines, so they give way to the gateway.
+    let elsewhere = Builder::new_multi_thread()
+        .worker_threads(1)
+        .on_thread_start(|| headstall_types::cpu::run_when_idle(0))
+        .enable_all()
+        .build()?;
+    let outcome = on_both_databases(model, elsewhere.handle()).await;
+    elsewhere.shutdown_background();
+    outcome
+}
 
-    let quiet = p99(&alice).await?;
-    let rounds = Cell::new(0);
-    let loud = tokio::select! {
-        loud = p99(&alice) => loud?,
-        Err(cause) = try_join_all((0..ROGUES).map(|_| misbehave(&mallory, &rounds))) => return Err(cause),
-    };
-    let measured = format!(
-        "{loud:.1} ms; quiet {quiet:.1} ms; none failed, beside {} bad turns and at a peak of {} MiB",
-        rounds.get(),
-        gateway.process.peak_memory()
-    );
-    report(
-        "A turn's p99 beside a rogue",
-        measured,
-        "3× quiet, or 25 ms more",
-        loud <= (3.0 * quiet).max(quiet + 25.0),
-    );
+async fn on_both_databases(model: &Model, elsewhere: &Handle) -> Result<()> {
+    let theirs = elsewhere.spawn(Model::start()).await??;
+    for (kind, group) in
+        KINDS.into_iter().flat_map(|kind| Neighbour::GROUPS.map(|group| (kind, group)))
+    {
+        let (database, mut more) = (Database::new(kind).await?, group[0].sections());
+        more["storage"] = database.section();
+        more["models"] =
+            json!({ "providers": { "mock": model.provider(), "theirs": theirs.provider() } });
+        more["tenants"] = json!({});
+        let gateway = Gateway::of_headstall(Site::of_headstall(model, more)?).await?;
+        let quiet = p99(&gateway, "alone", async { std::future::pending().await }).await?;
+        for &neighbour in group {
+            let (client, rounds) =
+                (neighbour.prepare(&gateway, &database).await?, Arc::<AtomicUsize>::default());
+            // Its connections must belong to the other runtime too.
+            let noise =
+                misbehave(neighbour, Client::new(client.url, &client.token), rounds.clone());
+            let noise = async { AbortOnDropHandle::new(elsewhere.spawn(noise)).await? };
+            let loud = p99(&gateway, &format!("beside-{neighbour:?}"), noise).await?;
+            report(
+                format!("A turn's p99 on {kind}, beside {}", neighbour.description().0),
+                format!(
+                    "{loud:.1} ms; quiet {quiet:.1} ms; {} rounds, a peak of {} MiB",
+                    rounds.load(Relaxed),
+                    gateway.process.peak_memory()
+                ),
+                "3× quiet, or 25 ms more",
+                loud <= (3.0 * quiet).max(quiet + 25.0),
+            );
+            gateway
+                .client
+                .call(Method::DELETE, &format!("/admin/tenants/{neighbour:?}"), "")
+                .await?;
+        }
+    }
     Ok(())
 }
 
-async fn p99(client: &Client) -> Result<f64> {
-    let mut walls = Vec::new();
-    for _ in 0..TURNS {
-        walls.push(client.turn(&format!("s{}", fastrand::u64(..)), 1).await?);
-        tokio::time::sleep(PAUSE).await;
+/// Of a new tenant's turns during `noise`, which returns only if it fails. So does any failed turn.
+async fn p99(
+    gateway: &Gateway,
+    tenant: &str,
+    noise: impl Future<Output = Result<()>>,
+) -> Result<f64> {
+    let client = gateway.add_tenant(tenant).await?;
+    gateway.set_quotas(tenant, json!({ "requestsPerMinute": 1_000_000 })).await?;
+    let (sessions, mut walls) = (client.sessions(SESSIONS, 1).await?, Vec::new());
+    let turns = async {
+        for session in sessions.iter().cycle().take(TURNS) {
+            walls.push(client.turn(session, 1).await?);
+            tokio::time::sleep(PAUSE).await;
+        }
+        Ok(())
+    };
+    tokio::select! {
+        outcome = turns => outcome,
+        outcome = noise => outcome,
     }
-    Ok(quantile(walls, 0.99))
+    .map(|()| quantile(walls, 0.99))
 }
 
-/// Never returns, unless the gateway is gone.
-async fn misbehave(client: &Client, rounds: &Cell<usize>) -> Result<()> {
-    let as_harness =
-        ACTS.iter().chain(&HARNESS_ACTS).map(|act| json!({ "text": act, "agent": "rogue" }));
-    let as_others = ACTS.iter().flat_map(|act| {
-        ["ls", "rogue"].map(|tool| json!({ "text": format!("TOOL={tool},{act};") }))
-    });
-    let messages = Vec::from_iter(as_harness.chain(as_others));
-    loop {
-        let round = rounds.replace(rounds.get() + 1);
-        let result = client
-            .send(
-                &format!("/v1/sessions/s{round}/messages"),
-                messages[round % messages.len()].clone(),
-            )
-            .await?;
-        anyhow::ensure!(
-            result["turn_id"].is_string() || result["error"]["code"] == "quota_exceeded",
-            "the rogue did not run: {result}"
-        );
-    }
+async fn misbehave(neighbour: Neighbour, client: Client, rounds: Arc<AtomicUsize>) -> Result<()> {
+    let (client, rounds) = (&client, &rounds);
+    let repeat = |_| async move {
+        loop {
+            neighbour.act(client, rounds.fetch_add(1, Relaxed)).await?;
+            tokio::time::sleep(neighbour.pause()).await;
+        }
+    };
+    try_join_all((0..neighbour.description().1).map(repeat)).await.map(|_: Vec<()>| ())
 }

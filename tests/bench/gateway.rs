@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use reqwest::RequestBuilder;
+use reqwest::{Body, Method, RequestBuilder};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
@@ -60,6 +60,11 @@ impl Gateway {
         Ok(client)
     }
 
+    pub async fn set_quotas(&self, tenant: &str, quotas: Value) -> Result<()> {
+        let body = json!({ "quotas": quotas }).to_string();
+        self.client.call(Method::PATCH, &format!("/admin/tenants/{tenant}"), body).await
+    }
+
     /// The CPU and the median wall time of one more turn in each of these sessions, in milliseconds.
     pub async fn measure(
         &self,
@@ -82,13 +87,20 @@ impl Client {
         Self { http: reqwest::Client::new(), url, token: token.into(), is_openclaws: false }
     }
 
-    pub fn request(&self, method: reqwest::Method, path: &str) -> RequestBuilder {
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         self.http.request(method, format!("{}{path}", self.url)).bearer_auth(&self.token)
     }
 
+    /// Fails unless the request succeeds.
+    pub async fn call(&self, method: Method, path: &str, body: impl Into<Body>) -> Result<()> {
+        let response = self.request(method, path).body(body).send().await?;
+        let (status, text) = (response.status(), response.text().await?);
+        ensure!(status.is_success(), "{path} gave {text}");
+        Ok(())
+    }
+
     pub async fn send(&self, path: &str, body: Value) -> Result<Value> {
-        let post =
-            self.request(reqwest::Method::POST, path).header("content-type", "application/json");
+        let post = self.request(Method::POST, path).header("content-type", "application/json");
         Ok(serde_json::from_slice(&post.body(body.to_string()).send().await?.bytes().await?)?)
     }
 

@@ -1,10 +1,13 @@
 //! The benchmark. `scripts/bench` runs it, and `docs/performance.md` has its method.
 
 mod codex;
+mod database;
 mod fairness;
 mod floor;
 mod gateway;
+mod growth;
 mod model;
+mod neighbours;
 mod peers;
 mod process;
 mod rest;
@@ -20,7 +23,7 @@ use anyhow::{Result, bail};
 
 use crate::model::Model;
 
-const CASES: [&str; 12] = [
+const CASES: [&str; 13] = [
     "cold",
     "warm",
     "calls",
@@ -31,6 +34,7 @@ const CASES: [&str; 12] = [
     "flight",
     "rest",
     "codex",
+    "growth",
     "fairness",
     "soak",
 ];
@@ -61,7 +65,8 @@ async fn main() -> Result<()> {
             "tenants" => scale::tenants(&model).await?,
             "flight" => scale::in_flight(&model).await?,
             "codex" => codex::overhead(&model).await?,
-            "fairness" => fairness::beside_a_rogue(&model).await?,
+            "growth" => growth::at_ten_times_the_rows(&model).await?,
+            "fairness" => fairness::beside_each_neighbour(&model).await?,
             "soak" => scale::soak(&model).await?,
             _ => bail!("there is no case `{case}`; there are {}", CASES.join(", ")),
         }

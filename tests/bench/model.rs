@@ -5,7 +5,8 @@
 //! | `CALLS=n` | n calls in a row that each read a file, then `DONE n ok=k`, where k results held the file's text |
 //! | `HOLD=n` | a word twice a second, until n such replies are open and for three seconds more; then as `CALLS=1` |
 //! | `STALL=` | nothing, for ever |
-//! | `TOOL=name,act;` | one call of that tool, then its result as the answer |
+//! | `TOOL=name,text;` | one call of that tool on that text, then its result as the answer |
+//! | `TOOL=huge,;` | the same, of `read` with 15 MiB of small objects |
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -79,7 +80,13 @@ pub fn exchange(calls: usize) -> (String, String) {
 
 enum Reply {
     Text(String),
-    Call(String, Value),
+    Call(String, String),
+}
+
+impl Reply {
+    fn call(tool: &str, argument: &str, value: &str) -> Self {
+        Self::Call(tool.into(), json!({ argument: value }).to_string())
+    }
 }
 
 async fn answer(State(seen): State<Arc<Seen>>, Json(request): Json<Value>) -> impl IntoResponse {
@@ -90,7 +97,9 @@ async fn answer(State(seen): State<Arc<Seen>>, Json(request): Json<Value>) -> im
     let marked =
         items.iter().enumerate().rev().filter(|(_, item)| item["role"] == "user").find_map(
             |(at, item)| {
-                let text = item["content"].to_string();
+                let content = &item["content"];
+                // A message with an image starts with its text.
+                let text = content.get(0).unwrap_or(content).to_string();
                 MARKS
                     .into_iter()
                     .find_map(|mark| Some((at, mark, text.rsplit_once(mark)?.1.to_owned())))
@@ -119,14 +128,22 @@ async fn answer(State(seen): State<Arc<Seen>>, Json(request): Json<Value>) -> im
         ("TOOL=", 0) => {
             let (name, act) =
                 rest.split(';').next().and_then(|pair| pair.split_once(',')).unwrap_or_default();
-            Reply::Call(name.into(), json!({ "path": act }))
+            match name {
+                "huge" => {
+                    let objects = r#"{"a":0},"#.repeat((15 << 20) / 8);
+                    Reply::Call("read".into(), format!(r#"{{"path":[{objects}0]}}"#))
+                }
+                "exec" => Reply::call(name, "command", act),
+                "grep" => Reply::call(name, "pattern", act),
+                _ => Reply::call(name, "path", act),
+            }
         }
         ("TOOL=", _) => Reply::Text(results.concat()),
         (_, done) if done < number && is_chat => {
-            Reply::Call("read".into(), json!({ "path": format!("file{done}.txt") }))
+            Reply::call("read", "path", &format!("file{done}.txt"))
         }
         (_, done) if done < number => {
-            Reply::Call("exec_command".into(), json!({ "cmd": format!("cat file{done}.txt") }))
+            Reply::call("exec_command", "cmd", &format!("cat file{done}.txt"))
         }
         _ => Reply::Text(format!(
             "DONE {number} ok={}",
@@ -148,7 +165,7 @@ fn held(seen: Arc<Seen>, company: usize) -> Body {
         let left = left.checked_sub((seen.held.load(Ordering::Relaxed) >= company).into())?;
         Some((chunk(json!({ "content": "neigh " }), Value::Null), (seen, left)))
     });
-    let call = Reply::Call("read".into(), json!({ "path": "file0.txt" }));
+    let call = Reply::call("read", "path", "file0.txt");
     Body::from_stream(words.chain(stream::iter([chat(&call, "held")])).map(Ok::<_, Infallible>))
 }
 
@@ -165,7 +182,7 @@ fn chat(reply: &Reply, id: &str) -> String {
     let (delta, finish) = match reply {
         Reply::Text(text) => (json!({ "role": "assistant", "content": text }), "stop"),
         Reply::Call(name, arguments) => {
-            let call = json!({ "index": 0, "id": id, "type": "function", "function": { "name": name, "arguments": arguments.to_string() } });
+            let call = json!({ "index": 0, "id": id, "type": "function", "function": { "name": name, "arguments": arguments } });
             (json!({ "role": "assistant", "tool_calls": [call] }), "tool_calls")
         }
     };
@@ -178,7 +195,7 @@ fn responses(reply: &Reply, id: &str) -> String {
             json!({ "type": "message", "role": "assistant", "id": id, "content": [{ "type": "output_text", "text": text }] })
         }
         Reply::Call(name, arguments) => {
-            json!({ "type": "function_call", "call_id": id, "name": name, "arguments": arguments.to_string() })
+            json!({ "type": "function_call", "call_id": id, "name": name, "arguments": arguments })
         }
     };
     let events = [

@@ -15,7 +15,7 @@ const TENANTS_WITH_A_JOB: usize = 100_000;
 const BUSY_TENANTS: usize = 50;
 /// Of queued messages, and of followers.
 const FOR_EACH_TURN: usize = 20;
-/// Longer than any of the gateway's own intervals.
+/// Longer than the gateway's intervals, except for one look every ten minutes in case a wake-up was lost.
 const WATCHED_FOR: Duration = Duration::from_secs(65);
 
 pub async fn at_rest(model: &Model) -> Result<()> {

@@ -5,8 +5,9 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use crate::database::{Database, KINDS};
 use crate::gateway::Gateway;
 use crate::model::Model;
 use crate::site::Site;
@@ -20,10 +21,10 @@ const ROUNDS: usize = 3;
 
 pub async fn on_both_databases(model: &Model) -> Result<()> {
     let baseline = PathBuf::from(std::env::var_os("BASELINE").context("BASELINE is not set")?);
-    for database in ["SQLite", "PostgreSQL"] {
+    for database in KINDS {
         let mut contenders = Vec::new();
         for program in [None, Some(baseline.clone())] {
-            let more = if database == "SQLite" { Value::Null } else { on_postgres().await? };
+            let more = json!({ "storage": Database::new(database).await?.section() });
             let mut site = Site::of_headstall(model, more)?;
             site.program = program.unwrap_or(site.program);
             let gateway = Gateway::of_headstall(site).await?;
@@ -53,17 +54,4 @@ pub async fn on_both_databases(model: &Model) -> Result<()> {
         );
     }
     Ok(())
-}
-
-/// The config for a new database.
-async fn on_postgres() -> Result<Value> {
-    let socket = std::env::var("POSTGRES").context("POSTGRES is not set")?;
-    let url =
-        |name: &str| format!("postgres:///{name}?host={socket}&user=postgres&sslmode=disable");
-    let (client, connection) =
-        tokio_postgres::connect(&url("postgres"), tokio_postgres::NoTls).await?;
-    tokio::spawn(connection);
-    let name = format!("bench{}", fastrand::u64(..));
-    client.batch_execute(&format!("CREATE DATABASE {name}")).await?;
-    Ok(json!({ "storage": { "url": url(&name) } }))
 }
