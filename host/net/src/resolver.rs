@@ -4,12 +4,14 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 
 use headstall_types::address::is_public;
+use headstall_types::cpu::at_usual_priority;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use tokio::net::lookup_host;
 use url::Host;
 
 /// The addresses that `host` stands for.
 pub async fn addresses_of(host: &Host) -> io::Result<Vec<IpAddr>> {
-    Ok(tokio::net::lookup_host(format!("{host}:0")).await?.map(|found| found.ip()).collect())
+    Ok(lookup_host(format!("{host}:0")).await?.map(|found| found.ip()).collect())
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -29,7 +31,7 @@ pub struct PublicOnly;
 impl Resolve for PublicOnly {
     fn resolve(&self, name: Name) -> Resolving {
         Box::pin(async move {
-            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
+            let found = at_usual_priority(lookup_host((name.as_str().to_owned(), 0))).await?;
             let public: Vec<SocketAddr> = found.filter(|found| is_public(found.ip())).collect();
             if public.is_empty() {
                 return Err(PrivateAddress.into());

@@ -4,6 +4,8 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
+use tokio::task::JoinError;
+use tokio_util::task::AbortOnDropHandle;
 
 /// The thread's own clock takes a system call, so work this short is charged its wall time.
 const SHORT_WORK: Duration = Duration::from_micros(500);
@@ -13,6 +15,7 @@ const SAMPLE_LASTS: Duration = Duration::from_millis(5);
 thread_local! {
     /// When this thread's processor time was last read, and what it was.
     static SAMPLE: Cell<Option<(Instant, Duration)>> = const { Cell::new(None) };
+    static IS_IDLE: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Measures the processor time of the thread that started it, or a little more.
@@ -65,5 +68,45 @@ pub fn run_when_idle(thread: i32) {
     unsafe {
         libc::sched_setscheduler(thread, libc::SCHED_IDLE, &std::mem::zeroed());
     }
-    let _ = thread;
+    IS_IDLE.set(IS_IDLE.get() || thread == 0);
+}
+
+/// Whether this thread has called [`run_when_idle`] on itself. It may then be kept waiting for any
+/// time, so it must not take a lock that other tenants need.
+pub fn is_idle_thread() -> bool {
+    IS_IDLE.get()
+}
+
+/// Runs `work`, in a task of its own if this thread is idle. Use it for work that starts with
+/// `spawn_blocking`: a new thread inherits the priority, and goes on to serve all tenants.
+pub async fn at_usual_priority<T: Send + 'static, E: From<JoinError> + Send + 'static>(
+    work: impl Future<Output = Result<T, E>> + Send + 'static,
+) -> Result<T, E> {
+    match is_idle_thread() {
+        true => AbortOnDropHandle::new(tokio::spawn(work)).await?,
+        false => work.await,
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use tokio::runtime::Handle;
+    use tokio::task::spawn_blocking;
+
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn an_idle_thread_does_not_pass_its_priority_to_the_blocking_pool() {
+        let policy = || {
+            let stat = std::fs::read_to_string("/proc/thread-self/stat").unwrap();
+            stat.rsplit_once(") ").unwrap().1.split(' ').nth(38).unwrap().parse::<i32>().unwrap()
+        };
+        let runtime = Handle::current();
+        let idle = std::thread::spawn(move || {
+            run_when_idle(0);
+            let work = at_usual_priority(async move { spawn_blocking(policy).await });
+            (policy(), runtime.block_on(work).unwrap())
+        });
+        assert_eq!(idle.join().unwrap(), (libc::SCHED_IDLE, libc::SCHED_OTHER));
+    }
 }

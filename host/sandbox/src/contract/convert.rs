@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use headstall_types::cpu::at_usual_priority;
 use headstall_types::message::unknown_variant;
 use headstall_types::{
     Block, Compaction, CompactionTrigger, Content, Entry, Error, ErrorCode, Image, Message, Reply,
     ReplyPart, Result, ToolCall, ToolResult, Usage, text,
 };
+use tokio::task::spawn_blocking;
 
 use super::imports::types as wit;
 use super::unknown_case;
@@ -198,7 +200,8 @@ pub async fn lasting_content(parts: Vec<wit::Part>) -> Result<Vec<Content>> {
     for part in parts {
         content.push(match part {
             wit::Part::Image(image) => {
-                Content::Image(tokio::task::spawn_blocking(move || Image::new(&image.data)).await??)
+                let check = async { spawn_blocking(move || Image::new(&image.data)).await };
+                Content::Image(at_usual_priority(check).await??)
             }
             other => other.try_into()?,
         });

@@ -23,6 +23,7 @@ use anyhow::{Context, anyhow, ensure};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use headstall_config::home::create_private_dir;
+use headstall_types::cpu::is_idle_thread;
 use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags};
 use tokio::sync::oneshot;
@@ -91,7 +92,7 @@ impl Sqlite {
     }
 
     fn try_run_here(&self, batch: &Batch) -> Option<anyhow::Result<Vec<Row>>> {
-        if !batch.is_quick || batch.size() > MAX_QUICK_BYTES {
+        if !batch.is_quick || batch.size() > MAX_QUICK_BYTES || is_idle_thread() {
             return None;
         }
         let Some(select) = batch.as_read() else {

@@ -4,9 +4,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use headstall_types::cpu::at_usual_priority;
 use parking_lot::Mutex;
 use rusqlite::Connection;
 use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
 
 use super::open_existing;
 
@@ -47,6 +49,7 @@ impl Readers {
         read: impl FnOnce(&Connection) -> anyhow::Result<T> + Send + 'static,
     ) -> anyhow::Result<T> {
         let thread = self.threads.clone().acquire_owned().await?;
-        tokio::task::spawn_blocking(move || (self.with(read), thread).0).await?
+        at_usual_priority(async { spawn_blocking(move || (self.with(read), thread).0).await? })
+            .await
     }
 }
