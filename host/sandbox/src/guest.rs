@@ -62,7 +62,7 @@ pub struct Guest {
     pub(super) trap_context: TrapContext,
     pub table: ResourceTable,
     wasi: WasiCtx,
-    memory: MemoryLimiter,
+    pub(super) memory: MemoryLimiter,
 }
 
 impl Guest {

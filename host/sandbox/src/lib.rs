@@ -10,6 +10,7 @@ mod memory;
 pub mod plugins;
 mod pool;
 mod slow_lane;
+mod teardown;
 
 use std::borrow::Cow;
 use std::path::PathBuf;
@@ -19,12 +20,12 @@ use std::time::Duration;
 use headstall_types::limits::Limits;
 use headstall_types::quota::heavy_lane;
 use headstall_types::{Error, ErrorCode, Result};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 use tokio::task::spawn_blocking;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, debug_span};
+use wasmtime::Engine;
 use wasmtime::component::{HasSelf, Instance, InstancePre, Linker};
-use wasmtime::{Engine, Store};
 
 use self::cache::CodeCache;
 use self::cpu::Ticker;
@@ -36,6 +37,7 @@ pub use self::imports::{
 };
 use self::pool::LazyPool;
 use self::slow_lane::{SlowLane, Starvation};
+use self::teardown::{OwnedStore, Teardown};
 use crate::contract::World;
 
 /// The stack that host functions get on top of the guest's, as in wasmtime's defaults.
@@ -58,6 +60,7 @@ pub struct Sandbox {
     pool: LazyPool,
     ticker: Ticker,
     slow_lane: SlowLane,
+    teardown: OnceCell<Teardown>,
     /// The `headstall` program, which compiles untrusted plugins.
     helper: Option<PathBuf>,
     compiles: Semaphore,
@@ -107,6 +110,7 @@ impl Sandbox {
             cache: CodeCache::new(engine.clone(), cache_folder),
             ticker: Ticker::start(engine)?,
             slow_lane: SlowLane::default(),
+            teardown: OnceCell::new(),
             compiles: Semaphore::new(PARALLEL_COMPILES),
             turns: Semaphore::new(turns).into(),
             no_room: Error::limit(
@@ -174,6 +178,14 @@ impl Sandbox {
         self.cache.remove(digest);
     }
 
+    async fn teardown(&self) -> Result<Teardown> {
+        let engine = self.cache.engine.clone();
+        let compile = async || {
+            spawn_blocking(move || Teardown::compile(&engine)).await?.map_err(Error::internal)
+        };
+        self.teardown.get_or_try_init(compile).await.cloned()
+    }
+
     /// Instantiates the plugin and hands it to `export`.
     ///
     /// The call gets a task of its own, because wasmtime cannot run one store inside another's
@@ -181,7 +193,7 @@ impl Sandbox {
     pub async fn call<T, F>(
         self: &Arc<Self>,
         call: Call,
-        export: impl FnOnce(Store<Guest>, Instance) -> F + Send + 'static,
+        export: impl FnOnce(OwnedStore, Instance) -> F + Send + 'static,
     ) -> Result<T>
     where
         T: Send + 'static,
@@ -195,6 +207,8 @@ impl Sandbox {
         // A harness has already reserved its slot. Other calls start no plugin, so this wait cannot
         // deadlock.
         let _room = if turn.is_some() { None } else { self.other_calls.acquire().await.ok() };
+        let is_tenants = plugin.account.is_some() && !plugin.is_bundled;
+        let teardown = if is_tenants { Some(Box::pin(self.teardown()).await?) } else { None };
         let trap_context = TrapContext::default();
         let guest =
             Guest::new(plugin.clone(), turn, access, trap_context.clone(), account.as_ref());
@@ -202,9 +216,9 @@ impl Sandbox {
         let run = Box::pin(async move {
             let _slot = slot;
             let run = async {
-                let mut store = guest.into_store(code.engine());
-                let instance = code.instantiate_async(&mut store).await?;
-                export(store, instance).await
+                let mut owned = OwnedStore { store: guest.into_store(code.engine()), teardown };
+                let instance = code.instantiate_async(&mut owned.store).await?;
+                export(owned, instance).await
             };
             let result =
                 sandbox.ticker.meter(run, identity.limits.plugin_cpu_ms, payer.as_deref()).await;
@@ -242,13 +256,14 @@ fn link(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
     Ok(linker)
 }
 
-/// All of the engine's settings that compiled code depends on.
+/// The settings that do not depend on the limits. They include all that compiled code depends on.
 fn engine_config() -> wasmtime::Config {
     let mut config = wasmtime::Config::new();
     config
         .wasm_component_model_async(true)
         .wasm_memory64(false)
         .epoch_interruption(true)
+        .coredump_on_trap(true)
         .wasm_backtrace_max_frames(None);
     config
 }

@@ -16,6 +16,9 @@ const MAX_MEMORIES: usize = 16;
 const LEAST_SHARE_BYTES: usize = 1 << 20;
 
 pub struct MemoryLimiter {
+    /// The most core instances. A store reads this when it is given the limiter.
+    pub instances: usize,
+    size: usize,
     bytes: Budget,
     table_elements: Budget,
     share: Option<Share>,
@@ -25,6 +28,8 @@ impl MemoryLimiter {
     pub fn new(limits: &Limits, account: Option<&Arc<Account>>) -> Self {
         let (memory, tables) = (limits.plugin_memory_mib, limits.plugin_table_elements);
         Self {
+            instances: MAX_INSTANCES,
+            size: 0,
             share: account.map(|account| account.share(Resource::MemoryBytes)),
             bytes: Budget::new(
                 memory.bytes(),
@@ -37,6 +42,11 @@ impl MemoryLimiter {
                 "pluginTableElements",
             ),
         }
+    }
+
+    /// The bytes of all the memories together.
+    pub fn size(&self) -> usize {
+        self.size
     }
 }
 
@@ -51,6 +61,7 @@ impl ResourceLimiter for MemoryLimiter {
     ) -> wasmtime::Result<bool> {
         let more = wanted.saturating_sub(now);
         self.bytes.spend(more)?;
+        self.size += more;
         let counted = if now == 0 { more.max(LEAST_SHARE_BYTES) } else { more };
         self.share.iter_mut().try_for_each(|share| share.grow(counted as u64))?;
         Ok(true)
@@ -67,7 +78,7 @@ impl ResourceLimiter for MemoryLimiter {
     }
 
     fn instances(&self) -> usize {
-        MAX_INSTANCES
+        self.instances
     }
 
     fn tables(&self) -> usize {

@@ -22,8 +22,9 @@ macro_rules! call_export {
             .map_err(|cause| $plugin.unloadable(&cause))?;
         $plugin
             .sandbox
-            .call(call, async move |mut $store, instance| {
-                let $export = indices.load(&mut $store, &instance)?;
+            .call(call, async move |mut owned, instance| {
+                let $store = &mut owned.store;
+                let $export = indices.load(&mut *$store, &instance)?;
                 $body
             })
             .await
