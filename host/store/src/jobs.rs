@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use headstall_types::{Result, TenantId};
 use jiff::Timestamp;
+use strum::{Display, EnumString, VariantNames};
 use tokio::runtime::Handle;
 
 use super::feed::Watch;
@@ -29,7 +30,7 @@ const MAY_START: &str = "holder = 0
     AND (kind <> 'heartbeat' OR NOT EXISTS (SELECT 1 FROM jobs AS other
         WHERE other.tenant = jobs.tenant AND other.kind = 'heartbeat' AND other.holder <> 0))";
 
-#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum JobKind {
     /// Makes a job for each of the tenant's heartbeats.
@@ -70,8 +71,11 @@ impl Storage {
 
     /// Takes the job that has been due longest. `settings` is as for [`Self::plan_heartbeats`].
     pub async fn claim_job(&self, settings: &str) -> Result<NextJob> {
+        // During an upgrade, a newer replica may schedule kinds that only it can run.
         let select = format!(
-            "SELECT tenant, kind, name, due FROM jobs WHERE {MAY_START} ORDER BY due LIMIT 1"
+            "SELECT tenant, kind, name, due FROM jobs WHERE {MAY_START} AND kind IN ('{}')
+             ORDER BY due LIMIT 1",
+            JobKind::VARIANTS.join("', '")
         );
         let read = |row: &mut Row| {
             let (tenant, kind) =

@@ -172,6 +172,21 @@ fn with_one_beat_due(world: &World, database: &Postgres) -> (Gateway, Client) {
 }
 
 #[test]
+fn a_job_that_only_a_newer_release_knows_holds_up_no_other() {
+    let database = Postgres::new();
+    let world = beating(World::new().on(&database), "1h");
+    world.model.answers(|_| say("nothing to do"));
+    let (_gateway, [_alice]) = serve(&world, ["alice"]);
+    wait_until(|| database.run("SELECT kind FROM jobs") == ["heartbeat"]);
+    database.run(
+        "INSERT INTO jobs (tenant, kind, name, due, since) VALUES ('alice', 'newer', '', 0, 0);
+         UPDATE jobs SET due = 1, since = 0 WHERE kind = 'heartbeat'",
+    );
+    wait_until(|| beats(&world).len() == 1);
+    assert_eq!(database.run("SELECT holder FROM jobs WHERE kind = 'newer'"), ["0"]);
+}
+
+#[test]
 fn a_beat_that_a_crash_cuts_off_runs_again_and_notifies_once() {
     let database = Postgres::new();
     let world = beating(World::new().on(&database), "1h");
