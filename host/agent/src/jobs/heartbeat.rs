@@ -13,7 +13,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::Worker;
-use super::delivery::Payload;
+use super::outbox::Payload;
 use crate::services::Services;
 use crate::{Outcome, Tenant, TurnRequest, TurnResult, Unattended, prompt};
 

@@ -50,7 +50,7 @@ impl Catalog {
             let name = tool.spec.name.clone();
             if !text::is_plain_name(&name, ToolCall::MAX_NAME_BYTES)
                 || name == search::Search::NAME
-                || own.insert(name.clone(), tool).is_some()
+                || own.insert(name.clone(), tool).is_some_and(|first| !first.gives_way)
             {
                 return Err(Error::invalid_input(format!(
                     "`{name}` cannot name a tool: it must be unique, and 1 to 64 letters, \
@@ -58,7 +58,6 @@ impl Catalog {
                 )));
             }
         }
-        own.entry(ProcessTool::NAME.into()).or_insert_with(|| Registered::new(ProcessTool).into());
         let search = Registered::new(search::Search).into();
         Self {
             own,
@@ -115,11 +114,9 @@ impl Catalog {
             .chain(tenants.into_iter().map(listing));
         for listed in own.chain(listings.flatten()) {
             match listed {
-                // `process` was added after the first release, so another tool of that name
-                // replaces it.
                 Ok(tool)
                     if let Some(first) = tools.get(&tool.spec.name)
-                        && !first.is::<ProcessTool>() =>
+                        && !first.gives_way =>
                 {
                     warnings.push(format!(
                         "leaving out the tool `{}` of {}, since {} has one of that name",
@@ -147,7 +144,7 @@ impl Catalog {
 
 impl Registered {
     pub(super) fn source(&self) -> &str {
-        self.origin.as_ref().map_or("Headstall", |origin| &origin.source)
+        self.source.as_ref().map_or("Headstall", |source| &source.name)
     }
 }
 
@@ -161,7 +158,7 @@ fn typo_warnings_of(plugin: &Plugin, tools: &[&str]) -> Vec<String> {
     typo_warnings.collect()
 }
 
-fn built_in(config: &Config, jail: Arc<Jail>) -> [Registered; 9] {
+fn built_in(config: &Config, jail: Arc<Jail>) -> [Registered; 10] {
     let (limits, exec) = (&config.sections.limits, &config.sections.tools.exec);
     let max_file_bytes = limits.file_mib.bytes();
     let seconds = exec.timeout_seconds.or(exec.timeout_sec);
@@ -183,5 +180,6 @@ fn built_in(config: &Config, jail: Arc<Jail>) -> [Registered; 9] {
         Registered::new(ls::Ls),
         Registered::new(message::SendMessage { max_file_bytes }),
         Registered::new(ask_user::AskUser),
+        Registered::new(ProcessTool).giving_way(),
     ]
 }

@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::catalog::Listing;
-use super::registered::{AnyTool, Origin, Output};
+use super::registered::{AnyTool, Output, Source};
 use super::{Extent, MAX_PIECES, Registered, ToolContext, ToolError};
 use crate::delivery::Attachment;
 
@@ -55,10 +55,10 @@ impl Provided {
             types::CatalogMode::DirectOnly => CatalogMode::DirectOnly,
             _ => self.plugin.entry.catalog_mode,
         };
-        let origin = Origin { source: format!("plugin `{}`", self.plugin.id()), mode };
+        let source = Source { name: format!("plugin `{}`", self.plugin.id()), mode };
         let parameters = serde_json::from_str(&spec.parameters).unwrap_or_default();
         let spec = ToolSpec::new(spec.name, spec.description, parameters);
-        Registered::foreign(spec, origin, PluginTool(self.plugin.clone()))
+        Registered::foreign(spec, source, PluginTool(self.plugin.clone()))
     }
 }
 

@@ -22,8 +22,10 @@ const MAX_SPEC_BYTES: usize = 64 << 10;
 pub struct Registered {
     pub spec: Arc<ToolSpec>,
     pub runs_alone: bool,
+    /// Whether another tool of the same name replaces this one.
+    pub gives_way: bool,
     /// Absent for a tool of the host's own.
-    pub origin: Option<Origin>,
+    pub source: Option<Source>,
     tool: Box<dyn AnyTool>,
     /// The schema that calls are validated against, if it has more than the model is shown.
     full_schema: Option<Value>,
@@ -32,9 +34,9 @@ pub struct Registered {
 
 /// The plugin or the server that a tool comes from.
 #[derive(Clone)]
-pub struct Origin {
-    /// The source's name, as messages show it.
-    pub source: String,
+pub struct Source {
+    /// As messages show it.
+    pub name: String,
     pub mode: CatalogMode,
 }
 
@@ -118,7 +120,8 @@ impl Registered {
         Self {
             spec: spec.into(),
             runs_alone: T::RUNS_ALONE,
-            origin: None,
+            gives_way: false,
+            source: None,
             tool: Box::new(tool),
             validator: OnceLock::new(),
             full_schema: None,
@@ -139,12 +142,14 @@ impl Registered {
         Self { full_schema: Some(parameters.clone()), spec, ..self }
     }
 
+    /// For a tool that was added after the first release, whose name users may have taken.
+    pub fn giving_way(self) -> Self {
+        Self { gives_way: true, ..self }
+    }
+
     /// Always offers the tool, so that a model never has to search for it.
     pub fn always_shown(self, source: &str) -> Self {
-        Self {
-            origin: Some(Origin { source: source.into(), mode: CatalogMode::DirectOnly }),
-            ..self
-        }
+        Self { source: Some(Source { name: source.into(), mode: CatalogMode::DirectOnly }), ..self }
     }
 
     /// The same tool, which gives this `reason` to ask the user before each call.
@@ -152,7 +157,8 @@ impl Registered {
         Self {
             spec: self.spec.clone(),
             runs_alone: self.runs_alone,
-            origin: self.origin.clone(),
+            gives_way: self.gives_way,
+            source: self.source.clone(),
             full_schema: self.full_schema.clone(),
             validator: OnceLock::new(),
             tool: Box::new(Asking { tool: self, reason }),
@@ -162,7 +168,7 @@ impl Registered {
     /// Refuses a tool that would make a provider refuse the whole request.
     pub fn foreign(
         spec: ToolSpec,
-        origin: Origin,
+        source: Source,
         tool: impl AnyTool + 'static,
     ) -> Result<Self, String> {
         let fault = if !text::is_plain_name(&spec.name, ToolCall::MAX_NAME_BYTES) {
@@ -176,7 +182,8 @@ impl Registered {
             return Ok(Self {
                 spec: spec.into(),
                 runs_alone: false,
-                origin: Some(origin),
+                gives_way: false,
+                source: Some(source),
                 tool,
                 validator,
                 full_schema: None,
@@ -185,7 +192,7 @@ impl Registered {
         Err(format!(
             "leaving out the tool `{}` of {}: {fault}",
             text::clip(&spec.name, 100),
-            origin.source
+            source.name
         ))
     }
 
@@ -246,7 +253,7 @@ impl Registered {
         let call = std::panic::AssertUnwindSafe(self.tool.call(call, arguments, context));
         let mut outcome =
             call.catch_unwind().await.unwrap_or_else(|_| Err(ToolError::new("The tool crashed.")));
-        if self.origin.is_some() {
+        if self.source.is_some() {
             match &mut outcome {
                 Ok(output) => shorten(output.content.iter_mut().filter_map(Content::text_mut)),
                 Err(ToolError(message)) => shorten([message].into_iter()),

@@ -122,5 +122,5 @@ impl Toolbox {
 }
 
 fn is_searchable(tool: &Registered) -> bool {
-    tool.origin.as_ref().is_some_and(|origin| origin.mode == CatalogMode::Automatic)
+    tool.source.as_ref().is_some_and(|source| source.mode == CatalogMode::Automatic)
 }

@@ -71,7 +71,7 @@ impl Compactions {
                 }
                 this.hooks.before_compaction(trigger, tokens).await
             };
-            let verdict = this.tasks.observe(consult).await.ok_or_else(Error::cancelled)?;
+            let verdict = this.tasks.run_hooks(consult).await.ok_or_else(Error::cancelled)?;
             // Report every refusal by a gate to the harness as a veto, whatever its cause.
             verdict.map_err(|cause| Error::new(ErrorCode::Blocked, cause))?;
             this.meter.set_compacting(true);
@@ -91,7 +91,7 @@ impl Compactions {
             let Some(engine) = &this.context.engine else { return Ok(None) };
             let previous = this.latest().and_then(|last| last.summary);
             let request = SummaryRequest { dropped, previous, focus, extra: None };
-            this.tasks.observe(engine.summarize(request)).await.ok_or_else(Error::cancelled)
+            this.tasks.run_hooks(engine.summarize(request)).await.ok_or_else(Error::cancelled)
         }))
     }
 
@@ -115,7 +115,7 @@ impl Compactions {
                     this.context.assemble().await;
                 }
             };
-            this.tasks.observe(tell).await;
+            this.tasks.run_hooks(tell).await;
             Ok(())
         }))
     }

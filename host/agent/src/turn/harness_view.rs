@@ -156,7 +156,7 @@ impl TurnServices for HarnessView {
             name: tool.spec.name.clone(),
             description: tool.spec.description.clone(),
             parameters: tool.spec.parameters_json.to_string(),
-            catalog_mode: match tool.origin.as_ref().map(|origin| origin.mode) {
+            catalog_mode: match tool.source.as_ref().map(|source| source.mode) {
                 Some(CatalogMode::DirectOnly) => types::CatalogMode::DirectOnly,
                 _ => types::CatalogMode::Automatic,
             },

@@ -1,7 +1,7 @@
 //! One turn: wait for the session, plan, run the harness, deliver, and commit.
 //!
-//! [`run`] reads from top to bottom. While the harness runs, each of its imports goes through
-//! `harness_view` to one part of the turn, and each part keeps its state to itself.
+//! [`run`] reads from top to bottom. While the harness runs, what it asks of the turn goes through
+//! `harness_view` to one part, and each part keeps its state to itself.
 
 mod authorization;
 mod backend;
@@ -61,7 +61,7 @@ pub async fn run(
     // on a model.
     match Box::pin(start(services, key, request, channel)).await? {
         Start::Answered(result) => Ok(*result),
-        Start::Begun(turn, _room, _place, began) => {
+        Start::Begun(turn, _permit, _position, began) => {
             let answer = turn.supervise(turn.answer()).await;
             Ok(Box::pin(turn.end(answer, began)).await)
         }
@@ -84,11 +84,11 @@ async fn start(
             None => inbox.wait_for_orphans(&*channel).await,
         }
     };
-    let (lease, place) = match request.unless_interrupted(admission).await? {
-        Admission::Turn(lease, place) => (lease, place),
+    let (lease, position) = match request.unless_interrupted(admission).await? {
+        Admission::Turn(lease, position) => (lease, position),
         Admission::Answered(result) => return Ok(Start::Answered(result)),
     };
-    let room = match place.ticket {
+    let permit = match position.ticket {
         Some(_) => request.unless_interrupted(services.sandbox.wait_for_room()).await?,
         None => services.sandbox.reserve_turn()?,
     };
@@ -96,7 +96,7 @@ async fn start(
     let plan =
         request.unless_interrupted(Plan::make(services, session, inbox, &request, None)).await?;
     let began = Instant::now();
-    Ok(Start::Begun(open(plan, input, &place, &request).await?.into(), room, place, began))
+    Ok(Start::Begun(open(plan, input, &position, &request).await?.into(), permit, position, began))
 }
 
 /// Runs the gates and begins the turn. The hooks learn of the turn here, so a failure is reported
@@ -104,14 +104,14 @@ async fn start(
 async fn open(
     plan: Plan,
     input: Option<Vec<Content>>,
-    place: &QueuePosition,
+    position: &QueuePosition,
     request: &TurnRequest,
 ) -> Result<Turn> {
     let (hooks, start) = (plan.hooks.clone(), Instant::now());
     let opening = async {
         match input {
-            Some(input) => plan.open(input, place).await,
-            None => plan.open_for_orphans(place).await,
+            Some(input) => plan.open(input, position).await,
+            None => plan.open_for_orphans(position).await,
         }
     };
     let begun = match request.unless_interrupted(opening).await {

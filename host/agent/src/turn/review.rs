@@ -98,7 +98,8 @@ impl Review {
         }
         let revisions = self.state.lock().revisions;
         // A gate may depend on what its plugin's observers have seen, so those finish first.
-        let verdict = self.tasks.observe(self.hooks.before_agent_finalize(answer, revisions)).await;
+        let verdict =
+            self.tasks.run_hooks(self.hooks.before_agent_finalize(answer, revisions)).await;
         let revisions_wanted = verdict.ok_or_else(Error::cancelled)??.join("\n");
         if revisions_wanted.is_empty() {
             return Ok(None);

@@ -25,8 +25,8 @@ pub struct Tasks {
     pub stop: CancellationToken,
     /// Stops the hooks that report on finished work. They get a little longer than `stop` allows.
     stop_hooks: CancellationToken,
-    /// Observers run concurrently with the turn, but one event at a time, so no backlog can grow.
-    observer_slot: Semaphore,
+    /// Hooks that the harness sets off run for one event at a time, so no backlog can grow.
+    hook_slot: Semaphore,
     hook_timeout: Duration,
     cancel_grace: Duration,
 }
@@ -41,7 +41,7 @@ impl Tasks {
             tracker: TaskTracker::new(),
             stop: interrupt.child_token(),
             stop_hooks: CancellationToken::new(),
-            observer_slot: Semaphore::new(1),
+            hook_slot: Semaphore::new(1),
             hook_timeout: limits.hook_timeout_ms.duration(),
             cancel_grace: limits.cancel_grace_ms.duration(),
             interrupt,
@@ -66,11 +66,11 @@ impl Tasks {
         self.tracker.spawn(heavy_lane::run_if_busy(self.account.clone(), work.boxed()))
     }
 
-    /// Runs `observers` once the previous event's observers are done.
-    pub async fn observe<T>(&self, observers: impl Future<Output = T>) -> Option<T> {
+    /// Runs `hooks` once the previous event's are done. `None` if the turn has stopped them.
+    pub async fn run_hooks<T>(&self, hooks: impl Future<Output = T>) -> Option<T> {
         let in_turn = async {
-            let _slot = self.observer_slot.acquire().await;
-            observers.await
+            let _slot = self.hook_slot.acquire().await;
+            hooks.await
         };
         self.unless_hooks_stopped(in_turn).await
     }

@@ -68,7 +68,16 @@ impl Hook {
             Self::OnToolResult | Self::ToolResultPersist => &[REWRITE],
             Self::BeforeAgentRun | Self::MessageSending => &[CONVERSATION],
             Self::BeforeAgentFinalize => &[CONVERSATION, REWRITE],
-            _ => &[],
+            Self::SessionStart
+            | Self::BeforePromptBuild
+            | Self::LlmInput
+            | Self::LlmOutput
+            | Self::BeforeToolCall
+            | Self::AfterToolCall
+            | Self::BeforeCompaction
+            | Self::AfterCompaction
+            | Self::AgentEnd
+            | Self::SessionEnd => &[],
         }
     }
 

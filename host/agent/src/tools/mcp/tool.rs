@@ -18,7 +18,7 @@ use sha2::{Digest, Sha256};
 use super::connect::{ConnectParams, Connection};
 use super::remote::Remote;
 use crate::delivery::Attachment;
-use crate::tools::registered::{AnyTool, Origin, Output};
+use crate::tools::registered::{AnyTool, Output, Source};
 use crate::tools::{Extent, MAX_PIECES, Registered, ToolContext, ToolError};
 
 struct McpTool {
@@ -44,10 +44,10 @@ pub fn register(
         .server
         .request_timeout_ms
         .unwrap_or(params.rules.config.sections.limits.tool_timeout_ms);
-    let origin = Origin { source: params.source(), mode: params.server.catalog_mode };
+    let source = Source { name: params.source(), mode: params.server.catalog_mode };
     Registered::foreign(
         spec,
-        origin,
+        source,
         McpTool {
             connection: connection.clone(),
             server: params.name.into(),

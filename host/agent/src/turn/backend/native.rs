@@ -286,7 +286,7 @@ impl NativeCalls {
         let record = Record { call, took: started.map(|start| start.elapsed()), is_native: true };
         let result = self.tool_calls.commit_result(&record, result, Vec::new()).await?;
         for call in [&record.call].into_iter().chain(&effects) {
-            self.tasks.observe(self.hooks.after_tool_call(call, &result, record.took)).await;
+            self.tasks.run_hooks(self.hooks.after_tool_call(call, &result, record.took)).await;
         }
         Ok(result)
     }

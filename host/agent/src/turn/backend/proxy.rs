@@ -156,7 +156,7 @@ impl ModelProxy {
         let request = Proxied { model, url, headers, body: body.clone(), streamed: *streamed };
         let model = request.model.id.clone();
         self.meter.switch_to(&model);
-        self.tasks.observe(self.hooks.proxied_input(&model, &request.body)).await;
+        self.tasks.run_hooks(self.hooks.proxied_input(&model, &request.body)).await;
 
         let charge = self.meter.open_charge(&request.model, request.tokens(), false).await?;
         let (mut tally, start, listener) =
@@ -190,7 +190,7 @@ impl ModelProxy {
         let (this, outcome) = (self.clone(), reply.as_ref().map(|_| usage).map_err(Clone::clone));
         self.tasks.start(async move {
             let content: Result<&[Block], _> = reply.as_deref();
-            this.tasks.observe(this.hooks.llm_output(&model, content, usage, took)).await
+            this.tasks.run_hooks(this.hooks.llm_output(&model, content, usage, took)).await
         });
         outcome
     }

@@ -198,7 +198,7 @@ impl Exchange<'_> {
             Box::pin(earlier.report(requests, model)).await;
             requests.meter.admit_request()?;
         }
-        Box::pin(requests.tasks.observe(requests.hooks.llm_input(&model.id, request))).await;
+        Box::pin(requests.tasks.run_hooks(requests.hooks.llm_input(&model.id, request))).await;
         let mut tally = requests.meter.tally();
         let charge =
             Box::pin(requests.meter.open_charge(model, request.tokens(), is_aside)).await?;
@@ -258,7 +258,7 @@ impl Attempt {
         let content = content.map_err(|error| self.explained.as_ref().unwrap_or(error));
         requests
             .tasks
-            .observe(requests.hooks.llm_output(&model.id, content, self.usage, self.took))
+            .run_hooks(requests.hooks.llm_output(&model.id, content, self.usage, self.took))
             .await;
     }
 }

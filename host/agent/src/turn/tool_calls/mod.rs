@@ -134,7 +134,7 @@ impl ToolCalls {
                             answer(Ok(result.clone()));
                             this.hooks.after_tool_call(&call, &result, took).await;
                         };
-                        this.tasks.observe(observed).await;
+                        this.tasks.run_hooks(observed).await;
                     }
                 }
             }
@@ -278,7 +278,7 @@ impl ToolCalls {
         // If the hooks are stopped before they finish, the result is not stored.
         let stored = self.tasks.unless_hooks_stopped(changes).await.ok_or_else(Error::cancelled)?;
 
-        if self.tools.tools.find(&call.name).is_some_and(|tool| tool.origin.is_some()) {
+        if self.tools.tools.find(&call.name).is_some_and(|tool| tool.source.is_some()) {
             files
                 .extend(result.content.iter().filter_map(Content::image).map(Attachment::of_image));
         }
