@@ -41,7 +41,7 @@ impl Database {
         // In one transaction, PostgreSQL's trigger would go through every earlier version of a sum.
         let with_sums = format!(
             "SET session_replication_role = replica; {rows};
-             INSERT INTO daily_usage SELECT tenant, at / 86400000000, model, payer, unpriced, count(*), sum(input), sum(output), 0, 0, 0
+             INSERT INTO daily_usage SELECT tenant, at / 86400000000, model, payer, unpriced, count(*), sum(input), sum(output), 0, 0, 0, 0
              FROM ledger WHERE tenant = '{tenant}' AND session = 'old' GROUP BY 1, 2, 3, 4, 5"
         );
         self.run(site, if self.url.is_some() { &with_sums } else { &rows }).await

@@ -15,31 +15,34 @@ CREATE TABLE daily_usage (
     cache_read  INTEGER NOT NULL,
     cache_write INTEGER NOT NULL,
     cost        INTEGER NOT NULL,
+    estimated   INTEGER NOT NULL,
     PRIMARY KEY (tenant, day, model, payer, unpriced)
 ) STRICT, WITHOUT ROWID;
 
 INSERT INTO daily_usage
 SELECT tenant, at / 86400000000, model, payer, unpriced,
-    count(*), sum(input), sum(output), sum(cache_read), sum(cache_write), sum(cost)
+    count(*), sum(input), sum(output), sum(cache_read), sum(cache_write), sum(cost), 0
 FROM ledger GROUP BY 1, 2, 3, 4, 5;
 
 CREATE TRIGGER count_request AFTER INSERT ON ledger BEGIN
     INSERT INTO daily_usage AS sums VALUES (new.tenant, new.at / 86400000000, new.model, new.payer,
-        new.unpriced, 1, new.input, new.output, new.cache_read, new.cache_write, new.cost)
+        new.unpriced, 1, new.input, new.output, new.cache_read, new.cache_write, new.cost, new.estimated)
     ON CONFLICT (tenant, day, model, payer, unpriced) DO UPDATE SET requests = sums.requests + 1,
+        estimated = sums.estimated + new.estimated,
         input = sums.input + new.input, output = sums.output + new.output, cost = sums.cost + new.cost,
         cache_read = sums.cache_read + new.cache_read, cache_write = sums.cache_write + new.cache_write;
 END;
 
 CREATE TRIGGER recount_request AFTER UPDATE ON ledger BEGIN
-    UPDATE daily_usage SET requests = requests - 1,
+    UPDATE daily_usage SET requests = requests - 1, estimated = estimated - old.estimated,
         input = input - old.input, output = output - old.output, cost = cost - old.cost,
         cache_read = cache_read - old.cache_read, cache_write = cache_write - old.cache_write
     WHERE (tenant, day, model, payer, unpriced)
         = (old.tenant, old.at / 86400000000, old.model, old.payer, old.unpriced);
     INSERT INTO daily_usage AS sums VALUES (new.tenant, new.at / 86400000000, new.model, new.payer,
-        new.unpriced, 1, new.input, new.output, new.cache_read, new.cache_write, new.cost)
+        new.unpriced, 1, new.input, new.output, new.cache_read, new.cache_write, new.cost, new.estimated)
     ON CONFLICT (tenant, day, model, payer, unpriced) DO UPDATE SET requests = sums.requests + 1,
+        estimated = sums.estimated + new.estimated,
         input = sums.input + new.input, output = sums.output + new.output, cost = sums.cost + new.cost,
         cache_read = sums.cache_read + new.cache_read, cache_write = sums.cache_write + new.cache_write;
 END;

@@ -12,7 +12,7 @@ use super::{Span, Storage};
 
 const DAY_MICROS: i64 = 86_400_000_000;
 const GROUPS: &str = "tenant, model, payer, unpriced";
-const AMOUNTS: [&str; 5] = ["input", "output", "cache_read", "cache_write", "cost"];
+const AMOUNTS: [&str; 6] = ["estimated", "input", "output", "cache_read", "cache_write", "cost"];
 
 /// The sum of one tenant's requests to one model, on one payer. Those that have no price are summed
 /// apart from those that have one.
@@ -23,6 +23,8 @@ pub struct Total {
     pub model: String,
     pub payer: String,
     pub requests: u64,
+    /// How many of those requests have tokens that are an estimate.
+    pub estimated: u64,
     pub input: u64,
     pub output: u64,
     pub cache_read: u64,
@@ -83,6 +85,7 @@ fn total(row: &mut Row) -> anyhow::Result<Total> {
         model: row.take()?,
         payer: row.take()?,
         requests: row.take()?,
+        estimated: row.take()?,
         input: row.take()?,
         output: row.take()?,
         cache_read: row.take()?,

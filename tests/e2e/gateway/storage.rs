@@ -48,7 +48,7 @@ fn the_ledger_has_each_request_once_and_outlives_the_session(world: World) {
     assert_eq!((&purposes[3], &purposes[4]), (&json!("turn"), &json!("compaction")));
     assert!(errors[0].is_string() && errors[1].is_null(), "{errors}");
     let total = json!([{
-        "tenant": "acme", "model": "local/m", "payer": "operator", "requests": count,
+        "tenant": "acme", "model": "local/m", "payer": "operator", "requests": count, "estimated": 0,
         "input": 100 * (count - 1), "output": 7 * (count - 1), "cache_read": 30 * (count - 1),
         "cache_write": 0,
     }]);

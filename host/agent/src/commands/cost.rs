@@ -38,8 +38,12 @@ fn describe(total: &Total) -> String {
         None => "no price is known; its row in the config can give a `cost`".into(),
     };
     let noun = if *requests == 1 { "request" } else { "requests" };
+    let estimated = match total.estimated {
+        0 => String::new(),
+        count => format!(" ({count} estimated)"),
+    };
     format!(
-        "  {model}: {requests} {noun}, {input} tokens in ({cache_read} from a cache, {cache_write} to \
+        "  {model}: {requests} {noun}{estimated}, {input} tokens in ({cache_read} from a cache, {cache_write} to \
          one), {output} out: {cost}"
     )
 }

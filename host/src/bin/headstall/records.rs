@@ -49,6 +49,7 @@ pub async fn usage(records: Records, UsageOptions { range, csv }: UsageOptions) 
     }
     let known = totals.iter().filter_map(|total| total.cost).reduce(|sum, cost| sum + cost);
     let is_partial = totals.iter().any(|total| total.cost.is_none() && total.input > 0);
+    let estimated: u64 = totals.iter().map(|total| total.estimated).sum();
     let header =
         ["TENANT", "MODEL", "PAYER", "REQUESTS", "INPUT", "OF THAT CACHED", "OUTPUT", "COST"]
             .map(String::from);
@@ -70,6 +71,11 @@ pub async fn usage(records: Records, UsageOptions { range, csv }: UsageOptions) 
             "In all: {}{}",
             if is_partial { "at least " } else { "" },
             Dollars(cost)
+        ));
+    }
+    if estimated > 0 {
+        note(format_args!(
+            "Tokens are estimated for {estimated} of the requests; --csv says which."
         ));
     }
     Ok(())
