@@ -333,7 +333,12 @@ impl Running {
         }
         let stopped =
             self.stopped_because().map(|why| format!("The command was stopped, because {why}."));
-        std::mem::take(&mut self.teardown.notices).into_iter().chain(stopped).collect()
+        let throttled = self.supervision.as_ref().and_then(Supervision::throttling);
+        let throttled =
+            throttled.map(|why| format!("The command was paused at times, because {why}."));
+        let sanctions =
+            throttled.into_iter().chain(stopped).inspect(|what| tracing::warn!("{what}"));
+        std::mem::take(&mut self.teardown.notices).into_iter().chain(sanctions).collect()
     }
 
     fn kill(&mut self) {

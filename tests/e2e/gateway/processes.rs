@@ -75,6 +75,15 @@ fn commands_are_held_back_without_cgroups() {
 }
 
 #[test]
+fn a_command_that_times_out_while_it_is_paused_names_the_quota() {
+    let world = World::new();
+    let (gateway, [acme, _]) = limited(&world, "commandCpuMsPerMinute=1");
+    let told = tool(&world, &acme, "exec", json!({ "command": "sha1sum /dev/zero", "timeout": 3 }));
+    assert_has(&told, &["paused", "commandCpuMsPerMinute", "killed after"]);
+    assert_has(&gateway.log(), &["commandCpuMsPerMinute"]);
+}
+
+#[test]
 fn grep_counts_against_the_quota_and_waits_for_it() {
     let world = World::new();
     let (_gateway, [acme, other]) = serve(&world, ["acme", "other"]);

@@ -10,7 +10,7 @@ mod watched;
 use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock, OnceLock, mpsc};
+use std::sync::{Arc, LazyLock, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -20,7 +20,7 @@ use tokio::sync::oneshot;
 
 use self::process_table::{ProcessTable, stat_of};
 use self::tenant::Tenant;
-use self::watched::Watched;
+use self::watched::{Sanctions, Watched};
 use crate::workspace::TenantFolders;
 
 const SAMPLE_EVERY: Duration = Duration::from_millis(100);
@@ -39,7 +39,7 @@ pub struct Supervision {
     folders: Arc<TenantFolders>,
     /// The disk's free space before the jail started.
     free: u64,
-    verdict: Arc<OnceLock<String>>,
+    sanctions: Arc<Sanctions>,
     supervisor: &'static mpsc::Sender<Request>,
 }
 
@@ -58,19 +58,25 @@ impl Supervision {
         let supervisor =
             SUPERVISOR.as_ref().map_err(|cause| io::Error::other(cause.to_string()))?;
         let free = folders.disk_space().free;
-        Ok(Self { account, folders, free, verdict: Arc::default(), supervisor })
+        Ok(Self { account, folders, free, sanctions: Arc::default(), supervisor })
     }
 
     /// Starts to watch the jail whose bubblewrap is `root`.
     pub fn watch(&self, root: Pid, temporary_bytes: usize, idle_switch: Option<PathBuf>) {
         let root = stat_of(root.as_raw_nonzero().get());
-        let watched = |root| Watched::new(&self.verdict, root, temporary_bytes as u64, idle_switch);
+        let watched =
+            |root| Watched::new(&self.sanctions, root, temporary_bytes as u64, idle_switch);
         self.send(root.map(watched), None);
     }
 
     /// Why the jail was killed, if it was.
     pub fn verdict(&self) -> Option<&str> {
-        self.verdict.get().map(String::as_str)
+        self.sanctions.killed.get().map(String::as_str)
+    }
+
+    /// Why the jail had to wait for processor time, if it had to.
+    pub fn throttling(&self) -> Option<&str> {
+        self.sanctions.throttled.get().map(String::as_str)
     }
 
     /// Call this once the jail has ended, so that its last writes are counted and judged too.

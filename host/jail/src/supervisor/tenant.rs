@@ -143,7 +143,13 @@ impl Tenant {
     }
 
     fn pause_or_resume(&mut self) {
-        let is_paused = self.measurement.is_some() || self.account.cpu.command_wait().is_some();
+        let is_throttled = self.account.cpu.command_wait().is_some();
+        if is_throttled {
+            let quota = self.account.quotas().command_cpu_ms_per_minute;
+            let why = format!("the tenant reached its quota of {quota} for commandCpuMsPerMinute");
+            self.jails.iter().for_each(|jail| jail.note_throttling(&why));
+        }
+        let is_paused = self.measurement.is_some() || is_throttled;
         self.jails.iter_mut().for_each(|jail| jail.set_paused(is_paused));
     }
 }

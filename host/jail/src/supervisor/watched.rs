@@ -22,9 +22,16 @@ const IDLE: Duration = Duration::from_secs(1);
 /// `SCHED_IDLE`, as `/proc` reports it.
 const IDLE_POLICY: u32 = 5;
 
+/// What the supervisor has done to a jail, and why.
+#[derive(Default)]
+pub struct Sanctions {
+    pub killed: OnceLock<String>,
+    pub throttled: OnceLock<String>,
+}
+
 pub struct Watched {
-    /// Why the supervisor has killed it, if it has. This is gone once the jail is.
-    verdict: Weak<OnceLock<String>>,
+    /// This is gone once the jail is.
+    sanctions: Weak<Sanctions>,
     /// Its bubblewrap, which is outside the jail.
     root: Stat,
     /// The size of each of its temporary folders.
@@ -41,13 +48,13 @@ pub struct Watched {
 
 impl Watched {
     pub fn new(
-        verdict: &Arc<OnceLock<String>>,
+        sanctions: &Arc<Sanctions>,
         root: Stat,
         temporary_bytes: u64,
         idle_switch: Option<PathBuf>,
     ) -> Self {
         Self {
-            verdict: Arc::downgrade(verdict),
+            sanctions: Arc::downgrade(sanctions),
             processes: Vec::new(),
             sampled_at: Instant::now(),
             active_at: Instant::now(),
@@ -61,7 +68,7 @@ impl Watched {
     }
 
     pub fn has_ended(&self) -> bool {
-        self.verdict.strong_count() == 0
+        self.sanctions.strong_count() == 0
     }
 
     pub fn is_due(&self) -> bool {
@@ -122,9 +129,15 @@ impl Watched {
         }
     }
 
+    pub fn note_throttling(&self, why: &str) {
+        if let Some(sanctions) = self.sanctions.upgrade() {
+            sanctions.throttled.get_or_init(|| why.into());
+        }
+    }
+
     pub fn kill(&self, why: &str) {
-        if let Some(verdict) = self.verdict.upgrade() {
-            verdict.get_or_init(|| why.into());
+        if let Some(sanctions) = self.sanctions.upgrade() {
+            sanctions.killed.get_or_init(|| why.into());
         }
         // The jail's first process takes all the others with it.
         self.processes.iter().take(2).for_each(|one| signal(one, Signal::KILL));
