@@ -54,7 +54,9 @@ pub use self::runtimes::{Contract, Runtime};
 pub use self::selection::{Candidate, Explanation, RuntimeSource, Stance};
 pub use self::session::{Session, Sessions};
 pub use self::status::Status;
-pub use self::tenancy::{Bearer, Period, Records, SecretInfo, Settings, TenantInfo, Tenants};
+pub use self::tenancy::{
+    Bearer, FileEntry, Found, Period, Records, SecretInfo, Settings, TenantInfo, Tenants,
+};
 pub use self::tenant::Tenant;
 pub use self::tools::mcp::McpLogin;
 pub use self::tools::{Tool, ToolContext, ToolError};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use headstall_config::{Agent, Config};
+use headstall_config::{Agent, Config, Unresolved};
 use headstall_types::{Error, ErrorCode, Result, TenantId, text};
 
 use crate::Host;
@@ -75,7 +75,15 @@ async fn check_agent(services: &Services, agent: &Agent) -> Result<()> {
         // The usual advice is for a tenant.
         Err(error) if *error.code() == ErrorCode::MissingKey => Err(error.map_message(|why| {
             let cause = why.split(';').next().unwrap_or_default();
-            format!("{cause}; set {}", model.provider.key_setting())
+            let section = services.config.provider(&model.provider.id);
+            let key = section.and_then(|(_, section)| section.api_key.as_ref());
+            match key.map(|key| services.config.reveal(key)) {
+                // A running process cannot be given a variable.
+                Some(Err(Unresolved::Unset(name))) => format!(
+                    "{cause}, since {name} is not set; run `headstall secret set {name}`, and send SIGHUP"
+                ),
+                _ => format!("{cause}; set {}", model.provider.key_setting()),
+            }
         })),
         payer => payer.map(drop),
     }

@@ -164,9 +164,14 @@ impl Home {
         self.of_tenant(EXEC_STATE, &key.tenant).join(key.file_name())
     }
 
-    /// What package managers have downloaded for the commands in one workspace.
+    /// What package managers have downloaded for a tenant's commands.
+    pub fn package_caches(&self, tenant: &TenantId) -> PathBuf {
+        self.of_tenant(PACKAGE_CACHES, tenant)
+    }
+
+    /// The part of that for one workspace.
     pub fn package_cache(&self, tenant: &TenantId, workspace: &Path) -> PathBuf {
-        self.of_tenant(PACKAGE_CACHES, tenant).join(file_name(&[&workspace.to_string_lossy()]))
+        self.package_caches(tenant).join(file_name(&[&workspace.to_string_lossy()]))
     }
 
     /// Holds the `$HOME` of each of a session's programs.

@@ -104,7 +104,9 @@ impl Operation<'_> {
     pub fn query<T: JsonSchema>(mut self) -> Self {
         let schema = self.requests.subschema_for::<T>().to_value();
         for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-            self.parameter(json!({ "name": name, "in": "query", "description": field["description"], "schema": field }));
+            let required =
+                schema["required"].as_array().is_some_and(|all| all.contains(&json!(name)));
+            self.parameter(json!({ "name": name, "in": "query", "required": required, "description": field["description"], "schema": field }));
         }
         self
     }

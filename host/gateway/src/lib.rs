@@ -68,6 +68,12 @@ impl Gateway {
         self.serve_on(&[Handle::current()], listener, Some(admin), stop).await;
     }
 
+    /// Records for the metrics whether the latest reload of the config was refused.
+    #[doc(hidden)]
+    pub fn set_config_refused(&self, is_refused: bool) {
+        self.0.metrics.set_config_refused(is_refused);
+    }
+
     /// Like [`Self::serve`], but spreads the connections over `runtimes`, which must outlive the
     /// host. If each has one thread, a turn's steps hand over without waking another thread.
     #[doc(hidden)]

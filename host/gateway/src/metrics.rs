@@ -26,6 +26,7 @@ pub struct Metrics {
     turn_seconds: Histogram,
     running: Gauge,
     memory: Gauge,
+    is_config_refused: Gauge,
     tokens: Counters<1>,
     tool_calls: Counters<1>,
     hook_decisions: Counters<1>,
@@ -44,6 +45,7 @@ impl Metrics {
             turn_seconds: Histogram::new(exponential_buckets(0.005, 4.0, 10)),
             running: Gauge::default(),
             memory: Gauge::default(),
+            is_config_refused: Gauge::default(),
             tokens: Family::default(),
             tool_calls: Family::default(),
             hook_decisions: Family::default(),
@@ -62,6 +64,11 @@ impl Metrics {
             "What counts against tenants.memoryMib",
             own.memory.clone(),
         );
+        registry.register(
+            "config_refused",
+            "1 while the latest reload of the config was refused",
+            own.is_config_refused.clone(),
+        );
         registry.register("tokens", "The tokens of turns that have ended", own.tokens.clone());
         registry.register("tool_calls", "Tool calls, by outcome", own.tool_calls.clone());
         registry.register(
@@ -78,6 +85,10 @@ impl Metrics {
         // Writing to memory cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
         text
+    }
+
+    pub fn set_config_refused(&self, is_refused: bool) {
+        self.is_config_refused.set(is_refused.into());
     }
 
     pub fn running(&self) -> Running {

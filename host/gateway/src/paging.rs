@@ -2,14 +2,14 @@
 //! it is.
 
 use axum::Json;
-use axum::http::header::LINK;
+use axum::http::header::{HeaderName, LINK};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use headstall_types::{Error, Result};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-const MAX_LIMIT: usize = 500;
+pub const MAX_LIMIT: usize = 500;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Page {
@@ -21,10 +21,7 @@ pub struct Page {
 
 impl Page {
     pub fn limit(&self) -> Result<Option<usize>> {
-        match self.limit {
-            Some(0) => Err(Error::invalid_input("`limit` must be at least 1")),
-            limit => Ok(limit.map(|limit| limit.min(MAX_LIMIT))),
-        }
+        checked(self.limit)
     }
 
     pub fn after(&self) -> Result<Option<(Timestamp, String)>> {
@@ -38,17 +35,41 @@ impl Page {
     }
 }
 
+pub fn checked(limit: Option<usize>) -> Result<Option<usize>> {
+    match limit {
+        Some(0) => Err(Error::invalid_input("`limit` must be at least 1")),
+        limit => Ok(limit.map(|limit| limit.min(MAX_LIMIT))),
+    }
+}
+
 /// `items` has one more than `limit` if there is a next page.
 pub fn respond<T: Serialize>(
     mut items: Vec<T>,
     limit: usize,
     place_of: impl Fn(&T) -> (Timestamp, &String),
 ) -> Response {
+    let next = cut(&mut items, limit, &[], |last| {
+        let (at, id) = place_of(last);
+        format!("{}.{id}", at.as_microsecond())
+    });
+    (next, Json(items)).into_response()
+}
+
+/// Cuts `items` down to `limit`. If there were more, gives a link with `query` to the next page.
+pub fn cut<T>(
+    items: &mut Vec<T>,
+    limit: usize,
+    query: &[(&str, &str)],
+    cursor_of: impl Fn(&T) -> String,
+) -> AppendHeaders<Option<(HeaderName, String)>> {
     let has_more = items.len() > limit;
     items.truncate(limit);
-    let link = items.last().filter(|_| has_more).map(place_of).map(|(at, id)| {
-        let id = String::from_iter(url::form_urlencoded::byte_serialize(id.as_bytes()));
-        (LINK, format!(r#"<?limit={limit}&after={}.{id}>; rel="next""#, at.as_microsecond()))
-    });
-    (AppendHeaders(link), Json(items)).into_response()
+    AppendHeaders(items.last().filter(|_| has_more).map(|last| {
+        let query = url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(query)
+            .append_pair("limit", &limit.to_string())
+            .append_pair("after", &cursor_of(last))
+            .finish();
+        (LINK, format!(r#"<?{query}>; rel="next""#))
+    }))
 }

@@ -14,7 +14,7 @@ const SMALL_TABLES: [&str; 7] =
     ["leases", "questions", "plugins", "secrets", "spending", "jobs", "revisions"];
 
 /// About what a row takes beside its payload: its other columns, and its entries in indexes.
-const ROW_BYTES: u64 = 150;
+const ROW_BYTES: u64 = 100;
 
 #[derive(Clone)]
 pub struct TenantRow {

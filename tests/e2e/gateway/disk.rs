@@ -98,6 +98,18 @@ fn a_command_is_held_to_the_quota_wherever_and_however_it_writes() {
 }
 
 #[test]
+fn package_caches_that_fill_the_quota_make_way_for_the_next_turn() {
+    let world = World::new();
+    let (gateway, [acme, _]) = limited(&world, "storedMib=16");
+    let fill = json!({ "command": format!("cd /run/cache; {MANY_FILES}") });
+    assert_has(&tool(&world, &acme, "exec", fill), &["storedMib"]);
+    let shown = gateway.client(&world.operator_token()).get("/admin/tenants/acme/storage");
+    assert!(shown["stored_bytes"].as_u64().unwrap() >= 16 << 20, "{shown}");
+    let look = json!({ "command": "ls /run/cache/1 || touch /run/cache/new && echo usable" });
+    assert_has(&tool(&world, &acme, "exec", look), &["No such file", "usable"]);
+}
+
+#[test]
 fn a_tenant_whose_quota_exceeds_the_disk_is_stopped_before_the_reserve() {
     let reserve = json!({ "tenants": { "diskReserveMib": 32 } });
     let disk = SmallDisk::new(echoing(World::new()).with(reserve), 128);

@@ -20,6 +20,7 @@ mod containment;
 mod database;
 mod disk;
 mod faults;
+mod files;
 mod heartbeats;
 mod isolation;
 mod keys;

@@ -32,7 +32,9 @@ fn a_turn_that_outlasts_the_drain_is_interrupted_and_billed() {
     assert_eq!(turn.wait_for("result")["status"], "interrupted");
     assert_eq!(queued.wait_for("result")["error"]["code"], "unavailable");
     assert_eq!(gateway.exit_status(), Some(0));
-    let row = &world.serve().client(&acme.token).get("/v1/usage")["requests"][0];
+    let usage = world.serve().client(&acme.token).get("/v1/usage");
+    let row = &usage["requests"][0];
+    assert_eq!(usage["totals"][0]["estimated"], 1);
     assert_eq!((&row["error"], &row["output"]), (&json!("cancelled"), &json!(2)));
     assert!(row["input"].as_u64().unwrap() > 100, "{row}");
 }
@@ -66,7 +68,10 @@ fn a_config_that_could_not_serve_is_refused_and_the_last_good_one_stays() {
         (Some(good.replace("local/m", "local/mistyped")), "mistyped"),
         (Some(good.replace("local/m", "locl/m")), "locl"),
         (Some(good.replace("local/m", "anthropic/claude-opus-4-7")), "ANTHROPIC_API_KEY"),
-        (Some(good.replace(r#""baseUrl""#, r#""apiKey": "${UNSET}", "baseUrl""#)), "UNSET"),
+        (
+            Some(good.replace(r#""baseUrl""#, r#""apiKey": "${UNSET}", "baseUrl""#)),
+            "secret set UNSET",
+        ),
         (Some(good.replace(r#""entries": {"#, rule)), "tool-policy"),
     ];
     for (config, says) in cases {
@@ -84,6 +89,7 @@ fn a_config_that_could_not_serve_is_refused_and_the_last_good_one_stays() {
         assert_eq!(acme.say("go"), "re: go");
     }
     assert_lacks(&gateway.log(), "reloaded");
+    assert_has(&acme.call("GET /metrics").text, &["headstall_config_refused 1"]);
     assert_has(&acme.get("/v1/tenant").to_string(), &[r#""tokensPerDay":5000"#]);
 }
 

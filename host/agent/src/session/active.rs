@@ -96,6 +96,8 @@ impl ActiveSession {
         };
         let for_followers = self.services.config.is_confined().then(|| json!(result).to_string());
         self.lease.close_lost_turn(for_followers).await?;
+        let SessionKey { tenant, session: id } = self.key();
+        tracing::info!(%tenant, session = %id, "closed a turn whose process had died");
         let ended =
             Ended { outcome: &result.outcome, usage: Usage::default(), took: Duration::ZERO };
         self.hooks(&session).agent_end(&ended).await;

@@ -1,15 +1,12 @@
-//! Whether a tenant may start a turn now, and how it makes room for one.
+//! Whether a tenant may start a turn now.
 
-use std::io::ErrorKind;
-use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use headstall_config::Config;
-use headstall_config::folders::remove_below;
 use headstall_jail::machine::memory_bytes;
 use headstall_store::TenantRow;
+use headstall_types::Result;
 use headstall_types::quota::{Account, Resource, Share};
-use headstall_types::{Error, ErrorCode, Result};
 
 use crate::Tenant;
 use crate::services::Services;
@@ -39,30 +36,8 @@ impl Tenant {
             account.has_room(Resource::Processes)?;
         }
         services.storage.accounts.memory.check()?;
-        services.space.require_room(tenant, 0).await?;
+        services.space.make_room_for_a_turn(tenant).await?;
         services.space.require_reserve(&services.config).await.map(|()| share)
-    }
-
-    /// Removes a file or a folder from a gateway tenant's workspace, or everything for `.`. A
-    /// tenant that is over its quota needs this, since it can start no turn to clean up.
-    pub async fn remove_files(&self, path: PathBuf) -> Result<()> {
-        let is_plain = |step| matches!(step, Component::Normal(_) | Component::CurDir);
-        if path == Path::new("") || !path.components().all(is_plain) {
-            return Err(Error::invalid_input("give a path from the workspace, with no `..`"));
-        }
-        let workspace = self.host.home().workspace(&self.id);
-        let remove = move || {
-            let steps = path.iter().filter(|step| *step != ".").map(Path::new);
-            remove_below(&workspace, &Vec::from_iter(steps))
-        };
-        let removed = tokio::task::spawn_blocking(remove).await?;
-        self.host.storage().accounts.invalidate_stored(&self.id);
-        removed.map_err(|cause| match cause.kind() {
-            ErrorKind::NotFound => {
-                Error::new(ErrorCode::NotFound, "the workspace has no such file")
-            }
-            _ => Error::invalid_input(format!("cannot remove that from the workspace: {cause}")),
-        })
     }
 }
 

@@ -1,6 +1,7 @@
 //! The gateway's tenants: who they are, what they may use, and what they have used.
 
 mod admission;
+mod files;
 mod records;
 mod settings;
 mod space;
@@ -17,6 +18,7 @@ use serde::Serialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+pub use self::files::{FileEntry, Found};
 pub use self::records::{Period, Records};
 pub use self::settings::{SecretInfo, Settings};
 pub(crate) use self::space::{Space, release_ballast_if_full};

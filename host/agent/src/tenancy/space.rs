@@ -2,9 +2,10 @@
 
 use std::fs::{self, File};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use headstall_config::folders::size_of_all;
+use headstall_config::folders::{self, size_of_all};
 use headstall_config::{Config, Home};
 use headstall_jail::machine::DiskSpace;
 use headstall_store::Storage;
@@ -24,11 +25,12 @@ pub struct Space {
     home: Home,
     storage: Storage,
     had_room_at: Mutex<Option<Instant>>,
+    is_full: AtomicBool,
 }
 
 impl Space {
     pub fn new(home: Home, storage: Storage) -> Self {
-        Self { home, storage, had_room_at: Mutex::default() }
+        Self { home, storage, had_room_at: Mutex::default(), is_full: false.into() }
     }
 
     /// Like [`Self::check_reserve`], but trusts a recent answer.
@@ -47,6 +49,9 @@ impl Space {
         };
         let has_room = spawn_blocking(look).await?;
         *self.had_room_at.lock() = has_room.then(Instant::now);
+        if !self.is_full.swap(!has_room, Ordering::Relaxed) && !has_room {
+            tracing::error!("refusing new turns, since the disk is down to tenants.diskReserveMib");
+        }
         has_room.then_some(()).ok_or_else(|| {
             let why = "this gateway's disk is nearly full (tenants.diskReserveMib); delete sessions \
                        or files, or tell the operator";
@@ -71,6 +76,19 @@ impl Space {
             Measuring::Soon | Measuring::NotNeeded => {}
         }
         account.stored.check(more)
+    }
+
+    /// Like [`Self::require_room`], but first gives up the package caches of a tenant that is over
+    /// its quota. They can be fetched again, and the tenant has no other way to remove them.
+    pub async fn make_room_for_a_turn(self: &Arc<Self>, tenant: &TenantId) -> Result<()> {
+        let Err(refusal) = self.require_room(tenant, 0).await else { return Ok(()) };
+        let caches = self.home.package_caches(tenant);
+        let remove = move || caches.exists() && folders::remove(&caches).is_ok();
+        if *refusal.code() != ErrorCode::QuotaExceeded || !spawn_blocking(remove).await? {
+            return Err(refusal);
+        }
+        self.storage.accounts.invalidate_stored(tenant);
+        self.require_room(tenant, 0).await
     }
 
     async fn measure(

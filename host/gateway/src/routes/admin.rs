@@ -44,10 +44,18 @@ struct WithToken {
     token: String,
 }
 
+#[derive(Serialize, JsonSchema)]
+struct Storage {
+    /// As last measured.
+    stored_bytes: u64,
+}
+
 pub fn add(api: &mut Api) {
     api.add("GET /admin/tenants", list, "Lists the tenants").gives::<Vec<TenantInfo>>();
     api.add("POST /admin/tenants", create, "Adds a tenant").takes::<New>().gives::<WithToken>();
     api.add("GET /admin/tenants/{id}", show, "Gives a tenant").gives::<TenantInfo>();
+    api.add("GET /admin/tenants/{id}/storage", storage, "Says how much a tenant stores")
+        .gives::<Storage>();
     api.add("PATCH /admin/tenants/{id}", change, "Suspends a tenant, or sets its quotas")
         .takes::<Change>()
         .gives::<TenantInfo>();
@@ -83,6 +91,14 @@ async fn create(
 
 async fn show(Operator(gateway): Operator, Id(id): Id<TenantId>) -> Handled<Json<TenantInfo>> {
     Ok(Json(gateway.0.host.tenants().get(&id).await?))
+}
+
+async fn storage(Operator(gateway): Operator, Id(id): Id<TenantId>) -> Handled<Json<Storage>> {
+    let TenantInfo { quotas, tokens_today, .. } = gateway.0.host.tenants().get(&id).await?;
+    let tenant = gateway.0.host.tenant(id);
+    // Measuring stops well past the quota, so it must know which that is.
+    tenant.account().update(quotas, tokens_today);
+    Ok(Json(Storage { stored_bytes: tenant.stored_bytes().await }))
 }
 
 async fn change(

@@ -1,6 +1,7 @@
 //! Every route, with a file for each group.
 
 mod admin;
+mod files;
 mod openai;
 mod plugins;
 mod questions;
@@ -33,6 +34,7 @@ pub fn of(gateway: Gateway, audience: Audience) -> Router {
     for add in [
         sessions::add,
         questions::add,
+        files::add,
         plugins::add,
         settings::add,
         records::add,

@@ -4,21 +4,17 @@ use std::convert::Infallible;
 
 use axum::Json;
 use axum::body::Body;
-use axum::http::header::{
-    CONTENT_DISPOSITION, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS,
-};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use futures_util::{Stream, StreamExt, TryStreamExt};
+use futures_util::{Stream, StreamExt};
 use headstall_agent::{Session, SessionSummary, TurnRequest, TurnResult};
 use headstall_types::quota::{Resource, Share};
 use headstall_types::{Error, Image, Result, SessionId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio_util::io::ReaderStream;
 
 use crate::api::Api;
 use crate::auth::Caller;
@@ -94,7 +90,6 @@ pub fn add(api: &mut Api) {
         .gives::<Vec<Value>>();
     api.add("POST /v1/sessions/{id}/interrupt", interrupt, "Stops the running turn")
         .gives::<Interruption>();
-    api.add("GET /v1/files/{id}", file, "Gives a file that a turn has delivered").gives_raw("*/*");
 }
 
 async fn send(
@@ -179,23 +174,6 @@ fn room_for(caller: &Caller, bytes: u64) -> Result<Share> {
 
 async fn interrupt(caller: Caller, Id(id): Id<SessionId>) -> Handled<Json<Interruption>> {
     Ok(Json(Interruption { interrupted: caller.tenant.sessions().interrupt(&id).await? }))
-}
-
-async fn file(caller: Caller, Id(id): Id<String>) -> Handled<Response> {
-    let file = caller.tenant.sessions().file(&id).await?;
-    let content =
-        ReaderStream::new(tokio::fs::File::open(&file.path).await.map_err(Error::internal)?);
-    let name = String::from_iter(url::form_urlencoded::byte_serialize(file.name.as_bytes()))
-        .replace('+', "%20");
-    // An agent wrote the file, so a browser must never run it as a page of the gateway.
-    let headers = [
-        (CONTENT_TYPE, file.media_type),
-        (CONTENT_DISPOSITION, format!("attachment; filename*=UTF-8''{name}")),
-        (CONTENT_SECURITY_POLICY, "sandbox".into()),
-        (X_CONTENT_TYPE_OPTIONS, "nosniff".into()),
-    ];
-    Ok((headers, Body::from_stream(caller.unless_revoked(content.map_err(Error::internal))))
-        .into_response())
 }
 
 pub async fn attach(

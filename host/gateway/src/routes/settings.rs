@@ -1,4 +1,4 @@
-//! A tenant's own quotas, config, secrets and workspace.
+//! A tenant's own quotas, config and secrets.
 
 use axum::Json;
 use axum::body::Body;
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::Api;
 use crate::auth::Caller;
-use crate::exchange::{Id, Params, Payload, decode};
+use crate::exchange::{Id, Payload, decode};
 use crate::failure::Handled;
 
 const JSON5: &str = "application/json5";
@@ -38,12 +38,6 @@ struct Secret {
     value: String,
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct Part {
-    /// A file or a folder, from the workspace. `.` is everything.
-    path: String,
-}
-
 pub fn add(api: &mut Api) {
     api.add("GET /v1/tenant", own, "Says whose token this is, with its quotas and its agents")
         .gives::<Own>();
@@ -58,9 +52,6 @@ pub fn add(api: &mut Api) {
         .takes::<Secret>()
         .gives_nothing();
     api.add("DELETE /v1/secrets/{name}", remove_secret, "Removes a secret").gives_nothing();
-    api.add("DELETE /v1/workspace", remove_files, "Removes files, to get back under the quota")
-        .query::<Part>()
-        .gives_nothing();
 }
 
 async fn own(Caller { tenant, gateway, .. }: Caller) -> Handled<Json<Own>> {
@@ -98,10 +89,5 @@ async fn set_secret(
 
 async fn remove_secret(caller: Caller, Id(name): Id<String>) -> Handled<StatusCode> {
     caller.tenant.settings().remove_secret(&name).await?;
-    Ok(StatusCode::NO_CONTENT)
-}
-
-async fn remove_files(caller: Caller, Params(Part { path }): Params<Part>) -> Handled<StatusCode> {
-    caller.tenant.remove_files(path.into()).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -26,7 +26,7 @@ use headstall_types::quota::Account;
 use headstall_types::{Error, Result};
 
 pub use self::guard::{Guard, Protections, Reach, Registration};
-pub use self::place::{Place, replace_in};
+pub use self::place::{Draft, Place, replace_in};
 pub use self::private::{PrivateFiles, PrivatePaths, paths_in};
 pub use self::tenant_folders::TenantFolders;
 pub use self::trace::{Link, Trace};

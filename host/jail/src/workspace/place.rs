@@ -26,6 +26,14 @@ pub struct Place<'a> {
     pub(super) was_missing: bool,
 }
 
+/// A file under a temporary name. It is removed unless it is finished.
+pub struct Draft {
+    pub file: File,
+    folder: Dir,
+    temporary: Option<String>,
+    name: OsString,
+}
+
 impl Place<'_> {
     /// The path relative to the workspace's root, with no links in it.
     pub fn path(&self) -> &Path {
@@ -74,6 +82,13 @@ impl Place<'_> {
 
     /// Creates or replaces the file atomically, so that a crash leaves the old one or the new.
     pub fn write(&self, content: &[u8]) -> Result<(), PathError> {
+        let mut draft = self.draft(content.len())?;
+        draft.file.write_all(content)?;
+        Ok(draft.finish()?)
+    }
+
+    /// Starts a file that will take this place, and reserves `bytes` for it.
+    pub fn draft(&self, bytes: usize) -> Result<Draft, PathError> {
         let workspace = self.workspace;
         if self.is_git_control
             || workspace.guard()?.is_obeyed_by_git(&workspace.path.join(&self.path))
@@ -89,7 +104,7 @@ impl Place<'_> {
         if old.as_ref().is_some_and(|old| old.permissions().readonly()) {
             return Err(PathError::ReadOnly);
         }
-        workspace.reserve_space(content.len()).map_err(PathError::NoRoom)?;
+        workspace.reserve_space(bytes).map_err(PathError::NoRoom)?;
         let mut folder = self.folder.try_clone()?;
         for missing in missing_folders {
             match folder.create_dir(missing) {
@@ -98,19 +113,38 @@ impl Place<'_> {
             }
         }
 
-        let write = |draft: &str| {
-            let mut options = OpenOptions::new();
-            let mut draft =
-                folder.open_with(draft, options.write(true).create_new(true))?.into_std();
-            if let Some(old) = &old {
-                // Only root may keep another user's ownership, and only root needs to.
-                let _ = fchown(&draft, Some(old.uid()), Some(old.gid()));
-                draft.set_permissions(old.permissions())?;
-            }
-            draft.write_all(content)
-        };
-        Ok(replace_in(&folder, name.as_ref(), write)?)
+        let (temporary, mut options) = (temporary_name(), OpenOptions::new());
+        let file = folder.open_with(&temporary, options.write(true).create_new(true))?.into_std();
+        let draft = Draft { file, folder, temporary: Some(temporary), name: name.clone() };
+        if let Some(old) = &old {
+            // Only root may keep another user's ownership, and only root needs to.
+            let _ = fchown(&draft.file, Some(old.uid()), Some(old.gid()));
+            draft.file.set_permissions(old.permissions())?;
+        }
+        Ok(draft)
     }
+}
+
+impl Draft {
+    pub fn finish(mut self) -> io::Result<()> {
+        if let Some(temporary) = &self.temporary {
+            self.folder.rename(temporary, &self.folder, &self.name)?;
+        }
+        self.temporary = None;
+        Ok(())
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if let Some(temporary) = &self.temporary {
+            let _ = self.folder.remove_file(temporary);
+        }
+    }
+}
+
+fn temporary_name() -> String {
+    format!(".headstall-{}.tmp", random_hex())
 }
 
 /// Calls `make` to create an entry of `folder` under a temporary name, then renames it to `name`.
@@ -119,7 +153,7 @@ pub fn replace_in(
     name: &Path,
     make: impl FnOnce(&str) -> io::Result<()>,
 ) -> io::Result<()> {
-    let draft = format!(".headstall-{}.tmp", random_hex());
+    let draft = temporary_name();
     let replaced = make(&draft).and_then(|()| folder.rename(&draft, folder, name));
     replaced.inspect_err(|_| drop(folder.remove_file(&draft)))
 }

@@ -116,8 +116,15 @@ impl Stored {
         if state.has_room_for(more as u64) {
             return Ok(());
         }
-        Err(exceeded("storedMib", state.quota_mib, MINUTE).map_message(|why| {
-            format!("{why}, or delete sessions, or files with DELETE /v1/workspace")
+        Err(exceeded("storedMib", state.quota_mib, MINUTE).map_message(|_| {
+            format!(
+                "reached the tenant's quota of {} for storedMib, with {} MiB in sessions and plugins \
+                 and {} in files; delete sessions, which takes their commands' homes too, or files \
+                 with DELETE /v1/workspace?path=PATH, or ask the operator for more",
+                state.quota_mib,
+                state.rows >> 20,
+                state.files >> 20
+            )
         }))
     }
 }

@@ -65,8 +65,8 @@ pub async fn run(setup: &Setup, options: Options) -> Result<()> {
         print(format_args!("{purpose} on http://{address}"))?;
     }
     tokio::select! {
-        () = gateway.serve_on(&threads.runtimes, listener, admin, stop) => {}
-        () = keep_reloading(setup, &host, seen, hang_ups) => {}
+        () = gateway.clone().serve_on(&threads.runtimes, listener, admin, stop) => {}
+        () = keep_reloading(setup, &host, &gateway, seen, hang_ups) => {}
     }
     Ok(())
 }
@@ -105,6 +105,7 @@ type Stamps = Vec<(PathBuf, Option<SystemTime>)>;
 async fn keep_reloading(
     setup: &Setup,
     host: &Host,
+    gateway: &Gateway,
     mut seen: Stamps,
     mut hang_ups: impl futures_util::Stream + Unpin,
 ) {
@@ -121,7 +122,9 @@ async fn keep_reloading(
             host.check_for_tenants(&config).await?;
             host.reload(config).await
         };
-        match reload.await {
+        let outcome = reload.await;
+        gateway.set_config_refused(outcome.is_err());
+        match outcome {
             Ok(warnings) => tracing::info!(?warnings, "reloaded the config"),
             Err(error) => tracing::error!("keeping the config as it was: {error}"),
         }
