@@ -6,9 +6,9 @@ use std::sync::Arc;
 use headstall_config::{Agent, Config, Unresolved};
 use headstall_types::{Error, ErrorCode, Result, TenantId, text};
 
-use crate::Host;
 use crate::selection::SelectionRequest;
 use crate::services::Services;
+use crate::{Host, prompt};
 
 /// What would fail turns, by the agent or plugin that it concerns and by its code.
 type Faults = BTreeMap<(String, String), String>;
@@ -63,6 +63,7 @@ async fn check_agent(services: &Services, agent: &Agent) -> Result<()> {
     let selection = services.selector().select(wanted).await?;
     let model = &selection.models[0];
     selection.harness.require_programs(&services.config)?;
+    prompt::shared_folder(&services.config, agent)?;
     if model.provider.lists_only_others(model.name()) {
         let message = format!(
             "{} is not among its provider's models; if the name is right, add it to \

@@ -41,6 +41,10 @@ pub struct AgentSection {
     pub model_policy: Option<ModelPolicy>,
     /// The folder that its tools are held in.
     pub workspace: Option<String>,
+    /// Instructions that start its prompt. No tenant or plugin can remove them.
+    pub system_prompt: Option<String>,
+    /// A folder with profile files and `skills/`, which it gets in every workspace and cannot change.
+    shared_folder: Option<String>,
     pub agent_runtime: Option<AgentRuntime>,
     pub embedded_harness: Option<EmbeddedHarness>,
     pub runtime: Option<RuntimeKind>,
@@ -298,12 +302,24 @@ impl Config {
     }
 
     pub fn workspace_of(&self, agent: &Agent) -> Result<Option<PathBuf>> {
-        let Some((folder, scope)) = agent.setting(|scope| scope.settings.workspace.as_ref()) else {
+        self.folder_of(agent, "workspace", |settings| &settings.workspace)
+    }
+
+    pub fn shared_folder_of(&self, agent: &Agent) -> Result<Option<PathBuf>> {
+        self.folder_of(agent, "sharedFolder", |settings| &settings.shared_folder)
+    }
+
+    fn folder_of(
+        &self,
+        agent: &Agent,
+        key: &str,
+        pick: fn(&AgentSection) -> &Option<String>,
+    ) -> Result<Option<PathBuf>> {
+        let Some((folder, scope)) = agent.setting(|scope| pick(&scope.settings).as_ref()) else {
             return Ok(None);
         };
-        let folder = self
-            .expand(folder)
-            .map_err(|why| self.error_at(&scope.path.join(["workspace"]), why))?;
+        let folder =
+            self.expand(folder).map_err(|why| self.error_at(&scope.path.join([key]), why))?;
         Ok(Some(self.resolve_path(&folder)))
     }
 }

@@ -22,6 +22,7 @@ mod disk;
 mod faults;
 mod files;
 mod heartbeats;
+mod instructions;
 mod isolation;
 mod keys;
 mod kills;

@@ -3,6 +3,7 @@
 pub mod front_matter;
 mod profile;
 mod repository;
+mod shared;
 mod skills;
 
 use std::io::Read;
@@ -13,8 +14,12 @@ use headstall_jail::workspace::{PathError, Workspace};
 use headstall_types::{Result, text};
 
 use self::repository::Repository;
+pub use self::shared::shared_folder;
 
+#[derive(Default)]
 pub struct Prompt {
+    /// The operator's part, which comes first and which no plugin can change.
+    pub fixed: String,
     pub text: String,
     /// What was left out, and why.
     pub warnings: Vec<String>,
@@ -30,7 +35,7 @@ pub fn prepare(
     config: &Config,
     home: &Home,
     with_files: bool,
-) -> Prompt {
+) -> Result<Prompt> {
     let text = format!(
         "You are an assistant who works in the folder {}, the workspace. Paths start there, and \
          your tools reach nothing outside it.\n\
@@ -38,17 +43,19 @@ pub fn prepare(
          work around the block: say so. Be brief.\n",
         workspace.path().display()
     );
-    let mut prompt = Prompt { text, warnings: Vec::new() };
+    let mut prompt = Prompt { text, fixed: shared::instructions(agent), warnings: Vec::new() };
     if !with_files {
-        return prompt;
+        return Ok(prompt);
     }
     // The folders above a tenant's workspace belong to the operator.
     let repository = (!config.is_confined()).then(|| Repository::around(workspace, home)).flatten();
+    let sources = skills::Sources { workspace, repository: repository.as_ref(), config, home };
+    let mut listed = shared::add(&mut prompt, &sources, agent)?;
     let limit = config.sections.limits.profile_file_kib;
     profile::add(&mut prompt, workspace, repository.as_ref(), limit);
-    let sources = skills::Sources { workspace, repository: repository.as_ref(), config, home };
-    workspace.read_only = skills::add(&mut prompt, &sources, agent).into();
-    prompt
+    skills::add(&mut prompt, &sources, agent, &mut listed);
+    workspace.read_only = listed.outside.into();
+    Ok(prompt)
 }
 
 /// The start of a text file, and whether there is more.

@@ -32,12 +32,20 @@ pub fn add(
             add_first(prompt, root, &root.path().join(folder), INSTRUCTIONS, limit);
         }
     }
+    add_all(prompt, workspace, "".as_ref(), limit);
+}
+
+pub fn add_shared(prompt: &mut Prompt, folder: &Workspace, limit: Kib) {
+    add_all(prompt, folder, folder.path(), limit);
+}
+
+fn add_all(prompt: &mut Prompt, root: &Workspace, folder: &Path, limit: Kib) {
     for group in [INSTRUCTIONS].into_iter().chain(OTHERS) {
-        add_first(prompt, workspace, "".as_ref(), group, limit);
+        add_first(prompt, root, folder, group, limit);
     }
 }
 
-/// `folder` is empty for the workspace's own files, and absolute for those above it.
+/// `folder` is empty for the workspace's own files, and absolute for any others.
 fn add_first(prompt: &mut Prompt, root: &Workspace, folder: &Path, names: &[&str], limit: Kib) {
     let found = names.iter().map(|name| folder.join(name)).find_map(|path| {
         let read = read_start(root, &path, limit.bytes());

@@ -28,6 +28,7 @@ const MAX_NAME_CHARS: usize = 64;
 const MAX_DESCRIPTION_CHARS: usize = 1_024;
 
 /// Where skills come from.
+#[derive(Clone, Copy)]
 pub struct Sources<'a> {
     pub workspace: &'a Workspace,
     pub repository: Option<&'a Repository>,
@@ -49,14 +50,41 @@ struct Skill {
     outside: Option<Workspace>,
 }
 
-/// Lists the skills in the prompt. Returns the folders of those that lie outside the workspace.
-pub fn add(prompt: &mut Prompt, sources: &Sources, agent: &Agent) -> Vec<Workspace> {
+/// The skills that the prompt has so far.
+#[derive(Default)]
+pub struct Listed {
+    names: BTreeSet<String>,
+    /// The folders of those that lie outside the workspace.
+    pub outside: Vec<Workspace>,
+}
+
+/// Lists the skills of the workspace and of the user.
+pub fn add(prompt: &mut Prompt, sources: &Sources, agent: &Agent, listed: &mut Listed) {
+    let only = agent.setting(|scope| scope.settings.skills.as_deref()).map(|(names, _)| names);
+    let found = sources.search(&mut prompt.warnings);
+    list(prompt, sources, found, only, listed);
+}
+
+/// Lists the operator's skills in `folder`. An agent's `skills` does not apply, since a tenant can
+/// set that.
+pub fn add_shared(prompt: &mut Prompt, sources: &Sources, folder: &Path, listed: &mut Listed) {
+    let mut search = Search::new(sources.workspace, Vec::new());
+    search.outside(folder, "/".as_ref(), MAX_DEPTH);
+    list(prompt, sources, search.found, None, listed);
+}
+
+fn list(
+    prompt: &mut Prompt,
+    sources: &Sources,
+    found: Vec<Found>,
+    only: Option<&[String]>,
+    listed: &mut Listed,
+) {
     let (settings, limit) =
         (&sources.config.sections.skills, sources.config.sections.limits.skills);
-    let only = agent.setting(|scope| scope.settings.skills.as_deref()).map(|(names, _)| names);
     let (mut lines, mut outside) = (BTreeMap::new(), Vec::new());
     let (mut listed_chars, mut broken) = (0, 0);
-    for found in sources.search(&mut prompt.warnings) {
+    for found in found {
         if lines.len() + broken == limit.get() {
             prompt.warnings.push(format!(
                 "the prompt lists only the first {limit} skills; raise limits.skills for more"
@@ -77,7 +105,7 @@ pub fn add(prompt: &mut Prompt, sources: &Sources, agent: &Agent) -> Vec<Workspa
         if front_matter.disable_model_invocation
             || !settings.is_enabled(front_matter.config_key().unwrap_or(name))
             || only.is_some_and(|names| !names.iter().any(|wanted| wanted.trim() == name))
-            || lines.contains_key(name)
+            || listed.names.contains(name)
         {
             continue;
         }
@@ -91,6 +119,7 @@ pub fn add(prompt: &mut Prompt, sources: &Sources, agent: &Agent) -> Vec<Workspa
             ));
             break;
         }
+        listed.names.insert(skill.name.clone());
         lines.insert(skill.name, line);
         outside.extend(skill.outside);
     }
@@ -103,7 +132,7 @@ pub fn add(prompt: &mut Prompt, sources: &Sources, agent: &Agent) -> Vec<Workspa
         prompt.text += ":\n";
         prompt.text.extend(lines.into_values());
     }
-    outside
+    listed.outside.extend(outside);
 }
 
 impl Sources<'_> {
@@ -112,13 +141,8 @@ impl Sources<'_> {
         let Self { workspace, config, home, .. } = *self;
         let is_local = !config.is_confined();
         let link_targets = config.skill_link_targets().filter(|_| is_local);
-        let mut search = Search {
-            workspace,
-            link_targets: link_targets.filter_map(|folder| folder.canonicalize().ok()).collect(),
-            found: Vec::new(),
-            seen: BTreeSet::new(),
-            visits_left: MAX_VISITS,
-        };
+        let link_targets = link_targets.filter_map(|folder| folder.canonicalize().ok());
+        let mut search = Search::new(workspace, link_targets.collect());
         for folder in PROJECT_FOLDERS {
             search.inside(folder.as_ref(), MAX_DEPTH);
         }
@@ -178,7 +202,12 @@ struct Search<'a> {
     visits_left: usize,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    fn new(workspace: &'a Workspace, link_targets: Vec<PathBuf>) -> Self {
+        let (found, seen) = Default::default();
+        Self { workspace, link_targets, found, seen, visits_left: MAX_VISITS }
+    }
+
     fn inside(&mut self, folder: &Path, depth: usize) {
         let names = self.workspace.resolve(folder).and_then(|place| place.existing()?.list());
         for (name, _) in names.unwrap_or_default() {

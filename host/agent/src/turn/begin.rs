@@ -76,7 +76,15 @@ pub async fn begin(plan: Plan, opening: Opening, request: &TurnRequest) -> Resul
         file_limit: setup.limits().file_mib,
         tasks: setup.tasks.clone(),
         emitter: Emitter::new(&setup, &meter),
-        requests: ModelRequests::new(&setup, &authorizer, &meter, &context, &tools).into(),
+        requests: ModelRequests::new(
+            &setup,
+            &authorizer,
+            &meter,
+            &context,
+            &tools,
+            plan.prompt.fixed,
+        )
+        .into(),
         steering: Steering::new(&setup, &inbox).into(),
         compactions: Compactions::new(&setup, &context, &meter).into(),
         review: Review::new(&setup, &meter, &proxy, input).into(),

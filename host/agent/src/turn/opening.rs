@@ -116,6 +116,7 @@ impl Plan {
             config.allows_tool_search(agent).then(|| config.sections.limits.direct_tools.get());
         let tools = Toolbox::new(tools, &services.tools, capacity, &services.storage, key).await?;
         system.extend(tools.hint().map(|hint| format!("\n\n{hint}")));
+        system.insert_str(0, &prompt.fixed);
         if !prompts.is_empty() {
             services.workspaces.keep(key, self.workspace_to_keep.as_ref()).await?;
         }

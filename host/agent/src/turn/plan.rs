@@ -98,10 +98,11 @@ impl Plan {
             let Services { config, home, workspaces, .. } = &*shared;
             let mut workspace = workspaces.open_blocking(&tenant, &agent_there, folder)?;
             let with_files = purpose == Purpose::Conversation;
-            let prompt = prompt::prepare(&mut workspace, &agent_there, config, home, with_files);
+            let prompt = prompt::prepare(&mut workspace, &agent_there, config, home, with_files)?;
             Ok::<_, Error>((prompt, workspace))
         });
         let (mut prompt, workspace) = prepared.await??;
+        services.redactor.redact(&mut prompt.fixed);
         services.redactor.redact(&mut prompt.text);
         prompt.warnings.splice(..0, notice);
 

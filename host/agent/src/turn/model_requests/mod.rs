@@ -21,10 +21,10 @@ use super::context::Context;
 use super::metering::Meter;
 use super::setup::TurnSetup;
 use super::tasks::Tasks;
-use crate::ToolContext;
 use crate::event_sink::EventSink;
 use crate::hooks::Hooks;
 use crate::session::history::{Draft, History, Transcript, context};
+use crate::{PluginOrigin, ToolContext};
 
 /// How many deltas may queue for a harness before reading from the provider pauses.
 const BUFFERED_EVENTS: usize = 64;
@@ -41,6 +41,8 @@ pub struct ModelRequests {
     hooks: Hooks,
     events: Arc<EventSink>,
     tasks: Arc<Tasks>,
+    /// The operator's part of the prompt, if the harness might leave it out.
+    required_system: String,
 }
 
 /// A reply, with all that is stored beside it.
@@ -59,8 +61,11 @@ impl ModelRequests {
         meter: &Arc<Meter>,
         context: &Arc<Context>,
         tools: &Arc<ToolContext>,
+        fixed_prompt: String,
     ) -> Self {
+        let is_bundled = setup.harness.origin == PluginOrigin::Bundled;
         Self {
+            required_system: if is_bundled { String::new() } else { fixed_prompt },
             models: setup.models.clone(),
             client: setup.services.client.clone(),
             authorizer: authorizer.clone(),
@@ -147,8 +152,13 @@ impl ModelRequests {
                     )))
                 },
             )?;
+        let system = match request.system {
+            Some(own) if own.starts_with(&self.required_system) => own.into(),
+            Some(own) => (self.required_system.clone() + &own).into(),
+            None => self.context.system(),
+        };
         Ok(Request {
-            system: request.system.map_or_else(|| self.context.system(), Into::into),
+            system,
             messages: self.context.messages(request.context).await?,
             tools: self.tools.tools.specs(&request.tools).map_err(Error::invalid_request)?,
             require_tool: request.require_tool,
