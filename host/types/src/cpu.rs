@@ -1,6 +1,7 @@
 //! Measures a thread's processor time, and lowers its priority.
 
 use std::cell::Cell;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
@@ -54,6 +55,14 @@ fn sample() -> Duration {
     let time = clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default();
     SAMPLE.set(Some((Instant::now(), time)));
     time
+}
+
+/// The most threads that one kind of a tenant's long work gets. Priorities count for little against
+/// other processes, such as a database on this machine, so half of the cores stay free.
+pub fn half_the_cores() -> usize {
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    (*CORES / 2).max(1)
 }
 
 /// Lets a thread run only when no other wants the core. `0` is the calling thread. Only root can

@@ -14,6 +14,10 @@ pub struct Pool<K, V> {
     idle: Duration,
 }
 
+/// Values that have left a pool. Dropping one may wait for a process to die, so that never happens
+/// under the pool's lock, which all tenants take.
+pub struct Removed<V>(Vec<Arc<V>>);
+
 struct Slot<V> {
     value: Arc<V>,
     was_used: bool,
@@ -39,31 +43,44 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + Sync + 'static> Pool<K, V>
     }
 
     /// Removes the entries that match, except those that are in use.
-    pub fn remove_idle_where(&self, is_unwanted: impl Fn(&K) -> bool) {
-        self.slots
-            .lock()
-            .retain(|key, slot| !is_unwanted(key) || Arc::strong_count(&slot.value) > 1);
+    pub fn remove_idle_where(&self, is_unwanted: impl Fn(&K) -> bool) -> Removed<V> {
+        self.extract(|key, slot| is_unwanted(key) && Arc::strong_count(&slot.value) == 1)
     }
 
-    pub fn remove_where(&self, is_over: impl Fn(&K) -> bool) {
-        self.slots.lock().retain(|key, _| !is_over(key));
+    pub fn remove_where(&self, is_over: impl Fn(&K) -> bool) -> Removed<V> {
+        self.extract(|key, _| is_over(key))
+    }
+
+    fn extract(&self, is_wanted: impl FnMut(&K, &mut Slot<V>) -> bool) -> Removed<V> {
+        Removed(self.slots.lock().extract_if(is_wanted).map(|(_, slot)| slot.value).collect())
     }
 }
 
-async fn reap<K: Eq + Hash, V>(
+impl<V: Send + Sync + 'static> Removed<V> {
+    /// Drops the values on a thread that may block.
+    pub async fn end(self) {
+        if !self.0.is_empty() {
+            let _ = tokio::task::spawn_blocking(|| drop(self)).await;
+        }
+    }
+}
+
+async fn reap<K: Eq + Hash, V: Send + Sync + 'static>(
     slots: Weak<Slots<K, V>>,
     key: K,
     value: Weak<V>,
     idle: Duration,
 ) -> Option<()> {
-    loop {
+    let slot = loop {
         tokio::time::sleep(idle).await;
         let slots = slots.upgrade()?;
         let mut slots = slots.lock();
         let slot = slots.get_mut(&key).filter(|slot| Arc::as_ptr(&slot.value) == value.as_ptr())?;
         let is_in_use = Arc::strong_count(&slot.value) > 1;
         if !std::mem::replace(&mut slot.was_used, is_in_use) && !is_in_use {
-            return slots.remove(&key).map(drop);
+            break slots.remove(&key)?;
         }
-    }
+    };
+    Removed(vec![slot.value]).end().await;
+    Some(())
 }

@@ -84,6 +84,15 @@ fn a_command_that_times_out_while_it_is_paused_names_the_quota() {
 }
 
 #[test]
+fn commands_that_are_too_short_for_any_sample_count_too() {
+    let world = World::new();
+    let (_gateway, [acme, _]) = limited(&world, "commandCpuMsPerMinute=1");
+    tool(&world, &acme, "exec", json!({ "command": "true", "timeout": 5 }));
+    let told = tool(&world, &acme, "exec", json!({ "command": "sleep 600", "timeout": 1 }));
+    assert_has(&told, &["paused", "commandCpuMsPerMinute"]);
+}
+
+#[test]
 fn grep_counts_against_the_quota_and_waits_for_it() {
     let world = World::new();
     let (_gateway, [acme, other]) = serve(&world, ["acme", "other"]);

@@ -152,7 +152,7 @@ impl Doctor<'_> {
             );
             names.extend(tools.into_keys());
         }
-        services.tools.servers.forget(&key);
+        services.tools.servers.forget(&key).await;
         // The folder exists only if a server was started.
         let _ = headstall_config::home::remove_folder(services.home.program_state(&key)).await;
         names.into_iter().collect()

@@ -99,13 +99,13 @@ impl Programs {
     }
 
     /// Ends a tenant's programs that no turn is using.
-    pub fn release_idle(&self, tenant: &TenantId) {
-        self.kept.remove_idle_where(|(session, ..)| session.tenant == *tenant);
+    pub async fn release_idle(&self, tenant: &TenantId) {
+        self.kept.remove_idle_where(|(session, ..)| session.tenant == *tenant).end().await;
     }
 
     /// Ends a session's programs.
-    pub fn forget(&self, key: &SessionKey) {
-        self.kept.remove_where(|(session, ..)| session == key);
+    pub async fn forget(&self, key: &SessionKey) {
+        self.kept.remove_where(|(session, ..)| session == key).end().await;
     }
 
     fn helper(&self, config: &Config) -> anyhow::Result<PathBuf> {

@@ -136,8 +136,8 @@ impl Services {
     /// Ends all that this process keeps running for a session between its turns.
     pub async fn release(&self, key: &SessionKey) {
         self.histories.forget(key);
-        self.tools.servers.forget(key);
-        self.programs.forget(key);
+        self.tools.servers.forget(key).await;
+        self.programs.forget(key).await;
         self.processes.forget(key).await;
     }
 

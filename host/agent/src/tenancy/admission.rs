@@ -31,8 +31,8 @@ impl Tenant {
             account.has_room(Resource::MemoryBytes)?;
         }
         if account.has_room(Resource::Processes).is_err() {
-            services.programs.release_idle(tenant);
-            services.tools.servers.release_idle(tenant);
+            services.programs.release_idle(tenant).await;
+            services.tools.servers.release_idle(tenant).await;
             account.has_room(Resource::Processes)?;
         }
         services.storage.accounts.memory.check()?;

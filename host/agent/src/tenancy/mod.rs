@@ -168,7 +168,7 @@ impl Tenants<'_> {
         while storage.is_busy(id).await? && start.elapsed() < STOPPING {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
-        programs.release_idle(id);
+        programs.release_idle(id).await;
         // Delete the files first: if that fails, the tenant is still listed and can be erased
         // again.
         for folder in home.folders_of_tenant(id) {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use headstall_jail::workspace::{PathError, Place, Workspace};
 use headstall_types::Content;
 use headstall_types::cpu::{ThreadTimer, run_when_idle};
@@ -61,7 +62,9 @@ impl ToolContext {
         let (_guard, account) = (abandoned.clone().drop_guard(), workspace.account.clone());
         let mut permit = None;
         if let Some(account) = &account {
-            permit = Some(account.file_jobs.clone().acquire_owned().await?);
+            let search = is_long.then(|| account.searches.clone().acquire_owned());
+            let search = OptionFuture::from(search).await.transpose()?;
+            permit = Some((search, account.file_jobs.clone().acquire_owned().await?));
             while let Some(wait) = account.cpu.command_wait() {
                 tokio::time::sleep(wait.min(LONGEST_PAUSE)).await;
             }

@@ -39,6 +39,7 @@ pub struct Supervision {
     folders: Arc<TenantFolders>,
     /// The disk's free space before the jail started.
     free: u64,
+    started_at: Instant,
     sanctions: Arc<Sanctions>,
     supervisor: &'static mpsc::Sender<Request>,
 }
@@ -58,7 +59,14 @@ impl Supervision {
         let supervisor =
             SUPERVISOR.as_ref().map_err(|cause| io::Error::other(cause.to_string()))?;
         let free = folders.disk_space().free;
-        Ok(Self { account, folders, free, sanctions: Arc::default(), supervisor })
+        Ok(Self {
+            account,
+            folders,
+            free,
+            started_at: Instant::now(),
+            sanctions: Arc::default(),
+            supervisor,
+        })
     }
 
     /// Starts to watch the jail whose bubblewrap is `root`.
@@ -66,7 +74,11 @@ impl Supervision {
         let root = stat_of(root.as_raw_nonzero().get());
         let watched =
             |root| Watched::new(&self.sanctions, root, temporary_bytes as u64, idle_switch);
-        self.send(root.map(watched), None);
+        let mut jail = root.map(watched);
+        if self.account.cpu.has_busy_commands() {
+            jail.iter_mut().for_each(Watched::start_with_low_priority);
+        }
+        self.send(jail, None);
     }
 
     /// Why the jail was killed, if it was.
@@ -90,6 +102,13 @@ impl Supervision {
         let (account, folders) = (self.account.clone(), self.folders.clone());
         // The thread never ends.
         let _ = self.supervisor.send(Request { account, folders, free: self.free, jail, done });
+    }
+}
+
+impl Drop for Supervision {
+    /// No sample sees a jail's last moments, and a short command has no others.
+    fn drop(&mut self) {
+        self.account.cpu.count_command(self.started_at.elapsed().min(SAMPLE_EVERY));
     }
 }
 

@@ -103,6 +103,14 @@ impl Watched {
         }
     }
 
+    /// For a jail that has not been sampled yet. Its processes inherit the priority.
+    pub fn start_with_low_priority(&mut self) {
+        match self.idle_switch {
+            Some(_) => self.set_low_priority(true),
+            None => run_when_idle(self.root.pid),
+        }
+    }
+
     /// Makes it give way to everything else. Without a cgroup, that cannot be undone.
     pub fn set_low_priority(&mut self, is_low: bool) {
         if let Some(switch) = &self.idle_switch {

@@ -43,6 +43,8 @@ pub struct Account {
     pub database: Arc<tokio::sync::Mutex<()>>,
     /// Each running file tool holds a permit, so that no tenant takes all the threads for those.
     pub file_jobs: Arc<tokio::sync::Semaphore>,
+    /// A file tool that searches holds one of these too.
+    pub searches: Arc<tokio::sync::Semaphore>,
     state: Mutex<State>,
     total_memory: Arc<TotalMemory>,
     heavy_job: Arc<tokio::sync::Mutex<()>>,
@@ -80,8 +82,18 @@ impl Account {
     pub(super) fn new(total_memory: Arc<TotalMemory>) -> Self {
         let (cpu, stored, database, state, heavy_job, writing) = Default::default();
         let file_jobs = tokio::sync::Semaphore::new(FILE_JOBS_AT_ONCE).into();
-        let account =
-            Self { cpu, stored, database, file_jobs, state, total_memory, heavy_job, writing };
+        let searches = tokio::sync::Semaphore::new(crate::cpu::half_the_cores()).into();
+        let account = Self {
+            cpu,
+            stored,
+            database,
+            file_jobs,
+            searches,
+            state,
+            total_memory,
+            heavy_job,
+            writing,
+        };
         account.update(Quotas::default(), 0);
         account
     }

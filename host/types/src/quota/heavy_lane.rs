@@ -11,7 +11,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Account;
-use crate::cpu::timed;
+use crate::cpu::{half_the_cores, timed};
 
 /// An ordinary turn has no step nearly this long.
 const LONG_STEP: Duration = Duration::from_millis(3);
@@ -26,7 +26,7 @@ static LANE: LazyLock<Option<Runtime>> = LazyLock::new(|| {
     if cfg!(target_os = "linux") {
         lane.on_thread_start(|| _ = rustix::process::nice(NICENESS));
     }
-    lane.thread_name("headstall-heavy").build().ok()
+    lane.worker_threads(half_the_cores()).thread_name("headstall-heavy").build().ok()
 });
 
 /// Runs `work` in the lane. What it spawns and its timers stay on the caller's runtime.
@@ -41,16 +41,18 @@ pub async fn run<T: Send + 'static>(work: impl Future<Output = T> + Send + 'stat
     outcome.unwrap_or_else(|crash| std::panic::resume_unwind(crash.into_panic()))
 }
 
-/// Runs `work` where it is, and moves it to the lane once its tenant has had many long steps.
+/// Runs `work` where it is, and moves it to the lane once its tenant has had many long steps, or
+/// keeps starting commands. Each start holds a thread for some milliseconds.
 pub async fn run_if_busy<T: Send + 'static>(
     account: Option<Arc<Account>>,
     mut work: Pin<Box<impl Future<Output = T> + Send + ?Sized + 'static>>,
 ) -> T {
     let Some(account) = account else { return work.await };
-    let in_place = poll_fn(|context| match account.cpu.has_long_steps() {
-        true => Poll::Ready(None),
-        false => step(&account, || work.as_mut().poll(context)).map(Some),
-    });
+    let in_place =
+        poll_fn(|context| match account.cpu.has_long_steps() || account.cpu.has_busy_commands() {
+            true => Poll::Ready(None),
+            false => step(&account, || work.as_mut().poll(context)).map(Some),
+        });
     match in_place.await {
         Some(outcome) => outcome,
         None => {

@@ -50,13 +50,13 @@ impl Servers {
     }
 
     /// Ends a session's connections.
-    pub fn forget(&self, key: &SessionKey) {
-        self.connections.remove_where(|(session, ..)| session == key);
+    pub async fn forget(&self, key: &SessionKey) {
+        self.connections.remove_where(|(session, ..)| session == key).end().await;
     }
 
     /// Ends a tenant's connections that no turn is using.
-    pub fn release_idle(&self, tenant: &TenantId) {
-        self.connections.remove_idle_where(|(session, ..)| session.tenant == *tenant);
+    pub async fn release_idle(&self, tenant: &TenantId) {
+        self.connections.remove_idle_where(|(session, ..)| session.tenant == *tenant).end().await;
     }
 
     pub(super) async fn list(&self, rules: &SessionRules, workspace: &Workspace) -> Vec<Listing> {
