@@ -16,6 +16,7 @@ pub struct Pool<K, V> {
 
 /// Values that have left a pool. Dropping one may wait for a process to die, so that never happens
 /// under the pool's lock, which all tenants take.
+#[must_use]
 pub struct Removed<V>(Vec<Arc<V>>);
 
 struct Slot<V> {
@@ -37,7 +38,9 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + Sync + 'static> Pool<K, V>
 
     pub fn put(&self, key: K, value: V) -> Arc<V> {
         let value = Arc::new(value);
-        self.slots.lock().insert(key.clone(), Slot { value: value.clone(), was_used: true });
+        let slot = Slot { value: value.clone(), was_used: true };
+        let replaced = self.slots.lock().insert(key.clone(), slot);
+        Removed(Vec::from_iter(replaced.map(|slot| slot.value))).end_later();
         tokio::spawn(reap(Arc::downgrade(&self.slots), key, Arc::downgrade(&value), self.idle));
         value
     }
@@ -61,6 +64,13 @@ impl<V: Send + Sync + 'static> Removed<V> {
     pub async fn end(self) {
         if !self.0.is_empty() {
             let _ = tokio::task::spawn_blocking(|| drop(self)).await;
+        }
+    }
+
+    /// The same, without waiting for it.
+    pub fn end_later(self) {
+        if !self.0.is_empty() {
+            tokio::task::spawn_blocking(|| drop(self));
         }
     }
 }

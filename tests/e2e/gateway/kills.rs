@@ -89,7 +89,10 @@ fn two_hundred_kills_lose_no_message_repeat_no_call_and_hide_no_request() {
     let ([replica, _other], seen) = send_and_kill(&world, &server, &token);
     let unsettled =
         "SELECT id FROM sessions WHERE phase = 'in_turn' UNION ALL SELECT session FROM inbox";
-    wait_until(|| world.sql(unsettled).is_empty());
+    // The backlog depends on the machine's speed, so each step of it has its own deadline.
+    while let left @ 1.. = world.sql(unsettled).len() {
+        wait_until(|| world.sql(unsettled).len() < left);
+    }
     let acme = replica.client(&token);
 
     let mut stored = Vec::new();

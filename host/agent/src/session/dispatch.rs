@@ -97,8 +97,9 @@ async fn admit(
     let command = ParsedCommand::of(&services, &key, &mut request).await?;
     let charged =
         state.row.as_ref().filter(|_| !command.as_ref().is_some_and(ParsedCommand::is_free));
-    let share =
-        OptionFuture::from(charged.map(|row| tenant.admit(row, &services))).await.transpose()?;
+    let share = OptionFuture::from(charged.map(|row| tenant.admit(row, &services, &request)))
+        .await
+        .transpose()?;
     let work = match command {
         Some(command) => run_command(command, services, key, request, channel).boxed(),
         None if request.is_only_turn => run_only_turn(services, key, request, channel).boxed(),

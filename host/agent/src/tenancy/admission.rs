@@ -8,8 +8,8 @@ use headstall_store::TenantRow;
 use headstall_types::Result;
 use headstall_types::quota::{Account, Resource, Share};
 
-use crate::Tenant;
 use crate::services::Services;
+use crate::{Tenant, TurnRequest};
 
 impl Tenant {
     /// The tenant's account, updated with the quotas in `row`.
@@ -21,13 +21,21 @@ impl Tenant {
     }
 
     /// Checks the tenant's quotas for a new turn, which must hold the returned share until it ends.
-    pub(crate) async fn admit(&self, row: &TenantRow, services: &Services) -> Result<Share> {
+    pub(crate) async fn admit(
+        &self,
+        row: &TenantRow,
+        services: &Services,
+        request: &TurnRequest,
+    ) -> Result<Share> {
         let (tenant, account) = (&self.id, self.updated_account(row)?);
-        let share = account.take(Resource::Turns, 1)?;
+        let share = match request.runs_orphans {
+            true => request.unless_interrupted(account.take_background_turn()).await?,
+            false => account.take(Resource::Turns, 1)?,
+        };
         account.check_tokens()?;
         account.cpu.check_guests()?;
         if account.has_room(Resource::MemoryBytes).is_err() {
-            services.processes.release_idle(tenant);
+            services.processes.release_idle(tenant).await;
             account.has_room(Resource::MemoryBytes)?;
         }
         if account.has_room(Resource::Processes).is_err() {

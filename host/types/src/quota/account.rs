@@ -49,6 +49,9 @@ pub struct Account {
     total_memory: Arc<TotalMemory>,
     heavy_job: Arc<tokio::sync::Mutex<()>>,
     writing: tokio::sync::Mutex<()>,
+    /// Turns that no client waits for take their places in the order that they asked.
+    background_queue: tokio::sync::Mutex<()>,
+    turn_ended: tokio::sync::Notify,
 }
 
 /// Charges the tenant for the time until it is dropped, for work that the host does outside any
@@ -81,6 +84,7 @@ impl Default for Account {
 impl Account {
     pub(super) fn new(total_memory: Arc<TotalMemory>) -> Self {
         let (cpu, stored, database, state, heavy_job, writing) = Default::default();
+        let (background_queue, turn_ended) = Default::default();
         let file_jobs = tokio::sync::Semaphore::new(FILE_JOBS_AT_ONCE).into();
         let searches = tokio::sync::Semaphore::new(crate::cpu::half_the_cores()).into();
         let account = Self {
@@ -93,6 +97,8 @@ impl Account {
             total_memory,
             heavy_job,
             writing,
+            background_queue,
+            turn_ended,
         };
         account.update(Quotas::default(), 0);
         account
@@ -117,6 +123,26 @@ impl Account {
     pub fn take(self: &Arc<Self>, resource: Resource, amount: u64) -> Result<Share> {
         let mut share = self.share(resource);
         share.grow(amount).map(|()| share)
+    }
+
+    /// Waits for a place for a turn that no client waits for. Such turns leave a quarter of the
+    /// places free, so that a backlog of them never locks the tenant's clients out.
+    pub async fn take_background_turn(self: &Arc<Self>) -> Result<Share> {
+        let _first_in_line = self.background_queue.lock().await;
+        loop {
+            let ended = self.turn_ended.notified();
+            let (running, limit) = {
+                let state = self.state.lock();
+                (state.in_use[Resource::Turns as usize], state.quotas.concurrent_turns)
+            };
+            if limit == 0 || running < limit - limit / 4 {
+                let place = self.take(Resource::Turns, 1);
+                if limit == 0 || place.is_ok() {
+                    return place;
+                }
+            }
+            ended.await;
+        }
     }
 
     pub fn has_room(self: &Arc<Self>, resource: Resource) -> Result<()> {
@@ -228,8 +254,10 @@ impl Drop for Stopwatch {
 impl Drop for Share {
     fn drop(&mut self) {
         self.account.state.lock().in_use[self.resource as usize] -= self.amount;
-        if let Resource::MemoryBytes = self.resource {
-            self.account.total_memory.release(self.amount);
+        match self.resource {
+            Resource::MemoryBytes => self.account.total_memory.release(self.amount),
+            Resource::Turns if self.amount > 0 => self.account.turn_ended.notify_waiters(),
+            _ => {}
         }
     }
 }
@@ -250,6 +278,19 @@ mod tests {
     use futures_util::FutureExt;
 
     use super::*;
+
+    #[tokio::test]
+    async fn background_turns_wait_and_leave_room_for_clients() {
+        let account = Arc::<Account>::default();
+        account.update(Quotas { concurrent_turns: 4, ..Quotas::default() }, 0);
+        let running = account.take(Resource::Turns, 3);
+        let mut waiting = Box::pin(account.take_background_turn());
+        assert!((&mut waiting).now_or_never().is_none());
+        assert!(account.take(Resource::Turns, 1).is_ok());
+        assert!((&mut waiting).now_or_never().is_none());
+        drop(running);
+        assert!(waiting.await.is_ok());
+    }
 
     #[tokio::test]
     async fn only_the_tenant_that_has_written_much_waits() {

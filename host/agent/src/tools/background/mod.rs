@@ -83,13 +83,13 @@ impl Processes {
     pub async fn forget(&self, key: &SessionKey) {
         self.networks.lock().remove(key);
         let processes = self.tables.get(key).map(|table| table.processes.lock().clone());
-        self.tables.remove_where(|other| other == key);
+        self.tables.remove_where(|other| other == key).end().await;
         join_all(processes.iter().flatten().map(|process| process.kill())).await;
     }
 
     /// Drops the output that is kept for a tenant's sessions in which nothing runs.
-    pub fn release_idle(&self, tenant: &TenantId) {
-        self.tables.remove_idle_where(|key| key.tenant == *tenant);
+    pub async fn release_idle(&self, tenant: &TenantId) {
+        self.tables.remove_idle_where(|key| key.tenant == *tenant).end().await;
     }
 }
 
