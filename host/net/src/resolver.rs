@@ -11,7 +11,8 @@ use url::Host;
 
 /// The addresses that `host` stands for.
 pub async fn addresses_of(host: &Host) -> io::Result<Vec<IpAddr>> {
-    Ok(lookup_host(format!("{host}:0")).await?.map(|found| found.ip()).collect())
+    let found = at_usual_priority(lookup_host(format!("{host}:0"))).await?;
+    Ok(found.map(|found| found.ip()).collect())
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -9,6 +9,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use cap_std::fs::Dir;
+use futures_util::future::Either;
 use futures_util::{Stream, TryStreamExt};
 use headstall_config::folders::remove_below;
 use headstall_jail::workspace::{Draft, PathError, Workspace};
@@ -73,17 +74,24 @@ impl Tenant {
     /// Opens a file, or lists the first `limit` names of a folder that sort behind `after`.
     pub async fn find_file(&self, path: &str, after: String, limit: usize) -> Result<Found> {
         let (path, workspace) = (plain(path)?, self.own_workspace().await?);
-        let find = move || {
+        let resolve = move || {
             let place = workspace.resolve(&path)?;
             if let Some(folder) = place.as_folder() {
-                return Ok(Found::Folder(list(folder, &after, limit)?));
+                return Ok(Either::Right(folder.try_clone()?));
             }
             let file = place.open()?;
             let size = file.metadata()?.len();
-            Ok(Found::File(file, size))
+            Ok(Either::Left(Found::File(file, size)))
+        };
+        let folder = match spawn_blocking(resolve).await?.map_err(cannot("read"))? {
+            Either::Left(file) => return Ok(file),
+            Either::Right(folder) => folder,
         };
         // A folder may have a million names.
-        let job = async { spawn_blocking(find).await?.map_err(cannot("read")) };
+        let job = async move {
+            let entries = spawn_blocking(move || list(&folder, &after, limit)).await?;
+            entries.map(Found::Folder).map_err(|cause| cannot("read")(cause.into()))
+        };
         self.account().run_heavy_job(job).await
     }
 

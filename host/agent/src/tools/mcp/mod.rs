@@ -61,14 +61,14 @@ impl Servers {
 
     pub(super) async fn list(&self, rules: &SessionRules, workspace: &Workspace) -> Vec<Listing> {
         let servers = rules.config.mcp_servers();
-        let dials = servers.map(|(name, server)| ConnectParams {
+        let attempts = servers.map(|(name, server)| ConnectParams {
             servers: self,
             rules,
             name,
             server,
             workspace,
         });
-        join_all(Vec::from_iter(dials).into_iter().map(|params| self.list_one(params))).await
+        join_all(Vec::from_iter(attempts).into_iter().map(|params| self.list_one(params))).await
     }
 
     async fn list_one(&self, params: ConnectParams<'_>) -> Listing {
@@ -87,7 +87,7 @@ impl Servers {
         let silence =
             || format!("it was silent for {} ms (connectionTimeoutMs)", limit.as_millis());
         timeout(limit, ask).await.with_context(silence).flatten().unwrap_or_else(|cause| {
-            self.connections.remove_where(|other| *other == slot);
+            self.connections.remove_where(|other| *other == slot).end_later();
             let cause = text::clip_line(&format!("{cause:#}"));
             vec![Err(format!("leaving out the tools of {}: {cause}", params.source()))]
         })
