@@ -2,6 +2,7 @@
 //! SQLite's automatic checkpoint would hold up every writer while it waits for the disk.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
@@ -14,6 +15,7 @@ use super::writer::Writer;
 
 /// SQLite's own default.
 const CHECKPOINT_PAGES: i32 = 1_000;
+const RETRY_PAGES: i32 = 50;
 
 /// Dropping this waits for a checkpoint that is under way.
 pub struct Checkpoints {
@@ -24,10 +26,14 @@ pub struct Checkpoints {
 impl Checkpoints {
     pub fn start(file: PathBuf, writer: Arc<Mutex<Writer>>) -> anyhow::Result<Self> {
         let ((due, requests), mut requested_at) = (mpsc::sync_channel(1), 0);
+        let failure = Arc::new(AtomicBool::new(false));
+        let has_failed = failure.clone();
         writer.lock().connection.wal_hook(Some(move |_: &mut Wal, pages| {
             // A long read keeps the log from starting again, so count from the last request.
             requested_at = if pages < requested_at { 0 } else { requested_at };
-            if pages - requested_at >= CHECKPOINT_PAGES {
+            // After a failure, as on a full disk, waiting as long again would double the log.
+            let step = if has_failed.load(Relaxed) { RETRY_PAGES } else { CHECKPOINT_PAGES };
+            if pages - requested_at >= step {
                 requested_at = pages;
                 let _ = due.try_send(());
             }
@@ -38,10 +44,10 @@ impl Checkpoints {
             let mut own = None;
             for () in requests {
                 own = own.or_else(|| open_existing(&file).ok());
-                own.iter().for_each(checkpoint);
+                own.iter().for_each(|own| _ = checkpoint(own));
                 // The log starts again only if all of it is copied, so copy the few pages that
                 // have come since while no more can.
-                checkpoint(&shared.lock().connection);
+                failure.store(!checkpoint(&shared.lock().connection), Relaxed);
             }
         };
         let thread = thread::Builder::new().name("headstall-checkpoint".into()).spawn(work)?;
@@ -57,7 +63,7 @@ impl Drop for Checkpoints {
     }
 }
 
-/// After a failure, later writes request another checkpoint.
-pub fn checkpoint(connection: &Connection) {
-    let _ = connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()));
+/// Returns whether it worked.
+pub fn checkpoint(connection: &Connection) -> bool {
+    connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(())).is_ok()
 }
