@@ -11,8 +11,9 @@ use headstall_models::adapt::schema as dialects;
 use headstall_models::draft::Draft;
 use headstall_models::{Outline, failure, vetting, wire};
 use headstall_sandbox::plugins::{self, Manifest, Package};
-use headstall_types::schema;
+use headstall_types::ids::SessionKey;
 use headstall_types::secret::Redactor;
+use headstall_types::{TenantId, schema};
 use serde_json::{Map, Value, json};
 
 pub struct Target {
@@ -22,7 +23,7 @@ pub struct Target {
     pub seeds: &'static [&'static [u8]],
 }
 
-pub const TARGETS: [Target; 21] = [
+pub const TARGETS: [Target; 22] = [
     Target {
         name: "command",
         run: command,
@@ -70,6 +71,7 @@ pub const TARGETS: [Target; 21] = [
         seeds: &[b"sk-a-key-of-some-twenty-letters\0say sk-a-key-of-some-twenty-letters"],
     },
     Target { name: "request", run: request, seeds: &[REQUEST.as_bytes()] },
+    Target { name: "session-id", run: session_id, seeds: &[b"a user\x1fs1", b" s1"] },
     Target { name: "schema", run: schema, seeds: &[SCHEMA.as_bytes()] },
     Target {
         name: "skill",
@@ -183,6 +185,14 @@ fn period(bytes: &[u8]) {
     let text = text(bytes);
     let mut ends = text.split('\0');
     let _ = Period::parse(ends.next(), ends.next());
+}
+
+/// A stored id is read as one session of one user, which is stored under an id that reads the same.
+fn session_id(bytes: &[u8]) {
+    let read = |stored: &str| SessionKey::from_stored(&TenantId::local(), stored);
+    if let Ok(key) = read(&text(bytes)) {
+        assert_eq!(read(&key.stored_id()), Ok(key));
+    }
 }
 
 /// Redaction leaves no key, unless the key overlaps the placeholder that replaces it.

@@ -27,6 +27,8 @@
 pub mod fuzz;
 
 pub use async_trait::async_trait;
+#[doc(hidden)]
+pub use headstall_agent::NewToken;
 /// A tool that your program adds, such as this one:
 ///
 /// ```
@@ -52,25 +54,25 @@ pub use async_trait::async_trait;
 /// ```
 pub use headstall_agent::Tool;
 pub use headstall_agent::{
-    Answer, Area, Bearer, Candidate, Channel, Command, CommandHelp, Contract, Event, Explanation,
-    Field, File, Finding, HookDecision, Host, HostBuilder, Login, McpLogin, Outcome, Period,
-    PluginInfo, Plugins, Proposal, Question, Questions, Records, Runtime, RuntimeSource,
-    SecretInfo, Session, Sessions, Settings, Severity, Stance, Status, Tenant, TenantInfo, Tenants,
-    ToolContext, ToolError, Topic, TurnRequest, TurnResult, Unattended, helper, move_to_postgres,
-    restore,
+    Answer, Area, Bearer, Candidate, CapAlert, Channel, Command, CommandHelp, Contract, Event,
+    Explanation, Field, File, Finding, Grant, HookDecision, Host, HostBuilder, Labels, Login,
+    McpLogin, Outcome, Period, PluginInfo, Plugins, Proposal, Question, Questions, Records,
+    Runtime, RuntimeSource, SecretInfo, Session, Sessions, Settings, Severity, Spender, Stance,
+    Status, Tenant, TenantInfo, Tenants, ToolContext, ToolError, Topic, TurnRequest, TurnResult,
+    Unattended, helper, move_to_postgres, restore,
 };
 pub use headstall_config::{Config, ConfigLine, Home, Imported, QueueMode, Rates};
 pub use headstall_models::{ListedModel, ModelList};
 pub use headstall_net::prepare_tls;
 #[doc(hidden)]
 pub use headstall_net::tls::displaced_roots;
-pub use headstall_store::{Audited, Charge, SessionSummary, Total};
+pub use headstall_store::{Audited, Charge, Grouping, SessionSummary, Total};
 #[doc(hidden)]
 pub use headstall_types::text::decode as decode_text;
 pub use headstall_types::{
-    Block, Compaction, CompactionTrigger, Content, Dollars, Entry, Error, ErrorCode, Image,
-    Message, Origin, Quotas, Reply, ReplyPart, Result, SessionId, TenantId, ToolCall, ToolResult,
-    Usage,
+    Block, CapPeriod, Caps, Compaction, CompactionTrigger, Content, Dollars, Entry, Error,
+    ErrorCode, Image, Message, Origin, Quotas, Reply, ReplyPart, Result, Scope, SessionId,
+    TenantId, ToolCall, ToolResult, Usage, UserId,
 };
 pub use tokio_util::sync::CancellationToken;
 

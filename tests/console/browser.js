@@ -9,15 +9,18 @@ const { requireTool } = require("./tools.js");
 const { CHROMIUM = "chromium", PATH = "", SCREENSHOTS } = process.env;
 const PATIENCE_MS = 60_000;
 
-/** @param {string} origin The only one that the page may ask for anything. */
-exports.startBrowser = async (origin) => {
+exports.launch = () => {
   const { chromium } = requireTool("playwright-core");
   const executablePath = PATH.split(delimiter)
     .map((folder) => resolve(folder, CHROMIUM))
     .find(existsSync);
   assert(executablePath, `${CHROMIUM} is not found; install Chromium, or set CHROMIUM to its path`);
+  return chromium.launch({ executablePath });
+};
 
-  const browser = await chromium.launch({ executablePath });
+/** @param {string} origin The only one that the page may ask for anything. */
+exports.startBrowser = async (origin) => {
+  const browser = await exports.launch();
   const page = await browser.newPage({
     viewport: { width: 1280, height: 800 },
     locale: "en-US",

@@ -64,7 +64,8 @@ const provider = {
   },
 };
 
-// `reflect` returns its arguments as its result, and `whoami` the request's credentials.
+// `reflect` returns its arguments as its result, and `whoami` the request's credentials, or the
+// header that it is asked for.
 function connect(transport) {
   const { CallToolRequestSchema, ListToolsRequestSchema } = sdk("types");
   const { Server } = sdk("server/index");
@@ -72,11 +73,11 @@ function connect(transport) {
   server.setRequestHandler(ListToolsRequestSchema, () => ({
     tools: ["reflect", "whoami"].map((name) => ({ name, inputSchema: { type: "object" } })),
   }));
-  server.setRequestHandler(CallToolRequestSchema, ({ params }, { requestInfo }) =>
-    params.name === "reflect"
-      ? params.arguments
-      : { content: [{ type: "text", text: String(requestInfo.headers.authorization) }] },
-  );
+  server.setRequestHandler(CallToolRequestSchema, ({ params }, { requestInfo }) => {
+    if (params.name === "reflect") return params.arguments;
+    const text = String(requestInfo.headers[params.arguments?.header ?? "authorization"]);
+    return { content: [{ type: "text", text }] };
+  });
   return server.connect(transport);
 }
 

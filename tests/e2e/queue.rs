@@ -168,7 +168,7 @@ fn a_killed_senders_message_waits_for_its_own_terms_and_ends_with_the_session() 
     Running::start(world.turn("on x").args(["--model", "local/x"])).finish().answer();
     assert_eq!(world.prompts(), ["first", "plain", "for x", "on x"]);
 
-    assert_has(&world.run("/new").notices(), &["senders were killed: 1"]);
+    assert_has(&world.run("/new").notices(), &["no sender is waiting for: 1"]);
     Running::start(world.turn("on y").args(["--model", "local/y"])).finish().answer();
     assert_eq!(world.prompts(), ["on y"]);
 }

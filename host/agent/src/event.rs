@@ -2,10 +2,11 @@
 
 use async_trait::async_trait;
 use headstall_types::{Compaction, Error, SessionId, ToolCall};
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Answer, File, Question};
+use crate::{Answer, CapAlert, File, Question};
 
 /// Receives a turn's progress and its questions.
 #[async_trait]
@@ -43,7 +44,7 @@ impl Channel for Unattended {
 }
 
 /// One step of a turn. Text in it comes from models and plugins, and is not to be trusted.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's line covers its fields")]
@@ -103,16 +104,21 @@ pub enum Event {
     Fallback { model: String, error: Error },
     /// The harness compacted the context, or failed to.
     Compaction(Compaction),
+    /// A cap on spending is nearly or wholly used up.
+    CapWarning(CapAlert),
     /// Something that the user should know, which does not stop the turn.
     #[non_exhaustive]
     Notice { message: String },
     /// An event of the harness's own.
     #[non_exhaustive]
-    Harness { data: Value },
+    Harness {
+        /// Any JSON.
+        data: Value,
+    },
 }
 
 /// What a hook did.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum HookDecision {

@@ -54,7 +54,7 @@ impl Host {
 
     /// A handle for this tenant.
     pub fn tenant(&self, id: TenantId) -> Tenant {
-        Tenant { id, host: self.clone(), must_exist: false }
+        Tenant { id, user: None, host: self.clone(), must_exist: false }
     }
 
     /// The gateway's tenants.

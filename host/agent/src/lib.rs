@@ -29,12 +29,16 @@ mod tenant;
 mod tools;
 mod turn;
 mod undo;
+mod webhooks;
 mod workspaces;
 
 // Re-exports from the lower crates, for front ends.
 pub use headstall_config::MAX_TENANT_CONFIG_BYTES;
 pub use headstall_sandbox::plugins::Origin as PluginOrigin;
-pub use headstall_store::{Audited, Charge, SessionSummary, Total};
+pub use headstall_store::{
+    Audited, Charge, Delivery, DeliveryStatus, Grouping, Metadata, SessionFilter, SessionSummary,
+    Spent, TokenInfo, Total, Webhook, WebhookEvent,
+};
 
 pub use self::backup::{move_to_postgres, restore};
 pub use self::commands::{Command, CommandHelp};
@@ -52,15 +56,17 @@ pub use self::programs::{Login, helper};
 pub use self::questions::{Answer, Field, Question, Questions, Topic};
 pub use self::runtimes::{Contract, Runtime};
 pub use self::selection::{Candidate, Explanation, RuntimeSource, Stance};
-pub use self::session::{Session, Sessions};
+pub use self::session::{Labels, MessageState, Session, Sessions};
 pub use self::status::Status;
 pub use self::tenancy::{
-    Bearer, FileEntry, Found, Period, Records, SecretInfo, Settings, TenantInfo, Tenants,
+    Bearer, CapAlert, FileEntry, Found, Grant, NewToken, Period, Records, SecretInfo, Settings,
+    Spender, TenantInfo, Tenants, Tokens, UserInfo,
 };
 pub use self::tenant::Tenant;
 pub use self::tools::mcp::McpLogin;
 pub use self::tools::{Tool, ToolContext, ToolError};
-pub use self::turn::{Outcome, TurnRequest, TurnResult};
+pub use self::turn::{ClientOptions, ClientTool, Outcome, TurnRequest, TurnResult};
+pub use self::webhooks::{WebhookBody, Webhooks};
 
 /// This crate's parsers, for the fuzzer.
 #[doc(hidden)]

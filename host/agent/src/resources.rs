@@ -12,7 +12,7 @@ use headstall_types::{Error, Result};
 use crate::programs::Programs;
 use crate::questions::SecretAnswers;
 use crate::session::history::HistoryCache;
-use crate::tenancy::{Space, release_ballast_if_full};
+use crate::tenancy::{SigningKeys, Space, release_ballast_if_full};
 use crate::tools::Processes;
 
 pub struct Resources {
@@ -27,6 +27,7 @@ pub struct Resources {
     pub secret_answers: Arc<SecretAnswers>,
     pub histories: Arc<HistoryCache>,
     pub space: Arc<Space>,
+    pub signing_keys: SigningKeys,
 }
 
 impl Resources {
@@ -44,9 +45,11 @@ impl Resources {
             opened => opened?,
         };
         let new_sandbox = || Sandbox::new(home.code_cache(), helper.clone(), limits).map(Arc::new);
+        let http = Arc::new(Clients::new(limits.model_connect_ms.duration()));
         Ok(Self {
             sandbox: sandbox.map_or_else(new_sandbox, Ok).map_err(Error::internal)?,
-            http: Clients::new(limits.model_connect_ms.duration()).into(),
+            signing_keys: SigningKeys::new(http.clone()),
+            http,
             programs: Programs::new(config, storage.clone(), home.clone(), helper.clone()).into(),
             processes: Processes::new(storage.clone(), limits.program_idle_ms.duration()).into(),
             secret_answers: Arc::default(),

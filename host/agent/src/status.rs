@@ -3,9 +3,9 @@
 use std::fmt::{self, Display};
 
 use headstall_store::Phase;
-use headstall_types::ids::SessionKey;
+use headstall_types::ids::{Owner, SessionKey};
 use headstall_types::message::Repair;
-use headstall_types::{Dollars, Entry, Message, Result, TenantId, Usage};
+use headstall_types::{Dollars, Entry, Message, Result, Usage};
 use serde::Serialize;
 
 use crate::programs::Payer;
@@ -59,7 +59,7 @@ pub struct Status {
 impl Status {
     pub(crate) async fn of(
         services: &Services,
-        tenant: &TenantId,
+        owner: &Owner,
         key: Option<&SessionKey>,
         request: &TurnRequest,
         channel: &str,
@@ -78,7 +78,7 @@ impl Status {
         let selector = services.selector();
         let mut selection = selector.select(request.selection(stored.as_ref())).await?;
         let (harness, model) = (&selection.harness, &selection.models[0]);
-        let payer = services.payers.choose(tenant, &selection.agent.id, harness, model);
+        let payer = services.payers.choose(&owner.tenant, &selection.agent.id, harness, model);
         let pays = match &payer {
             Ok(Payer::Login(_)) => "login",
             Ok(Payer::Key) if model.provider.is_tenants => "own key",
@@ -102,7 +102,7 @@ impl Status {
                 Err(error) => selection.notices.push(error.to_string()),
             }
         }
-        let workspace = services.workspaces.open(tenant, &selection.agent, folder).await?;
+        let workspace = services.workspaces.open(owner, &selection.agent, folder).await?;
         let is_unused =
             stored.as_ref().is_none_or(|session| session.phase == Phase::New) && entries.is_empty();
         let context_tokens = context_tokens(&entries).unwrap_or(is_unused.then_some(0));

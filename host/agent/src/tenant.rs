@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use headstall_models::ModelList;
-use headstall_store::TenantState;
-use headstall_types::ids::SessionKey;
+use headstall_store::{SecretKind, TenantState};
+use headstall_types::ids::{Owner, SessionKey};
 use headstall_types::quota::heavy_lane;
-use headstall_types::{Error, Result, SessionId, TenantId};
+use headstall_types::{Error, Result, SessionId, TenantId, UserId};
 use tracing::{Instrument, debug_span};
 
 use crate::resources::Resources;
@@ -24,6 +24,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Tenant {
     pub(crate) id: TenantId,
+    pub(crate) user: Option<UserId>,
     pub(crate) host: Host,
     /// The handle is for a gateway tenant, so it must stop working once that tenant is erased.
     pub(crate) must_exist: bool,
@@ -33,6 +34,18 @@ impl Tenant {
     /// Its name.
     pub fn id(&self) -> &TenantId {
         &self.id
+    }
+
+    /// The handle of one of its end users, who has sessions, questions and plugin state of their
+    /// own, and in a gateway's tenant a workspace too. Tools and plugins are told who it is.
+    #[must_use]
+    pub fn for_user(self, user: UserId) -> Self {
+        Self { user: Some(user), ..self }
+    }
+
+    /// The end user whose handle this is.
+    pub fn user(&self) -> Option<&UserId> {
+        self.user.as_ref()
     }
 
     /// Runs one turn, or answers a [`Command`](crate::Command). If the session is in a turn, its
@@ -65,7 +78,8 @@ impl Tenant {
     /// Where the session of `request` stands, as `/status` would say on `channel`.
     pub async fn status(&self, request: &TurnRequest, channel: &dyn Channel) -> Result<Status> {
         let key = request.session.as_ref().map(|session| self.key(session));
-        Status::of(&*self.services().await?, &self.id, key.as_ref(), request, channel.name()).await
+        Status::of(&*self.services().await?, &self.owner(), key.as_ref(), request, channel.name())
+            .await
     }
 
     /// Every harness, with what it declares about itself.
@@ -108,19 +122,21 @@ impl Tenant {
 
     /// This tenant's own config and secrets.
     pub fn settings(&self) -> Settings<'_> {
-        Settings(self)
+        Settings { tenant: self, kind: SecretKind::Own }
     }
 
-    /// This tenant's part of the usage ledger and of the audit log.
+    /// This tenant's part of the usage ledger and of the audit log. For a user's handle, the ledger
+    /// has only that user's part.
     pub async fn records(&self) -> Result<Records> {
         let since = self.tenant_state().await?.row.map(|row| row.created).unwrap_or_default();
-        Ok(Records { storage: self.host.storage().clone(), tenant: Some(self.id.clone()), since })
+        let (storage, tenant) = (self.host.storage().clone(), Some(self.id.clone()));
+        Ok(Records { storage, tenant, user: self.user.clone().map(Some), since })
     }
 
     /// The approvals and questions that this tenant's turns are waiting on.
     pub fn questions(&self) -> Questions<'_> {
         let Resources { storage, secret_answers, .. } = &*self.host.resources;
-        Questions { storage, secret_answers, tenant: &self.id }
+        Questions { storage, secret_answers, owner: self.owner(), with_users: true }
     }
 
     /// The models that this tenant can name. Servers on this machine are asked for theirs.
@@ -155,8 +171,12 @@ impl Tenant {
         self.host.loader.services(&self.id, &self.tenant_state().await?).await
     }
 
+    pub(crate) fn owner(&self) -> Owner {
+        Owner { tenant: self.id.clone(), user: self.user.clone() }
+    }
+
     pub(crate) fn key(&self, session: &SessionId) -> SessionKey {
-        SessionKey { tenant: self.id.clone(), session: session.clone() }
+        self.owner().key(session.clone())
     }
 
     async fn examine(&self, may_fix: bool) -> Vec<Finding> {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use headstall_types::ids::{SessionKey, TenantId, file_name};
+use headstall_types::ids::{Owner, SessionKey, TenantId, file_name};
 use headstall_types::{Error, ErrorCode, Result};
 
 const LOCKS: &str = "locks";
@@ -18,11 +18,12 @@ const FILES: &str = "files";
 const UNDO: &str = "undo";
 const PACKAGE_CACHES: &str = "package-caches";
 const WORKSPACES: &str = "workspaces";
+const USERS: &str = "user-files";
 const SECRET_KEYS: &str = "secret.key";
 
 /// Everything on the volume except caches.
-pub const ON_THE_VOLUME: [&str; 6] =
-    [EXEC_STATE, PROGRAM_STATE, FILES, WORKSPACES, MCP_LOGINS, SECRET_KEYS];
+pub const ON_THE_VOLUME: [&str; 7] =
+    [EXEC_STATE, PROGRAM_STATE, FILES, WORKSPACES, USERS, MCP_LOGINS, SECRET_KEYS];
 
 /// Where the config, the sessions and compiled plugins live. No agent can reach it.
 #[derive(Clone, Debug)]
@@ -83,6 +84,18 @@ impl Home {
     fn of_tenant(&self, kind: &str, tenant: &TenantId) -> PathBuf {
         self.volume.join(kind).join(file_name(&[tenant.as_str()]))
     }
+
+    /// A user's folders are outside the tenant's own, so that no turn reaches another's files.
+    fn of_owner(&self, kind: &str, owner: &Owner) -> PathBuf {
+        match self.folder_of_user(owner) {
+            Some(folder) => folder.join(kind),
+            None => self.of_tenant(kind, &owner.tenant),
+        }
+    }
+
+    fn folder_of_user(&self, Owner { tenant, user }: &Owner) -> Option<PathBuf> {
+        Some(self.of_tenant(USERS, tenant).join(file_name(&[user.as_ref()?.as_str()])))
+    }
 }
 
 #[doc(hidden)]
@@ -107,19 +120,27 @@ impl Home {
         self.volume.join(SECRET_KEYS)
     }
 
-    /// The workspace of one of the gateway's tenants.
-    pub fn workspace(&self, tenant: &TenantId) -> PathBuf {
-        self.of_tenant(WORKSPACES, tenant)
+    /// The workspace of one of the gateway's tenants, or of one of its users.
+    pub fn workspace(&self, owner: &Owner) -> PathBuf {
+        self.of_owner(WORKSPACES, owner)
     }
 
-    /// Holds a folder of delivered files for each of the tenant's sessions.
-    pub fn files_of_tenant(&self, tenant: &TenantId) -> PathBuf {
-        self.of_tenant(FILES, tenant)
+    /// Holds a folder of delivered files for each of the owner's sessions.
+    pub fn files_of_owner(&self, owner: &Owner) -> PathBuf {
+        self.of_owner(FILES, owner)
     }
 
-    pub fn folders_of_tenant(&self, tenant: &TenantId) -> [PathBuf; 6] {
-        [UNDO, EXEC_STATE, PROGRAM_STATE, PACKAGE_CACHES, FILES, WORKSPACES]
+    pub fn folders_of_tenant(&self, tenant: &TenantId) -> [PathBuf; 7] {
+        [UNDO, EXEC_STATE, PROGRAM_STATE, PACKAGE_CACHES, FILES, WORKSPACES, USERS]
             .map(|kind| self.of_tenant(kind, tenant))
+    }
+
+    /// What a user has beside their sessions' own folders. This blocks.
+    pub fn folders_of_user(&self, owner: &Owner) -> Vec<PathBuf> {
+        let Some(own) = self.folder_of_user(owner) else { return Vec::new() };
+        let workspace = self.workspace(owner);
+        let (tenant, workspace) = (&owner.tenant, workspace.canonicalize().unwrap_or(workspace));
+        vec![self.undo_store(tenant, &workspace), self.package_cache(tenant, &workspace), own]
     }
 
     /// The copies of one workspace's files, for `/undo`.
@@ -192,7 +213,7 @@ impl Home {
 
     /// Holds the files that a session has delivered.
     pub fn files(&self, key: &SessionKey) -> PathBuf {
-        self.of_tenant(FILES, &key.tenant).join(key.file_name())
+        self.files_of_owner(&key.owner()).join(key.file_name())
     }
 
     /// The folders that belong to a session, and are moved or removed with it.

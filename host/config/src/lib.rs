@@ -12,6 +12,7 @@ mod keys;
 mod mcp;
 mod messages;
 mod models;
+mod oidc;
 mod openclaw;
 mod plugins;
 mod price;
@@ -21,6 +22,7 @@ mod source;
 mod tenants;
 mod tools;
 mod variables;
+mod web_origin;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -49,6 +51,7 @@ pub use self::messages::VisibleReplies;
 pub use self::models::{
     Api, ApiName, Auth, CatalogUse, ModelRow, ProviderSection, VendorApi, provider_id,
 };
+pub use self::oidc::OidcProvider;
 pub use self::openclaw::import::Imported;
 pub use self::openclaw::runtime::{AgentRuntime, DEFAULT_RUNTIME, Fallback, RuntimeName};
 pub use self::plugins::{PluginEntry, Switch};
@@ -59,7 +62,7 @@ pub use self::source::ConfigLine;
 pub use self::source::{Edit, File, Source, TENANTS_OWN};
 pub use self::tenants::{MAX_TENANT_CONFIG_BYTES, StoredSecrets};
 pub use self::tools::{CatalogMode, ToolPattern, Unjailed, implying, tool_glob};
-pub use self::variables::{Secret, Unresolved, is_variable_name};
+pub use self::variables::{PER_TENANT, Secret, Unresolved, is_variable_name};
 use crate::home::expand_tilde;
 
 /// A checked config. The default has no file, and only the built-in providers.
@@ -160,6 +163,8 @@ impl Config {
         config.check_model_keys()?;
         config.check_mcp_servers()?;
         config.check_provider_ids()?;
+        config.check_oidc()?;
+        config.check_caps()?;
         config.check_exec_is_global()?;
         if config.demands_jail() {
             config.sections.tools.exec.unjailed = Unjailed::Deny;

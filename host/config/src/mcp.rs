@@ -42,6 +42,9 @@ pub struct McpServer {
     /// An endpoint that speaks Streamable HTTP or SSE.
     pub url: Option<String>,
     pub headers: BTreeMap<String, Secret>,
+    /// Tells the server whose call it is: in the headers `Headstall-Tenant`, `Headstall-Session` and
+    /// `Headstall-User`, or for a program in the variables `HEADSTALL_TENANT` and so on.
+    pub identify: bool,
     /// `oauth` sends the token of `headstall mcp login`.
     auth: Option<McpAuth>,
     oauth: McpOAuth,

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use headstall_types::limits::Mib;
 use headstall_types::quota::Quotas;
-use headstall_types::{Error, Result, address};
+use headstall_types::{Caps, Error, Result, address};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::BuiltIn;
-use super::{Config, File, Secret, Source, Unjailed};
+use super::web_origin::WebOrigins;
+use super::{BuiltIn, Config, File, OidcProvider, Secret, Source, Unjailed};
 
 /// Far more than a tenant's agents and plugins take.
 pub const MAX_TENANT_CONFIG_BYTES: usize = 256 << 10;
@@ -78,6 +78,38 @@ pub struct TenantsSection {
     /// The free disk space below which new turns are refused. Below twice as much, tenants' files
     /// may not grow. By default 256, or a sixteenth of a smaller disk.
     pub disk_reserve_mib: Option<u32>,
+    /// What each tenant may spend, unless it has caps of its own.
+    pub caps: Caps,
+    /// What each of a tenant's users may spend, unless the tenant says otherwise.
+    pub user_caps: Caps,
+    /// How much of a cap is spent when its warning is sent. By default 80.
+    cap_warning_percent: Option<u8>,
+    /// The OpenID Connect providers whose JWTs sign users in.
+    pub oidc: Vec<OidcProvider>,
+    pub cors: CorsSection,
+    pub webhooks: WebhooksSection,
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, expecting = "an object")]
+pub struct CorsSection {
+    /// The sites whose pages may call `/v1`, such as `https://shop.example`.
+    pub origins: WebOrigins,
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+pub struct WebhooksSection {
+    /// The private or plain HTTP servers that any tenant's webhooks may reach, such as
+    /// `http://127.0.0.1:3000`.
+    pub private_origins: WebOrigins,
+}
+
+impl TenantsSection {
+    /// The part of a cap at which its warning is sent.
+    pub fn cap_warning_share(&self) -> f64 {
+        f64::from(self.cap_warning_percent.unwrap_or(80)) / 100.0
+    }
 }
 
 /// Each stored secret's value, or why it is unavailable.
@@ -146,6 +178,17 @@ impl Config {
         merged.sections.tools.exec.unjailed = Unjailed::Deny;
         merged.source = self.source.under(own.source.clone()).into();
         Ok(Self { own: Some(Arc::new(own)), ..merged })
+    }
+
+    pub(super) fn check_caps(&self) -> Result<()> {
+        let section = &self.sections.tenants;
+        for (key, caps) in [("caps", section.caps), ("userCaps", section.user_caps)] {
+            caps.check().map_err(|why| self.error_at(&["tenants", key], why))?;
+        }
+        match section.cap_warning_percent {
+            None | Some(1..=100) => Ok(()),
+            _ => Err(self.error_at(&["tenants", "capWarningPercent"], "give 1 to 100")),
+        }
     }
 
     /// Checks that each of a tenant's providers has a public address, or is one of the operator's

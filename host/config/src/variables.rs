@@ -8,6 +8,9 @@ use serde_json::Value;
 
 use super::Config;
 
+/// In the operator's config, `${tenant:NAME}` is the secret that the operator keeps for the tenant.
+pub const PER_TENANT: &str = "tenant:";
+
 const SECRET_WORDS: [&str; 6] = ["auth", "cookie", "key", "password", "secret", "token"];
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -53,6 +56,8 @@ pub enum Unresolved {
     Unset(String),
     #[error("there is no secret {0}; set it with `PUT /v1/secrets/{0}`")]
     NoSecret(String),
+    #[error("the operator has set no {0} for this tenant, with `headstall tenant secret`")]
+    NoTenantSecret(String),
     #[error("the secret {0} cannot be opened, since {1}")]
     Sealed(String, String),
     #[error("Headstall reads no `{0}` secrets; put it in a variable, and write \"${{NAME}}\"")]
@@ -85,7 +90,10 @@ impl Config {
         let variables = servers.chain(programs.flat_map(|grant| &grant.env));
         let values = variables.filter(move |(name, _)| is_secret(name)).chain(plugins);
         let values = values.filter_map(|(_, secret)| self.reveal(secret).ok());
-        values.map(|value| value.strip_prefix("Bearer ").unwrap_or(&value).into())
+        let per_tenant = self.secrets.iter().filter(|(name, _)| name.starts_with(PER_TENANT));
+        values
+            .map(|value| value.strip_prefix("Bearer ").unwrap_or(&value).into())
+            .chain(per_tenant.filter_map(|(_, value)| value.clone().ok()))
     }
 
     /// Replaces each `${NAME}`. `$${NAME}` is the escape for a literal `${NAME}`.
@@ -112,6 +120,9 @@ impl Config {
             (Some(value), _) => Ok(value.into()),
             (None, Some(stored)) => {
                 stored.clone().map_err(|why| Unresolved::Sealed(name.into(), why))
+            }
+            (None, None) if let Some(name) = name.strip_prefix(PER_TENANT) => {
+                Err(Unresolved::NoTenantSecret(name.into()))
             }
             (None, None) if self.reads_environment => Err(Unresolved::Unset(name.into())),
             (None, None) => Err(Unresolved::NoSecret(name.into())),

@@ -207,7 +207,8 @@ export class Conversation {
   }
 }
 
-/** Those of all sessions. @param {AbortSignal} [signal] @returns {Promise<Question[]>} */
+/** Those of the tenant's own sessions. @param {AbortSignal} [signal] @returns {Promise<Question[]>} */
 export async function openQuestions(signal) {
-  return (await Promise.all([get("/v1/approvals", signal), get("/v1/questions", signal)])).flat();
+  const lists = await Promise.all([get("/v1/approvals", signal), get("/v1/questions", signal)]);
+  return lists.flat().filter((question) => !question.user);
 }

@@ -17,7 +17,7 @@ export async function showSessions(current) {
   if (ticket !== latest) return;
   sync(
     byId("session-list"),
-    sessions.map((session) => {
+    sessions.filter((session) => !session.user).map((session) => {
       const isWaiting = questions.some((question) => question.session === session.id);
       return {
         key: session.id,

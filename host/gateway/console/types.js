@@ -19,6 +19,7 @@
 /**
  * @typedef {object} Summary
  * @property {string} id
+ * @property {string} [user]
  * @property {string} agent
  * @property {string | null} runtime
  * @property {string | null} model
@@ -44,7 +45,7 @@
  */
 
 /**
- * @typedef {{ id: string, session: string, expires: string } & (
+ * @typedef {{ id: string, session: string, user?: string, expires: string } & (
  *   | { kind: "approval", call: Call, reasons: string[] }
  *   | { kind: "input", fields: Field[] })} Question
  */

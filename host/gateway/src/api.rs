@@ -1,20 +1,24 @@
 //! Makes the router and the OpenAPI document from one list of routes, so that they cannot differ.
 
-use axum::Router;
 use axum::handler::Handler;
 use axum::routing::{MethodFilter, on};
+use axum::{Extension, Router};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
 use super::Gateway;
+use super::auth::{ActingFor, Rule};
 use super::failure::Failure;
+use super::openapi;
 
 const JSON: &str = "application/json";
+pub const EVENT_STREAM: &str = "text/event-stream";
 
 pub struct Api {
     router: Router<Gateway>,
     paths: Map<String, Value>,
+    webhooks: Map<String, Value>,
     /// Requests and responses have separate schemas, since a field with a default is optional only
     /// in a request.
     requests: SchemaGenerator,
@@ -37,6 +41,7 @@ impl Api {
         Self {
             router: Router::new(),
             paths: Map::new(),
+            webhooks: Map::new(),
             requests: settings().with(|own| own.inline_subschemas = true).into_generator(),
             responses: settings().for_serialize().into_generator(),
         }
@@ -45,6 +50,7 @@ impl Api {
     /// `route` is a method and a path, such as `GET /v1/sessions/{id}`.
     pub fn add<T: 'static>(
         &mut self,
+        rule: Rule,
         route: &'static str,
         handler: impl Handler<T, Gateway>,
         summary: &str,
@@ -54,24 +60,40 @@ impl Api {
             .parse::<axum::http::Method>()
             .ok()
             .and_then(|method| MethodFilter::try_from(method).ok());
-        self.router =
-            std::mem::take(&mut self.router).route(path, on(filter.expect("a method"), handler));
+        let handler = on(filter.expect("a method"), handler).route_layer(Extension(rule));
+        self.router = std::mem::take(&mut self.router).route(path, handler);
 
         let names = path.split('/').filter_map(|step| step.strip_prefix('{')?.strip_suffix('}'));
         let parameters = names.map(|name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } }));
-        let token = [("/v1", "tenant"), ("/admin", "operator")]
-            .into_iter()
-            .find(|(start, _)| path.starts_with(start));
+        let security = match rule {
+            Rule::Open => json!([]),
+            Rule::Operator => json!([{ "operator": [] }]),
+            Rule::AnyToken => json!([{ "tenant": [] }]),
+            Rule::PerUser(scope) | Rule::PerTenant(scope) => json!([{ "tenant": [scope] }]),
+        };
         let failure = json!({ "description": "A failure", "content": { JSON: { "schema": self.responses.subschema_for::<Failure>() } } });
         let fields = &mut self.paths.entry(path).or_insert(json!({}))[method.to_lowercase()];
         *fields = json!({
             "operationId": format!("{}{}", method.to_lowercase(), path.replace(['{', '}'], "").replace(['/', '.'], "_")),
             "summary": summary,
-            "security": Vec::from_iter(token.map(|(_, scheme)| json!({ scheme: [] }))),
+            "security": security,
             "parameters": Vec::from_iter(parameters),
             "responses": { "default": failure },
         });
-        Operation { fields, requests: &mut self.requests, responses: &mut self.responses }
+        let operation =
+            Operation { fields, requests: &mut self.requests, responses: &mut self.responses };
+        if matches!(rule, Rule::PerUser(_)) { operation.query::<ActingFor>() } else { operation }
+    }
+
+    /// Describes what a webhook is sent for an event.
+    pub fn add_webhook<T: JsonSchema>(&mut self, event: impl ToString) {
+        let body =
+            json!({ "content": { JSON: { "schema": self.responses.subschema_for::<T>() } } });
+        let answers = json!({ "2XX": { "description": "Received" } });
+        self.webhooks.insert(
+            event.to_string(),
+            json!({ "post": { "requestBody": body, "responses": answers } }),
+        );
     }
 
     pub fn finish(mut self) -> (Router<Gateway>, Value) {
@@ -81,9 +103,10 @@ impl Api {
             "openapi": "3.1.0",
             "info": { "title": "Headstall", "version": env!("CARGO_PKG_VERSION") },
             "paths": self.paths,
+            "webhooks": self.webhooks,
             "components": {
-                "schemas": self.responses.take_definitions(true),
-                "securitySchemes": { "tenant": bearer("A tenant's token"), "operator": bearer("The operator's token") },
+                "schemas": openapi::for_generators(self.responses.take_definitions(true)),
+                "securitySchemes": { "tenant": bearer("One of a tenant's tokens, or a user's JWT, with the scope that the route lists"), "operator": bearer("The operator's token") },
             },
         });
         (self.router, document)
@@ -97,7 +120,7 @@ impl Operation<'_> {
     }
 
     pub fn takes_raw(self, media_type: &str) -> Self {
-        self.takes_as(media_type, json!({}))
+        self.takes_as(media_type, raw(media_type))
     }
 
     /// Each of the fields of `T` is a parameter.
@@ -106,7 +129,8 @@ impl Operation<'_> {
         for (name, field) in schema["properties"].as_object().into_iter().flatten() {
             let required =
                 schema["required"].as_array().is_some_and(|all| all.contains(&json!(name)));
-            self.parameter(json!({ "name": name, "in": "query", "required": required, "description": field["description"], "schema": field }));
+            let description = field["description"].as_str().unwrap_or_default();
+            self.parameter(json!({ "name": name, "in": "query", "required": required, "description": description, "schema": field }));
         }
         self
     }
@@ -122,7 +146,21 @@ impl Operation<'_> {
     }
 
     pub fn gives_raw(self, media_type: &str) -> Self {
-        self.gives_as(media_type, json!({}))
+        self.gives_as(media_type, raw(media_type))
+    }
+
+    /// Server-sent events, each with a `T` as its data.
+    pub fn gives_events<T: JsonSchema>(self) -> Self {
+        let schema = self.responses.subschema_for::<T>();
+        self.gives_as(EVENT_STREAM, schema.to_value())
+    }
+
+    /// The body of the response with this one status.
+    pub fn gives_on<T: JsonSchema>(self, status: u16, description: &str) -> Self {
+        let content = json!({ JSON: { "schema": self.responses.subschema_for::<T>() } });
+        self.fields["responses"][status.to_string()] =
+            json!({ "description": description, "content": content });
+        self
     }
 
     pub fn gives_nothing(self) {
@@ -130,8 +168,9 @@ impl Operation<'_> {
     }
 
     fn takes_as(self, media_type: &str, schema: Value) -> Self {
-        self.fields["requestBody"] =
-            json!({ "required": true, "content": { media_type: { "schema": schema } } });
+        let body = &mut self.fields["requestBody"];
+        (body["required"], body["content"][media_type]) =
+            (true.into(), json!({ "schema": schema }));
         self
     }
 
@@ -147,5 +186,12 @@ impl Operation<'_> {
             .as_array_mut()
             .into_iter()
             .for_each(|all| all.push(parameter.clone()));
+    }
+}
+
+fn raw(media_type: &str) -> Value {
+    match media_type.starts_with("text/") || media_type.ends_with("text") {
+        true => json!({ "type": "string" }),
+        false => json!({ "type": "string", "format": "binary" }),
     }
 }

@@ -1,5 +1,4 @@
-//! The extractors that authenticate a request's token. A handler that takes neither `Caller` nor
-//! `Operator` is open to all.
+//! The extractors that authenticate a request's token, and hold it to its route's rule.
 
 use std::sync::Arc;
 
@@ -8,22 +7,52 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, Stream, StreamExt};
-use headstall_agent::{Bearer, Tenant};
-use headstall_types::quota::{Account, Resource, Share};
-use headstall_types::{Error, ErrorCode, Result};
+use headstall_agent::{Bearer, Grant, Tenant, TurnRequest};
+use headstall_types::quota::{Account, Resource, Share, UserShare};
+use headstall_types::{Error, ErrorCode, Result, Scope, TenantId, UserId};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::Gateway;
+use crate::exchange::Params;
 use crate::failure::{Failure, Handled};
 
-/// An authenticated tenant that is within its request quotas. The request counts as open until the
-/// last clone is dropped.
+/// Who may call a route. Its handler takes an `Operator` for that rule, nothing for `Open`, and else
+/// a `Caller`.
+#[derive(Clone, Copy)]
+pub enum Rule {
+    Open,
+    Operator,
+    AnyToken,
+    /// It takes this scope, and reaches what is the tenant's own or one user's.
+    PerUser(Scope),
+    /// It takes this scope, and concerns the whole tenant.
+    PerTenant(Scope),
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ActingFor {
+    /// Acts for this end user, which takes the scope `users`. A user's own token needs none.
+    user: Option<UserId>,
+}
+
+/// An authenticated tenant or user that is within its request quotas. The request counts as open
+/// until the last clone is dropped.
 #[derive(Clone)]
 pub struct Caller {
+    /// The user's handle, if the token is a user's or the request acts for one.
     pub tenant: Tenant,
     pub account: Arc<Account>,
     pub gateway: Gateway,
-    token: Arc<str>,
-    _open: Arc<Share>,
+    pub credential: Arc<Credential>,
+}
+
+pub struct Credential {
+    pub grant: Grant,
+    /// The token is a user's own, so it may be in a browser.
+    pub is_end_users: bool,
+    token: Box<str>,
+    _open: (Share, Option<UserShare>),
 }
 
 pub struct Operator(pub Gateway);
@@ -32,19 +61,41 @@ impl FromRequestParts<Gateway> for Caller {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, gateway: &Gateway) -> Handled<Self> {
-        let token = token_in(parts)?;
-        let Bearer::Tenant(tenant) = gateway.0.host.tenants().authenticate(token).await? else {
-            return Err(Error::new(
-                ErrorCode::Forbidden,
-                "the operator's token is only for /admin; use a tenant's",
-            )
-            .into());
+        let token = Box::<str>::from(token_in(parts)?);
+        let (mut tenant, grant) = match gateway.0.host.tenants().authenticate(&token).await? {
+            Bearer::Tenant(tenant) => (tenant, Grant::of_main_token(&token)),
+            Bearer::Limited(tenant, grant) => (tenant, grant),
+            _ => return Err(forbidden("the operator's token is only for /admin; use a tenant's")),
         };
         tracing::Span::current().record("tenant", tenant.id().as_str());
-        let account = tenant.account();
+        let (account, is_end_users) = (tenant.account(), tenant.user().is_some());
+        // A user who is over their own quota uses none of the tenant's.
+        let users = tenant.user().map(|user| account.take_request_for(user)).transpose()?;
         account.count_request()?;
-        let _open = account.take(Resource::Requests, 1)?.into();
-        Ok(Self { tenant, account, gateway: gateway.clone(), token: token.into(), _open })
+        let _open = (account.take(Resource::Requests, 1)?, users);
+
+        match parts.extensions.get().copied() {
+            Some(Rule::AnyToken) => {}
+            Some(Rule::PerTenant(scope)) if !is_end_users => grant.require(scope)?,
+            Some(Rule::PerUser(scope)) => {
+                grant.require(scope)?;
+                let Params(ActingFor { user }) = Params::from_request_parts(parts, gateway).await?;
+                if let Some(user) = user.filter(|user| Some(user) != tenant.user()) {
+                    // The tenant's ledger has every user's rows anyway.
+                    if is_end_users || scope != Scope::Usage {
+                        grant.require(Scope::Users)?;
+                    }
+                    tenant = tenant.for_user(user);
+                }
+            }
+            _ => {
+                return Err(forbidden(
+                    "this concerns the whole tenant, so a user's token cannot do it",
+                ));
+            }
+        }
+        let credential = Credential { grant, is_end_users, token, _open }.into();
+        Ok(Self { tenant, account, gateway: gateway.clone(), credential })
     }
 }
 
@@ -54,19 +105,39 @@ impl FromRequestParts<Gateway> for Operator {
     async fn from_request_parts(parts: &mut Parts, gateway: &Gateway) -> Handled<Self> {
         match gateway.0.host.tenants().authenticate(token_in(parts)?).await? {
             Bearer::Operator => Ok(Self(gateway.clone())),
-            _ => Err(Error::new(ErrorCode::Forbidden, "this takes the operator's token").into()),
+            _ => Err(forbidden("this takes the operator's token")),
         }
     }
 }
 
+impl Operator {
+    pub async fn tenant(&self, id: TenantId) -> Result<Tenant> {
+        self.0.0.host.tenants().existing(id).await
+    }
+}
+
 impl Caller {
+    /// Whether its lists hold those of all the tenant's users too.
+    pub fn sees_all_users(&self) -> bool {
+        self.tenant.user().is_none() && self.credential.grant.has(Scope::Users)
+    }
+
+    /// `request`, held to what this caller may choose.
+    pub fn restrict(&self, request: TurnRequest) -> TurnRequest {
+        match self.credential.is_end_users {
+            true => request.by_end_user(self.credential.grant.agents.clone()),
+            false => request,
+        }
+    }
+
     /// Passes on `items`, and ends them with an error once the caller's token is revoked.
     pub fn unless_revoked<T: 'static>(
         self,
         items: impl Stream<Item = Result<T>> + Send + 'static,
     ) -> BoxStream<'static, Result<T>> {
         let mut items = items.boxed().take_until(self.until_revoked().boxed());
-        let revoked = |()| Err(Error::new(ErrorCode::Unauthorized, "the token was revoked"));
+        let revoked =
+            |()| Err(Error::new(ErrorCode::Unauthorized, "the token has expired or was revoked"));
         let next = move |context: &mut std::task::Context| {
             items
                 .poll_next_unpin(context)
@@ -77,8 +148,13 @@ impl Caller {
 
     /// Returns once the caller's token is no longer valid.
     pub async fn until_revoked(self) {
-        self.gateway.0.host.tenants().until_revoked(self.tenant.id(), &self.token).await;
+        let Credential { token, grant, .. } = &*self.credential;
+        self.gateway.0.host.tenants().until_revoked(self.tenant.id(), token, grant.expires).await;
     }
+}
+
+fn forbidden(why: &str) -> Failure {
+    Error::new(ErrorCode::Forbidden, why).into()
 }
 
 fn token_in(parts: &Parts) -> Result<&str> {

@@ -11,7 +11,7 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use headstall_types::quota::{Resource, Share, heavy_lane};
-use headstall_types::{Error, ErrorCode, Result, text};
+use headstall_types::{Error, ErrorCode, Result, json, text};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -33,7 +33,7 @@ pub struct Id<T>(pub T);
 
 pub struct Params<T>(pub T);
 
-/// A JSON body of at most `SMALL_BODY_BYTES`.
+/// A JSON body of at most `SMALL_BODY_BYTES`. An empty one is read as `{}`.
 pub struct Payload<T>(pub T);
 
 impl<T: DeserializeOwned + Send, S: Sync + Send> FromRequestParts<S> for Id<T> {
@@ -62,7 +62,8 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Payload<T> {
     type Rejection = Failure;
 
     async fn from_request(request: Request, _: &S) -> Handled<Self> {
-        Ok(Self(parse(&read(request.into_body(), SMALL_BODY_BYTES, None).await?)?))
+        let body = read(request.into_body(), SMALL_BODY_BYTES, None).await?;
+        Ok(Self(parse(if body.is_empty() { b"{}" } else { &body })?))
     }
 }
 
@@ -80,13 +81,17 @@ impl Caller {
         body: Body,
     ) -> Result<(T, Share)> {
         let limit = self.gateway.0.host.limits().prompt_mib.bytes() * 3 / 2;
-        let (bytes, share) = self.read(body, limit).await?;
-        if bytes.len() < LONG_BODY_BYTES {
-            return Ok((parse(&bytes)?, share));
-        }
-        // The bytes and the message are both in memory for a moment.
-        let _parsing = self.account.take(Resource::MemoryBytes, bytes.len() as u64)?;
-        Ok((heavy_lane::run(async move { parse(&bytes) }).await?, share))
+        let (bytes, mut share) = self.read(body, limit).await?;
+        let is_long = bytes.len() >= LONG_BODY_BYTES;
+        let account = self.account.clone();
+        let work = async move {
+            // A message may hold schemas, whose trees take far more than their text.
+            share.grow((json::parsed_size(&bytes) - bytes.len()) as u64)?;
+            // The bytes and the message are both in memory for a moment.
+            let _parsing = account.take(Resource::MemoryBytes, bytes.len() as u64)?;
+            Ok((parse(&bytes)?, share))
+        };
+        if is_long { heavy_lane::run(work).await } else { work.await }
     }
 }
 

@@ -64,7 +64,8 @@ impl Caller {
             items: wants_events.then_some(items),
             has_lagged: false.into(),
         };
-        let (caller, request) = (self.clone(), request.interrupted_by(shared.interrupting.clone()));
+        let (caller, request) =
+            (self.clone(), self.restrict(request).interrupted_by(shared.interrupting.clone()));
         let turn = async move {
             let (start, _running) = (Instant::now(), caller.gateway.0.metrics.running());
             let mut result = caller.tenant.run(request, Arc::new(feed)).await;
@@ -114,7 +115,7 @@ pub async fn result_of(mut items: BoxStream<'static, Item>) -> Result<TurnResult
             return Ok(result);
         }
     }
-    Err(Error::new(ErrorCode::Unauthorized, "the token was revoked during the turn"))
+    Err(Error::new(ErrorCode::Unauthorized, "the token expired or was revoked during the turn"))
 }
 
 impl Feed {

@@ -5,10 +5,12 @@
 mod api;
 mod auth;
 mod console;
+mod cors;
 mod exchange;
 mod failure;
 mod feed;
 mod metrics;
+mod openapi;
 mod paging;
 mod routes;
 mod server;

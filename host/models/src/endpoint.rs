@@ -212,7 +212,10 @@ impl<'a> Setup<'a> {
         };
         let key = key.map_err(|why| match why {
             Unresolved::Unset(_) if self.config.is_confined() => self.no_key_for_tenants(),
-            Unresolved::Unset(_) | Unresolved::NoSecret(_) | Unresolved::Sealed(..) => Error::new(
+            Unresolved::Unset(_)
+            | Unresolved::NoSecret(_)
+            | Unresolved::NoTenantSecret(_)
+            | Unresolved::Sealed(..) => Error::new(
                 ErrorCode::MissingKey,
                 format!("provider `{}` needs a key, and {why}", self.name),
             ),

@@ -78,11 +78,11 @@ impl ToolSpec {
 
 /// The provider settings that a harness may choose. Others could switch on hosted tools or
 /// stored state, which would be a way out of the sandbox.
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Sampling {
-    temperature: Option<f64>,
-    top_p: Option<f64>,
+    pub temperature: Option<f64>,
+    pub top_p: Option<f64>,
 }
 
 impl Request {

@@ -8,7 +8,7 @@ use super::sql::{Batch, Statement, Value, sql};
 
 /// The tables that are copied whole, with the targets of foreign keys first. Tables that are not
 /// listed hold only work in progress, or sums that triggers make again.
-const TABLES: [&str; 12] = [
+const TABLES: [&str; 17] = [
     "sessions",
     "entries",
     "trajectory",
@@ -21,6 +21,11 @@ const TABLES: [&str; 12] = [
     "ledger",
     "spending",
     "audit",
+    "tokens",
+    "submissions",
+    "webhooks",
+    "user_caps",
+    "cap_alerts",
 ];
 
 /// The tables of unfinished work, each with a query for the rows to copy. No running process holds
@@ -36,8 +41,8 @@ const PENDING: [(&str, &str); 4] = [
         "SELECT tenant, kind, name, due, since, failures, CASE holder WHEN 0 THEN 0 ELSE 1 END FROM jobs",
     ),
     (
-        "outbox (tenant, conversation, payload, failure)",
-        "SELECT tenant, conversation, payload, failure FROM outbox ORDER BY id",
+        "outbox (tenant, conversation, payload, failure, webhook, message, event, since, attempts, is_sent)",
+        "SELECT tenant, conversation, payload, failure, webhook, message, event, since, attempts, is_sent FROM outbox ORDER BY id",
     ),
 ];
 
@@ -95,7 +100,7 @@ impl Storage {
 
     pub async fn clear(&self) -> Result<()> {
         let pending = PENDING.iter().filter_map(|(table, _)| table.split(' ').next());
-        let tables = TABLES.into_iter().rev().chain(pending).chain(["daily_usage"]);
+        let tables = TABLES.into_iter().rev().chain(pending).chain(["daily_usage", "user_usage"]);
         let deletions = tables.map(|table| sql!(format!("DELETE FROM {table}")));
         let replan = sql!("UPDATE heartbeat_settings SET digest = ''");
         self.run(Batch::of(deletions.chain([replan]))).await.map(drop)

@@ -27,7 +27,7 @@ impl Storage {
         let mut entries = Vec::new();
         loop {
             let filter = "tenant = ?1 AND session = ?2 AND id >= ?3 AND id < ?4";
-            let filter = sql!(filter, &key.tenant, &key.session, start, end);
+            let filter = sql!(filter, &key.tenant, key, start, end);
             let rows = Rows { table: "entries", filter, order: "id".into(), payload: "message" };
             let Some(step) = self.first_step(&rows).await? else { return Ok(entries) };
             memory.grow(step.bytes as usize + step.rows * Entry::OVERHEAD_BYTES)?;
@@ -38,6 +38,23 @@ impl Storage {
                 None => return Ok(entries),
             }
         }
+    }
+
+    /// The session's first prompts and replies from the id `start` on, as many as one step holds.
+    pub async fn dialogue(&self, key: &SessionKey, start: u64) -> Result<Vec<Entry>> {
+        let filter =
+            r#"tenant = ?1 AND session = ?2 AND id >= ?3 AND message NOT LIKE '{"role":"tool"%'"#;
+        let filter = sql!(filter, &key.tenant, key, start);
+        let rows = Rows { table: "entries", filter, order: "id".into(), payload: "message" };
+        let Some(step) = self.first_step(&rows).await? else { return Ok(Vec::new()) };
+        self.rows(step.statement(&format!("SELECT {COLUMNS} FROM entries"), "ORDER BY id"), entry)
+            .await
+    }
+
+    /// 0 if the session has no entries.
+    pub async fn last_entry_id(&self, key: &SessionKey) -> Result<u64> {
+        let select = "SELECT coalesce(max(id), 0) FROM entries WHERE tenant = ?1 AND session = ?2";
+        Ok(self.value(sql!(select, &key.tenant, key).quick()).await?.unwrap_or(0))
     }
 
     /// The last `count` entries that have one of the two `roles`, the oldest first. Huge ones are
@@ -55,7 +72,7 @@ impl Storage {
              ORDER BY id DESC LIMIT ?5"
         );
         let [one, other] = roles.map(|role| format!(r#"{{"role":"{role}"%"#));
-        let select = sql!(select, &key.tenant, &key.session, one, other, count);
+        let select = sql!(select, &key.tenant, key, one, other, count);
         Ok(self.rows(select, entry).await?.into_iter().rev().collect())
     }
 }

@@ -25,7 +25,7 @@ impl Events {
 
     pub(super) fn insertion(
         &self,
-        SessionKey { tenant, session }: &SessionKey,
+        session @ SessionKey { tenant, .. }: &SessionKey,
     ) -> Option<Statement> {
         let insert = "INSERT INTO events SELECT tenant, id, ?3, turns, ?4 FROM sessions WHERE tenant = ?1 AND id = ?2
                       ON CONFLICT DO NOTHING";
@@ -33,7 +33,10 @@ impl Events {
             .then(|| sql!(insert, tenant, session, self.last, self.lines.join("\n")))
     }
 
-    pub(super) fn pruning(&self, SessionKey { tenant, session }: &SessionKey) -> Option<Statement> {
+    pub(super) fn pruning(
+        &self,
+        session @ SessionKey { tenant, .. }: &SessionKey,
+    ) -> Option<Statement> {
         let delete = "DELETE FROM events WHERE tenant = ?1 AND session = ?2
                       AND turn <= (SELECT turns - ?3 FROM sessions WHERE tenant = ?1 AND id = ?2)";
         (!self.lines.is_empty()).then(|| sql!(delete, tenant, session, KEPT_TURNS))
@@ -51,17 +54,14 @@ impl Storage {
                 (first..).zip(lines.lines().map(String::from)).filter(|(id, _)| *id > after),
             ))
         };
-        Ok(self
-            .rows(sql!(select, &key.tenant, &key.session, after, ROWS_AT_ONCE), read)
-            .await?
-            .concat())
+        Ok(self.rows(sql!(select, &key.tenant, key, after, ROWS_AT_ONCE), read).await?.concat())
     }
 
     /// The id after which the session's latest turn starts.
     pub async fn before_latest_turn(&self, key: &SessionKey) -> Result<i64> {
         let select = "SELECT coalesce(max(last), 0) FROM events WHERE tenant = ?1 AND session = ?2
                       AND turn < (SELECT turns FROM sessions WHERE tenant = ?1 AND id = ?2)";
-        Ok(self.value(sql!(select, &key.tenant, &key.session)).await?.unwrap_or(0))
+        Ok(self.value(sql!(select, &key.tenant, key)).await?.unwrap_or(0))
     }
 
     /// Whether the session's events have got as far as `id`, or `None` if there is no such session.
@@ -72,7 +72,7 @@ impl Storage {
                           UNION ALL SELECT 1 FROM events WHERE tenant = ?1 AND session = ?2 AND last >= ?4)
                       FROM sessions WHERE tenant = ?1 AND id = ?2";
         let block = id / Events::IDS_OF_A_TURN;
-        self.value(sql!(select, &key.tenant, &key.session, block, id).quick()).await
+        self.value(sql!(select, &key.tenant, key, block, id).quick()).await
     }
 
     pub fn watch_events(&self, key: &SessionKey) -> Watch {

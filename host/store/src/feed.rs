@@ -131,7 +131,7 @@ mod tests {
     }
 
     fn key(session: &str) -> SessionKey {
-        SessionKey { tenant: TenantId::local(), session: session.parse().unwrap() }
+        SessionKey { tenant: TenantId::local(), user: None, session: session.parse().unwrap() }
     }
 
     /// The deadline only ends a test that would hang.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Batch, Json, Row, Statement, sql};
-use super::{Storage, receipts, run_to_completion};
+use super::{Notification, Storage, receipts, run_to_completion, submissions};
 
 /// The metadata from which a turn decides what to do with a message.
 #[derive(Clone, Serialize, Deserialize)]
@@ -17,6 +17,9 @@ pub enum Envelope {
         mode: QueueMode,
         #[serde(rename = "terms")]
         options: TurnOptions,
+        /// Its id, if it was accepted to be answered later.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        submission: Option<String>,
     },
     /// Asks the running turn to stop.
     Stop,
@@ -47,7 +50,7 @@ pub struct Waiting {
     pub id: i64,
     pub at: Timestamp,
     pub envelope: Envelope,
-    /// The process that sent it has died.
+    /// No process waits for its result: its sender has died, or has left it to be answered later.
     pub is_orphan: bool,
 }
 
@@ -79,22 +82,7 @@ impl Storage {
         cap: u32,
         receipt: Option<&str>,
     ) -> Result<Option<Ticket>> {
-        let insert = sql!(
-            "INSERT INTO inbox (tenant, session, at, holder, envelope, content)
-             SELECT ?1, ?2, ?3, ?4, ?5, ?6 WHERE ?7 > (
-                 SELECT count(*) FROM inbox
-                 WHERE tenant = ?1 AND session = ?2 AND taken_by IS NULL AND ending IS NULL)
-             RETURNING id",
-            &key.tenant,
-            &key.session,
-            Timestamp::now(),
-            self.database.process(),
-            Json(envelope),
-            Json(content),
-            i64::from(cap),
-        );
-        let acknowledge = receipt.map(|receipt| receipts::acknowledgement(&key.tenant, receipt));
-        let batch = Batch::of(acknowledge.into_iter().chain([insert.guard()]));
+        let batch = insertion(key, self.database.process(), envelope, content, cap, receipt);
         let (storage, topic) = (self.clone(), key.file_name());
         run_to_completion(async move {
             let id = storage.value(batch.synced().waking(topic.clone()));
@@ -125,7 +113,7 @@ impl Storage {
             "SELECT id, at, envelope, holder, taken_by IS NULL AND ending IS NULL FROM inbox
              WHERE tenant = ?1 AND session = ?2 ORDER BY id",
             &key.tenant,
-            &key.session,
+            key,
         );
         let read = |row: &mut Row| {
             let message = Waiting {
@@ -151,14 +139,33 @@ impl Storage {
     }
 
     /// `None` if the message has been withdrawn.
-    pub async fn content(&self, id: i64) -> Result<Option<Vec<Content>>> {
-        Ok(self.rows(sql!("SELECT content FROM inbox WHERE id = ?1", id), Row::json).await?.pop())
+    pub async fn message(&self, id: i64) -> Result<Option<(Envelope, Vec<Content>)>> {
+        let select = sql!("SELECT envelope, content FROM inbox WHERE id = ?1", id);
+        Ok(self.rows(select, |row| Ok((row.json()?, row.json()?))).await?.pop())
     }
 
-    /// Ends a message that no turn takes, and forgets its content.
-    pub async fn dismiss(&self, key: &SessionKey, id: i64, ending: String) -> Result<()> {
-        let update = sql!("UPDATE inbox SET ending = ?2, content = '[]' WHERE id = ?1", id, ending);
-        self.run(Batch::from(update).waking(key.file_name())).await.map(drop)
+    /// Ends a message that no turn takes, and forgets its content. `ending` is its result, as JSON.
+    pub async fn dismiss(
+        &self,
+        key: &SessionKey,
+        (id, envelope): (i64, &Envelope),
+        ending: String,
+        notification: Option<Notification>,
+    ) -> Result<()> {
+        let update = "UPDATE inbox SET ending = ?2, content = '[]'
+                      WHERE id = ?1 AND taken_by IS NULL AND ending IS NULL RETURNING 1";
+        let settle = envelope.submission().map(|id| submissions::settle(key, id, &ending));
+        let batch = Batch::of([sql!(update, id, ending).guard()].into_iter().chain(settle));
+        self.run(batch.notifying(key, notification).waking(key.file_name())).await.map(drop)
+    }
+}
+
+impl Envelope {
+    pub fn submission(&self) -> Option<&str> {
+        match self {
+            Self::Message { submission, .. } => submission.as_deref(),
+            Self::Stop => None,
+        }
     }
 }
 
@@ -185,6 +192,33 @@ impl Drop for Ticket {
     fn drop(&mut self) {
         self.storage.run_detached(Batch::from(delete(self.id)).waking(self.topic.clone()));
     }
+}
+
+/// The batch that adds a message to the inbox and gives its id, unless `cap` are waiting.
+pub(super) fn insertion(
+    key: &SessionKey,
+    holder: i64,
+    envelope: &Envelope,
+    content: &[Content],
+    cap: u32,
+    receipt: Option<&str>,
+) -> Batch {
+    let insert = sql!(
+        "INSERT INTO inbox (tenant, session, at, holder, envelope, content)
+         SELECT ?1, ?2, ?3, ?4, ?5, ?6 WHERE ?7 > (
+             SELECT count(*) FROM inbox
+             WHERE tenant = ?1 AND session = ?2 AND taken_by IS NULL AND ending IS NULL)
+         RETURNING id",
+        &key.tenant,
+        key,
+        Timestamp::now(),
+        holder,
+        Json(envelope),
+        Json(content),
+        i64::from(cap),
+    );
+    let acknowledge = receipt.map(|receipt| receipts::acknowledgement(key, receipt));
+    Batch::of(acknowledge.into_iter().chain([insert.guard()]))
 }
 
 fn delete(id: i64) -> Statement {

@@ -37,10 +37,14 @@ pub enum JobKind {
     Plan,
     /// Runs a heartbeat. The job's name is the agent's id.
     Heartbeat,
-    /// Cleans up after a process that died. The job's name is the session's id.
+    /// Cleans up after a process that died, and runs the messages that no process waits for. The
+    /// job's name is the session's stored id.
     Recovery,
     /// Empties the outbox of the conversation that it is named after.
     Delivery,
+    /// Sends a conversation's deliveries to a webhook. The job's name is the webhook's id, a space
+    /// and the conversation.
+    Webhook,
 }
 
 /// A job that this process holds. If it is dropped unfinished, it runs again.

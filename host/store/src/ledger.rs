@@ -6,7 +6,7 @@ use headstall_types::Usage;
 use headstall_types::ids::{SessionKey, random_hex};
 use headstall_types::message::{to_dollars, to_units};
 use headstall_types::quota::Account;
-use headstall_types::{Result, TenantId};
+use headstall_types::{Result, TenantId, UserId};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -51,33 +51,38 @@ pub struct Charge {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<f64>,
     /// Some of its tokens were not reported by the provider, and are estimated from their bytes.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub estimated: bool,
+    /// The end user whose session it was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
 }
 
 impl Charge {
     /// The names of the columns of [`Self::to_csv`].
-    pub const CSV_HEADER: &str = "at,id,tenant,session,model,payer,purpose,error,input,output,cache_read,cache_write,cost,estimated\n";
+    pub const CSV_HEADER: &str = "at,id,tenant,session,model,payer,purpose,error,input,output,cache_read,cache_write,cost,estimated,user\n";
 
     /// One line. Text that a spreadsheet would take for a formula gets an apostrophe before it.
     pub fn to_csv(&self) -> String {
-        let inert = |text: &str| {
-            format!("{}{text}", if text.starts_with(['=', '+', '-', '@']) { "'" } else { "" })
-        };
-        let row = Self {
-            session: inert(&self.session),
-            model: inert(&self.model),
-            cost: None,
-            estimated: false,
-            ..self.clone()
-        };
-        // Every line needs the last two columns, and a spreadsheet reads plain digits best.
+        let Self { at, id, tenant, session, model, payer, purpose, error, .. } = self;
+        let names = (at, id, tenant, inert(session), inert(model), payer, purpose, error);
+        let tokens = (self.input, self.output, self.cache_read, self.cache_write);
+        // A spreadsheet reads plain digits best.
         let cost = self.cost.map(|cost| cost.to_string());
-        let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
-        // Writing to memory cannot fail.
-        let _ = writer.serialize((row, cost, self.estimated));
-        String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into()
+        csv_line((names, tokens, cost, self.estimated, self.user.as_deref().map(inert)))
     }
+}
+
+/// `text`, in a form that no spreadsheet takes for a formula.
+pub(crate) fn inert(text: &str) -> String {
+    format!("{}{text}", if text.starts_with(['=', '+', '-', '@']) { "'" } else { "" })
+}
+
+pub(crate) fn csv_line(fields: impl Serialize) -> String {
+    let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
+    // Writing to memory cannot fail.
+    let _ = writer.serialize(fields);
+    String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into()
 }
 
 #[doc(hidden)]
@@ -101,6 +106,7 @@ impl Charge {
             cache_write: 0,
             cost: estimate.cost,
             estimated: true,
+            user: key.user.as_ref().map(ToString::to_string),
         }
     }
 
@@ -114,13 +120,14 @@ impl Charge {
     fn upsert(&self) -> Statement {
         let Self { at, id, tenant, session, model, payer, purpose, error, cost, .. } = self;
         sql!(
-            "INSERT INTO ledger VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)
+            "INSERT INTO ledger VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?17)
              ON CONFLICT (at, id) DO UPDATE SET error = ?8, input = ?9, output = ?10, cache_read = ?11,
                  cache_write = ?12, cost = ?13, unpriced = ?14, estimated = ?15
              WHERE ledger.error = ?16 RETURNING 1",
             *at, id, tenant, session, model, payer, purpose, error.clone(),
             self.input, self.output, self.cache_read, self.cache_write,
             cost.map_or(0, to_units), cost.is_none(), self.estimated, Self::UNFINISHED,
+            self.user.as_deref().unwrap_or_default(),
         )
     }
 }
@@ -129,6 +136,8 @@ impl Charge {
 #[derive(Clone)]
 pub struct Span {
     pub tenant: Option<TenantId>,
+    /// Narrows the ledger to one user's rows, or for `Some(None)` to those of no user.
+    pub user: Option<Option<UserId>>,
     pub from: Timestamp,
     pub until: Timestamp,
 }
@@ -203,6 +212,7 @@ impl Storage {
                 cache_write: row.take()?,
                 cost: cost(row)?,
                 estimated: row.take()?,
+                user: Some(row.take::<String>()?).filter(|user| !user.is_empty()),
             })
         };
         self.report(span.tenant.as_ref(), span.page("ledger", after), read).await
@@ -217,12 +227,19 @@ pub(super) fn cost(row: &mut Row) -> anyhow::Result<Option<f64>> {
 
 impl Span {
     pub(crate) fn page(&self, table: &str, after: Option<(Timestamp, String)>) -> Statement {
-        let (from, id) = after.unwrap_or((self.from, String::new()));
-        let rest = format!("AND (at, id) > (?1, ?4) ORDER BY at, id LIMIT {PAGE}");
+        let (from, id) =
+            after.filter(|(at, _)| *at >= self.from).unwrap_or((self.from, String::new()));
         let mut select =
-            Self { from, ..self.clone() }.filter(&format!("SELECT * FROM {table}"), &rest);
-        select.values.push(id.into());
+            Self { from, ..self.clone() }.filter(&format!("SELECT * FROM {table}"), "");
+        let (id, user) = (select.bind(id), self.user_test(&mut select));
+        select.push(&format!("{user} AND (at, id) > (?1, {id}) ORDER BY at, id LIMIT {PAGE}"));
         select
+    }
+
+    /// A condition to add to `select`, which gets its value.
+    pub(crate) fn user_test(&self, select: &mut Statement) -> String {
+        let user = self.user.as_ref().map(|user| user.as_ref().map_or("", UserId::as_str));
+        user.map(|user| format!("AND end_user = {}", select.bind(user))).unwrap_or_default()
     }
 
     /// Binds the span's start, end and tenant, as `?1`, `?2` and `?3`.

@@ -1,6 +1,7 @@
 //! All that Headstall keeps in its database, with a file for each kind of thing.
 
 mod audit;
+mod caps;
 mod copy;
 mod entries;
 mod events;
@@ -23,9 +24,13 @@ mod sql;
 mod sqlite;
 mod state;
 mod steps;
+mod submissions;
 mod tenants;
+mod tokens;
 mod totals;
+mod users;
 mod vault;
+mod webhooks;
 
 use std::sync::Arc;
 
@@ -38,23 +43,30 @@ use headstall_types::{Error, ErrorCode, Result, TenantId};
 use tokio::sync::Semaphore;
 
 pub use self::audit::Audited;
+pub use self::caps::Spent;
 pub use self::events::Events;
 use self::feed::Feed;
 pub use self::feed::Watch;
 pub use self::inbox::{Envelope, Progress, Ticket, TurnOptions, Waiting};
 pub use self::jobs::{Job, JobKind, NextJob};
-pub use self::lease::{Closing, Commit, Lease, Snapshot, TurnHeader};
+pub use self::lease::{Closing, Commit, Ending, Lease, Snapshot, TurnHeader};
 pub use self::ledger::{Billing, Charge, Span};
 pub use self::outbox::Outgoing;
 pub use self::postgres::Postgres;
 pub use self::receipts::Claim;
-pub use self::sessions::{Phase, Record, SessionSummary};
+pub use self::secrets::SecretKind;
+pub use self::sessions::{Metadata, Phase, Record, SessionFilter, SessionSummary};
 use self::sql::{Batch, Column, Database, Row, Statement};
 use self::sqlite::Sqlite;
 pub use self::sqlite::count_running;
+pub use self::submissions::{Submission, SubmissionState};
 pub use self::tenants::{TenantRow, TenantState};
-pub use self::totals::Total;
+pub use self::tokens::{StoredToken, TokenInfo};
+pub use self::totals::{Grouping, Total};
 pub use self::vault::Vault;
+pub use self::webhooks::{
+    Attempt, Delivery, DeliveryStatus, Notification, PendingDelivery, Webhook, WebhookEvent,
+};
 
 /// The schema migrations. Never change one that has been released.
 const MIGRATIONS: &[&str] = &[
@@ -62,6 +74,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("002.sql"),
     include_str!("003.sql"),
     include_str!("004.sql"),
+    include_str!("005.sql"),
 ];
 
 /// Long queries of all tenants together. The other connections stay free for turns.
@@ -175,9 +188,13 @@ impl Storage {
 
     /// Waits until the tenant's account allows a write the size of `batch`, and counts it as stored.
     async fn throttle(&self, tenant: &TenantId, batch: &Batch) {
+        self.pace(tenant, batch.size()).await;
+    }
+
+    async fn pace(&self, tenant: &TenantId, bytes: usize) {
         if let Some(account) = self.accounts.find(tenant) {
-            account.pace_writing(batch.size()).await;
-            account.stored.add_rows(tenants::size_on_disk(batch.size() as u64));
+            account.pace_writing(bytes).await;
+            account.stored.add_rows(tenants::size_on_disk(bytes as u64));
         }
     }
 

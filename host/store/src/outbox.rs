@@ -38,7 +38,7 @@ impl Storage {
         conversation: &str,
     ) -> Result<Option<Outgoing<T>>> {
         let select = "SELECT id, payload FROM outbox
-                      WHERE tenant = ?1 AND conversation = ?2 AND failure IS NULL ORDER BY id LIMIT 1";
+                      WHERE tenant = ?1 AND conversation = ?2 AND webhook = '' AND failure IS NULL ORDER BY id LIMIT 1";
         let read = |row: &mut Row| Ok(Outgoing { id: row.take()?, payload: row.json()? });
         Ok(self.rows(sql!(select, tenant, conversation), read).await?.pop())
     }
@@ -51,7 +51,7 @@ impl Storage {
         why: String,
     ) -> Result<()> {
         let update = "UPDATE outbox SET failure = ?3 WHERE id = (SELECT min(id) FROM outbox
-                      WHERE tenant = ?1 AND conversation = ?2 AND failure IS NULL)";
+                      WHERE tenant = ?1 AND conversation = ?2 AND webhook = '' AND failure IS NULL)";
         self.run(sql!(update, tenant, conversation, why)).await.map(drop)
     }
 }

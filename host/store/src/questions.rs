@@ -1,10 +1,11 @@
 //! Questions that wait for a user. They and their answers are JSON.
 
+use headstall_types::ids::{Owner, SessionKey};
 use headstall_types::{Result, TenantId};
 use jiff::Timestamp;
 
 use super::sql::{Batch, Statement, sql};
-use super::{Storage, run_to_completion};
+use super::{Notification, Storage, run_to_completion};
 
 /// An open question. Dropping this closes it.
 pub struct Posted {
@@ -14,18 +15,32 @@ pub struct Posted {
 }
 
 impl Storage {
-    pub async fn post(&self, tenant: &TenantId, id: &str, question: String) -> Result<Posted> {
-        let insert = "INSERT INTO questions VALUES (?1, ?2, ?3, ?4, ?5, NULL)";
-        let insert = sql!(insert, tenant, id, Timestamp::now(), self.database.process(), question);
+    pub async fn post(
+        &self,
+        key: &SessionKey,
+        id: &str,
+        question: String,
+        notification: Option<Notification>,
+    ) -> Result<Posted> {
+        let (tenant, holder) = (&key.tenant, self.database.process());
+        let insert = "INSERT INTO questions VALUES (?1, ?2, ?3, ?4, ?5, NULL, ?6)";
+        let insert =
+            sql!(insert, tenant, id, Timestamp::now(), holder, question, key.stored_user());
+        let batch = Batch::from(insert).notifying(key, notification);
         let posted = Posted { storage: self.clone(), tenant: tenant.clone(), id: id.into() };
-        run_to_completion(async { posted.storage.run(insert).await.map(|_| posted) }).await
+        run_to_completion(async { posted.storage.run(batch).await.map(|_| posted) }).await
     }
 
-    /// The questions that a turn is waiting on, the oldest first.
-    pub async fn open_questions(&self, tenant: &TenantId) -> Result<Vec<String>> {
+    /// The questions that a turn is waiting on, the oldest first. Those of a tenant's users are
+    /// among its own only `with_users`.
+    pub async fn open_questions(&self, owner: &Owner, with_users: bool) -> Result<Vec<String>> {
+        let tenant = &owner.tenant;
         let select = sql!(
-            "SELECT holder, question, answer IS NULL FROM questions WHERE tenant = ?1 ORDER BY at",
-            tenant
+            "SELECT holder, question, answer IS NULL FROM questions
+             WHERE tenant = ?1 AND (end_user = ?2 OR ?3 = 1) ORDER BY at",
+            tenant,
+            owner.stored_user(),
+            with_users && owner.user.is_none(),
         );
         let mut open = Vec::new();
         for (holder, question, is_open) in

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use headstall_types::ids::SessionKey;
+use headstall_types::ids::{SessionKey, qualify};
 use headstall_types::{Result, TenantId};
 use jiff::Timestamp;
 
@@ -33,6 +33,7 @@ pub struct Receipt {
 impl Storage {
     /// Waits while another sender's message with this `key` is running.
     pub async fn claim(&self, session: &SessionKey, key: &str, fingerprint: &str) -> Result<Claim> {
+        let key = &qualify(session.user.as_ref(), key);
         let (tenant, mut watch) =
             (&session.tenant, self.feed.watch(&topic(&session.tenant, key)).and_deaths());
         loop {
@@ -47,7 +48,7 @@ impl Storage {
                  VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO NOTHING RETURNING 1",
                 tenant,
                 key,
-                &session.session,
+                session,
                 fingerprint,
                 now,
                 self.database.process(),
@@ -114,8 +115,9 @@ impl Drop for Receipt {
 }
 
 /// Marks the key's message as stored. Add this to the batch that stores the message.
-pub(super) fn acknowledgement(tenant: &TenantId, key: &str) -> super::sql::Statement {
-    sql!("UPDATE receipts SET stored = 1 WHERE tenant = ?1 AND key = ?2", tenant, key)
+pub(super) fn acknowledgement(session: &SessionKey, key: &str) -> super::sql::Statement {
+    let update = "UPDATE receipts SET stored = 1 WHERE tenant = ?1 AND key = ?2";
+    sql!(update, &session.tenant, qualify(session.user.as_ref(), key))
 }
 
 fn topic(tenant: &TenantId, key: &str) -> String {

@@ -51,5 +51,5 @@ pub(crate) fn schedule(key: &SessionKey) -> Statement {
          WHERE tenant = ?1 AND id = ?2 AND phase = 'in_turn'
              AND tenant IN (SELECT id FROM tenants WHERE id <> 'local') {OR_SOONER}"
     );
-    sql!(insert, &key.tenant, &key.session, Timestamp::now())
+    sql!(insert, &key.tenant, key, Timestamp::now())
 }

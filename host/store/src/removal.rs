@@ -34,23 +34,40 @@ pub const HISTORY: [Table; 3] = [
     table("events", "session", "last", "lines"),
 ];
 pub const STATE: Table = table("state", "session", "owner, key", "value");
-pub const MESSAGES: [Table; 3] = [
+pub const MESSAGES: [Table; 4] = [
+    table("submissions", "session", "id", "result"),
     table("inbox", "session", "id", "content"),
     table("receipts", "session", "key", "result"),
     table("outbox", "conversation", "id", "payload"),
+];
+/// What a user has beside their sessions.
+pub const OF_A_USER: [Table; 3] = [
+    table("tokens", "end_user", "id", "info"),
+    table("user_caps", "end_user", "caps", "caps"),
+    table("cap_alerts", "end_user", "kind", "occasion"),
 ];
 const OF_A_TENANT: [Table; 2] =
     [table("components", "plugin", "digest", "code"), table("sessions", "id", "created", "agent")];
 
 /// Every such table, each before those that it refers to.
 pub fn all_tables() -> impl Iterator<Item = &'static Table> {
-    HISTORY.iter().chain([&STATE]).chain(&MESSAGES).chain(&OF_A_TENANT)
+    HISTORY.iter().chain([&STATE]).chain(&MESSAGES).chain(&OF_A_USER).chain(&OF_A_TENANT)
 }
 
 impl Table {
-    pub fn of_session(&self, SessionKey { tenant, session }: &SessionKey) -> Rows {
-        let filter = sql!(format!("tenant = ?1 AND {} = ?2", self.owner), tenant, session);
+    pub fn of_session(&self, key: &SessionKey) -> Rows {
+        self.of_owner(&key.tenant, &key.stored_id())
+    }
+
+    pub fn of_owner(&self, tenant: &TenantId, owner: &str) -> Rows {
+        let filter = sql!(format!("tenant = ?1 AND {} = ?2", self.owner), tenant, owner);
         Rows { table: self.name, filter, order: self.order.into(), payload: self.payload }
+    }
+
+    /// The rows whose owner starts with `prefix`.
+    pub fn under(&self, tenant: &TenantId, prefix: &str) -> Rows {
+        let filter = format!("tenant = ?1 AND substr({}, 1, length(?2)) = ?2", self.owner);
+        Rows { filter: sql!(filter, tenant, prefix), ..self.of_tenant(tenant) }
     }
 
     pub fn of_tenant(&self, tenant: &TenantId) -> Rows {

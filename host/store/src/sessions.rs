@@ -1,20 +1,32 @@
-//! Reading sessions. Writing to one takes its lease.
+//! Reading sessions, and labelling them. Writing to a history takes the session's lease.
 
-use headstall_types::ids::SessionKey;
-use headstall_types::{Error, Result, SessionId, TenantId, Usage};
+use std::collections::BTreeMap;
+
+use headstall_types::ids::{Owner, SessionKey, qualify, split_stored};
+use headstall_types::{Error, Result, SessionId, TenantId, Usage, UserId};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
+use serde_json::json;
 
 use super::Storage;
-use super::sql::{Row, sql};
+use super::sql::{Batch, Json, Row, Statement, sql};
 
 /// A session, without its history.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SessionSummary {
-    /// Its id within its tenant.
+    /// Its id among the sessions of its tenant, or of its user.
     pub id: String,
+    /// The end user whose it is. Absent for one of the tenant's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<UserId>,
+    /// The start of its first message, unless it has been given another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    /// What its client keeps with it. No model or plugin sees this.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub metadata: Metadata,
     /// The agent of its last turn.
     pub agent: String,
     /// The harness that runs its turns. Absent until a turn has chosen one.
@@ -50,6 +62,24 @@ pub enum Phase {
     Idle,
 }
 
+pub type Metadata = BTreeMap<String, String>;
+
+/// Which sessions to list.
+#[derive(Clone)]
+pub struct SessionFilter {
+    pub owner: Owner,
+    /// Also those of all the tenant's users, if the owner is the tenant.
+    pub with_users: bool,
+    /// Only those with all of these pairs.
+    pub metadata: Metadata,
+}
+
+impl From<Owner> for SessionFilter {
+    fn from(owner: Owner) -> Self {
+        Self { owner, with_users: false, metadata: Metadata::new() }
+    }
+}
+
 /// The kinds of session data that grow with each turn.
 pub enum Record {
     History,
@@ -61,6 +91,19 @@ impl SessionSummary {
     /// Clears the runtime, so that the next turn selects one again.
     pub fn unpinned(self) -> Self {
         Self { runtime: None, ..self }
+    }
+
+    /// Where it stands in a list.
+    pub fn place(&self) -> (Timestamp, String) {
+        (self.updated, qualify(self.user.as_ref(), &self.id))
+    }
+
+    pub fn key(&self, tenant: &TenantId) -> Result<SessionKey> {
+        Ok(SessionKey {
+            tenant: tenant.clone(),
+            user: self.user.clone(),
+            session: self.id.parse()?,
+        })
     }
 
     pub fn with_agent(self, agent: String) -> Self {
@@ -79,6 +122,9 @@ impl SessionSummary {
     pub fn new(id: &SessionId) -> Self {
         Self {
             id: id.to_string(),
+            user: None,
+            title: None,
+            metadata: Metadata::new(),
             agent: String::new(),
             runtime: None,
             model: None,
@@ -94,7 +140,7 @@ impl SessionSummary {
 
 /// The columns that [`summary`] reads.
 pub(crate) const SUMMARY: &str =
-    "id, agent, runtime, model, chosen_model, model_locked, input, output,
+    "id, title, metadata, agent, runtime, model, chosen_model, model_locked, input, output,
     cache_read, cache_write, cost, unpriced, created, updated, phase";
 
 /// A session is hidden while it is being deleted, and while it receives another's history.
@@ -107,33 +153,54 @@ impl Storage {
         let select = format!(
             "SELECT {SUMMARY} FROM sessions WHERE tenant = ?1 AND id = ?2 AND {IS_VISIBLE}"
         );
-        Ok(self.rows(sql!(select, &key.tenant, &key.session).quick(), summary).await?.pop())
+        Ok(self.rows(sql!(select, &key.tenant, key).quick(), summary).await?.pop())
     }
 
     /// Up to `limit` sessions, the most recently used first. `after` is the time of use and the id
     /// of the previous page's last.
     pub async fn list(
         &self,
-        tenant: &TenantId,
+        filter: &SessionFilter,
         after: Option<(Timestamp, String)>,
         limit: usize,
     ) -> Result<Vec<SessionSummary>> {
         let (updated, id) = after.unwrap_or((Timestamp::MAX, String::new()));
-        let select = format!(
-            "SELECT {SUMMARY} FROM sessions
-             WHERE tenant = ?1 AND updated <= ?2 AND (updated < ?2 OR id > ?3) AND {IS_VISIBLE}
-             ORDER BY updated DESC, id LIMIT ?4"
-        );
-        let select = sql!(select, tenant, updated, id, limit);
-        match limit > SHORT_LIST {
-            true => self.report(Some(tenant), select, summary).await,
+        let mut select = filter.select(SUMMARY);
+        let (updated, id, count) = (select.bind(updated), select.bind(id), select.bind(limit));
+        select.push(&format!(
+            "AND updated <= {updated} AND (updated < {updated} OR id > {id}) AND {IS_VISIBLE}
+             ORDER BY updated DESC, id LIMIT {count}"
+        ));
+        match limit > SHORT_LIST || !filter.metadata.is_empty() {
+            true => self.report(Some(&filter.owner.tenant), select, summary).await,
             false => self.rows(select, summary).await,
         }
     }
 
-    pub async fn count_sessions(&self, tenant: &TenantId) -> Result<u64> {
-        let select = sql!("SELECT count(*) FROM sessions WHERE tenant = ?1", tenant);
-        Ok(self.report(Some(tenant), select, Row::take).await?.pop().unwrap_or(0))
+    /// About how many bytes the whole list takes.
+    pub async fn size_of_list(&self, filter: &SessionFilter) -> Result<u64> {
+        let size = "CAST(coalesce(sum(300 + octet_length(metadata) + coalesce(octet_length(title), 0)), 0) AS BIGINT)";
+        let tenant = Some(&filter.owner.tenant);
+        Ok(self.report(tenant, filter.select(size), Row::take).await?.pop().unwrap_or(0))
+    }
+
+    /// Returns false if there is a session with that id.
+    pub async fn create_session(&self, key: &SessionKey, session: &SessionSummary) -> Result<bool> {
+        self.run_paced(&key.tenant, Batch::from(insertion(key, session, None)).synced()).await
+    }
+
+    /// What is `None` stays as it is.
+    pub async fn label_session(
+        &self,
+        key: &SessionKey,
+        title: Option<String>,
+        metadata: Option<&Metadata>,
+    ) -> Result<()> {
+        let update =
+            "UPDATE sessions SET title = coalesce(?3, title), metadata = coalesce(?4, metadata)
+                      WHERE tenant = ?1 AND id = ?2";
+        let update = sql!(update, &key.tenant, key, title, Json(metadata));
+        self.run_paced(&key.tenant, Batch::from(update).synced()).await.map(drop)
     }
 
     pub async fn size_of(&self, key: &SessionKey, record: Record) -> Result<u64> {
@@ -145,7 +212,7 @@ impl Storage {
             "SELECT coalesce(sum(octet_length({column})), 0) FROM {table}
              WHERE tenant = ?1 AND session = ?2"
         );
-        let select = sql!(select, &key.tenant, &key.session);
+        let select = sql!(select, &key.tenant, key);
         Ok(self.report(Some(&key.tenant), select, Row::take).await?.pop().unwrap_or(0))
     }
 
@@ -157,7 +224,7 @@ impl Storage {
              AND turn > (SELECT turns - ?3 FROM sessions WHERE tenant = ?1 AND id = ?2)
              ORDER BY turn, part",
             &key.tenant,
-            &key.session,
+            key,
             i64::from(turns),
         );
         let steps = |row: &mut Row| {
@@ -169,9 +236,53 @@ impl Storage {
     }
 }
 
+impl SessionFilter {
+    fn select(&self, columns: &str) -> Statement {
+        let mut select =
+            sql!(format!("SELECT {columns} FROM sessions WHERE tenant = ?1"), &self.owner.tenant);
+        match &self.owner.user {
+            // The second test lets the database use its index of users' sessions.
+            Some(user) => {
+                let user = select.bind(user.as_str());
+                select.push(&format!("AND end_user = {user} AND end_user <> ''"));
+            }
+            None if self.with_users => {}
+            None => select.push("AND end_user = ''"),
+        }
+        // The two databases share no JSON functions, so a pair is looked for as text. A quote in a
+        // key or a value has a backslash before it, so nothing else can match.
+        for (key, value) in &self.metadata {
+            let pair = select.bind(format!(",{}:{}", json!(key), json!(value)));
+            select.push(&format!(
+                "AND length(replace(',' || substr(metadata, 2), {pair}, '')) < length(metadata)"
+            ));
+        }
+        select
+    }
+}
+
+/// The statement that makes a session with no turns, and gives a row unless it exists.
+pub(crate) fn insertion(
+    key: &SessionKey,
+    SessionSummary { agent, chosen_model, title, metadata, .. }: &SessionSummary,
+    moves_to: Option<&str>,
+) -> Statement {
+    sql!(
+        "INSERT INTO sessions (tenant, id, end_user, agent, chosen_model, title, metadata, created, updated, moves_to, phase)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?8, ?9, 'new') ON CONFLICT DO NOTHING RETURNING 1",
+        &key.tenant, key, key.stored_user(), agent, chosen_model.clone(), title.clone(), Json(metadata),
+        Timestamp::now(), moves_to.map(String::from),
+    )
+}
+
 pub(crate) fn summary(row: &mut Row) -> anyhow::Result<SessionSummary> {
+    let stored_id: String = row.take()?;
+    let (user, id) = split_stored(&stored_id);
     Ok(SessionSummary {
-        id: row.take()?,
+        id: id.into(),
+        user: user.map(str::parse).transpose()?,
+        title: row.take()?,
+        metadata: row.json()?,
         agent: row.take()?,
         runtime: row.take()?,
         model: row.take()?,

@@ -2,7 +2,8 @@
 
 use anyhow::{Context, bail};
 use futures_util::future::BoxFuture;
-use headstall_types::{SessionId, TenantId};
+use headstall_types::TenantId;
+use headstall_types::ids::SessionKey;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -114,6 +115,11 @@ impl Statement {
         format!("?{}", self.values.len())
     }
 
+    /// Adds to the end of the text.
+    pub fn push(&mut self, more: &str) {
+        self.text.to_mut().extend([" ", more]);
+    }
+
     pub fn quick(self) -> Batch {
         Batch::from(self).quick()
     }
@@ -195,7 +201,7 @@ values! {
     &str => Text(String::from),
     &String => Text(String::from),
     &TenantId => Text(TenantId::to_string),
-    &SessionId => Text(SessionId::to_string),
+    &SessionKey => Text(SessionKey::stored_id),
     Vec<u8> => Blob(|bytes| bytes),
     &[u8] => Blob(Vec::from),
 }

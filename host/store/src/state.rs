@@ -1,7 +1,7 @@
 //! Values that plugins and the host keep beside the history.
 
 use async_trait::async_trait;
-use headstall_types::ids::SessionKey;
+use headstall_types::ids::{SessionKey, qualify};
 use headstall_types::plugin_store::{PluginStore, StateSpace};
 use headstall_types::{Error, Result, SessionId, TenantId};
 use serde::Serialize;
@@ -78,7 +78,8 @@ impl PluginStore for Storage {
 }
 
 fn statement(space: &StateSpace, text: &'static str, key: &str) -> Statement {
-    let session = space.session.as_ref().map_or("", SessionId::as_str);
+    let session =
+        qualify(space.user.as_ref(), space.session.as_ref().map_or("", SessionId::as_str));
     sql!(text, &space.tenant, session, &space.owner, key.as_bytes())
 }
 
@@ -105,11 +106,25 @@ impl Storage {
         let json = serde_json::to_vec(value).map_err(Error::internal)?;
         self.set(&hosts(key), name, Some(json), usize::MAX).await.map(drop)
     }
+
+    pub async fn remove_note(&self, key: &SessionKey, name: &str) -> Result<()> {
+        self.set(&hosts(key), name, None, usize::MAX).await.map(drop)
+    }
+
+    /// Adds an empty note, and says whether this call was the first to.
+    pub async fn claim_note(&self, key: &SessionKey, name: &str) -> Result<bool> {
+        let insert =
+            "INSERT INTO state VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING RETURNING 1";
+        let mut insert = statement(&hosts(key), insert, name);
+        insert.bind(&b"null"[..]);
+        self.run(insert).await
+    }
 }
 
 fn hosts(key: &SessionKey) -> StateSpace {
     StateSpace {
         tenant: key.tenant.clone(),
+        user: key.user.clone(),
         session: Some(key.session.clone()),
         owner: String::new(),
     }

@@ -1,7 +1,7 @@
 //! The gateway's tenants.
 
 use headstall_types::quota::Overrides;
-use headstall_types::{Error, ErrorCode, Result, TenantId};
+use headstall_types::{Caps, Error, ErrorCode, Result, TenantId};
 use jiff::Timestamp;
 
 use super::feed::Watch;
@@ -10,8 +10,8 @@ use super::sql::{Batch, Json, Row, Statement, sql};
 use super::{Storage, jobs, ledger};
 
 /// The tables in which a tenant has a few small rows. They are erased with those of `removal`.
-const SMALL_TABLES: [&str; 7] =
-    ["leases", "questions", "plugins", "secrets", "spending", "jobs", "revisions"];
+const SMALL_TABLES: [&str; 8] =
+    ["webhooks", "leases", "questions", "plugins", "secrets", "spending", "jobs", "revisions"];
 
 /// About what a row takes beside its payload: its other columns, and its entries in indexes.
 const ROW_BYTES: u64 = 100;
@@ -22,6 +22,9 @@ pub struct TenantRow {
     pub has_token: bool,
     pub suspended: bool,
     pub quotas: Overrides,
+    pub caps: Caps,
+    /// For each of its users who has none of their own.
+    pub user_caps: Caps,
     pub created: Timestamp,
     pub tokens_today: u64,
 }
@@ -51,7 +54,7 @@ macro_rules! tenants {
         concat!(
             "SELECT ",
             $more,
-            "id, token IS NOT NULL, suspended, quotas, created,
+            "id, token IS NOT NULL, suspended, quotas, caps, user_caps, created,
                  coalesce((SELECT tokens FROM spending WHERE tenant = id AND day = ?1), 0) ",
             $rest
         )
@@ -198,7 +201,7 @@ pub(crate) fn size_on_disk(bytes: u64) -> u64 {
     bytes + bytes / 4
 }
 
-fn topic(id: &TenantId) -> String {
+pub(crate) fn topic(id: &TenantId) -> String {
     format!("tenant {id}")
 }
 
@@ -208,6 +211,8 @@ fn tenant_row(row: &mut Row) -> anyhow::Result<TenantRow> {
         has_token: row.take()?,
         suspended: row.take()?,
         quotas: row.json()?,
+        caps: row.json()?,
+        user_caps: row.json()?,
         created: row.take()?,
         tokens_today: row.take()?,
     })

@@ -58,11 +58,11 @@ pub enum ErrorCode {
     NotFound,
     /// The token is missing or unknown.
     Unauthorized,
-    /// The token's tenant is suspended, or the route is not for it.
+    /// The token lacks a scope, its tenant is suspended, or the route is not for it.
     Forbidden,
     /// The name or the idempotency key is taken.
     Conflict,
-    /// One of the tenant's quotas was reached.
+    /// A quota or a cap on spending was reached.
     QuotaExceeded,
     /// The gateway is stopping.
     Unavailable,

@@ -1,4 +1,4 @@
-//! The names of tenants and sessions.
+//! The names of tenants, users and sessions.
 
 use std::fmt;
 use std::str::FromStr;
@@ -11,8 +11,11 @@ use crate::{Error, Result};
 /// Room for a chat connector's compound key, which is the longest id in real use.
 const MAX_ID_BYTES: usize = 256;
 
+/// Joins a user's id to a name of theirs in the database. No id holds a control character.
+const SEPARATOR: char = '\x1f';
+
 macro_rules! id {
-    ($(#[$doc:meta])* $name:ident, $what:literal) => {
+    ($(#[$doc:meta])* $name:ident, $what:literal, $tidy:expr) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
         #[serde(try_from = "String")]
@@ -29,7 +32,7 @@ macro_rules! id {
             type Err = Error;
 
             fn from_str(text: &str) -> Result<Self> {
-                checked(text, $what).map(Self)
+                checked($tidy(text), $what).map(Self)
             }
         }
 
@@ -51,12 +54,18 @@ macro_rules! id {
 
 id! {
     /// Names a tenant. Tenants share a host and see nothing of each other.
-    TenantId, "tenant"
+    TenantId, "tenant", str::trim
 }
 
 id! {
     /// Names a session within its tenant.
-    SessionId, "session"
+    SessionId, "session", str::trim
+}
+
+id! {
+    /// Names an end user within a tenant. Each has sessions, files and plugin state of their own.
+    // It is never trimmed, since that could make two people one.
+    UserId, "user", std::convert::identity
 }
 
 impl TenantId {
@@ -91,7 +100,9 @@ impl SessionId {
 }
 
 fn checked(text: &str, what: &str) -> Result<String> {
-    let text = text.trim();
+    if text != text.trim() {
+        return Err(Error::invalid_input(format!("a {what} id cannot start or end with a space")));
+    }
     if text.is_empty() || text.len() > MAX_ID_BYTES || text.contains(char::is_control) {
         return Err(Error::invalid_input(format!(
             "a {what} id must have 1 to {MAX_ID_BYTES} bytes and no control characters"
@@ -117,17 +128,75 @@ pub fn random_number() -> i64 {
     i64::from_le_bytes(random_bytes()) & i64::MAX
 }
 
-/// A session's full name.
+/// Whose sessions and files are meant: a tenant's own, or those of one of its users.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Owner {
+    pub tenant: TenantId,
+    pub user: Option<UserId>,
+}
+
+impl Owner {
+    pub fn key(&self, session: SessionId) -> SessionKey {
+        SessionKey { tenant: self.tenant.clone(), user: self.user.clone(), session }
+    }
+
+    /// The user's id as the database has it, where the tenant itself is empty.
+    pub fn stored_user(&self) -> &str {
+        self.user.as_ref().map_or("", UserId::as_str)
+    }
+
+    /// `name` as the database has it, where it differs from that name of any other owner.
+    pub fn qualify(&self, name: &str) -> String {
+        qualify(self.user.as_ref(), name)
+    }
+}
+
+impl From<&TenantId> for Owner {
+    fn from(tenant: &TenantId) -> Self {
+        Self { tenant: tenant.clone(), user: None }
+    }
+}
+
+/// A session's full name. Each user's ids are their own, so none can reach or take another's.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SessionKey {
     pub tenant: TenantId,
+    pub user: Option<UserId>,
     pub session: SessionId,
 }
 
 impl SessionKey {
-    pub fn file_name(&self) -> String {
-        file_name(&[self.tenant.as_str(), self.session.as_str()])
+    pub fn from_stored(tenant: &TenantId, stored_id: &str) -> Result<Self> {
+        let (user, session) = split_stored(stored_id);
+        let user = user.map(str::parse).transpose()?;
+        Ok(Self { tenant: tenant.clone(), user, session: session.parse()? })
     }
+
+    pub fn owner(&self) -> Owner {
+        Owner { tenant: self.tenant.clone(), user: self.user.clone() }
+    }
+
+    pub fn stored_user(&self) -> &str {
+        self.user.as_ref().map_or("", UserId::as_str)
+    }
+
+    /// The session's id in the database, which is unique within its tenant.
+    pub fn stored_id(&self) -> String {
+        qualify(self.user.as_ref(), self.session.as_str())
+    }
+
+    pub fn file_name(&self) -> String {
+        file_name(&[self.tenant.as_str(), &self.stored_id()])
+    }
+}
+
+pub fn qualify(user: Option<&UserId>, name: &str) -> String {
+    user.map_or_else(|| name.into(), |user| format!("{user}{SEPARATOR}{name}"))
+}
+
+/// The reverse of [`qualify`].
+pub fn split_stored(stored: &str) -> (Option<&str>, &str) {
+    stored.split_once(SEPARATOR).map_or((None, stored), |(user, name)| (Some(user), name))
 }
 
 /// Hashes `ids` into a unique file name that is safe whatever characters they hold.

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Result, SessionId, TenantId};
+use crate::{Result, SessionId, TenantId, UserId};
 
 #[async_trait]
 pub trait PluginStore: Send + Sync {
@@ -37,7 +37,9 @@ pub trait PluginStore: Send + Sync {
 #[derive(Clone)]
 pub struct StateSpace {
     pub tenant: TenantId,
-    /// `None` for state that all of the tenant's sessions share.
+    /// Each user has state of their own, so that a plugin's memory of one never reaches another.
+    pub user: Option<UserId>,
+    /// `None` for state that all sessions of the tenant, or of that user, share.
     pub session: Option<SessionId>,
     /// A plugin's id, or empty for the host.
     pub owner: String,

@@ -22,7 +22,7 @@ use crate::support::*;
 const KEY: &str = "sk-the-providers-own-key";
 const CODE_MODE: &str = "openai/gpt-5.6-sol";
 
-fn on_codex() -> World {
+pub fn on_codex() -> World {
     let world = World::new().with_codex_at(npm_program("codex"));
     let provider = json!({ "baseUrl": world.model.url(), "apiKey": KEY });
     world

@@ -14,6 +14,7 @@ macro_rules! on_both {
     };
 }
 
+mod caps;
 mod clients;
 mod connections;
 mod containment;
@@ -26,14 +27,23 @@ mod instructions;
 mod isolation;
 mod keys;
 mod kills;
+mod later;
 mod memory;
+mod openai;
 mod operations;
 mod processes;
 mod quotas;
 mod replicas;
 mod routes;
+mod sessions;
+mod shop;
+mod sign_in;
 mod storage;
+mod tokens;
+mod users;
+mod webhooks;
 
+use crate::outbound::Service;
 use crate::support::*;
 
 /// A gateway, and a client for each of its new tenants.
@@ -103,4 +113,37 @@ fn id_of(item: &Value) -> String {
 
 fn audited(client: &Client) -> String {
     column(client.get("/v1/audit")["entries"].as_array().unwrap(), "action").to_string()
+}
+
+/// A client with a new token that `maker` asks for.
+#[track_caller]
+fn minted(maker: &Client, token: Value) -> Client {
+    maker.with_token(maker.send("POST /v1/tokens", token).ok()["token"].as_str().unwrap())
+}
+
+/// A client with all that a user's token can have.
+#[track_caller]
+fn user_of(tenant: &Client, user: &str) -> Client {
+    minted(tenant, json!({ "scopes": ["chat", "approvals", "files", "usage"], "user": user }))
+}
+
+/// Sends a message that is to be answered later, and returns the path at which its state is.
+#[track_caller]
+fn submit(client: &Client, session: &str, text: &str) -> String {
+    let accepted = client.with_header("prefer", "respond-async").message(session, text);
+    assert_eq!(accepted.status, 202, "{}", accepted.text);
+    accepted.headers["location"].to_str().unwrap().into()
+}
+
+#[track_caller]
+fn result_at(client: &Client, path: &str) -> Value {
+    wait_until(|| client.get(path)["state"] == "ended");
+    client.get(path)["result"].clone()
+}
+
+/// Each request costs $1.07, as the scripted model reports 100 tokens in and 7 out.
+fn priced(world: World) -> World {
+    let cost =
+        json!({ "input": 10_000, "output": 10_000, "cacheRead": 10_000, "cacheWrite": 10_000 });
+    world.with_provider(json!({ "models": [{ "id": "m", "cost": cost }, { "id": "unpriced" }] }))
 }

@@ -78,7 +78,7 @@ fn a_request_is_in_the_ledger_before_it_ends_and_an_estimate_is_marked(world: Wo
     assert!(estimate > 100, "{estimate}");
     assert_eq!(acme.get("/v1/usage")["totals"][0]["input"], 100 + estimate);
     let csv = acme.call("GET /v1/usage?format=csv").text;
-    let marks = csv.lines().map(|line| line.rsplit_once(',').unwrap().1);
+    let marks = csv.lines().map(|line| line.rsplit(',').nth(1).unwrap());
     assert_eq!(Vec::from_iter(marks), ["estimated", "false", "true"]);
 }
 

@@ -29,7 +29,7 @@ fn the_result_the_status_the_command_and_the_ledger_agree() {
         assert_has(&world.run("/cost").answer(), &["has cost $0.000972.", "local/m: 4 requests"]);
         assert_eq!(world.ask(&["usage"])[0]["cost"], 0.000_972);
         let ledger = world.headstall(&["usage", "--csv"]).stdout;
-        let costs = Vec::from_iter(ledger.lines().map(|line| line.rsplit(',').nth(1).unwrap()));
+        let costs = Vec::from_iter(ledger.lines().map(|line| line.rsplit(',').nth(2).unwrap()));
         assert_eq!(costs, ["cost", "0.000324", "0.000324", "0", "0.000324"]);
 
         world.run("/new").answer();
@@ -50,7 +50,7 @@ fn an_unknown_price_is_absent_and_so_is_a_sum_with_one_in_it() {
     );
     let totals = world.ask(&["usage"]);
     assert_eq!((&totals[0]["cost"], totals[1].get("cost")), (&json!(ONE_REPLY), None));
-    assert!(world.headstall(&["usage", "--csv"]).stdout.ends_with(",30,0,,false\n"));
+    assert!(world.headstall(&["usage", "--csv"]).stdout.ends_with(",30,0,,false,\n"));
 }
 
 #[test]

@@ -10,7 +10,28 @@ pub fn freeze(release: &Path) {
 }
 
 pub fn assert_kept(release: &Path) {
-    assert_eq!(lost(&read_json(release.join("interface.json")), &todays()), None);
+    let mut old = read_json(release.join("interface.json"));
+    spell_out_variants(&mut old["routes"]["components"]["schemas"]);
+    assert_eq!(lost(&old, &todays()), None);
+}
+
+/// A variant that referred to its fields must now have each of them itself.
+fn spell_out_variants(schemas: &mut Value) {
+    let all = schemas.clone();
+    let unions =
+        schemas.as_object_mut().unwrap().values_mut().filter_map(|one| one.get_mut("oneOf"));
+    for variant in unions.flat_map(|variants| variants.as_array_mut().unwrap()) {
+        let Some(target) = variant.as_object_mut().unwrap().remove("$ref") else { continue };
+        let target = &all[target.as_str().unwrap().rsplit('/').next().unwrap()];
+        variant["properties"]
+            .as_object_mut()
+            .unwrap()
+            .extend(target["properties"].as_object().unwrap().clone());
+        variant["required"]
+            .as_array_mut()
+            .unwrap()
+            .extend(target["required"].as_array().unwrap().clone());
+    }
 }
 
 fn todays() -> Value {
@@ -59,6 +80,8 @@ fn lost(old: &Value, new: &Value) -> Option<String> {
             let gone = old.iter().find(|old| new.iter().all(|new| lost(old, new).is_some()));
             gone.map(|item| format!(" lacks {item}"))
         }
+        // A schema that said nothing of a body may come to describe it.
+        (Value::Bool(true), Value::Object(_)) => None,
         _ => (old != new).then(|| format!(" is {new}, and was {old}")),
     }
 }

@@ -46,6 +46,24 @@ impl Client {
         client
     }
 
+    pub fn with_token(&self, token: &str) -> Self {
+        Self { token: token.into(), ..self.clone() }
+    }
+
+    /// Each page of the list at `path`, which has a query.
+    #[track_caller]
+    pub fn pages(&self, path: &str) -> Vec<Value> {
+        let (route, query) = path.split_once('?').unwrap();
+        let (mut next, mut pages) = (Some(query.to_owned()), Vec::new());
+        while let Some(query) = next {
+            let page = self.call(&format!("GET {route}?{query}"));
+            let link = page.headers.get("link").map(|link| link.to_str().unwrap());
+            next = link.map(|link| link[2..link.find('>').unwrap()].into());
+            pages.push(page.ok());
+        }
+        pages
+    }
+
     fn request(&self, route: &str) -> RequestBuilder {
         let (method, path) = route.split_once(' ').unwrap();
         let request = self.http.request(method.parse().unwrap(), format!("{}{path}", self.url));

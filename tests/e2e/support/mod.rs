@@ -16,7 +16,7 @@ mod world;
 
 pub use serde_json::{Value, json};
 
-pub use self::client::Client;
+pub use self::client::{Answered, Client};
 pub use self::gateway::Gateway;
 pub use self::guests::{
     build_plugin, checkout, counterpart, full_search_path, npm_program, repack, search_path, tools,

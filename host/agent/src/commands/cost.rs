@@ -1,6 +1,6 @@
 //! `/cost`: what a session has spent, and on which models.
 
-use headstall_store::{Span, Total};
+use headstall_store::{Grouping, Span, Total};
 use headstall_types::ids::SessionKey;
 use headstall_types::{Dollars, Result};
 use jiff::Timestamp;
@@ -12,9 +12,9 @@ pub async fn report(services: &Services, key: &SessionKey) -> Result<String> {
         return Ok("This session has cost nothing yet.".into());
     };
     // Earlier rows are those of a session that had this id before `/new`.
-    let span =
-        Span { tenant: Some(key.tenant.clone()), from: session.created, until: Timestamp::MAX };
-    let totals = services.storage.totals(&span, Some(&key.session)).await?;
+    let (tenant, user) = (Some(key.tenant.clone()), Some(key.user.clone()));
+    let span = Span { tenant, user, from: session.created, until: Timestamp::MAX };
+    let totals = services.storage.totals(&span, Some(&key.session), Grouping::default()).await?;
     let known: f64 = totals.iter().filter_map(|total| total.cost).sum();
     let is_partial =
         totals.iter().any(|total| total.cost.is_none() && total.input + total.output > 0);

@@ -49,7 +49,7 @@ pub async fn report(context: CommandContext<'_>, note: String) -> Result<(String
 
 async fn gather(context: &CommandContext<'_>, note: &str) -> Result<Value> {
     let CommandContext { services, key, request, channel } = context;
-    let status = Status::of(services, &key.tenant, Some(key), request, channel.name()).await;
+    let status = Status::of(services, &key.owner(), Some(key), request, channel.name()).await;
     let steps = services.storage.trajectory(key, LATEST_TURNS).await?;
     let latest = steps.iter().skip(steps.len().saturating_sub(LATEST_STEPS));
     let steps = latest.map(|step| stripped(serde_json::from_str(step).unwrap_or_default(), ""));

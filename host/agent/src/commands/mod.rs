@@ -158,7 +158,7 @@ impl Command {
                     .map(|(usage, purpose)| format!("{usage:25} {purpose}"));
                 Vec::from_iter(lines).join("\n")
             }
-            Self::Status => Status::of(services, &key.tenant, Some(key), request, channel.name())
+            Self::Status => Status::of(services, &key.owner(), Some(key), request, channel.name())
                 .await?
                 .to_string(),
             Self::Cost => cost::report(services, key).await?,

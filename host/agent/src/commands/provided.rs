@@ -105,6 +105,23 @@ impl ParsedCommand {
         Ok(Some(parsed))
     }
 
+    pub fn is_one(services: &Services, text: &str) -> bool {
+        let word = text.split_whitespace().next().unwrap_or_default();
+        provider_of(services, word).is_some() || Command::parse(text) != Ok(None)
+    }
+
+    /// The others choose what a session costs, or show how the tenant is set up.
+    pub fn suits_an_end_user(&self) -> bool {
+        use Command::*;
+        match self {
+            Self::Own(Help | Stop | Compact { .. } | ShowQueue | Queue { .. }) | Self::Say(_) => {
+                true
+            }
+            Self::Own(New { model: None, .. } | Diff { .. } | Undo { .. }) => true,
+            Self::Own(_) | Self::Control(..) | Self::Feedback(..) => false,
+        }
+    }
+
     /// Whether the command is exempt from quotas. A tenant at its quotas must still be able to see
     /// that, and to stop a turn.
     pub fn is_free(&self) -> bool {

@@ -11,7 +11,7 @@ use headstall_types::{Error, Result, SessionId};
 use crate::selection::{Selection, SelectionRequest};
 use crate::services::Services;
 use crate::session::ActiveSession;
-use crate::session::inbox::dismiss_orphans;
+use crate::session::orphans::dismiss_orphans;
 use crate::{Channel, Event, TurnRequest};
 
 /// Given in place of a model, this clears the session's choice, so that the config decides.
@@ -68,7 +68,8 @@ impl Session<'_> {
         active.end(EndCause::Reset).await?;
         self.services.queue_modes.choose(self.key, queue_mode).await?;
         if !carry && let count @ 1.. = dismiss_orphans(&self.services.storage, self.key).await? {
-            let message = format!("dropping waiting messages whose senders were killed: {count}");
+            let message =
+                format!("dropping waiting messages that no sender is waiting for: {count}");
             self.channel.send(Event::Notice { message });
         }
         let past = if carry {

@@ -29,7 +29,7 @@ impl Session<'_> {
         };
         let folder = (!services.config.is_confined()).then(|| history.workspace().to_owned());
         let workspace =
-            services.workspaces.open(&key.tenant, services.config.agent(None)?, folder).await?;
+            services.workspaces.open(&key.owner(), services.config.agent(None)?, folder).await?;
         let undone = spawn_blocking(move || history.undo(&workspace, turns)).await?;
         services.storage.accounts.invalidate_stored(&key.tenant);
         let Some(Undone { mut report, has_changed_files }) = undone? else {

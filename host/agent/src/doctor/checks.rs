@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use headstall_config::{Agent, Secret, Unjailed, is_variable_name};
 use headstall_models::Model;
-use headstall_types::ids::SessionKey;
+use headstall_types::ids::Owner;
 use headstall_types::{SessionId, text};
 
 use super::{Area, Doctor, Severity};
@@ -106,7 +106,8 @@ impl Doctor<'_> {
     }
 
     async fn check_workspace(&mut self, agent: &Agent) {
-        let workspace = match self.services.workspaces.open(self.tenant, agent, None).await {
+        let workspace = match self.services.workspaces.open(&self.tenant.into(), agent, None).await
+        {
             Ok(workspace) => workspace,
             Err(error) => {
                 return self.report(
@@ -134,9 +135,10 @@ impl Doctor<'_> {
     /// Starts the MCP servers, and returns the names of all the tools that some agent has.
     pub(super) async fn check_tools(&mut self) -> Vec<String> {
         let (services, mut names) = (self.services, BTreeSet::new());
-        let key = SessionKey { tenant: self.tenant.clone(), session: SessionId::random() };
+        let key = Owner::from(self.tenant).key(SessionId::random());
         for agent in services.config.agents() {
-            let Ok(workspace) = services.workspaces.open(self.tenant, agent, None).await else {
+            let Ok(workspace) = services.workspaces.open(&self.tenant.into(), agent, None).await
+            else {
                 continue;
             };
             let (tools, warnings) =
@@ -184,7 +186,11 @@ impl Doctor<'_> {
 
     pub(super) async fn check_storage(&mut self) {
         let storage = &self.services.storage;
-        match storage.check().await.and(storage.list(self.tenant, None, usize::MAX).await) {
+        match storage
+            .check()
+            .await
+            .and(storage.list(&Owner::from(self.tenant).into(), None, usize::MAX).await)
+        {
             Ok(sessions) => {
                 let message = format!("{} is whole; sessions: {}", storage.name(), sessions.len());
                 self.report(Severity::Ok, Area::Storage, message);

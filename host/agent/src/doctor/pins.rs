@@ -2,7 +2,7 @@
 
 use headstall_config::DEFAULT_RUNTIME;
 use headstall_store::SessionSummary;
-use headstall_types::ids::SessionKey;
+use headstall_types::ids::Owner;
 use headstall_types::{Error, ErrorCode, Result};
 
 use super::{Area, Doctor, Severity};
@@ -51,7 +51,7 @@ impl Doctor<'_> {
     }
 
     async fn unpin(&self, id: &str) -> Result<()> {
-        let key = SessionKey { tenant: self.tenant.clone(), session: id.parse()? };
+        let key = Owner::from(self.tenant).key(id.parse()?);
         let storage = &self.services.storage;
         let lease = storage.try_lease(&key).await?.ok_or_else(|| {
             Error::new(ErrorCode::SessionBusy, "it is in a turn; run this again after that")

@@ -95,7 +95,7 @@ impl PluginInfo {
 impl Plugins<'_> {
     /// All plugins, including disabled ones. Those given to the host's builder come last.
     pub async fn list(&self) -> Result<Vec<PluginInfo>> {
-        let Setup { config, offers } = self.setup().await?;
+        let Setup { config, offers, .. } = self.setup().await?;
         Ok(offers.iter().map(|offer| PluginInfo::of(offer, &config)).collect())
     }
 
@@ -106,7 +106,7 @@ impl Plugins<'_> {
 
     /// The plugin with this id.
     pub async fn get(&self, id: &str) -> Result<PluginInfo> {
-        let Setup { config, offers } = self.setup().await?;
+        let Setup { config, offers, .. } = self.setup().await?;
         Ok(PluginInfo::of(find(&offers, id)?, &config))
     }
 
@@ -162,7 +162,7 @@ impl Plugins<'_> {
     /// Enables or disables a plugin. For one that is not installed, such as a bundled one, this
     /// edits the config file.
     pub async fn set_enabled(&self, id: &str, enabled: bool) -> Result<()> {
-        let Setup { config, offers } = self.setup().await?;
+        let Setup { config, offers, .. } = self.setup().await?;
         let offer = find(&offers, id)?;
         let switch = offer.governed_by(&config).sections.plugins.switched_off(offer.id());
         let is_for_the_config =
@@ -235,7 +235,11 @@ impl Plugins<'_> {
     }
 
     /// Fails if the tenant's plugins would not load with `offer` among them.
-    async fn check_loads(&self, offer: &Offer, Setup { config, mut offers }: Setup) -> Result<()> {
+    async fn check_loads(
+        &self,
+        offer: &Offer,
+        Setup { config, mut offers, .. }: Setup,
+    ) -> Result<()> {
         offers.retain(|other| other.id() != offer.id());
         offers.push(offer.clone());
         let resources = self.host.resources.clone();

@@ -171,8 +171,10 @@ impl Tenant {
 
     /// Whether the checklist is missing, or holds nothing but headings and empty items.
     async fn has_empty_checklist(&self, services: &Services, agent: &str) -> Result<bool> {
-        let workspace =
-            services.workspaces.open(&self.id, services.config.agent(Some(agent))?, None).await?;
+        let workspace = services
+            .workspaces
+            .open(&self.owner(), services.config.agent(Some(agent))?, None)
+            .await?;
         let read = move || prompt::read_start(&workspace, CHECKLIST.as_ref(), CHECKLIST_BYTES);
         let is_blank = |line: &str| line.starts_with('#') || !line.contains(char::is_alphanumeric);
         let found = tokio::task::spawn_blocking(read).await?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use headstall_store::{Outgoing, SessionSummary};
+use headstall_store::{Ending, Outgoing, SessionSummary, WebhookEvent};
 use headstall_types::ids::SessionKey;
 use headstall_types::{Message, Origin, Reply, ReplyPart, Result};
 use serde::{Deserialize, Serialize};
@@ -11,6 +11,7 @@ use serde_json::json;
 use super::Worker;
 use crate::session::history::context::HEARTBEAT;
 use crate::session::history::{Draft, EventLog};
+use crate::webhooks::notification;
 use crate::{Channel, Event, Tenant, TurnResult, Unattended};
 
 /// A row of the outbox. The JSON form is the storage format.
@@ -23,7 +24,7 @@ pub enum Payload {
 
 impl Worker {
     pub(super) async fn deliver(&self, tenant: &Tenant, conversation: &str) -> Result<()> {
-        let key = tenant.key(&conversation.parse()?);
+        let key = SessionKey::from_stored(&tenant.id, conversation)?;
         while let Some(outgoing) = self.storage().next_outgoing(&tenant.id, conversation).await? {
             self.add_to_session(tenant, &key, outgoing).await?;
         }
@@ -55,6 +56,10 @@ impl Worker {
         let news = Message::Assistant(Reply::of(ReplyPart::Text { text }));
         transcript.append_all(vec![mark, Draft { outgoing: Some(id), ..news.into() }]).await?;
         let step = json!({ "type": "heartbeat", "usage": result.usage });
-        transcript.close(result.usage, step, String::new(), event_log.take()).await
+        let tell = || notification(&key.owner(), WebhookEvent::HeartbeatNotified, &result);
+        let (for_followers, for_webhooks) = (event_log.take(), services.has_webhooks.then(tell));
+        transcript
+            .close(result.usage, step, Ending { for_followers, for_webhooks, ..Ending::default() })
+            .await
     }
 }

@@ -1,14 +1,15 @@
-//! Closes a turn whose process died, and runs the messages that were waiting in that process.
+//! Closes a turn whose process died, and runs the messages that no process waits for.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use headstall_store::{Envelope, TurnOptions};
+use headstall_store::{Envelope, TurnOptions, Waiting};
 use headstall_types::ids::SessionKey;
 use headstall_types::{Error, ErrorCode, Result};
 
 use super::Worker;
+use crate::session::orphans::dismiss;
 use crate::{Answer, Channel, Event, Outcome, Question, Tenant, TurnRequest};
 
 /// The channel of a turn whose sender is gone. Followers see its events and answer its questions.
@@ -28,13 +29,14 @@ impl Channel for FollowersOnly {
 }
 
 impl Worker {
-    pub(super) async fn recover(&self, tenant: &Tenant, session: &str) -> Result<()> {
-        let (key, services) = (tenant.key(&session.parse()?), tenant.services().await?);
+    pub(super) async fn recover(&self, tenant: &Tenant, stored_id: &str) -> Result<()> {
+        let key = SessionKey::from_stored(&tenant.id, stored_id)?;
+        let tenant = Tenant { user: key.user.clone(), ..tenant.clone() };
         let channel: Arc<dyn Channel> = Arc::new(FollowersOnly);
-        self.acquire(&services, &key, &channel).await?.close_lost_turn().await?;
+        self.acquire(&tenant.services().await?, &key, &channel).await?.close_lost_turn().await?;
 
         let mut next = self.first_orphan(&key).await?;
-        while let Some((id, TurnOptions { agent, model, runtime, origin, .. })) = next {
+        while let Some((message, TurnOptions { agent, model, runtime, origin, .. })) = next {
             let request = TurnRequest { runs_orphans: true, origin, ..TurnRequest::default() }
                 .session(key.session.clone())
                 .choosing(agent, model, runtime)
@@ -42,21 +44,45 @@ impl Worker {
             let (start, result) = (Instant::now(), tenant.run(request, channel.clone()).await);
             (self.on_turn)(&result, start.elapsed());
             next = self.first_orphan(&key).await?;
-            if next.as_ref().is_some_and(|(first, _)| *first == id) {
-                return Err(match result.outcome {
-                    Outcome::Failed { error } => error,
-                    _ => Error::new(ErrorCode::SessionBusy, "other messages come before it"),
-                });
+            if next.as_ref().is_none_or(|(first, _)| first.id != message.id) {
+                continue;
+            }
+            match result.outcome {
+                Outcome::Failed { error }
+                    if message.envelope.submission().is_some() && !may_pass(&error) =>
+                {
+                    let refusal = Outcome::Failed { error: error.for_a_tenant() };
+                    dismiss(self.storage(), &key, (message.id, &message.envelope), refusal).await?;
+                    next = self.first_orphan(&key).await?;
+                }
+                Outcome::Failed { error } => return Err(error),
+                _ => {
+                    return Err(Error::new(
+                        ErrorCode::SessionBusy,
+                        "other messages come before it",
+                    ));
+                }
             }
         }
         Ok(())
     }
 
-    async fn first_orphan(&self, key: &SessionKey) -> Result<Option<(i64, TurnOptions)>> {
+    async fn first_orphan(&self, key: &SessionKey) -> Result<Option<(Waiting, TurnOptions)>> {
         let waiting = self.storage().waiting(key).await?.into_iter();
-        Ok(waiting.filter(|message| message.is_orphan).find_map(|message| match message.envelope {
-            Envelope::Message { options, .. } => Some((message.id, options)),
-            Envelope::Stop => None,
+        Ok(waiting.filter(|message| message.is_orphan).find_map(|message| {
+            match message.envelope.clone() {
+                Envelope::Message { options, .. } => Some((message, options)),
+                Envelope::Stop => None,
+            }
         }))
+    }
+}
+
+/// Whether a turn that was refused with `error` could start within a minute or so.
+fn may_pass(error: &Error) -> bool {
+    use ErrorCode::*;
+    match error.code() {
+        QuotaExceeded => error.retry_after().is_none_or(|wait| wait <= Duration::from_secs(60)),
+        code => matches!(code, Unavailable | StorageFailed | Cancelled | SessionBusy | Internal),
     }
 }

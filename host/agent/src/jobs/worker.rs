@@ -18,6 +18,7 @@ use tokio_util::task::TaskTracker;
 use super::heartbeat::Settings;
 use crate::services::Services;
 use crate::session::ActiveSession;
+use crate::session::orphans::fail_submissions;
 use crate::{Channel, Host, Tenant, TurnResult};
 
 /// How often to check for a new config, and for dead processes that this one is not monitoring.
@@ -137,6 +138,14 @@ impl Worker {
             JobKind::Plan => self.plan_heartbeats(&tenant, settings).await,
             JobKind::Recovery => self.recover(&tenant, &job.name).await,
             JobKind::Delivery => self.deliver(&tenant, &job.name).await,
+            JobKind::Webhook => {
+                let sent =
+                    self.interrupt.run_until_cancelled(tenant.send_webhooks(&job.name)).await;
+                match sent.unwrap_or_else(|| Err(Error::cancelled())) {
+                    Ok(next) => return job.finish(next).await,
+                    Err(error) => Err(error),
+                }
+            }
         };
         match outcome {
             Ok(()) => job.finish(None).await,
@@ -147,14 +156,19 @@ impl Worker {
 
     async fn back_off(&self, mut job: Job, error: Error) -> Result<()> {
         tracing::warn!(tenant = %job.tenant, kind = %job.kind, "a job has failed: {error}");
-        if job.failures < MAX_FAILURES {
-            let next = Timestamp::now() + Duration::from_secs(1 << job.failures);
+        // A webhook's job fails only by a fault here, such as a missing key, and must outlast that.
+        if job.failures < MAX_FAILURES || job.kind == JobKind::Webhook {
+            let next = Timestamp::now() + Duration::from_secs(1 << job.failures.min(MAX_FAILURES));
             job.failures += 1;
             return job.finish(Some(next)).await;
         }
         let error = error.for_a_tenant();
         let detail = json!({ "kind": job.kind.to_string(), "name": job.name, "error": error });
         self.storage().audit(&job.tenant, "job.fail", detail).await;
+        if job.kind == JobKind::Recovery {
+            let key = SessionKey::from_stored(&job.tenant, &job.name)?;
+            fail_submissions(self.storage(), &key, &error).await?;
+        }
         if job.kind != JobKind::Delivery {
             return job.finish(None).await;
         }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use headstall_sandbox::SessionAccess;
-use headstall_store::Storage;
-use headstall_types::ids::random_hex;
+use headstall_store::{Storage, WebhookEvent};
+use headstall_types::ids::{SessionKey, random_hex};
 use headstall_types::limits::{Limits, Millis};
-use headstall_types::{Error, Result};
+use headstall_types::{Error, Origin, Result};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -18,6 +18,7 @@ use crate::Event;
 use crate::event_sink::EventSink;
 use crate::hooks::Hooks;
 use crate::services::Services;
+use crate::webhooks::notification;
 
 /// Keeps a deadline that is nearly due from spinning while a question is open.
 const SHORTEST_SLEEP: Duration = Duration::from_millis(10);
@@ -29,6 +30,7 @@ pub struct Asker {
     pub(super) storage: Storage,
     pub(super) limits: Limits,
     secret_answers: Arc<SecretAnswers>,
+    has_webhooks: bool,
     asking: tokio::sync::Mutex<()>,
     /// The total time of finished waits, and the start of the current wait.
     waits: Mutex<(Duration, Option<Instant>)>,
@@ -46,11 +48,14 @@ impl Asker {
         hooks: Hooks,
         access: Arc<SessionAccess>,
         events: Arc<EventSink>,
+        origin: &Origin,
     ) -> Self {
         Self {
             storage: services.storage.clone(),
             limits: services.config.sections.limits.clone(),
             secret_answers: services.secret_answers.clone(),
+            // A heartbeat's approvals are denied at once, in a session that is then deleted.
+            has_webhooks: services.has_webhooks && origin.is_user(),
             asking: Default::default(),
             waits: Mutex::default(),
             hooks,
@@ -105,8 +110,8 @@ impl Asker {
         let _asking = self.asking.lock().await;
         let Self { access, events, .. } = self;
         let (id, expires) = (random_hex(), Timestamp::now() + timeout.duration());
-        let mut question =
-            Question { id: id.clone(), session: access.key.session.clone(), expires, topic };
+        let SessionKey { user, session, .. } = access.key.clone();
+        let mut question = Question { id: id.clone(), session, user, expires, topic };
         if let Topic::Approval { call, reasons } = &mut question.topic {
             let texts = reasons.iter_mut().chain([&mut call.arguments]);
             texts.for_each(|text| events.trajectory.mask(text));
@@ -116,8 +121,14 @@ impl Asker {
         self.waits.lock().1 = Some(Instant::now());
         let _wait = Wait(self, &id);
 
+        let event = match question.topic {
+            Topic::Input { .. } => WebhookEvent::QuestionAsked,
+            _ => WebhookEvent::ApprovalRequested,
+        };
+        let notification =
+            self.has_webhooks.then(|| notification(&access.key.owner(), event, &question));
         let posted =
-            self.storage.post(&access.key.tenant, &id, json!(question).to_string()).await?;
+            self.storage.post(&access.key, &id, json!(question).to_string(), notification).await?;
         events.send(Event::Question(question.clone()));
         let heard = tokio::select! {
             answer = events.channel.ask(&question) => answer.ok_or("there is nobody to ask"),

@@ -7,7 +7,8 @@ mod hosts;
 use std::collections::HashMap;
 
 use headstall_store::Storage;
-use headstall_types::{Error, ErrorCode, Result, SessionId, TenantId, ToolCall};
+use headstall_types::ids::Owner;
+use headstall_types::{Error, ErrorCode, Result, SessionId, ToolCall, UserId};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
@@ -27,6 +28,9 @@ pub struct Question {
     pub id: String,
     /// The turn's session.
     pub session: SessionId,
+    /// The end user whose session that is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<UserId>,
     /// When the turn stops waiting.
     #[schemars(with = "String")]
     pub expires: Timestamp,
@@ -109,13 +113,15 @@ pub struct SecretAnswers(Mutex<HashMap<String, oneshot::Sender<Answer>>>);
 pub struct Questions<'a> {
     pub(crate) storage: &'a Storage,
     pub(crate) secret_answers: &'a SecretAnswers,
-    pub(crate) tenant: &'a TenantId,
+    pub(crate) owner: Owner,
+    /// Whether a tenant's include those of its users.
+    pub(crate) with_users: bool,
 }
 
 impl Questions<'_> {
     /// The questions that a turn is waiting on, the oldest first.
     pub async fn list(&self) -> Result<Vec<Question>> {
-        let open = self.storage.open_questions(self.tenant).await?;
+        let open = self.storage.open_questions(&self.owner, self.with_users).await?;
         open.iter().map(|json| serde_json::from_str(json).map_err(Error::internal)).collect()
     }
 
@@ -134,11 +140,11 @@ impl Questions<'_> {
         let json = serde_json::to_string(&answer).map_err(Error::internal)?;
         let line = is_secret.then(|| self.secret_answers.0.lock().remove(&id));
         let is_taken = match line {
-            None => self.storage.answer(self.tenant, &id, json).await?,
+            None => self.storage.answer(&self.owner.tenant, &id, json).await?,
             Some(Some(line)) => line.send(answer).is_ok(),
             Some(None) if self.storage.is_distributed => {
-                let sealed = hex::encode(self.storage.seal(self.tenant, &id, &json)?);
-                self.storage.answer(self.tenant, &id, sealed).await?
+                let sealed = hex::encode(self.storage.seal(&self.owner.tenant, &id, &json)?);
+                self.storage.answer(&self.owner.tenant, &id, sealed).await?
             }
             Some(None) => {
                 return Err(Error::invalid_input(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use headstall_config::Config;
 use headstall_sandbox::plugins::Offer;
-use headstall_store::{Storage, TenantState};
+use headstall_store::{SecretKind, Storage, TenantState};
 use headstall_types::pool::Pool;
 use headstall_types::{Result, TenantId};
 use parking_lot::RwLock;
@@ -38,6 +38,7 @@ pub struct Extensions {
 pub struct Setup {
     pub config: Arc<Config>,
     pub offers: Vec<Offer>,
+    pub has_webhooks: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -87,7 +88,8 @@ impl Loader {
         }
         let make = async {
             let shared = shared().await?;
-            let setup = Setup { config: shared.config.clone(), offers: shared.offers.clone() };
+            let (config, offers) = (shared.config.clone(), shared.offers.clone());
+            let setup = Setup { config, offers, has_webhooks: false };
             let setup = self.own_setup(setup, tenant, None).await?;
             self.make(setup, Some(shared)).await
         };
@@ -126,9 +128,9 @@ impl Loader {
             }
         }
         offers.extend(self.extensions.given.clone());
-        let config = config.with_secrets(self.storage.secrets(&local).await?);
+        let config = config.with_secrets(self.storage.secrets(&local, SecretKind::Own).await?);
         let config = if is_confined { config.for_tenant("", Default::default())? } else { config };
-        Ok(Setup { config: config.into(), offers })
+        Ok(Setup { config: config.into(), offers, has_webhooks: false })
     }
 
     async fn own_setup(
@@ -137,7 +139,11 @@ impl Loader {
         tenant: &TenantId,
         config_text: Option<&str>,
     ) -> Result<Setup> {
-        let (Setup { config, mut offers }, secrets) = (shared, self.storage.secrets(tenant).await?);
+        let Setup { config, mut offers, .. } = shared;
+        let secrets = self.storage.secrets(tenant, SecretKind::Own).await?;
+        // These go into the operator's part of the config, which the tenant's own part cannot read.
+        let config =
+            config.with_secrets(self.storage.secrets(tenant, SecretKind::Operators).await?);
         let account = config.is_confined().then(|| self.storage.accounts.of(tenant));
         for plugin in self.storage.installations(tenant).await? {
             if !self.extensions.given.iter().any(|given| given.id() == plugin.id)
@@ -157,7 +163,8 @@ impl Loader {
                 config.for_tenant(&self.storage.tenant_config(tenant).await?, secrets)?
             }
         };
-        Ok(Setup { config: config.into(), offers })
+        let has_webhooks = !self.storage.webhooks(tenant).await?.is_empty();
+        Ok(Setup { config: config.into(), offers, has_webhooks })
     }
 
     async fn cached(

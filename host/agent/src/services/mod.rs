@@ -39,6 +39,8 @@ pub struct Services {
     pub jail: Arc<Jail>,
     /// Knows every key and secret in the config.
     pub redactor: Arc<Redactor>,
+    /// Without any, a turn's writes leave the outbox alone.
+    pub has_webhooks: bool,
 
     pub home: Home,
     pub storage: Storage,
@@ -58,7 +60,7 @@ impl Services {
     fn new(
         resources: &Resources,
         extra_tools: &[Arc<Registered>],
-        Setup { config, offers }: Setup,
+        Setup { config, offers, has_webhooks }: Setup,
         shared: Option<&Self>,
     ) -> Result<Self> {
         let Resources { home, storage, sandbox, http, .. } = resources;
@@ -110,6 +112,7 @@ impl Services {
             workspaces,
             jail,
             offers,
+            has_webhooks,
         })
     }
 

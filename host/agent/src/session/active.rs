@@ -16,6 +16,7 @@ use crate::event_sink::EventSink;
 use crate::hooks::{Ended, Hooks};
 use crate::services::Services;
 use crate::undo::UndoHistory;
+use crate::webhooks::notification_of_result;
 use crate::{Channel, Event, Outcome, TurnResult};
 
 pub struct ActiveSession {
@@ -92,11 +93,15 @@ impl ActiveSession {
         let result = TurnResult {
             runtime: session.runtime.clone(),
             model: session.model.clone(),
+            messages: self.services.storage.taken_submissions(self.lease.key()).await?,
             ..TurnResult::unstarted(self.key().session.clone(), Outcome::Failed { error })
         };
         let for_followers = self.services.config.is_confined().then(|| json!(result).to_string());
-        self.lease.close_lost_turn(for_followers).await?;
-        let SessionKey { tenant, session: id } = self.key();
+        let notification = || notification_of_result(&self.key().owner(), &result);
+        self.lease
+            .close_lost_turn(for_followers, self.services.has_webhooks.then(notification))
+            .await?;
+        let SessionKey { tenant, session: id, .. } = self.key();
         tracing::info!(%tenant, session = %id, "closed a turn whose process had died");
         let ended =
             Ended { outcome: &result.outcome, usage: Usage::default(), took: Duration::ZERO };

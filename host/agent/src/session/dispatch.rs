@@ -24,7 +24,14 @@ pub async fn answer(
     channel: Arc<dyn Channel>,
 ) -> TurnResult {
     let (session, interrupt) = (key.session.clone(), request.interrupt.clone());
+    let is_discarded = request.is_discarded;
     let outcome = once(&tenant, key, request, channel).await;
+    if is_discarded
+        && let Err(error) = Box::pin(tenant.sessions().delete(&session)).await
+        && *error.code() != ErrorCode::SessionNotFound
+    {
+        tracing::warn!("cannot delete a session that was not to be stored: {error}");
+    }
     outcome
         .unwrap_or_else(|error| TurnResult::unstarted(session, Outcome::of(Err(error), &interrupt)))
 }
@@ -36,14 +43,8 @@ async fn once(
     channel: Arc<dyn Channel>,
 ) -> Result<TurnResult> {
     let Some(name) = &request.receipt else { return admitted(tenant, key, request, channel).await };
-    if !(1..=MAX_KEY_BYTES).contains(&name.len()) || name.contains(char::is_control) {
-        return Err(Error::invalid_input(format!(
-            "an idempotency key must have 1 to {MAX_KEY_BYTES} bytes of text"
-        )));
-    }
     let fingerprint = request.fingerprint();
-    let claim = Box::pin(tenant.host.storage().claim(&key, name, &fingerprint));
-    match request.unless_interrupted(claim).await? {
+    match request.unless_interrupted(Box::pin(claim(tenant, &key, name, &fingerprint))).await? {
         // A message that is refused frees its key.
         Claim::Own(receipt) => {
             let result = admitted(tenant, key, request, channel).await?;
@@ -55,11 +56,29 @@ async fn once(
             "the session has this message, but the process that took it has died; read the \
              session to see whether it was answered",
         )),
-        Claim::Mismatch => Err(Error::new(
-            ErrorCode::Conflict,
-            "this idempotency key was used for another message; use a new one",
-        )),
+        Claim::Mismatch => Err(key_is_taken()),
     }
+}
+
+pub async fn claim(
+    tenant: &Tenant,
+    key: &SessionKey,
+    name: &str,
+    fingerprint: &str,
+) -> Result<Claim> {
+    if !(1..=MAX_KEY_BYTES).contains(&name.len()) || name.contains(char::is_control) {
+        return Err(Error::invalid_input(format!(
+            "an idempotency key must have 1 to {MAX_KEY_BYTES} bytes of text"
+        )));
+    }
+    tenant.host.storage().claim(key, name, fingerprint).await
+}
+
+pub fn key_is_taken() -> Error {
+    Error::new(
+        ErrorCode::Conflict,
+        "this idempotency key was used for another message; use a new one",
+    )
 }
 
 async fn admitted(
@@ -94,12 +113,18 @@ async fn admit(
     let state = tenant.tenant_state().await?;
     state.row.iter().try_for_each(TenantRow::require_active)?;
     let services = tenant.host.loader.services(&tenant.id, &state).await?;
+    request.check_choices(&services.config)?;
     let command = ParsedCommand::of(&services, &key, &mut request).await?;
+    if request.end_users_agents.is_some()
+        && command.as_ref().is_some_and(|one| !one.suits_an_end_user())
+    {
+        let why = "a user's token cannot run this command; to say it to the model, start with two slashes";
+        return Err(Error::new(ErrorCode::Forbidden, why));
+    }
     let charged =
         state.row.as_ref().filter(|_| !command.as_ref().is_some_and(ParsedCommand::is_free));
-    let share = OptionFuture::from(charged.map(|row| tenant.admit(row, &services, &request)))
-        .await
-        .transpose()?;
+    let admission = charged.map(|row| tenant.admit(row, &services, &mut request));
+    let share = OptionFuture::from(admission).await.transpose()?;
     let work = match command {
         Some(command) => run_command(command, services, key, request, channel).boxed(),
         None if request.is_only_turn => run_only_turn(services, key, request, channel).boxed(),

@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 use headstall_config::QueueMode;
-use headstall_store::{Envelope, Lease, Progress, Storage, Ticket, TurnOptions, Waiting};
+use headstall_store::{
+    Envelope, Lease, Progress, SessionSummary, Storage, Submission, Ticket, TurnOptions, Waiting,
+};
 use headstall_types::ids::SessionKey;
 use headstall_types::{Content, Error, ErrorCode, Message, Result};
 use jiff::Timestamp;
-use serde_json::json;
 
 use super::QueueModes;
 use super::active::wait_for_lease;
+use super::orphans::dismiss;
 use crate::hooks::Hooks;
 use crate::services::Services;
 use crate::session::history::Draft;
@@ -96,16 +98,9 @@ impl Inbox {
         }
         let mode = mode.unwrap_or(self.modes.effective(key, channel.name()).await?);
         let cap = self.cap;
-        let envelope = Envelope::Message { mode, options: self.options.clone() };
-        let ticket =
-            storage.enqueue(key, &envelope, content, cap, receipt).await?.ok_or_else(|| {
-                let message = format!(
-                    "{cap} messages are waiting for session `{}`; send this one later, or raise \
-                 messages.queue.cap",
-                    key.session
-                );
-                Error::new(ErrorCode::SessionBusy, message)
-            })?;
+        let envelope = Envelope::Message { mode, options: self.options.clone(), submission: None };
+        let ticket = storage.enqueue(key, &envelope, content, cap, receipt).await?;
+        let ticket = ticket.ok_or_else(|| self.full())?;
         channel.send(Event::Waiting { session: key.session.clone() });
 
         let mut watch = storage.watch(key);
@@ -133,13 +128,47 @@ impl Inbox {
         self.await_ending(&ticket, channel).await.map(|result| Admission::Answered(result.into()))
     }
 
-    /// Waits for the session's lease, to run the orphans (messages whose senders have died) at the
+    /// Stores a message that a job is to run. `session` is made if there is none yet.
+    pub async fn submit(
+        &self,
+        id: &str,
+        content: &[Content],
+        receipt: Option<&str>,
+        session: &SessionSummary,
+    ) -> Result<()> {
+        let (mode, options) =
+            (self.modes.effective(&self.key, "gateway").await?, self.options.clone());
+        let envelope = &Envelope::Message { mode, options, submission: Some(id.into()) };
+        let message = Submission { id, envelope, content, receipt, session };
+        self.storage
+            .submit(&self.key, message, self.cap)
+            .await?
+            .then_some(())
+            .ok_or_else(|| self.full())
+    }
+
+    fn full(&self) -> Error {
+        let message = format!(
+            "{} messages are waiting for session `{}`; send this one later, or raise messages.queue.cap",
+            self.cap, self.key.session
+        );
+        Error::new(ErrorCode::SessionBusy, message)
+    }
+
+    /// Waits for the session's lease, to run the orphans (messages that no process waits for) at the
     /// head of its queue. Orphans behind a live sender's message are left to that sender's turn, or
     /// to a later one.
     pub async fn wait_for_orphans(&self, channel: &dyn Channel) -> Result<Admission> {
         let lease = wait_for_lease(&self.storage, &self.key, channel).await?;
         let waiting = self.messages().await?;
-        let before = ids(&waiting[..waiting.iter().take_while(|one| one.is_orphan).count()]);
+        let mut before = ids(&waiting[..waiting.iter().take_while(|one| one.is_orphan).count()]);
+        let wants_own_turn = |one: &Waiting| {
+            matches!(
+                one.envelope,
+                Envelope::Message { mode: QueueMode::Followup, submission: Some(_), .. }
+            )
+        };
+        before.truncate(waiting.iter().position(wants_own_turn).map_or(usize::MAX, |at| at.max(1)));
         if before.is_empty() {
             return Err(Error::new(ErrorCode::SessionBusy, "other messages come first"));
         }
@@ -204,16 +233,20 @@ impl Inbox {
     pub async fn admit(&self, ids: &[i64], hooks: &Hooks) -> Result<Vec<Draft>> {
         let (storage, mut admitted) = (&self.storage, Vec::new());
         for &id in ids {
-            let Some(content) = storage.content(id).await? else { continue };
+            let Some((envelope, content)) = storage.message(id).await? else { continue };
             match hooks.before_agent_run(&content).await {
                 Ok(()) => {
                     let (ticket, origin) = (Some(id), self.options.origin.clone());
-                    admitted.push(Draft { ticket, origin, ..Message::user(content).into() })
+                    let submission = envelope.submission().map(String::from);
+                    admitted.push(Draft {
+                        ticket,
+                        submission,
+                        origin,
+                        ..Message::user(content).into()
+                    })
                 }
                 Err(error) => {
-                    let result =
-                        TurnResult::unstarted(self.key.session.clone(), Outcome::Failed { error });
-                    storage.dismiss(&self.key, id, json!(result).to_string()).await?;
+                    dismiss(storage, &self.key, (id, &envelope), Outcome::Failed { error }).await?
                 }
             }
         }
@@ -240,9 +273,14 @@ impl Inbox {
         for Waiting { id, envelope, is_orphan, .. } in storage.waiting(key).await? {
             match envelope {
                 Envelope::Stop => {
-                    return storage.dismiss(key, id, String::new()).await.map(|()| true);
+                    return storage
+                        .dismiss(key, (id, &envelope), String::new(), None)
+                        .await
+                        .map(|()| true);
                 }
-                Envelope::Message { mode: QueueMode::Interrupt, .. } if !is_orphan => {
+                Envelope::Message { mode: QueueMode::Interrupt, submission, .. }
+                    if !is_orphan || submission.is_some() =>
+                {
                     return Ok(true);
                 }
                 Envelope::Message { .. } => {}
@@ -269,7 +307,7 @@ impl Inbox {
         joins: impl Fn(QueueMode) -> bool,
     ) -> &'a [Waiting] {
         let can_join = |message: &&Waiting| {
-            let Envelope::Message { mode, options } = &message.envelope else { return false };
+            let Envelope::Message { mode, options, .. } = &message.envelope else { return false };
             joins(*mode) && self.options.satisfy(options)
         };
         &waiting[..waiting.iter().take_while(can_join).count()]
@@ -282,16 +320,6 @@ impl Inbox {
         let quiet = Timestamp::now().duration_since(last.at).unsigned_abs();
         self.debounce.saturating_sub(quiet)
     }
-}
-
-/// Drops the messages whose senders have died, and counts them.
-pub async fn dismiss_orphans(storage: &Storage, key: &SessionKey) -> Result<usize> {
-    let mut orphans = storage.waiting(key).await?;
-    orphans.retain(|message| message.is_orphan);
-    for orphan in &orphans {
-        storage.dismiss(key, orphan.id, String::new()).await?;
-    }
-    Ok(orphans.len())
 }
 
 fn ids(messages: &[Waiting]) -> Vec<i64> {

@@ -5,10 +5,16 @@ mod active;
 pub mod dispatch;
 pub mod history;
 pub mod inbox;
+mod labels;
+pub mod orphans;
 mod queue_mode;
+mod search;
 mod sessions;
+mod submissions;
 
 pub use self::access::plugin_access;
 pub use self::active::ActiveSession;
+pub use self::labels::{Labels, title_of};
 pub use self::queue_mode::QueueModes;
 pub use self::sessions::{Session, Sessions};
+pub use self::submissions::MessageState;

@@ -1,11 +1,12 @@
 //! Lists, reads, follows and deletes a tenant's sessions.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{Stream, TryStreamExt, stream};
 use headstall_config::home::remove_folder;
 use headstall_sandbox::contract::exports::lifecycle_hooks::EndCause;
-use headstall_store::{SessionSummary, Storage};
+use headstall_store::{Lease, SessionSummary, Storage};
 use headstall_types::quota::Memory;
 use headstall_types::{Entry, Error, ErrorCode, Result, SessionId};
 use schemars::JsonSchema;
@@ -14,6 +15,7 @@ use serde_json::Value;
 
 use super::ActiveSession;
 use super::history::context;
+use super::orphans::dismiss_orphans;
 use crate::{File, Tenant, Unattended};
 
 /// One tenant's sessions.
@@ -33,7 +35,7 @@ pub struct Session {
 impl Sessions<'_> {
     /// All sessions, the most recently used first.
     pub async fn list(&self) -> Result<Vec<SessionSummary>> {
-        self.page(None, usize::MAX).await
+        self.storage().list(&self.0.owner().into(), None, usize::MAX).await
     }
 
     /// One session as it stands, even during a turn.
@@ -108,7 +110,7 @@ impl Sessions<'_> {
 
     /// A file that one of the tenant's sessions has delivered.
     pub async fn file(&self, id: &str) -> Result<File> {
-        let (folder, id) = (self.0.host.home().files_of_tenant(&self.0.id), id.to_owned());
+        let (folder, id) = (self.0.host.home().files_of_owner(&self.0.owner()), id.to_owned());
         let found = tokio::task::spawn_blocking(move || File::find(&folder, id)).await?;
         found.ok_or_else(|| {
             Error::new(
@@ -120,14 +122,34 @@ impl Sessions<'_> {
 
     /// Deletes a session, with its state and the files that it delivered.
     pub async fn delete(&self, id: &SessionId) -> Result<()> {
-        let (host, key) = (&self.0.host, self.0.key(id));
-        host.resources.space.prepare_to_delete().await?;
-        let lease = host.storage().try_lease(&key).await?.ok_or_else(|| {
+        self.0.host.resources.space.prepare_to_delete().await?;
+        let lease = self.storage().try_lease(&self.0.key(id)).await?.ok_or_else(|| {
             Error::new(
                 ErrorCode::SessionBusy,
                 format!("session `{id}` is in a turn; stop that, or wait for it"),
             )
         })?;
+        self.delete_leased(id, lease).await
+    }
+
+    /// Like [`Self::delete`], but first stops its turn, and drops the messages that wait for it.
+    pub(crate) async fn stop_and_delete(&self, id: &SessionId) -> Result<()> {
+        let (storage, key) = (self.storage(), self.0.key(id));
+        self.0.host.resources.space.prepare_to_delete().await?;
+        let mut watch = storage.watch(&key);
+        loop {
+            if let Some(lease) = storage.try_lease(&key).await? {
+                return self.delete_leased(id, lease).await;
+            }
+            dismiss_orphans(storage, &key).await?;
+            if storage.stop_turn(&key).await? {
+                watch.changed_within(Duration::from_millis(100)).await;
+            }
+        }
+    }
+
+    async fn delete_leased(&self, id: &SessionId, lease: Lease) -> Result<()> {
+        let (host, key) = (&self.0.host, self.0.key(id));
         let mut session = ActiveSession::new(self.0.services().await?, lease, Arc::new(Unattended));
         session.end(EndCause::Deleted).await?;
         let stored = self.summary(id).await;
@@ -139,11 +161,12 @@ impl Sessions<'_> {
         stored.map(drop)
     }
 
-    async fn summary(&self, id: &SessionId) -> Result<SessionSummary> {
+    /// One session, without its history.
+    pub async fn summary(&self, id: &SessionId) -> Result<SessionSummary> {
         self.storage().summary(&self.0.key(id)).await?.ok_or_else(|| not_found(id))
     }
 
-    fn storage(&self) -> &Storage {
+    pub(super) fn storage(&self) -> &Storage {
         self.0.host.storage()
     }
 }

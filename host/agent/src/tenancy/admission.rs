@@ -6,8 +6,9 @@ use headstall_config::Config;
 use headstall_jail::machine::memory_bytes;
 use headstall_store::TenantRow;
 use headstall_types::Result;
-use headstall_types::quota::{Account, Resource, Share};
+use headstall_types::quota::{Account, Resource, Share, UserShare};
 
+use super::SpendingCaps;
 use crate::services::Services;
 use crate::{Tenant, TurnRequest};
 
@@ -20,19 +21,39 @@ impl Tenant {
         Ok(account)
     }
 
-    /// Checks the tenant's quotas for a new turn, which must hold the returned share until it ends.
+    /// Checks the quotas for a new turn, which must hold the returned places until it ends.
     pub(crate) async fn admit(
         &self,
         row: &TenantRow,
         services: &Services,
-        request: &TurnRequest,
-    ) -> Result<Share> {
-        let (tenant, account) = (&self.id, self.updated_account(row)?);
-        let share = match request.runs_orphans {
-            true => request.unless_interrupted(account.take_background_turn()).await?,
-            false => account.take(Resource::Turns, 1)?,
+        request: &mut TurnRequest,
+    ) -> Result<(Share, Option<UserShare>)> {
+        let account = self.updated_account(row)?;
+        let places = match request.runs_orphans {
+            true => (request.unless_interrupted(account.take_background_turn()).await?, None),
+            false => {
+                let users =
+                    self.user.as_ref().map(|user| account.take_turn_for(user)).transpose()?;
+                (account.take(Resource::Turns, 1)?, users)
+            }
         };
+        request.caps = self.check_spending(row, &account).await?;
+        self.make_room(services, &account).await.map(|()| places)
+    }
+
+    /// Fails if the day's tokens or a cap are used up. Returns the caps that hold.
+    pub(crate) async fn check_spending(
+        &self,
+        row: &TenantRow,
+        account: &Account,
+    ) -> Result<Option<Arc<SpendingCaps>>> {
         account.check_tokens()?;
+        let Some(caps) = SpendingCaps::of(self, row).await? else { return Ok(None) };
+        caps.review(self.host.storage()).await?.refusal.map_or(Ok(Some(caps)), Err)
+    }
+
+    async fn make_room(&self, services: &Services, account: &Arc<Account>) -> Result<()> {
+        let tenant = &self.id;
         account.cpu.check_guests()?;
         if account.has_room(Resource::MemoryBytes).is_err() {
             services.processes.release_idle(tenant).await;
@@ -45,7 +66,7 @@ impl Tenant {
         }
         services.storage.accounts.memory.check()?;
         services.space.make_room_for_a_turn(tenant).await?;
-        services.space.require_reserve(&services.config).await.map(|()| share)
+        services.space.require_reserve(&services.config).await
     }
 }
 

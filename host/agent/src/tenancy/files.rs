@@ -58,7 +58,7 @@ impl Tenant {
     /// Removes a file or a folder from a gateway tenant's workspace, or everything for `.`. A
     /// tenant that is over its quota needs this, since it can start no turn to clean up.
     pub async fn remove_files(&self, path: PathBuf) -> Result<()> {
-        let (path, workspace) = (plain(path)?, self.host.home().workspace(&self.id));
+        let (path, workspace) = (plain(path)?, self.host.home().workspace(&self.owner()));
         let remove = move || {
             let steps = path.iter().filter(|step| *step != ".").map(Path::new);
             remove_below(&workspace, &Vec::from_iter(steps))
@@ -128,7 +128,7 @@ impl Tenant {
 
     async fn own_workspace(&self) -> Result<Workspace> {
         let services = self.services().await?;
-        services.workspaces.open(&self.id, services.config.agent(None)?, None).await
+        services.workspaces.open(&self.owner(), services.config.agent(None)?, None).await
     }
 
     async fn append(

@@ -1,29 +1,36 @@
 //! The gateway's tenants: who they are, what they may use, and what they have used.
 
 mod admission;
+mod caps;
 mod files;
+mod oidc;
 mod records;
 mod settings;
 mod space;
+mod tokens;
+mod users;
 
 use std::time::{Duration, Instant};
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use headstall_store::TenantRow;
-use headstall_types::ids::random_bytes;
-use headstall_types::{Error, ErrorCode, Quotas, Result, TenantId, text};
+use headstall_store::{SecretKind, TenantRow};
+use headstall_types::{Caps, Error, ErrorCode, Quotas, Result, TenantId, text};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
+pub(crate) use self::caps::SpendingCaps;
+pub use self::caps::{CapAlert, Spender};
 pub use self::files::{FileEntry, Found};
+pub(crate) use self::oidc::SigningKeys;
 pub use self::records::{Period, Records};
 pub use self::settings::{SecretInfo, Settings};
 pub(crate) use self::space::{Space, release_ballast_if_full};
+pub use self::tokens::{Bearer, Grant, NewToken, Tokens};
+use self::tokens::{hash, new_token};
+pub use self::users::UserInfo;
 use crate::resources::Resources;
-use crate::{Host, Plugins, Tenant};
+use crate::{Host, Plugins};
 
 const MAX_NAME_BYTES: usize = 64;
 /// How long erasing waits for a tenant's turns to stop. After that they can write nothing.
@@ -51,15 +58,10 @@ pub struct TenantInfo {
     pub quotas: Quotas,
     /// Input and output, since midnight in UTC.
     pub tokens_today: u64,
-}
-
-/// The holder of a token.
-#[non_exhaustive]
-pub enum Bearer {
-    /// The operator, who manages tenants and is not one.
-    Operator,
-    /// One of the gateway's tenants.
-    Tenant(Tenant),
+    /// What it may spend: its own caps, and else the config's.
+    pub caps: Caps,
+    /// What each of its users may spend, unless they have caps of their own.
+    pub user_caps: Caps,
 }
 
 impl Tenants<'_> {
@@ -74,8 +76,8 @@ impl Tenants<'_> {
             )));
         }
         let (storage, token) = (self.host.storage(), new_token());
-        let is_in_use =
-            storage.stored_bytes(id).await? > 0 || !storage.secret_names(id).await?.is_empty();
+        let is_in_use = storage.stored_bytes(id).await? > 0
+            || !storage.secret_names(id, SecretKind::Own).await?.is_empty();
         if is_in_use && storage.tenant_state(id).await?.row.is_none() {
             let message = format!(
                 "`--tenant {id}` has left sessions, plugins or secrets, which a token would open; \
@@ -101,7 +103,7 @@ impl Tenants<'_> {
         self.info(&self.row(id).await?)
     }
 
-    /// Returns a new token, and revokes the old one. The token of `local` is the operator's.
+    /// Returns a new token, and revokes the old one with all that were made from it. The token of `local` is the operator's.
     pub async fn rotate(&self, id: &TenantId) -> Result<String> {
         let (storage, token) = (self.host.storage(), new_token());
         if id.is_local() {
@@ -114,12 +116,30 @@ impl Tenants<'_> {
             json!({}),
         )
         .await?;
-        Ok(token)
+        storage.prune_tokens(id).await.map(|()| token)
     }
 
-    /// Revokes the tenant's token, without issuing another.
+    /// Revokes all of the tenant's tokens, and refuses its users' JWTs until it is given another.
     pub async fn revoke(&self, id: &TenantId) -> Result<()> {
-        self.changed(id, self.host.storage().set_token(id, None).await?, "token.revoke", json!({}))
+        let storage = self.host.storage();
+        self.changed(id, storage.set_token(id, None).await?, "token.revoke", json!({})).await?;
+        storage.prune_tokens(id).await
+    }
+
+    /// Replaces the tenant's own caps on spending, and those for each of its users. `None` leaves
+    /// them as they are, and a cap that is absent is the config's.
+    pub async fn set_caps(
+        &self,
+        id: &TenantId,
+        own: Option<Caps>,
+        for_users: Option<Caps>,
+    ) -> Result<()> {
+        if own.is_none() && for_users.is_none() {
+            return Ok(());
+        }
+        own.into_iter().chain(for_users).try_for_each(Caps::check)?;
+        let was_there = self.host.storage().set_caps(id, own, for_users).await?;
+        self.changed(id, was_there, "tenant.caps", json!({ "caps": own, "user_caps": for_users }))
             .await
     }
 
@@ -186,23 +206,6 @@ impl Tenants<'_> {
         Ok(())
     }
 
-    /// Fails if the token is unknown, or its tenant is suspended.
-    pub async fn authenticate(&self, token: &str) -> Result<Bearer> {
-        let row = self.host.storage().holder_of(hash(token.trim())).await?.ok_or_else(|| {
-            Error::new(
-                ErrorCode::Unauthorized,
-                "this token is unknown or has been revoked; ask the operator for one",
-            )
-        })?;
-        if row.id.is_local() {
-            return Ok(Bearer::Operator);
-        }
-        row.require_active()?;
-        let tenant = Tenant { must_exist: true, ..self.host.tenant(row.id.clone()) };
-        tenant.updated_account(&row)?;
-        Ok(Bearer::Tenant(tenant))
-    }
-
     /// Re-encrypts every tenant's secrets, and returns how many there are. With a key file, a new
     /// key is made first. With `HEADSTALL_SECRET_KEYS`, put the new key first in that variable.
     pub async fn rotate_secret_key(&self) -> Result<usize> {
@@ -216,16 +219,22 @@ impl Tenants<'_> {
 
     /// The ledger and the audit log of one tenant, even an erased one, or of all.
     pub fn records(&self, tenant: Option<TenantId>) -> Records {
-        Records { storage: self.host.storage().clone(), tenant, since: Timestamp::UNIX_EPOCH }
+        Records {
+            storage: self.host.storage().clone(),
+            tenant,
+            user: None,
+            since: Timestamp::UNIX_EPOCH,
+        }
     }
 
-    async fn row(&self, id: &TenantId) -> Result<TenantRow> {
+    pub(crate) async fn row(&self, id: &TenantId) -> Result<TenantRow> {
         self.host.storage().tenant_state(id).await?.row.ok_or_else(|| not_found(id))
     }
 
     fn info(&self, row: &TenantRow) -> Result<TenantInfo> {
         let TenantRow { has_token, suspended, created, tokens_today, .. } = *row;
-        let quotas = self.host.config().sections.tenants.quotas.with(&row.quotas)?;
+        let defaults = &self.host.config().sections.tenants;
+        let quotas = defaults.quotas.with(&row.quotas)?;
         Ok(TenantInfo {
             id: row.id.to_string(),
             has_token,
@@ -233,6 +242,8 @@ impl Tenants<'_> {
             created,
             quotas,
             tokens_today,
+            caps: row.caps.or(defaults.caps),
+            user_caps: row.user_caps.or(defaults.user_caps),
         })
     }
 
@@ -254,13 +265,4 @@ pub(crate) fn not_found(id: &TenantId) -> Error {
         ErrorCode::NotFound,
         format!("there is no tenant `{id}`; `headstall tenant list` shows them all"),
     )
-}
-
-fn new_token() -> String {
-    format!("hs_{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<32>()))
-}
-
-/// A token cannot be guessed, so a slow hash would add nothing.
-fn hash(token: &str) -> String {
-    hex::encode(Sha256::digest(token))
 }

@@ -1,8 +1,8 @@
 //! Reading the usage ledger and the audit log.
 
 use futures_util::{Stream, TryStreamExt, stream};
-use headstall_store::{Audited, Charge, Span, Storage, Total};
-use headstall_types::{Error, Result, TenantId, text};
+use headstall_store::{Audited, Charge, Grouping, Span, Storage, Total};
+use headstall_types::{Error, Result, TenantId, UserId, text};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
@@ -12,6 +12,7 @@ use jiff::tz::Offset;
 pub struct Records {
     pub(crate) storage: Storage,
     pub(crate) tenant: Option<TenantId>,
+    pub(crate) user: Option<Option<UserId>>,
     /// Older rows belong to an erased tenant of the same name.
     pub(crate) since: Timestamp,
 }
@@ -54,40 +55,72 @@ impl Period {
 }
 
 impl Records {
+    /// The same, where the ledger has only this end user's rows.
+    #[must_use]
+    pub fn of_user(self, user: UserId) -> Self {
+        Self { user: Some(Some(user)), ..self }
+    }
+
     /// The usage totals by tenant, model and payer.
     pub async fn totals(&self, period: Period) -> Result<Vec<Total>> {
-        self.storage.totals(&self.span(period), None).await
+        self.totals_by(period, Grouping::default()).await
+    }
+
+    /// The same, split further.
+    pub async fn totals_by(&self, period: Period, grouping: Grouping) -> Result<Vec<Total>> {
+        self.storage.totals(&self.span(period), None, grouping).await
     }
 
     /// Each model request, the oldest first.
     pub fn charges(&self, period: Period) -> impl Stream<Item = Result<Charge>> + Send + use<> {
+        self.charges_after(period, None)
+    }
+
+    /// The audit log, the oldest first.
+    pub fn audited(&self, period: Period) -> impl Stream<Item = Result<Audited>> + Send + use<> {
+        self.audited_after(period, None)
+    }
+
+    fn span(&self, Period { from, until }: Period) -> Span {
+        let (from, until) =
+            (from.map_or(self.since, |from| from.max(self.since)), until.unwrap_or(Timestamp::MAX));
+        Span { tenant: self.tenant.clone(), user: self.user.clone(), from, until }
+    }
+}
+
+#[doc(hidden)]
+impl Records {
+    pub fn charges_after(
+        &self,
+        period: Period,
+        start: Option<Place>,
+    ) -> impl Stream<Item = Result<Charge>> + Send + use<> {
         let (storage, span) = (self.storage.clone(), self.span(period));
         let page = move |after| {
             let (storage, span) = (storage.clone(), span.clone());
             async move { storage.charges(&span, after).await }
         };
-        pages(page, |charge: &Charge| (charge.at, charge.id.clone()))
+        pages(start, page, |charge: &Charge| (charge.at, charge.id.clone()))
     }
 
-    /// The audit log, the oldest first.
-    pub fn audited(&self, period: Period) -> impl Stream<Item = Result<Audited>> + Send + use<> {
-        let (storage, span) = (self.storage.clone(), self.span(period));
+    pub fn audited_after(
+        &self,
+        period: Period,
+        start: Option<Place>,
+    ) -> impl Stream<Item = Result<Audited>> + Send + use<> {
+        let (storage, span) = (self.storage.clone(), Span { user: None, ..self.span(period) });
         let page = move |after| {
             let (storage, span) = (storage.clone(), span.clone());
             async move { storage.audited(&span, after).await }
         };
-        pages(page, |entry: &Audited| (entry.at, entry.id.clone()))
-    }
-
-    fn span(&self, Period { from, until }: Period) -> Span {
-        let from = from.map_or(self.since, |from| from.max(self.since));
-        Span { tenant: self.tenant.clone(), from, until: until.unwrap_or(Timestamp::MAX) }
+        pages(start, page, |entry: &Audited| (entry.at, entry.id.clone()))
     }
 }
 
 type Place = (Timestamp, String);
 
 fn pages<T: Send, F: Future<Output = Result<Vec<T>>> + Send>(
+    start: Option<Place>,
     page: impl Fn(Option<Place>) -> F + Send,
     place_of: fn(&T) -> Place,
 ) -> impl Stream<Item = Result<T>> + Send {
@@ -102,5 +135,5 @@ fn pages<T: Send, F: Future<Output = Result<Vec<T>>> + Send>(
             )
         }
     };
-    stream::try_unfold(None, next).try_flatten()
+    stream::try_unfold(start, next).try_flatten()
 }

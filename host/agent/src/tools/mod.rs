@@ -3,6 +3,7 @@
 mod ask_user;
 mod background;
 mod catalog;
+mod client;
 pub mod edit;
 mod egress;
 mod exec;
@@ -36,12 +37,13 @@ use std::sync::Arc;
 use headstall_jail::workspace::Workspace;
 use headstall_sandbox::SessionAccess;
 use headstall_types::Origin;
-use headstall_types::{Content, SessionId, TenantId};
+use headstall_types::{Content, SessionId, TenantId, UserId};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 pub use self::background::{Processes, SessionProcesses};
 pub use self::catalog::Catalog;
+pub use self::client::add_client_tools;
 pub use self::egress::{Egress, SessionRules};
 pub use self::extent::Extent;
 pub use self::heartbeat::fit_for_heartbeat;
@@ -131,6 +133,11 @@ impl ToolContext {
     /// The tenant of the turn.
     pub fn tenant(&self) -> &TenantId {
         &self.access.key.tenant
+    }
+
+    /// The end user whose session it is, if it is not the tenant's own.
+    pub fn user(&self) -> Option<&UserId> {
+        self.access.key.user.as_ref()
     }
 
     /// The session of the turn.

@@ -18,7 +18,7 @@ use super::harness_view::HarnessView;
 use super::live::Turn;
 use super::metering::Meter;
 use super::model_requests::ModelRequests;
-use super::opening::{Opening, user_content};
+use super::opening::Opening;
 use super::plan::{Plan, Purpose};
 use super::review::Review;
 use super::setup::TurnSetup;
@@ -29,6 +29,7 @@ use super::tool_calls::ToolCalls;
 use crate::delivery::Delivery;
 use crate::questions::Asker;
 use crate::session::history::Draft;
+use crate::session::title_of;
 use crate::tools::{Egress, Toolbox};
 use crate::undo::Recorder;
 use crate::{Event, ToolContext};
@@ -40,6 +41,9 @@ pub async fn begin(plan: Plan, opening: Opening, request: &TurnRequest) -> Resul
     let limits = &services.config.sections.limits;
     let tasks = Tasks::new(request.interrupt.clone(), limits, plan.access.account.clone());
     let mut setup = TurnSetup {
+        id: plan.id,
+        caps: request.caps.clone(),
+        client: plan.client,
         purpose: plan.purpose,
         agent: selection.agent,
         harness: selection.harness,
@@ -53,8 +57,7 @@ pub async fn begin(plan: Plan, opening: Opening, request: &TurnRequest) -> Resul
         history,
         events,
     };
-    let Opening { prompts, system, tools, tool_rules, warnings } = opening;
-    let input = user_content(&prompts);
+    let Opening { prompts, input, system, tools, tool_rules, warnings } = opening;
     if !prompts.is_empty() {
         setup.first_entry = announce(&setup, prompts, request, plan.is_first_turn).await?;
     }
@@ -112,6 +115,10 @@ async fn announce(
         runtime: setup.harness.id().into(),
         model: setup.models[0].id.clone(),
         receipt: request.receipt.clone(),
+        title: prompts
+            .first()
+            .filter(|_| matches!(cause, StartCause::Fresh))
+            .and_then(|first| title_of(first.stored.as_ref().unwrap_or(&first.message).content())),
     };
     let first_entry = setup.transcript.begin(header.clone(), prompts).await?;
     let (TurnHeader { agent, runtime, model, .. }, session) = (header, &setup.access.key.session);
@@ -134,7 +141,8 @@ fn tool_context(
         Purpose::Heartbeat => VisibleReplies::MessageTool,
         _ => services.config.sections.messages.visible_replies,
     };
-    let asker = Arc::new(Asker::new(services, hooks.clone(), access.clone(), events.clone()));
+    let asker =
+        Arc::new(Asker::new(services, hooks.clone(), access.clone(), events.clone(), &origin));
     let stop = tasks.stop.clone();
     ToolContext {
         access: access.clone(),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use headstall_sandbox::contract::imports::types::Invocation;
 use headstall_sandbox::plugins::Plugin;
+use headstall_store::Ending;
 use headstall_types::ids::{SessionKey, random_hex};
 use headstall_types::{Compaction, Message, Result, ToolCall, text};
 use serde_json::json;
@@ -97,6 +98,6 @@ impl CommandContext<'_> {
 /// `kind` is the type of the trajectory's last step.
 async fn run<T>(turn: &Turn, kind: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
     let outcome = turn.supervise(work).await;
-    turn.close(json!({ "type": kind, "error": outcome.as_ref().err() }), String::new()).await?;
+    turn.close(json!({ "type": kind, "error": outcome.as_ref().err() }), Ending::default()).await?;
     outcome
 }

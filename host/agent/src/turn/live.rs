@@ -3,16 +3,18 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use headstall_types::ids::random_hex;
-use headstall_types::{Error, ErrorCode, Result};
+use headstall_store::Ending;
+use headstall_types::{Error, ErrorCode, Reply, Result, ToolCall};
 use serde_json::{Value, json};
 
 use super::harness_view::HarnessView;
+use super::plan::Purpose;
 use super::setup::TurnSetup;
 use crate::hooks::Ended;
 use crate::session::history::EventLog;
 use crate::session::inbox::Inbox;
 use crate::undo::Recorder;
+use crate::webhooks::notification_of_result;
 use crate::{Outcome, TurnResult};
 
 pub struct Turn {
@@ -37,7 +39,11 @@ impl Turn {
         let (TurnSetup { harness, access, tasks, .. }, view) = (&self.setup, &self.view);
         Box::pin(view.context.assemble()).await;
         loop {
-            let answer = harness.run_turn(access, view.clone()).await?;
+            let answer = harness.run_turn(access, view.clone()).await;
+            if self.setup.client.as_ref().is_some_and(|client| client.has_calls()) {
+                return Ok(self.text_beside_calls());
+            }
+            let answer = answer?;
             tasks.ensure_running()?;
             let answer = if answer.trim().is_empty() { String::new() } else { answer };
             if answer.is_empty() && !view.tools.delivery.has_output() {
@@ -45,9 +51,38 @@ impl Turn {
                 return Err(Error::new(ErrorCode::EmptyReply, message));
             }
             if Box::pin(view.review.accepts(&answer)).await? {
-                return Ok(answer);
+                return self.in_clients_format(answer);
             }
         }
+    }
+
+    /// What the model said in the reply that called the client's tools.
+    fn text_beside_calls(&self) -> String {
+        self.setup.history.read(|entries| {
+            let own = entries.iter().rev().take_while(|entry| entry.id > self.setup.first_entry);
+            own.filter_map(|entry| entry.message.reply())
+                .next()
+                .map(Reply::text)
+                .unwrap_or_default()
+        })
+    }
+
+    fn in_clients_format(&self, answer: String) -> Result<String> {
+        let Some(client) = self.setup.client.as_ref().filter(|client| !client.is_cut_short())
+        else {
+            return Ok(answer);
+        };
+        client.formatted(&answer).map(String::from).map_err(|fault| {
+            Error::new(
+                ErrorCode::BadResponse,
+                format!("the model did not keep to the format. {fault}"),
+            )
+        })
+    }
+
+    /// The calls that stay open for the client, which only a turn that has worked can have.
+    fn client_calls(&self, has_worked: bool) -> Vec<ToolCall> {
+        self.setup.client.iter().filter(|_| has_worked).flat_map(|client| client.calls()).collect()
     }
 
     /// Runs `work` until it ends, is interrupted or is out of time, and then stops what is left.
@@ -68,9 +103,10 @@ impl Turn {
             if tasks.interrupt.is_cancelled() { Err(Error::cancelled()) } else { outcome };
         let has_trapped =
             outcome.as_ref().is_err_and(|error| *error.code() == ErrorCode::PluginTrapped);
+        let has_worked = outcome.is_ok();
         let stored = Box::pin(async {
             tasks.shut_down().await;
-            let stored = transcript.close_open_calls().await;
+            let stored = transcript.close_open_calls(&self.client_calls(has_worked)).await;
             self.view.programs.release(!has_trapped).await;
             self.changes.finish().await;
             stored
@@ -81,7 +117,8 @@ impl Turn {
 
     /// Delivers what there is to deliver, tells the hooks, and puts the session on disk.
     pub async fn end(&self, answer: Result<String>, start: Instant) -> TurnResult {
-        let TurnSetup { harness, access, hooks, events, tasks, .. } = &self.setup;
+        let TurnSetup { id, services, harness, access, hooks, events, tasks, transcript, .. } =
+            &self.setup;
         let HarnessView { meter, context, tools, .. } = &*self.view;
         let outcome = Outcome::of(self.deliver(answer).await, &tasks.interrupt);
         let ended = Ended { outcome: &outcome, usage: meter.usage(), took: start.elapsed() };
@@ -90,30 +127,46 @@ impl Turn {
         }
         hooks.agent_end(&ended).await;
 
+        // The last request may have come close to a cap. A refusal is for the next turn.
+        let _ = meter.check_caps().await;
+
         let mut result = TurnResult {
-            turn_id: Some(random_hex()),
+            turn_id: Some(id.clone()),
             runtime: Some(harness.id().into()),
             model: Some(meter.current_model().id.clone()),
             files: tools.delivery.files(),
+            messages: transcript.submissions(),
+            client_calls: self.client_calls(matches!(outcome, Outcome::Completed { .. })),
+            is_cut_short: self.setup.client.as_ref().is_some_and(|client| client.is_cut_short()),
             ..TurnResult::unstarted(access.key.session.clone(), outcome)
         };
-        let for_those_who_joined = json!(result).to_string();
+        let for_senders = json!(result).to_string();
         result.usage = meter.usage();
         let last_step = json!(result);
         if let Some(event_log) = &events.event_log {
             event_log.add(last_step.to_string(), false, |id| result.event_id = Some(id));
         }
-        if let Err(error) = self.close(last_step, for_those_who_joined).await {
+        let has_webhooks = services.has_webhooks && self.setup.purpose == Purpose::Conversation;
+        let ending = Ending {
+            for_senders,
+            for_submissions: (!result.messages.is_empty()).then(|| last_step.to_string()),
+            for_webhooks: has_webhooks
+                .then(|| notification_of_result(&access.key.owner(), &result)),
+            ..Ending::default()
+        };
+        if let Err(error) = self.close(last_step, ending).await {
             result.outcome = Outcome::Failed { error };
         }
         result
     }
 
     /// Stores the rest of the turn, and releases the session's lease.
-    pub async fn close(&self, last_step: Value, ending: String) -> Result<()> {
+    pub async fn close(&self, last_step: Value, ending: Ending) -> Result<()> {
         let TurnSetup { events, transcript, .. } = &self.setup;
-        let events = events.event_log.as_deref().map(EventLog::take).unwrap_or_default();
-        transcript.close(self.view.meter.usage(), last_step, ending, events).await
+        let for_followers = events.event_log.as_deref().map(EventLog::take).unwrap_or_default();
+        transcript
+            .close(self.view.meter.usage(), last_step, Ending { for_followers, ..ending })
+            .await
     }
 
     async fn deliver(&self, answer: Result<String>) -> Result<String> {

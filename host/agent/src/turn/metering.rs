@@ -8,11 +8,16 @@ use headstall_sandbox::SessionAccess;
 use headstall_store::{Billing, Charge, Storage};
 use headstall_types::limits::{Budget, Count};
 use headstall_types::quota::Memory;
-use headstall_types::{Error, ErrorCode, Result, Usage};
+use headstall_types::{CapPeriod, Error, ErrorCode, Result, Usage};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::CancellationToken;
 
+use super::client::ClientTurn;
 use super::setup::TurnSetup;
+use crate::event_sink::EventSink;
+use crate::tenancy::SpendingCaps;
+use crate::{Event, Spender};
 
 pub struct Meter {
     storage: Storage,
@@ -25,6 +30,12 @@ pub struct Meter {
     /// The index in `models` of the model used last, and the total usage of all requests.
     spent: Mutex<(usize, Usage)>,
     is_compacting: AtomicBool,
+    caps: Option<Arc<SpendingCaps>>,
+    /// The caps that the turn's sender has been warned of.
+    warned_of: Mutex<Vec<(Spender, CapPeriod)>>,
+    client: Option<Arc<ClientTurn>>,
+    events: Arc<EventSink>,
+    stop: CancellationToken,
 }
 
 impl Meter {
@@ -42,6 +53,11 @@ impl Meter {
             slots: Semaphore::new(parallel.get()).into(),
             spent: Mutex::default(),
             is_compacting: false.into(),
+            caps: setup.caps.clone(),
+            warned_of: Mutex::default(),
+            client: setup.client.clone(),
+            events: setup.events.clone(),
+            stop: setup.tasks.stop.clone(),
         }
     }
 
@@ -79,8 +95,27 @@ impl Meter {
         if !self.may_ask_models {
             return Err(Error::new(ErrorCode::Denied, "a command may not ask a model"));
         }
+        // The model has nothing to go on with until the client has run its calls.
+        if self.client.as_ref().is_some_and(|client| client.has_calls()) {
+            self.stop.cancel();
+            return Err(Error::cancelled());
+        }
         self.access.account.as_ref().map_or(Ok(()), |account| account.check_tokens())?;
         self.requests.spend(1)
+    }
+
+    /// Warns of the caps on spending that are nearly used up, and fails if one is.
+    pub async fn check_caps(&self) -> Result<()> {
+        let Some(caps) = &self.caps else { return Ok(()) };
+        let standing = Box::pin(caps.review(&self.storage)).await?;
+        let mut warned_of = self.warned_of.lock();
+        for alert in standing.alerts {
+            if !warned_of.contains(&(alert.of, alert.period)) {
+                warned_of.push((alert.of, alert.period));
+                self.events.send(Event::CapWarning(alert));
+            }
+        }
+        standing.refusal.map_or(Ok(()), Err)
     }
 
     /// Counts `bytes` against the tenant until the result is dropped.
@@ -99,6 +134,8 @@ impl Meter {
         prompt_tokens: usize,
         is_aside: bool,
     ) -> Result<Box<Charge>> {
+        self.caps.iter().try_for_each(|caps| caps.require_price(model))?;
+        self.check_caps().await?;
         let payer = match model.login() {
             Some(_) => "login",
             None if model.provider.is_tenants => "tenant",
@@ -111,8 +148,18 @@ impl Meter {
 
     /// Call this after each request, however it ended. The result must then be stored.
     #[must_use]
-    pub fn count(&self, charge: Charge, bill: Bill, error: Option<&Error>) -> Billing {
+    pub fn count(
+        &self,
+        model: &Model,
+        charge: Charge,
+        mut bill: Bill,
+        error: Option<&Error>,
+    ) -> Billing {
         self.spent.lock().1 += bill.reported;
+        // A reply on terms that have no listed price still counts against a cap, at the usual one.
+        if self.caps.is_some() {
+            bill.billed = Bill::of_report(bill.billed, model).billed;
+        }
         let error = error.map(|error| error.code().to_string());
         let charge = charge.ended(bill.billed, bill.is_estimated(), error);
         Billing { charge, account: self.access.account.clone() }
@@ -122,7 +169,8 @@ impl Meter {
     pub fn count_reported(&self, usage: Usage) -> Result<Billing> {
         self.requests.spend(1)?;
         let (model, bill) = (&self.models[0], Bill::of_report(usage, &self.models[0]));
-        let billing = self.count(self.charge(model, "harness", false, bill.billed), bill, None);
+        let billing =
+            self.count(model, self.charge(model, "harness", false, bill.billed), bill, None);
         Ok(Billing { account: None, ..billing })
     }
 

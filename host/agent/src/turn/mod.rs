@@ -6,6 +6,7 @@
 mod authorization;
 mod backend;
 mod begin;
+mod client;
 mod command;
 mod compaction;
 mod context;
@@ -33,6 +34,7 @@ use headstall_types::{Content, Result, Usage};
 use tokio::sync::OwnedSemaphorePermit;
 
 use self::begin::begin;
+pub use self::client::{ClientOptions, ClientTool};
 pub use self::command::CommandContext;
 use self::live::Turn;
 use self::plan::Plan;

@@ -3,18 +3,22 @@
 use std::sync::Arc;
 
 use headstall_config::{Agent, Config, VisibleReplies, implying};
-use headstall_types::{Content, Error, ErrorCode, Message, Result};
+use headstall_types::{Content, Error, ErrorCode, Message, Result, ToolResult, text};
 
+use super::ClientOptions;
 use super::plan::{Plan, Purpose};
 use crate::event_sink::MESSAGE_TOOL;
 use crate::hooks::PromptChanges;
 use crate::session::history::Draft;
+use crate::session::history::context::open_calls;
 use crate::session::inbox::QueuePosition;
 use crate::tools::{self, ProcessTool, Toolbox};
 
 /// What a turn starts with, after the hooks have run.
 pub struct Opening {
     pub prompts: Vec<Draft>,
+    /// What the harness gets as the turn's input.
+    pub input: Vec<Content>,
     pub system: String,
     pub tools: Toolbox,
     pub tool_rules: ToolRules,
@@ -45,9 +49,57 @@ impl Plan {
         self.hooks.before_agent_run(&input).await?;
         let ticket = place.ticket.as_ref().map(|ticket| ticket.id);
         let mut prompts = self.inbox.admit(&place.before, &self.hooks).await?;
-        prompts.push(Draft { ticket, origin: self.origin.clone(), ..Message::user(input).into() });
+        let own = Draft { ticket, origin: self.origin.clone(), ..Message::user(input).into() };
+        let position = prompts.len();
+        prompts.push(own);
         prompts.extend(self.inbox.admit(&place.after, &self.hooks).await?);
-        self.open_with(prompts).await
+        match self.client.as_ref().filter(|client| !client.options.results.is_empty()) {
+            Some(client) => {
+                Box::pin(self.open_with_results(prompts, position, &client.options)).await
+            }
+            None => self.open_with(prompts).await,
+        }
+    }
+
+    /// Opens a turn that starts with the results of a client's calls. They pass the hooks as any
+    /// result does, and take the place of the first part of the prompt at `position`. The harness's
+    /// input has them in words, since it may keep a history of its own.
+    async fn open_with_results(
+        &self,
+        mut prompts: Vec<Draft>,
+        position: usize,
+        options: &ClientOptions,
+    ) -> Result<Opening> {
+        let (mut open, mut results, mut words) =
+            (self.history.read(open_calls), Vec::new(), Vec::new());
+        for (id, content) in &options.results {
+            let call = open.extract_if(.., |call| call.id == *id).next().ok_or_else(|| {
+                Error::invalid_input(format!(
+                    "no call `{}` is waiting for a result",
+                    text::clip(id, 100)
+                ))
+            })?;
+            let mut result = ToolResult::new(call.id.clone(), content.clone(), false);
+            result
+                .content
+                .iter_mut()
+                .filter_map(Content::text_mut)
+                .for_each(|text| self.services.redactor.redact(text));
+            self.hooks.on_tool_result(&call, &mut result).await;
+            let stored = self.hooks.tool_result_persist(&call, &result).await.map(Message::Tool);
+            self.hooks.after_tool_call(&call, &result, None).await;
+            let said = Content::describe(&result.content);
+            words.push(format!("[the result of your call to {}]\n{said}", call.name).into());
+            results.push(Draft { stored, ..Message::Tool(result).into() });
+        }
+        results[0].ticket = prompts[position].ticket.take();
+        if let Some(content) = prompts[position].message.content_mut() {
+            content.remove(0);
+        }
+        prompts.retain(|prompt| !prompt.message.content().is_empty());
+        let mut opening = self.open_with(results.into_iter().chain(prompts).collect()).await?;
+        opening.input.splice(..0, words);
+        Ok(opening)
     }
 
     /// Opens a turn with no message of its own. Fails if the gates refuse every waiting message.
@@ -112,6 +164,12 @@ impl Plan {
                 ));
             }
         }
+        if let Some(client) = &self.client {
+            tools::add_client_tools(&mut tools, &client.options.tools, config, agent)?;
+            let mut instructions = client.instructions();
+            services.redactor.redact(&mut instructions);
+            system += &instructions;
+        }
         let capacity =
             config.allows_tool_search(agent).then(|| config.sections.limits.direct_tools.get());
         let tools = Toolbox::new(tools, &services.tools, capacity, &services.storage, key).await?;
@@ -121,6 +179,7 @@ impl Plan {
             services.workspaces.keep(key, self.workspace_to_keep.as_ref()).await?;
         }
         Ok(Opening {
+            input: user_content(&prompts),
             prompts,
             system,
             tools,

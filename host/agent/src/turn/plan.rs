@@ -6,10 +6,12 @@ use headstall_jail::workspace::Workspace;
 use headstall_sandbox::SessionAccess;
 use headstall_sandbox::plugins::{Hook, Plugin};
 use headstall_store::Phase;
+use headstall_types::ids::random_hex;
 use headstall_types::{Error, Origin, Result};
 use serde_json::json;
 
 use super::TurnRequest;
+use super::client::ClientTurn;
 use crate::event_sink::EventSink;
 use crate::hooks::Hooks;
 use crate::programs::Payer;
@@ -34,6 +36,7 @@ pub enum Purpose {
 }
 
 pub struct Plan {
+    pub id: String,
     pub purpose: Purpose,
     pub origin: Origin,
     pub services: Arc<Services>,
@@ -49,6 +52,7 @@ pub struct Plan {
     pub is_first_turn: bool,
     pub prompt: Prompt,
     pub workspace_to_keep: Option<StoredWorkspace>,
+    pub client: Option<Arc<ClientTurn>>,
 }
 
 impl Purpose {
@@ -70,7 +74,7 @@ impl Plan {
         session.close_lost_turn().await?;
         let (key, stored) = (session.key(), session.summary());
         let (selector, wanted) = (services.selector(), request.selection(stored));
-        let (purpose, selection) = match command {
+        let (purpose, mut selection) = match command {
             Some((purpose, harness)) => (purpose, selector.impose(harness, wanted)?),
             None if request.origin == Origin::Heartbeat => {
                 (Purpose::Heartbeat, selector.select(wanted).await?)
@@ -78,6 +82,11 @@ impl Plan {
             None => (Purpose::Conversation, selector.select(wanted).await?),
         };
         selection.harness.require_programs(&services.config)?;
+        let client = request.client.clone().map(|options| ClientTurn::new(options, &mut selection));
+        let client = client.transpose()?.map(Arc::new);
+        if let Some(caps) = request.caps.as_ref().filter(|_| purpose.has_model()) {
+            caps.require_price(&selection.models[0])?;
+        }
         let payer = services.payers.choose(
             &key.tenant,
             &selection.agent.id,
@@ -93,10 +102,10 @@ impl Plan {
         let chosen = request.workspace.clone();
         let WorkspaceChoice { folder, notice, to_keep } =
             services.workspaces.choose(key, agent, chosen, !is_first_turn).await?;
-        let (shared, tenant, agent_there) = (services.clone(), key.tenant.clone(), agent.clone());
+        let (shared, owner, agent_there) = (services.clone(), key.owner(), agent.clone());
         let prepared = tokio::task::spawn_blocking(move || {
             let Services { config, home, workspaces, .. } = &*shared;
-            let mut workspace = workspaces.open_blocking(&tenant, &agent_there, folder)?;
+            let mut workspace = workspaces.open_blocking(&owner, &agent_there, folder)?;
             let with_files = purpose == Purpose::Conversation;
             let prompt = prompt::prepare(&mut workspace, &agent_there, config, home, with_files)?;
             Ok::<_, Error>((prompt, workspace))
@@ -106,9 +115,9 @@ impl Plan {
         services.redactor.redact(&mut prompt.text);
         prompt.warnings.splice(..0, notice);
 
-        let history = session.load_history().await?;
-        let access =
-            plugin_access(&services, history.clone(), &agent.id, runtime, Some(&request.origin));
+        let (history, id) = (session.load_history().await?, random_hex());
+        let turn = Some((&*id, &request.origin));
+        let access = plugin_access(&services, history.clone(), &agent.id, runtime, turn);
         let event_log =
             services.config.is_confined().then(|| EventLog::new(session.lease().events_start()));
         let events = Arc::new(EventSink::new(&services, session.channel().clone(), event_log));
@@ -128,6 +137,8 @@ impl Plan {
                 .require_trust("only a harness can hold its program to your rules on tools")?;
         }
         Ok(Self {
+            id,
+            client,
             purpose,
             origin: request.origin.clone(),
             services,

@@ -2,23 +2,26 @@
 
 use std::mem::take;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use headstall_config::QueueMode;
+use headstall_config::{Config, QueueMode};
 use headstall_jail::workspace::PathError;
 use headstall_store::{SessionSummary, TurnOptions};
 use headstall_types::Origin;
 use headstall_types::ids::{SessionKey, random_hex};
-use headstall_types::{Content, Error, ErrorCode, Image, Result, SessionId, Usage};
+use headstall_types::{Content, Error, ErrorCode, Image, Result, SessionId, ToolCall, Usage};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
+use super::ClientOptions;
 use crate::File;
 use crate::delivery::Attachment;
 use crate::selection::SelectionRequest;
 use crate::services::Services;
+use crate::tenancy::SpendingCaps;
 
 /// A message for an agent. What is not set here comes from the config.
 #[derive(Clone, Debug, Default)]
@@ -37,10 +40,18 @@ pub struct TurnRequest {
     /// Overrides the session's queue mode.
     pub(crate) queue_mode: Option<QueueMode>,
     pub(crate) origin: Origin,
-    /// The request has no message of its own. Its turn takes the messages whose senders have died.
+    /// The request has no message of its own. Its turn takes those that no process waits for.
     pub(crate) runs_orphans: bool,
     /// Nobody will send the session another message, so nothing is kept running for it.
     pub(crate) is_only_turn: bool,
+    /// The session is deleted when the turn has ended.
+    pub(crate) is_discarded: bool,
+    /// Present if an end user sent it with a token of their own: the agents that they may name,
+    /// beside the default one.
+    pub(crate) end_users_agents: Option<Vec<String>>,
+    pub(crate) client: Option<Arc<ClientOptions>>,
+    /// Set when the request is admitted.
+    pub(crate) caps: Option<Arc<SpendingCaps>>,
 }
 
 impl TurnRequest {
@@ -115,18 +126,35 @@ impl TurnRequest {
             .to_string(),
         );
         self.files.iter().for_each(|(_, data)| hash.update(data));
+        self.client.iter().for_each(|options| hash.update(format!("{options:?}")));
         hex::encode(hash.finalize())
     }
 
+    /// An end user does not choose what their turns cost, or which tools they have.
+    pub(crate) fn check_choices(&self, config: &Config) -> Result<()> {
+        let Some(agents) = &self.end_users_agents else { return Ok(()) };
+        let forbidden =
+            |what| Err(Error::new(ErrorCode::Forbidden, format!("a user's token cannot {what}")));
+        let thinking = self.client.as_ref().and_then(|options| options.thinking);
+        if self.model.is_some() || self.runtime.is_some() || thinking.is_some() {
+            return forbidden("choose a model, a runtime or a thinking level; leave that out");
+        }
+        let (usual, named) = (config.agent(None)?, config.agent(self.agent.as_deref()));
+        match named.is_ok_and(|agent| agent.id == usual.id || agents.contains(&agent.id)) {
+            true => Ok(()),
+            false => forbidden("choose an agent that its `agents` does not list"),
+        }
+    }
+
     /// Saves the attached files in the workspace, and appends their paths to the text.
-    pub(super) async fn save_files(&mut self, services: &Services, key: &SessionKey) -> Result<()> {
+    pub(crate) async fn save_files(&mut self, services: &Services, key: &SessionKey) -> Result<()> {
         if self.files.is_empty() {
             return Ok(());
         }
         let agent = services.config.agent(self.agent.as_deref())?;
         let folder = self.expected_workspace(services, key).await?;
         let (workspace, files) =
-            (services.workspaces.open(&key.tenant, agent, folder).await?, take(&mut self.files));
+            (services.workspaces.open(&key.owner(), agent, folder).await?, take(&mut self.files));
         let save = move || {
             let saved = files.into_iter().map(|(name, data)| {
                 let path = format!("uploads/{}/{}", random_hex(), Attachment::safe_name(&name));
@@ -143,12 +171,21 @@ impl TurnRequest {
         Ok(())
     }
 
-    pub(super) fn take_input(&mut self, services: &Services) -> Result<Vec<Content>> {
+    pub(crate) fn take_input(&mut self, services: &Services) -> Result<Vec<Content>> {
         let mut text = take(&mut self.text);
         services.redactor.redact(&mut text);
         let text = (!text.trim().is_empty()).then(|| text.into());
+        // A client's results are in the prompt too, so that the gates see them and the limit holds.
+        let results =
+            self.client.iter().map(|options| &options.results).filter(|all| !all.is_empty());
+        let results = results.map(|results| {
+            let mut all =
+                Vec::from_iter(results.iter().map(|(_, one)| Content::describe(one))).join("\n");
+            services.redactor.redact(&mut all);
+            Content::from(all)
+        });
         let content =
-            Vec::from_iter(text.into_iter().chain(self.images.drain(..).map(Content::Image)));
+            Vec::from_iter(results.chain(text).chain(self.images.drain(..).map(Content::Image)));
         if content.is_empty() {
             return Err(Error::invalid_input("the prompt is empty; say what the agent should do"));
         }
@@ -159,7 +196,7 @@ impl TurnRequest {
         Ok(content)
     }
 
-    pub(super) async fn options(&self, services: &Services, key: &SessionKey) -> TurnOptions {
+    pub(crate) async fn options(&self, services: &Services, key: &SessionKey) -> TurnOptions {
         let (agent, model, runtime) =
             (self.agent.clone(), self.model.clone(), self.runtime.clone());
         // An error is ignored here, because the turn reports it. A gateway tenant has only one
@@ -203,6 +240,7 @@ impl TurnRequest {
 /// How a turn ended. By the time that it is returned, the session is on disk.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename = "result")]
+#[schemars(transform = with_tag)]
 #[non_exhaustive]
 #[must_use]
 pub struct TurnResult {
@@ -226,9 +264,30 @@ pub struct TurnResult {
     /// The files that it delivered.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<File>,
+    /// The ids of the messages that it answered, of those that were accepted to be answered later.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub messages: Vec<String>,
+    /// The calls to the tools of an OpenAI client, which ended the turn.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[doc(hidden)]
+    pub client_calls: Vec<ToolCall>,
+    /// The answer to an OpenAI client ran out of output tokens.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[doc(hidden)]
+    pub is_cut_short: bool,
     /// Its id among the session's events, if followers get it too.
     #[serde(skip)]
     pub(crate) event_id: Option<i64>,
+}
+
+/// The derived schema leaves a struct's tag out.
+fn with_tag(schema: &mut schemars::Schema) {
+    if let Some(fields) = schema.get_mut("properties") {
+        fields["type"] = json!({ "type": "string", "const": "result" });
+    }
+    if let Some(required) = schema.get_mut("required").and_then(|names| names.as_array_mut()) {
+        required.push("type".into());
+    }
 }
 
 /// The answer of a turn, or why there is none.
@@ -272,6 +331,9 @@ impl TurnResult {
             model: None,
             usage: Usage::default(),
             files: Vec::new(),
+            messages: Vec::new(),
+            client_calls: Vec::new(),
+            is_cut_short: false,
             event_id: None,
         }
     }

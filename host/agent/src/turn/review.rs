@@ -8,6 +8,7 @@ use headstall_types::{Content, Error, Message, Reply, ReplyPart, Result};
 use parking_lot::Mutex;
 
 use super::backend::ModelProxy;
+use super::client::ClientTurn;
 use super::metering::Meter;
 use super::setup::TurnSetup;
 use super::tasks::Tasks;
@@ -27,6 +28,7 @@ pub struct Review {
     hooks: Hooks,
     events: Arc<EventSink>,
     tasks: Arc<Tasks>,
+    client: Option<Arc<ClientTurn>>,
     state: Mutex<State>,
 }
 
@@ -54,6 +56,7 @@ impl Review {
             hooks: setup.hooks.clone(),
             events: setup.events.clone(),
             tasks: setup.tasks.clone(),
+            client: setup.client.clone(),
             state: State { input, revisions: 0, passed: None }.into(),
         }
     }
@@ -64,6 +67,7 @@ impl Review {
 
     pub fn has_hooks(&self) -> bool {
         self.hooks.has(Hook::BeforeAgentFinalize, None)
+            || self.client.as_ref().is_some_and(|client| client.has_format())
     }
 
     /// Whether the hooks accept `answer`. If not, their instruction becomes the next pass's input.
@@ -100,7 +104,12 @@ impl Review {
         // A gate may depend on what its plugin's observers have seen, so those finish first.
         let verdict =
             self.tasks.run_hooks(self.hooks.before_agent_finalize(answer, revisions)).await;
-        let revisions_wanted = verdict.ok_or_else(Error::cancelled)??.join("\n");
+        let mut wanted = verdict.ok_or_else(Error::cancelled)??;
+        // An answer that ran out of tokens would only do so again.
+        let client =
+            self.client.as_ref().filter(|client| !client.is_cut_short() && !client.has_calls());
+        wanted.extend(client.and_then(|client| client.formatted(answer).err()));
+        let revisions_wanted = wanted.join("\n");
         if revisions_wanted.is_empty() {
             return Ok(None);
         }

@@ -8,14 +8,17 @@ use headstall_sandbox::SessionAccess;
 use headstall_sandbox::plugins::Plugin;
 use headstall_types::limits::Limits;
 
+use super::client::ClientTurn;
 use super::plan::Purpose;
 use super::tasks::Tasks;
 use crate::event_sink::EventSink;
 use crate::hooks::Hooks;
 use crate::services::Services;
 use crate::session::history::{History, Transcript};
+use crate::tenancy::SpendingCaps;
 
 pub struct TurnSetup {
+    pub id: String,
     pub purpose: Purpose,
     pub services: Arc<Services>,
     pub agent: Arc<Agent>,
@@ -28,6 +31,9 @@ pub struct TurnSetup {
     pub history: Arc<History>,
     pub transcript: Arc<Transcript>,
     pub tasks: Arc<Tasks>,
+    pub caps: Option<Arc<SpendingCaps>>,
+    /// Present if a client of OpenAI's API has asked for more than an answer.
+    pub client: Option<Arc<ClientTurn>>,
     /// The id of the turn's first prompt.
     pub first_entry: u64,
 }

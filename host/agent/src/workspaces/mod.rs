@@ -14,7 +14,8 @@ use headstall_config::{Agent, Config, Home};
 use headstall_jail::workspace::{TenantFolders, Workspace};
 use headstall_sandbox::plugins::Registry;
 use headstall_store::Storage;
-use headstall_types::{Error, ErrorCode, Result, TenantId};
+use headstall_types::ids::Owner;
+use headstall_types::{Error, ErrorCode, Result};
 use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
 use tokio::task::spawn_blocking;
@@ -35,7 +36,7 @@ pub struct Workspaces {
     /// Headstall's own files outside the home, which no agent may reach.
     own_files: Vec<PathBuf>,
     /// A confined tenant's turns share one open folder.
-    open: Mutex<LruCache<TenantId, (Workspace, FileId)>>,
+    open: Mutex<LruCache<Owner, (Workspace, FileId)>>,
 }
 
 impl Workspaces {
@@ -47,52 +48,52 @@ impl Workspaces {
         Self { config: config.clone(), home, storage, own_files, open }
     }
 
-    /// Opens a confined tenant's own folder. Any other tenant gets the `chosen` folder, else the
+    /// Opens the folder of a confined tenant, or of its user. Any other tenant gets the `chosen` folder, else the
     /// agent's, else the current one.
     pub async fn open(
         self: &Arc<Self>,
-        tenant: &TenantId,
+        owner: &Owner,
         agent: &Agent,
         chosen: Option<PathBuf>,
     ) -> Result<Workspace> {
-        let (workspaces, tenant) = (self.clone(), tenant.clone());
-        let folder = self.folder(&tenant, agent, chosen)?;
-        spawn_blocking(move || workspaces.open_at(&tenant, folder)).await?
+        let (workspaces, owner) = (self.clone(), owner.clone());
+        let folder = self.folder(&owner, agent, chosen)?;
+        spawn_blocking(move || workspaces.open_at(&owner, folder)).await?
     }
 
     /// Like [`Self::open`], for a caller that may block.
     pub fn open_blocking(
         &self,
-        tenant: &TenantId,
+        owner: &Owner,
         agent: &Agent,
         chosen: Option<PathBuf>,
     ) -> Result<Workspace> {
-        self.open_at(tenant, self.folder(tenant, agent, chosen)?)
+        self.open_at(owner, self.folder(owner, agent, chosen)?)
     }
 
     /// The folder to open. `None` stands for a confined tenant's own folder.
     fn folder(
         &self,
-        tenant: &TenantId,
+        owner: &Owner,
         agent: &Agent,
         chosen: Option<PathBuf>,
     ) -> Result<Option<PathBuf>> {
         match (self.config.is_confined(), chosen) {
             (true, Some(_)) => Err(Error::invalid_input(format!(
-                "tenant `{tenant}` has a workspace of its own; choose none"
+                "tenant `{}` has a workspace of its own; choose none",
+                owner.tenant
             ))),
             (false, None) => Ok(Some(self.config.workspace_of(agent)?.unwrap_or(".".into()))),
             (_, chosen) => Ok(chosen),
         }
     }
 
-    fn open_at(&self, tenant: &TenantId, folder: Option<PathBuf>) -> Result<Workspace> {
-        folder
-            .map_or_else(|| self.open_confined(tenant), |folder| self.open_folder(tenant, &folder))
+    fn open_at(&self, owner: &Owner, folder: Option<PathBuf>) -> Result<Workspace> {
+        folder.map_or_else(|| self.open_confined(owner), |folder| self.open_folder(owner, &folder))
     }
 
-    fn open_confined(&self, tenant: &TenantId) -> Result<Workspace> {
-        let folder = self.home.workspace(tenant);
+    fn open_confined(&self, owner: &Owner) -> Result<Workspace> {
+        let folder = self.home.workspace(owner);
         let identify = || fs::metadata(&folder).map(|found| (found.dev(), found.ino()));
         // The tenant did not choose this folder, so a failure is the machine's fault, and the
         // tenant must not see the path.
@@ -103,30 +104,30 @@ impl Workspaces {
         let kept = self
             .open
             .lock()
-            .get(tenant)
+            .get(owner)
             .filter(|kept| kept.1 == inode)
             .map(|kept| kept.0.duplicate());
         let mut workspace = match kept {
             Some(workspace) => workspace,
             None => {
                 let mut workspace =
-                    self.open_folder(tenant, &folder).map_err(|cause| failure(&cause))?;
+                    self.open_folder(owner, &folder).map_err(|cause| failure(&cause))?;
                 workspace.tenant_folders = Some(Arc::new(TenantFolders {
-                    all: self.home.folders_of_tenant(tenant),
+                    all: self.home.folders_of_tenant(&owner.tenant),
                     volume: self.home.volume.clone(),
                     reserve_mib: self.config.sections.tenants.disk_reserve_mib,
                 }));
-                self.open.lock().insert(tenant.clone(), (workspace.duplicate(), inode));
+                self.open.lock().insert(owner.clone(), (workspace.duplicate(), inode));
                 workspace
             }
         };
-        workspace.account = Some(self.storage.accounts.of(tenant));
+        workspace.account = Some(self.storage.accounts.of(&owner.tenant));
         Ok(workspace)
     }
 
-    fn open_folder(&self, tenant: &TenantId, folder: &Path) -> Result<Workspace> {
+    fn open_folder(&self, owner: &Owner, folder: &Path) -> Result<Workspace> {
         let mut workspace = Workspace::open(folder, &self.home, &self.own_files)?;
-        workspace.package_cache = Some(self.home.package_cache(tenant, workspace.path()));
+        workspace.package_cache = Some(self.home.package_cache(&owner.tenant, workspace.path()));
         Ok(workspace)
     }
 }

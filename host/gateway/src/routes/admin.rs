@@ -4,15 +4,18 @@ use std::collections::BTreeMap;
 
 use axum::Json;
 use axum::http::StatusCode;
-use headstall_agent::TenantInfo;
-use headstall_types::{Error, Quotas, TenantId};
+use axum::response::Response;
+use headstall_agent::{SecretInfo, TenantInfo};
+use headstall_types::{Caps, Error, Quotas, TenantId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::settings::Secret;
 use crate::api::Api;
-use crate::auth::Operator;
+use crate::auth::{Operator, Rule};
 use crate::exchange::{Id, Payload};
 use crate::failure::Handled;
+use crate::paging::Page;
 
 /// Quotas by name, as under `tenants.quotas` in the config. `null` resets one to the config's
 /// value.
@@ -25,6 +28,11 @@ struct New {
     id: TenantId,
     #[serde(default)]
     quotas: QuotaChanges,
+    /// What the tenant may spend. It replaces its own caps; where it has none, the config's hold.
+    caps: Option<Caps>,
+    /// The same, for each of its users.
+    #[serde(alias = "userCaps")]
+    user_caps: Option<Caps>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -34,6 +42,11 @@ struct Change {
     suspended: Option<bool>,
     #[serde(default)]
     quotas: QuotaChanges,
+    /// What the tenant may spend. It replaces its own caps; where it has none, the config's hold.
+    caps: Option<Caps>,
+    /// The same, for each of its users.
+    #[serde(alias = "userCaps")]
+    user_caps: Option<Caps>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -51,40 +64,88 @@ struct Storage {
 }
 
 pub fn add(api: &mut Api) {
-    api.add("GET /admin/tenants", list, "Lists the tenants").gives::<Vec<TenantInfo>>();
-    api.add("POST /admin/tenants", create, "Adds a tenant").takes::<New>().gives::<WithToken>();
-    api.add("GET /admin/tenants/{id}", show, "Gives a tenant").gives::<TenantInfo>();
-    api.add("GET /admin/tenants/{id}/storage", storage, "Says how much a tenant stores")
-        .gives::<Storage>();
-    api.add("PATCH /admin/tenants/{id}", change, "Suspends a tenant, or sets its quotas")
-        .takes::<Change>()
+    api.add(Rule::Operator, "GET /admin/tenants", list, "Lists the tenants")
+        .query::<Page>()
+        .gives::<Vec<TenantInfo>>();
+    api.add(Rule::Operator, "POST /admin/tenants", create, "Adds a tenant")
+        .takes::<New>()
+        .gives::<WithToken>();
+    api.add(Rule::Operator, "GET /admin/tenants/{id}", show, "Gives a tenant")
         .gives::<TenantInfo>();
     api.add(
+        Rule::Operator,
+        "GET /admin/tenants/{id}/storage",
+        storage,
+        "Says how much a tenant stores",
+    )
+    .gives::<Storage>();
+    api.add(
+        Rule::Operator,
+        "PATCH /admin/tenants/{id}",
+        change,
+        "Suspends a tenant, or sets its quotas or its caps",
+    )
+    .takes::<Change>()
+    .gives::<TenantInfo>();
+    api.add(
+        Rule::Operator,
         "DELETE /admin/tenants/{id}",
         erase,
         "Erases a tenant, but for its ledger and its audit log",
     )
     .gives_nothing();
     api.add(
+        Rule::Operator,
         "POST /admin/tenants/{id}/token",
         rotate,
         "Gives a tenant a new token, and ends the old one",
     )
     .gives::<WithToken>();
-    api.add("DELETE /admin/tenants/{id}/token", revoke, "Ends a tenant's token").gives_nothing();
+    api.add(
+        Rule::Operator,
+        "DELETE /admin/tenants/{id}/token",
+        revoke,
+        "Ends all of a tenant's tokens",
+    )
+    .gives_nothing();
+    api.add(
+        Rule::Operator,
+        "GET /admin/tenants/{id}/secrets",
+        secrets,
+        "Lists the secrets that the operator keeps for a tenant",
+    )
+    .query::<Page>()
+    .gives::<Vec<SecretInfo>>();
+    api.add(
+        Rule::Operator,
+        "PUT /admin/tenants/{id}/secrets/{name}",
+        set_secret,
+        "Stores one, which the config names as ${tenant:NAME}",
+    )
+    .takes::<Secret>()
+    .gives_nothing();
+    api.add(
+        Rule::Operator,
+        "DELETE /admin/tenants/{id}/secrets/{name}",
+        remove_secret,
+        "Removes one",
+    )
+    .gives_nothing();
 }
 
-async fn list(Operator(gateway): Operator) -> Handled<Json<Vec<TenantInfo>>> {
-    Ok(Json(gateway.0.host.tenants().list().await?))
+async fn list(Operator(gateway): Operator, page: Page) -> Handled<Response> {
+    Ok(page.of_all(gateway.0.host.tenants().list().await?, |tenant| tenant.id.clone()))
 }
 
 async fn create(
     Operator(gateway): Operator,
-    Payload(New { id, quotas }): Payload<New>,
+    Payload(New { id, quotas, caps, user_caps }): Payload<New>,
 ) -> Handled<(StatusCode, Json<WithToken>)> {
     let tenants = gateway.0.host.tenants();
     Quotas::check_names(quotas.keys())?;
+    caps.into_iter().chain(user_caps).try_for_each(Caps::check)?;
     let token = tenants.add(&id).await?;
+    tenants.set_caps(&id, caps, user_caps).await?;
     tenants.set_quotas(&id, quotas).await?;
     Ok((StatusCode::CREATED, Json(WithToken { tenant: tenants.get(&id).await?, token })))
 }
@@ -93,12 +154,8 @@ async fn show(Operator(gateway): Operator, Id(id): Id<TenantId>) -> Handled<Json
     Ok(Json(gateway.0.host.tenants().get(&id).await?))
 }
 
-async fn storage(Operator(gateway): Operator, Id(id): Id<TenantId>) -> Handled<Json<Storage>> {
-    let TenantInfo { quotas, tokens_today, .. } = gateway.0.host.tenants().get(&id).await?;
-    let tenant = gateway.0.host.tenant(id);
-    // Measuring stops well past the quota, so it must know which that is.
-    tenant.account().update(quotas, tokens_today);
-    Ok(Json(Storage { stored_bytes: tenant.stored_bytes().await }))
+async fn storage(operator: Operator, Id(id): Id<TenantId>) -> Handled<Json<Storage>> {
+    Ok(Json(Storage { stored_bytes: operator.tenant(id).await?.stored_bytes().await }))
 }
 
 async fn change(
@@ -107,6 +164,8 @@ async fn change(
     Payload(change): Payload<Change>,
 ) -> Handled<Json<TenantInfo>> {
     let tenants = gateway.0.host.tenants();
+    Quotas::check_names(change.quotas.keys())?;
+    tenants.set_caps(&id, change.caps, change.user_caps).await?;
     tenants.set_quotas(&id, change.quotas).await?;
     if let Some(suspended) = change.suspended {
         tenants.set_suspended(&id, suspended).await?;
@@ -132,5 +191,27 @@ async fn revoke(Operator(gateway): Operator, Id(id): Id<TenantId>) -> Handled<St
     let tenants = gateway.0.host.tenants();
     tenants.get(&id).await?;
     tenants.revoke(&id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn secrets(operator: Operator, Id(id): Id<TenantId>, page: Page) -> Handled<Response> {
+    let secrets = operator.tenant(id).await?.settings().operators().secrets().await?;
+    Ok(page.of_all(secrets, |secret| secret.name.clone()))
+}
+
+async fn set_secret(
+    operator: Operator,
+    Id((id, name)): Id<(TenantId, String)>,
+    Payload(Secret { value }): Payload<Secret>,
+) -> Handled<StatusCode> {
+    operator.tenant(id).await?.settings().operators().set_secret(&name, &value).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn remove_secret(
+    operator: Operator,
+    Id((id, name)): Id<(TenantId, String)>,
+) -> Handled<StatusCode> {
+    operator.tenant(id).await?.settings().operators().remove_secret(&name).await?;
     Ok(StatusCode::NO_CONTENT)
 }

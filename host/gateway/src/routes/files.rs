@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use axum::Json;
 use axum::body::{Body, HttpBody};
 use axum::http::StatusCode;
 use axum::http::header::{
@@ -13,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use headstall_agent::{FileEntry, Found};
 use headstall_types::quota::Resource;
-use headstall_types::{Error, Result};
+use headstall_types::{Error, Result, Scope};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::fs::File;
@@ -22,10 +21,10 @@ use tokio::time::timeout;
 use tokio_util::io::ReaderStream;
 
 use crate::api::Api;
-use crate::auth::Caller;
+use crate::auth::{Caller, Rule};
 use crate::exchange::{Id, Params};
 use crate::failure::Handled;
-use crate::paging::{self, MAX_LIMIT};
+use crate::paging::Page;
 
 const BYTES: &str = "application/octet-stream";
 const READ_BYTES: usize = 64 << 10;
@@ -44,24 +43,37 @@ struct Place {
 struct Look {
     /// A file or a folder, from the workspace. The default is the workspace itself.
     path: Option<String>,
-    /// A folder comes in pages of 500 entries, or this many. The header `Link` has the next.
-    limit: Option<usize>,
-    /// The name after which the page starts.
-    after: Option<String>,
 }
 
 pub fn add(api: &mut Api) {
-    api.add("GET /v1/files/{id}", delivered, "Gives a file that a turn has delivered")
-        .gives_raw("*/*");
-    api.add("GET /v1/workspace", read, "Gives a file's bytes, or a folder's entries by name")
-        .query::<Look>()
-        .gives_raw(BYTES)
-        .gives::<Vec<FileEntry>>();
-    api.add("PUT /v1/workspace", write, "Creates or replaces a file, and the folders above it")
-        .query::<Place>()
-        .takes_raw(BYTES)
-        .gives_nothing();
-    api.add("DELETE /v1/workspace", remove, "Removes a file or a folder")
+    let files = Rule::PerUser(Scope::Files);
+    api.add(
+        Rule::PerUser(Scope::Chat),
+        "GET /v1/files/{id}",
+        delivered,
+        "Gives a file that a turn has delivered",
+    )
+    .gives_raw("*/*");
+    api.add(
+        files,
+        "GET /v1/workspace",
+        read,
+        "Gives a file's bytes, or a folder's entries by name",
+    )
+    .query::<Look>()
+    .query::<Page>()
+    .gives_raw(BYTES)
+    .gives::<Vec<FileEntry>>();
+    api.add(
+        files,
+        "PUT /v1/workspace",
+        write,
+        "Creates or replaces a file, and the folders above it",
+    )
+    .query::<Place>()
+    .takes_raw(BYTES)
+    .gives_nothing();
+    api.add(files, "DELETE /v1/workspace", remove, "Removes a file or a folder")
         .query::<Place>()
         .gives_nothing();
 }
@@ -73,19 +85,14 @@ async fn delivered(caller: Caller, Id(id): Id<String>) -> Handled<Response> {
     Ok(download(caller, file, size, &found.name, found.media_type))
 }
 
-async fn read(caller: Caller, Params(look): Params<Look>) -> Handled<Response> {
+async fn read(caller: Caller, page: Page, Params(look): Params<Look>) -> Handled<Response> {
     let path = look.path.as_deref().unwrap_or(".");
-    let limit = paging::checked(look.limit)?.unwrap_or(MAX_LIMIT);
-    match caller.tenant.find_file(path, look.after.unwrap_or_default(), limit + 1).await? {
+    match caller.tenant.find_file(path, page.start().into(), page.size() + 1).await? {
         Found::File(file, size) => {
             let name = path.rsplit('/').next().unwrap_or(path);
             Ok(download(caller, file.into(), size, name, BYTES.into()))
         }
-        Found::Folder(mut entries) => {
-            let next =
-                paging::cut(&mut entries, limit, &[("path", path)], |last| last.name.clone());
-            Ok((next, Json(entries)).into_response())
-        }
+        Found::Folder(entries) => Ok(page.respond(entries, |last| last.name.clone())),
     }
 }
 

@@ -2,12 +2,16 @@
 
 mod admin;
 mod files;
+mod messages;
 mod openai;
 mod plugins;
 mod questions;
 mod records;
 mod sessions;
 mod settings;
+mod tokens;
+mod users;
+mod webhooks;
 
 use axum::Router;
 use axum::extract::{MatchedPath, Request, State};
@@ -18,7 +22,8 @@ use axum::routing::get;
 use headstall_types::{Error, ErrorCode};
 
 use super::api::Api;
-use super::{Gateway, console, metrics, unread_body};
+use super::auth::Rule;
+use super::{Gateway, console, cors, metrics, unread_body};
 use crate::failure::{Failure, Handled};
 
 /// Whom a listener is for.
@@ -32,26 +37,31 @@ pub enum Audience {
 pub fn of(gateway: Gateway, audience: Audience) -> Router {
     let mut api = Api::new();
     for add in [
+        messages::add,
         sessions::add,
         questions::add,
         files::add,
         plugins::add,
         settings::add,
+        tokens::add,
+        users::add,
+        webhooks::add,
         records::add,
         openai::add,
         admin::add,
     ] {
         add(&mut api);
     }
-    api.add("GET /healthz", async || "ok", "Says that the process is running")
+    api.add(Rule::Open, "GET /healthz", async || "ok", "Says that the process is running")
         .gives_raw("text/plain");
     api.add(
-        "GET /readyz",
+        Rule::Open, "GET /readyz",
         ready,
         "Says that it takes turns: the database takes writes, there is disk space and memory, and it is not stopping",
     )
     .gives_raw("text/plain");
-    api.add("GET /metrics", scrape, "Prometheus metrics").gives_raw("application/openmetrics-text");
+    api.add(Rule::Open, "GET /metrics", scrape, "Prometheus metrics")
+        .gives_raw("application/openmetrics-text");
 
     let (router, document) = api.finish();
     let document = axum::body::Bytes::from(document.to_string());
@@ -62,6 +72,7 @@ pub fn of(gateway: Gateway, audience: Audience) -> Router {
         .route_layer(axum::middleware::map_request_with_state(audience, refuse_others_routes))
         .fallback(no_route)
         .method_not_allowed_fallback(async || (StatusCode::METHOD_NOT_ALLOWED, no_route().await))
+        .layer(axum::middleware::from_fn_with_state(gateway.clone(), cors::apply))
         .layer(axum::middleware::from_fn_with_state(gateway.clone(), metrics::observe))
         .layer(axum::middleware::map_request(unread_body::drain_on_drop))
         .with_state(gateway)

@@ -5,17 +5,17 @@ use axum::body::Body;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use headstall_agent::PluginInfo;
 use headstall_agent::PluginOrigin as Origin;
-use headstall_types::{Error, ErrorCode, text};
+use headstall_agent::{PluginInfo, Proposal};
+use headstall_types::{Error, ErrorCode, Scope, text};
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
 
 use crate::api::Api;
-use crate::auth::Caller;
+use crate::auth::{Caller, Rule};
 use crate::exchange::{Id, Params, Payload};
 use crate::failure::{Handled, respond};
+use crate::paging::Page;
 
 const SIGNATURE: &str = "Headstall-Signature";
 
@@ -33,26 +33,48 @@ struct Change {
     enabled: bool,
 }
 
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "InstallRefusal")]
+struct Refusal<'a> {
+    error: &'a Error,
+    #[serde(flatten)]
+    asked: Option<Asked<'a>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Asked<'a> {
+    plugin: &'a PluginInfo,
+    /// What it asks for that it did not have.
+    gained: &'a [String],
+    lost: &'a [String],
+    warnings: &'a [String],
+}
+
 pub fn add(api: &mut Api) {
-    api.add("GET /v1/plugins", list, "Lists the tenant's plugins and the operator's")
+    let rule = Rule::PerTenant(Scope::Settings);
+    api.add(rule, "GET /v1/plugins", list, "Lists the tenant's plugins and the operator's")
+        .query::<Page>()
         .gives::<Vec<PluginInfo>>();
-    api.add("POST /v1/plugins", install, "Installs or updates a plugin")
+    api.add(rule, "POST /v1/plugins", install, "Installs or updates a plugin")
         .query::<Consent>()
         .header(SIGNATURE, "Its .minisig file, in base64")
         .takes_raw("application/wasm")
+        .gives_on::<Refusal>(409, "It needs consent, or its id is taken")
         .gives::<PluginInfo>();
-    api.add("GET /v1/plugins/{id}", show, "Gives a plugin, with what it may do")
+    api.add(rule, "GET /v1/plugins/{id}", show, "Gives a plugin, with what it may do")
         .gives::<PluginInfo>();
-    api.add("PATCH /v1/plugins/{id}", change, "Switches one of the tenant's own on or off")
+    api.add(rule, "PATCH /v1/plugins/{id}", change, "Switches one of the tenant's own on or off")
         .takes::<Change>()
         .gives::<PluginInfo>();
-    api.add("POST /v1/plugins/{id}/rollback", rollback, "Returns to the version before")
+    api.add(rule, "POST /v1/plugins/{id}/rollback", rollback, "Returns to the version before")
         .gives::<PluginInfo>();
-    api.add("DELETE /v1/plugins/{id}", remove, "Removes one of the tenant's own").gives_nothing();
+    api.add(rule, "DELETE /v1/plugins/{id}", remove, "Removes one of the tenant's own")
+        .gives_nothing();
 }
 
-async fn list(caller: Caller) -> Handled<Json<Vec<PluginInfo>>> {
-    Ok(Json(caller.tenant.plugins().list().await?.into_iter().map(shown).collect()))
+async fn list(caller: Caller, page: Page) -> Handled<Response> {
+    let plugins = caller.tenant.plugins().list().await?.into_iter().map(shown);
+    Ok(page.of_all(plugins.collect(), |plugin| plugin.id.clone()))
 }
 
 async fn install(
@@ -76,11 +98,9 @@ async fn install(
             ErrorCode::ConsentNeeded,
             "see what it asks for; to agree, send it again with ?yes=true",
         );
-        let headstall_agent::Proposal { plugin, gained, lost, warnings, .. } = &proposal;
-        return Ok(respond(
-            &error,
-            json!({ "error": error, "plugin": plugin, "gained": gained, "lost": lost, "warnings": warnings }),
-        ));
+        let Proposal { plugin, gained, lost, warnings, .. } = &proposal;
+        let asked = Some(Asked { plugin, gained, lost, warnings });
+        return Ok(respond(&error, Refusal { error: &error, asked }));
     }
     Ok((StatusCode::CREATED, Json(proposal.accept().await?)).into_response())
 }

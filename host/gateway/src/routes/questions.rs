@@ -1,16 +1,17 @@
 //! Approvals and questions.
 
-use axum::Json;
 use axum::http::StatusCode;
-use headstall_agent::{Answer, Question, Topic};
-use headstall_types::Error;
+use axum::response::Response;
+use headstall_agent::{Answer, Question, Questions, Topic};
+use headstall_types::{Error, Scope};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::api::Api;
-use crate::auth::Caller;
+use crate::auth::{Caller, Rule};
 use crate::exchange::{Id, Payload};
 use crate::failure::Handled;
+use crate::paging::{Page, timed};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -30,30 +31,48 @@ enum Decision {
 }
 
 pub fn add(api: &mut Api) {
+    let (approvals, chat) = (Rule::PerUser(Scope::Approvals), Rule::PerUser(Scope::Chat));
     api.add(
+        approvals,
         "GET /v1/approvals",
-        |caller| list(caller, true),
+        |caller, page| list(caller, page, true),
         "Lists the calls that wait for approval",
     )
+    .query::<Page>()
     .gives::<Vec<Question>>();
-    api.add("POST /v1/approvals/{id}", answer, "Allows or denies a call")
+    api.add(approvals, "POST /v1/approvals/{id}", answer, "Allows or denies a call")
         .takes::<Reply>()
         .gives_nothing();
     api.add(
+        chat,
         "GET /v1/questions",
-        |caller| list(caller, false),
+        |caller, page| list(caller, page, false),
         "Lists the questions that wait for an answer",
     )
+    .query::<Page>()
     .gives::<Vec<Question>>();
-    api.add("POST /v1/questions/{id}", answer, "Answers a question")
+    api.add(chat, "POST /v1/questions/{id}", answer, "Answers a question")
         .takes::<Reply>()
         .gives_nothing();
 }
 
-async fn list(caller: Caller, approvals: bool) -> Handled<Json<Vec<Question>>> {
-    let mut open = caller.tenant.questions().list().await?;
-    open.retain(|question| matches!(question.topic, Topic::Approval { .. }) == approvals);
-    Ok(Json(open))
+fn questions_of(caller: &Caller) -> Questions<'_> {
+    let all = caller.tenant.questions();
+    if caller.sees_all_users() { all } else { all.without_users() }
+}
+
+/// Either route takes any answer, so the scope goes by what is asked.
+fn scope_for(question: &Question) -> Scope {
+    if matches!(question.topic, Topic::Input { .. }) { Scope::Chat } else { Scope::Approvals }
+}
+
+async fn list(caller: Caller, page: Page, approvals: bool) -> Handled<Response> {
+    let mut open = questions_of(&caller).list().await?;
+    open.retain(|question| {
+        matches!(question.topic, Topic::Approval { .. }) == approvals
+            && caller.credential.grant.has(scope_for(question))
+    });
+    Ok(page.of_all(open, |question| timed(question.expires, &question.id)))
 }
 
 async fn answer(
@@ -68,6 +87,8 @@ async fn answer(
         (None, Some(values)) => Answer::Values(values),
         _ => return Err(Error::invalid_input("give either a `decision` or `values`").into()),
     };
-    caller.tenant.questions().answer(&id, answer).await?;
+    let questions = questions_of(&caller);
+    caller.credential.grant.require(scope_for(&questions.get(&id).await?))?;
+    questions.answer(&id, answer).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,20 +1,20 @@
 //! The usage ledger and the audit log, for a tenant and for the operator.
 
 use axum::http::HeaderMap;
-use axum::response::Response;
-use futures_util::stream::BoxStream;
+use axum::response::{IntoResponse, Response};
+use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use headstall_agent::{Audited, Charge, Total};
-use headstall_agent::{Period, Records};
-use headstall_types::{Result, TenantId};
+use headstall_agent::{Audited, Charge, Period, Records, Total};
+use headstall_types::{Result, Scope, TenantId, UserId};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::api::Api;
-use crate::auth::{Caller, Operator};
+use crate::auth::{Caller, Operator, Rule};
 use crate::exchange::{Params, accepts, json_with_list, pieces};
 use crate::failure::Handled;
+use crate::paging::{Link, Page, timed};
 
 const CSV: &str = "text/csv";
 
@@ -30,6 +30,8 @@ struct Range {
 struct Shape {
     /// `totals` leaves out the requests, and `csv` has only them.
     format: Option<Format>,
+    /// `user`, `day` or `user,day` splits the totals further. `csv` then has those, and not the requests.
+    by: Option<String>,
 }
 
 #[derive(PartialEq, Deserialize, JsonSchema)]
@@ -46,6 +48,12 @@ struct Whose {
     tenant: Option<TenantId>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct WhichUser {
+    /// Only the requests of the end users with this id.
+    user: Option<UserId>,
+}
+
 #[derive(JsonSchema)]
 #[expect(dead_code, reason = "it describes a response that is streamed")]
 struct Ledger {
@@ -60,32 +68,51 @@ struct AuditLog {
 }
 
 pub fn add(api: &mut Api) {
-    let own_usage = async |caller: Caller, range, shape, headers| {
-        usage(caller.tenant.records().await?, range, shape, headers, Some(caller)).await
+    let own = async |caller: Caller, range, shape, page, headers| {
+        usage(caller.tenant.records().await?, range, shape, page, headers, Some(caller)).await
     };
-    let own_audit =
-        async |caller: Caller, range| audit(caller.tenant.records().await?, range, Some(caller));
-    let all_usage = async |operator, whose, range, shape, headers| {
-        usage(of(operator, whose), range, shape, headers, None).await
+    api.add(
+        Rule::PerUser(Scope::Usage),
+        "GET /v1/usage",
+        own,
+        "Gives the tenant's or a user's model requests, and their totals",
+    )
+    .query::<Range>()
+    .query::<Shape>()
+    .query::<Page>()
+    .gives::<Ledger>()
+    .gives_raw(CSV);
+    let own = async |caller: Caller, range, page| {
+        audit(caller.tenant.records().await?, range, page, Some(caller)).await
     };
-    let all_audit = async |operator, whose, range| audit(of(operator, whose), range, None);
-    api.add("GET /v1/usage", own_usage, "Gives the tenant's model requests, and their totals")
+    api.add(Rule::PerTenant(Scope::Audit), "GET /v1/audit", own, "Gives the tenant's audit log")
         .query::<Range>()
-        .query::<Shape>()
-        .gives::<Ledger>()
-        .gives_raw(CSV);
-    api.add("GET /v1/audit", own_audit, "Gives the tenant's audit log")
-        .query::<Range>()
+        .query::<Page>()
         .gives::<AuditLog>();
-    api.add("GET /admin/usage", all_usage, "Gives every tenant's model requests, and their totals")
+
+    let all = async |operator, whose, Params(WhichUser { user }), range, shape, page, headers| {
+        let records = user.into_iter().fold(of(operator, whose), Records::of_user);
+        usage(records, range, shape, page, headers, None).await
+    };
+    api.add(
+        Rule::Operator,
+        "GET /admin/usage",
+        all,
+        "Gives every tenant's model requests, and their totals",
+    )
+    .query::<Whose>()
+    .query::<WhichUser>()
+    .query::<Range>()
+    .query::<Shape>()
+    .query::<Page>()
+    .gives::<Ledger>()
+    .gives_raw(CSV);
+    let all =
+        async |operator, whose, range, page| audit(of(operator, whose), range, page, None).await;
+    api.add(Rule::Operator, "GET /admin/audit", all, "Gives the whole audit log")
         .query::<Whose>()
         .query::<Range>()
-        .query::<Shape>()
-        .gives::<Ledger>()
-        .gives_raw(CSV);
-    api.add("GET /admin/audit", all_audit, "Gives the whole audit log")
-        .query::<Whose>()
-        .query::<Range>()
+        .query::<Page>()
         .gives::<AuditLog>();
 }
 
@@ -96,43 +123,56 @@ fn of(Operator(gateway): Operator, Params(Whose { tenant }): Params<Whose>) -> R
 async fn usage(
     records: Records,
     Params(range): Params<Range>,
-    Params(Shape { format }): Params<Shape>,
+    Params(Shape { format, by }): Params<Shape>,
+    page: Page,
     headers: HeaderMap,
     caller: Option<Caller>,
 ) -> Handled<Response> {
-    let period = range.period()?;
-    let charges = guarded(records.charges(period), caller);
-    Ok(match format.or(accepts(&headers, CSV).then_some(Format::Csv)) {
+    let (period, grouping) = (range.period()?, by.as_deref().map(str::parse).transpose()?);
+    let format = format.or(accepts(&headers, CSV).then_some(Format::Csv));
+    let totals = records.totals_by(period, grouping.unwrap_or_default());
+    if format == Some(Format::Csv) && grouping.is_some() {
+        let lines = stream::iter(totals.await?).map(|total| Ok(total.to_csv()));
+        return Ok(pieces(CSV, Total::CSV_HEADER.into(), lines));
+    }
+    let shown = if format == Some(Format::Totals) { 0 } else { usize::MAX };
+    let charges = records.charges_after(period, page.after_time()?).take(shown);
+    let (link, charges) = paged(charges, &page, |last| timed(last.at, &last.id), caller).await?;
+    let body = match format {
         Some(Format::Csv) => {
             pieces(CSV, Charge::CSV_HEADER.into(), charges.map_ok(|charge| charge.to_csv()))
         }
-        format => {
-            let shown = if format == Some(Format::Totals) { 0 } else { usize::MAX };
-            json_with_list(
-                json!({ "totals": records.totals(period).await? }),
-                "requests",
-                charges.take(shown),
-            )
-        }
-    })
+        _ => json_with_list(json!({ "totals": totals.await? }), "requests", charges),
+    };
+    Ok((link, body).into_response())
 }
 
-fn audit(
+async fn audit(
     records: Records,
     Params(range): Params<Range>,
+    page: Page,
     caller: Option<Caller>,
 ) -> Handled<Response> {
-    Ok(json_with_list(json!({}), "entries", guarded(records.audited(range.period()?), caller)))
+    let entries = records.audited_after(range.period()?, page.after_time()?);
+    let (link, entries) = paged(entries, &page, |last| timed(last.at, &last.id), caller).await?;
+    Ok((link, json_with_list(json!({}), "entries", entries)).into_response())
 }
 
-fn guarded<T: 'static>(
+/// One page of `rows`, or without a limit all of them for as long as the caller's token holds.
+async fn paged<T: Send + 'static>(
     rows: impl Stream<Item = Result<T>> + Send + 'static,
+    page: &Page,
+    place_of: impl Fn(&T) -> String,
     caller: Option<Caller>,
-) -> BoxStream<'static, Result<T>> {
-    match caller {
-        Some(caller) => caller.unless_revoked(rows),
-        None => rows.boxed(),
-    }
+) -> Result<(Link, BoxStream<'static, Result<T>>)> {
+    let (link, rows) = match page.limit {
+        Some(limit) => {
+            let mut rows: Vec<T> = rows.take(limit + 1).try_collect().await?;
+            (page.cut(&mut rows, place_of), stream::iter(rows).map(Ok).boxed())
+        }
+        None => (page.link(None), rows.boxed()),
+    };
+    Ok((link, if let Some(caller) = caller { caller.unless_revoked(rows) } else { rows }))
 }
 
 impl Range {

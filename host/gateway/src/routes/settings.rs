@@ -4,16 +4,18 @@ use axum::Json;
 use axum::body::Body;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use headstall_agent::MAX_TENANT_CONFIG_BYTES;
-use headstall_agent::{SecretInfo, TenantInfo};
+use headstall_agent::{SecretInfo, Spent, TenantInfo};
+use headstall_types::Scope;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::Api;
-use crate::auth::Caller;
+use crate::auth::{Caller, Rule};
 use crate::exchange::{Id, Payload, decode};
 use crate::failure::Handled;
+use crate::paging::Page;
 
 const JSON5: &str = "application/json5";
 
@@ -23,6 +25,8 @@ struct Own {
     tenant: TenantInfo,
     /// As last measured.
     stored_bytes: u64,
+    /// By the tenant and all its users.
+    spent: Spent,
     /// The default one first. There are none while the tenant's config is wrong.
     agents: Vec<String>,
 }
@@ -34,30 +38,38 @@ struct Saved {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Secret {
-    value: String,
+pub struct Secret {
+    pub value: String,
 }
 
 pub fn add(api: &mut Api) {
-    api.add("GET /v1/tenant", own, "Says whose token this is, with its quotas and its agents")
-        .gives::<Own>();
-    api.add("GET /v1/config", config, "Gives the tenant's own config, as it was written")
+    let rule = Rule::PerTenant(Scope::Settings);
+    api.add(
+        rule,
+        "GET /v1/tenant",
+        own,
+        "Gives the tenant, with its quotas, its spending and its agents",
+    )
+    .gives::<Own>();
+    api.add(rule, "GET /v1/config", config, "Gives the tenant's own config, as it was written")
         .gives_raw(JSON5);
-    api.add("PUT /v1/config", set_config, "Replaces the tenant's own config")
+    api.add(rule, "PUT /v1/config", set_config, "Replaces the tenant's own config")
         .takes_raw(JSON5)
         .gives::<Saved>();
-    api.add("GET /v1/secrets", secrets, "Lists the tenant's secrets, without their values")
+    api.add(rule, "GET /v1/secrets", secrets, "Lists the tenant's secrets, without their values")
+        .query::<Page>()
         .gives::<Vec<SecretInfo>>();
-    api.add("PUT /v1/secrets/{name}", set_secret, "Stores a secret")
+    api.add(rule, "PUT /v1/secrets/{name}", set_secret, "Stores a secret")
         .takes::<Secret>()
         .gives_nothing();
-    api.add("DELETE /v1/secrets/{name}", remove_secret, "Removes a secret").gives_nothing();
+    api.add(rule, "DELETE /v1/secrets/{name}", remove_secret, "Removes a secret").gives_nothing();
 }
 
 async fn own(Caller { tenant, gateway, .. }: Caller) -> Handled<Json<Own>> {
     Ok(Json(Own {
         tenant: gateway.0.host.tenants().get(tenant.id()).await?,
         stored_bytes: tenant.stored_bytes().await,
+        spent: tenant.spent().await?,
         agents: tenant.agents().await.unwrap_or_default(),
     }))
 }
@@ -74,8 +86,8 @@ async fn set_config(caller: Caller, body: Body) -> Handled<Json<Saved>> {
     Ok(Json(Saved { warnings: caller.account.run_heavy_job(save).await? }))
 }
 
-async fn secrets(caller: Caller) -> Handled<Json<Vec<SecretInfo>>> {
-    Ok(Json(caller.tenant.settings().secrets().await?))
+async fn secrets(caller: Caller, page: Page) -> Handled<Response> {
+    Ok(page.of_all(caller.tenant.settings().secrets().await?, |secret| secret.name.clone()))
 }
 
 async fn set_secret(

@@ -40,6 +40,9 @@ impl SessionAccess {
     /// Adds to the audit log. `detail` must be a JSON object.
     pub fn audit(&self, action: &str, mut detail: Value) {
         detail["session"] = self.key.session.as_str().into();
+        if let Some(user) = &self.key.user {
+            detail["user"] = user.as_str().into();
+        }
         self.store.audit_later(&self.key.tenant, action, detail);
     }
 
@@ -83,9 +86,12 @@ impl Guest {
                 "a key may have {MAX_KEY_BYTES} bytes at most"
             )));
         }
-        let SessionKey { tenant, session } = access.key.clone();
+        let SessionKey { tenant, user, session } = access.key.clone();
         let session = matches!(lifetime, Lifetime::Session).then_some(session);
-        Ok((access.store.clone(), StateSpace { tenant, session, owner: self.plugin.id.clone() }))
+        Ok((
+            access.store.clone(),
+            StateSpace { tenant, user, session, owner: self.plugin.id.clone() },
+        ))
     }
 }
 

@@ -24,6 +24,7 @@ mod sessions;
 mod setup;
 mod signals;
 mod tenants;
+mod tokens;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -191,13 +192,17 @@ async fn execute(Cli { setup, command }: Cli) -> Result<u8> {
             secrets::run(&setup.host().await?, setup.tenant_id(), command).await?
         }
         Command::Usage(options) => {
-            records::usage(setup.host().await?.tenants().records(setup.tenant), options).await?
+            let all = setup.host().await?.tenants().records(setup.tenant);
+            records::usage(setup.user.into_iter().fold(all, headstall::Records::of_user), options)
+                .await?
         }
         Command::Audit(range) => {
             records::audit(setup.host().await?.tenants().records(setup.tenant), range).await?
         }
         Command::Serve(options) => serve::run(&setup, options).await?,
-        Command::Tenant(command) => tenants::run(&setup.host().await?, command).await?,
+        Command::Tenant(command) => {
+            tenants::run(&setup.host().await?, setup.user.clone(), command).await?
+        }
         Command::Backup { file } => {
             waiting("backing up", setup.host().await?.backup(&file)).await?;
             note(format_args!(

@@ -4,7 +4,8 @@ use std::io::{self, IsTerminal, Write};
 
 use async_trait::async_trait;
 use headstall::{
-    Answer, Channel, Event, File, HookDecision, Outcome, Question, Result, SessionId, TurnResult,
+    Answer, CapAlert, Channel, Dollars, Event, File, HookDecision, Outcome, Question, Result,
+    SessionId, TurnResult,
 };
 use parking_lot::Mutex;
 
@@ -234,6 +235,13 @@ pub fn describe(event: &Event) -> Option<String> {
             Some(reason) => format!("compaction failed: {}", brief(reason)),
             None => "compacted the context".into(),
         },
+        Event::CapWarning(CapAlert { spent, cap, period, .. }) => {
+            format!(
+                "warning: {} of the {period}'s cap of {} is spent",
+                Dollars(*spent),
+                Dollars(*cap)
+            )
+        }
         Event::Notice { message, .. } => format!("warning: {}", whole(message)),
         _ => return None,
     })

@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use clap::Args;
 use futures_util::TryStreamExt;
-use headstall::{Charge, Dollars, Period, Records, Result, Total};
+use headstall::{Charge, Dollars, Grouping, Period, Records, Result, Total};
 
 use crate::output::{note, print, print_json, print_table};
 
@@ -25,21 +25,28 @@ pub struct Range {
 pub struct UsageOptions {
     #[command(flatten)]
     range: Range,
-    /// Print each request, as CSV
+    /// Split the totals further: user, day, or user,day
+    #[arg(long, value_name = "LIST")]
+    by: Option<Grouping>,
+    /// Print CSV: each request, or with --by the totals
     #[arg(long, conflicts_with = "json")]
     csv: bool,
 }
 
-pub async fn usage(records: Records, UsageOptions { range, csv }: UsageOptions) -> Result<()> {
+pub async fn usage(records: Records, UsageOptions { range, by, csv }: UsageOptions) -> Result<()> {
     let period = range.period()?;
-    if csv {
+    if csv && by.is_none() {
         print(Charge::CSV_HEADER.trim_end())?;
         return records
             .charges(period)
             .try_for_each(async |charge| print(charge.to_csv().trim_end()))
             .await;
     }
-    let totals = records.totals(period).await?;
+    let totals = records.totals_by(period, by.unwrap_or_default()).await?;
+    if csv {
+        print(Total::CSV_HEADER.trim_end())?;
+        return totals.iter().try_for_each(|total| print(total.to_csv().trim_end()));
+    }
     if range.json {
         return print_json(&totals);
     }
@@ -50,13 +57,31 @@ pub async fn usage(records: Records, UsageOptions { range, csv }: UsageOptions) 
     let known = totals.iter().filter_map(|total| total.cost).reduce(|sum, cost| sum + cost);
     let is_partial = totals.iter().any(|total| total.cost.is_none() && total.input > 0);
     let estimated: u64 = totals.iter().map(|total| total.estimated).sum();
+    let Grouping { by_user, by_day, .. } = by.unwrap_or_default();
+    let whose = |tenant: &str, user: &str, day: &str| {
+        let parts = [Some(tenant), by_user.then_some(user), by_day.then_some(day)];
+        Vec::from_iter(parts.into_iter().flatten()).join(" / ")
+    };
+    let first = whose("TENANT", "USER", "DAY");
     let header =
-        ["TENANT", "MODEL", "PAYER", "REQUESTS", "INPUT", "OF THAT CACHED", "OUTPUT", "COST"]
+        [&first, "MODEL", "PAYER", "REQUESTS", "INPUT", "OF THAT CACHED", "OUTPUT", "COST"]
             .map(String::from);
     print_table(std::iter::once(header).chain(totals.into_iter().map(|total| {
-        let Total { tenant, model, payer, requests, input, cache_read, output, cost, .. } = total;
-        [
+        let Total {
             tenant,
+            user,
+            day,
+            model,
+            payer,
+            requests,
+            input,
+            cache_read,
+            output,
+            cost,
+            ..
+        } = total;
+        [
+            whose(&tenant, user.as_deref().unwrap_or("-"), &day.unwrap_or_default().to_string()),
             model,
             payer,
             requests.to_string(),

@@ -3,14 +3,22 @@
 use std::io::{self, IsTerminal};
 
 use clap::Subcommand;
-use headstall::{Error, ErrorCode, Host, Result, TenantId};
+use headstall::{Error, ErrorCode, Host, Result, Settings, TenantId};
 
 use crate::options::read_text;
 use crate::output::{note, print_json, print_table};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Store a secret from stdin, for the config to name as ${NAME}
+    #[command(flatten)]
+    Manage(Manage),
+    /// Seal every tenant's secrets afresh, with a new key or the first in HEADSTALL_SECRET_KEYS
+    RotateKey,
+}
+
+#[derive(Subcommand)]
+pub enum Manage {
+    /// Store a secret from stdin
     Set { name: String },
     /// List the secrets' names
     List {
@@ -20,29 +28,12 @@ pub enum Command {
     },
     /// Remove a secret
     Remove { name: String },
-    /// Seal every tenant's secrets afresh, with a new key or the first in HEADSTALL_SECRET_KEYS
-    RotateKey,
 }
 
 pub async fn run(host: &Host, tenant: TenantId, command: Command) -> Result<()> {
     let tenant = host.tenant(tenant);
-    let settings = tenant.settings();
     match command {
-        Command::Set { name } => settings
-            .set_secret(&name, &value()?)
-            .await
-            .map(|()| note(format_args!("stored {name}"))),
-        Command::Remove { name } => {
-            settings.remove_secret(&name).await.map(|()| note(format_args!("removed {name}")))
-        }
-        Command::List { json: true } => print_json(&settings.secrets().await?),
-        Command::List { json: false } => print_table(
-            settings
-                .secrets()
-                .await?
-                .into_iter()
-                .map(|one| [one.name, one.updated.strftime("%F %R").to_string()]),
-        ),
+        Command::Manage(command) => manage(tenant.settings(), command).await,
         Command::RotateKey => {
             let count = host.tenants().rotate_secret_key().await?;
             note(format_args!(
@@ -50,6 +41,26 @@ pub async fn run(host: &Host, tenant: TenantId, command: Command) -> Result<()> 
             ));
             Ok(())
         }
+    }
+}
+
+pub async fn manage(settings: Settings<'_>, command: Manage) -> Result<()> {
+    match command {
+        Manage::Set { name } => settings
+            .set_secret(&name, &value()?)
+            .await
+            .map(|()| note(format_args!("stored {name}"))),
+        Manage::Remove { name } => {
+            settings.remove_secret(&name).await.map(|()| note(format_args!("removed {name}")))
+        }
+        Manage::List { json: true } => print_json(&settings.secrets().await?),
+        Manage::List { json: false } => print_table(
+            settings
+                .secrets()
+                .await?
+                .into_iter()
+                .map(|one| [one.name, one.updated.strftime("%F %R").to_string()]),
+        ),
     }
 }
 

@@ -1,7 +1,9 @@
 //! `headstall sessions`.
 
 use clap::Subcommand;
-use headstall::{Content, Entry, Message, ReplyPart, Result, SessionId, SessionSummary, Tenant};
+use headstall::{
+    Content, Entry, Labels, Message, ReplyPart, Result, SessionId, SessionSummary, Tenant,
+};
 
 use crate::output::{note, print, print_json, print_table};
 
@@ -9,6 +11,9 @@ use crate::output::{note, print, print_json, print_table};
 pub enum Command {
     /// List sessions, the most recently used first
     List {
+        /// Only those with all these words in their title, prompts or replies
+        #[arg(long, value_name = "WORDS")]
+        search: Option<String>,
         /// Print a JSON array
         #[arg(long)]
         json: bool,
@@ -22,6 +27,17 @@ pub enum Command {
     },
     /// Print a session as JSON lines: its summary, each entry, then its trajectory
     Export { id: SessionId },
+    /// Give a session a title
+    Rename { id: SessionId, title: String },
+    /// Make a session with a copy of another's history, and print its id
+    Fork {
+        id: SessionId,
+        /// The copy's id [default: a random one]
+        copy: Option<SessionId>,
+        /// The id of the last entry to copy
+        #[arg(long, value_name = "ENTRY")]
+        through: Option<u64>,
+    },
     /// Delete a session
     Delete { id: SessionId },
 }
@@ -29,8 +45,26 @@ pub enum Command {
 pub async fn run(tenant: &Tenant, command: Command) -> Result<()> {
     let sessions = tenant.sessions();
     match command {
-        Command::List { json: true } => print_json(&sessions.list().await?),
-        Command::List { json: false } => print_list(&sessions.list().await?),
+        Command::List { search, json } => {
+            let found = match &search {
+                Some(words) => sessions.search(words).await?,
+                None => sessions.list().await?,
+            };
+            match (json, found.is_empty()) {
+                (true, _) => return print_json(&found),
+                (false, false) => return print_list(&found),
+                (false, true) if search.is_some() => note("No session has all of those words."),
+                (false, true) => note("There are no sessions yet. `headstall run` starts one."),
+            }
+            Ok(())
+        }
+        Command::Rename { id, title } => {
+            sessions.label(&id, Labels::default().title(title)).await.map(drop)
+        }
+        Command::Fork { id, copy, through } => {
+            let copy = copy.unwrap_or_else(SessionId::random);
+            print(sessions.fork(&id, &copy, through, Labels::default()).await?.id)
+        }
         Command::Show { id, json: true } => print_json(&sessions.get(&id).await?),
         Command::Show { id, json: false } => {
             let session = sessions.get(&id).await?;
@@ -53,11 +87,8 @@ pub async fn run(tenant: &Tenant, command: Command) -> Result<()> {
 }
 
 fn print_list(sessions: &[SessionSummary]) -> Result<()> {
-    if sessions.is_empty() {
-        note("There are no sessions yet. `headstall run` starts one.");
-        return Ok(());
-    }
-    let header = ["SESSION", "UPDATED (UTC)", "AGENT", "RUNTIME", "MODEL"].map(String::from);
+    let header =
+        ["SESSION", "UPDATED (UTC)", "AGENT", "RUNTIME", "MODEL", "TITLE"].map(String::from);
     print_table(std::iter::once(header).chain(sessions.iter().cloned().map(|session| {
         [
             session.id,
@@ -65,6 +96,7 @@ fn print_list(sessions: &[SessionSummary]) -> Result<()> {
             session.agent,
             session.runtime.unwrap_or_else(|| "-".into()),
             session.model.unwrap_or_else(|| "-".into()),
+            session.title.unwrap_or_default(),
         ]
     })))
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
-use headstall::{Config, Home, Host, HostBuilder, Result, Tenant, TenantId};
+use headstall::{Config, Home, Host, HostBuilder, Result, Tenant, TenantId, UserId};
 
 use crate::options::Options;
 use crate::output::note;
@@ -17,6 +17,9 @@ pub struct Setup {
     /// Whose sessions, plugins and secrets to use [default: local]
     #[arg(long, global = true, value_name = "NAME")]
     pub tenant: Option<TenantId>,
+    /// Act for this end user of the tenant
+    #[arg(long, global = true, value_name = "ID")]
+    pub user: Option<UserId>,
 }
 
 impl Setup {
@@ -65,6 +68,7 @@ impl Setup {
 
     async fn tenant_of(&self, builder: HostBuilder) -> Result<Tenant> {
         let tenant = builder.open().await?.tenant(self.tenant_id());
+        let tenant = self.user.iter().cloned().fold(tenant, Tenant::for_user);
         tenant
             .warnings()
             .await?

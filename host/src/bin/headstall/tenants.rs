@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use headstall::{Error, ErrorCode, Host, Result, TenantId, TenantInfo};
+use headstall::{Caps, Dollars, Error, ErrorCode, Host, Result, TenantId, TenantInfo, UserId};
 
 use crate::options::read_text;
 use crate::output::{note, print, print_json, print_table};
+use crate::{secrets, tokens};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -20,7 +21,7 @@ pub enum Command {
     },
     /// Print a new token for a tenant, and end its old one
     Rotate { name: TenantId },
-    /// End a tenant's token
+    /// End all of a tenant's tokens
     Revoke { name: TenantId },
     /// Stop a tenant's turns, and refuse its requests
     Suspend { name: TenantId },
@@ -32,6 +33,25 @@ pub enum Command {
         /// Such as tokensPerDay=1000000, or tokensPerDay=default
         #[arg(value_name = "QUOTA=NUMBER", value_parser = quota)]
         changes: Vec<(String, Option<u64>)>,
+    },
+    /// Show what a tenant and each of its users may spend, after any changes
+    Caps {
+        name: TenantId,
+        /// dollarsPerDay, dollarsPerMonth, userDollarsPerDay or userDollarsPerMonth, with a number or `default`
+        #[arg(value_name = "CAP=DOLLARS", value_parser = cap)]
+        changes: Vec<(String, Option<f64>)>,
+    },
+    /// Make, list and revoke the tokens that a tenant has beside its main one
+    Token {
+        name: TenantId,
+        #[command(subcommand)]
+        command: tokens::Command,
+    },
+    /// Manage the secrets that you keep for a tenant, which your config names as ${tenant:NAME}
+    Secret {
+        name: TenantId,
+        #[command(subcommand)]
+        command: secrets::Manage,
     },
     /// Show a tenant's own config, or replace it
     Config {
@@ -45,7 +65,7 @@ pub enum Command {
     OperatorToken,
 }
 
-pub async fn run(host: &Host, command: Command) -> Result<()> {
+pub async fn run(host: &Host, user: Option<UserId>, command: Command) -> Result<()> {
     let tenants = host.tenants();
     let done = |what: &str, name: &TenantId| note(format_args!("{what} {name}"));
     match command {
@@ -75,6 +95,13 @@ pub async fn run(host: &Host, command: Command) -> Result<()> {
                     .map(|(name, value)| [name.clone(), value.to_string()]),
             )?;
         }
+        Command::Caps { name, changes } => change_caps(host, &name, changes).await?,
+        Command::Token { name, command } => {
+            tokens::run(&tenants.existing(name).await?, user, command).await?
+        }
+        Command::Secret { name, command } => {
+            secrets::manage(tenants.existing(name).await?.settings().operators(), command).await?
+        }
         Command::Config { name, file } => {
             tenants.get(&name).await?;
             let tenant = host.tenant(name);
@@ -93,6 +120,47 @@ pub async fn run(host: &Host, command: Command) -> Result<()> {
         }
     }
     Ok(())
+}
+
+const CAPS: [&str; 4] =
+    ["dollarsPerDay", "dollarsPerMonth", "userDollarsPerDay", "userDollarsPerMonth"];
+
+fn each_cap([own, users]: &mut [Caps; 2]) -> impl Iterator<Item = (&str, &mut Option<f64>)> {
+    let (own, users) = (
+        [&mut own.dollars_per_day, &mut own.dollars_per_month],
+        [&mut users.dollars_per_day, &mut users.dollars_per_month],
+    );
+    CAPS.into_iter().zip(own.into_iter().chain(users))
+}
+
+async fn change_caps(
+    host: &Host,
+    name: &TenantId,
+    changes: Vec<(String, Option<f64>)>,
+) -> Result<()> {
+    let tenants = host.tenants();
+    if !changes.is_empty() {
+        let mut caps = tenants.own_caps(name).await?;
+        for (name, value) in changes {
+            each_cap(&mut caps).filter(|(own, _)| *own == name).for_each(|(_, cap)| *cap = value);
+        }
+        tenants.set_caps(name, Some(caps[0]), Some(caps[1])).await?;
+    }
+    let TenantInfo { caps, user_caps, .. } = tenants.get(name).await?;
+    let shown = |cap: Option<f64>| cap.map_or("none".into(), |cap| Dollars(cap).to_string());
+    print_table(each_cap(&mut [caps, user_caps]).map(|(name, cap)| [name.into(), shown(*cap)]))
+}
+
+fn cap(text: &str) -> Result<(String, Option<f64>), String> {
+    let wrong = || {
+        format!("write one of {}, then = and a number such as 2.50, or `default`", CAPS.join(", "))
+    };
+    let (name, value) =
+        text.split_once('=').filter(|(name, _)| CAPS.contains(&name.trim())).ok_or_else(wrong)?;
+    let number = Some(value.trim())
+        .filter(|value| *value != "default")
+        .map(|value| value.trim_start_matches('$').parse());
+    Ok((name.trim().into(), number.transpose().map_err(|_| wrong())?))
 }
 
 fn quota(text: &str) -> Result<(String, Option<u64>), String> {

@@ -35,7 +35,7 @@ impl Storage {
             let lease = storage.acquire(&key).await;
             storage.held.end_acquire(&key, matches!(lease, Ok(Some(_))));
             let Some(mut lease) = lease? else { return Ok(None) };
-            let cut_off = lease.snapshot.moves_to.take().filter(|id| id != key.session.as_str());
+            let cut_off = lease.snapshot.moves_to.take().filter(|id| *id != key.stored_id());
             if let Some(target) = cut_off {
                 Box::pin(lease.finish_removal(&target)).await?;
                 let (summary, last_entry, moves_to) = Default::default();
@@ -55,7 +55,7 @@ impl Storage {
     /// Whether another process holds the session's lease.
     pub async fn is_leased_elsewhere(&self, key: &SessionKey) -> Result<bool> {
         let select = "SELECT 1 FROM leases WHERE tenant = ?1 AND session = ?2 AND holder <> ?3";
-        self.run(sql!(select, &key.tenant, &key.session, self.database.process())).await
+        self.run(sql!(select, &key.tenant, key, self.database.process())).await
     }
 
     /// Tells other processes that the session's programs are wanted.
@@ -72,7 +72,7 @@ impl Storage {
             return Ok(Some(lease));
         }
         let select = "SELECT token, holder FROM leases WHERE tenant = ?1 AND session = ?2";
-        let select = sql!(select, &key.tenant, &key.session).quick();
+        let select = sql!(select, &key.tenant, key).quick();
         let last = self.rows(select, |row| Ok((row.take::<i64>()?, row.take()?))).await?.pop();
         let own = self.database.process();
         match last {
@@ -93,7 +93,7 @@ impl Storage {
 
     /// Runs `batch` first, in the same transaction.
     async fn insert_lease(&self, key: &SessionKey, mut batch: Batch) -> Result<Option<Lease>> {
-        let SessionKey { tenant, session } = key;
+        let (tenant, session) = (&key.tenant, key);
         let insert = "INSERT INTO leases (tenant, session, holder) VALUES (?1, ?2, ?3)
                       ON CONFLICT DO NOTHING RETURNING 1";
         let last = "FROM entries WHERE tenant = ?1 AND session = ?2 ORDER BY id DESC LIMIT 1";

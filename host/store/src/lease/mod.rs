@@ -1,6 +1,7 @@
 //! A lease is the right to write to one session. Every such write goes through it.
 
 mod acquire;
+mod fork;
 mod held;
 mod removal;
 
@@ -17,7 +18,9 @@ pub use self::acquire::Snapshot;
 pub use self::held::Held;
 use super::feed::TopicId;
 use super::sql::{Batch, Json, Row, Statement, sql};
-use super::{Billing, Events, SessionSummary, Storage, events, outbox, receipts};
+use super::{
+    Billing, Events, Notification, SessionSummary, Storage, events, outbox, receipts, submissions,
+};
 
 /// For this long after a write has found the inbox empty, the inbox is not queried again.
 const INBOX_VIEW_LASTS: Duration = Duration::from_millis(10);
@@ -30,6 +33,8 @@ pub struct TurnHeader {
     pub model: String,
     /// The idempotency key of its message.
     pub receipt: Option<String>,
+    /// For a session that has none yet.
+    pub title: Option<String>,
 }
 
 /// What one transaction adds to a session.
@@ -42,6 +47,8 @@ pub struct Commit {
     pub steps: Vec<String>,
     /// The ids of the inbox messages that these entries consume.
     pub taken: Vec<i64>,
+    /// The ids of the submissions among those.
+    pub submissions: Vec<String>,
     /// The ids of the outbox rows that these entries deliver.
     pub delivered: Vec<i64>,
     /// The charge for the model request that produced a reply among the entries.
@@ -54,11 +61,20 @@ pub struct Closing {
     pub steps: Vec<String>,
     /// How many turns keep their trajectory.
     pub kept_turns: u32,
-    /// The result, as JSON, for the senders whose messages the turn took from the inbox.
-    pub ending: String,
-    pub events: Events,
+    pub ending: Ending,
     /// The first entry that the next turn needs.
     pub first_needed: u64,
+}
+
+/// How those who wait for a turn learn of its end.
+#[derive(Default)]
+pub struct Ending {
+    /// The result, as JSON, for the senders whose messages the turn took from the inbox.
+    pub for_senders: String,
+    /// The result, as JSON, if the turn took submissions.
+    pub for_submissions: Option<String>,
+    pub for_followers: Events,
+    pub for_webhooks: Option<Notification>,
 }
 
 /// A lease ends when it is closed or dropped, or when its process dies.
@@ -103,19 +119,21 @@ impl Lease {
     /// Writes the commit atomically. It survives a crash of the process.
     pub async fn commit(
         &self,
-        Commit { header, entries, steps, taken, delivered, billing }: Commit,
+        Commit { header, entries, steps, taken, submissions, delivered, billing }: Commit,
     ) -> Result<()> {
-        let SessionKey { tenant, session } = &self.key;
+        let (tenant, session) = (&self.key.tenant, &self.key);
         let receipt = header
             .as_ref()
-            .and_then(|header| Some(receipts::acknowledgement(tenant, header.receipt.as_ref()?)));
-        let header = header.map(|TurnHeader { agent, runtime, model, .. }| {
+            .and_then(|header| Some(receipts::acknowledgement(session, header.receipt.as_ref()?)));
+        let header = header.map(|TurnHeader { agent, runtime, model, title, .. }| {
             sql!(
-                "INSERT INTO sessions (tenant, id, agent, runtime, model, created, updated, turns, phase, event_block)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, 1, 'in_turn', ?7)
+                "INSERT INTO sessions (tenant, id, agent, runtime, model, created, updated, turns, phase, event_block, end_user, title)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, 1, 'in_turn', ?7, ?8, ?9)
                  ON CONFLICT (tenant, id) DO UPDATE SET agent = ?3, runtime = ?4, model = ?5,
-                     updated = ?6, turns = sessions.turns + 1, phase = 'in_turn', event_block = ?7",
+                     updated = ?6, turns = sessions.turns + 1, phase = 'in_turn', event_block = ?7,
+                     title = coalesce(sessions.title, ?9)",
                 tenant, session, agent, runtime, model, Timestamp::now(), self.snapshot.next_event_block,
+                session.stored_user(), title,
             )
         });
         let entries =
@@ -133,6 +151,7 @@ impl Lease {
             .chain(receipt)
             .chain(entries)
             .chain(taken)
+            .chain(submissions.iter().map(|id| submissions::take(session, id)))
             .chain(delivered.into_iter().map(outbox::delivered))
             .chain(billing.iter().flat_map(Billing::statements))
             .chain(self.record(&steps));
@@ -149,10 +168,11 @@ impl Lease {
     /// Ends the turn and the lease, and syncs every commit so far to disk.
     pub async fn close(
         &self,
-        Closing { spent, steps, kept_turns, ending, events, first_needed }: Closing,
+        Closing { spent, steps, kept_turns, ending, first_needed }: Closing,
     ) -> Result<()> {
-        let SessionKey { tenant, session } = &self.key;
+        let (tenant, session) = (&self.key.tenant, &self.key);
         let Usage { input, output, cache_read, cache_write, cost, .. } = spent;
+        let Ending { for_senders, for_submissions, for_followers: events, for_webhooks } = ending;
         let changes = [
             sql!(
                 "UPDATE sessions SET updated = ?3, phase = replace(phase, 'in_turn', 'idle'),
@@ -184,13 +204,16 @@ impl Lease {
                 tenant,
                 session,
                 self.token,
-                ending,
+                for_senders,
             ),
             release(self.token),
         ];
-        let added = [self.record(&steps), events.insertion(&self.key), events.pruning(&self.key)];
-        let batch =
-            Batch::of(added.into_iter().flatten().chain(changes)).waking(events::topic(&self.key));
+        let settle = for_submissions.map(|result| submissions::settle_taken(session, &result));
+        let added =
+            [self.record(&steps), events.insertion(session), events.pruning(session), settle];
+        let batch = Batch::of(added.into_iter().flatten().chain(changes))
+            .notifying(session, for_webhooks)
+            .waking(events::topic(session));
         self.write(batch.quick().synced().waking(self.key.file_name())).await?;
         self.end();
         // Wake again: a waiter that the write woke may have found the lease still in `held`.
@@ -198,13 +221,20 @@ impl Lease {
         Ok(())
     }
 
-    /// Marks the last turn as ended after its process died. Followers get `result`, if any.
-    pub async fn close_lost_turn(&self, result: Option<String>) -> Result<()> {
+    /// Marks the last turn as ended after its process died. Followers and submissions get `result`.
+    pub async fn close_lost_turn(
+        &self,
+        result: Option<String>,
+        notification: Option<Notification>,
+    ) -> Result<()> {
         let update = "UPDATE sessions SET phase = 'idle' WHERE tenant = ?1 AND id = ?2";
-        let update = sql!(update, &self.key.tenant, &self.key.session);
+        let update = sql!(update, &self.key.tenant, &self.key);
+        let settle = result.as_ref().map(|result| submissions::settle_taken(&self.key, result));
         // This id comes before those of any turn under this lease.
         let events = Events { last: self.events_start(), lines: Vec::from_iter(result) };
-        let batch = Batch::of([update].into_iter().chain(events.insertion(&self.key)));
+        let batch =
+            Batch::of([update].into_iter().chain(settle).chain(events.insertion(&self.key)))
+                .notifying(&self.key, notification);
         self.write(batch.synced().waking(events::topic(&self.key))).await
     }
 
@@ -213,11 +243,12 @@ impl Lease {
         let SessionSummary { agent, runtime, model, chosen_model, is_model_locked, phase, .. } =
             session;
         let upsert = sql!(
-            "INSERT INTO sessions (tenant, id, agent, runtime, model, chosen_model, created, updated, phase, model_locked, event_block)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, ?8, ?9, ?10) ON CONFLICT (tenant, id)
+            "INSERT INTO sessions (tenant, id, agent, runtime, model, chosen_model, created, updated, phase, model_locked, event_block, end_user, metadata)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, ?8, ?9, ?10, ?11, ?12) ON CONFLICT (tenant, id)
              DO UPDATE SET agent = ?3, runtime = ?4, model = ?5, chosen_model = ?6, phase = ?8, model_locked = ?9",
-            &self.key.tenant, &self.key.session, agent, runtime, model, chosen_model,
+            &self.key.tenant, &self.key, agent, runtime, model, chosen_model,
             Timestamp::now(), phase.to_string(), is_model_locked, self.snapshot.next_event_block - 1,
+            self.key.stored_user(), Json(&session.metadata),
         );
         self.write(Batch::from(upsert).synced()).await
     }
@@ -225,7 +256,7 @@ impl Lease {
     fn record(&self, steps: &[String]) -> Option<Statement> {
         let insert = "INSERT INTO trajectory SELECT tenant, id, turns, ?3, ?4 FROM sessions
                       WHERE tenant = ?1 AND id = ?2";
-        let SessionKey { tenant, session } = &self.key;
+        let (tenant, session) = (&self.key.tenant, &self.key);
         (!steps.is_empty())
             .then(|| sql!(insert, tenant, session, Timestamp::now(), steps.join("\n")))
     }
@@ -241,7 +272,7 @@ impl Lease {
             "SELECT EXISTS (SELECT 1 FROM inbox WHERE tenant = ?1 AND session = ?2),
                  (SELECT tokens FROM spending WHERE tenant = ?1)",
             &self.key.tenant,
-            &self.key.session,
+            &self.key,
         ));
         self.storage.throttle(&self.key.tenant, &batch).await;
         let (start, read) =

@@ -13,7 +13,8 @@ use crate::steps::Step;
 /// The columns that a session keeps under a new id.
 const KEPT: &str =
     "agent, runtime, model, chosen_model, model_locked, created, updated, phase, turns,
-    input, output, cache_read, cache_write, cost, unpriced, first_needed, event_block";
+    input, output, cache_read, cache_write, cost, unpriced, first_needed, event_block,
+    end_user, title, metadata";
 
 impl Lease {
     /// Deletes the state that the host and plugins keep for the session. Its history stays.
@@ -23,7 +24,8 @@ impl Lease {
 
     /// Moves the session and its history to a new `id`, which frees the old id.
     pub async fn rename(&self, id: SessionId) -> Result<()> {
-        let SessionKey { tenant, session } = &self.key;
+        let (tenant, session) = (&self.key.tenant, &self.key);
+        let id = SessionKey { session: id, ..self.key.clone() }.stored_id();
         let copy = format!(
             "INSERT INTO sessions (tenant, id, moves_to, {KEPT})
              SELECT tenant, ?3, ?3, {KEPT} FROM sessions WHERE tenant = ?1 AND id = ?2"
@@ -31,12 +33,12 @@ impl Lease {
         let mark = "UPDATE sessions SET moves_to = ?3 WHERE tenant = ?1 AND id = ?2";
         let statements = [sql!(copy, tenant, session, &id), sql!(mark, tenant, session, &id)];
         self.write(Batch::of(statements)).await?;
-        self.finish_removal(id.as_str()).await
+        self.finish_removal(&id).await
     }
 
     pub async fn delete(&self) -> Result<()> {
         let mark = "UPDATE sessions SET moves_to = '' WHERE tenant = ?1 AND id = ?2";
-        self.write(sql!(mark, &self.key.tenant, &self.key.session).into()).await?;
+        self.write(sql!(mark, &self.key.tenant, &self.key).into()).await?;
         self.finish_removal("").await?;
         self.storage.give_space_back().await;
         Ok(())
@@ -44,7 +46,7 @@ impl Lease {
 
     /// `target` is the session's `moves_to`.
     pub(super) async fn finish_removal(&self, target: &str) -> Result<()> {
-        let SessionKey { tenant, session } = &self.key;
+        let (tenant, session) = (&self.key.tenant, &self.key);
         let others = [&STATE].into_iter().chain(&MESSAGES).filter(|_| target.is_empty());
         for table in Vec::from_iter(others.chain(&HISTORY)) {
             self.remove_rows(table, target).await?;

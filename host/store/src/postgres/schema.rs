@@ -15,9 +15,9 @@ const TRANSLATIONS: [(&str, &str); 5] = [
 
 /// A trigger's body becomes a function of the same name.
 const TRIGGER: (&str, &str) = (
-    r"(?s)CREATE TRIGGER (\w+) (.*?) BEGIN(.*?)\nEND;",
-    "CREATE FUNCTION $1() RETURNS trigger LANGUAGE plpgsql AS $$$$ BEGIN $3 RETURN NULL; END $$$$;
-     CREATE TRIGGER $1 $2 FOR EACH ROW EXECUTE FUNCTION $1();",
+    r"(?s)CREATE TRIGGER (\w+) (.*?)( WHEN [^\n]*)? BEGIN(.*?)\nEND;",
+    "CREATE FUNCTION $1() RETURNS trigger LANGUAGE plpgsql AS $$$$ BEGIN $4 RETURN NULL; END $$$$;
+     CREATE TRIGGER $1 $2 FOR EACH ROW $3 EXECUTE FUNCTION $1();",
 );
 
 pub async fn migrate(client: &mut Client) -> anyhow::Result<()> {

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::bucket::{Bucket, Rate};
+use super::users::Users;
 use super::{CpuUsage, Quotas, Stored, TotalMemory};
 use crate::{Error, ErrorCode, Result};
 
@@ -21,6 +22,7 @@ const WRITE_OVERHEAD_BYTES: usize = 1 << 10;
 
 /// More would only share the same few cores.
 const FILE_JOBS_AT_ONCE: usize = 4;
+const WEBHOOKS_AT_ONCE: usize = 16;
 
 /// Shared by all tenants, since the largest picture takes some 300 MB to decode.
 static HEAVY_JOB_SLOTS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2);
@@ -45,6 +47,9 @@ pub struct Account {
     pub file_jobs: Arc<tokio::sync::Semaphore>,
     /// A file tool that searches holds one of these too.
     pub searches: Arc<tokio::sync::Semaphore>,
+    /// Each webhook that is being sent holds a permit, so that slow receivers take few sockets.
+    pub webhooks: tokio::sync::Semaphore,
+    pub(super) users: Mutex<Users>,
     state: Mutex<State>,
     total_memory: Arc<TotalMemory>,
     heavy_job: Arc<tokio::sync::Mutex<()>>,
@@ -84,7 +89,7 @@ impl Default for Account {
 impl Account {
     pub(super) fn new(total_memory: Arc<TotalMemory>) -> Self {
         let (cpu, stored, database, state, heavy_job, writing) = Default::default();
-        let (background_queue, turn_ended) = Default::default();
+        let (background_queue, turn_ended, users) = Default::default();
         let file_jobs = tokio::sync::Semaphore::new(FILE_JOBS_AT_ONCE).into();
         let searches = tokio::sync::Semaphore::new(crate::cpu::half_the_cores()).into();
         let account = Self {
@@ -99,6 +104,8 @@ impl Account {
             writing,
             background_queue,
             turn_ended,
+            users,
+            webhooks: tokio::sync::Semaphore::new(WEBHOOKS_AT_ONCE),
         };
         account.update(Quotas::default(), 0);
         account

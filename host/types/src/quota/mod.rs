@@ -6,6 +6,7 @@ mod cpu;
 pub mod heavy_lane;
 mod memory;
 mod stored;
+mod users;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -18,6 +19,7 @@ pub use self::account::{Account, Resource, Share, exceeded};
 pub use self::cpu::CpuUsage;
 pub use self::memory::{Memory, TotalMemory};
 pub use self::stored::{Measuring, Stored};
+pub use self::users::{UserShare, exceeded_by_user};
 use crate::{Error, Result, TenantId, text};
 
 /// One tenant's quotas that differ from the config's, by name.
@@ -64,6 +66,14 @@ quotas! {
     processes: 64,
     /// Installed plugins.
     plugins: 50,
+    /// Messages that were accepted with 202, and have no result yet.
+    waiting_messages: 1_000,
+    /// One user's part of `concurrentTurns`, and of `waitingMessages`.
+    user_concurrent_turns: 8,
+    /// The part of `openRequests` for the tokens of one user.
+    user_open_requests: 32,
+    /// The part of `requestsPerMinute` for the tokens of one user.
+    user_requests_per_minute: 300,
 }
 
 #[doc(hidden)]

@@ -26,6 +26,8 @@ enum Act {
     Unknown,
     /// Uses an import that only a harness may.
     ListTools,
+    /// Blocks a call with its scope's `extra` as the reason.
+    TellCaller,
     Fail,
     Panic,
     Spin,
@@ -37,7 +39,7 @@ impl Act {
             Self::Block(text) if arguments.contains(&text) => {
                 Decision::Block(format!("saw {text}"))
             }
-            Self::Pass | Self::Block(_) | Self::Allow(_) => Decision::Pass,
+            Self::Pass | Self::Block(_) | Self::Allow(_) | Self::TellCaller => Decision::Pass,
             Self::Ask => Decision::Ask("are you sure".into()),
             Self::Append(more) => {
                 let mut arguments: Value = serde_json::from_str(arguments)?;
@@ -74,7 +76,10 @@ impl ToolHooks for Act {
     fn before_tool_call(scope: &Scope, call: &ToolCall) -> Result<Decision> {
         let Scope { agent, session, runtime, .. } = scope;
         log::info(format!("before {} in {agent}/{session}/{runtime}", call.name));
-        config::<Self>()?.decide(&call.arguments)
+        match config::<Self>()? {
+            Self::TellCaller => Ok(Decision::Block(scope.extra.clone().unwrap_or_default())),
+            act => act.decide(&call.arguments),
+        }
     }
 
     fn after_tool_call(

@@ -75,7 +75,7 @@ impl Host {
     /// `plugin` is its file, the folder that it was built in, or the id of one that the host has.
     pub async fn check_plugin(&self, plugin: &str, model: Option<String>) -> Result<Vec<Check>> {
         let (resources, path) = (&self.resources, Path::new(plugin));
-        let crate::services::Setup { config, offers } =
+        let crate::services::Setup { config, offers, .. } =
             self.loader.setup(&TenantId::local(), None).await?;
         let known = offers.into_iter().find(|offer| offer.id() == plugin);
         let offer = match known.filter(|_| !path.is_file() && !path.join("plugin.toml").exists()) {

@@ -139,6 +139,18 @@ pub fn for_model(mut messages: Vec<Arc<Message>>) -> Vec<Arc<Message>> {
     )
 }
 
+/// The calls among `entries` that have no result.
+pub fn open_calls(entries: &[Entry]) -> Vec<ToolCall> {
+    let mut open = Vec::new();
+    for entry in entries {
+        open.extend(entry.message.calls());
+        if let Message::Tool(result) = &*entry.message {
+            open.retain(|call| call.id != result.call_id);
+        }
+    }
+    open.into_iter().cloned().collect()
+}
+
 /// Results are written as they finish. This moves each to just after its call, in the order
 /// asked, drops those with no call, and asks `missing` about calls with no result.
 pub fn pair_up<T>(

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use headstall_store::{Billing, Closing, Commit, Events, Lease, SessionSummary, TurnHeader};
+use headstall_store::{
+    Billing, Closing, Commit, Ending, Events, Lease, SessionSummary, TurnHeader,
+};
 use headstall_types::ids::random_hex;
 use headstall_types::limits::{Budget, Limits};
 use headstall_types::quota::{Account, Memory};
@@ -35,6 +37,8 @@ pub struct Transcript {
     /// Held from choosing an entry's id until it is in the history.
     writing: tokio::sync::Mutex<()>,
     calls: Mutex<Calls>,
+    /// The ids of the submissions that the turn has taken.
+    submissions: Mutex<Vec<String>>,
 }
 
 #[derive(Default)]
@@ -54,6 +58,8 @@ pub struct Draft {
     pub reported: bool,
     /// The id of the inbox message that this entry consumes.
     pub ticket: Option<i64>,
+    /// That message's id as a submission, if it is one.
+    pub submission: Option<String>,
     /// The id of the outbox row that this entry delivers.
     pub outgoing: Option<i64>,
     /// The charge for the request that produced this entry. Both are committed together.
@@ -68,6 +74,7 @@ impl From<Message> for Draft {
             stored: None,
             reported: false,
             ticket: None,
+            submission: None,
             outgoing: None,
             billing: None,
             origin: Origin::User,
@@ -102,6 +109,7 @@ impl Transcript {
             kept_turns: limits.trajectory_turns.0.get(),
             writing: Default::default(),
             calls: calls.into(),
+            submissions: Mutex::default(),
             lease,
             history,
             trajectory,
@@ -124,18 +132,28 @@ impl Transcript {
         self.lease.is_inbox_empty()
     }
 
-    /// Commits a turn's prompts, after a result for each call that a crash left open. Returns the
-    /// id of the first prompt.
+    /// Commits a turn's prompts, after a result for each open call that they do not answer. Returns
+    /// the id of the first prompt.
     pub async fn begin(&self, header: TurnHeader, prompts: Vec<Draft>) -> Result<u64> {
-        let mut drafts = self.calls.lock().results_for_open_calls();
+        let answered = prompts.iter().filter_map(|draft| match &draft.message {
+            Message::Tool(result) => Some(&*result.call_id),
+            _ => None,
+        });
+        let mut drafts = self.calls.lock().results_for_open_calls(&Vec::from_iter(answered));
         let first = self.history.next_id() + drafts.len() as u64;
         drafts.extend(prompts);
         self.commit(Some(header), drafts).await.map(|_| first)
     }
 
-    pub async fn close_open_calls(&self) -> Result<()> {
-        let results = self.calls.lock().results_for_open_calls();
+    /// Gives each open call a result, but for those whose result the next turn is to bring.
+    pub async fn close_open_calls(&self, except: &[ToolCall]) -> Result<()> {
+        let except = Vec::from_iter(except.iter().map(|call| &*call.id));
+        let results = self.calls.lock().results_for_open_calls(&except);
         self.append_all(results).await.map(drop)
+    }
+
+    pub fn submissions(&self) -> Vec<String> {
+        self.submissions.lock().clone()
     }
 
     pub async fn configure(&self, session: SessionSummary) -> Result<()> {
@@ -146,18 +164,12 @@ impl Transcript {
         self.lease.publish(events).await
     }
 
-    /// Ends the turn and the lease. `ending` is for the senders whose messages joined the turn.
-    pub async fn close(
-        &self,
-        spent: Usage,
-        last_step: Value,
-        ending: String,
-        events: Events,
-    ) -> Result<()> {
+    /// Ends the turn and the lease.
+    pub async fn close(&self, spent: Usage, last_step: Value, ending: Ending) -> Result<()> {
         let first_needed = self.history.read(context::first_needed);
         self.cache.put(self.lease.key().clone(), self.history.stored(first_needed, usize::MAX));
         let (steps, kept_turns) = (self.trajectory.finish(last_step), self.kept_turns);
-        self.lease.close(Closing { spent, steps, kept_turns, ending, events, first_needed }).await
+        self.lease.close(Closing { spent, steps, kept_turns, ending, first_needed }).await
     }
 
     /// Returns the entry's id.
@@ -220,12 +232,15 @@ impl Transcript {
             entry.origin = draft.origin;
             commit.entries.push(entry.clone());
             commit.taken.extend(draft.ticket);
+            commit.submissions.extend(draft.submission);
             commit.delivered.extend(draft.outgoing);
             commit.billing = commit.billing.or(draft.billing.map(|billing| *billing));
             live.push((entry, message));
         }
         if !live.is_empty() {
+            let submissions = commit.submissions.clone();
             self.lease.commit(Commit { steps: self.trajectory.take(), ..commit }).await?;
+            self.submissions.lock().extend(submissions);
             let mut calls = self.calls.lock();
             for (entry, message) in live {
                 calls.record(&message);
@@ -247,7 +262,11 @@ impl Calls {
         }
     }
 
-    fn results_for_open_calls(&self) -> Vec<Draft> {
-        self.open.keys().map(|id| Message::Tool(ToolResult::interrupted(id)).into()).collect()
+    fn results_for_open_calls(&self, except: &[&str]) -> Vec<Draft> {
+        self.open
+            .keys()
+            .filter(|id| !except.contains(&id.as_str()))
+            .map(|id| Message::Tool(ToolResult::interrupted(id)).into())
+            .collect()
     }
 }

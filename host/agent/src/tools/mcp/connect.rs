@@ -5,6 +5,8 @@ use std::sync::Arc;
 use headstall_config::McpServer;
 use headstall_jail::workspace::Workspace;
 use headstall_jail::{Network, Running, Stderr};
+use headstall_types::UserId;
+use headstall_types::ids::SessionKey;
 use rmcp::service::RunningService;
 use rmcp::{RoleClient, ServiceError};
 
@@ -46,6 +48,14 @@ pub struct ConnectParams<'a> {
 impl ConnectParams<'_> {
     pub fn source(&self) -> String {
         format!("MCP server `{}`", self.name)
+    }
+
+    /// What the server is told of who is calling, if its entry has `identify`. The connection is one
+    /// session's, so this never changes.
+    pub fn identity(&self) -> [(&'static str, Option<&str>); 3] {
+        let SessionKey { tenant, user, session } = &self.rules.key;
+        let user = user.as_ref().map(UserId::as_str);
+        [("tenant", Some(tenant.as_str())), ("session", Some(session.as_str())), ("user", user)]
     }
 
     pub async fn connect(&self) -> anyhow::Result<Connection> {

@@ -8,6 +8,7 @@ use anyhow::{Context, anyhow};
 use headstall_config::McpTransport;
 use headstall_types::secret::Redactor;
 use parking_lot::Mutex;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use rmcp::ServiceExt;
 use rmcp::model::ClientJsonRpcMessage;
@@ -24,6 +25,9 @@ use super::MAX_MESSAGE_BYTES;
 use super::connect::{Client, ConnectParams, Connection};
 use super::sse::SseTransport;
 use super::tokens::TokenStore;
+
+/// Beside these, all that is not ASCII is escaped in an id, since servers decode such bytes differently.
+const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
 pub type HttpError = StreamableHttpError<reqwest::Error>;
 type Headers = HashMap<HeaderName, HeaderValue>;
@@ -46,7 +50,14 @@ impl ConnectParams<'_> {
         let headers =
             headers.map(|(name, value)| Ok((name.try_into()?, config.reveal(value)?.try_into()?)));
         let headers: anyhow::Result<Headers> = headers.collect();
-        let headers = headers.context("its `headers` are wrong")?;
+        let mut headers = headers.context("its `headers` are wrong")?;
+        for (name, value) in self.identity().into_iter().filter(|_| server.identify) {
+            let name = HeaderName::try_from(format!("headstall-{name}"))?;
+            match value.map(|value| utf8_percent_encode(value, ESCAPED).to_string()) {
+                Some(value) => headers.insert(name, value.try_into()?),
+                None => headers.remove(&name),
+            };
+        }
         let store = || TokenStore::new(&servers.home, name, &url, servers.clients.clone());
         let remote = Remote {
             name: (*name).into(),

@@ -93,6 +93,10 @@ impl ConnectParams<'_> {
             job.environment.extend(egress::variables());
         }
         job.environment.extend(environment);
+        for (name, value) in self.identity().into_iter().filter(|_| self.server.identify) {
+            let name = format!("HEADSTALL_{}", name.to_uppercase());
+            job.environment.push((name, value.unwrap_or_default().into()));
+        }
         let mut program = servers.jail.start(Job { network: network.clone(), ..job }).await?;
 
         let (input, output, stderr) = program.take_pipes()?;

@@ -169,7 +169,7 @@ impl ModelProxy {
         };
         let (took, trajectory) = (start.elapsed(), &self.events.trajectory);
         let bill = tally.bill(&request.model, reply.is_ok(), || request.tokens());
-        let billing = self.meter.count(*charge, bill, reply.as_ref().err());
+        let billing = self.meter.count(&request.model, *charge, bill, reply.as_ref().err());
         self.meter.store(&billing).await?;
         let usage = bill.reported;
         let step = json!({

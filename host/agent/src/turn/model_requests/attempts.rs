@@ -212,7 +212,7 @@ impl Exchange<'_> {
         };
         let took = start.elapsed();
         let bill = tally.bill(model, outcome.is_ok(), || request.tokens());
-        let billing = Box::new(requests.meter.count(*charge, bill, outcome.as_ref().err()));
+        let billing = Box::new(requests.meter.count(model, *charge, bill, outcome.as_ref().err()));
         // No retry follows such a reply, so its charge can be committed together with the reply.
         let is_final = outcome.as_ref().is_ok_and(|finished| finished.stop != Stop::Refusal);
         let (outcome, unbilled) = match is_final && kind == Kind::Stored {

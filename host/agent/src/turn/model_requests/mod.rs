@@ -17,6 +17,7 @@ use tracing::{Instrument, debug_span};
 
 use self::attempts::{Answer, Exchange, Kind};
 use super::authorization::Authorizer;
+use super::client::ClientTurn;
 use super::context::Context;
 use super::metering::Meter;
 use super::setup::TurnSetup;
@@ -43,6 +44,7 @@ pub struct ModelRequests {
     tasks: Arc<Tasks>,
     /// The operator's part of the prompt, if the harness might leave it out.
     required_system: String,
+    for_client: Option<Arc<ClientTurn>>,
 }
 
 /// A reply, with all that is stored beside it.
@@ -66,6 +68,7 @@ impl ModelRequests {
         let is_bundled = setup.harness.origin == PluginOrigin::Bundled;
         Self {
             required_system: if is_bundled { String::new() } else { fixed_prompt },
+            for_client: setup.client.clone(),
             models: setup.models.clone(),
             client: setup.services.client.clone(),
             authorizer: authorizer.clone(),
@@ -85,7 +88,10 @@ impl ModelRequests {
         let slot = self.meter.take_slot()?;
         let model = self.index_of(&request.model)?;
         let kind = if request.aside { Kind::Aside } else { Kind::Stored };
-        let request = self.fill_in(request).await?;
+        let mut request = self.fill_in(request).await?;
+        if let Some(client) = self.for_client.as_ref().filter(|_| kind == Kind::Stored) {
+            client.adjust(&mut request, &self.tools.tools);
+        }
         self.tasks.ensure_running()?;
         self.meter.admit_request()?;
         let memory = self.meter.take_memory(request.memory_to_send())?;
@@ -183,6 +189,9 @@ impl ModelRequests {
             }
             finished => finished?,
         };
+        if let Some(client) = self.for_client.as_ref().filter(|_| !is_aside) {
+            client.set_cut_short(stop == Stop::Length);
+        }
         let is_kept = !is_aside && !content.is_empty();
         for block in &mut content {
             if let ReplyPart::ToolCall(call) = &mut block.part {

@@ -20,6 +20,7 @@ use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, debug_span};
 
+use super::client::ClientTurn;
 use super::metering::Meter;
 use super::setup::TurnSetup;
 use super::tasks::Tasks;
@@ -41,6 +42,7 @@ pub struct ToolCalls {
     events: Arc<EventSink>,
     tasks: Arc<Tasks>,
     redactor: Arc<Redactor>,
+    client: Option<Arc<ClientTurn>>,
     budget: Budget,
     slot_count: u32,
     slots: Semaphore,
@@ -95,6 +97,7 @@ impl ToolCalls {
             events: setup.events.clone(),
             tasks: setup.tasks.clone(),
             redactor: setup.services.redactor.clone(),
+            client: setup.client.clone(),
             budget: Budget::new(calls.get(), overflow, "turnToolCalls"),
             slot_count: parallel.0.get(),
             slots: Semaphore::new(parallel.get()),
@@ -129,7 +132,8 @@ impl ToolCalls {
                 let answer = |result| drop(reply.send(result));
                 match this.execute(Queued { call, uncommitted, ahead, place, abandoned }).await {
                     Err(error) => answer(Err(error)),
-                    Ok((result, Record { call, took, .. })) => {
+                    Ok((result, None)) => answer(Ok(result)),
+                    Ok((result, Some(Record { call, took, .. }))) => {
                         let observed = async {
                             answer(Ok(result.clone()));
                             this.hooks.after_tool_call(&call, &result, took).await;
@@ -148,7 +152,8 @@ impl ToolCalls {
             .boxed())
     }
 
-    async fn execute(&self, queued: Queued) -> Result<(ToolResult, Record)> {
+    /// A call that is left to the client has no record, as it has no result yet.
+    async fn execute(&self, queued: Queued) -> Result<(ToolResult, Option<Record>)> {
         let Queued { mut call, uncommitted, ahead, place, abandoned } = queued;
         if let Some(ahead) = ahead {
             let _ = ahead.await;
@@ -160,6 +165,14 @@ impl ToolCalls {
 
         let mut rewritten = false;
         let admission = abandoned.run_until_cancelled(self.admit(&mut call, &mut rewritten)).await;
+        let client = self.client.as_ref().filter(|client| client.runs(&call));
+        let admission = match (admission, client) {
+            (Some(Ok(_)), Some(client)) => match client.hand_over(&call) {
+                Ok(meanwhile) => return Ok((meanwhile, None)),
+                Err(refusal) => Some(Err(refusal.into())),
+            },
+            (admission, _) => admission,
+        };
         drop(place);
         let (mut result, mut files, mut took) =
             (ToolResult::interrupted(&call.id), Vec::new(), None);
@@ -185,7 +198,7 @@ impl ToolCalls {
         }
         result.rewritten_arguments = rewritten.then(|| call.arguments.clone());
         let record = Record { call, took, is_native: false };
-        Ok((self.commit_result(&record, result, files).await?, record))
+        Ok((self.commit_result(&record, result, files).await?, Some(record)))
     }
 
     /// Validates the call, runs the gates, gets approval and takes a slot. The error text is for

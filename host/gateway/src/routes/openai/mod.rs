@@ -1,62 +1,71 @@
-//! OpenAI's Chat Completions, with an agent in the place of a model.
+//! OpenAI's Chat Completions and Responses, with an agent in the place of a model. Each API's request
+//! becomes a `Prompt`, which `prompt` makes one turn of.
 
-mod reply;
-mod request;
+mod chat;
+mod options;
+mod prompt;
+mod responses;
+mod text;
 
 use axum::Json;
-use axum::body::Body;
-use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Response};
-use futures_util::{StreamExt, stream};
 use headstall_agent::Outcome;
+use headstall_types::{Error, ErrorCode, Scope};
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use self::reply::Completion;
-use self::request::{ChatRequest, DEFAULT_AGENT};
-use super::sessions::{EVENT_STREAM, event_stream, frame, with_key};
+use self::prompt::DEFAULT_AGENT;
 use crate::api::Api;
-use crate::auth::Caller;
+use crate::auth::{Caller, Rule};
 use crate::failure::{Handled, respond};
-use crate::feed::{Start, result_of};
+use crate::paging::Page;
+
+const RULE: Rule = Rule::PerUser(Scope::Chat);
+
+#[derive(Serialize, JsonSchema)]
+struct ModelList {
+    object: &'static str,
+    data: Vec<Model>,
+}
+
+/// An agent.
+#[derive(Serialize, JsonSchema)]
+struct Model {
+    id: String,
+    object: &'static str,
+    created: u64,
+    owned_by: &'static str,
+}
 
 pub fn add(api: &mut Api) {
-    api.add("POST /v1/chat/completions", complete, "Runs a turn for a client of OpenAI's API")
-        .header("Idempotency-Key", "A message that is sent again with this key runs once")
-        .takes::<ChatRequest>()
-        .gives::<Value>()
-        .gives_raw(EVENT_STREAM);
-    api.add("GET /v1/models", models, "Lists the agents, as OpenAI's API lists models")
-        .gives::<Value>();
+    chat::add(api);
+    responses::add(api);
+    api.add(RULE, "GET /v1/models", models, "Lists the agents, as OpenAI's API lists models")
+        .query::<Page>()
+        .gives::<ModelList>();
 }
 
-async fn models(caller: Caller) -> Handled<Json<Value>> {
-    let ids = [DEFAULT_AGENT.into()].into_iter().chain(caller.tenant.agents().await?);
-    let models =
-        ids.map(|id| json!({ "id": id, "object": "model", "created": 0, "owned_by": "headstall" }));
-    Ok(Json(json!({ "object": "list", "data": Vec::from_iter(models) })))
+async fn models(caller: Caller, page: Page) -> Handled<Response> {
+    let ids = [DEFAULT_AGENT.into()].into_iter().chain(prompt::agents_for(&caller).await?);
+    let models = ids.map(|id| Model { id, object: "model", created: 0, owned_by: "headstall" });
+    let (link, data) = page.select(models.collect(), |model| model.id.clone());
+    Ok((link, Json(ModelList { object: "list", data })).into_response())
 }
 
-async fn complete(caller: Caller, headers: HeaderMap, body: Body) -> Handled<Response> {
-    let (chat, share): (ChatRequest, _) = caller.read_message(body).await?;
-    let (is_streamed, mut completion) = (chat.stream == Some(true), Completion::new(&chat));
-    let request = with_key(chat.into_turn(&caller).await?, &headers);
-    let items = match caller.start(request, share, is_streamed).await? {
-        Start::Refused(error, _) => return Ok(respond(&error, reply::failure(&error))),
-        Start::Running(items) => items,
-    };
-    if is_streamed {
-        let opening = stream::iter([completion.opening()]);
-        let chunks =
-            opening.chain(items.flat_map(move |item| stream::iter(completion.chunks(item))));
-        return Ok(event_stream(chunks.map(|data| frame(None, data))));
+fn cause_of(outcome: &Outcome) -> Error {
+    match outcome {
+        Outcome::Failed { error } => error.clone(),
+        _ => Error::new(ErrorCode::Cancelled, "the turn was interrupted"),
     }
-    let result = result_of(items).await?;
-    Ok(match &result.outcome {
-        Outcome::Completed { text } => Json(completion.whole(text, result.usage)).into_response(),
-        // The session has the message, so OpenAI's clients must not send it again by themselves.
-        outcome => {
-            let error = reply::cause_of(outcome);
-            ([("x-should-retry", "false")], respond(&error, reply::failure(&error))).into_response()
-        }
-    })
+}
+
+fn failure(error: &Error) -> Value {
+    json!({ "error": { "code": error.code(), "type": error.code(), "message": error.to_string() } })
+}
+
+/// The session has the message, so OpenAI's clients must not send it again by themselves.
+fn failed_turn(outcome: &Outcome) -> Response {
+    let error = cause_of(outcome);
+    ([("x-should-retry", "false")], respond(&error, failure(&error))).into_response()
 }

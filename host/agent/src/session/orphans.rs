@@ -1,0 +1,44 @@
+//! Ends messages that no turn will take, and tells whoever waits for them.
+
+use headstall_store::{Envelope, Storage};
+use headstall_types::ids::SessionKey;
+use headstall_types::{Error, Result};
+use serde_json::json;
+
+use crate::webhooks::notification_of_result;
+use crate::{Outcome, TurnResult};
+
+/// `message` is its id in the inbox, with its envelope.
+pub async fn dismiss(
+    storage: &Storage,
+    key: &SessionKey,
+    message: (i64, &Envelope),
+    outcome: Outcome,
+) -> Result<()> {
+    let messages = Vec::from_iter(message.1.submission().map(String::from));
+    let result = TurnResult { messages, ..TurnResult::unstarted(key.session.clone(), outcome) };
+    let notification =
+        message.1.submission().map(|_| notification_of_result(&key.owner(), &result));
+    storage.dismiss(key, message, json!(result).to_string(), notification).await
+}
+
+/// Drops the messages that no process waits for, and counts them.
+pub async fn dismiss_orphans(storage: &Storage, key: &SessionKey) -> Result<usize> {
+    let mut orphans = storage.waiting(key).await?;
+    orphans.retain(|message| message.is_orphan);
+    for orphan in &orphans {
+        dismiss(storage, key, (orphan.id, &orphan.envelope), Outcome::Interrupted).await?;
+    }
+    Ok(orphans.len())
+}
+
+/// Gives each waiting submission `error` as its result.
+pub async fn fail_submissions(storage: &Storage, key: &SessionKey, error: &Error) -> Result<()> {
+    for message in storage.waiting(key).await? {
+        if message.envelope.submission().is_some() {
+            let outcome = Outcome::Failed { error: error.clone() };
+            dismiss(storage, key, (message.id, &message.envelope), outcome).await?;
+        }
+    }
+    Ok(())
+}
