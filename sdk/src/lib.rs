@@ -43,6 +43,7 @@
 
 #[doc(hidden)]
 pub mod bindings;
+mod caller;
 pub mod clock;
 mod commands;
 pub mod compatibility;
@@ -83,6 +84,7 @@ pub use bindings::prompt_hooks::api::{Prompt, PromptChanges, RunDecision};
 pub use bindings::result_hooks::api::AnsweredCall;
 pub use bindings::tool_hooks::api::{Decision, FinishedCall};
 pub use bindings::tool_provider::api::ToolOutput;
+pub use caller::Caller;
 pub use commands::{Commands, Controls, Feedback};
 pub use compatibility::Compatibility;
 pub use config::{Config, config};

@@ -40,7 +40,8 @@ thread_local! {
 
 /// The scope of a session `test` of the agent `main`, on `pi`.
 pub fn scope() -> Scope {
-    Scope { agent: "main".into(), session: "test".into(), runtime: "pi".into(), extra: None }
+    let extra = Some(r#"{"tenant":"local"}"#.into());
+    Scope { agent: "main".into(), session: "test".into(), runtime: "pi".into(), extra }
 }
 
 /// A call of the tool `name`, with `arguments` as JSON.

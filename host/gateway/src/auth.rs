@@ -17,6 +17,9 @@ use super::Gateway;
 use crate::exchange::Params;
 use crate::failure::{Failure, Handled};
 
+/// About what an empty file or session takes to store.
+pub const EMPTY_BYTES: u64 = 4 << 10;
+
 /// Who may call a route. Its handler takes an `Operator` for that rule, nothing for `Open`, and else
 /// a `Caller`.
 #[derive(Clone, Copy)]
@@ -128,6 +131,12 @@ impl Caller {
             true => request.by_end_user(self.credential.grant.agents.clone()),
             false => request,
         }
+    }
+
+    /// Counts what an end user's token adds to the tenant's storage, so that one cannot fill it.
+    pub fn count_upload(&self, bytes: u64) -> Result<()> {
+        let user = self.tenant.user().filter(|_| self.credential.is_end_users);
+        user.map_or(Ok(()), |user| self.account.count_upload(user, bytes))
     }
 
     /// Passes on `items`, and ends them with an error once the caller's token is revoked.

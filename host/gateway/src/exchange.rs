@@ -82,6 +82,7 @@ impl Caller {
     ) -> Result<(T, Share)> {
         let limit = self.gateway.0.host.limits().prompt_mib.bytes() * 3 / 2;
         let (bytes, mut share) = self.read(body, limit).await?;
+        self.count_upload(bytes.len() as u64)?;
         let is_long = bytes.len() >= LONG_BODY_BYTES;
         let account = self.account.clone();
         let work = async move {

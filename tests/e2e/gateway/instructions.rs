@@ -98,3 +98,11 @@ fn without_the_folder_no_turn_runs_and_only_the_operator_learns_its_path() {
     assert_has(&world.headstall(&["run", "go"]).stderr, &["shared is no folder"]);
     assert_eq!(world.model.requests().len(), 0);
 }
+
+#[test]
+fn codex_gets_the_operators_instructions() {
+    let world = instructed(crate::codex::on_codex());
+    world.model.will([say("done")]);
+    world.run("go");
+    assert_has(&world.model.last_body(), &[ROLE, RULE, "The shop's way"]);
+}

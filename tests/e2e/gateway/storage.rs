@@ -304,17 +304,24 @@ fn furnish(world: &World, client: &Client) {
     tool(world, client, "write", json!({ "path": "note", "content": "oats" }));
     world.model.will([say("answered once")]);
     client.with_header("idempotency-key", "k").say("keyed");
+    tool(world, &user_of(client, "first"), "write", json!({ "path": "note", "content": "hay" }));
+    client.send("PATCH /v1/users/first", json!({ "caps": { "dollarsPerDay": 3 } })).ok();
+    client.send("POST /v1/tokens", json!({ "name": "reports", "scopes": ["usage"] })).ok();
+    let webhook = json!({ "url": "https://hooks.invalid/", "events": ["cap.warning"] });
+    client.send("POST /v1/webhooks", webhook).ok();
 }
 
 fn all_of(client: &Client) -> Value {
     let paths = ["sessions", "sessions/s", "plugins", "config", "secrets", "usage", "audit"];
-    paths.map(|path| client.get(&format!("/v1/{path}"))).to_vec().into()
+    let more = ["sessions/s?user=first", "users/first", "tokens", "webhooks"];
+    paths.iter().chain(&more).map(|path| client.get(&format!("/v1/{path}"))).collect()
 }
 
 fn assert_whole(world: &World, token: &str, before: &Value) {
     let gateway = world.serve();
     let client = gateway.client(token);
     assert_eq!(all_of(&client), *before);
+    assert_eq!(client.call("GET /v1/workspace?path=note&user=first").text, "hay");
     assert_eq!(client.with_header("idempotency-key", "k").say("keyed"), "answered once");
     assert_has(&tool(world, &client, "read", json!({ "path": "note" })), &["oats"]);
     assert_has(&tool(world, &client, "read", json!({ "path": "thistle" })), &["saw thistle"]);

@@ -190,3 +190,23 @@ fn one_user_cannot_take_all_of_the_tenants_places() {
     refused.unwrap().assert_error(429, "quota_exceeded", &["userRequestsPerMinute"]);
     other.get("/v1/sessions");
 }
+
+#[test]
+fn one_user_cannot_upload_the_tenants_disk_full() {
+    let world = echoing(World::new());
+    let (_gateway, [acme, _]) = limited(&world, "userUploadMibPerDay=1");
+    let [greedy, other] = ["greedy", "other"].map(|id| user_of(&acme, id));
+    let part = "oats ".repeat(60_000);
+    greedy.say(&part);
+    greedy.upload("PUT /v1/workspace?path=first", part.repeat(2)).ok();
+    for refused in [
+        greedy.message("t", &part),
+        greedy.call("POST /v1/sessions/s/fork"),
+        greedy.upload("PUT /v1/workspace?path=second", &*part),
+    ] {
+        refused.assert_error(429, "quota_exceeded", &["userUploadMibPerDay"]);
+    }
+    assert_eq!(column(greedy.get("/v1/workspace").as_array().unwrap(), "name"), json!(["first"]));
+    other.upload("PUT /v1/workspace?path=first", &*part).ok();
+    acme.upload("PUT /v1/workspace?path=second&user=greedy", &*part).ok();
+}

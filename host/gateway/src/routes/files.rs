@@ -21,7 +21,7 @@ use tokio::time::timeout;
 use tokio_util::io::ReaderStream;
 
 use crate::api::Api;
-use crate::auth::{Caller, Rule};
+use crate::auth::{Caller, EMPTY_BYTES, Rule};
 use crate::exchange::{Id, Params};
 use crate::failure::Handled;
 use crate::paging::Page;
@@ -106,7 +106,11 @@ async fn write(caller: Caller, Params(place): Params<Place>, body: Body) -> Hand
             next.map_err(|cause| Error::invalid_input(format!("the body broke off: {cause}")))?;
         Result::Ok(next.map(|chunk| (chunk, chunks)))
     });
-    let tenant = caller.tenant.clone();
+    let (tenant, uploader) = (caller.tenant.clone(), caller.clone());
+    uploader.count_upload(EMPTY_BYTES)?;
+    let chunks = chunks.and_then(move |chunk| {
+        std::future::ready(uploader.count_upload(chunk.len() as u64).map(|()| chunk))
+    });
     tenant.store_file(&place.path, expected, caller.unless_revoked(chunks.boxed())).await?;
     Ok(StatusCode::NO_CONTENT)
 }

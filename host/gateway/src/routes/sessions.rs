@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::api::Api;
-use crate::auth::{Caller, Rule};
+use crate::auth::{Caller, EMPTY_BYTES, Rule};
 use crate::exchange::{Id, Params, Payload, long_json};
 use crate::failure::Handled;
 use crate::paging::{Page, timed};
@@ -148,6 +148,7 @@ async fn create(
     caller: Caller,
     Payload(New { id, title, metadata }): Payload<New>,
 ) -> Handled<(StatusCode, Json<SessionSummary>)> {
+    caller.count_upload(EMPTY_BYTES)?;
     let id = id.unwrap_or_else(SessionId::random);
     Ok((
         StatusCode::CREATED,
@@ -191,6 +192,7 @@ async fn fork(
     Payload(Fork { id, through, title, metadata }): Payload<Fork>,
 ) -> Handled<(StatusCode, Json<SessionSummary>)> {
     let (id, labels) = (id.unwrap_or_else(SessionId::random), Labels { title, metadata });
+    caller.count_upload(EMPTY_BYTES + caller.tenant.sessions().history_bytes(&source).await?)?;
     let copy = caller.tenant.sessions().fork(&source, &id, through, labels).await;
     Ok((StatusCode::CREATED, Json(copy.map_err(with_hint(&caller))?)))
 }

@@ -36,6 +36,10 @@ impl Bucket {
         (excess > 0.0).then(|| rate.period.mul_f64((excess / rate.size).min(1.0)))
     }
 
+    pub fn drained_at(&self, rate: Rate, now: Instant) -> Instant {
+        now + rate.period.mul_f64(self.level(rate, now) / rate.size.max(1.0))
+    }
+
     fn level(&self, rate: Rate, now: Instant) -> f64 {
         let passed = self.at.map_or(0.0, |at| now.duration_since(at).div_duration_f64(rate.period));
         (self.level - passed * rate.size).max(0.0)

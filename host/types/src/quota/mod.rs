@@ -74,6 +74,8 @@ quotas! {
     user_open_requests: 32,
     /// The part of `requestsPerMinute` for the tokens of one user.
     user_requests_per_minute: 300,
+    /// The messages, files and forks that the tokens of one user add. A day's worth may come at once.
+    user_upload_mib_per_day: 100,
 }
 
 #[doc(hidden)]

@@ -8,6 +8,8 @@ use super::Account;
 use super::bucket::{Bucket, MINUTE, Rate};
 use crate::{Error, ErrorCode, Result, UserId};
 
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
 #[derive(Default)]
 pub(super) struct Users {
     by_id: HashMap<UserId, Usage>,
@@ -18,7 +20,9 @@ pub(super) struct Users {
 struct Usage {
     in_use: [u64; 2],
     requests: Bucket,
-    last_request: Option<Instant>,
+    uploads: Bucket,
+    /// When both buckets have drained.
+    drained_at: Option<Instant>,
 }
 
 #[derive(Clone, Copy)]
@@ -40,8 +44,17 @@ impl Account {
         let share =
             self.take_for(user, Kind::Request, "userOpenRequests", quotas.user_open_requests)?;
         let limit = quotas.user_requests_per_minute;
-        let wait = self.users.lock().count_request(user, Rate::per_minute(limit), now);
+        let rate = Rate::per_minute(limit);
+        let wait = self.users.lock().count(user, |usage| &mut usage.requests, 1, rate, now);
         wait.map_or(Ok(share), |wait| Err(exceeded_by_user("userRequestsPerMinute", limit, wait)))
+    }
+
+    /// Counts `bytes` that a user's own token adds to what the tenant stores.
+    pub fn count_upload(&self, user: &UserId, bytes: u64) -> Result<()> {
+        let (limit, now) = (self.quotas().user_upload_mib_per_day, Instant::now());
+        let rate = Rate { size: limit.saturating_mul(1 << 20) as f64, period: DAY };
+        let wait = self.users.lock().count(user, |usage| &mut usage.uploads, bytes, rate, now);
+        wait.map_or(Ok(()), |wait| Err(exceeded_by_user("userUploadMibPerDay", limit, wait)))
     }
 
     fn take_for(
@@ -63,22 +76,29 @@ impl Account {
 }
 
 impl Users {
-    /// How long to wait, if the request does not fit.
-    fn count_request(&mut self, user: &UserId, rate: Rate, now: Instant) -> Option<Duration> {
-        let usage = self.by_id.get_mut(user)?;
-        let wait = usage.requests.wait_for(1.0, rate, now);
+    /// How long to wait, if `amount` does not fit.
+    fn count(
+        &mut self,
+        user: &UserId,
+        bucket_of: fn(&mut Usage) -> &mut Bucket,
+        amount: u64,
+        rate: Rate,
+        now: Instant,
+    ) -> Option<Duration> {
+        let usage = self.by_id.entry(user.clone()).or_default();
+        let wait = bucket_of(usage).wait_for(amount as f64, rate, now);
         if wait.is_none() {
-            usage.requests.add(1.0, rate, now);
-            usage.last_request = Some(now);
+            bucket_of(usage).add(amount as f64, rate, now);
+            let drained_at = bucket_of(usage).drained_at(rate, now);
+            usage.drained_at = usage.drained_at.max(Some(drained_at));
         }
         wait
     }
 
-    /// Forgets those who use nothing, and whose bucket has drained.
+    /// Forgets those who use nothing, and whose buckets have drained.
     fn sweep(&mut self, now: Instant) {
-        let is_recent = |at: Option<Instant>| at.is_some_and(|at| now.duration_since(at) < MINUTE);
-        if !is_recent(self.swept_at) {
-            self.by_id.retain(|_, usage| usage.in_use != [0; 2] || is_recent(usage.last_request));
+        if self.swept_at.is_none_or(|at| now.duration_since(at) >= MINUTE) {
+            self.by_id.retain(|_, usage| usage.in_use != [0; 2] || usage.drained_at > Some(now));
             self.swept_at = Some(now);
         }
     }
@@ -94,6 +114,6 @@ impl Drop for UserShare {
 }
 
 pub fn exceeded_by_user(quota: &str, limit: u64, wait: Duration) -> Error {
-    let message = format!("reached this user's quota of {limit} for {quota}; try again soon");
+    let message = format!("reached this user's quota of {limit} for {quota}; try again later");
     Error::new(ErrorCode::QuotaExceeded, message).with_retry_after(Some(wait))
 }
