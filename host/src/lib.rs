@@ -56,7 +56,7 @@ pub use headstall_agent::Tool;
 pub use headstall_agent::{
     Answer, Area, Bearer, Candidate, CapAlert, Channel, Command, CommandHelp, Contract, Event,
     Explanation, Field, File, Finding, Grant, HookDecision, Host, HostBuilder, Labels, Login,
-    McpLogin, Outcome, Period, PluginInfo, Plugins, Proposal, Question, Questions, Records,
+    McpLogin, Outcome, Period, PluginInfo, Plugins, Prompt, Proposal, Question, Questions, Records,
     Runtime, RuntimeSource, SecretInfo, Session, Sessions, Settings, Severity, Spender, Stance,
     Status, Tenant, TenantInfo, Tenants, ToolContext, ToolError, Topic, TurnRequest, TurnResult,
     Unattended, helper, move_to_postgres, restore,
@@ -70,8 +70,8 @@ pub use headstall_store::{Audited, Charge, Grouping, SessionSummary, Total};
 #[doc(hidden)]
 pub use headstall_types::text::decode as decode_text;
 pub use headstall_types::{
-    Block, CapPeriod, Caps, Compaction, CompactionTrigger, Content, Dollars, Entry, Error,
-    ErrorCode, Image, Message, Origin, Quotas, Reply, ReplyPart, Result, Scope, SessionId,
+    Block, CallCause, CapPeriod, Caps, Compaction, CompactionTrigger, Content, Dollars, Entry,
+    Error, ErrorCode, Image, Message, Origin, Quotas, Reply, ReplyPart, Result, Scope, SessionId,
     TenantId, ToolCall, ToolResult, Usage, UserId,
 };
 pub use tokio_util::sync::CancellationToken;

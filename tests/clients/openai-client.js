@@ -17,7 +17,9 @@ async function main() {
   const runner = client.chat.completions.runTools({
     model,
     messages: [{ role: "user", content: "the weather?" }],
-    tools: [{ type: "function", function: { ...weather, function: ({ city }) => `fog in ${city}` } }],
+    tools: [
+      { type: "function", function: { ...weather, function: ({ city }) => `fog in ${city}` } },
+    ],
   });
   assert.equal(await runner.finalContent(), "the tool said: fog in Oslo");
 

@@ -194,7 +194,7 @@ impl Delivery {
     }
 
     async fn pass(&self, mut text: String, files: Vec<Attachment>) -> Result<(String, Vec<File>)> {
-        self.events.trajectory.mask(&mut text);
+        self.events.trajectory.masker.mask(&mut text);
         let names = files.iter().map(|file| file.name.clone()).collect();
         self.hooks.message_sending(&mut text, names).await?;
         if let Some(account) = self.account.as_ref().filter(|_| !files.is_empty()) {

@@ -1,7 +1,7 @@
 //! What a turn tells its user, and asks of them.
 
 use async_trait::async_trait;
-use headstall_types::{Compaction, Error, SessionId, ToolCall};
+use headstall_types::{CallCause, Compaction, Error, SessionId, ToolCall};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
@@ -57,10 +57,17 @@ pub enum Event {
     Joined { session: SessionId },
     /// The turn has taken messages that came while it ran.
     #[non_exhaustive]
-    Steered { messages: usize },
+    Steered { messages: usize, prompts: Vec<Prompt> },
     /// The prompt is committed, and the harness starts.
     #[non_exhaustive]
-    Started { session: SessionId, agent: String, runtime: String, model: String },
+    Started {
+        session: SessionId,
+        agent: String,
+        runtime: String,
+        model: String,
+        turn_id: String,
+        prompts: Vec<Prompt>,
+    },
     /// More of a reply.
     #[non_exhaustive]
     Text { text: String },
@@ -84,9 +91,19 @@ pub enum Event {
     /// An approval was given or not.
     #[non_exhaustive]
     Approval { call_id: String, approved: bool },
+    /// The last lines of a running command's output, in place of any earlier ones.
+    #[non_exhaustive]
+    ToolOutput { call_id: String, text: String },
     /// A call's result is committed.
     #[non_exhaustive]
-    ToolResult { call_id: String, name: String, is_error: bool, text: String },
+    ToolResult {
+        call_id: String,
+        name: String,
+        is_error: bool,
+        text: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cause: Option<CallCause>,
+    },
     /// The `message` tool has sent this.
     #[non_exhaustive]
     Message { text: String, files: Vec<File> },
@@ -115,6 +132,25 @@ pub enum Event {
         /// Any JSON.
         data: Value,
     },
+}
+
+/// A message that a turn has taken.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "TakenPrompt")]
+#[non_exhaustive]
+pub struct Prompt {
+    /// The id of its entry in the history.
+    pub entry: u64,
+    /// Its id, if it was accepted to be answered later.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+impl Prompt {
+    /// `messages` were committed together, from the entry `first` on.
+    pub(crate) fn list(first: u64, messages: Vec<Option<String>>) -> Vec<Self> {
+        (first..).zip(messages).map(|(entry, message)| Self { entry, message }).collect()
+    }
 }
 
 /// What a hook did.

@@ -6,6 +6,7 @@ use headstall_config::QueueMode;
 use headstall_store::{Record, SessionFilter, SessionSummary};
 use headstall_types::limits::Limits;
 use headstall_types::quota::{Account, Memory};
+use headstall_types::thinking::Thinking;
 use headstall_types::{Caps, ErrorCode, Result, SessionId, TenantId, ToolCall};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -13,8 +14,8 @@ use serde::de::DeserializeOwned;
 
 use crate::session::history::context::open_calls;
 use crate::{
-    ClientOptions, Event, Host, Questions, Session, Sessions, Tenant, Tenants, TurnRequest,
-    TurnResult,
+    AgentChoices, ClientOptions, Event, Host, Questions, Session, Sessions, Tenant, Tenants,
+    TurnRequest, TurnResult,
 };
 
 #[doc(hidden)]
@@ -89,6 +90,12 @@ impl Tenant {
     /// The tenant's quota account, which tracks what it is using in this process.
     pub fn account(&self) -> Arc<Account> {
         self.host.storage().accounts.of(&self.id)
+    }
+
+    /// What a message may choose, for each agent. The default one is first.
+    pub async fn choices(&self) -> Result<Vec<AgentChoices>> {
+        let services = self.services().await?;
+        Ok(services.config.agents().map(|agent| services.selector().choices(agent)).collect())
     }
 
     /// The bytes that the tenant stores, measured again first if that is due.
@@ -211,7 +218,18 @@ impl TurnRequest {
 
     /// The options are not stored with a waiting message, so it gets a turn of its own.
     pub fn for_client(self, options: ClientOptions) -> Self {
-        Self { client: Some(options.into()), queue_mode: Some(QueueMode::Followup), ..self }
+        let request = self.thinking(options.thinking);
+        Self { client: Some(options.into()), queue_mode: Some(QueueMode::Followup), ..request }
+    }
+
+    /// Overrides the agent's thinking level for this turn.
+    pub fn thinking(self, thinking: Option<Thinking>) -> Self {
+        Self { thinking, ..self }
+    }
+
+    /// Undoes the last turn's changes to files, unless the history no longer ends with this entry.
+    pub fn undo(last_entry: u64) -> Self {
+        Self { last_entry: Some(last_entry), ..Self::new("/undo") }
     }
 
     /// Sets the agent, model and runtime, each of which a client may leave out.

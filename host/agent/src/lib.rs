@@ -44,7 +44,7 @@ pub use self::backup::{move_to_postgres, restore};
 pub use self::commands::{Command, CommandHelp};
 pub use self::delivery::File;
 pub use self::doctor::{Area, Finding, Severity};
-pub use self::event::{Channel, Event, HookDecision, Unattended};
+pub use self::event::{Channel, Event, HookDecision, Prompt, Unattended};
 pub use self::host::{Host, HostBuilder};
 #[doc(hidden)]
 pub use self::installs::oci::OciRegistry;
@@ -55,8 +55,8 @@ pub use self::plugin_tests::{Check, Verdict, scenarios_in};
 pub use self::programs::{Login, helper};
 pub use self::questions::{Answer, Field, Question, Questions, Topic};
 pub use self::runtimes::{Contract, Runtime};
-pub use self::selection::{Candidate, Explanation, RuntimeSource, Stance};
-pub use self::session::{Labels, MessageState, Session, Sessions};
+pub use self::selection::{AgentChoices, Candidate, Explanation, RuntimeSource, Stance};
+pub use self::session::{Conversation, Labels, MessageState, Session, Sessions, Update};
 pub use self::status::Status;
 pub use self::tenancy::{
     Bearer, CapAlert, FileEntry, Found, Grant, NewToken, Period, Records, SecretInfo, Settings,

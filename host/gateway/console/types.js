@@ -5,37 +5,64 @@
  * @typedef {{ id: string, name: string, arguments: string }} Call
  * @typedef {{ id: string, name: string, size: number }} Delivered
  * @typedef {{ question: string, options: string[], secret: boolean }} Field
+ * @typedef {{ dollarsPerDay?: number | null, dollarsPerMonth?: number | null }} Caps
+ * @typedef {{ today: number, this_month: number }} Spent
  */
 
 /**
  * @typedef {object} Tenant
  * @property {string} id
- * @property {string[]} agents
+ * @property {boolean} has_token
+ * @property {boolean} suspended
+ * @property {string} created
  * @property {number} tokens_today
- * @property {number} stored_bytes
- * @property {{ tokensPerDay: number, storedMib: number }} quotas
+ * @property {Record<string, number>} quotas
+ * @property {Caps} caps
+ * @property {Caps} user_caps
+ * @typedef {Tenant & { stored_bytes: number, spent: Spent }} OwnTenant
  */
 
 /**
- * @typedef {object} Summary
+ * @typedef {object} Session
  * @property {string} id
- * @property {string} [user]
+ * @property {string} [title]
  * @property {string} agent
  * @property {string | null} runtime
  * @property {string | null} model
+ * @property {string} [chosen_model]
  * @property {Usage} usage
+ * @property {string} created
  * @property {string} updated
+ * @property {boolean} [is_running]
+ * @property {{ id?: string, text?: string }[]} [waiting]
  */
 
 /**
  * @typedef {{ type: "text" | "reasoning", text: string }
  *   | { type: "image", media_type: string, data: string }
  *   | ({ type: "tool_call" } & Call)} Part
+ * @typedef {{ content: Part[], is_error: boolean, cause?: string, rewritten_arguments?: string }} Outcome
  * @typedef {{ id: number, at: string } & (
- *   | { role: "user" | "assistant", content: Part[] }
- *   | { role: "tool", call_id: string, content: Part[], is_error: boolean }
+ *   | { role: "user", content: Part[] }
+ *   | { role: "assistant", content: Part[], model?: string, usage?: Usage }
+ *   | ({ role: "tool", call_id: string } & Outcome)
  *   | { role: "compaction", failure?: string, summary?: string })} Entry
- * @typedef {Summary & { messages: Entry[] }} Session
+ */
+
+/**
+ * @typedef {object} Result
+ * @property {"completed" | "failed" | "interrupted"} status
+ * @property {string} [text]
+ * @property {{ code: string, message: string }} [error]
+ * @property {string} [runtime]
+ * @property {Delivered[]} [files]
+ * @property {string[]} [messages]
+ * @typedef {object} Remark
+ * @property {number} after
+ * @property {Result} result
+ * @property {string} [unfinished_text]
+ * @property {string[]} [notices]
+ * @property {boolean} [was_cut_off]
  */
 
 /**
@@ -45,9 +72,15 @@
  */
 
 /**
- * @typedef {{ id: string, session: string, user?: string, expires: string } & (
- *   | { kind: "approval", call: Call, reasons: string[] }
+ * @typedef {{ id: string, session: string, expires: string } & (
+ *   | { kind: "approval", call: Call, reasons: string[], always_ms: number }
  *   | { kind: "input", fields: Field[] })} Question
+ */
+
+/**
+ * @typedef {{ id: string, model?: string, models: { id: string, thinking: string[] }[] }} Agent
+ * @typedef {{ name: string, arguments: string, purpose: string }} Command
+ * @typedef {{ agents: Agent[], commands: Command[] }} Choices
  */
 
 /**
@@ -62,12 +95,22 @@
  * @property {string} digest
  * @property {string | null} signer
  * @property {string | null} previous
+ * @property {string | null} previous_digest
+ * @property {string[]} unset_secrets
  * @property {string[]} permissions
  */
 
 /**
- * @typedef {"requests" | "input" | "output" | "cache_read" | "cache_write"} Counted
- * @typedef {{ model: string, payer: string, cost?: number } & Record<Counted, number>} Total
+ * @typedef {object} Total
+ * @property {string} tenant
+ * @property {string} day
+ * @property {string} model
+ * @property {string} payer
+ * @property {number} requests
+ * @property {number} estimated
+ * @property {number} input
+ * @property {number} output
+ * @property {number} [cost]
  */
 
 export {};

@@ -14,6 +14,7 @@ use headstall_types::quota::{Resource, Share, heavy_lane};
 use headstall_types::{Error, ErrorCode, Result, json, text};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
 
 use super::auth::Caller;
 use crate::failure::{Failure, Handled};
@@ -139,6 +140,11 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 
 pub fn decode(bytes: &[u8]) -> Result<String> {
     text::decode(bytes).map_err(|cause| Error::invalid_input(format!("the body is wrong: {cause}")))
+}
+
+/// The `ETag` of a response with this body.
+pub fn tag_of(body: &[u8]) -> String {
+    format!("\"{}\"", hex::encode(&Sha256::digest(body)[..16]))
 }
 
 pub fn accepts(headers: &HeaderMap, media_type: &str) -> bool {

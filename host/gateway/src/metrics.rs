@@ -87,6 +87,10 @@ impl Metrics {
         text
     }
 
+    pub fn is_config_refused(&self) -> bool {
+        self.is_config_refused.get() != 0
+    }
+
     pub fn set_config_refused(&self, is_refused: bool) {
         self.is_config_refused.set(is_refused.into());
     }

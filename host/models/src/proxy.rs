@@ -135,7 +135,17 @@ impl Client {
                 None => self.pass_whole(model, response, caller, tally).await.map(|()| Vec::new()),
             }
         };
-        self.exchange(model, exchange).await.map_err(|error| failure::explain(error, model, false))
+        self.exchange(model, exchange).await.map_err(|cause| {
+            failure::log(&cause, model);
+            let may_quote = failure::may_quote(&cause, model);
+            let error = failure::explain(cause, model, false);
+            // A program shows its user what it gets.
+            if caller.refusal.is_some() && !may_quote {
+                caller.last_piece =
+                    json!({ "error": { "message": error.to_string() } }).to_string();
+            }
+            error
+        })
     }
 
     async fn pass_events(

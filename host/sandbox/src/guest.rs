@@ -42,6 +42,8 @@ pub struct Grants {
 /// What every instance of one plugin shares.
 pub struct Identity {
     pub id: String,
+    /// Whose its state is. A tenant's plugin never shares that with one of the operator's.
+    pub state_owner: String,
     pub grants: Grants,
     /// The operator's settings, as JSON.
     pub config: String,

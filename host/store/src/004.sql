@@ -25,12 +25,12 @@ SELECT tenant, at / 86400000000, model, payer, unpriced,
 FROM ledger GROUP BY 1, 2, 3, 4, 5;
 
 CREATE TRIGGER count_request AFTER INSERT ON ledger BEGIN
-    INSERT INTO daily_usage AS sums VALUES (new.tenant, new.at / 86400000000, new.model, new.payer,
+    INSERT INTO daily_usage VALUES (new.tenant, new.at / 86400000000, new.model, new.payer,
         new.unpriced, 1, new.input, new.output, new.cache_read, new.cache_write, new.cost, new.estimated)
-    ON CONFLICT (tenant, day, model, payer, unpriced) DO UPDATE SET requests = sums.requests + 1,
-        estimated = sums.estimated + new.estimated,
-        input = sums.input + new.input, output = sums.output + new.output, cost = sums.cost + new.cost,
-        cache_read = sums.cache_read + new.cache_read, cache_write = sums.cache_write + new.cache_write;
+    ON CONFLICT (tenant, day, model, payer, unpriced) DO UPDATE SET requests = daily_usage.requests + 1,
+        estimated = daily_usage.estimated + new.estimated,
+        input = daily_usage.input + new.input, output = daily_usage.output + new.output, cost = daily_usage.cost + new.cost,
+        cache_read = daily_usage.cache_read + new.cache_read, cache_write = daily_usage.cache_write + new.cache_write;
 END;
 
 CREATE TRIGGER recount_request AFTER UPDATE ON ledger BEGIN
@@ -39,12 +39,12 @@ CREATE TRIGGER recount_request AFTER UPDATE ON ledger BEGIN
         cache_read = cache_read - old.cache_read, cache_write = cache_write - old.cache_write
     WHERE (tenant, day, model, payer, unpriced)
         = (old.tenant, old.at / 86400000000, old.model, old.payer, old.unpriced);
-    INSERT INTO daily_usage AS sums VALUES (new.tenant, new.at / 86400000000, new.model, new.payer,
+    INSERT INTO daily_usage VALUES (new.tenant, new.at / 86400000000, new.model, new.payer,
         new.unpriced, 1, new.input, new.output, new.cache_read, new.cache_write, new.cost, new.estimated)
-    ON CONFLICT (tenant, day, model, payer, unpriced) DO UPDATE SET requests = sums.requests + 1,
-        estimated = sums.estimated + new.estimated,
-        input = sums.input + new.input, output = sums.output + new.output, cost = sums.cost + new.cost,
-        cache_read = sums.cache_read + new.cache_read, cache_write = sums.cache_write + new.cache_write;
+    ON CONFLICT (tenant, day, model, payer, unpriced) DO UPDATE SET requests = daily_usage.requests + 1,
+        estimated = daily_usage.estimated + new.estimated,
+        input = daily_usage.input + new.input, output = daily_usage.output + new.output, cost = daily_usage.cost + new.cost,
+        cache_read = daily_usage.cache_read + new.cache_read, cache_write = daily_usage.cache_write + new.cache_write;
 END;
 
 CREATE INDEX sessions_by_use ON sessions (tenant, updated DESC, id);

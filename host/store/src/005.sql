@@ -93,12 +93,12 @@ CREATE TABLE user_usage (
 CREATE INDEX user_usage_by_day ON user_usage (tenant, day);
 
 CREATE TRIGGER count_users_request AFTER INSERT ON ledger WHEN (new.end_user <> '') BEGIN
-    INSERT INTO user_usage AS sums VALUES (new.tenant, new.end_user, new.at / 86400000000, new.model, new.payer,
+    INSERT INTO user_usage VALUES (new.tenant, new.end_user, new.at / 86400000000, new.model, new.payer,
         new.unpriced, 1, new.input, new.output, new.cache_read, new.cache_write, new.cost, new.estimated)
-    ON CONFLICT (tenant, end_user, day, model, payer, unpriced) DO UPDATE SET requests = sums.requests + 1,
-        estimated = sums.estimated + new.estimated,
-        input = sums.input + new.input, output = sums.output + new.output, cost = sums.cost + new.cost,
-        cache_read = sums.cache_read + new.cache_read, cache_write = sums.cache_write + new.cache_write;
+    ON CONFLICT (tenant, end_user, day, model, payer, unpriced) DO UPDATE SET requests = user_usage.requests + 1,
+        estimated = user_usage.estimated + new.estimated,
+        input = user_usage.input + new.input, output = user_usage.output + new.output, cost = user_usage.cost + new.cost,
+        cache_read = user_usage.cache_read + new.cache_read, cache_write = user_usage.cache_write + new.cache_write;
 END;
 
 CREATE TRIGGER recount_users_request AFTER UPDATE ON ledger WHEN (new.end_user <> '') BEGIN
@@ -107,10 +107,10 @@ CREATE TRIGGER recount_users_request AFTER UPDATE ON ledger WHEN (new.end_user <
         cache_read = cache_read - old.cache_read, cache_write = cache_write - old.cache_write
     WHERE (tenant, end_user, day, model, payer, unpriced)
         = (old.tenant, old.end_user, old.at / 86400000000, old.model, old.payer, old.unpriced);
-    INSERT INTO user_usage AS sums VALUES (new.tenant, new.end_user, new.at / 86400000000, new.model, new.payer,
+    INSERT INTO user_usage VALUES (new.tenant, new.end_user, new.at / 86400000000, new.model, new.payer,
         new.unpriced, 1, new.input, new.output, new.cache_read, new.cache_write, new.cost, new.estimated)
-    ON CONFLICT (tenant, end_user, day, model, payer, unpriced) DO UPDATE SET requests = sums.requests + 1,
-        estimated = sums.estimated + new.estimated,
-        input = sums.input + new.input, output = sums.output + new.output, cost = sums.cost + new.cost,
-        cache_read = sums.cache_read + new.cache_read, cache_write = sums.cache_write + new.cache_write;
+    ON CONFLICT (tenant, end_user, day, model, payer, unpriced) DO UPDATE SET requests = user_usage.requests + 1,
+        estimated = user_usage.estimated + new.estimated,
+        input = user_usage.input + new.input, output = user_usage.output + new.output, cost = user_usage.cost + new.cost,
+        cache_read = user_usage.cache_read + new.cache_read, cache_write = user_usage.cache_write + new.cache_write;
 END;

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::ledger::PAGE;
 use super::sql::{Batch, Json, Row, sql};
 use super::{Span, Storage};
 
@@ -52,15 +53,29 @@ impl Storage {
         span: &Span,
         after: Option<(Timestamp, String)>,
     ) -> Result<Vec<Audited>> {
-        let read = |row: &mut Row| {
-            Ok(Audited {
-                at: row.take()?,
-                id: row.take()?,
-                tenant: row.take()?,
-                action: row.take()?,
-                detail: row.json()?,
-            })
-        };
-        self.report(span.tenant.as_ref(), span.page("audit", after), read).await
+        self.report(span.tenant.as_ref(), span.page("audit", after), audited).await
     }
+
+    /// The same, the newest first, so the page ends `before` a place.
+    pub async fn audited_backwards(
+        &self,
+        span: &Span,
+        before: Option<(Timestamp, String)>,
+    ) -> Result<Vec<Audited>> {
+        let (at, id) = before.unwrap_or((span.until, String::new()));
+        let mut select = span.filter("SELECT * FROM audit", "");
+        let (at, id) = (select.bind(at), select.bind(id));
+        select.push(&format!("AND (at, id) < ({at}, {id}) ORDER BY at DESC, id DESC LIMIT {PAGE}"));
+        self.report(span.tenant.as_ref(), select, audited).await
+    }
+}
+
+fn audited(row: &mut Row) -> anyhow::Result<Audited> {
+    Ok(Audited {
+        at: row.take()?,
+        id: row.take()?,
+        tenant: row.take()?,
+        action: row.take()?,
+        detail: row.json()?,
+    })
 }

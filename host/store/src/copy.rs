@@ -8,10 +8,11 @@ use super::sql::{Batch, Statement, Value, sql};
 
 /// The tables that are copied whole, with the targets of foreign keys first. Tables that are not
 /// listed hold only work in progress, or sums that triggers make again.
-const TABLES: [&str; 17] = [
+const TABLES: [&str; 18] = [
     "sessions",
     "entries",
     "trajectory",
+    "remarks",
     "state",
     "revisions",
     "plugins",

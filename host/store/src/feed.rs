@@ -66,6 +66,10 @@ impl Feed {
         !self.topics.lock().is_empty()
     }
 
+    pub fn has_watchers(&self, name: &str) -> bool {
+        self.topics.lock().contains_key(&TopicId::of(name))
+    }
+
     pub fn awaits_deaths(&self) -> bool {
         !self.deaths.is_closed()
     }

@@ -2,12 +2,13 @@
 
 use headstall_config::QueueMode;
 use headstall_types::ids::SessionKey;
+use headstall_types::thinking::Thinking;
 use headstall_types::{Content, Origin, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Batch, Json, Row, Statement, sql};
-use super::{Notification, Storage, receipts, run_to_completion, submissions};
+use super::{Notification, Storage, receipts, remarks, run_to_completion, submissions};
 
 /// The metadata from which a turn decides what to do with a message.
 #[derive(Clone, Serialize, Deserialize)]
@@ -23,7 +24,12 @@ pub enum Envelope {
     },
     /// Asks the running turn to stop.
     Stop,
+    /// Asks the running turn to stop, if it has this id.
+    StopTurn(String),
 }
+
+/// The ending of a request to stop, which found another turn than the one that it names.
+pub const OTHER_TURN: &str = "other turn";
 
 /// What a message's sender chose, and who that is.
 #[derive(Clone, Serialize, Deserialize)]
@@ -31,6 +37,8 @@ pub struct TurnOptions {
     pub agent: Option<String>,
     pub model: Option<String>,
     pub runtime: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thinking: Option<Thinking>,
     pub workspace: String,
     #[serde(default)]
     pub origin: Origin,
@@ -39,9 +47,10 @@ pub struct TurnOptions {
 impl TurnOptions {
     /// Whether a turn with these options satisfies everything that another sender chose (`theirs`).
     pub fn satisfy(&self, theirs: &Self) -> bool {
-        let Self { agent, model, runtime, workspace, origin } = theirs;
+        let Self { agent, model, runtime, thinking, workspace, origin } = theirs;
         let chosen = [(agent, &self.agent), (model, &self.model), (runtime, &self.runtime)];
         (workspace, origin) == (&self.workspace, &self.origin)
+            && (thinking.is_none() || *thinking == self.thinking)
             && chosen.iter().all(|(theirs, ours)| theirs.is_none() || theirs == ours)
     }
 }
@@ -83,6 +92,7 @@ impl Storage {
         receipt: Option<&str>,
     ) -> Result<Option<Ticket>> {
         let batch = insertion(key, self.database.process(), envelope, content, cap, receipt);
+        let batch = batch.waking_owner(key);
         let (storage, topic) = (self.clone(), key.file_name());
         run_to_completion(async move {
             let id = storage.value(batch.synced().waking(topic.clone()));
@@ -91,9 +101,10 @@ impl Storage {
         .await
     }
 
-    /// Stops the session's turn, and says whether there was one.
-    pub async fn stop_turn(&self, key: &SessionKey) -> Result<bool> {
-        let Some(ticket) = self.enqueue(key, &Envelope::Stop, &[], u32::MAX, None).await? else {
+    /// Stops the session's turn, and says whether there was one. With a `turn`, only that one.
+    pub async fn stop_turn(&self, key: &SessionKey, turn: Option<String>) -> Result<bool> {
+        let request = turn.map_or(Envelope::Stop, Envelope::StopTurn);
+        let Some(ticket) = self.enqueue(key, &request, &[], u32::MAX, None).await? else {
             return Ok(false);
         };
         let mut watch = self.watch(key);
@@ -102,7 +113,7 @@ impl Storage {
             match ticket.progress().await? {
                 Progress::Waiting if is_free => return Ok(false),
                 Progress::Waiting => watch.changed().await,
-                _ => return Ok(true),
+                ending => return Ok(ending != Progress::Ended(OTHER_TURN.into())),
             }
         }
     }
@@ -128,7 +139,7 @@ impl Storage {
         for (message, holder, waits) in self.rows(select.quick(), read).await? {
             let is_orphan = !self.is_running(holder).await?;
             match (waits, is_orphan, &message.envelope) {
-                (false, true, _) | (_, true, Envelope::Stop) => {
+                (false, true, _) | (_, true, Envelope::Stop | Envelope::StopTurn(_)) => {
                     self.run_detached(delete(message.id))
                 }
                 (true, ..) => waiting.push(Waiting { is_orphan, ..message }),
@@ -150,13 +161,20 @@ impl Storage {
         key: &SessionKey,
         (id, envelope): (i64, &Envelope),
         ending: String,
+        remark: Option<String>,
         notification: Option<Notification>,
     ) -> Result<()> {
         let update = "UPDATE inbox SET ending = ?2, content = '[]'
                       WHERE id = ?1 AND taken_by IS NULL AND ending IS NULL RETURNING 1";
         let settle = envelope.submission().map(|id| submissions::settle(key, id, &ending));
-        let batch = Batch::of([sql!(update, id, ending).guard()].into_iter().chain(settle));
-        self.run(batch.notifying(key, notification).waking(key.file_name())).await.map(drop)
+        let mut batch = Batch::of([sql!(update, id, ending).guard()].into_iter().chain(settle));
+        if let Some(remark) = remark {
+            let touch = "UPDATE sessions SET updated = ?3 WHERE tenant = ?1 AND id = ?2";
+            let touch = sql!(touch, &key.tenant, key, Timestamp::now());
+            batch.statements.extend([touch, remarks::insertion(key, remark)]);
+        }
+        let batch = batch.notifying(key, notification).waking_owner(key);
+        self.run(batch.waking(key.file_name())).await.map(drop)
     }
 }
 
@@ -164,7 +182,7 @@ impl Envelope {
     pub fn submission(&self) -> Option<&str> {
         match self {
             Self::Message { submission, .. } => submission.as_deref(),
-            Self::Stop => None,
+            Self::Stop | Self::StopTurn(_) => None,
         }
     }
 }

@@ -16,7 +16,7 @@ use super::sql::{Batch, Row, Statement, sql};
 
 const SECONDS_IN_A_DAY: i64 = 24 * 60 * 60;
 /// Rows are read this many at a time.
-const PAGE: i64 = 500;
+pub(crate) const PAGE: i64 = 500;
 
 /// One model request.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]

@@ -1,5 +1,6 @@
 //! All that Headstall keeps in its database, with a file for each kind of thing.
 
+mod activity;
 mod audit;
 mod caps;
 mod copy;
@@ -17,6 +18,7 @@ mod processes;
 mod questions;
 mod receipts;
 mod recovery;
+mod remarks;
 mod removal;
 mod secrets;
 mod sessions;
@@ -42,12 +44,13 @@ use headstall_types::quota::Accounts;
 use headstall_types::{Error, ErrorCode, Result, TenantId};
 use tokio::sync::Semaphore;
 
+pub use self::activity::Queued;
 pub use self::audit::Audited;
 pub use self::caps::Spent;
 pub use self::events::Events;
 use self::feed::Feed;
 pub use self::feed::Watch;
-pub use self::inbox::{Envelope, Progress, Ticket, TurnOptions, Waiting};
+pub use self::inbox::{Envelope, OTHER_TURN, Progress, Ticket, TurnOptions, Waiting};
 pub use self::jobs::{Job, JobKind, NextJob};
 pub use self::lease::{Closing, Commit, Ending, Lease, Snapshot, TurnHeader};
 pub use self::ledger::{Billing, Charge, Span};
@@ -75,6 +78,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("003.sql"),
     include_str!("004.sql"),
     include_str!("005.sql"),
+    include_str!("006.sql"),
 ];
 
 /// Long queries of all tenants together. The other connections stay free for turns.

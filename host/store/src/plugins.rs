@@ -1,7 +1,7 @@
 //! Installed plugins, each with its code.
 
 use headstall_types::ids::random_number;
-use headstall_types::plugin_store::{Installation, Release};
+use headstall_types::plugin_store::{Installation, Release, tenants_own};
 use headstall_types::{Result, TenantId};
 
 use super::Storage;
@@ -71,7 +71,7 @@ impl Storage {
         // The operator's plugins keep state for every tenant.
         let state = match tenant.is_local() {
             true => sql!("owner = ?1", id),
-            false => sql!("owner = ?1 AND tenant = ?2", id, tenant),
+            false => sql!("owner = ?1 AND tenant = ?2", tenants_own(id), tenant),
         };
         if !self
             .run(sql!("SELECT 1 FROM plugins WHERE tenant = ?1 AND id = ?2", tenant, id))

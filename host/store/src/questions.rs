@@ -4,13 +4,13 @@ use headstall_types::ids::{Owner, SessionKey};
 use headstall_types::{Result, TenantId};
 use jiff::Timestamp;
 
-use super::sql::{Batch, Statement, sql};
+use super::sql::{Batch, sql};
 use super::{Notification, Storage, run_to_completion};
 
 /// An open question. Dropping this closes it.
 pub struct Posted {
     storage: Storage,
-    tenant: TenantId,
+    key: SessionKey,
     id: String,
 }
 
@@ -26,8 +26,8 @@ impl Storage {
         let insert = "INSERT INTO questions VALUES (?1, ?2, ?3, ?4, ?5, NULL, ?6)";
         let insert =
             sql!(insert, tenant, id, Timestamp::now(), holder, question, key.stored_user());
-        let batch = Batch::from(insert).notifying(key, notification);
-        let posted = Posted { storage: self.clone(), tenant: tenant.clone(), id: id.into() };
+        let batch = Batch::from(insert).notifying(key, notification).waking_owner(key);
+        let posted = Posted { storage: self.clone(), key: key.clone(), id: id.into() };
         run_to_completion(async { posted.storage.run(batch).await.map(|_| posted) }).await
     }
 
@@ -72,7 +72,7 @@ impl Posted {
     pub async fn answered(&self) -> Result<()> {
         let mut watch = self.storage.feed.watch(&self.id);
         let select = "SELECT 1 FROM questions WHERE tenant = ?1 AND id = ?2 AND answer IS NULL";
-        while self.storage.run(sql!(select, &self.tenant, &self.id)).await? {
+        while self.storage.run(sql!(select, &self.key.tenant, &self.id)).await? {
             watch.changed().await;
         }
         Ok(())
@@ -83,9 +83,9 @@ impl Posted {
         Ok(self.storage.value(self.deletion()).await?.flatten())
     }
 
-    fn deletion(&self) -> Statement {
+    fn deletion(&self) -> Batch {
         let delete = "DELETE FROM questions WHERE tenant = ?1 AND id = ?2 RETURNING answer";
-        sql!(delete, &self.tenant, &self.id)
+        Batch::from(sql!(delete, &self.key.tenant, &self.id)).waking_owner(&self.key)
     }
 }
 

@@ -28,10 +28,11 @@ const fn table(
 }
 
 /// What a session takes along to a new id.
-pub const HISTORY: [Table; 3] = [
+pub const HISTORY: [Table; 4] = [
     table("entries", "session", "id", "message"),
     table("trajectory", "session", "turn", "steps"),
     table("events", "session", "last", "lines"),
+    table("remarks", "session", "entry, at", "remark"),
 ];
 pub const STATE: Table = table("state", "session", "owner, key", "value");
 pub const MESSAGES: [Table; 4] = [

@@ -186,7 +186,11 @@ impl Storage {
 
     /// Returns false if there is a session with that id.
     pub async fn create_session(&self, key: &SessionKey, session: &SessionSummary) -> Result<bool> {
-        self.run_paced(&key.tenant, Batch::from(insertion(key, session, None)).synced()).await
+        self.run_paced(
+            &key.tenant,
+            Batch::from(insertion(key, session, None)).synced().waking_owner(key),
+        )
+        .await
     }
 
     /// What is `None` stays as it is.
@@ -200,7 +204,19 @@ impl Storage {
             "UPDATE sessions SET title = coalesce(?3, title), metadata = coalesce(?4, metadata)
                       WHERE tenant = ?1 AND id = ?2";
         let update = sql!(update, &key.tenant, key, title, Json(metadata));
-        self.run_paced(&key.tenant, Batch::from(update).synced()).await.map(drop)
+        self.run_paced(&key.tenant, Batch::from(update).synced().waking_owner(key)).await.map(drop)
+    }
+
+    /// The secret answers that the session has been given, sealed.
+    pub async fn secret_answers(&self, key: &SessionKey) -> Result<Option<Vec<u8>>> {
+        let select = "SELECT secret_answers FROM sessions WHERE tenant = ?1 AND id = ?2";
+        Ok(self.value(sql!(select, &key.tenant, key)).await?.flatten())
+    }
+
+    /// Only the session's turn may call this.
+    pub async fn set_secret_answers(&self, key: &SessionKey, sealed: Vec<u8>) -> Result<()> {
+        let update = "UPDATE sessions SET secret_answers = ?3 WHERE tenant = ?1 AND id = ?2";
+        self.run(Batch::from(sql!(update, &key.tenant, key, sealed)).synced()).await.map(drop)
     }
 
     pub async fn size_of(&self, key: &SessionKey, record: Record) -> Result<u64> {

@@ -46,7 +46,7 @@ impl Storage {
         ]);
         self.run_paced(
             &key.tenant,
-            batch.synced().waking(key.file_name()).waking(jobs::TOPIC.into()),
+            batch.synced().waking(key.file_name()).waking_owner(key).waking(jobs::TOPIC.into()),
         )
         .await
     }

@@ -15,6 +15,15 @@ impl Storage {
         self.report(Some(tenant), sql!(select, tenant, after, limit), Row::take).await
     }
 
+    pub async fn has_user(&self, owner: &Owner) -> Result<bool> {
+        let own = "WHERE tenant = ?1 AND end_user = ?2 AND end_user <> ''";
+        let select = format!(
+            "SELECT 1 FROM sessions {own} UNION ALL SELECT 1 FROM user_caps {own}
+             UNION ALL SELECT 1 FROM tokens {own} LIMIT 1"
+        );
+        self.run(sql!(select, &owner.tenant, owner.stored_user())).await
+    }
+
     /// Deletes a user's tokens and caps.
     pub async fn forget_user(&self, owner @ Owner { tenant, .. }: &Owner) -> Result<()> {
         for table in &OF_A_USER {

@@ -124,6 +124,21 @@ pub enum ErrorCode {
     Other(String),
 }
 
+/// Advice follows the cause, after a semicolon. A tenant has no command line and no `limits`.
+#[doc(hidden)]
+pub fn without_operators_advice(message: String) -> String {
+    let mut clauses = message.split("; ");
+    let cause = clauses.next().map(String::from);
+    let advice =
+        clauses.filter(|clause| !clause.contains("`headstall ")).map(|clause| {
+            match clause.split_once("raise limits.").and_then(|(_, rest)| rest.split(' ').next()) {
+                Some(name) => format!("only the operator can raise {name}"),
+                None => clause.into(),
+            }
+        });
+    Vec::from_iter(cause.into_iter().chain(advice)).join("; ")
+}
+
 impl From<String> for ErrorCode {
     fn from(code: String) -> Self {
         code.parse().unwrap_or(Self::Other(code))
@@ -174,11 +189,11 @@ impl Error {
         Self { retry_after, ..self }
     }
 
-    /// Logs a storage or internal error and replaces its message with a generic one, because the
-    /// original may name the operator's paths and hosts.
+    /// The error without the advice that only an operator can follow. A storage or internal error
+    /// may name the operator's paths and hosts, so only the log gets its message.
     pub fn for_a_tenant(self) -> Self {
         if !matches!(self.code(), ErrorCode::StorageFailed | ErrorCode::Internal) {
-            return self;
+            return self.map_message(without_operators_advice);
         }
         tracing::error!(code = %self.code(), "{self}");
         self.map_message(|_| {

@@ -3,7 +3,8 @@
 pub mod address;
 mod caps;
 pub mod cpu;
-mod error;
+#[doc(hidden)]
+pub mod error;
 pub mod ids;
 pub mod json;
 pub mod limits;
@@ -22,8 +23,8 @@ pub use self::caps::{CapPeriod, Caps};
 pub use self::error::{Error, ErrorCode, Result};
 pub use self::ids::{SessionId, TenantId, UserId};
 pub use self::message::{
-    Block, Compaction, CompactionTrigger, Content, Dollars, Entry, Image, Message, Reply,
-    ReplyPart, ToolCall, ToolResult, Usage,
+    Block, CallCause, Compaction, CompactionTrigger, Content, Dollars, Entry, Image, Message,
+    Reply, ReplyPart, ToolCall, ToolResult, Usage,
 };
 pub use self::origin::Origin;
 pub use self::quota::Quotas;

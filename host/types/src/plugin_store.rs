@@ -75,3 +75,8 @@ impl Installation {
         [&self.current].into_iter().chain(&self.previous).map(|release| &*release.digest)
     }
 }
+
+/// The name of a tenant's plugin where it must differ from the operator's plugin with that `id`.
+pub fn tenants_own(id: &str) -> String {
+    format!("{id}:tenant")
+}

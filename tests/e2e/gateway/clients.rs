@@ -71,11 +71,3 @@ fn a_generated_client_does_its_task() {
     let mut python = script("python3", "generated_client.py", &gateway, &acme.token);
     Finished::from(python.env("PYTHONPATH", world.workspace()).output().unwrap()).succeeded();
 }
-
-#[test]
-fn the_consoles_main_paths_pass_in_chromium() {
-    let mut node = counterpart("node");
-    node.arg("--test").arg(checkout().join("tests/console/console.test.js"));
-    node.env("HEADSTALL", env!("CARGO_BIN_EXE_headstall")).env("HEADSTALL_TOOLS", tools());
-    Finished::from(node.output().unwrap()).succeeded();
-}

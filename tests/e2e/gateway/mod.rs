@@ -14,9 +14,11 @@ macro_rules! on_both {
     };
 }
 
+mod activity;
 mod caps;
 mod clients;
 mod connections;
+mod console;
 mod containment;
 mod database;
 mod disk;

@@ -15,6 +15,7 @@ const RULES: [(&str, &str); 12] = [
         "GET /v1/sessions, POST /v1/sessions, GET /v1/sessions/{id}, PATCH /v1/sessions/{id},
          DELETE /v1/sessions/{id}, POST /v1/sessions/{id}/fork, POST /v1/sessions/{id}/messages,
          GET /v1/sessions/{id}/messages/{message}, GET /v1/sessions/{id}/events,
+         POST /v1/sessions/{id}/undo, GET /v1/sessions/{id}/conversation, GET /v1/events, GET /v1/choices,
          POST /v1/sessions/{id}/interrupt, GET /v1/files/{id}, GET /v1/questions, POST /v1/questions/{id},
          GET /v1/models, POST /v1/chat/completions, POST /v1/responses, GET /v1/responses/{id},
          DELETE /v1/responses/{id}",
@@ -44,7 +45,7 @@ const RULES: [(&str, &str); 12] = [
          DELETE /admin/tenants/{id}/token, GET /admin/tenants/{id}/tokens, POST /admin/tenants/{id}/tokens,
          DELETE /admin/tenants/{id}/tokens/{token}, GET /admin/tenants/{id}/secrets,
          PUT /admin/tenants/{id}/secrets/{name}, DELETE /admin/tenants/{id}/secrets/{name},
-         GET /admin/usage, GET /admin/audit",
+         GET /admin/usage, GET /admin/audit, GET /admin/plugins, GET /admin/health",
     ),
 ];
 
@@ -156,6 +157,7 @@ fn filled<'a>(route: &'a str, id_for: impl Fn(&str) -> &'a str) -> String {
 fn body_for(route: &str) -> Value {
     match route {
         "POST /v1/sessions/{id}/messages" => json!({ "text": "hello" }),
+        "POST /v1/sessions/{id}/undo" => json!({ "last_entry": 1 }),
         "POST /v1/approvals/{id}" => json!({ "decision": "allow-once" }),
         "POST /v1/questions/{id}" => json!({ "values": ["yes"] }),
         "PATCH /v1/plugins/{id}" | "PATCH /v1/webhooks/{id}" => json!({ "enabled": false }),

@@ -232,7 +232,7 @@ fn an_erased_tenant_leaves_only_its_records(world: World) {
     furnish(&world, &acme);
     let operator = gateway.client(&world.operator_token());
     operator.call("DELETE /admin/tenants/acme").ok();
-    assert_eq!(operator.get("/admin/usage?tenant=acme")["totals"][0]["requests"], 3);
+    assert_eq!(operator.get("/admin/usage?tenant=acme")["totals"][0]["requests"], 5);
     let heir = gateway.client(&world.add_tenant("acme"));
     let left = ["/v1/sessions", "/v1/secrets", "/v1/config"].map(|path| heir.get(path));
     assert_eq!((json!(left), heir.billed("id")), (json!([[], [], {}]), json!([])));

@@ -210,3 +210,19 @@ fn one_user_cannot_upload_the_tenants_disk_full() {
     other.upload("PUT /v1/workspace?path=first", &*part).ok();
     acme.upload("PUT /v1/workspace?path=second&user=greedy", &*part).ok();
 }
+
+#[test]
+fn openais_user_field_cannot_pass_for_an_end_user() {
+    let world = echoing(World::new());
+    let (_gateway, [acme]) = serve(&world, ["acme"]);
+    user_of(&acme, "first").say("hello");
+    let system = world.model.last_request()["messages"][0].to_string();
+    assert_lacks(&system, world.root().to_str().unwrap());
+    let chat = json!({ "model": "headstall", "user": "first", "messages": [{ "role": "user", "content": "hi" }] });
+    acme.send("POST /v1/chat/completions", chat.clone()).assert_error(
+        400,
+        "invalid_input",
+        &["?user="],
+    );
+    acme.send("POST /v1/chat/completions?user=first", chat).ok();
+}

@@ -74,7 +74,15 @@ impl Client {
     pub fn upload(&self, route: &str, body: impl Into<Vec<u8>>) -> Answered {
         let response = self.request(route).body(body.into()).send().unwrap();
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        Answered { status, headers, text: response.text().unwrap() }
+        // That stream never ends. It starts with the sessions and the questions.
+        let text = match status == 200 && route.starts_with("GET /v1/events") {
+            true => {
+                let events = Events { lines: BufReader::new(response).lines(), last_id: None };
+                Value::from_iter(events.take(2)).to_string()
+            }
+            false => response.text().unwrap(),
+        };
+        Answered { status, headers, text }
     }
 
     pub fn send(&self, route: &str, body: Value) -> Answered {
@@ -135,6 +143,10 @@ impl Client {
 
     pub fn follow(&self) -> Events {
         Events::of(self.request("GET /v1/sessions/s/events"))
+    }
+
+    pub fn follow_all(&self) -> Events {
+        Events::of(self.request("GET /v1/events"))
     }
 
     /// Waits until the list at `path` holds something, and returns the first.

@@ -175,7 +175,7 @@ impl Command {
             }
             Self::Stop => {
                 let was_running =
-                    request.unless_interrupted(services.storage.stop_turn(key)).await?;
+                    request.unless_interrupted(services.storage.stop_turn(key, None)).await?;
                 if was_running { "Stopped the turn." } else { "No turn is running." }.into()
             }
             Self::Diagnostics { note } => return diagnostics::report(context, note).await,

@@ -31,7 +31,12 @@ impl Session<'_> {
             Ok(selection) => format!("This session uses {}.", describe(&selection)),
             Err(error) => format!("This session cannot run: {error}."),
         }];
-        lines.push("`/model MODEL` chooses another, as provider/model or an alias. `headstall models` lists the catalog.".into());
+        let catalog = (!self.services.config.is_confined())
+            .then_some(" `headstall models` lists the catalog.");
+        lines.push(format!(
+            "`/model MODEL` chooses another, as provider/model or an alias.{}",
+            catalog.unwrap_or_default()
+        ));
         let known = selector.known_models(self.services.config.agent(Some(&session.agent))?);
         lines.extend(known.into_iter().map(|(id, alias)| match alias {
             Some(alias) => format!("  {id} ({alias})"),

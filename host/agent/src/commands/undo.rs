@@ -1,10 +1,10 @@
 //! `/diff` and `/undo`.
 
-use headstall_types::{Message, Result};
+use headstall_types::{Error, ErrorCode, Message, Result};
 use tokio::task::spawn_blocking;
 
 use super::session::Session;
-use crate::session::history::context;
+use crate::session::history::{Masker, context};
 use crate::undo::{UndoHistory, Undone};
 
 const NO_CHANGES: &str = "This session has no recorded changes to files.";
@@ -17,6 +17,9 @@ impl Session<'_> {
         let patch = spawn_blocking(move || history.diff(turns)).await??;
         let mut patch = patch.unwrap_or_else(|| NO_CHANGES.into());
         self.services.redactor.redact(&mut patch);
+        let (storage, key) = (&self.services.storage, self.key);
+        let sealed = storage.secret_answers(key).await?;
+        Masker::open(storage, &key.tenant, sealed.as_deref())?.mask(&mut patch);
         Ok(patch)
     }
 
@@ -24,6 +27,11 @@ impl Session<'_> {
     pub async fn undo(&self, turns: u32) -> Result<String> {
         let Self { services, key, .. } = *self;
         let session = self.acquire().await?;
+        let last_entry = session.lease().snapshot.last_entry.map_or(0, |(id, _)| id);
+        if self.request.last_entry.is_some_and(|expected| expected != last_entry) {
+            let why = "the session has gone on since, so nothing was undone; look at it again";
+            return Err(Error::new(ErrorCode::Conflict, why));
+        }
         let Some(history) = UndoHistory::of(services, key).await? else {
             return Ok(NO_CHANGES.into());
         };
@@ -36,6 +44,7 @@ impl Session<'_> {
             return Ok(NO_CHANGES.into());
         };
         services.redactor.redact(&mut report);
+        session.masker().mask(&mut report);
         if has_changed_files {
             let note = Message::user(vec![format!("{} {report}", context::UNDO).into()]);
             session.open_transcript().await?.append(note).await?;

@@ -16,6 +16,7 @@ use serde::Serialize;
 use serde_json::json;
 
 pub use self::proposal::Proposal;
+use self::proposal::beyond;
 use self::source::{Fetched, Source};
 use crate::Host;
 use crate::resources::Resources;
@@ -56,6 +57,10 @@ pub struct PluginInfo {
     pub installed: Option<Timestamp>,
     /// The version that a rollback returns to.
     pub previous: Option<String>,
+    /// The digest of that version's file.
+    pub previous_digest: Option<String>,
+    /// The secrets that it asks for, and has not been given.
+    pub unset_secrets: Vec<String>,
     /// What it may do, in plain words.
     pub permissions: Vec<String>,
     /// The JSON Schema of its settings.
@@ -86,6 +91,8 @@ impl PluginInfo {
                 .map(Into::into),
             installed: release.map(|own| own.installed),
             previous: previous.map(|manifest| manifest.version.to_string()),
+            previous_digest: installed.and_then(|own| Some(own.previous.as_ref()?.digest.clone())),
+            unset_secrets: offer.unset_secrets(config),
             permissions: manifest.permissions(),
             config_schema: manifest.config.clone(),
         }
@@ -147,15 +154,39 @@ impl Plugins<'_> {
 
     /// Returns to the version before the last update. A second rollback undoes the first.
     pub async fn rollback(&self, id: &str) -> Result<PluginInfo> {
+        self.rollback_to(id, None, |_, _| Ok(())).await
+    }
+
+    /// Like [`Self::rollback`], but does nothing if the build with `digest` is installed already.
+    /// `consent` gets the earlier build, with the permissions that the installed one lacks.
+    #[doc(hidden)]
+    pub async fn rollback_to(
+        &self,
+        id: &str,
+        digest: Option<&str>,
+        consent: impl FnOnce(PluginInfo, Vec<String>) -> Result<()>,
+    ) -> Result<PluginInfo> {
         let now = self.installation(id).await?;
+        if digest == Some(&now.current.digest) {
+            return self.get(id).await;
+        }
         let earlier = now.previous.clone().ok_or_else(|| {
             Error::invalid_input(format!(
                 "`{}` has had no update, so there is nothing to roll back",
                 now.id
             ))
         })?;
+        if digest.is_some_and(|digest| digest != earlier.digest) {
+            let why = format!("`{}` has changed, and that build is gone; look at it again", now.id);
+            return Err(Error::new(ErrorCode::Conflict, why));
+        }
         let next =
             Installation { current: earlier, previous: Some(now.current.clone()), ..now.clone() };
+        let offer = Offer::installed(next.clone(), self.host.storage().for_plugins(), self.tenant)?;
+        let plugin = PluginInfo::of(&offer, &self.setup().await?.config);
+        let gained =
+            beyond(&plugin.permissions, &Manifest::of_release(&now.current)?.permissions());
+        consent(plugin, gained)?;
         self.change(&now, next, "plugin.rollback").await
     }
 
@@ -283,11 +314,17 @@ impl Plugins<'_> {
 }
 
 fn find<'a>(offers: &'a [Offer], id: &str) -> Result<&'a Offer> {
-    offers.iter().find(|offer| offer.id().eq_ignore_ascii_case(id.trim())).ok_or_else(|| {
+    named(offers, id).ok_or_else(|| {
         let (id, known) = (text::clip(id.trim(), 100), text::list(offers.iter().map(Offer::id)));
         let message = format!("there is no plugin `{id}`; there are {known}");
         Error::new(ErrorCode::PluginNotFound, message)
     })
+}
+
+/// Of two with this id, the tenant's own.
+fn named<'a>(offers: &'a [Offer], id: &str) -> Option<&'a Offer> {
+    let named = offers.iter().filter(|offer| offer.id().eq_ignore_ascii_case(id.trim()));
+    named.min_by_key(|offer| offer.origin != Origin::Tenant)
 }
 
 fn not_own(offer: &Offer, tenant: &TenantId) -> Error {

@@ -11,7 +11,7 @@ use headstall_types::{Error, ErrorCode, Result, TenantId};
 use jiff::Timestamp;
 
 use super::source::Fetched;
-use super::{PluginInfo, Plugins, not_own};
+use super::{PluginInfo, Plugins, named, not_own};
 use crate::Host;
 
 /// A plugin that has passed every check that needs none of its code. Nothing is compiled, run or
@@ -50,7 +50,7 @@ impl Plugins<'_> {
         }
 
         let origin = Origin::of_installs_by(&tenant);
-        let old = setup.offers.iter().find(|other| other.id() == id).cloned();
+        let old = named(&setup.offers, &id).cloned();
         if let Some(other) = old.as_ref().filter(|other| other.origin != origin) {
             return Err(invalid(format!("its id is taken: {}", not_own(other, &tenant))));
         }
@@ -199,6 +199,6 @@ fn examine(fetched: Fetched, config: &Config) -> Result<(Package, Release, Optio
     Ok((package, release, stranger))
 }
 
-fn beyond(these: &[String], those: &[String]) -> Vec<String> {
+pub(super) fn beyond(these: &[String], those: &[String]) -> Vec<String> {
     these.iter().filter(|line| !those.contains(line)).cloned().collect()
 }

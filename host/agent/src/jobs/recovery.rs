@@ -36,11 +36,14 @@ impl Worker {
         self.acquire(&tenant.services().await?, &key, &channel).await?.close_lost_turn().await?;
 
         let mut next = self.first_orphan(&key).await?;
-        while let Some((message, TurnOptions { agent, model, runtime, origin, .. })) = next {
-            let request = TurnRequest { runs_orphans: true, origin, ..TurnRequest::default() }
-                .session(key.session.clone())
-                .choosing(agent, model, runtime)
-                .interrupted_by(self.interrupt.clone());
+        while let Some((message, TurnOptions { agent, model, runtime, thinking, origin, .. })) =
+            next
+        {
+            let request =
+                TurnRequest { runs_orphans: true, thinking, origin, ..TurnRequest::default() }
+                    .session(key.session.clone())
+                    .choosing(agent, model, runtime)
+                    .interrupted_by(self.interrupt.clone());
             let (start, result) = (Instant::now(), tenant.run(request, channel.clone()).await);
             (self.on_turn)(&result, start.elapsed());
             next = self.first_orphan(&key).await?;
@@ -72,7 +75,7 @@ impl Worker {
         Ok(waiting.filter(|message| message.is_orphan).find_map(|message| {
             match message.envelope.clone() {
                 Envelope::Message { options, .. } => Some((message, options)),
-                Envelope::Stop => None,
+                Envelope::Stop | Envelope::StopTurn(_) => None,
             }
         }))
     }

@@ -36,14 +36,20 @@ pub fn prepare(
     home: &Home,
     with_files: bool,
 ) -> Result<Prompt> {
+    let fixed = shared::instructions(agent);
+    let role = if fixed.is_empty() { "You are an assistant who works" } else { "You work" };
+    // A model may repeat a path to anyone, and a tenant's is part of the operator's set-up.
+    let folder = match config.is_confined() {
+        true => "a folder".into(),
+        false => format!("the folder {}", workspace.path().display()),
+    };
     let text = format!(
-        "You are an assistant who works in the folder {}, the workspace. Paths start there, and \
-         your tools reach nothing outside it.\n\
+        "{role} in {folder}, the workspace. Paths start there, and your tools reach nothing \
+         outside it.\n\
          Use the tools to look before you answer or change anything. If a call is blocked, do not \
-         work around the block: say so. Be brief.\n",
-        workspace.path().display()
+         work around the block: say so. Be brief.\n"
     );
-    let mut prompt = Prompt { text, fixed: shared::instructions(agent), warnings: Vec::new() };
+    let mut prompt = Prompt { text, fixed, warnings: Vec::new() };
     if !with_files {
         return Ok(prompt);
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use headstall_sandbox::contract::millis;
 use headstall_types::{Error, Result, ToolCall};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -30,21 +31,22 @@ impl Asker {
         let mut input: Value = serde_json::from_str(&call.arguments).map_err(Error::internal)?;
         input.sort_all_objects();
         let exactly = json!([access.scope.runtime, provider, call.name, input, folder.as_os_str()]);
-        let fingerprint = hex::encode(Sha256::digest(exactly.to_string()));
+        let salt = events.trajectory.masker.salt_for(&input.to_string());
+        let fingerprint = hex::encode(Sha256::digest(format!("{exactly}{salt}")));
+        let memory = self.limits.approval_memory_ms.duration();
         let mut remembered: Remembered = self.storage.get_note(&access.key, REMEMBERED).await?;
         remembered.retain(|_, until| *until > Timestamp::now());
 
         let heard = match remembered.contains_key(&fingerprint) {
             true => Ok(Answer::AllowOnce),
             false => {
-                let topic = Topic::Approval { call: call.clone(), reasons: reasons.to_vec() };
+                let (call, reasons) = (call.clone(), reasons.to_vec());
+                let topic = Topic::Approval { call, reasons, always_ms: millis(memory) };
                 self.ask(topic, self.limits.approval_timeout_ms).await?
             }
         };
-        // Remember nothing if the turn holds secrets: a short one could be guessed from the hash.
-        if heard == Ok(Answer::AllowAlways) && !events.trajectory.has_secrets() {
-            remembered
-                .insert(fingerprint, Timestamp::now() + self.limits.approval_memory_ms.duration());
+        if heard == Ok(Answer::AllowAlways) {
+            remembered.insert(fingerprint, Timestamp::now() + memory);
             self.storage.set_note(&access.key, REMEMBERED, &remembered).await?;
         }
         let (answer, missing) = (heard.as_ref().ok(), heard.as_ref().err());

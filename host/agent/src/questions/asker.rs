@@ -80,7 +80,7 @@ impl Asker {
     }
 
     pub fn holds_secrets(&self) -> bool {
-        self.events.trajectory.has_secrets()
+        self.events.trajectory.masker.has_met_one()
     }
 
     /// Asks the user to fill in `fields`. They pass `message_sending` like any message, and are
@@ -88,7 +88,7 @@ impl Asker {
     pub async fn input(&self, fields: &mut [Field]) -> Result<Response<Vec<String>>> {
         for Field { question, options, .. } in &mut *fields {
             for text in options.iter_mut().chain([&mut *question]) {
-                self.events.trajectory.mask(text);
+                self.events.trajectory.masker.mask(text);
             }
             let whole = [std::slice::from_ref(question), options].concat().join("\n");
             let mut passed = whole.clone();
@@ -112,9 +112,9 @@ impl Asker {
         let (id, expires) = (random_hex(), Timestamp::now() + timeout.duration());
         let SessionKey { user, session, .. } = access.key.clone();
         let mut question = Question { id: id.clone(), session, user, expires, topic };
-        if let Topic::Approval { call, reasons } = &mut question.topic {
+        if let Topic::Approval { call, reasons, .. } = &mut question.topic {
             let texts = reasons.iter_mut().chain([&mut call.arguments]);
-            texts.for_each(|text| events.trajectory.mask(text));
+            texts.for_each(|text| events.trajectory.masker.mask(text));
         }
         let (sender, private) = oneshot::channel();
         self.secret_answers.0.lock().insert(id.clone(), sender);
@@ -149,7 +149,9 @@ impl Asker {
 
         if let (Topic::Input { fields }, Ok(Answer::Values(values))) = (&question.topic, &heard) {
             let secrets = fields.iter().zip(values).filter(|(field, _)| field.secret);
-            secrets.for_each(|(_, secret)| events.trajectory.keep_secret(secret));
+            for (_, secret) in Vec::from_iter(secrets) {
+                events.trajectory.masker.keep(&self.storage, &access.key, secret).await?;
+            }
         }
         let step = json!({ "type": "answer", "question": id, "answer": heard.as_ref().ok(), "missing": heard.as_ref().err() });
         events.trajectory.record(step);

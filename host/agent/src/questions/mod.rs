@@ -51,6 +51,9 @@ pub enum Topic {
         call: ToolCall,
         /// Who asks, and why.
         reasons: Vec<String>,
+        /// How long [`Answer::AllowAlways`] would last.
+        #[serde(default)]
+        always_ms: u64,
     },
     /// Whether a command or an MCP server may reach a host that the config does not grant.
     #[non_exhaustive]
@@ -81,7 +84,7 @@ pub struct Field {
     #[serde(default)]
     #[schemars(length(max = 20), inner(length(max = 500)))]
     pub options: Vec<String>,
-    /// The answer is not shown as it is typed, and is never stored.
+    /// The answer is not shown as it is typed, and is masked wherever it comes up again.
     #[serde(default)]
     pub secret: bool,
 }
@@ -148,7 +151,7 @@ impl Questions<'_> {
             }
             Some(None) => {
                 return Err(Error::invalid_input(
-                    "a secret is never stored, so give it where the turn is running",
+                    "a secret answer is not passed between processes, so give it where the turn is running",
                 ));
             }
         };

@@ -1,5 +1,6 @@
 //! Chooses the model and the harness of a turn.
 
+mod choices;
 mod explanation;
 mod model_info;
 mod poll;
@@ -14,6 +15,7 @@ use headstall_sandbox::plugins::{Plugin, Registry};
 use headstall_store::SessionSummary;
 use headstall_types::{Error, ErrorCode, Result};
 
+pub use self::choices::AgentChoices;
 pub use self::explanation::{Candidate, Explanation, RuntimeSource};
 pub use self::model_info::model_info;
 use self::poll::Poll;

@@ -57,6 +57,11 @@ impl Selector<'_> {
         let last = wanted.session.and_then(|session| session.model.as_deref());
         let primary = agent.primary_model().map(Reference::configured);
         let Some(primary) = primary.or(last.map(Reference::typed)) else {
+            if self.config.is_confined() {
+                let why =
+                    "no model is chosen; name one, or set agents.defaults.model in your config";
+                return Err(Error::new(ErrorCode::InvalidConfig, why));
+            }
             let message = format!(
                 "no model is chosen; pass --model provider/model, such as openai/gpt-5.5, \
                  or set agents.defaults.model in {}",
@@ -108,11 +113,13 @@ impl Selector<'_> {
             Some((policy, scope))
                 if !policy.allow.is_empty() && !policy.allow.iter().any(allows) =>
             {
+                let (id, allowed) = (&choice.model.id, text::list(&policy.allow));
+                let place = self.config.source.locate(&scope.path.join(["modelPolicy", "allow"]));
+                let or_add =
+                    (!self.config.is_confined()).then(|| format!(", or add it at {place}"));
                 Err(Error::invalid_input(format!(
-                    "{} is not allowed; choose one of {}, or add it at {}",
-                    choice.model.id,
-                    text::list(&policy.allow),
-                    self.config.source.locate(&scope.path.join(["modelPolicy", "allow"]))
+                    "{id} is not allowed; choose one of {allowed}{}",
+                    or_add.unwrap_or_default()
                 )))
             }
             _ => Ok(choice),

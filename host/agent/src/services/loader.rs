@@ -153,7 +153,10 @@ impl Loader {
                     account: account.clone(),
                     ..Offer::installed(plugin, self.storage.for_plugins(), tenant)?
                 };
-                offers.insert(offers.len() - self.extensions.given.len(), offer);
+                // Of two with one id, the first keeps it, and that must be the operator's.
+                let twin = offers.iter().position(|other| other.id() == offer.id());
+                let before_the_given = offers.len() - self.extensions.given.len();
+                offers.insert(twin.map_or(before_the_given, |twin| twin + 1), offer);
             }
         }
         let config = match (config.is_confined(), config_text) {

@@ -10,8 +10,8 @@ use headstall_types::ids::SessionKey;
 use headstall_types::{Error, ErrorCode, Result, Usage};
 use serde_json::json;
 
-use super::history::{History, Trajectory, Transcript};
-use super::plugin_access;
+use super::history::{History, Masker, Trajectory, Transcript};
+use super::{Remark, plugin_access};
 use crate::event_sink::EventSink;
 use crate::hooks::{Ended, Hooks};
 use crate::services::Services;
@@ -61,6 +61,18 @@ impl ActiveSession {
         self.lease.snapshot.last_entry.is_some()
     }
 
+    /// What masks the secret answers that the session has had.
+    pub fn masker(&self) -> Masker {
+        let sealed = self.lease.snapshot.secret_answers.as_deref();
+        Masker::open(&self.services.storage, &self.key().tenant, sealed).unwrap_or_else(|_| {
+            // The key is gone for good, and the session must still open.
+            self.channel.send(Event::notice(
+                "this session's secret answers are no longer masked, since their key is gone",
+            ));
+            Masker::default()
+        })
+    }
+
     /// The part of its history that a turn starts from.
     pub async fn load_history(&self) -> Result<Arc<History>> {
         let cached = self.services.histories.take(self.key(), &self.lease.snapshot);
@@ -77,7 +89,8 @@ impl ActiveSession {
 
     /// For adding to the history outside a turn.
     pub async fn open_transcript(self) -> Result<Transcript> {
-        let (history, trajectory) = (self.load_history().await?, Trajectory::new(&self.services));
+        let history = self.load_history().await?;
+        let trajectory = Trajectory::new(&self.services, self.masker());
         Ok(self.into_transcript(history, trajectory.into()))
     }
 
@@ -96,11 +109,12 @@ impl ActiveSession {
             messages: self.services.storage.taken_submissions(self.lease.key()).await?,
             ..TurnResult::unstarted(self.key().session.clone(), Outcome::Failed { error })
         };
-        let for_followers = self.services.config.is_confined().then(|| json!(result).to_string());
+        let is_followed = self.services.config.is_confined();
+        let for_followers = is_followed.then(|| json!(result).to_string());
+        let remark = is_followed.then(|| Remark::on_lost_turn(result.clone()));
         let notification = || notification_of_result(&self.key().owner(), &result);
-        self.lease
-            .close_lost_turn(for_followers, self.services.has_webhooks.then(notification))
-            .await?;
+        let notification = self.services.has_webhooks.then(notification);
+        self.lease.close_lost_turn(for_followers, remark, notification).await?;
         let SessionKey { tenant, session: id, .. } = self.key();
         tracing::info!(%tenant, session = %id, "closed a turn whose process had died");
         let ended =
@@ -129,7 +143,7 @@ impl ActiveSession {
         let (services, runtime) = (&self.services, session.runtime.as_deref().unwrap_or_default());
         let history = History::on_demand(&services.storage, self.key());
         let access = plugin_access(services, history.into(), &session.agent, runtime, None);
-        let events = EventSink::new(services, self.channel.clone(), None);
+        let events = EventSink::new(services, self.channel.clone(), None, self.masker());
         Hooks::new(services.plugins.clone(), access, events.into())
     }
 }

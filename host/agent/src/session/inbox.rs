@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use headstall_config::QueueMode;
 use headstall_store::{
-    Envelope, Lease, Progress, SessionSummary, Storage, Submission, Ticket, TurnOptions, Waiting,
+    Envelope, Lease, OTHER_TURN, Progress, SessionSummary, Storage, Submission, Ticket,
+    TurnOptions, Waiting,
 };
 use headstall_types::ids::SessionKey;
 use headstall_types::{Content, Error, ErrorCode, Message, Result};
@@ -253,12 +254,12 @@ impl Inbox {
         Ok(admitted)
     }
 
-    /// Returns once someone wants the running turn stopped.
-    pub async fn interruption(&self) {
+    /// Returns once someone wants the running turn stopped, whose id is `turn`.
+    pub async fn interruption(&self, turn: &str) {
         let mut watch = self.storage.watch(&self.key);
         watch.changed_within(FIRST_CHECK).await;
         loop {
-            let look = self.is_interrupted().await;
+            let look = self.is_interrupted(turn).await;
             match &look {
                 Ok(true) => return,
                 Ok(false) => {}
@@ -268,16 +269,14 @@ impl Inbox {
         }
     }
 
-    async fn is_interrupted(&self) -> Result<bool> {
+    async fn is_interrupted(&self, turn: &str) -> Result<bool> {
         let (storage, key) = (&self.storage, &self.key);
         for Waiting { id, envelope, is_orphan, .. } in storage.waiting(key).await? {
-            match envelope {
-                Envelope::Stop => {
-                    return storage
-                        .dismiss(key, (id, &envelope), String::new(), None)
-                        .await
-                        .map(|()| true);
-                }
+            let answer =
+                |ending: &str| storage.dismiss(key, (id, &envelope), ending.into(), None, None);
+            match &envelope {
+                Envelope::StopTurn(other) if other != turn => answer(OTHER_TURN).await?,
+                Envelope::Stop | Envelope::StopTurn(_) => return answer("").await.map(|()| true),
                 Envelope::Message { mode: QueueMode::Interrupt, submission, .. }
                     if !is_orphan || submission.is_some() =>
                 {
@@ -295,7 +294,7 @@ impl Inbox {
         let mut waiting = self.storage.waiting(&self.key).await?;
         waiting.retain(|one| match &one.envelope {
             Envelope::Message { options, .. } => !one.is_orphan || self.options.satisfy(options),
-            Envelope::Stop => false,
+            Envelope::Stop | Envelope::StopTurn(_) => false,
         });
         Ok(waiting)
     }

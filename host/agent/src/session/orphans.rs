@@ -5,6 +5,7 @@ use headstall_types::ids::SessionKey;
 use headstall_types::{Error, Result};
 use serde_json::json;
 
+use super::{Remark, Unstored};
 use crate::webhooks::notification_of_result;
 use crate::{Outcome, TurnResult};
 
@@ -19,7 +20,8 @@ pub async fn dismiss(
     let result = TurnResult { messages, ..TurnResult::unstarted(key.session.clone(), outcome) };
     let notification =
         message.1.submission().map(|_| notification_of_result(&key.owner(), &result));
-    storage.dismiss(key, message, json!(result).to_string(), notification).await
+    let remark = message.1.submission().and_then(|_| Remark::on(&result, Unstored::default()));
+    storage.dismiss(key, message, json!(result).to_string(), remark, notification).await
 }
 
 /// Drops the messages that no process waits for, and counts them.

@@ -8,7 +8,7 @@ use headstall_config::home::remove_folder;
 use headstall_sandbox::contract::exports::lifecycle_hooks::EndCause;
 use headstall_store::{Lease, SessionSummary, Storage};
 use headstall_types::quota::Memory;
-use headstall_types::{Entry, Error, ErrorCode, Result, SessionId};
+use headstall_types::{Entry, Error, ErrorCode, Result, SessionId, text};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
@@ -105,7 +105,13 @@ impl Sessions<'_> {
     /// Stops its turn, in whichever process, and says whether there was one.
     pub async fn interrupt(&self, id: &SessionId) -> Result<bool> {
         self.summary(id).await?;
-        self.storage().stop_turn(&self.0.key(id)).await
+        self.storage().stop_turn(&self.0.key(id), None).await
+    }
+
+    /// Like [`Self::interrupt`], but leaves any turn alone that does not have the id `turn`.
+    pub async fn interrupt_turn(&self, id: &SessionId, turn: &str) -> Result<bool> {
+        self.summary(id).await?;
+        self.storage().stop_turn(&self.0.key(id), Some(text::clip(turn, 100).into())).await
     }
 
     /// A file that one of the tenant's sessions has delivered.
@@ -142,7 +148,7 @@ impl Sessions<'_> {
                 return self.delete_leased(id, lease).await;
             }
             dismiss_orphans(storage, &key).await?;
-            if storage.stop_turn(&key).await? {
+            if storage.stop_turn(&key, None).await? {
                 watch.changed_within(Duration::from_millis(100)).await;
             }
         }
@@ -174,6 +180,6 @@ impl Sessions<'_> {
 fn not_found(id: &SessionId) -> Error {
     Error::new(
         ErrorCode::SessionNotFound,
-        format!("there is no session `{id}`; see `headstall sessions list`, or GET /v1/sessions"),
+        format!("there is no session `{id}`; see `headstall sessions list`"),
     )
 }

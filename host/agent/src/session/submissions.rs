@@ -12,6 +12,8 @@ use super::inbox::Inbox;
 use crate::commands::ParsedCommand;
 use crate::{Sessions, Tenant, TurnRequest, TurnResult, tenancy};
 
+const MAX_ID_BYTES: usize = 64;
+
 /// Where a message stands that was accepted to be answered later.
 #[derive(Serialize, JsonSchema)]
 #[doc(hidden)]
@@ -50,7 +52,8 @@ impl Tenant {
         };
         // The id follows from the key, so a repeat finds it even if the first sender died.
         let fingerprint = format!("{} later", request.fingerprint());
-        let id = file_name(&[&name, &fingerprint]);
+        let is_plain = text::is_plain_name(&name, MAX_ID_BYTES);
+        let id = if is_plain { name.clone() } else { file_name(&[&name, &fingerprint]) };
         match claim(self, &key, &name, &fingerprint).await? {
             Claim::Own(receipt) => {
                 let state = self.store(&key, id, request).await?;
@@ -111,7 +114,7 @@ impl Tenant {
 #[doc(hidden)]
 impl Sessions<'_> {
     pub async fn message(&self, session: &SessionId, id: &str) -> Result<MessageState> {
-        let found = match text::is_plain_name(id, 64) {
+        let found = match text::is_plain_name(id, MAX_ID_BYTES) {
             true => self.0.host.storage().submission(&self.0.key(session), id).await?,
             false => None,
         };

@@ -78,7 +78,7 @@ impl Records {
 
     /// The audit log, the oldest first.
     pub fn audited(&self, period: Period) -> impl Stream<Item = Result<Audited>> + Send + use<> {
-        self.audited_after(period, None)
+        self.audited_after(period, None, false)
     }
 
     fn span(&self, Period { from, until }: Period) -> Span {
@@ -107,11 +107,17 @@ impl Records {
         &self,
         period: Period,
         start: Option<Place>,
+        is_newest_first: bool,
     ) -> impl Stream<Item = Result<Audited>> + Send + use<> {
         let (storage, span) = (self.storage.clone(), Span { user: None, ..self.span(period) });
         let page = move |after| {
             let (storage, span) = (storage.clone(), span.clone());
-            async move { storage.audited(&span, after).await }
+            async move {
+                match is_newest_first {
+                    true => storage.audited_backwards(&span, after).await,
+                    false => storage.audited(&span, after).await,
+                }
+            }
         };
         pages(start, page, |entry: &Audited| (entry.at, entry.id.clone()))
     }

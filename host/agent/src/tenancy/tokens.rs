@@ -94,7 +94,10 @@ impl Grant {
             return Err(Error::new(ErrorCode::Forbidden, why));
         }
         let for_a_user = new.user.as_ref().map(|_| &Scope::Users);
-        new.scopes.iter().chain(for_a_user).try_for_each(|scope| self.require(*scope))
+        let held = new.scopes.iter().chain(for_a_user).try_for_each(|scope| self.require(*scope));
+        held.map_err(|error| {
+            error.map_message(|why| format!("{why}; a token can grant only what it has"))
+        })
     }
 }
 

@@ -26,6 +26,11 @@ impl Tenant {
         self.host.storage().users(&self.id, after, limit).await
     }
 
+    /// Whether `id` is a user with a session, a token or caps of their own.
+    pub async fn has_user(&self, id: UserId) -> Result<bool> {
+        self.host.storage().has_user(&self.clone().for_user(id).owner()).await
+    }
+
     /// What this handle's user has spent, or the tenant with all its users.
     pub async fn spent(&self) -> Result<Spent> {
         let since = self.tenant_state().await?.row.map(|row| row.created).unwrap_or_default();

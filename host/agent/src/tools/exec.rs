@@ -23,7 +23,7 @@ use tokio::time::timeout;
 use super::background::Started;
 use super::process::ProcessTool;
 use super::tail::Tail;
-use super::{Tool, ToolContext, ToolError, hints};
+use super::{Tool, ToolContext, ToolError, hints, live_output};
 
 /// How long to wait for the last output of a command that has ended. Only a process that left an
 /// unjailed command's group can hold the pipe open that long.
@@ -114,6 +114,7 @@ impl Tool for Exec {
         let limit = limit.unwrap_or(self.timeout);
         let tail = Arc::new(Mutex::new(Tail::new(self.limits.exec_output_mib.bytes())));
         arguments.session_id.iter().for_each(|id| context.processes.share_output(id, &tail));
+        live_output::offer(&tail);
         let ending = self.run(&invocation, limit, &tail).await.map_err(cannot_run)?;
         let state = (!context.asker.holds_secrets()).then(|| context.exec_state.clone());
         let mut output =
@@ -194,10 +195,8 @@ impl Exec {
         };
         let longest = self.limits.background_timeout_ms.duration();
         let limit = limit.map_or(longest, |limit| limit.min(longest));
-        // A later turn that lists the command would not know to mask a secret answer in it.
-        let name = if context.asker.holds_secrets() { "(not shown)" } else { script };
         let start = async { start.await.map_err(cannot_run) };
-        let process = context.processes.start(name, limit, &self.limits, start).await?;
+        let process = context.processes.start(script, limit, &self.limits, start).await?;
         let is_isolated = invocation.bwrap.is_some() && invocation.network.is_none();
         Ok(format!(
             "Command still running (session {}). Use process to read its output, write to it or \

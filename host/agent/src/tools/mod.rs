@@ -15,6 +15,7 @@ mod grep;
 mod heartbeat;
 mod hints;
 mod listing;
+pub mod live_output;
 mod loopback;
 mod ls;
 pub mod mcp;

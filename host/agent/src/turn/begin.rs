@@ -32,7 +32,7 @@ use crate::session::history::Draft;
 use crate::session::title_of;
 use crate::tools::{Egress, Toolbox};
 use crate::undo::Recorder;
-use crate::{Event, ToolContext};
+use crate::{Event, Prompt, ToolContext};
 
 /// Commits the prompts, if there are any.
 pub async fn begin(plan: Plan, opening: Opening, request: &TurnRequest) -> Result<Turn> {
@@ -120,9 +120,12 @@ async fn announce(
             .filter(|_| matches!(cause, StartCause::Fresh))
             .and_then(|first| title_of(first.stored.as_ref().unwrap_or(&first.message).content())),
     };
+    let messages = Vec::from_iter(prompts.iter().map(|draft| draft.submission.clone()));
     let first_entry = setup.transcript.begin(header.clone(), prompts).await?;
     let (TurnHeader { agent, runtime, model, .. }, session) = (header, &setup.access.key.session);
-    setup.events.send(Event::Started { session: session.clone(), agent, runtime, model });
+    let (turn_id, prompts) = (setup.id.clone(), Prompt::list(first_entry, messages));
+    let session = session.clone();
+    setup.events.send(Event::Started { session, agent, runtime, model, turn_id, prompts });
     if is_first_turn {
         setup.hooks.session_start(cause).await;
     }

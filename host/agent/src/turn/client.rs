@@ -54,8 +54,8 @@ pub struct ClientTurn {
 }
 
 impl ClientTurn {
-    /// Applies the options to `selection`. Fails for any that its harness could not honour.
-    pub fn new(options: Arc<ClientOptions>, selection: &mut Selection) -> Result<Self> {
+    /// Fails for any option that the harness of `selection` could not honour.
+    pub fn new(options: Arc<ClientOptions>, selection: &Selection) -> Result<Self> {
         let ClientOptions { temperature, top_p, max_output_tokens, requires_call, .. } = *options;
         let set = [
             ("temperature", temperature.is_some()),
@@ -69,9 +69,6 @@ impl ClientTurn {
             let (id, set) = (selection.harness.id(), text::list(set));
             let message = format!("runtime `{id}` writes its own model requests; leave out {set}");
             return Err(Error::new(ErrorCode::Unsupported, message));
-        }
-        for model in &mut selection.models {
-            model.thinking = options.thinking.unwrap_or(model.thinking);
         }
         let answer_format = options.answer_schema.as_ref().map(schema::validator).transpose();
         let answer_format = answer_format.map_err(|why| {

@@ -11,6 +11,7 @@ use super::harness_view::HarnessView;
 use super::plan::Purpose;
 use super::setup::TurnSetup;
 use crate::hooks::Ended;
+use crate::session::Remark;
 use crate::session::history::EventLog;
 use crate::session::inbox::Inbox;
 use crate::undo::Recorder;
@@ -90,7 +91,7 @@ impl Turn {
         let TurnSetup { tasks, transcript, .. } = &self.setup;
         self.start_publishing();
         let interruption = async {
-            tasks.interrupt.run_until_cancelled(self.inbox.interruption()).await;
+            tasks.interrupt.run_until_cancelled(self.inbox.interruption(&self.setup.id)).await;
             tasks.interrupt.cancel();
             tasks.grace_period_over().await;
         };
@@ -120,6 +121,9 @@ impl Turn {
         let TurnSetup { id, services, harness, access, hooks, events, tasks, transcript, .. } =
             &self.setup;
         let HarnessView { meter, context, tools, .. } = &*self.view;
+        if answer.is_ok() {
+            events.finish_reply();
+        }
         let outcome = Outcome::of(self.deliver(answer).await, &tasks.interrupt);
         let ended = Ended { outcome: &outcome, usage: meter.usage(), took: start.elapsed() };
         if let Some(engine) = &context.engine {
@@ -152,6 +156,7 @@ impl Turn {
             for_submissions: (!result.messages.is_empty()).then(|| last_step.to_string()),
             for_webhooks: has_webhooks
                 .then(|| notification_of_result(&access.key.owner(), &result)),
+            remark: self.remark_on(&result),
             ..Ending::default()
         };
         if let Err(error) = self.close(last_step, ending).await {
@@ -169,15 +174,25 @@ impl Turn {
             .await
     }
 
+    fn remark_on(&self, result: &TurnResult) -> Option<String> {
+        let TurnSetup { events, history, .. } = &self.setup;
+        events.event_log.as_ref()?;
+        let mut unstored = events.take_unstored();
+        if !matches!(result.outcome, Outcome::Completed { .. }) {
+            unstored = history.read(|entries| unstored.beyond(entries.last()));
+        }
+        Remark::on(result, unstored)
+    }
+
     async fn deliver(&self, answer: Result<String>) -> Result<String> {
-        let TurnSetup { services, tasks, .. } = &self.setup;
+        let TurnSetup { services, tasks, events, .. } = &self.setup;
         // Deliver the turn's files even if it failed.
         let finish = self.view.tools.delivery.finish(answer.clone().unwrap_or_default());
         let delivered = tasks.interrupt.run_until_cancelled(finish).await;
         let delivered = delivered.ok_or_else(Error::cancelled).and_then(|text| answer.and(text));
-        delivered.map_err(
-            |error| if services.config.is_confined() { error.for_a_tenant() } else { error },
-        )
+        delivered.map_err(|error| events.trajectory.masker.mask_error(error)).map_err(|error| {
+            if services.config.is_confined() { error.for_a_tenant() } else { error }
+        })
     }
 
     /// Stores the turn's events for its followers, if it can have any.

@@ -82,7 +82,10 @@ impl Plan {
             None => (Purpose::Conversation, selector.select(wanted).await?),
         };
         selection.harness.require_programs(&services.config)?;
-        let client = request.client.clone().map(|options| ClientTurn::new(options, &mut selection));
+        for model in &mut selection.models {
+            model.thinking = request.thinking.unwrap_or(model.thinking);
+        }
+        let client = request.client.clone().map(|options| ClientTurn::new(options, &selection));
         let client = client.transpose()?.map(Arc::new);
         if let Some(caps) = request.caps.as_ref().filter(|_| purpose.has_model()) {
             caps.require_price(&selection.models[0])?;
@@ -120,7 +123,8 @@ impl Plan {
         let access = plugin_access(&services, history.clone(), &agent.id, runtime, turn);
         let event_log =
             services.config.is_confined().then(|| EventLog::new(session.lease().events_start()));
-        let events = Arc::new(EventSink::new(&services, session.channel().clone(), event_log));
+        let (channel, masker) = (session.channel().clone(), session.masker());
+        let events = Arc::new(EventSink::new(&services, channel, event_log, masker));
         let hooks = Hooks::new(services.plugins.clone(), access.clone(), events.clone());
         events.trajectory.record(json!({
             "type": "selection",

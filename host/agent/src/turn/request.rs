@@ -9,6 +9,7 @@ use headstall_jail::workspace::PathError;
 use headstall_store::{SessionSummary, TurnOptions};
 use headstall_types::Origin;
 use headstall_types::ids::{SessionKey, random_hex};
+use headstall_types::thinking::Thinking;
 use headstall_types::{Content, Error, ErrorCode, Image, Result, SessionId, ToolCall, Usage};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -35,6 +36,9 @@ pub struct TurnRequest {
     pub(crate) agent: Option<String>,
     pub(crate) model: Option<String>,
     pub(crate) runtime: Option<String>,
+    pub(crate) thinking: Option<Thinking>,
+    /// For `/undo`: the id of the entry that the history must end with.
+    pub(crate) last_entry: Option<u64>,
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) interrupt: CancellationToken,
     /// Overrides the session's queue mode.
@@ -126,6 +130,7 @@ impl TurnRequest {
             .to_string(),
         );
         self.files.iter().for_each(|(_, data)| hash.update(data));
+        self.thinking.iter().for_each(|level| hash.update(level.to_string()));
         self.client.iter().for_each(|options| hash.update(format!("{options:?}")));
         hex::encode(hash.finalize())
     }
@@ -135,8 +140,7 @@ impl TurnRequest {
         let Some(agents) = &self.end_users_agents else { return Ok(()) };
         let forbidden =
             |what| Err(Error::new(ErrorCode::Forbidden, format!("a user's token cannot {what}")));
-        let thinking = self.client.as_ref().and_then(|options| options.thinking);
-        if self.model.is_some() || self.runtime.is_some() || thinking.is_some() {
+        if self.model.is_some() || self.runtime.is_some() || self.thinking.is_some() {
             return forbidden("choose a model, a runtime or a thinking level; leave that out");
         }
         let (usual, named) = (config.agent(None)?, config.agent(self.agent.as_deref()));
@@ -204,7 +208,14 @@ impl TurnRequest {
         let folder =
             self.expected_workspace(services, key).await.ok().flatten().unwrap_or_default();
         let workspace = folder.canonicalize().unwrap_or(folder).to_string_lossy().into();
-        TurnOptions { agent, model, runtime, workspace, origin: self.origin.clone() }
+        TurnOptions {
+            agent,
+            model,
+            runtime,
+            thinking: self.thinking,
+            workspace,
+            origin: self.origin.clone(),
+        }
     }
 
     /// The folder that the request's turn would work in if it started now.

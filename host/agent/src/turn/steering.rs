@@ -12,11 +12,11 @@ use headstall_types::Result;
 use super::opening::user_content;
 use super::setup::TurnSetup;
 use super::tasks::Tasks;
-use crate::Event;
 use crate::event_sink::EventSink;
 use crate::hooks::Hooks;
 use crate::session::history::{Draft, Transcript};
 use crate::session::inbox::Inbox;
+use crate::{Event, Prompt};
 
 pub struct Steering {
     inbox: Arc<Inbox>,
@@ -67,10 +67,11 @@ impl Steering {
         let this = self.clone();
         Ok(self.tasks.spawn(async move {
             let mut offered = this.offered.lock().await;
-            let messages = offered.len();
-            if messages > 0 {
-                this.transcript.append_all(take(&mut *offered)).await?;
-                this.events.send(Event::Steered { messages });
+            let ids = Vec::from_iter(offered.iter().map(|draft| draft.submission.clone()));
+            if let messages @ 1.. = ids.len() {
+                let last = this.transcript.append_all(take(&mut *offered)).await?;
+                let prompts = Prompt::list(last + 1 - messages as u64, ids);
+                this.events.send(Event::Steered { messages, prompts });
             }
             Ok(())
         }))

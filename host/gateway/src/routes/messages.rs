@@ -12,6 +12,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::{Stream, StreamExt};
 use headstall_agent::{Event, MessageState, TurnRequest, TurnResult};
 use headstall_types::quota::Resource;
+use headstall_types::thinking::Thinking;
 use headstall_types::{Error, Image, Result, Scope, SessionId};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -20,7 +21,7 @@ use serde_json::json;
 use super::sessions::with_hint;
 use crate::api::{Api, EVENT_STREAM};
 use crate::auth::{Caller, Rule};
-use crate::exchange::{Id, Params, accepts};
+use crate::exchange::{Id, Params, Payload, accepts};
 use crate::failure::{Handled, respond};
 use crate::feed::{Item, Start, result_of};
 
@@ -41,6 +42,21 @@ struct Message {
     model: Option<String>,
     /// The harness of a new session.
     runtime: Option<String>,
+    /// In place of the agent's level, for this turn.
+    thinking: Option<Thinking>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Target {
+    /// Stops only the turn with this id, which its `started` event has.
+    turn: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Undo {
+    /// The id of the history's last entry. If there are later ones, nothing is undone.
+    last_entry: u64,
 }
 
 /// The model sees a picture. Any other file is saved in the workspace.
@@ -104,7 +120,16 @@ pub fn add(api: &mut Api) {
         .header("Last-Event-ID", "In place of `after`")
         .gives_events::<SessionEvent>();
     api.add(chat, "POST /v1/sessions/{id}/interrupt", interrupt, "Stops the running turn")
+        .query::<Target>()
         .gives::<Interruption>();
+    api.add(
+        chat,
+        "POST /v1/sessions/{id}/undo",
+        undo,
+        "Takes back the last changes to files, once",
+    )
+    .takes::<Undo>()
+    .gives::<TurnResult>();
 }
 
 async fn send(
@@ -114,9 +139,10 @@ async fn send(
     headers: HeaderMap,
     body: Body,
 ) -> Handled<Response> {
-    let (Message { text, attachments, agent, model, runtime }, share) =
+    let (Message { text, attachments, agent, model, runtime, thinking }, share) =
         caller.read_message(body).await?;
-    let request = TurnRequest::new(text).session(id).choosing(agent, model, runtime);
+    let request =
+        TurnRequest::new(text).session(id).choosing(agent, model, runtime).thinking(thinking);
     let request = with_key(attach(&caller, request, attachments).await?, &headers);
     if prefers_async(&headers) && !caller.tenant.is_command(&request).await? {
         // A task of its own, so that a client who leaves cannot stop it between two writes.
@@ -175,10 +201,30 @@ async fn follow(
     Ok(event_stream(events.map(|(id, json)| frame(Some(id), json))))
 }
 
-async fn interrupt(caller: Caller, Id(id): Id<SessionId>) -> Handled<Json<Interruption>> {
-    Ok(Json(Interruption {
-        interrupted: caller.tenant.sessions().interrupt(&id).await.map_err(with_hint(&caller))?,
-    }))
+async fn interrupt(
+    caller: Caller,
+    Id(id): Id<SessionId>,
+    Params(Target { turn }): Params<Target>,
+) -> Handled<Json<Interruption>> {
+    let interrupted = match turn {
+        Some(turn) => caller.tenant.sessions().interrupt_turn(&id, &turn).await,
+        None => caller.tenant.sessions().interrupt(&id).await,
+    };
+    Ok(Json(Interruption { interrupted: interrupted.map_err(with_hint(&caller))? }))
+}
+
+async fn undo(
+    caller: Caller,
+    Id(id): Id<SessionId>,
+    Payload(Undo { last_entry }): Payload<Undo>,
+) -> Handled<Json<TurnResult>> {
+    caller.tenant.sessions().summary(&id).await.map_err(with_hint(&caller))?;
+    let (request, share) =
+        (TurnRequest::undo(last_entry).session(id), caller.account.share(Resource::MemoryBytes));
+    match caller.start(request, share, false).await? {
+        Start::Refused(error, _) => Err(error.into()),
+        Start::Running(items) => Ok(Json(result_of(items).await?)),
+    }
 }
 
 pub async fn attach(

@@ -1,7 +1,9 @@
 //! Every route, with a file for each group.
 
+mod activity;
 mod admin;
 mod files;
+mod health;
 mod messages;
 mod openai;
 mod plugins;
@@ -17,12 +19,10 @@ use axum::Router;
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
-use axum::response::IntoResponse;
 use axum::routing::get;
 use headstall_types::{Error, ErrorCode};
 
 use super::api::Api;
-use super::auth::Rule;
 use super::{Gateway, console, cors, metrics, unread_body};
 use crate::failure::{Failure, Handled};
 
@@ -39,6 +39,7 @@ pub fn of(gateway: Gateway, audience: Audience) -> Router {
     for add in [
         messages::add,
         sessions::add,
+        activity::add,
         questions::add,
         files::add,
         plugins::add,
@@ -49,20 +50,10 @@ pub fn of(gateway: Gateway, audience: Audience) -> Router {
         records::add,
         openai::add,
         admin::add,
+        health::add,
     ] {
         add(&mut api);
     }
-    api.add(Rule::Open, "GET /healthz", async || "ok", "Says that the process is running")
-        .gives_raw("text/plain");
-    api.add(
-        Rule::Open, "GET /readyz",
-        ready,
-        "Says that it takes turns: the database takes writes, there is disk space and memory, and it is not stopping",
-    )
-    .gives_raw("text/plain");
-    api.add(Rule::Open, "GET /metrics", scrape, "Prometheus metrics")
-        .gives_raw("application/openmetrics-text");
-
     let (router, document) = api.finish();
     let document = axum::body::Bytes::from(document.to_string());
     router
@@ -100,28 +91,9 @@ async fn refuse_others_routes(
     request: Request,
 ) -> Handled<Request> {
     let owner = match route.as_str() {
-        "/healthz" | "/readyz" | "/openapi.json" => audience,
+        "/healthz" | "/readyz" | "/openapi.json" | "/" | "/console/{*name}" => audience,
         route if route.starts_with("/admin") || route == "/metrics" => Audience::Operator,
         _ => Audience::Tenants,
     };
     if [owner, Audience::All].contains(&audience) { Ok(request) } else { Err(no_route().await) }
-}
-
-async fn ready(State(gateway): State<Gateway>) -> Handled<&'static str> {
-    /// Shorter than the usual timeout of a readiness probe.
-    const TIMEOUT: std::time::Duration = std::time::Duration::from_millis(900);
-    let unready = |why| Error::new(ErrorCode::Unavailable, why);
-    if gateway.0.draining.is_cancelled() {
-        return Err(unready("this gateway is stopping").into());
-    }
-    let answer = tokio::time::timeout(TIMEOUT, gateway.0.host.check_readiness()).await;
-    answer.map_err(|_| unready("the database does not answer"))??;
-    Ok("ready")
-}
-
-async fn scrape(State(gateway): State<Gateway>) -> impl IntoResponse {
-    (
-        [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
-        gateway.0.metrics.text(gateway.0.host.tenants_memory()),
-    )
 }

@@ -7,12 +7,12 @@ use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use headstall_agent::PluginOrigin as Origin;
 use headstall_agent::{PluginInfo, Proposal};
-use headstall_types::{Error, ErrorCode, Scope, text};
+use headstall_types::{Error, ErrorCode, Scope, TenantId, text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::Api;
-use crate::auth::{Caller, Rule};
+use crate::auth::{Caller, Operator, Rule};
 use crate::exchange::{Id, Params, Payload};
 use crate::failure::{Handled, respond};
 use crate::paging::Page;
@@ -25,6 +25,12 @@ struct Consent {
     /// 409, with `plugin`, `gained`, `lost` and `warnings` beside the error.
     #[serde(default)]
     yes: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Build {
+    /// The plugin's `previous_digest`. With it, a request that is sent again changes nothing.
+    to: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -67,14 +73,30 @@ pub fn add(api: &mut Api) {
         .takes::<Change>()
         .gives::<PluginInfo>();
     api.add(rule, "POST /v1/plugins/{id}/rollback", rollback, "Returns to the version before")
+        .query::<Build>()
+        .query::<Consent>()
+        .gives_on::<Refusal>(409, "It needs consent, or that build is gone")
         .gives::<PluginInfo>();
     api.add(rule, "DELETE /v1/plugins/{id}", remove, "Removes one of the tenant's own")
         .gives_nothing();
+    api.add(
+        Rule::Operator,
+        "GET /admin/plugins",
+        shared,
+        "Lists the plugins that all tenants have",
+    )
+    .query::<Page>()
+    .gives::<Vec<PluginInfo>>();
+}
+
+async fn shared(Operator(gateway): Operator, page: Page) -> Handled<Response> {
+    let plugins = gateway.0.host.tenant(TenantId::local()).plugins().list().await?;
+    Ok(page.of_all(plugins, |plugin| plugin.id.clone()))
 }
 
 async fn list(caller: Caller, page: Page) -> Handled<Response> {
     let plugins = caller.tenant.plugins().list().await?.into_iter().map(shown);
-    Ok(page.of_all(plugins.collect(), |plugin| plugin.id.clone()))
+    Ok(page.of_all(plugins.collect(), |plugin| format!("{} {:?}", plugin.id, plugin.origin)))
 }
 
 async fn install(
@@ -94,10 +116,7 @@ async fn install(
     let examine = async move { tenant.plugins().upload(component, signature).await };
     let proposal = caller.account.run_heavy_job(examine).await?;
     if proposal.needs_consent() && !yes {
-        let error = Error::new(
-            ErrorCode::ConsentNeeded,
-            "see what it asks for; to agree, send it again with ?yes=true",
-        );
+        let error = consent_needed();
         let Proposal { plugin, gained, lost, warnings, .. } = &proposal;
         let asked = Some(Asked { plugin, gained, lost, warnings });
         return Ok(respond(&error, Refusal { error: &error, asked }));
@@ -118,8 +137,32 @@ async fn change(
     show(caller, Id(id)).await
 }
 
-async fn rollback(caller: Caller, Id(id): Id<String>) -> Handled<Json<PluginInfo>> {
-    Ok(Json(shown(caller.tenant.plugins().rollback(&id).await?)))
+async fn rollback(
+    caller: Caller,
+    Id(id): Id<String>,
+    Params(Build { to }): Params<Build>,
+    Params(Consent { yes }): Params<Consent>,
+) -> Handled<Response> {
+    let mut refused = None;
+    let consent = |plugin, gained: Vec<String>| match yes || gained.is_empty() {
+        true => Ok(()),
+        false => {
+            refused = Some((shown(plugin), gained));
+            Err(consent_needed())
+        }
+    };
+    match (caller.tenant.plugins().rollback_to(&id, to.as_deref(), consent).await, refused) {
+        (Err(error), Some((plugin, gained))) => {
+            let asked = Some(Asked { plugin: &plugin, gained: &gained, lost: &[], warnings: &[] });
+            Ok(respond(&error, Refusal { error: &error, asked }))
+        }
+        (plugin, _) => Ok(Json(shown(plugin?)).into_response()),
+    }
+}
+
+fn consent_needed() -> Error {
+    let why = "see what it asks for; to agree, send it again with ?yes=true";
+    Error::new(ErrorCode::ConsentNeeded, why)
 }
 
 async fn remove(caller: Caller, Id(id): Id<String>) -> Handled<StatusCode> {
@@ -130,6 +173,8 @@ async fn remove(caller: Caller, Id(id): Id<String>) -> Handled<StatusCode> {
 /// Hides the operator's details: a source may be a path on the machine, or a private registry.
 fn shown(mut plugin: PluginInfo) -> PluginInfo {
     plugin.source = None;
-    plugin.problem.take_if(|_| plugin.origin != Origin::Tenant);
+    if plugin.origin != Origin::Tenant {
+        (plugin.problem, plugin.unset_secrets) = Default::default();
+    }
     plugin
 }

@@ -62,7 +62,7 @@ fn questions_of(caller: &Caller) -> Questions<'_> {
 }
 
 /// Either route takes any answer, so the scope goes by what is asked.
-fn scope_for(question: &Question) -> Scope {
+pub fn scope_for(question: &Question) -> Scope {
     if matches!(question.topic, Topic::Input { .. }) { Scope::Chat } else { Scope::Approvals }
 }
 

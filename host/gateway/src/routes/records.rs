@@ -43,6 +43,13 @@ enum Format {
 }
 
 #[derive(Deserialize, JsonSchema)]
+struct Order {
+    /// By default, the oldest come first.
+    #[serde(default)]
+    newest_first: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
 struct Whose {
     /// By default, all tenants.
     tenant: Option<TenantId>,
@@ -82,11 +89,12 @@ pub fn add(api: &mut Api) {
     .query::<Page>()
     .gives::<Ledger>()
     .gives_raw(CSV);
-    let own = async |caller: Caller, range, page| {
-        audit(caller.tenant.records().await?, range, page, Some(caller)).await
+    let own = async |caller: Caller, range, order, page| {
+        audit(caller.tenant.records().await?, range, order, page, Some(caller)).await
     };
     api.add(Rule::PerTenant(Scope::Audit), "GET /v1/audit", own, "Gives the tenant's audit log")
         .query::<Range>()
+        .query::<Order>()
         .query::<Page>()
         .gives::<AuditLog>();
 
@@ -107,11 +115,13 @@ pub fn add(api: &mut Api) {
     .query::<Page>()
     .gives::<Ledger>()
     .gives_raw(CSV);
-    let all =
-        async |operator, whose, range, page| audit(of(operator, whose), range, page, None).await;
+    let all = async |operator, whose, range, order, page| {
+        audit(of(operator, whose), range, order, page, None).await
+    };
     api.add(Rule::Operator, "GET /admin/audit", all, "Gives the whole audit log")
         .query::<Whose>()
         .query::<Range>()
+        .query::<Order>()
         .query::<Page>()
         .gives::<AuditLog>();
 }
@@ -150,10 +160,11 @@ async fn usage(
 async fn audit(
     records: Records,
     Params(range): Params<Range>,
+    Params(Order { newest_first }): Params<Order>,
     page: Page,
     caller: Option<Caller>,
 ) -> Handled<Response> {
-    let entries = records.audited_after(range.period()?, page.after_time()?);
+    let entries = records.audited_after(range.period()?, page.after_time()?, newest_first);
     let (link, entries) = paged(entries, &page, |last| timed(last.at, &last.id), caller).await?;
     Ok((link, json_with_list(json!({}), "entries", entries)).into_response())
 }

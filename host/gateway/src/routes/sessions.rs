@@ -5,7 +5,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use headstall_agent::{Labels, Metadata, Session, SessionFilter, SessionSummary};
 use headstall_types::quota::{Memory, Resource, Share, heavy_lane};
-use headstall_types::{Error, ErrorCode, Result, Scope, SessionId};
+use headstall_types::{Entry, Error, ErrorCode, Result, Scope, SessionId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -27,6 +27,9 @@ struct Search {
     q: Option<String>,
     /// `KEY:VALUE`, which a session's metadata must have.
     metadata: Option<String>,
+    /// Leaves out the sessions of the tenant's users.
+    #[serde(default)]
+    own: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -114,7 +117,7 @@ pub fn add(api: &mut Api) {
 async fn list(
     caller: Caller,
     page: Page,
-    Params(Search { q, metadata }): Params<Search>,
+    Params(Search { q, metadata, own }): Params<Search>,
 ) -> Handled<Response> {
     let (after, tenant) = (page.after_time()?, caller.tenant.clone());
     let pair = metadata.as_deref().map(|pair| {
@@ -124,7 +127,7 @@ async fn list(
         Ok::<_, Error>((key.into(), value.into()))
     });
     let filter = SessionFilter {
-        with_users: caller.sees_all_users(),
+        with_users: caller.sees_all_users() && !own,
         metadata: pair.transpose()?.into_iter().collect(),
         ..tenant.sessions().filter()
     };
@@ -167,8 +170,7 @@ async fn show(caller: Caller, Id(id): Id<SessionId>, page: Page) -> Handled<Resp
     let part = tenant.sessions().part(&id, after, page.size() + 1, &mut memory).await;
     let mut session = part.map_err(hint)?;
     let link = page.cut(&mut session.messages, |last| last.id.to_string());
-    let share =
-        room_for(&caller, session.messages.iter().map(|entry| entry.message.size() as u64).sum())?;
+    let share = room_for(&caller, size_of_entries(&session.messages))?;
     Ok((link, long_json(share, async move { to_json(&session) }).await?).into_response())
 }
 
@@ -224,12 +226,16 @@ pub fn with_hint(caller: &Caller) -> impl Fn(Error) -> Error + use<> {
     }
 }
 
-fn to_json(value: &impl Serialize) -> Result<String> {
+pub fn size_of_entries(entries: &[Entry]) -> u64 {
+    entries.iter().map(|entry| entry.message.size() as u64).sum()
+}
+
+pub fn to_json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value).map_err(Error::internal)
 }
 
 /// Reserves memory quota for sending a record. A rogue harness can make a record huge, and a client
 /// can ask for it many times at once.
-fn room_for(caller: &Caller, bytes: u64) -> Result<Share> {
+pub fn room_for(caller: &Caller, bytes: u64) -> Result<Share> {
     caller.account.take(Resource::MemoryBytes, COPIES_OF_A_RECORD * bytes)
 }

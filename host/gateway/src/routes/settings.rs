@@ -2,18 +2,18 @@
 
 use axum::Json;
 use axum::body::Body;
-use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_TYPE, ETAG, IF_MATCH};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use headstall_agent::MAX_TENANT_CONFIG_BYTES;
 use headstall_agent::{SecretInfo, Spent, TenantInfo};
-use headstall_types::Scope;
+use headstall_types::{Error, ErrorCode, Scope};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::Api;
 use crate::auth::{Caller, Rule};
-use crate::exchange::{Id, Payload, decode};
+use crate::exchange::{Id, Payload, decode, tag_of};
 use crate::failure::Handled;
 use crate::paging::Page;
 
@@ -54,6 +54,7 @@ pub fn add(api: &mut Api) {
     api.add(rule, "GET /v1/config", config, "Gives the tenant's own config, as it was written")
         .gives_raw(JSON5);
     api.add(rule, "PUT /v1/config", set_config, "Replaces the tenant's own config")
+        .header("If-Match", "The `ETag` that it was read with. If it has changed since, 409.")
         .takes_raw(JSON5)
         .gives::<Saved>();
     api.add(rule, "GET /v1/secrets", secrets, "Lists the tenant's secrets, without their values")
@@ -75,14 +76,24 @@ async fn own(Caller { tenant, gateway, .. }: Caller) -> Handled<Json<Own>> {
 }
 
 async fn config(caller: Caller) -> Handled<impl IntoResponse> {
-    let text =
-        Some(caller.tenant.settings().config().await?).filter(|text| !text.trim().is_empty());
-    Ok(([(CONTENT_TYPE, JSON5)], text.unwrap_or("{}".into())))
+    let text = caller.tenant.settings().config().await?;
+    let headers = [(CONTENT_TYPE, JSON5.into()), (ETAG, tag_of(text.as_bytes()))];
+    Ok((headers, if text.trim().is_empty() { "{}".into() } else { text }))
 }
 
-async fn set_config(caller: Caller, body: Body) -> Handled<Json<Saved>> {
+async fn set_config(caller: Caller, headers: HeaderMap, body: Body) -> Handled<Json<Saved>> {
     let (bytes, _memory) = caller.read(body, MAX_TENANT_CONFIG_BYTES).await?;
-    let save = async move { caller.tenant.settings().set_config(&decode(&bytes)?).await };
+    let save = async move {
+        let (settings, new) = (caller.tenant.settings(), decode(&bytes)?);
+        if let Some(expected) = headers.get(IF_MATCH).filter(|tag| *tag != "*")
+            && let old = settings.config().await?
+            && (old != new && *expected != *tag_of(old.as_bytes()))
+        {
+            let why = "the config has changed since you read it; read it again";
+            return Err(Error::new(ErrorCode::Conflict, why));
+        }
+        settings.set_config(&new).await
+    };
     Ok(Json(Saved { warnings: caller.account.run_heavy_job(save).await? }))
 }
 

@@ -30,6 +30,8 @@ pub struct Provider {
     max_tokens: Option<NonZeroU32>,
     /// Whether a tenant's own key pays for requests.
     pub is_tenants: bool,
+    /// Whether its address and its key are the operator's business, and the user is a tenant.
+    pub is_private: bool,
     /// The harness that supplies this provider, if any.
     pub owner: Option<String>,
 }
@@ -60,6 +62,7 @@ impl Provider {
             route,
             rows,
             is_tenants,
+            is_private: setup.config.is_confined() && !matches!(setup.tenancy, Tenancy::Whole),
         }
     }
 
@@ -77,6 +80,7 @@ impl Provider {
             compat: Compat::default(),
             max_tokens: None,
             is_tenants: false,
+            is_private: false,
             owner: Some(harness.into()),
         }
     }

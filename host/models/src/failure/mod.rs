@@ -2,6 +2,7 @@
 //!
 //! Each message is the rest of a sentence that starts with the model's name.
 
+mod tenant;
 mod wording;
 
 use std::time::{Duration, SystemTime};
@@ -11,6 +12,7 @@ use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
+pub(crate) use self::tenant::may_quote;
 use super::Model;
 
 /// A router wraps its provider's error, which may wrap another.
@@ -132,6 +134,20 @@ pub fn unfinished() -> Error {
 
 /// Adds the model's name and a fix to the message, whose keys must already be redacted.
 pub fn explain(error: Error, model: &Model, sent_images: bool) -> Error {
+    match model.provider.is_private {
+        true => tenant::explain(error, model, sent_images),
+        false => explain_in_full(error, model, sent_images),
+    }
+}
+
+/// Tells the operator what [`explain`] keeps from a tenant. Call it once for each failed request.
+pub fn log(error: &Error, model: &Model) {
+    if model.provider.is_private && *error.code() != ErrorCode::Cancelled {
+        tracing::warn!(code = %error.code(), "{}", explain_in_full(error.clone(), model, false));
+    }
+}
+
+fn explain_in_full(error: Error, model: &Model, sent_images: bool) -> Error {
     let provider = format!("models.providers.{}", model.provider.id);
     let address = model.endpoint().map(|endpoint| {
         format!("{}{}", endpoint.url.origin().ascii_serialization(), endpoint.url.path())

@@ -90,7 +90,7 @@ impl Guest {
         let session = matches!(lifetime, Lifetime::Session).then_some(session);
         Ok((
             access.store.clone(),
-            StateSpace { tenant, user, session, owner: self.plugin.id.clone() },
+            StateSpace { tenant, user, session, owner: self.plugin.state_owner.clone() },
         ))
     }
 }

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use headstall_config::{Config, KeyPath, PluginEntry};
 use headstall_net::{Clients, Web};
+use headstall_types::plugin_store::tenants_own;
 use headstall_types::{Result, text};
 use serde_json::Value;
 use url::Url;
 
-use super::Offer;
+use super::{Offer, Origin};
 use crate::Identity;
 
 pub fn identity(
@@ -55,6 +56,10 @@ pub fn identity(
         (config.sections.limits.clone(), Value::Object(entry.config.clone()).to_string());
     Ok(Identity {
         id: manifest.id.clone(),
+        state_owner: match offer.origin {
+            Origin::Tenant => tenants_own(&manifest.id),
+            _ => manifest.id.clone(),
+        },
         grants,
         config,
         web,

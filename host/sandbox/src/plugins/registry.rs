@@ -48,21 +48,17 @@ impl Registry {
     ) -> Result<Self> {
         let mut registry = Self::default();
         for offer in offers {
-            if registry.plugins.contains_key(offer.id()) && offer.account.is_some() {
-                let id = offer.id();
-                let message = format!(
-                    "the operator now has a plugin `{id}` too; DELETE /v1/plugins/{id} removes yours"
-                );
-                return Err(Error::new(headstall_types::ErrorCode::Conflict, message));
-            }
-            if registry.plugins.contains_key(offer.id()) {
+            let is_taken = registry.plugins.contains_key(offer.id());
+            if is_taken && offer.account.is_none() {
                 let message = format!(
                     "two plugins have the id `{}`; remove one, or change its id",
                     offer.id()
                 );
                 return Err(config.error_at(&["plugins", "load", "paths"], message));
             }
-            let plugin = Plugin::new(&offer, config, sandbox, clients)?;
+            // Either of the two may be a guard, so both run.
+            let make = if is_taken { Plugin::second } else { Plugin::new };
+            let plugin = make(&offer, config, sandbox, clients)?;
             let warnings = if offer.account.is_some() {
                 &mut registry.own_warnings
             } else {

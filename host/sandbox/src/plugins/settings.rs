@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use headstall_config::{Config, PluginEntry, Switch};
 use headstall_net::Clients;
+use headstall_types::plugin_store::tenants_own;
 use headstall_types::{Error, Result, text};
 use serde_json::Value;
 
@@ -55,8 +56,8 @@ impl Plugin {
         })
     }
 
-    /// A second instance of a bundled hook with a tenant's own settings. It has another id, and
-    /// runs beside the operator's.
+    /// A tenant's plugin whose id the operator uses too, or a bundled hook with a tenant's own
+    /// settings. It has another id, and runs beside the operator's.
     pub(super) fn second(
         offer: &Offer,
         config: &Config,
@@ -66,10 +67,7 @@ impl Plugin {
         let offer = Offer { origin: Origin::Tenant, ..offer.clone() };
         let plugin = Self::new(&offer, config, sandbox, clients)?;
         let identity = identity(&offer, &plugin.entry, config.own(), clients)?;
-        Ok(Self {
-            identity: Identity { id: format!("{}:tenant", offer.id()), ..identity }.into(),
-            ..plugin
-        })
+        Ok(Self { identity: Identity { id: tenants_own(offer.id()), ..identity }.into(), ..plugin })
     }
 
     /// An instance for querying the plugin about itself, whatever the config says. It has no
@@ -108,6 +106,17 @@ impl Offer {
                 .err()?;
             Some(fault.map_message(|cause| format!("plugin `{id}` needs settings: {cause}")))
         })
+    }
+
+    /// The names of the secrets that it asks for, and that `config` has no value for.
+    pub fn unset_secrets(&self, config: &Config) -> Vec<String> {
+        let config = self.governed_by(config);
+        let entry = config.sections.plugins.entries.get(self.id());
+        let is_set = |name: &&String| {
+            let secret = entry.and_then(|entry| entry.secrets.get(*name));
+            secret.is_some_and(|secret| config.reveal(secret).is_ok())
+        };
+        self.package.manifest.secrets.keys().filter(|name| !is_set(name)).cloned().collect()
     }
 
     fn signature_fault(&self, config: &Config) -> Option<Error> {

@@ -18,6 +18,8 @@ pub struct Snapshot {
     pub last_entry: Option<(u64, Timestamp)>,
     /// The entries before this one were compacted away.
     pub first_needed: u64,
+    /// The secret answers that it has been given, sealed.
+    pub secret_answers: Option<Vec<u8>>,
     /// Each session counts its own events, so that their ids say nothing about other sessions.
     pub(super) next_event_block: i64,
     /// Set if a crash has cut off the session's deletion or its move to this id.
@@ -38,9 +40,15 @@ impl Storage {
             let cut_off = lease.snapshot.moves_to.take().filter(|id| *id != key.stored_id());
             if let Some(target) = cut_off {
                 Box::pin(lease.finish_removal(&target)).await?;
-                let (summary, last_entry, moves_to) = Default::default();
-                lease.snapshot =
-                    Snapshot { summary, last_entry, first_needed: 1, moves_to, ..lease.snapshot };
+                let (summary, last_entry, moves_to, secret_answers) = Default::default();
+                lease.snapshot = Snapshot {
+                    summary,
+                    last_entry,
+                    first_needed: 1,
+                    moves_to,
+                    secret_answers,
+                    ..lease.snapshot
+                };
             }
             Ok(Some(lease))
         })
@@ -99,7 +107,8 @@ impl Storage {
         let last = "FROM entries WHERE tenant = ?1 AND session = ?2 ORDER BY id DESC LIMIT 1";
         let select = format!(
             "SELECT token, EXISTS (SELECT 1 FROM inbox WHERE tenant = ?1 AND session = ?2),
-                 (SELECT id {last}), (SELECT at {last}), event_block, moves_to, first_needed, {SUMMARY}
+                 (SELECT id {last}), (SELECT at {last}), event_block, moves_to, secret_answers,
+                 first_needed, {SUMMARY}
              FROM leases LEFT JOIN sessions ON sessions.tenant = ?1 AND sessions.id = ?2
              WHERE leases.tenant = ?1 AND leases.session = ?2"
         );
@@ -109,12 +118,18 @@ impl Storage {
             let (token, has_messages) = (row.take()?, row.take()?);
             let last_entry = row.take::<Option<_>>()?.zip(row.take::<Option<_>>()?);
             let next_event_block = row.take::<Option<i64>>()?.unwrap_or(0) + 1;
-            let moves_to = row.take()?;
+            let (moves_to, secret_answers) = (row.take()?, row.take()?);
             let first_needed: Option<u64> = row.take()?;
             let summary = first_needed.map(|_| summary(row)).transpose()?;
             let first_needed = first_needed.unwrap_or(1);
-            let snapshot =
-                Snapshot { summary, last_entry, first_needed, next_event_block, moves_to };
+            let snapshot = Snapshot {
+                summary,
+                last_entry,
+                first_needed,
+                secret_answers,
+                next_event_block,
+                moves_to,
+            };
             Ok(Lease::new(self.clone(), key.clone(), token, snapshot, has_messages))
         };
         Ok(self.rows(batch.quick(), read).await?.pop())

@@ -36,13 +36,15 @@ impl Lease {
             copied += step.rows as u64;
         }
         // A compaction after `last` is not in the copy, so what it replaced is needed again.
-        let show = "UPDATE sessions SET moves_to = NULL, first_needed = coalesce((
+        let show = "UPDATE sessions SET moves_to = NULL,
+            secret_answers = (SELECT secret_answers FROM sessions WHERE tenant = ?1 AND id = ?3),
+            first_needed = coalesce((
                 SELECT first_needed FROM sessions WHERE tenant = ?1 AND id = ?3 AND NOT EXISTS (
                     SELECT 1 FROM entries WHERE tenant = ?1 AND session = ?3 AND id > ?4)), 1)
             WHERE tenant = ?1 AND id = ?2
                 AND ?4 = (SELECT count(*) FROM entries WHERE tenant = ?1 AND session = ?2) RETURNING 1";
         let batch = Batch::of([self.fence(), sql!(show, tenant, key, source, last)]);
-        if self.storage.run(batch.synced()).await? {
+        if self.storage.run(batch.synced().waking_owner(key)).await? {
             return Ok(());
         }
         self.finish_removal("").await?;

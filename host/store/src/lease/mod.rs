@@ -19,7 +19,8 @@ pub use self::held::Held;
 use super::feed::TopicId;
 use super::sql::{Batch, Json, Row, Statement, sql};
 use super::{
-    Billing, Events, Notification, SessionSummary, Storage, events, outbox, receipts, submissions,
+    Billing, Events, Notification, SessionSummary, Storage, activity, events, outbox, receipts,
+    remarks, submissions,
 };
 
 /// For this long after a write has found the inbox empty, the inbox is not queried again.
@@ -75,6 +76,8 @@ pub struct Ending {
     pub for_submissions: Option<String>,
     pub for_followers: Events,
     pub for_webhooks: Option<Notification>,
+    /// What later readers of the session are to see of it beside the history.
+    pub remark: Option<String>,
 }
 
 /// A lease ends when it is closed or dropped, or when its process dies.
@@ -162,7 +165,12 @@ impl Lease {
 
     pub async fn publish(&self, events: &Events) -> Result<()> {
         let batch = Batch::of(events.insertion(&self.key)).quick();
-        self.write(batch.waking(events::topic(&self.key))).await
+        self.write(batch.waking(events::topic(&self.key)).waking_owner(&self.key)).await
+    }
+
+    /// Whether a client of this process shows the session as it goes.
+    pub fn is_watched(&self) -> bool {
+        self.storage.feed.has_watchers(&activity::topic(&self.key.owner()))
     }
 
     /// Ends the turn and the lease, and syncs every commit so far to disk.
@@ -172,7 +180,8 @@ impl Lease {
     ) -> Result<()> {
         let (tenant, session) = (&self.key.tenant, &self.key);
         let Usage { input, output, cache_read, cache_write, cost, .. } = spent;
-        let Ending { for_senders, for_submissions, for_followers: events, for_webhooks } = ending;
+        let Ending { for_senders, for_submissions, for_followers: events, for_webhooks, remark } =
+            ending;
         let changes = [
             sql!(
                 "UPDATE sessions SET updated = ?3, phase = replace(phase, 'in_turn', 'idle'),
@@ -209,11 +218,18 @@ impl Lease {
             release(self.token),
         ];
         let settle = for_submissions.map(|result| submissions::settle_taken(session, &result));
-        let added =
-            [self.record(&steps), events.insertion(session), events.pruning(session), settle];
+        let remark = remark.map(|remark| remarks::insertion(session, remark));
+        let added = [
+            self.record(&steps),
+            events.insertion(session),
+            events.pruning(session),
+            settle,
+            remark,
+        ];
         let batch = Batch::of(added.into_iter().flatten().chain(changes))
             .notifying(session, for_webhooks)
-            .waking(events::topic(session));
+            .waking(events::topic(session))
+            .waking_owner(session);
         self.write(batch.quick().synced().waking(self.key.file_name())).await?;
         self.end();
         // Wake again: a waiter that the write woke may have found the lease still in `held`.
@@ -225,17 +241,20 @@ impl Lease {
     pub async fn close_lost_turn(
         &self,
         result: Option<String>,
+        remark: Option<String>,
         notification: Option<Notification>,
     ) -> Result<()> {
-        let update = "UPDATE sessions SET phase = 'idle' WHERE tenant = ?1 AND id = ?2";
-        let update = sql!(update, &self.key.tenant, &self.key);
-        let settle = result.as_ref().map(|result| submissions::settle_taken(&self.key, result));
+        let key = &self.key;
+        let update =
+            "UPDATE sessions SET phase = 'idle', updated = ?3 WHERE tenant = ?1 AND id = ?2";
+        let update = sql!(update, &key.tenant, key, Timestamp::now());
+        let settle = result.as_ref().map(|result| submissions::settle_taken(key, result));
+        let remark = remark.map(|remark| remarks::insertion(key, remark));
         // This id comes before those of any turn under this lease.
         let events = Events { last: self.events_start(), lines: Vec::from_iter(result) };
-        let batch =
-            Batch::of([update].into_iter().chain(settle).chain(events.insertion(&self.key)))
-                .notifying(&self.key, notification);
-        self.write(batch.synced().waking(events::topic(&self.key))).await
+        let statements = [Some(update), settle, remark, events.insertion(key)];
+        let batch = Batch::of(statements.into_iter().flatten()).notifying(key, notification);
+        self.write(batch.synced().waking(events::topic(key)).waking_owner(key)).await
     }
 
     /// Stores the agent, runtime, models and phase of `session`, creating the session if it is new.
@@ -250,7 +269,7 @@ impl Lease {
             Timestamp::now(), phase.to_string(), is_model_locked, self.snapshot.next_event_block - 1,
             self.key.stored_user(), Json(&session.metadata),
         );
-        self.write(Batch::from(upsert).synced()).await
+        self.write(Batch::from(upsert).synced().waking_owner(&self.key)).await
     }
 
     fn record(&self, steps: &[String]) -> Option<Statement> {

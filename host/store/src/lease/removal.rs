@@ -14,7 +14,7 @@ use crate::steps::Step;
 const KEPT: &str =
     "agent, runtime, model, chosen_model, model_locked, created, updated, phase, turns,
     input, output, cache_read, cache_write, cost, unpriced, first_needed, event_block,
-    end_user, title, metadata";
+    end_user, title, metadata, secret_answers";
 
 impl Lease {
     /// Deletes the state that the host and plugins keep for the session. Its history stays.
@@ -61,7 +61,7 @@ impl Lease {
         ]);
         // After a move, followers stay for the session that takes the id.
         batch.topics.extend(target.is_empty().then(|| events::topic(&self.key)));
-        self.write(batch.synced()).await
+        self.write(batch.synced().waking_owner(&self.key)).await
     }
 
     async fn remove_rows(&self, table: &Table, target: &str) -> Result<()> {

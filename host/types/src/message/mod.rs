@@ -19,7 +19,7 @@ pub use self::content::Content;
 pub use self::image::Image;
 pub use self::repair::Repair;
 pub use self::reply::{Block, Reply, ReplyPart};
-pub use self::tool_call::{ToolCall, ToolResult};
+pub use self::tool_call::{CallCause, ToolCall, ToolResult};
 pub use self::usage::{Dollars, Usage, to_dollars, to_units};
 use crate::Origin;
 

@@ -30,6 +30,24 @@ pub struct ToolResult {
     /// The arguments as hooks left them, if they changed any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rewritten_arguments: Option<String>,
+    /// Why it is an error, unless the tool itself failed or the call was malformed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<CallCause>,
+}
+
+/// What kept a call from running, or from ending.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CallCause {
+    /// A hook or a rule refused it.
+    Blocked,
+    /// The user did not approve it.
+    Denied,
+    /// It needed approval, and no answer came.
+    Unanswered,
+    /// The turn ended first. It may have run in part or in whole.
+    Stopped,
 }
 
 #[doc(hidden)]
@@ -52,7 +70,7 @@ impl ToolCall {
 #[doc(hidden)]
 impl ToolResult {
     pub fn new(call_id: String, content: Vec<Content>, is_error: bool) -> Self {
-        Self { call_id, content, is_error, rewritten_arguments: None }
+        Self { call_id, content, is_error, rewritten_arguments: None, cause: None }
     }
 
     pub fn error(call_id: &str, text: impl Into<Content>) -> Self {
@@ -63,6 +81,6 @@ impl ToolResult {
     pub fn interrupted(call_id: &str) -> Self {
         let text = "The call was interrupted, and has no result. It may have run in part or in \
                     whole, so check before you repeat it.";
-        Self::error(call_id, text)
+        Self { cause: Some(CallCause::Stopped), ..Self::error(call_id, text) }
     }
 }

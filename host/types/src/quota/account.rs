@@ -23,6 +23,7 @@ const WRITE_OVERHEAD_BYTES: usize = 1 << 10;
 /// More would only share the same few cores.
 const FILE_JOBS_AT_ONCE: usize = 4;
 const WEBHOOKS_AT_ONCE: usize = 16;
+const LOOKS_AT_ONCE: usize = 2;
 
 /// Shared by all tenants, since the largest picture takes some 300 MB to decode.
 static HEAVY_JOB_SLOTS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2);
@@ -47,6 +48,8 @@ pub struct Account {
     pub file_jobs: Arc<tokio::sync::Semaphore>,
     /// A file tool that searches holds one of these too.
     pub searches: Arc<tokio::sync::Semaphore>,
+    /// Each of `/v1/events`'s looks at the database holds a permit, however many streams are open.
+    pub looks: tokio::sync::Semaphore,
     /// Each webhook that is being sent holds a permit, so that slow receivers take few sockets.
     pub webhooks: tokio::sync::Semaphore,
     pub(super) users: Mutex<Users>,
@@ -105,6 +108,7 @@ impl Account {
             background_queue,
             turn_ended,
             users,
+            looks: tokio::sync::Semaphore::new(LOOKS_AT_ONCE),
             webhooks: tokio::sync::Semaphore::new(WEBHOOKS_AT_ONCE),
         };
         account.update(Quotas::default(), 0);

@@ -14,6 +14,8 @@ use crate::Event;
 
 /// Streamed text is gathered for this long, since each write costs as much as a whole short turn.
 const GATHERING: Duration = Duration::from_millis(500);
+/// The same, while someone reads along in this process.
+const WATCHED_GATHERING: Duration = Duration::from_millis(60);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 /// The most of a harness's events to keep between two writes. No model streams nearly so fast.
@@ -64,7 +66,7 @@ impl EventLog {
 
     /// Stores events as they come, until `stop` is cancelled. The rest are stored as the turn ends.
     pub async fn publish(&self, transcript: &Transcript, stop: &CancellationToken) {
-        while stop.run_until_cancelled(self.due()).await.is_some() {
+        while stop.run_until_cancelled(self.due(transcript)).await.is_some() {
             let events = self.take();
             while let Err(error) = transcript.publish(&events).await {
                 tracing::warn!("cannot store a turn's events: {error}");
@@ -77,9 +79,13 @@ impl EventLog {
     }
 
     /// Returns when it is time to write.
-    async fn due(&self) {
+    async fn due(&self, transcript: &Transcript) {
         self.arrived.notified().await;
-        let _ = tokio::time::timeout(GATHERING, self.is_urgent.notified()).await;
+        let gather = async |time| tokio::time::timeout(time, self.is_urgent.notified()).await;
+        // A short turn ends within the first wait, and so never has to ask.
+        if gather(WATCHED_GATHERING).await.is_err() && !transcript.is_watched() {
+            let _ = gather(GATHERING - WATCHED_GATHERING).await;
+        }
     }
 
     pub fn take(&self) -> Events {

@@ -10,17 +10,19 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use super::Masker;
 use crate::services::Services;
 
 /// The history has the rest of a long call or result.
 const MAX_TEXT_BYTES: usize = 8 << 10;
 
-const SECRET_ANSWER: &str = "[secret answer]";
+/// The host writes these fields of a step, and a short secret answer could be in one only by chance.
+const NEVER_MASKED: [&str; 4] = ["expires", "session", "status", "cause"];
 
 pub struct Trajectory {
     keys: Arc<Redactor>,
     limit: Kib,
-    secret_answers: Mutex<Vec<String>>,
+    pub masker: Masker,
     unwritten: Mutex<Steps>,
 }
 
@@ -31,11 +33,11 @@ struct Steps {
 }
 
 impl Trajectory {
-    pub fn new(services: &Services) -> Self {
+    pub fn new(services: &Services, masker: Masker) -> Self {
         let (keys, limit) =
             (services.redactor.clone(), services.config.sections.limits.turn_trajectory_kib);
         let unwritten = Steps { steps: Vec::new(), bytes_left: Some(limit.bytes()) };
-        Self { keys, limit, secret_answers: Mutex::default(), unwritten: unwritten.into() }
+        Self { keys, limit, masker, unwritten: unwritten.into() }
     }
 
     /// `step` is an object with a `type`.
@@ -81,41 +83,27 @@ impl Trajectory {
         self.take().into_iter().chain([self.render(last, MAX_TEXT_BYTES)]).collect()
     }
 
-    /// Keeps `answer` out of all that the turn stores from now on.
-    pub fn keep_secret(&self, answer: &str) {
-        let in_json = Value::from(answer).to_string();
-        let forms = [&in_json[1..in_json.len() - 1], answer];
-        let mut secrets = self.secret_answers.lock();
-        secrets.extend(forms.into_iter().filter(|form| !form.is_empty()).map(String::from));
-        secrets.dedup();
-    }
-
-    pub fn has_secrets(&self) -> bool {
-        !self.secret_answers.lock().is_empty()
-    }
-
-    pub fn mask(&self, text: &mut String) {
-        for secret in &*self.secret_answers.lock() {
-            *text = text.replace(secret, SECRET_ANSWER);
-        }
-    }
-
     fn render(&self, mut step: Value, text_bytes: usize) -> String {
         let kind = step["type"].take();
-        self.tidy(&mut step, text_bytes);
+        self.tidy(&mut step, text_bytes, 0);
         (step["type"], step["at"]) = (kind, Timestamp::now().to_string().into());
         step.to_string()
     }
 
-    fn tidy(&self, value: &mut Value, text_bytes: usize) {
+    fn tidy(&self, value: &mut Value, text_bytes: usize, depth: usize) {
         match value {
-            Value::Array(items) => items.iter_mut().for_each(|item| self.tidy(item, text_bytes)),
+            Value::Array(items) => {
+                items.iter_mut().for_each(|item| self.tidy(item, text_bytes, depth + 1))
+            }
             Value::Object(fields) => {
-                fields.values_mut().for_each(|field| self.tidy(field, text_bytes))
+                let fields = fields
+                    .iter_mut()
+                    .filter(|(key, _)| depth > 0 || !NEVER_MASKED.contains(&key.as_str()));
+                fields.for_each(|(_, field)| self.tidy(field, text_bytes, depth + 1))
             }
             Value::String(text) => {
                 self.keys.redact(text);
-                self.mask(text);
+                self.masker.mask(text);
                 if text.len() > text_bytes {
                     *text = text::clip(text, text_bytes).into_owned();
                 }

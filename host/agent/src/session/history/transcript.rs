@@ -164,6 +164,10 @@ impl Transcript {
         self.lease.publish(events).await
     }
 
+    pub fn is_watched(&self) -> bool {
+        self.lease.is_watched()
+    }
+
     /// Ends the turn and the lease.
     pub async fn close(&self, spent: Usage, last_step: Value, ending: Ending) -> Result<()> {
         let first_needed = self.history.read(context::first_needed);
@@ -225,8 +229,8 @@ impl Transcript {
         for (draft, id) in drafts.into_iter().zip(first..) {
             let message = Arc::new(draft.message);
             let mut stored = draft.stored.map_or_else(|| message.clone(), Arc::new);
-            if self.trajectory.has_secrets() {
-                Arc::make_mut(&mut stored).edit_text(|text| self.trajectory.mask(text));
+            if self.trajectory.masker.has_any() {
+                Arc::make_mut(&mut stored).edit_text(|text| self.trajectory.masker.mask(text));
             }
             let mut entry = Entry::new(id, at, draft.reported, stored);
             entry.origin = draft.origin;

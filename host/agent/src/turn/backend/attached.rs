@@ -49,7 +49,7 @@ impl Attached {
         }
         // Omit the text if it may hold a secret that is not yet known as one, or a result that a
         // hook filters out.
-        let is_private = trajectory.has_secrets()
+        let is_private = trajectory.masker.has_any()
             || self.child.launch.own_home.is_some()
             || turn.filters_results;
         let shown = (!is_private).then(|| line.replace(self.child.bridge.token(), "[token]"));

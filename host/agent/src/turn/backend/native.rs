@@ -8,7 +8,8 @@ use headstall_sandbox::contract::imports::native::{self, Consent, Standing};
 use headstall_sandbox::plugins::{Hook, Plugin};
 use headstall_sandbox::{NativeServices, Pending};
 use headstall_types::{
-    Block, Content, Error, ErrorCode, Message, Reply, ReplyPart, Result, ToolCall, ToolResult, text,
+    Block, CallCause, Content, Error, ErrorCode, Message, Reply, ReplyPart, Result, ToolCall,
+    ToolResult, text,
 };
 use parking_lot::Mutex;
 
@@ -274,6 +275,11 @@ impl NativeCalls {
             return Ok(());
         };
         native.started = None;
+        match refusal.code() {
+            ErrorCode::Blocked => self.tool_calls.note_cause(&native.call, CallCause::Blocked),
+            ErrorCode::Cancelled => self.tool_calls.note_cause(&native.call, CallCause::Stopped),
+            _ => {}
+        }
         let result = ToolResult::error(&native.call.id, refusal.to_string());
         self.close(native, result).await?;
         Err(Error::new(ErrorCode::Blocked, refusal))

@@ -179,11 +179,12 @@ impl ModelProxy {
             "sha256": hex::encode(Sha256::digest(&request.body)),
             "left_out": left_out,
             "usage": usage,
+            "estimate": bill.is_estimated().then_some(bill.billed),
             "duration_ms": millis(took),
             "error": reply.as_ref().err(),
         });
         trajectory.record(step);
-        if self.harness.entry.capture_requests && !trajectory.has_secrets() {
+        if self.harness.entry.capture_requests && !trajectory.masker.has_any() {
             let body = String::from_utf8_lossy(&request.body);
             trajectory.record_whole(json!({ "type": "model_request_body", "body": body }));
         }

@@ -219,6 +219,7 @@ impl Exchange<'_> {
             true => (outcome, Some(billing)),
             false => (Box::pin(requests.meter.store(&billing)).await.and(outcome), None),
         };
+        outcome.as_ref().err().into_iter().for_each(|error| failure::log(error, model));
         let explained =
             outcome.as_ref().err().map(|error| failure::explain(error.clone(), model, false));
         let mut step = json!({
@@ -228,6 +229,7 @@ impl Exchange<'_> {
             "messages": request.messages.len(),
             "tools": request.tools.len(),
             "usage": bill.reported,
+            "estimate": bill.is_estimated().then_some(bill.billed),
             "duration_ms": millis(took),
             "error": explained,
         });

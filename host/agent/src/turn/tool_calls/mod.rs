@@ -2,17 +2,20 @@
 
 mod process_input;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use headstall_sandbox::Pending;
 use headstall_sandbox::contract::millis;
+use headstall_sandbox::plugins::Hook;
 use headstall_types::limits::Budget;
 use headstall_types::quota::Memory;
 use headstall_types::secret::Redactor;
 use headstall_types::{
-    Content, Error, ErrorCode, Message, Reply, ReplyPart, Result, ToolCall, ToolResult, json, text,
+    CallCause, Content, Error, ErrorCode, Message, Reply, ReplyPart, Result, ToolCall, ToolResult,
+    json, text,
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -29,9 +32,9 @@ use crate::event_sink::EventSink;
 use crate::hooks::Hooks;
 use crate::questions::Response;
 use crate::session::history::{Draft, Transcript};
-use crate::tools::{Output, ProcessTool, Registered, refuse_huge_arguments};
+use crate::tools::{Output, ProcessTool, Registered, live_output, refuse_huge_arguments};
 use crate::undo::Recorder;
-use crate::{Event, ToolContext};
+use crate::{Event, ToolContext, ToolError};
 
 pub struct ToolCalls {
     tools: Arc<ToolContext>,
@@ -48,6 +51,8 @@ pub struct ToolCalls {
     slots: Semaphore,
     /// Closes when the latest call has been admitted or refused.
     last_admission: Mutex<Option<oneshot::Receiver<()>>>,
+    /// By the id of each call that was refused, and has no result yet.
+    causes: Mutex<HashMap<String, CallCause>>,
 }
 
 /// A call that waits for admission. Calls keep their order, as each waits for the one before it.
@@ -102,6 +107,7 @@ impl ToolCalls {
             slot_count: parallel.0.get(),
             slots: Semaphore::new(parallel.get()),
             last_admission: Mutex::default(),
+            causes: Mutex::default(),
         }
     }
 
@@ -177,17 +183,14 @@ impl ToolCalls {
         let (mut result, mut files, mut took) =
             (ToolResult::interrupted(&call.id), Vec::new(), None);
         match admission {
-            None => {
-                result = ToolResult::error(&call.id, "The turn was stopped before this call ran.")
-            }
+            None => result.content = vec!["The turn was stopped before this call ran.".into()],
             Some(Err(refusal)) => result = ToolResult::error(&call.id, refusal),
             Some(Ok(Admitted { tool, arguments, _held })) => {
                 let entered = self.changes.enter(tool.extent(&call), &abandoned).await;
                 let start = Instant::now();
-                match abandoned.run_until_cancelled(tool.call(&call, arguments, &self.tools)).await
-                {
+                match abandoned.run_until_cancelled(self.run(tool, &call, arguments)).await {
                     Some(Ok(Output { content, files: made })) => {
-                        (result.content, result.is_error, files) = (content, false, made);
+                        (result, files) = (ToolResult::new(call.id.clone(), content, false), made);
                     }
                     Some(Err(error)) => result = ToolResult::error(&call.id, error.0),
                     None => {}
@@ -199,6 +202,33 @@ impl ToolCalls {
         result.rewritten_arguments = rewritten.then(|| call.arguments.clone());
         let record = Record { call, took, is_native: false };
         Ok((self.commit_result(&record, result, files).await?, Some(record)))
+    }
+
+    async fn run(
+        &self,
+        tool: &Registered,
+        call: &ToolCall,
+        arguments: Value,
+    ) -> Result<Output, ToolError> {
+        let running = std::pin::pin!(tool.call(call, arguments, &self.tools));
+        // A hook on results may be there to keep some of the output from the user.
+        let is_filtered = |hook| self.hooks.has(hook, Some(&call.name));
+        if call.name != "exec"
+            || [Hook::OnToolResult, Hook::ToolResultPersist].into_iter().any(is_filtered)
+        {
+            return running.await;
+        }
+        let show = |mut text: String| {
+            self.redactor.redact(&mut text);
+            let bytes = text.len();
+            self.events.stream(Event::ToolOutput { call_id: call.id.clone(), text }, bytes);
+        };
+        Box::pin(live_output::show_during(running, show)).await
+    }
+
+    /// Says why the call will have an error for its result. The first cause counts.
+    pub fn note_cause(&self, call: &ToolCall, cause: CallCause) {
+        self.causes.lock().entry(call.id.clone()).or_insert(cause);
     }
 
     /// Validates the call, runs the gates, gets approval and takes a slot. The error text is for
@@ -222,7 +252,7 @@ impl ToolCalls {
         *rewritten = call.arguments != checked;
 
         let admitted = async {
-            let mut reasons = verdict?;
+            let mut reasons = verdict.inspect_err(|_| self.note_cause(call, CallCause::Blocked))?;
             reasons.extend(tool.needs_approval(&self.tools).await);
             let all_slots = match tool.is::<ProcessTool>() {
                 true => self.gate_process_input(call, &mut reasons).await?,
@@ -261,7 +291,14 @@ impl ToolCalls {
         reasons: &[String],
     ) -> Result<Response<bool>> {
         let provider = self.meter.current_model().id.split('/').next().unwrap_or_default();
-        self.tools.asker.approve(call, reasons, provider, self.tools.workspace()).await
+        let heard =
+            self.tools.asker.approve(call, reasons, provider, self.tools.workspace()).await?;
+        match heard {
+            Ok(true) => {}
+            Ok(false) => self.note_cause(call, CallCause::Denied),
+            Err(_) => self.note_cause(call, CallCause::Unanswered),
+        }
+        Ok(heard)
     }
 
     /// Returns the result as the hooks leave it.
@@ -272,6 +309,8 @@ impl ToolCalls {
         mut files: Vec<Attachment>,
     ) -> Result<ToolResult> {
         let (Record { call, took, is_native }, events) = (record, &self.events);
+        let cause =
+            self.causes.lock().remove(&call.id).or(result.cause).filter(|_| result.is_error);
         if matches!(&*call.name, "exec" | "process") {
             let egress = &self.tools.egress;
             let hint = result.content.iter().find_map(|part| egress.explain_loopback(part.text()?));
@@ -290,6 +329,11 @@ impl ToolCalls {
         };
         // If the hooks are stopped before they finish, the result is not stored.
         let stored = self.tasks.unless_hooks_stopped(changes).await.ok_or_else(Error::cancelled)?;
+        let stored = stored.map(|mut stored| {
+            stored.cause = cause;
+            stored
+        });
+        result.cause = cause;
 
         if self.tools.tools.find(&call.name).is_some_and(|tool| tool.source.is_some()) {
             files
@@ -305,6 +349,7 @@ impl ToolCalls {
             "call_id": call_id,
             "name": name,
             "is_error": is_error,
+            "cause": cause,
             "duration_ms": took.map(millis),
         }));
         let stored_text = stored.as_ref().map(|stored| Content::describe(&stored.content));
@@ -314,7 +359,8 @@ impl ToolCalls {
         self.transcript.reserve(size)?;
         self.transcript.append(draft).await?;
         let text = Content::describe(&result.content);
-        events.send_storing(Event::ToolResult { call_id, name, is_error, text }, stored_text);
+        events
+            .send_storing(Event::ToolResult { call_id, name, is_error, text, cause }, stored_text);
         Ok(result)
     }
 }

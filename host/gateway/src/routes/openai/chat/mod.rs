@@ -9,6 +9,7 @@ use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use headstall_agent::Outcome;
+use headstall_types::{Error, Result, SessionId};
 
 use self::reply::{ChatCompletion, ChatCompletionChunk, Writer};
 use self::request::ChatRequest;
@@ -33,6 +34,20 @@ pub fn add(api: &mut Api) {
     .gives_events::<ChatCompletionChunk>();
 }
 
+/// OpenAI's `user` names a session here. Whoever meant an end user by it would get a turn that is
+/// outside that user's caps, and whose tools are not told who asks.
+async fn refuse_an_end_users_id(caller: &Caller, session: &SessionId) -> Result<()> {
+    let user = session.as_str().parse().ok().filter(|_| caller.sees_all_users());
+    let Some(user) = user else { return Ok(()) };
+    match caller.tenant.has_user(user).await? {
+        true => Err(Error::invalid_input(format!(
+            "`user` names a session, and `{session}` is an end user's id; to act for that user, add \
+             ?user= to the address, or use their token"
+        ))),
+        false => Ok(()),
+    }
+}
+
 async fn complete(caller: Caller, headers: HeaderMap, body: Body) -> Handled<Response> {
     let (chat, share): (ChatRequest, _) = caller.read_message(body).await?;
     let (is_streamed, includes_usage, session) =
@@ -42,6 +57,9 @@ async fn complete(caller: Caller, headers: HeaderMap, body: Body) -> Handled<Res
     let target = match session {
         Some(session) => {
             let exists = caller.tenant.sessions().exists(&session).await?;
+            if !exists {
+                refuse_an_end_users_id(&caller, &session).await?;
+            }
             Target { session: Some(session), exists, is_resent: exists, is_named: true }
         }
         None => prompt.target_by_calls(&caller).await?,
