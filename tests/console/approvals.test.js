@@ -72,6 +72,11 @@ describe("approvals and questions", () => {
         ["Saved 120 bytes."],
       );
       await tab.say("Set it up.");
+      await page.locator(".ask input:focus").waitFor();
+      await tab.say("open-sesame");
+      await tab.see("a message is not masked");
+      await tab.message.fill("");
+      await tab.press("Dismiss");
       await tab.press("Asia");
       assert.equal(await page.getByLabel("Passphrase?").getAttribute("type"), "password");
       await tab.fill("Passphrase?", "open-sesame ");

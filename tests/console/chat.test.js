@@ -25,6 +25,7 @@ describe("the chat", () => {
         Buffer.from("export function total(items) {\n  return sum(items) * 1.2;\n}\n"),
       );
       await tab.audit("welcome");
+      await tab.page.setViewportSize({ width: 1280, height: 860 });
       const edits = [
         {
           oldText: "  return sum(items) * 1.2;",
@@ -67,6 +68,25 @@ describe("the chat", () => {
       await tab.press("Undo", tab.dialog);
       await tab.dialog.waitFor({ state: "hidden" });
       assert.match(await api("GET", "/v1/workspace?path=src/price.js"), /\* 1\.2;/);
+    },
+  );
+
+  scenario(
+    "offers an undo under the last turn that changed files, in every tab",
+    async ({ tab, model, profile, page, token }) => {
+      model.script([write("a", "1")], ["Wrote it."], ["Nothing more."]);
+      for (const answer of ["Wrote it.", "Nothing more."]) {
+        await tab.say("Go.");
+        await tab.hear(answer);
+      }
+      const other = await profile.open(page.url(), token);
+      await other.button("Undo changes").waitFor();
+      await tab.say("/undo");
+      for (const one of [other, tab]) {
+        await one.button("Undo changes").waitFor({ state: "hidden" });
+        await one.lose("/undo", one.talk);
+        assert.equal(await one.talk.locator(".note").count(), 1);
+      }
     },
   );
 

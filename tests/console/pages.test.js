@@ -270,9 +270,8 @@ describe("the pages", () => {
     "the operator adds, limits, suspends and erases a tenant",
     async ({ gateway, profile, server, model }) => {
       const admin = await profile.open(server.url, await gateway.run("tenant", "operator-token"));
-      await admin.press("Add a tenant");
-      await admin.fill("Name", "stable");
-      await admin.press("Add", admin.dialog);
+      await admin.button("Add a tenant").dblclick();
+      await admin.page.keyboard.type("stable\n");
       const tenant = await profile.open(server.url, await takeSecret(admin));
       model.script(["Hello."]);
       await tenant.say("Hi.");
@@ -287,7 +286,7 @@ describe("the pages", () => {
       await admin.see("Saved.");
       assert.match(await gateway.run("tenant", "quota", "stable"), /concurrentTurns\W+3\b/);
       await admin.press("Set caps on spending");
-      await admin.fill("Dollars a month", "50");
+      await admin.fill("Dollars a day", "50");
       await admin.press("Save", admin.dialog);
       await admin.see("of $50.00");
       await admin.audit("tenant");

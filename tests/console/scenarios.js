@@ -1,8 +1,5 @@
 // What the console's tests share: headless Chromium, the real gateway and a scripted model.
-//
-//   HEADSTALL=target/debug/headstall node --test tests/console/chat.test.js
-//
-// With SCREENSHOTS set to a folder, they save pictures there.
+// `scripts/test-console` runs them.
 
 const assert = require("node:assert/strict");
 const { after, before, it } = require("node:test");
@@ -95,8 +92,10 @@ exports.scenarios = (change = () => {}, variables = {}) => {
         assert.deepEqual(profile.faults, []);
       } catch (error) {
         await tab.screenshot(`failed-${name.slice(0, 30)}`);
-        error.message += `\nThe page:\n${await tab.page.locator("body").innerText()}\n${profile.faults}`;
-        throw error;
+        throw new Error(
+          `The page:\n${await tab.page.locator("body").innerText()}\n${profile.faults}`,
+          { cause: error },
+        );
       } finally {
         await profile.close();
       }

@@ -73,10 +73,11 @@ impl EventSink {
         self.send(Event::Notice { message: message.to_string() });
     }
 
-    /// Sends the text that was held back. Call it once a reply is whole.
-    pub fn finish_reply(&self) {
+    /// Sends the text that was held back. Call it once a reply has ended.
+    pub fn finish_reply(&self, is_whole: bool) {
         let held = take(&mut *self.held.lock());
-        let [reasoning, text] = held.map(|held| self.trajectory.masker.finish(held));
+        let finish = if is_whole { Masker::finish } else { Masker::finish_cut };
+        let [reasoning, text] = held.map(|held| finish(&self.trajectory.masker, held));
         if !reasoning.is_empty() {
             self.pass_on(Event::Reasoning { text: reasoning }, None);
         }
@@ -97,7 +98,7 @@ impl EventSink {
                 *message = without_operators_advice(take(message))
             }
             Event::ToolCall(_) | Event::Steered { .. } | Event::Revision { .. } => {
-                self.finish_reply()
+                self.finish_reply(true)
             }
             // A reply that broke off may have done so in the middle of a secret.
             Event::Retry { .. } | Event::Fallback { .. } => drop(take(&mut *self.held.lock())),

@@ -1,4 +1,5 @@
-ALTER TABLE sessions ADD COLUMN secret_answers BLOB; -- sealed JSON, for masking them
+ALTER TABLE sessions ADD COLUMN secret_answers TEXT; -- JSON, sealed and in hex, for masking them
+ALTER TABLE sessions ADD COLUMN chosen_thinking TEXT;
 CREATE INDEX sessions_of_tenant ON sessions (tenant, updated DESC, id) WHERE end_user = '';
 
 -- What a session's user is shown beside its history, and no model reads.

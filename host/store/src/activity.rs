@@ -1,6 +1,6 @@
 //! What goes on in all the sessions of one tenant or user, for a client that shows them all.
 
-use headstall_types::ids::{Owner, SessionKey, split_stored};
+use headstall_types::ids::{Owner, SessionKey, file_name, split_stored};
 use headstall_types::{Content, Result};
 
 use super::feed::Watch;
@@ -19,7 +19,7 @@ pub struct Queued {
     /// Empty for a large message.
     pub content: Vec<Content>,
     /// Its session's, sealed.
-    pub secret_answers: Option<Vec<u8>>,
+    pub secret_answers: Option<String>,
 }
 
 impl Storage {
@@ -62,5 +62,5 @@ impl Batch {
 }
 
 pub(crate) fn topic(owner: &Owner) -> String {
-    format!("activity {}\0{}", owner.tenant, owner.stored_user())
+    format!("activity {}", file_name(&[owner.tenant.as_str(), owner.stored_user()]))
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Batch, Json, Row, Statement, sql};
-use super::{Notification, Storage, receipts, remarks, run_to_completion, submissions};
+use super::{Notification, Storage, receipts, remarks, run_to_completion, sessions, submissions};
 
 /// The metadata from which a turn decides what to do with a message.
 #[derive(Clone, Serialize, Deserialize)]
@@ -169,9 +169,7 @@ impl Storage {
         let settle = envelope.submission().map(|id| submissions::settle(key, id, &ending));
         let mut batch = Batch::of([sql!(update, id, ending).guard()].into_iter().chain(settle));
         if let Some(remark) = remark {
-            let touch = "UPDATE sessions SET updated = ?3 WHERE tenant = ?1 AND id = ?2";
-            let touch = sql!(touch, &key.tenant, key, Timestamp::now());
-            batch.statements.extend([touch, remarks::insertion(key, remark)]);
+            batch.statements.extend([sessions::touch(key), remarks::insertion(key, remark)]);
         }
         let batch = batch.notifying(key, notification).waking_owner(key);
         self.run(batch.waking(key.file_name())).await.map(drop)

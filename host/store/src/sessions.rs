@@ -36,6 +36,9 @@ pub struct SessionSummary {
     /// The model that `/model` chose for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chosen_model: Option<String>,
+    /// The thinking level that `/think` chose for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chosen_thinking: Option<String>,
     /// Its harness holds it to `chosen_model`, until `/new`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_model_locked: bool,
@@ -129,6 +132,7 @@ impl SessionSummary {
             runtime: None,
             model: None,
             chosen_model: None,
+            chosen_thinking: None,
             is_model_locked: false,
             usage: Usage::default(),
             created: Timestamp::now(),
@@ -140,7 +144,7 @@ impl SessionSummary {
 
 /// The columns that [`summary`] reads.
 pub(crate) const SUMMARY: &str =
-    "id, title, metadata, agent, runtime, model, chosen_model, model_locked, input, output,
+    "id, title, metadata, agent, runtime, model, chosen_model, chosen_thinking, model_locked, input, output,
     cache_read, cache_write, cost, unpriced, created, updated, phase";
 
 /// A session is hidden while it is being deleted, and while it receives another's history.
@@ -207,14 +211,19 @@ impl Storage {
         self.run_paced(&key.tenant, Batch::from(update).synced().waking_owner(key)).await.map(drop)
     }
 
+    /// Marks the session as used now, for a change to its history outside any turn.
+    pub async fn touch(&self, key: &SessionKey) -> Result<()> {
+        self.run(Batch::from(touch(key)).waking_owner(key)).await.map(drop)
+    }
+
     /// The secret answers that the session has been given, sealed.
-    pub async fn secret_answers(&self, key: &SessionKey) -> Result<Option<Vec<u8>>> {
+    pub async fn secret_answers(&self, key: &SessionKey) -> Result<Option<String>> {
         let select = "SELECT secret_answers FROM sessions WHERE tenant = ?1 AND id = ?2";
         Ok(self.value(sql!(select, &key.tenant, key)).await?.flatten())
     }
 
     /// Only the session's turn may call this.
-    pub async fn set_secret_answers(&self, key: &SessionKey, sealed: Vec<u8>) -> Result<()> {
+    pub async fn set_secret_answers(&self, key: &SessionKey, sealed: String) -> Result<()> {
         let update = "UPDATE sessions SET secret_answers = ?3 WHERE tenant = ?1 AND id = ?2";
         self.run(Batch::from(sql!(update, &key.tenant, key, sealed)).synced()).await.map(drop)
     }
@@ -280,15 +289,20 @@ impl SessionFilter {
 /// The statement that makes a session with no turns, and gives a row unless it exists.
 pub(crate) fn insertion(
     key: &SessionKey,
-    SessionSummary { agent, chosen_model, title, metadata, .. }: &SessionSummary,
+    SessionSummary { agent, chosen_model, chosen_thinking, title, metadata, .. }: &SessionSummary,
     moves_to: Option<&str>,
 ) -> Statement {
     sql!(
-        "INSERT INTO sessions (tenant, id, end_user, agent, chosen_model, title, metadata, created, updated, moves_to, phase)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?8, ?9, 'new') ON CONFLICT DO NOTHING RETURNING 1",
+        "INSERT INTO sessions (tenant, id, end_user, agent, chosen_model, title, metadata, created, updated, moves_to, phase, chosen_thinking)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?8, ?9, 'new', ?10) ON CONFLICT DO NOTHING RETURNING 1",
         &key.tenant, key, key.stored_user(), agent, chosen_model.clone(), title.clone(), Json(metadata),
-        Timestamp::now(), moves_to.map(String::from),
+        Timestamp::now(), moves_to.map(String::from), chosen_thinking.clone(),
     )
+}
+
+pub(crate) fn touch(key: &SessionKey) -> Statement {
+    let update = "UPDATE sessions SET updated = ?3 WHERE tenant = ?1 AND id = ?2";
+    sql!(update, &key.tenant, key, Timestamp::now())
 }
 
 pub(crate) fn summary(row: &mut Row) -> anyhow::Result<SessionSummary> {
@@ -303,6 +317,7 @@ pub(crate) fn summary(row: &mut Row) -> anyhow::Result<SessionSummary> {
         runtime: row.take()?,
         model: row.take()?,
         chosen_model: row.take()?,
+        chosen_thinking: row.take()?,
         is_model_locked: row.take()?,
         usage: usage(row)?,
         created: row.take()?,

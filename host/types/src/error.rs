@@ -124,7 +124,7 @@ pub enum ErrorCode {
     Other(String),
 }
 
-/// Advice follows the cause, after a semicolon. A tenant has no command line and no `limits`.
+/// Advice follows the cause, after a semicolon. A tenant has no command line, and cannot set `limits`.
 #[doc(hidden)]
 pub fn without_operators_advice(message: String) -> String {
     let mut clauses = message.split("; ");
@@ -132,7 +132,7 @@ pub fn without_operators_advice(message: String) -> String {
     let advice =
         clauses.filter(|clause| !clause.contains("`headstall ")).map(|clause| {
             match clause.split_once("raise limits.").and_then(|(_, rest)| rest.split(' ').next()) {
-                Some(name) => format!("only the operator can raise {name}"),
+                Some(name) => format!("only the operator can raise limits.{name}"),
                 None => clause.into(),
             }
         });

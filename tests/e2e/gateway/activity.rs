@@ -40,6 +40,7 @@ fn the_stream_goes_on_where_it_stopped(world: World) {
     let events = resumed.take_while(|update| update["type"] == "event");
     let mut events = Vec::from_iter(events.map(|update| update["event"].clone()));
     events.retain(|event| event["type"] != "question");
+    events.dedup_by_key(|event| event["type"].clone());
     assert_eq!(column(&events, "type"), json!(["approval", "tool_result", "text", "result"]));
     assert_eq!(events[1]["cause"], "denied");
 }

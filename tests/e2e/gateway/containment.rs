@@ -143,7 +143,11 @@ fn a_full_host_refuses_the_next_turn_and_still_runs_hooks() {
     std::thread::scope(|scope| {
         scope.spawn(|| bob.message("s", "hold a place"));
         wait_until(|| world.model.requests().len() == 1);
-        alice.message("s", "hello").assert_error(503, "unavailable", &["limits.runningPlugins"]);
+        alice.message("s", "hello").assert_error(
+            503,
+            "unavailable",
+            &["only the operator can raise limits.runningPlugins"],
+        );
         assert_eq!(alice.get("/v1/sessions"), json!([]));
         bob.call("POST /v1/sessions/s/interrupt");
     });

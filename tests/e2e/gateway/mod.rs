@@ -18,7 +18,6 @@ mod activity;
 mod caps;
 mod clients;
 mod connections;
-mod console;
 mod containment;
 mod database;
 mod disk;

@@ -101,7 +101,7 @@ fn the_operators_routes_can_have_a_listener_of_their_own() {
     let listeners = [gateway.url.clone(), gateway.next_address("admin")];
     let cases = [
         ("/v1/sessions", &tenant, [200, 404]),
-        ("/", &tenant, [200, 404]),
+        ("/", &operator, [200, 200]),
         ("/admin/tenants", &operator, [404, 200]),
         ("/metrics", &operator, [404, 200]),
         ("/readyz", &operator, [200, 200]),

@@ -146,7 +146,9 @@ fn a_rebase_that_is_left_halfway() {
 fn a_link_that_git_would_write_through() {
     let world = with_repository();
     world.write("../notes", "mine");
-    let said = world.exec(&format!("ln -sf {}/notes .git/COMMIT_EDITMSG", world.root().display()));
+    // `ln -f` makes a second link on the way, and fails if that one is removed first.
+    let link = format!("ln -s {}/notes .git/COMMIT_EDITMSG", world.root().display());
+    let said = world.exec(&format!("rm -f .git/COMMIT_EDITMSG; {link}"));
     assert_has(said.output(), &["removed the link"]);
     world.shell(DAILY_WORK);
     assert_eq!(world.read("../notes").as_deref(), Some("mine"));

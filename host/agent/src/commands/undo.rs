@@ -48,6 +48,7 @@ impl Session<'_> {
         if has_changed_files {
             let note = Message::user(vec![format!("{} {report}", context::UNDO).into()]);
             session.open_transcript().await?.append(note).await?;
+            services.storage.touch(key).await?;
         }
         Ok(report)
     }

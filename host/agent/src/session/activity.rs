@@ -37,7 +37,7 @@ pub enum Update {
     Event {
         session: String,
         id: i64,
-        #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
+        #[schemars(schema_with = "session_event")]
         event: Box<RawValue>,
     },
 }
@@ -174,6 +174,11 @@ impl Follower {
         // An empty id would tell a browser to forget its last one.
         Vec::from_iter(["0".into()].into_iter().chain(places)).join("_")
     }
+}
+
+/// The gateway's OpenAPI document has this type.
+fn session_event(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({ "$ref": "#/components/schemas/SessionEvent" })
 }
 
 /// A session's id may be long, and hold what a header cannot.

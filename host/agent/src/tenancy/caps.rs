@@ -136,8 +136,12 @@ impl CapAlert {
         let whose = if self.of == Spender::User { "this user's" } else { "the tenant's" };
         let amount =
             if shows_amount { format!(" of {}", Dollars(self.cap)) } else { String::new() };
+        let renewal = match self.period {
+            CapPeriod::Day => "at midnight in UTC",
+            _ => "on the first of next month, in UTC",
+        };
         let message = format!(
-            "reached {whose} cap{amount} on spending for the {}; it starts again with the next, in UTC",
+            "reached {whose} cap{amount} on spending for the {}; it starts again {renewal}",
             self.period
         );
         let wait = self.period.time_left(Timestamp::now());

@@ -28,7 +28,8 @@ impl Tool for AskUser {
         mut given: Arguments,
         context: &ToolContext,
     ) -> Result<Vec<Content>, ToolError> {
-        let text = match context.asker.input(&mut given.questions).await? {
+        let heard = context.asker.input(&mut given.questions).await;
+        let text = match heard.map_err(|error| context.for_the_model(error))? {
             Ok(answers) => {
                 let pairs = given.questions.iter().zip(answers);
                 Vec::from_iter(

@@ -38,7 +38,7 @@ use std::sync::Arc;
 use headstall_jail::workspace::Workspace;
 use headstall_sandbox::SessionAccess;
 use headstall_types::Origin;
-use headstall_types::{Content, SessionId, TenantId, UserId};
+use headstall_types::{Content, Error, SessionId, TenantId, UserId};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
@@ -167,6 +167,12 @@ impl ToolContext {
 
     /// Fails unless the tenant has room for `bytes` more, measured afresh if the estimate says no.
     async fn require_room(&self, bytes: usize) -> Result<(), ToolError> {
-        Ok(self.space.require_room(self.tenant(), bytes).await?)
+        let room = self.space.require_room(self.tenant(), bytes).await;
+        Ok(room.map_err(|error| self.for_the_model(error))?)
+    }
+
+    /// A result is shown to the user, so a tenant's must not have the operator's details.
+    pub(crate) fn for_the_model(&self, error: Error) -> Error {
+        if self.access.account.is_some() { error.for_a_tenant() } else { error }
     }
 }

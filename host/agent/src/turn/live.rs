@@ -121,9 +121,7 @@ impl Turn {
         let TurnSetup { id, services, harness, access, hooks, events, tasks, transcript, .. } =
             &self.setup;
         let HarnessView { meter, context, tools, .. } = &*self.view;
-        if answer.is_ok() {
-            events.finish_reply();
-        }
+        events.finish_reply(answer.is_ok());
         let outcome = Outcome::of(self.deliver(answer).await, &tasks.interrupt);
         let ended = Ended { outcome: &outcome, usage: meter.usage(), took: start.elapsed() };
         if let Some(engine) = &context.engine {

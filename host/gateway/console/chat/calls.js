@@ -96,7 +96,7 @@ export function ToolCall({ call, outcome, output, isOver }) {
       ? ["needs approval", "warn"]
       : isOver
         ? ["no result", "warn"]
-        : ["running", "busy"];
+        : [call.name === "ask_user" ? "asking" : "running", "busy"];
   const isEdit = ["edit", "apply_patch"].includes(call.name) && outcome?.is_error === false;
   const isOpen = chosen.value ?? (isEdit || (!outcome && Boolean(output)));
   const result = outcome ? textOf(outcome.content) : output;

@@ -6,7 +6,7 @@ import { duration, visible, when } from "../format.js";
 import { questions } from "../stream/state.js";
 import { Action, useArmed } from "../ui/controls.js";
 import { tell } from "../ui/toasts.js";
-import { html, useId, useSignal } from "../vendor/page.js";
+import { html, useEffect, useId, useSignal } from "../vendor/page.js";
 import { Arguments } from "./calls.js";
 
 /** A card may appear under a pointer that was aimed at the last one. */
@@ -63,6 +63,12 @@ function Form({ fields, answer, isOff }) {
   const [values, id] = [useSignal(fields.map(() => "")), useId()];
   const set = (/** @type {number} */ index, /** @type {string} */ value) =>
     (values.value = values.value.with(index, value));
+  useEffect(() => {
+    // One who is typing a message goes on with that.
+    const { activeElement: active } = document;
+    if (active === document.body || (active instanceof HTMLTextAreaElement && !active.value))
+      document.getElementById(`${id}-0`)?.focus();
+  }, []);
   /** An input of one line would drop the line breaks of a key. @param {number} index @param {ClipboardEvent} event */
   const paste = (index, event) => {
     const text = event.clipboardData?.getData("text") ?? "";

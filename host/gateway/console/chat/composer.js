@@ -1,8 +1,9 @@
 // Where the user writes a message, attaches files and chooses the model.
 
-/** @import { Choices } from "../types.js" */
+/** @import { Choices, Question } from "../types.js" */
 /** @import { Conversation } from "./conversation.js" */
 import { go } from "../route.js";
+import { questions } from "../stream/state.js";
 import { Action, FilePicker } from "../ui/controls.js";
 import { Icon } from "../ui/icons.js";
 import { dismiss, report } from "../ui/toasts.js";
@@ -28,6 +29,12 @@ export async function attach(session, files) {
 async function submit(open) {
   const draft = draftOf(open?.id ?? "").value;
   if (!draft.text.trim() && !draft.attachments.length) return;
+  const wantsSecret = (/** @type {Question} */ one) =>
+    one.session === open?.id && one.kind === "input" && one.fields.some(({ secret }) => secret);
+  if (questions.value.some(wantsSecret) && draft.text.trim() !== "/stop")
+    return report(
+      "The agent is asking for a secret, and a message is not masked. Answer in its card, or skip it first.",
+    );
   const conversation = open ?? conversationOf(randomId(), true);
   const empty = { text: "", attachments: [] };
   edit(open?.id ?? "", empty);
@@ -98,7 +105,7 @@ export function Composer({ conversation, choices, onSend }) {
       aria-label="Message"
       rows="1"
       autofocus=${hasKeyboard}
-      placeholder=${session?.is_running ? "Add to what the agent is doing" : "Message the agent, or type / for commands"}
+      placeholder=${session?.is_running ? "Add to what the agent is doing" : "A message, or / for commands"}
       value=${draft.text}
       onInput=${(/** @type {{ target: HTMLTextAreaElement }} */ { target }) => edit(id, { text: target.value })}
       onKeyDown=${press}

@@ -118,8 +118,7 @@ export class Conversation {
     if (!listed) return history.session ? `gone since ${history.session.updated}` : "";
     const { created, updated } = history.session ?? {};
     if (listed.created !== created) return `made ${listed.created}`;
-    if (!listed.is_running && listed.updated !== updated)
-      return `ended ${listed.updated}`;
+    if (!listed.is_running && listed.updated !== updated) return `ended ${listed.updated}`;
     const prompts = turns.flatMap(({ events }) => events.flatMap((event) => event.prompts ?? []));
     const lacking = prompts.findLast(
       ({ entry, message }) => entry > this.lastEntry.value && !said.has(message),
@@ -191,9 +190,7 @@ export class Conversation {
       const first = history?.entries[0]?.id ?? 1;
       if (!history || first === 1) return;
       /** @type {Part} */
-      const { session, messages, remarks } = await get(
-        `${this.#url}/conversation?before=${first}&last=200`,
-      );
+      const { session, messages, remarks } = await get(`${this.#url}/conversation?before=${first}`);
       if (session.created !== history.session?.created) return;
       const later = history.remarks.filter(({ after }) => after >= first);
       this.history.value = {
@@ -211,6 +208,7 @@ export class Conversation {
     const { key: id, text, attachments, agent, model, thinking } = draft;
     /** @type {Sent} */
     const sent = { id, draft };
+    const last = this.lastEntry.value;
     said.set(id, draft);
     this.sent.value = [...this.sent.value.filter((other) => other.id !== id), sent];
     const post = () =>
@@ -231,6 +229,8 @@ export class Conversation {
       const result = await response.json();
       if (sent.isAccepted) return void (result.state === "waiting" || this.load());
       await this.load();
+      // The history itself says what was undone.
+      if (/^\/undo\b/i.test(text) && this.lastEntry.value > last) return;
       this.commands.value = [
         ...this.commands.value,
         { key: id, after: this.lastEntry.value, text, result },

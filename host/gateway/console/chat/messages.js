@@ -18,6 +18,7 @@ import { draftOf, randomId, restore } from "./drafts.js";
 const ATTACHED = /\n?\[Attached file: (.+)\]/g;
 /** The host writes these in the user's place. */
 const HOSTS_NOTE = /^\[(Heartbeat|The user ran \/undo)\] ?/;
+export const UNDONE = "[The user ran /undo]";
 const REVISION = "Your answer was held back. Revise it";
 export const REVISED = "A plugin sent this answer back to be revised.";
 
@@ -130,29 +131,29 @@ export function Ending({ remark: { result, notices = [], was_cut_off }, conversa
     }`;
 }
 
-/** @param {{ conversation: Conversation, entry: number, text?: string, model?: string, usage?: Usage, isLast: boolean, mayHaveChangedFiles: boolean }} props */
-export function Footer({ conversation, entry, text, model, usage, isLast, mayHaveChangedFiles }) {
+/** @param {{ conversation: Conversation, entry: number, text?: string, model?: string, usage?: Usage, mayUndo: boolean }} props */
+export function Footer({ conversation, entry, text, model, usage, mayUndo }) {
   const branch = async () => {
     const { id, title } = conversation.session.value ?? {};
     const labels = { id: randomId(), title: `Branch of ${title ?? id}`.slice(0, 120) };
     await send("POST", path`/v1/sessions/${conversation.id}/fork`, { ...labels, through: entry });
     go("chat", labels.id);
   };
-  const mayUndo = isLast && mayHaveChangedFiles && !account.value?.user;
   return html`<div class="row footer">
     ${text && html`<${Action} tone="plain" icon="copy" label="Copy the answer" work=${() => copy(text)} />`}
     <${Action} tone="plain" icon="branch" label="Branch from here" work=${branch} />
-    ${mayUndo && html`<${Action} tone="plain" icon="undo" work=${() => undo(conversation, entry)}>Undo changes<//>`}
+    ${mayUndo && !account.value?.user && html`<${Action} tone="plain" icon="undo" work=${() => undo(conversation)}>Undo changes<//>`}
     <span class="quiet">${facts(model, usage && tokens(usage))}</span>
   </div>`;
 }
 
-/** @param {Conversation} conversation @param {number} last_entry */
-async function undo(conversation, last_entry) {
+/** @param {Conversation} conversation */
+async function undo(conversation) {
+  const last_entry = conversation.lastEntry.value;
   const patch = await conversation.ask("/diff");
   if (!patch.includes("\n")) return tell(patch);
   await ask({
-    title: "Undo these changes to files?",
+    title: "Undo the latest changes to files?",
     body: html`<${Patch} text=${patch} />`,
     verb: "Undo",
     work: async () => {

@@ -21,7 +21,9 @@ import {
   REVISED,
   Reasoning,
   Reply,
+  UNDONE,
   contentOf,
+  textOf,
 } from "./messages.js";
 
 const CHANGES_FILES = new Set(["write", "edit", "exec", "apply_patch"]);
@@ -84,6 +86,12 @@ function stored(conversation, { entries: all, remarks }, end, isAtRest) {
   const last = entries.at(-1)?.id ?? 0;
   /** @type {(Entry & { role: "assistant" })[]} */
   let replies = [];
+  const undoable = entries.findLast((entry) =>
+    entry.role === "user"
+      ? textOf(entry.content).startsWith(UNDONE)
+      : entry.role === "assistant" &&
+        entry.content.some((part) => part.type === "tool_call" && CHANGES_FILES.has(part.name)),
+  );
 
   const finish = (/** @type {number} */ id, endsTurn = false) => {
     const isLast = id === last && isAtRest;
@@ -94,12 +102,13 @@ function stored(conversation, { entries: all, remarks }, end, isAtRest) {
         conversation: isLast && remark === remarks.at(-1) && conversation,
       });
     }
+    const mayUndo = isAtRest && replies.includes(/** @type {any} */ (undoable));
     if (endsTurn && replies.length)
       pieces.add(`footer ${id}`, Footer, {
         ...summaryOf(replies),
         conversation,
         entry: id,
-        isLast,
+        mayUndo,
       });
     if (endsTurn) replies = [];
     for (const { key, ...command } of commandsAfter.get(id) ?? [])
@@ -142,9 +151,6 @@ function summaryOf(replies) {
     text: parts.flatMap((part) => (part.type === "text" ? part.text : [])).at(-1),
     model: replies.findLast(({ model }) => model)?.model,
     usage: usages.length ? { input: sum("input"), output: sum("output"), cost } : undefined,
-    mayHaveChangedFiles: parts.some(
-      (part) => part.type === "tool_call" && CHANGES_FILES.has(part.name),
-    ),
   };
 }
 

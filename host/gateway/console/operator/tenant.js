@@ -34,7 +34,7 @@ export function State({ suspended, has_token }) {
 export function Tenant({ id }) {
   const url = path`/admin/tenants/${id}`;
   const loaded = useLoad(
-    () => Promise.all([url, `${url}/storage`, thisMonth() + path`&tenant=${id}`].map(get)),
+    () => Promise.all([url, `${url}/storage`, thisMonth() + path`&by=day&tenant=${id}`].map(get)),
     [],
   );
   const change = (/** @type {object} */ json) => send("PATCH", url, json).then(loaded.reload);
@@ -85,7 +85,15 @@ export function Tenant({ id }) {
           verb: "Save",
           work: (form) => change({ caps: readCaps(form) }),
         });
+      const today = new Date().toISOString().slice(0, 10);
+      const spentToday = costOf(totals.filter((/** @type {Total} */ { day }) => day === today));
       return html`<dl class="tiles">
+          <${Tile}
+            name="Spent today"
+            value=${spentToday}
+            max=${caps.dollarsPerDay}
+            show=${dollars}
+          />
           <${Tile}
             name="Spent this month"
             value=${costOf(totals)}

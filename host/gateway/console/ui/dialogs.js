@@ -71,6 +71,10 @@ function Dialog({ title, body, verb, tone = "primary", work, settle }) {
     // Closing gives the focus back to where it was.
     return () => dialog?.close();
   }, []);
+  // One who has typed into it has seen it.
+  const hasTyped = useSignal(false);
+  const keepFocus = (/** @type {MouseEvent} */ event) =>
+    event.detail > 1 && !isArmed && event.preventDefault();
   const agree = async () => {
     try {
       await work?.(new FormData(element.current?.querySelector("form") ?? undefined));
@@ -79,14 +83,19 @@ function Dialog({ title, body, verb, tone = "primary", work, settle }) {
       problem.value = explain(error);
     }
   };
-  return html`<dialog ref=${element} aria-label=${title} onClose=${() => settle(false)}>
-    <form>
+  return html`<dialog
+    onMouseDown=${keepFocus}
+    ref=${element}
+    aria-label=${title}
+    onClose=${() => settle(false)}
+  >
+    <form onInput=${() => (hasTyped.value = true)}>
       <h2 tabindex="-1">${title}</h2>
       <div class="stack body" role="group" aria-label="Details" tabindex="0">${body}</div>
       ${problem.value && html`<p class="note bad" role="alert">${problem.value}</p>`}
       <div class="row end">
         <button type="button" onClick=${() => settle(false)}>${verb ? "Cancel" : "Close"}</button>
-        ${verb && html`<${Action} submits tone=${tone} isOff=${!isArmed} work=${agree}>${verb}<//>`}
+        ${verb && html`<${Action} submits tone=${tone} isOff=${!isArmed && !hasTyped.value} work=${agree}>${verb}<//>`}
       </div>
     </form>
   </dialog>`;

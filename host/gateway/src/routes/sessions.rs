@@ -220,7 +220,7 @@ pub fn with_hint(caller: &Caller) -> impl Fn(Error) -> Error + use<> {
     let sees_all_users = caller.sees_all_users();
     move |error| match sees_all_users && *error.code() == ErrorCode::SessionNotFound {
         true => error.map_message(|why| {
-            format!("{why}. For an end user's session, add ?user= with its `user`")
+            format!("{why}; for an end user's session, add ?user= with its `user`")
         }),
         false => error,
     }

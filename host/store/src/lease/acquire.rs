@@ -19,7 +19,7 @@ pub struct Snapshot {
     /// The entries before this one were compacted away.
     pub first_needed: u64,
     /// The secret answers that it has been given, sealed.
-    pub secret_answers: Option<Vec<u8>>,
+    pub secret_answers: Option<String>,
     /// Each session counts its own events, so that their ids say nothing about other sessions.
     pub(super) next_event_block: i64,
     /// Set if a crash has cut off the session's deletion or its move to this id.

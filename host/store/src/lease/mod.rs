@@ -262,12 +262,12 @@ impl Lease {
         let SessionSummary { agent, runtime, model, chosen_model, is_model_locked, phase, .. } =
             session;
         let upsert = sql!(
-            "INSERT INTO sessions (tenant, id, agent, runtime, model, chosen_model, created, updated, phase, model_locked, event_block, end_user, metadata)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, ?8, ?9, ?10, ?11, ?12) ON CONFLICT (tenant, id)
-             DO UPDATE SET agent = ?3, runtime = ?4, model = ?5, chosen_model = ?6, phase = ?8, model_locked = ?9",
+            "INSERT INTO sessions (tenant, id, agent, runtime, model, chosen_model, created, updated, phase, model_locked, event_block, end_user, metadata, chosen_thinking)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, ?8, ?9, ?10, ?11, ?12, ?13) ON CONFLICT (tenant, id)
+             DO UPDATE SET agent = ?3, runtime = ?4, model = ?5, chosen_model = ?6, phase = ?8, model_locked = ?9, chosen_thinking = ?13",
             &self.key.tenant, &self.key, agent, runtime, model, chosen_model,
             Timestamp::now(), phase.to_string(), is_model_locked, self.snapshot.next_event_block - 1,
-            self.key.stored_user(), Json(&session.metadata),
+            self.key.stored_user(), Json(&session.metadata), session.chosen_thinking,
         );
         self.write(Batch::from(upsert).synced().waking_owner(&self.key)).await
     }

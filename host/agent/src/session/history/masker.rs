@@ -1,5 +1,7 @@
 //! Finds a session's secret answers in text, so that nothing which is stored or shown has them.
 
+use std::collections::BTreeSet;
+use std::ops::Bound::{Excluded, Unbounded};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -50,9 +52,10 @@ pub struct Pieces {
 
 impl Masker {
     /// `sealed` is what [`Self::keep`] has stored.
-    pub fn open(storage: &Storage, tenant: &TenantId, sealed: Option<&[u8]>) -> Result<Self> {
+    pub fn open(storage: &Storage, tenant: &TenantId, sealed: Option<&str>) -> Result<Self> {
         let known = sealed.map(|sealed| {
-            let json = storage.unseal(tenant, LABEL, sealed)?;
+            let json =
+                storage.unseal(tenant, LABEL, &hex::decode(sealed).map_err(Error::internal)?)?;
             Known::of(serde_json::from_str(&json).map_err(Error::internal)?)
         });
         Ok(Self { known: known.transpose()?.into(), has_met_one: false.into() })
@@ -61,7 +64,7 @@ impl Masker {
     /// Masks `answer` from now on, in later turns too.
     pub async fn keep(&self, storage: &Storage, key: &SessionKey, answer: &str) -> Result<()> {
         let json = serde_json::to_string(&self.add(answer)?).map_err(Error::internal)?;
-        storage.set_secret_answers(key, storage.seal(&key.tenant, LABEL, &json)?).await
+        storage.set_secret_answers(key, hex::encode(storage.seal(&key.tenant, LABEL, &json)?)).await
     }
 
     fn add(&self, answer: &str) -> Result<Kept> {
@@ -128,6 +131,19 @@ impl Masker {
     pub fn finish(&self, Pieces { text, passed }: Pieces) -> String {
         let rest = self.known().map(|known| self.mask_part(&known, &text, passed..text.len()).0);
         rest.unwrap_or_default()
+    }
+
+    /// The same for a text that broke off, without an end that could be the start of an answer.
+    pub fn finish_cut(&self, Pieces { text, passed }: Pieces) -> String {
+        let Some(known) = self.known() else { return String::new() };
+        let forms = BTreeSet::from_iter(known.kept.answers.iter().flat_map(|one| forms_of(one)));
+        let starts_one = |end: &str| {
+            let next = forms.range::<str, _>((Excluded(end), Unbounded)).next();
+            next.is_some_and(|form| form.starts_with(end))
+        };
+        let mut places = text[passed..].char_indices().map(|(at, _)| passed + at);
+        let end = places.find(|at| starts_one(&text[*at..])).unwrap_or(text.len());
+        self.mask_part(&known, &text, passed..end).0
     }
 
     /// Masks the answers that start in `part` of `text`. Also returns where the result ends.
@@ -235,6 +251,17 @@ mod tests {
             let mut text = text.to_string();
             knowing(answer).mask(&mut text);
             assert_eq!(text.replace(MASK, "#"), *expected);
+        }
+    }
+
+    #[test]
+    fn text_that_breaks_off_loses_only_what_may_start_an_answer() {
+        for [text, expected] in
+            [["it is now", "it is now"], ["it is swordf", "it is "], ["a swordfish", "a #"]]
+        {
+            let (masker, mut pieces) = (knowing("swordfish"), Pieces::default());
+            let shown = masker.push(&mut pieces, text.into()) + &masker.finish_cut(pieces);
+            assert_eq!(shown.replace(MASK, "#"), expected);
         }
     }
 

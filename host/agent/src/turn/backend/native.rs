@@ -270,7 +270,7 @@ impl NativeCalls {
 
     /// Keeps the call open, or gives it the refusal as its result.
     async fn settle(&self, mut native: NativeCall, verdict: Result<()>) -> Result<()> {
-        let Err(refusal) = verdict else {
+        let Err(refusal) = verdict.map_err(|error| self.tools.for_the_model(error)) else {
             self.open.lock().insert(native.call.id.clone(), native);
             return Ok(());
         };

@@ -268,7 +268,7 @@ impl ToolCalls {
             let arguments = serde_json::from_str(&call.arguments).map_err(Error::internal)?;
             Ok(Admitted { tool, arguments, _held: (slots, memory) })
         };
-        admitted.await.map_err(|refusal: Error| refusal.to_string())
+        admitted.await.map_err(|refusal| self.tools.for_the_model(refusal).to_string())
     }
 
     pub async fn require_approval(&self, call: &ToolCall, reasons: &[String]) -> Result<()> {
