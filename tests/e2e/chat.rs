@@ -5,7 +5,7 @@ use std::fs;
 use crate::support::*;
 
 /// What the editor writes once it has the terminal: it turns bracketed paste on.
-const READY: &str = "\x1b[?2004h";
+pub const READY: &str = "\x1b[?2004h";
 
 struct Chat {
     terminal: Terminal,

@@ -28,6 +28,7 @@ mod examples;
 mod exec;
 mod file_slips;
 mod files;
+mod first_run;
 mod gateway;
 mod harnesses;
 mod history;

@@ -145,6 +145,11 @@ impl Tenant {
         Ok(services.models.list(&services.client).await)
     }
 
+    /// `provider/name` for a good first model of each hosted provider that has its key.
+    pub async fn usual_models(&self) -> Result<Vec<String>> {
+        Ok(self.services().await?.models.usual_models().collect())
+    }
+
     /// An agent's login to `provider`, through the runtime that can sign in to it.
     pub async fn login(&self, provider: &str, agent: Option<&str>) -> Result<Login> {
         Login::find(&self.services().await?, &self.id, provider, agent)

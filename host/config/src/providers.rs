@@ -22,6 +22,8 @@ pub struct BuiltIn {
     pub key_variables: &'static [&'static str],
     /// The header that takes the key, if it is not the API's usual one.
     pub key_header: Option<&'static str>,
+    /// The model for a user who has its key and has chosen none: good at tools, and not its dearest.
+    pub usual_model: Option<&'static str>,
     /// It runs on the user's machine, and needs no key.
     pub is_local: bool,
     /// Its name means this provider even with another address, and no harness can claim the name.
@@ -38,6 +40,7 @@ const HOSTED: BuiltIn = BuiltIn {
     hosts: &[],
     key_variables: &[],
     key_header: None,
+    usual_model: None,
     is_local: false,
     is_reserved: false,
 };
@@ -46,6 +49,7 @@ const HOSTED: BuiltIn = BuiltIn {
 pub static BUILT_IN: [BuiltIn; 12] = [
     BuiltIn {
         id: "anthropic",
+        usual_model: Some("claude-sonnet-5-6"),
         api: Api::AnthropicMessages,
         base_url: Some("https://api.anthropic.com"),
         hosts: &["api.anthropic.com"],
@@ -55,6 +59,7 @@ pub static BUILT_IN: [BuiltIn; 12] = [
     },
     BuiltIn {
         id: "openai",
+        usual_model: Some("gpt-5.5"),
         api: Api::OpenaiResponses,
         base_url: Some("https://api.openai.com/v1"),
         hosts: &["api.openai.com", "*.api.openai.com"],
@@ -64,6 +69,7 @@ pub static BUILT_IN: [BuiltIn; 12] = [
     },
     BuiltIn {
         id: "google",
+        usual_model: Some("gemini-pro-latest"),
         base_url: Some("https://generativelanguage.googleapis.com/v1beta/openai"),
         base_path: "/v1beta/openai",
         hosts: &["generativelanguage.googleapis.com"],
@@ -72,6 +78,7 @@ pub static BUILT_IN: [BuiltIn; 12] = [
     },
     BuiltIn {
         id: "deepseek",
+        usual_model: Some("deepseek-v4-pro"),
         base_url: Some("https://api.deepseek.com"),
         hosts: &["api.deepseek.com"],
         key_variables: &["DEEPSEEK_API_KEY"],
@@ -79,6 +86,7 @@ pub static BUILT_IN: [BuiltIn; 12] = [
     },
     BuiltIn {
         id: "mistral",
+        usual_model: Some("mistral-medium-latest"),
         base_url: Some("https://api.mistral.ai/v1"),
         hosts: &["*.mistral.ai"],
         key_variables: &["MISTRAL_API_KEY"],
@@ -86,6 +94,7 @@ pub static BUILT_IN: [BuiltIn; 12] = [
     },
     BuiltIn {
         id: "moonshot",
+        usual_model: Some("kimi-k3"),
         base_url: Some("https://api.moonshot.ai/v1"),
         hosts: &["api.moonshot.ai"],
         key_variables: &["MOONSHOT_API_KEY", "KIMI_API_KEY"],
@@ -93,6 +102,7 @@ pub static BUILT_IN: [BuiltIn; 12] = [
     },
     BuiltIn {
         id: "xai",
+        usual_model: Some("grok-4.7"),
         api: Api::OpenaiResponses,
         base_url: Some("https://api.x.ai/v1"),
         hosts: &["api.x.ai", "*.api.x.ai"],
@@ -101,6 +111,7 @@ pub static BUILT_IN: [BuiltIn; 12] = [
     },
     BuiltIn {
         id: "groq",
+        usual_model: Some("openai/gpt-oss-120b"),
         base_url: Some("https://api.groq.com/openai/v1"),
         hosts: &["api.groq.com"],
         key_variables: &["GROQ_API_KEY"],
@@ -119,6 +130,7 @@ pub static BUILT_IN: [BuiltIn; 12] = [
     },
     BuiltIn {
         id: "openrouter",
+        usual_model: Some("anthropic/claude-sonnet-5.6"),
         base_url: Some("https://openrouter.ai/api/v1"),
         hosts: &["openrouter.ai", "*.openrouter.ai"],
         key_variables: &["OPENROUTER_API_KEY"],

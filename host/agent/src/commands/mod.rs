@@ -40,6 +40,9 @@ pub enum Command {
     /// `/model`, which shows the model or chooses one.
     #[non_exhaustive]
     Model { model: Option<String> },
+    /// `/think`, which shows the thinking level or chooses one.
+    #[non_exhaustive]
+    Think { level: Option<String> },
     /// `/new` or `/reset`, after which the next turn selects its runtime afresh.
     #[non_exhaustive]
     New { carry: bool, model: Option<String> },
@@ -74,6 +77,7 @@ impl Command {
         help("/status", "", "show the model, the runtime and the tokens used"),
         help("/cost", "", "show what this session has cost, by model"),
         help("/model", "[MODEL|default]", "show the models, or choose one for this session"),
+        help("/think", "[LEVEL|default]", "show or choose how hard the model thinks"),
         help("/new", "[--carry] [MODEL]", "start afresh; --carry takes the history along"),
         help("/reset", "[--carry] [MODEL]", "do the same as /new"),
         help("/compact", "[FOCUS]", "summarize the older part of the conversation"),
@@ -131,6 +135,7 @@ impl Command {
                 Self::Queue { mode: None }
             }
             ("/model", [], 0..=1) => Self::Model { model },
+            ("/think", [], 0..=1) => Self::Think { level: model },
             ("/new" | "/reset", [] | ["--carry"], 0..=1) => {
                 Self::New { carry: !flags.is_empty(), model }
             }
@@ -164,6 +169,7 @@ impl Command {
             Self::Cost => cost::report(services, key).await?,
             Self::Model { model: None } => session.list_models().await?,
             Self::Model { model: Some(model) } => session.choose_model(&model).await?,
+            Self::Think { level } => session.think(level).await?,
             Self::New { carry, model } => session.renew(carry, model.as_deref()).await?,
             Self::Compact { focus } => context.compact(focus).await?,
             Self::Diff { turns } => session.diff(turns).await?,

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use headstall_sandbox::contract::exports::lifecycle_hooks::EndCause;
 use headstall_store::{Lease, Phase, SessionSummary};
 use headstall_types::ids::SessionKey;
-use headstall_types::{Error, Result, SessionId};
+use headstall_types::thinking::Thinking;
+use headstall_types::{Error, Result, SessionId, text};
 
 use crate::selection::{Selection, SelectionRequest};
 use crate::services::Services;
@@ -51,6 +52,35 @@ impl Session<'_> {
         let selection = self.switch(&mut session, model).await?;
         active.lease().configure(session).await?;
         Ok(format!("This session now uses {}.", describe(&selection)))
+    }
+
+    /// Sets the `level` if there is one, and says which holds.
+    pub async fn think(&self, level: Option<String>) -> Result<String> {
+        let chosen = |level: String| match level.eq_ignore_ascii_case(DEFAULT) {
+            true => Ok(None),
+            false => Thinking::try_from(level).map(|level| Some(level.to_string())),
+        };
+        let chosen = level.map(chosen).transpose();
+        if let Some(chosen) =
+            chosen.map_err(|fix| Error::invalid_input(format!("for /think, {fix}")))?
+        {
+            let active = self.acquire().await?;
+            let mut session = self.stored().await?;
+            session.chosen_thinking = chosen;
+            active.lease().configure(session).await?;
+        }
+        let (selector, session) = (self.services.selector(), self.stored().await?);
+        let selection = selector.select(self.request.selection(Some(&session))).await?;
+        let model = &selection.models[0];
+        Ok(match Vec::from_iter(model.levels()) {
+            levels if levels.is_empty() => format!("{} has no thinking levels.", model.id),
+            levels => format!(
+                "This session's thinking is {}. {} has {}.",
+                model.level().unwrap_or_default(),
+                model.id,
+                text::list(levels.iter().map(Thinking::to_string))
+            ),
+        })
     }
 
     pub async fn renew(&self, carry: bool, model: Option<&str>) -> Result<String> {

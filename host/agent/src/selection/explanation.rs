@@ -75,7 +75,9 @@ impl Selector<'_> {
             Reason::Named(Rule { origin, .. }) | Reason::FellBack(Rule { origin, .. }, _) => {
                 origin.path()
             }
-            Reason::Recorded | Reason::Claimed(_) | Reason::Unclaimed => None,
+            Reason::Recorded | Reason::Claimed(_) | Reason::Unclaimed | Reason::NotInstalled(_) => {
+                None
+            }
         };
         Explanation {
             runtime: harness.id().into(),
@@ -98,6 +100,9 @@ impl Selector<'_> {
                 format!("it has the highest claim on the model, at priority {priority}")
             }
             Reason::Unclaimed => "no runtime is named, and no harness claims the model".into(),
+            Reason::NotInstalled(id) => {
+                format!("`{id}` would take the model, but its program is not installed")
+            }
             Reason::FellBack(rule, cause) => {
                 format!("the fallback at {}, since {cause}", self.describe_origin(&rule.origin))
             }
@@ -137,7 +142,7 @@ impl Reason {
                 Origin::Config(_) | Origin::OldRef(_, Some(_)) => RuntimeSource::Config,
             },
             Self::Claimed(_) => RuntimeSource::Claim,
-            Self::Unclaimed | Self::FellBack(..) => RuntimeSource::Fallback,
+            Self::Unclaimed | Self::NotInstalled(_) | Self::FellBack(..) => RuntimeSource::Fallback,
         }
     }
 }

@@ -13,6 +13,7 @@ use headstall_config::{Agent, Config, DEFAULT_RUNTIME, Fallback};
 use headstall_models::{Catalog, Model};
 use headstall_sandbox::plugins::{Plugin, Registry};
 use headstall_store::SessionSummary;
+use headstall_types::thinking::Thinking;
 use headstall_types::{Error, ErrorCode, Result};
 
 pub use self::choices::AgentChoices;
@@ -55,8 +56,20 @@ pub enum Reason {
     Named(Rule),
     Claimed(i32),
     Unclaimed,
+    /// Nobody chose the model, and the harness with this id, which claims it, lacks its program.
+    NotInstalled(String),
     /// The rule's own runtime cannot run the turn, for this cause.
     FellBack(Rule, String),
+}
+
+impl<'a> SelectionRequest<'a> {
+    fn chosen_model(&self) -> Option<&'a str> {
+        self.model.or(self.session.and_then(|session| session.chosen_model.as_deref()))
+    }
+
+    fn thinking(&self) -> Option<Thinking> {
+        self.session?.chosen_thinking.as_deref()?.parse().ok()
+    }
 }
 
 impl Selector<'_> {
@@ -66,8 +79,22 @@ impl Selector<'_> {
         let rule = self.rule(&agent, &choice, wanted.runtime);
 
         let mut poll = Poll::new(self.plugins, &choice.model);
-        let fresh = self.decide(rule.clone(), &mut poll).await;
-        let mut notices = Vec::new();
+        let mut fresh = self.decide(rule.clone(), &mut poll).await;
+        // A key alone must be enough, and its owner has not asked for any program.
+        if let Ok((harness, Reason::Claimed(_))) = &fresh
+            && agent.primary_model().is_none()
+            && wanted.chosen_model().is_none()
+            && harness.require_programs(self.config).is_err()
+            && let Ok(usual) = poll.require(DEFAULT_RUNTIME).await
+        {
+            fresh = Ok((usual, Reason::NotInstalled(harness.id().into())));
+        }
+        let mut notices = Vec::from_iter(choice.is_picked_by_key.then(|| {
+            format!(
+                "using {}, since its provider's key is set; `headstall init` or --model chooses another",
+                choice.model.id
+            )
+        }));
         let (harness, reason) = match wanted.session.and_then(|session| session.runtime.as_deref())
         {
             Some(recorded) => {
@@ -94,6 +121,9 @@ impl Selector<'_> {
                 Ok(model) => models.push(model),
                 Err(cause) => notices.push(format!("{} is no fallback: {cause}", fallback.text)),
             }
+        }
+        for model in &mut models {
+            model.thinking = wanted.thinking().unwrap_or(model.thinking);
         }
         Ok(Selection { agent, harness, reason, models, notices })
     }

@@ -24,6 +24,8 @@ pub struct Choice {
     pub reference: String,
     /// The runtime that an outdated provider name implies.
     pub implied: Option<Rule>,
+    /// Nothing named a model, so this is the usual one of a provider that has its key.
+    pub is_picked_by_key: bool,
 }
 
 impl<'a> Reference<'a> {
@@ -43,9 +45,7 @@ impl Selector<'_> {
         agent: &'a Agent,
         wanted: SelectionRequest,
     ) -> Result<(Choice, Vec<Reference<'a>>)> {
-        let chosen =
-            wanted.model.or(wanted.session.and_then(|session| session.chosen_model.as_deref()));
-        if let Some(chosen) = chosen {
+        if let Some(chosen) = wanted.chosen_model() {
             let choice = self.resolve_chosen(agent, chosen)?;
             if let Some(session) =
                 wanted.session.filter(|own| own.chosen_model.as_ref() != Some(&choice.reference))
@@ -62,12 +62,15 @@ impl Selector<'_> {
                     "no model is chosen; name one, or set agents.defaults.model in your config";
                 return Err(Error::new(ErrorCode::InvalidConfig, why));
             }
-            let message = format!(
-                "no model is chosen; pass --model provider/model, such as openai/gpt-5.5, \
-                 or set agents.defaults.model in {}",
+            let usual =
+                self.models.usual_models().find_map(|id| self.resolve_chosen(agent, &id).ok());
+            let why = format!(
+                "no model is chosen, and no provider's key is set; run `headstall init`, pass \
+                 --model provider/model, or set agents.defaults.model in {}",
                 self.config.name()
             );
-            return Err(Error::new(ErrorCode::InvalidConfig, message));
+            let usual = usual.ok_or_else(|| Error::new(ErrorCode::InvalidConfig, why))?;
+            return Ok((Choice { is_picked_by_key: true, ..usual }, Vec::new()));
         };
         let fallbacks = agent.fallback_models().into_iter().map(Reference::configured);
         Ok((self.resolve(agent, &primary)?, fallbacks.collect()))
@@ -163,7 +166,7 @@ impl Selector<'_> {
             .or(agent.setting(|scope| scope.settings.thinking_default).map(|(level, _)| level))
             .unwrap_or_default();
         model.compaction = agent.setting(|scope| scope.settings.compaction).map(|(own, _)| own);
-        Ok(Choice { model, reference: written, implied })
+        Ok(Choice { model, reference: written, implied, is_picked_by_key: false })
     }
 
     /// What the agent's config names, as `provider/name` with any alias.

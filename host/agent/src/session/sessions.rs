@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::ActiveSession;
 use super::history::context;
 use super::orphans::dismiss_orphans;
-use crate::{File, Tenant, Unattended};
+use crate::{File, Tenant, TurnRequest, Unattended};
 
 /// One tenant's sessions.
 pub struct Sessions<'a>(pub(crate) &'a Tenant);
@@ -36,6 +36,21 @@ impl Sessions<'_> {
     /// All sessions, the most recently used first.
     pub async fn list(&self) -> Result<Vec<SessionSummary>> {
         self.storage().list(&self.0.owner().into(), None, usize::MAX).await
+    }
+
+    /// The most recently used session of the folder in which a new session for `request` would work.
+    pub async fn latest_for(&self, request: &TurnRequest) -> Result<Option<SessionId>> {
+        let services = self.0.services().await?;
+        let folder =
+            request.expected_workspace(&services, &self.0.key(&SessionId::random())).await?;
+        for session in self.list().await? {
+            let key = session.key(&self.0.id)?;
+            match &folder {
+                Some(folder) if !services.workspaces.is_in(&key, folder).await? => {}
+                _ => return Ok(Some(key.session)),
+            }
+        }
+        Ok(None)
     }
 
     /// One session as it stands, even during a turn.

@@ -219,7 +219,7 @@ impl TurnRequest {
     }
 
     /// The folder that the request's turn would work in if it started now.
-    async fn expected_workspace(
+    pub(crate) async fn expected_workspace(
         &self,
         services: &Services,
         key: &SessionKey,

@@ -73,6 +73,11 @@ impl Workspaces {
         Ok(WorkspaceChoice { folder: Some(usual), notice, to_keep })
     }
 
+    /// Whether the session last worked in `folder`.
+    pub async fn is_in(&self, key: &SessionKey, folder: &Path) -> Result<bool> {
+        Ok(self.kept(key).await?.is_some_and(|kept| kept.folder == real(folder)))
+    }
+
     pub async fn kept(&self, key: &SessionKey) -> Result<Option<StoredWorkspace>> {
         self.storage.get_note(key, NOTE).await
     }

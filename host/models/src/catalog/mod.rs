@@ -102,6 +102,16 @@ impl Catalog {
         offering.min_by_key(|id| !self.provider(id).is_some_and(|provider| provider.is_ready()))
     }
 
+    /// `provider/name` for the usual model of each hosted provider that has its key.
+    pub fn usual_models(&self) -> impl Iterator<Item = String> {
+        BUILT_IN.iter().filter_map(|own| {
+            let (name, provider) = (own.usual_model?, self.provider(own.id)?);
+            // A provider of the user's own may have this name, and need no key.
+            let is_that_one = own.is_reserved || !self.providers.contains_key(own.id);
+            (is_that_one && provider.is_ready()).then(|| format!("{}/{name}", own.id))
+        })
+    }
+
     pub fn model(&self, provider: &str, name: &str) -> Result<Model> {
         let unknown = |message: String| Error::new(ErrorCode::UnknownModel, message);
         let Some(provider) = self.provider(provider) else {
@@ -151,4 +161,16 @@ impl Catalog {
 
 fn is_reserved(provider: &str) -> bool {
     BuiltIn::named(provider).is_some_and(|own| own.is_reserved)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_usual_model_is_in_the_catalog() {
+        for (provider, name) in BUILT_IN.iter().filter_map(|own| Some((own, own.usual_model?))) {
+            assert!(Rows::of(provider).get(name).is_some(), "{}/{name}", provider.id);
+        }
+    }
 }

@@ -8,7 +8,7 @@ use headstall::{Config, Error, ErrorCode, Home, Host, Imported, Result};
 use crate::Setup;
 use crate::output::{note, print, print_json};
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Options {
     /// The config to copy [default: the one that OpenClaw would read]
     #[arg(value_hint = ValueHint::FilePath)]

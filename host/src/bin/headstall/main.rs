@@ -5,6 +5,7 @@ mod demo;
 mod doctor;
 mod explain;
 mod import;
+mod init;
 mod keyboard;
 mod logging;
 mod login;
@@ -26,6 +27,7 @@ mod signals;
 mod tenants;
 mod tokens;
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -54,14 +56,17 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
 struct Cli {
     #[command(flatten)]
     setup: Setup,
+    /// With none, in a terminal, it is `chat`
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Watch a sandboxed turn, with no key and no network
     Demo,
+    /// Find your keys, local servers and programs, and write a config for them
+    Init(init::Options),
     /// Run one turn, on a prompt from the arguments or from stdin
     Run(Turn),
     /// Talk with an agent in the terminal
@@ -126,7 +131,7 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 struct Turn {
     #[command(flatten)]
     prompt: Prompt,
@@ -141,8 +146,13 @@ fn main() -> anyhow::Result<ExitCode> {
     {
         return headstall::helper::run(rest).map(|()| ExitCode::SUCCESS);
     }
-    let cli = Cli::parse();
-    let traces = match cli.command {
+    let Cli { setup, command } = Cli::parse();
+    let chat = || std::io::stdin().is_terminal().then(|| Command::Chat(Turn::default()));
+    let Some(command) = command.or_else(chat) else {
+        note(Cli::command().render_help());
+        return Ok(BAD_USAGE.into());
+    };
+    let traces = match command {
         Command::Serve(_) => logging::start_for_a_gateway()?,
         _ => {
             logging::start();
@@ -150,12 +160,12 @@ fn main() -> anyhow::Result<ExitCode> {
         }
     };
     // One turn gains nothing from a second thread, and each hand-over to it costs time.
-    let mut runtime = match cli.command {
+    let mut runtime = match command {
         Command::Run(_) => Builder::new_current_thread(),
         _ => Builder::new_multi_thread(),
     };
     let runtime = runtime.enable_all().build()?;
-    let status = runtime.block_on(execute(cli)).unwrap_or_else(|error| {
+    let status = runtime.block_on(execute(setup, command)).unwrap_or_else(|error| {
         note(format_args!("error: {error}"));
         status_of(&error)
     });
@@ -166,7 +176,7 @@ fn main() -> anyhow::Result<ExitCode> {
     Ok(status.into())
 }
 
-async fn execute(Cli { setup, command }: Cli) -> Result<u8> {
+async fn execute(setup: Setup, command: Command) -> Result<u8> {
     match command {
         Command::Run(turn) => return Ok(run::run(&setup, turn.prompt, turn.options).await),
         Command::Chat(turn) => return chat::run(&setup, turn.prompt, turn.options).await,
@@ -175,6 +185,7 @@ async fn execute(Cli { setup, command }: Cli) -> Result<u8> {
         Command::Models(options) => models::run(&setup.tenant().await?, options).await?,
         Command::Runtimes(options) => runtimes::run(&setup.tenant().await?, options).await?,
         Command::Doctor(options) => return doctor::run(&setup, options).await,
+        Command::Init(options) => init::run(&setup, options).await?,
         Command::Import(options) => import::run(&setup, options).await?,
         Command::Login(options) => login::login(&setup.tenant().await?, options).await?,
         Command::Logout(account) => login::logout(&setup.tenant().await?, account).await?,

@@ -13,11 +13,14 @@ use crate::output::note;
 /// Stops an endless pipe. The host limits a prompt to `limits.promptMib`, which is far lower.
 const MAX_STDIN_BYTES: usize = 256 << 20;
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Options {
     /// Go on with this session, or start one with this id
     #[arg(long, value_name = "ID")]
     pub session: Option<SessionId>,
+    /// Go on with the latest session of this folder
+    #[arg(long = "continue", short, conflicts_with = "session")]
+    pub continues: bool,
     /// Use this agent's settings
     #[arg(long, value_name = "ID")]
     pub agent: Option<String>,
@@ -41,7 +44,7 @@ pub struct Options {
     pub json: bool,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Prompt {
     /// What the agent should do
     #[arg(value_name = "PROMPT")]

@@ -14,7 +14,7 @@ use crate::{FAILED, INTERRUPTED, Setup, signals, status_of};
 /// Returns the exit status.
 pub async fn run(setup: &Setup, prompt: Prompt, mut options: Options) -> u8 {
     let progress = Arc::new(Progress::new("cli", &options));
-    let is_new_session = options.session.is_none();
+    let is_new_session = options.session.is_none() && !options.continues;
     let session = options.session.get_or_insert_with(SessionId::random).clone();
     let turn = async {
         let tenant = setup.tenant_for(&mut options).await?;
@@ -22,8 +22,8 @@ pub async fn run(setup: &Setup, prompt: Prompt, mut options: Options) -> u8 {
         if is_new_session
             && let Ok(Some(Command::Diff { .. } | Command::Undo { .. })) = Command::parse(&text)
         {
-            let why = "a new session has changed no files; name the one that has with --session, \
-                       from `headstall sessions list`";
+            let why = "a new session has changed no files; pass --continue, or name the one that has \
+                       with --session, from `headstall sessions list`";
             return Err(Error::new(ErrorCode::InvalidInput, why));
         }
         let request = options.request(text);

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
-use headstall::{Config, Home, Host, HostBuilder, Result, Tenant, TenantId, UserId};
+use headstall::{
+    Config, Error, ErrorCode, Home, Host, HostBuilder, Result, Tenant, TenantId, UserId,
+};
 
 use crate::options::Options;
 use crate::output::note;
@@ -50,7 +52,7 @@ impl Setup {
     }
 
     /// The tenant, with the plugins of `--plugin`. A harness among them runs the turn, unless
-    /// another is named.
+    /// another is named. This also finds the session of `--continue`.
     pub async fn tenant_for(&self, options: &mut Options) -> Result<Tenant> {
         let builder = options.plugin.iter().fold(self.builder()?, HostBuilder::plugin_at);
         let tenant = self.tenant_of(builder).await?;
@@ -62,6 +64,11 @@ impl Setup {
                 plugin.permissions.iter().for_each(|line| note(format_args!("  {line}")));
                 options.runtime = options.runtime.take().or(plugin.is_harness.then_some(plugin.id));
             }
+        }
+        if options.continues {
+            let latest = tenant.sessions().latest_for(&options.request("")).await?;
+            let why = "this folder has had no session yet; leave out --continue to start one";
+            options.session = Some(latest.ok_or_else(|| Error::new(ErrorCode::InvalidInput, why))?);
         }
         Ok(tenant)
     }

@@ -38,9 +38,10 @@ struct Chat {
 
 /// Returns the exit status.
 pub async fn run(setup: &Setup, prompt: Prompt, mut options: Options) -> Result<u8> {
+    let tenant = setup.tenant_for(&mut options).await?;
     let session = options.session.get_or_insert_with(SessionId::random).clone();
     let mut chat = Chat {
-        tenant: setup.tenant_for(&mut options).await?,
+        tenant,
         images: prompt.images()?,
         progress: Arc::new(Progress::new("chat", &options)),
         terminated: signals::end_of(signals::TERMINATE)?,
@@ -65,7 +66,7 @@ pub async fn run(setup: &Setup, prompt: Prompt, mut options: Options) -> Result<
     }
     drop(editor);
     if chat.tenant.sessions().get(&session).await.is_ok() {
-        note(format_args!("To go on later, pass --session {session}"));
+        note(format_args!("To go on later, pass --session {session}, or --continue"));
     }
     // Only a script needs the failing status, since a person has seen the failure.
     Ok(match (chat.terminated.is_cancelled(), chat.has_failed && !io::stdin().is_terminal()) {
