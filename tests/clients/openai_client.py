@@ -107,7 +107,11 @@ for store in [True, False]:
     assert [item.type for item in asked.output] == ["message", "function_call"]
     output = {"type": "function_call_output", "call_id": asked.output[1].call_id, "output": "hail"}
     past = [user("the weather?"), *asked.output]
-    more = {"previous_response_id": asked.id, "input": [output]} if store else {"input": [*past, output]}
+    more = (
+        {"previous_response_id": asked.id, "input": [output]}
+        if store
+        else {"input": [*past, output]}
+    )
     answer = respond(model="headstall", tools=tools, store=store, **more)
     assert answer.output_text.endswith("hail"), answer
 
