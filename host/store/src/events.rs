@@ -57,8 +57,14 @@ impl Storage {
         Ok(self.rows(sql!(select, &key.tenant, key, after, ROWS_AT_ONCE), read).await?.concat())
     }
 
-    /// The id after which the session's latest turn starts.
-    pub async fn before_latest_turn(&self, key: &SessionKey) -> Result<i64> {
+    /// The id after which a follower goes on: the `last` that it has, if the session's events have
+    /// got so far, and else the one before the latest turn.
+    pub async fn resume_after(&self, key: &SessionKey, last: Option<i64>) -> Result<i64> {
+        if let Some(last) = last
+            && self.has_reached(key, last).await? == Some(true)
+        {
+            return Ok(last);
+        }
         let select = "SELECT coalesce(max(last), 0) FROM events WHERE tenant = ?1 AND session = ?2
                       AND turn < (SELECT turns FROM sessions WHERE tenant = ?1 AND id = ?2)";
         Ok(self.value(sql!(select, &key.tenant, key)).await?.unwrap_or(0))

@@ -147,10 +147,10 @@ impl Follower {
     /// The next page of the session's events.
     async fn events(&mut self, session: &SessionSummary) -> Result<Vec<Update>> {
         let (storage, key) = (self.tenant.host.storage(), session.key(&self.tenant.id)?);
-        let after = match (self.places.get(&session.id), self.resumed.remove(&short(&session.id))) {
-            (Some((_, after)), _) => *after,
-            (_, Some(after)) if storage.has_reached(&key, after).await? == Some(true) => after,
-            _ => storage.before_latest_turn(&key).await?,
+        let resumed = self.resumed.remove(&short(&session.id));
+        let after = match self.places.get(&session.id) {
+            Some((_, after)) => *after,
+            None => storage.resume_after(&key, resumed).await?,
         };
         let events = storage.events(&key, after).await?;
         let last = events.last().map_or(after, |(id, _)| *id);

@@ -87,10 +87,7 @@ impl Sessions<'_> {
     ) -> Result<impl Stream<Item = Result<(i64, String)>> + Send + use<>> {
         self.summary(id).await?;
         let (storage, key) = (self.storage().clone(), self.0.key(id));
-        let after = match after {
-            Some(after) if storage.has_reached(&key, after).await? == Some(true) => after,
-            _ => storage.before_latest_turn(&key).await?,
-        };
+        let after = storage.resume_after(&key, after).await?;
         let pages = stream::try_unfold(
             (storage.watch_events(&key), after),
             move |(mut watch, mut after)| {
