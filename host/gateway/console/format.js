@@ -70,3 +70,6 @@ export const visible = (text) =>
     /[^\P{Cc}\n\t]|[\p{Cf}\p{Zl}\p{Zp}]/gu,
     (mark) => `\\u{${mark.codePointAt(0)?.toString(16)}}`,
   );
+
+/** The ledger's days are in UTC. @param {number} ms */
+export const dayOf = (ms) => new Date(ms).toISOString().slice(0, 10);

@@ -3,6 +3,7 @@
 // A turn is shown either from its events or from the history, and never from both. It passes from the
 // one to the other when the history is fetched after its end.
 
+/** @import { Turn } from "../stream/state.js" */
 /** @import { Entry, Remark, Result, Session } from "../types.js" */
 /** @import { Signal } from "../vendor/page.js" */
 /** @import { Draft } from "./drafts.js" */
@@ -32,6 +33,10 @@ export const said = new Map();
 /** @type {Map<string, Conversation>} */
 const recent = new Map();
 
+/** @param {Turn[]} turns */
+const promptsOf = (turns) =>
+  turns.flatMap(({ events }) => events.flatMap((event) => event.prompts ?? []));
+
 /** The last few stay, so that going back to one is instant. @param {string} id */
 export function conversationOf(id, isNew = false) {
   const conversation = recent.get(id) ?? new Conversation(id, isNew);
@@ -60,10 +65,7 @@ export class Conversation {
   lastEntry = computed(() => this.history.value?.entries.at(-1)?.id ?? 0);
   /** The messages that no turn has taken, from any tab. */
   waiting = computed(() => {
-    const prompts = this.turns.value.flatMap(({ events }) =>
-      events.flatMap((event) => event.prompts ?? []),
-    );
-    for (const { message } of prompts) this.#taken.add(message);
+    for (const { message } of promptsOf(this.turns.value)) this.#taken.add(message);
     const queued = (this.session.value?.waiting ?? []).map(({ id, text }, index) => {
       if (id && text && !said.has(id)) said.set(id, { text, attachments: [] });
       const draft = said.get(id ?? "") ?? {
@@ -119,7 +121,7 @@ export class Conversation {
     const { created, updated } = history.session ?? {};
     if (listed.created !== created) return `made ${listed.created}`;
     if (!listed.is_running && listed.updated !== updated) return `ended ${listed.updated}`;
-    const prompts = turns.flatMap(({ events }) => events.flatMap((event) => event.prompts ?? []));
+    const prompts = promptsOf(turns);
     const lacking = prompts.findLast(
       ({ entry, message }) => entry > this.lastEntry.value && !said.has(message),
     );

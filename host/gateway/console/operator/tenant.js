@@ -2,20 +2,19 @@
 
 /** @import { Tenant as TenantInfo, Total } from "../types.js" */
 import { get, path, send } from "../api.js";
-import { compact, dollars, size } from "../format.js";
+import { dayOf } from "../format.js";
+import { CapInputs, Limits, readCaps } from "../pages/limits.js";
 import { Secrets } from "../pages/secrets.js";
 import { Tokens } from "../pages/tokens.js";
-import { CapInputs, readCaps } from "../pages/users.js";
 import { go } from "../route.js";
-import { Action, Badge, Input, Tile } from "../ui/controls.js";
+import { Action, Badge, Input } from "../ui/controls.js";
 import { ask, confirmLoss, showOnce } from "../ui/dialogs.js";
 import { useLoad, whenLoaded } from "../ui/loading.js";
 import { Page, Section } from "../ui/page.js";
 import { tell } from "../ui/toasts.js";
 import { html, useRef } from "../vendor/page.js";
 
-export const thisMonth = () =>
-  `/admin/usage?format=totals&from=${new Date().toISOString().slice(0, 8)}01`;
+export const thisMonth = () => `/admin/usage?format=totals&from=${dayOf(Date.now()).slice(0, 8)}01`;
 
 /** @param {Total[]} totals */
 export const costOf = (totals) => totals.reduce((all, { cost = 0 }) => all + cost, 0);
@@ -77,7 +76,7 @@ export function Tenant({ id }) {
     buttons=${loaded.value && html`<${State} ...${loaded.value[0]} />`}
   >
     ${whenLoaded(loaded, ([tenant, { stored_bytes }, { totals }]) => {
-      const { caps, quotas, suspended, tokens_today } = /** @type {TenantInfo} */ (tenant);
+      const { caps, quotas, suspended } = /** @type {TenantInfo} */ (tenant);
       const setCaps = () =>
         ask({
           title: `What ${id} may spend`,
@@ -85,34 +84,12 @@ export function Tenant({ id }) {
           verb: "Save",
           work: (form) => change({ caps: readCaps(form) }),
         });
-      const today = new Date().toISOString().slice(0, 10);
-      const spentToday = costOf(totals.filter((/** @type {Total} */ { day }) => day === today));
-      return html`<dl class="tiles">
-          <${Tile}
-            name="Spent today"
-            value=${spentToday}
-            max=${caps.dollarsPerDay}
-            show=${dollars}
-          />
-          <${Tile}
-            name="Spent this month"
-            value=${costOf(totals)}
-            max=${caps.dollarsPerMonth}
-            show=${dollars}
-          />
-          <${Tile}
-            name="Tokens today"
-            value=${tokens_today}
-            max=${quotas.tokensPerDay}
-            show=${compact}
-          />
-          <${Tile}
-            name="Stored"
-            value=${stored_bytes}
-            max=${quotas.storedMib * 2 ** 20}
-            show=${size}
-          />
-        </dl>
+      const today = dayOf(Date.now());
+      const spent = {
+        today: costOf(totals.filter((/** @type {Total} */ { day }) => day === today)),
+        this_month: costOf(totals),
+      };
+      return html`<${Limits} ...${tenant} spent=${spent} stored_bytes=${stored_bytes} />
         <div class="row">
           <${Action} work=${setCaps}>Set caps on spending<//>
           <${Action} work=${rotate}>Replace its token<//>

@@ -1,22 +1,20 @@
 // What was used and spent, by day: one tenant's by model, or for the operator all tenants'.
 
-/** @import { OwnTenant, Total } from "../types.js" */
+/** @import { Total } from "../types.js" */
 import { account, may } from "../account.js";
 import { download, get } from "../api.js";
-import { compact, dollars, number, size } from "../format.js";
+import { compact, dayOf, dollars, number } from "../format.js";
 import { sessions } from "../stream/state.js";
 import { Action, Empty, Input, Table, Tile } from "../ui/controls.js";
 import { useEvery, useLoad, whenLoaded } from "../ui/loading.js";
 import { Page, Section } from "../ui/page.js";
 import { html, useSignal } from "../vendor/page.js";
 import { Chart } from "./chart.js";
+import { Limits } from "./limits.js";
 
 const DAY_MS = 86_400_000;
 const REFRESH_MS = 60_000;
 const MAX_BARS = 400;
-
-/** The ledger's days are in UTC. @param {number} ms */
-const dayOf = (ms) => new Date(ms).toISOString().slice(0, 10);
 
 export function Usage() {
   const isOperator = account.value?.isOperator;
@@ -58,7 +56,10 @@ export function Usage() {
         : html`<${Empty} title="No requests in these days"
             >Once a model has answered a message, what it cost is here.<//
           >`,
-      tenant && html`<${Limits} ...${tenant} />`,
+      tenant &&
+        html`<${Section} title="Limits" about="The operator sets these."
+          ><${Limits} ...${tenant}
+        /><//>`,
     ])}
   <//>`;
 }
@@ -120,24 +121,3 @@ function Totals({ totals, from, to, isOperator }) {
     />
     <${Table} name="Usage by day" headings=${headings} rows=${rows} />`;
 }
-
-/** @param {OwnTenant} props */
-const Limits = ({ spent, caps, tokens_today, stored_bytes, quotas }) =>
-  html`<${Section} title="Limits" about="The operator sets these.">
-    <dl class="tiles">
-      <${Tile} name="Spent today" value=${spent.today} max=${caps.dollarsPerDay} show=${dollars} />
-      <${Tile}
-        name="Spent this month"
-        value=${spent.this_month}
-        max=${caps.dollarsPerMonth}
-        show=${dollars}
-      />
-      <${Tile}
-        name="Tokens today"
-        value=${tokens_today}
-        max=${quotas.tokensPerDay}
-        show=${compact}
-      />
-      <${Tile} name="Stored" value=${stored_bytes} max=${quotas.storedMib * 2 ** 20} show=${size} />
-    </dl>
-  <//>`;

@@ -1,42 +1,13 @@
 // A tenant's end users: what each has spent, their caps, and erasing one.
 
-/** @import { Caps } from "../types.js" */
 import { get, path, send } from "../api.js";
-import { dollars } from "../format.js";
-import { Action, Empty, Input, Table, Tile } from "../ui/controls.js";
+import { Action, Empty, Table } from "../ui/controls.js";
 import { ask, confirmLoss } from "../ui/dialogs.js";
 import { useList, whenLoaded } from "../ui/loading.js";
 import { Section } from "../ui/page.js";
 import { tell } from "../ui/toasts.js";
 import { html } from "../vendor/page.js";
-
-/** @param {{ caps: Caps }} props */
-export const CapInputs = ({ caps }) =>
-  html`<${Input}
-      label="Dollars a day"
-      name="dollarsPerDay"
-      type="number"
-      min="0"
-      step="any"
-      defaultValue=${caps.dollarsPerDay ?? ""}
-    />
-    <${Input}
-      label="Dollars a month"
-      name="dollarsPerMonth"
-      type="number"
-      min="0"
-      step="any"
-      defaultValue=${caps.dollarsPerMonth ?? ""}
-      hint="Where one is empty, the usual cap holds, if there is one."
-    />`;
-
-/** @param {FormData} form */
-export const readCaps = (form) =>
-  Object.fromEntries(
-    ["dollarsPerDay", "dollarsPerMonth"].flatMap((name) =>
-      form.get(name) ? [[name, Number(form.get(name))]] : [],
-    ),
-  );
+import { CapInputs, Spending, readCaps } from "./limits.js";
 
 export function Users() {
   const list = useList("/v1/users?limit=100");
@@ -73,13 +44,7 @@ export function Users() {
 async function showUser(id, url) {
   const { caps, spent } = await get(url);
   const body = html`<dl class="tiles">
-      <${Tile} name="Spent today" value=${spent.today} max=${caps.dollarsPerDay} show=${dollars} />
-      <${Tile}
-        name="Spent this month"
-        value=${spent.this_month}
-        max=${caps.dollarsPerMonth}
-        show=${dollars}
-      />
+      <${Spending} spent=${spent} caps=${caps} />
     </dl>
     <${CapInputs} caps=${caps} />`;
   if (
