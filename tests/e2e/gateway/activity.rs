@@ -7,12 +7,6 @@ on_both! {
     a_stop_and_an_undo_hold_for_their_own_turn,
 }
 
-/// The next of the sessions' own events that has this type.
-#[track_caller]
-fn next_event(stream: &mut impl Iterator<Item = Value>, kind: &str) -> Value {
-    stream.find(|update| update["event"]["type"] == kind).unwrap()["event"].clone()
-}
-
 fn the_stream_goes_on_where_it_stopped(world: World) {
     let world = asking_about_writes(world);
     let (_gateway, [acme]) = serve(&world, ["acme"]);
@@ -21,9 +15,18 @@ fn the_stream_goes_on_where_it_stopped(world: World) {
     assert_eq!(stream.wait_for("sessions")["sessions"], json!([]));
     world.model.will([writing(), say("written")]);
     submit(&user.with_header("idempotency-key", "own-id"), "s", "thistle");
-    let started = next_event(&mut stream, "started");
-    assert_eq!(started["prompts"], json!([{ "entry": 1, "message": "own-id" }]));
-    let asked = stream.find(|update| !update["questions"][0].is_null()).unwrap();
+    // The list of questions and a turn's events are stored apart, so either may come first.
+    let (mut asked, mut events) = (Value::Null, Vec::new());
+    while asked.is_null() || events.last().is_none_or(|last: &Value| last["type"] != "question") {
+        let update = stream.next().unwrap();
+        match update["type"].as_str().unwrap() {
+            "questions" => asked = update["questions"][0].clone(),
+            "event" => events.push(update["event"].clone()),
+            _ => {}
+        }
+    }
+    assert_eq!(events[0]["prompts"], json!([{ "entry": 1, "message": "own-id" }]));
+    assert_eq!(events.last().unwrap()["id"], asked["id"]);
     let cursor = stream.last_id.unwrap();
 
     for stranger in [&acme, &other] {
@@ -33,13 +36,12 @@ fn the_stream_goes_on_where_it_stopped(world: World) {
     let mut only_chat = minted(&acme, json!({ "scopes": ["chat"], "user": "first" })).follow_all();
     assert_eq!(only_chat.wait_for("questions")["questions"], json!([]));
 
-    let approval = format!("POST /v1/approvals/{}", id_of(&asked["questions"][0]));
+    let approval = format!("POST /v1/approvals/{}", id_of(&asked));
     user.send(&approval, json!({ "decision": "deny" })).ok();
     result_at(&user, "/v1/sessions/s/messages/own-id");
     let resumed = user.with_header("last-event-id", &cursor).follow_all();
     let events = resumed.take_while(|update| update["type"] == "event");
     let mut events = Vec::from_iter(events.map(|update| update["event"].clone()));
-    events.retain(|event| event["type"] != "question");
     events.dedup_by_key(|event| event["type"].clone());
     assert_eq!(column(&events, "type"), json!(["approval", "tool_result", "text", "result"]));
     assert_eq!(events[1]["cause"], "denied");

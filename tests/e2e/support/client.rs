@@ -1,7 +1,7 @@
 //! A client of the gateway. A route is written as `GET /v1/sessions`.
 
 use std::io::{BufRead, BufReader, Lines};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -9,6 +9,9 @@ use reqwest::blocking::{RequestBuilder, Response};
 use reqwest::header::HeaderMap;
 
 use super::{Value, assert_has, json, wait_until};
+
+/// It only ends a test that would hang.
+const DEADLINE: Duration = Duration::from_secs(90);
 
 #[derive(Clone)]
 pub struct Client {
@@ -35,8 +38,7 @@ impl Client {
         #[expect(deprecated, reason = "it is the provider that the host has")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let http = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]);
-        // The deadline only ends a test that would hang.
-        let http = http.timeout(Duration::from_secs(90)).build().unwrap();
+        let http = http.timeout(DEADLINE).build().unwrap();
         Self { token: token.into(), url: url.into(), http, headers: Vec::new() }
     }
 
@@ -209,7 +211,10 @@ impl Iterator for Events {
     type Item = Value;
 
     fn next(&mut self) -> Option<Value> {
+        let start = Instant::now();
         loop {
+            // The comments that keep a stream open would also keep the client's timeout away.
+            assert!(start.elapsed() < DEADLINE, "no further event came");
             match self.lines.next()?.unwrap().split_once(": ") {
                 Some(("id", id)) => self.last_id = Some(id.into()),
                 Some(("data", data)) => return Some(serde_json::from_str(data).unwrap()),

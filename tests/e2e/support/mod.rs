@@ -14,6 +14,8 @@ mod turn;
 mod user;
 mod world;
 
+use std::time::{Duration, Instant};
+
 pub use serde_json::{Value, json};
 
 pub use self::client::{Answered, Client};
@@ -86,9 +88,11 @@ pub fn free_port() -> u16 {
 /// Waits for another process. The deadline only ends a test that would hang.
 #[track_caller]
 pub fn wait_until(mut condition: impl FnMut() -> bool) {
-    let start = std::time::Instant::now();
+    let start = Instant::now();
     while !condition() {
         assert!(start.elapsed().as_secs() < 60, "it never happened");
-        std::thread::sleep(std::time::Duration::from_millis(5));
+        // It backs off, since a condition that asks the gateway counts against a quota on requests.
+        let (least, most) = (Duration::from_millis(5), Duration::from_millis(200));
+        std::thread::sleep((start.elapsed() / 10).clamp(least, most));
     }
 }

@@ -113,10 +113,11 @@ impl Follower {
     }
 
     async fn look(&mut self) -> Result<()> {
+        // The questions are read first, so that the session of each is in the list that goes with it.
+        let questions = self.tenant.questions().without_users().list().await?;
         let sessions = self.tenant.sessions();
         let recent = sessions.page(&sessions.filter(), None, RECENT_SESSIONS).await?;
         let now = sessions.states(recent).await?;
-        let questions = self.tenant.questions().without_users().list().await?;
 
         let has_news = |state: &&SessionState| {
             let SessionSummary { id, updated, .. } = &state.summary;
