@@ -100,6 +100,27 @@ fn a_secret_is_masked_and_never_stored_even_when_the_model_repeats_it() {
     assert!(!world.has_stored("nter-2"));
 }
 
+#[test]
+fn a_session_whose_secret_cannot_be_masked_runs_no_turn_until_its_key_is_back() {
+    let world = for_a_secret();
+    let mut terminal = Terminal::start(world.command(&["run", "--session", "s", "go"]));
+    terminal.wait_for("hidden");
+    terminal.press(&format!("{SECRET}\n"));
+    assert_eq!(terminal.finish().0, Some(0));
+    world.headstall(&["sessions", "fork", "s", "copy"]).succeeded();
+
+    let with_another_key = |session: &str, prompt: &str| -> Finished {
+        let mut command = world.command(&["run", "--session", session, prompt]);
+        command.env("HEADSTALL_SECRET_KEYS", "k".repeat(32)).output().unwrap().into()
+    };
+    world.model.will([say(&format!("it is {SECRET}")), say("afresh")]);
+    assert_has(&with_another_key("s", "again").stderr, &["put the key back", "/new"]);
+    let again = world.headstall(&["run", "--session", "s", "again"]);
+    assert_eq!(again.succeeded(), "it is [secret answer]\n");
+    with_another_key("copy", "/new").succeeded();
+    assert_eq!(with_another_key("copy", "go").succeeded(), "afresh\n");
+}
+
 struct Forward(tokio::sync::mpsc::UnboundedSender<String>);
 
 #[async_trait::async_trait]

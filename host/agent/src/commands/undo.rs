@@ -35,6 +35,7 @@ impl Session<'_> {
         let Some(history) = UndoHistory::of(services, key).await? else {
             return Ok(NO_CHANGES.into());
         };
+        let masker = session.masker()?;
         let folder = (!services.config.is_confined()).then(|| history.workspace().to_owned());
         let workspace =
             services.workspaces.open(&key.owner(), services.config.agent(None)?, folder).await?;
@@ -44,7 +45,7 @@ impl Session<'_> {
             return Ok(NO_CHANGES.into());
         };
         services.redactor.redact(&mut report);
-        session.masker().mask(&mut report);
+        masker.mask(&mut report);
         if has_changed_files {
             let note = Message::user(vec![format!("{} {report}", context::UNDO).into()]);
             session.open_transcript().await?.append(note).await?;

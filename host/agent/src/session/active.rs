@@ -17,7 +17,7 @@ use crate::hooks::{Ended, Hooks};
 use crate::services::Services;
 use crate::undo::UndoHistory;
 use crate::webhooks::notification_of_result;
-use crate::{Channel, Event, Outcome, TurnResult};
+use crate::{Channel, Event, Outcome, TurnResult, Unattended};
 
 pub struct ActiveSession {
     services: Arc<Services>,
@@ -62,15 +62,9 @@ impl ActiveSession {
     }
 
     /// What masks the secret answers that the session has had.
-    pub fn masker(&self) -> Masker {
+    pub fn masker(&self) -> Result<Masker> {
         let sealed = self.lease.snapshot.secret_answers.as_deref();
-        Masker::open(&self.services.storage, &self.key().tenant, sealed).unwrap_or_else(|_| {
-            // The key is gone for good, and the session must still open.
-            self.channel.send(Event::notice(
-                "this session's secret answers are no longer masked, since their key is gone",
-            ));
-            Masker::default()
-        })
+        Masker::open(&self.services.storage, &self.key().tenant, sealed)
     }
 
     /// The part of its history that a turn starts from.
@@ -90,7 +84,7 @@ impl ActiveSession {
     /// For adding to the history outside a turn.
     pub async fn open_transcript(self) -> Result<Transcript> {
         let history = self.load_history().await?;
-        let trajectory = Trajectory::new(&self.services, self.masker());
+        let trajectory = Trajectory::new(&self.services, self.masker()?);
         Ok(self.into_transcript(history, trajectory.into()))
     }
 
@@ -143,7 +137,11 @@ impl ActiveSession {
         let (services, runtime) = (&self.services, session.runtime.as_deref().unwrap_or_default());
         let history = History::on_demand(&services.storage, self.key());
         let access = plugin_access(services, history.into(), &session.agent, runtime, None);
-        let events = EventSink::new(services, self.channel.clone(), None, self.masker());
+        // A session whose key is gone must still be able to end. What its hooks say is then not shown.
+        let events = match self.masker() {
+            Ok(masker) => EventSink::new(services, self.channel.clone(), None, masker),
+            Err(_) => EventSink::new(services, Arc::new(Unattended), None, Masker::default()),
+        };
         Hooks::new(services.plugins.clone(), access, events.into())
     }
 }

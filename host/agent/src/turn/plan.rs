@@ -123,7 +123,7 @@ impl Plan {
         let access = plugin_access(&services, history.clone(), &agent.id, runtime, turn);
         let event_log =
             services.config.is_confined().then(|| EventLog::new(session.lease().events_start()));
-        let (channel, masker) = (session.channel().clone(), session.masker());
+        let (channel, masker) = (session.channel().clone(), session.masker()?);
         let events = Arc::new(EventSink::new(&services, channel, event_log, masker));
         let hooks = Hooks::new(services.plugins.clone(), access.clone(), events.clone());
         events.trajectory.record(json!({

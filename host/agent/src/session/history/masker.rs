@@ -54,8 +54,15 @@ impl Masker {
     /// `sealed` is what [`Self::keep`] has stored.
     pub fn open(storage: &Storage, tenant: &TenantId, sealed: Option<&str>) -> Result<Self> {
         let known = sealed.map(|sealed| {
-            let json =
-                storage.unseal(tenant, LABEL, &hex::decode(sealed).map_err(Error::internal)?)?;
+            let sealed = hex::decode(sealed).map_err(Error::internal)?;
+            let json = storage.unseal(tenant, LABEL, &sealed).map_err(|error| {
+                error.map_message(|why| {
+                    format!(
+                        "{why}. They could not be masked, so put the key back, or start afresh \
+                         with /new"
+                    )
+                })
+            })?;
             Known::of(serde_json::from_str(&json).map_err(Error::internal)?)
         });
         Ok(Self { known: known.transpose()?.into(), has_met_one: false.into() })
