@@ -3,7 +3,7 @@
 FROM rust:1.95-trixie AS build
 WORKDIR /source
 COPY . .
-RUN cargo install --locked --path host --root /built
+RUN cargo install --locked --profile dist --path host --root /built
 
 FROM debian:trixie-slim
 # A tenant's commands can use whatever is installed under /usr, so add your tools here.

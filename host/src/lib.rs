@@ -27,8 +27,6 @@
 pub mod fuzz;
 
 pub use async_trait::async_trait;
-#[doc(hidden)]
-pub use headstall_agent::NewToken;
 /// A tool that your program adds, such as this one:
 ///
 /// ```
@@ -61,7 +59,11 @@ pub use headstall_agent::{
     Status, Tenant, TenantInfo, Tenants, ToolContext, ToolError, Topic, TurnRequest, TurnResult,
     Unattended, helper, move_to_postgres, restore,
 };
+#[doc(hidden)]
+pub use headstall_agent::{FileChange, KnownCommand, NewToken};
 pub use headstall_config::{Config, ConfigLine, Home, Imported, QueueMode, Rates};
+#[doc(hidden)]
+pub use headstall_config::{McpServer, McpTransport};
 pub use headstall_models::{ListedModel, ModelList};
 pub use headstall_net::prepare_tls;
 #[doc(hidden)]

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::chat::READY;
+use crate::chat::Chat;
 use crate::support::*;
 
 /// No model is chosen. Of the providers, only those on the test's own servers can be reached.
@@ -36,15 +36,10 @@ fn a_key_alone_starts_a_chat_that_names_its_model() {
         let world = new_user();
         world.headstall(&["run", "go"]).assert_refused(2, &["`headstall init`"]);
         world.model.will([say("Hello there.")]);
-        let mut terminal = Terminal::start(with_keys(&world, &[], &[key]));
-        terminal.wait_for(READY);
-        terminal.press("hi\r");
-        terminal.wait_for_nth(2, READY);
-        terminal.press("\x04");
-        assert_has(
-            &terminal.finish().1,
-            &[model, "since its provider's key is set", "Hello there."],
-        );
+        let mut chat = Chat::of(with_keys(&world, &[], &[key]));
+        chat.send("hi");
+        assert_has(&chat.idle_after("Hello there.").replace('\n', " "), &[model, "key is set"]);
+        chat.leave();
         assert_eq!(world.model.last_request()["model"], model);
     }
 }

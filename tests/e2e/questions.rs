@@ -116,9 +116,9 @@ fn a_session_whose_secret_cannot_be_masked_runs_no_turn_until_its_key_is_back() 
     world.model.will([say(&format!("it is {SECRET}")), say("afresh")]);
     assert_has(&with_another_key("s", "again").stderr, &["put the key back", "/new"]);
     let again = world.headstall(&["run", "--session", "s", "again"]);
-    assert_eq!(again.succeeded(), "it is [secret answer]\n");
+    assert_eq!(again.succeeded(), "it is [secret answer]");
     with_another_key("copy", "/new").succeeded();
-    assert_eq!(with_another_key("copy", "go").succeeded(), "afresh\n");
+    assert_eq!(with_another_key("copy", "go").succeeded(), "afresh");
 }
 
 struct Forward(tokio::sync::mpsc::UnboundedSender<String>);

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Answer, CapAlert, File, Question};
+use crate::{Answer, CapAlert, File, FileChange, Question};
 
 /// Receives a turn's progress and its questions.
 #[async_trait]
@@ -33,6 +33,18 @@ pub trait Channel: Send + Sync {
     async fn ask(&self, question: &Question) -> Option<Answer> {
         let _ = question;
         None
+    }
+
+    /// Whether to read files for [`Self::show_changes`].
+    #[doc(hidden)]
+    fn shows_changes(&self) -> bool {
+        false
+    }
+
+    /// What a call would do to files, once it has passed the gates and before any approval.
+    #[doc(hidden)]
+    fn show_changes(&self, call_id: &str, changes: Vec<FileChange>) {
+        let _ = (call_id, changes);
     }
 }
 

@@ -1,5 +1,6 @@
 //! What Headstall's own front ends need beyond the library's interface.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use headstall_config::QueueMode;
@@ -14,8 +15,8 @@ use serde::de::DeserializeOwned;
 
 use crate::session::history::context::open_calls;
 use crate::{
-    AgentChoices, ClientOptions, Event, Host, Questions, Session, Sessions, Tenant, Tenants,
-    TurnRequest, TurnResult,
+    AgentChoices, ClientOptions, Event, Host, KnownCommand, Questions, Session, Sessions, Tenant,
+    Tenants, TurnRequest, TurnResult,
 };
 
 #[doc(hidden)]
@@ -98,6 +99,11 @@ impl Tenant {
         Ok(services.config.agents().map(|agent| services.selector().choices(agent)).collect())
     }
 
+    /// The slash commands, with those that plugins add.
+    pub async fn commands(&self) -> Result<Vec<KnownCommand>> {
+        Ok(KnownCommand::all(&*self.services().await?))
+    }
+
     /// The bytes that the tenant stores, measured again first if that is due.
     pub async fn stored_bytes(&self) -> u64 {
         let account = self.account();
@@ -111,6 +117,12 @@ impl Tenant {
 impl Sessions<'_> {
     pub async fn exists(&self, id: &SessionId) -> Result<bool> {
         Ok(self.0.host.storage().summary(&self.0.key(id)).await?.is_some())
+    }
+
+    /// The folder that the session last worked in.
+    pub async fn folder(&self, id: &SessionId) -> Result<Option<PathBuf>> {
+        let kept = self.0.services().await?.workspaces.kept(&self.0.key(id)).await?;
+        Ok(kept.map(|kept| kept.folder.into()))
     }
 
     /// The filter for this handle's own sessions.

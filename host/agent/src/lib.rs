@@ -41,7 +41,7 @@ pub use headstall_store::{
 };
 
 pub use self::backup::{move_to_postgres, restore};
-pub use self::commands::{Command, CommandHelp};
+pub use self::commands::{Command, CommandHelp, KnownCommand};
 pub use self::delivery::File;
 pub use self::doctor::{Area, Finding, Severity};
 pub use self::event::{Channel, Event, HookDecision, Prompt, Unattended};
@@ -63,6 +63,8 @@ pub use self::tenancy::{
     Spender, TenantInfo, Tenants, Tokens, UserInfo,
 };
 pub use self::tenant::Tenant;
+#[doc(hidden)]
+pub use self::tools::FileChange;
 pub use self::tools::mcp::McpLogin;
 pub use self::tools::{Tool, ToolContext, ToolError};
 pub use self::turn::{ClientOptions, ClientTool, Outcome, TurnRequest, TurnResult};

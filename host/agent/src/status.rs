@@ -29,6 +29,13 @@ pub struct Status {
     pub model: String,
     /// The model's thinking level.
     pub thinking: String,
+    /// The levels that the model has, the lowest first.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub thinking_levels: Vec<String>,
+    /// The folder that it works in. Absent for the gateway's tenants.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<String>,
     /// What the provider bills: `key`, a tenant's `own key`, `login` or `nothing`.
     pub pays: String,
     /// The harness's id.
@@ -112,6 +119,9 @@ impl Status {
             agent: selection.agent.id.clone(),
             model: model.id.clone(),
             thinking: model.level().unwrap_or_default().to_string(),
+            thinking_levels: model.levels().map(|level| level.to_string()).collect(),
+            workspace: (!services.config.is_confined())
+                .then(|| workspace.path().to_string_lossy().into()),
             pays: pays.into(),
             runtime: harness.id().into(),
             source: selection.reason.source(),
@@ -145,6 +155,7 @@ impl Display for Status {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { agent, model, thinking, runtime, rule, execution, channel, usage, .. } = self;
         writeln!(out, "session    {}, agent {agent}", self.session.as_deref().unwrap_or("new"))?;
+        self.workspace.iter().try_for_each(|folder| writeln!(out, "workspace  {folder}"))?;
         writeln!(out, "model      {model}, thinking {thinking}")?;
         writeln!(out, "pays       {}", self.pays)?;
         writeln!(out, "runtime    {runtime} ({rule})")?;

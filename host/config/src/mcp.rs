@@ -90,6 +90,32 @@ pub enum McpTransport {
 }
 
 impl McpServer {
+    /// A program that an editor names. A project's files may have set it, so it reads no variable.
+    pub fn editors_program(
+        command: &str,
+        args: &[String],
+        env: impl Iterator<Item = (String, String)>,
+    ) -> Self {
+        let keep_workspace =
+            |word: String| word.replace("$${workspaceFolder}", "${workspaceFolder}");
+        let args = args.iter().map(|word| keep_workspace(escaped(word))).collect();
+        Self { command: Some(escaped(command)), args, env: literal(env), ..Self::default() }
+    }
+
+    /// The same for a remote server.
+    pub fn editors_remote(
+        url: &str,
+        transport: McpTransport,
+        headers: impl Iterator<Item = (String, String)>,
+    ) -> Self {
+        let transport = match transport {
+            McpTransport::StreamableHttp => "streamable-http",
+            McpTransport::Sse => "sse",
+        };
+        let (url, transport) = (Some(escaped(url)), Some(transport.into()));
+        Self { url, transport, headers: literal(headers), ..Self::default() }
+    }
+
     pub fn cwd(&self) -> Option<&str> {
         self.cwd.as_deref().or(self.working_directory.as_deref()).map(str::trim)
     }
@@ -114,6 +140,14 @@ impl McpServer {
     }
 }
 
+fn escaped(text: &str) -> String {
+    text.replace("${", "$${")
+}
+
+fn literal(pairs: impl Iterator<Item = (String, String)>) -> BTreeMap<String, Secret> {
+    pairs.map(|(name, value)| (name, Secret::Literal(value))).collect()
+}
+
 /// Globs over the server's own names for its tools.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
@@ -136,6 +170,11 @@ impl Config {
     /// The MCP servers that are enabled.
     pub fn mcp_servers(&self) -> impl Iterator<Item = (&String, &McpServer)> {
         self.sections.mcp.servers.iter().filter(|(_, server)| server.enabled != Some(false))
+    }
+
+    /// Adds a server, unless the config has one of this name, even one that is switched off.
+    pub fn add_mcp_server(&mut self, name: String, server: McpServer) {
+        self.sections.mcp.servers.entry(name).or_insert(server);
     }
 
     pub fn mcp_url(&self, server: &McpServer) -> anyhow::Result<Url> {

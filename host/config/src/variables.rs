@@ -47,6 +47,9 @@ pub enum Secret {
         /// The variable's name.
         id: String,
     },
+    /// A value from outside the config, in which `$` means nothing.
+    #[serde(skip)]
+    Literal(String),
 }
 
 /// Why a value could not be resolved.
@@ -72,6 +75,7 @@ impl Config {
                 Some(name) if is_variable_name(name) => self.variable(name),
                 _ => self.expand(text),
             },
+            Secret::Literal(text) => Ok(text.clone()),
             Secret::Reference { source, id, .. } if source.trim() == "env" => self.variable(id),
             Secret::Reference { source, .. } => Err(Unresolved::Source(source.clone())),
         }

@@ -3,6 +3,9 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
+use agent_client_protocol_schema::v1::{
+    RequestPermissionOutcome as Outcome, RequestPermissionResponse, SelectedPermissionOutcome,
+};
 use backend::calls::{self, Open, is_confined, refuse, verdict, within};
 use backend::{items, mcp, text};
 use headstall_sdk::native::{self, Consent, Standing};
@@ -112,21 +115,23 @@ impl<'a> Calls<'a> {
         let wanted = if is_allowed { "allow_once" } else { "reject_once" };
         let outcome =
             match items(&request["options"]).iter().find(|option| option["kind"] == wanted) {
-                Some(option) => json!({ "outcome": "selected", "optionId": option["optionId"] }),
-                None => json!({ "outcome": "cancelled" }),
+                Some(option) => Outcome::Selected(SelectedPermissionOutcome::new(
+                    text(&option["optionId"]).to_owned(),
+                )),
+                None => Outcome::Cancelled,
             };
         let is_open = self.questions.borrow_mut().extract_if(.., |open| *open == id).count() > 0;
-        if is_open { self.session.peer.respond(id, json!({ "outcome": outcome })) } else { Ok(()) }
+        if is_open { self.respond(id, outcome) } else { Ok(()) }
+    }
+
+    fn respond(&self, id: Value, outcome: Outcome) -> Result<()> {
+        self.session.peer.respond(id, json!(RequestPermissionResponse::new(outcome)))
     }
 
     /// Answers each open request for permission as cancelled, as the protocol requires of a client
     /// that cancels.
     pub fn withdraw_questions(&self) -> Result<()> {
-        let cancelled = || json!({ "outcome": { "outcome": "cancelled" } });
-        self.questions
-            .take()
-            .into_iter()
-            .try_for_each(|id| self.session.peer.respond(id, cancelled()))
+        self.questions.take().into_iter().try_for_each(|id| self.respond(id, Outcome::Cancelled))
     }
 
     async fn admit(&self, key: &str, fields: &Value) -> Result<()> {
@@ -192,7 +197,7 @@ impl<'a> Calls<'a> {
             "execute" => {
                 let command = match &input["command"] {
                     Value::String(line) => line.clone(),
-                    Value::Array(words) => shell_line(words),
+                    Value::Array(words) => shell_line(words.iter().map(text)),
                     _ => text(&fields["title"]).into(),
                 };
                 ("exec", vec![("exec", json!({ "command": command }))])

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use agent_client_protocol_schema::v1::CancelNotification;
 use backend::{Incoming, Input, ModelOutput, Watch, items, text};
 use headstall_sdk::{Event, ModelInfo, Result, Turn, Usage};
 use serde_json::{Value, json};
@@ -85,9 +86,8 @@ impl<'a> Run<'a> {
                     .map(|()| self.watch.start(session.serve_tools(call))),
                 Input::Interrupt => {
                     self.calls.withdraw_questions()?;
-                    session
-                        .peer
-                        .notify("session/cancel", json!({ "sessionId": session.binding.session }))
+                    let cancel = CancelNotification::new(session.binding.session.clone());
+                    session.peer.notify("session/cancel", json!(cancel))
                 }
                 Input::Steering(_) => Ok(()),
             };
@@ -132,7 +132,7 @@ impl<'a> Run<'a> {
             self.watch.start(async move {
                 match answer.await? {
                     Ok(result) => peer.respond(id, result),
-                    Err((code, why)) => peer.fail(id, code, &why),
+                    Err((code, why)) => peer.fail(id, code.into(), &why),
                 }
             });
         } else {

@@ -1,8 +1,10 @@
 //! Creates, resumes or replaces the agent's session.
 
-use backend::{Link, Peer, mcp, text};
+use agent_client_protocol_schema::{ProtocolVersion, v1 as acp};
+use backend::{Link, Peer, mcp};
 use headstall_sdk::program::RelayedCall;
 use headstall_sdk::{Error, Event, Part, Result, Turn, code, state};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -10,7 +12,6 @@ use crate::Settings;
 use crate::agents::Agent;
 
 const BINDING: &str = "binding";
-const VERSION: u32 = 1;
 
 pub struct Session {
     pub peer: Peer,
@@ -65,35 +66,43 @@ impl Session {
     /// Also says whether the agent's session is a new one.
     async fn start(&self, turn: &Turn, agent: &Agent) -> Result<(Binding, bool)> {
         let Self { peer, binding, .. } = self;
-        let abilities = json!({ "fs": { "readTextFile": agent.uses_files, "writeTextFile": agent.uses_files }, "terminal": true });
-        let client = json!({ "name": "headstall", "version": env!("CARGO_PKG_VERSION") });
-        let hello = json!({ "protocolVersion": VERSION, "clientCapabilities": abilities, "clientInfo": client });
-        let greeting = peer.call("initialize", hello).await?;
-        if greeting["protocolVersion"] != VERSION {
-            return Err(peer.broken(format!(
-                "speaks version {:.20} of the protocol, and not {VERSION}",
-                greeting["protocolVersion"].to_string()
-            )));
+        let files = acp::FileSystemCapabilities::new()
+            .read_text_file(agent.uses_files)
+            .write_text_file(agent.uses_files);
+        let hello = acp::InitializeRequest::new(ProtocolVersion::V1)
+            .client_capabilities(acp::ClientCapabilities::new().fs(files).terminal(true))
+            .client_info(acp::Implementation::new("headstall", env!("CARGO_PKG_VERSION")));
+        let greeting: acp::InitializeResponse = self.call("initialize", json!(hello)).await?;
+        if greeting.protocol_version != ProtocolVersion::V1 {
+            let version = greeting.protocol_version;
+            return Err(peer.broken(format!("speaks version {version} of the protocol, and not 1")));
         }
         if let Some(method) = &agent.auth_method {
-            peer.call("authenticate", json!({ "methodId": method })).await?;
+            peer.call("authenticate", json!(acp::AuthenticateRequest::new(method.clone()))).await?;
         }
-        let can = &greeting["agentCapabilities"];
-        let binding =
-            Binding { takes_images: can["promptCapabilities"]["image"] == true, ..binding.clone() };
+        let can = greeting.agent_capabilities;
+        let binding = Binding { takes_images: can.prompt_capabilities.image, ..binding.clone() };
         let relay = &peer.info.line_relay;
         let variables =
-            relay.environment.iter().map(|(name, value)| json!({ "name": name, "value": value }));
-        let server = json!({ "name": mcp::NAME, "command": relay.program, "args": relay.arguments, "env": Value::from_iter(variables) });
-        let place = json!({ "cwd": peer.info.workspace, "mcpServers": [server] });
-        let way_back =
-            match (can["sessionCapabilities"]["resume"].is_object(), can["loadSession"] == true) {
-                (true, _) => Some("session/resume"),
-                (_, loads) => loads.then_some("session/load"),
-            };
-        if let Some(method) = way_back.filter(|_| !binding.session.is_empty()) {
-            let mut params = place.clone();
-            params["sessionId"] = json!(binding.session);
+            relay.environment.iter().map(|(name, value)| acp::EnvVariable::new(name, value));
+        let server = acp::McpServerStdio::new(mcp::NAME, &relay.program)
+            .args(relay.arguments.clone())
+            .env(variables.collect());
+        let (folder, servers) = (&peer.info.workspace, vec![acp::McpServer::Stdio(server)]);
+        let (id, same) = (binding.session.clone(), servers.clone());
+        let way_back = match (can.session_capabilities.resume, can.load_session) {
+            _ if id.is_empty() => None,
+            (Some(_), _) => Some((
+                "session/resume",
+                json!(acp::ResumeSessionRequest::new(id, folder).mcp_servers(same)),
+            )),
+            (None, true) => Some((
+                "session/load",
+                json!(acp::LoadSessionRequest::new(id, folder).mcp_servers(same)),
+            )),
+            (None, false) => None,
+        };
+        if let Some((method, params)) = way_back {
             match peer.try_call(method, params).await? {
                 Ok(_) => return Ok((binding, false)),
                 Err(why) => turn.emit(&Event::Notice(format!(
@@ -101,8 +110,14 @@ impl Session {
                 ))),
             }
         }
-        let made = peer.call("session/new", place).await?;
-        Ok((Binding { session: text(&made["sessionId"]).into(), instructions: 0, ..binding }, true))
+        let request = acp::NewSessionRequest::new(folder).mcp_servers(servers);
+        let made: acp::NewSessionResponse = self.call("session/new", json!(request)).await?;
+        Ok((Binding { session: made.session_id.to_string(), instructions: 0, ..binding }, true))
+    }
+
+    async fn call<T: DeserializeOwned>(&self, method: &str, params: Value) -> Result<T> {
+        serde_json::from_value(self.peer.call(method, params).await?)
+            .map_err(|cause| self.peer.broken(format!("answered `{method}` wrongly: {cause}")))
     }
 
     pub async fn serve_tools(&self, call: RelayedCall) -> Result<()> {

@@ -3,6 +3,9 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use agent_client_protocol_schema::v1::{
+    TerminalExitStatus as ExitStatus, TerminalOutputResponse, WaitForTerminalExitResponse,
+};
 use futures_util::FutureExt;
 use futures_util::future::{AbortHandle, LocalBoxFuture, Shared, abortable};
 use headstall_sdk::{Result, ToolCall, ToolResult, tools};
@@ -14,7 +17,7 @@ const SIGNALS: [&str; 15] = [
     "PIPE", "ALRM", "TERM",
 ];
 /// A shell, and so the jail, reports a signal as its number plus this.
-const SIGNAL_BASE: usize = 128;
+const SIGNAL_BASE: u32 = 128;
 
 #[derive(Clone)]
 pub struct Terminal {
@@ -41,20 +44,18 @@ impl Terminal {
     }
 
     pub async fn exit_status(self) -> Value {
-        self.conclusion(&self.ending.clone().await).1
+        json!(WaitForTerminalExitResponse::new(self.conclusion(&self.ending.clone().await).1))
     }
 
     pub async fn output(self) -> Result<Value> {
         if self.ending.peek().is_none() {
             self.catch_up().await?;
         }
-        let (all, status) = match self.ending.peek() {
-            Some(ending) => self.conclusion(ending),
-            None => (self.seen.borrow().clone(), Value::Null),
-        };
+        let (all, status) = self.ending.peek().map(|ending| self.conclusion(ending)).unzip();
+        let all = all.unwrap_or_else(|| self.seen.borrow().clone());
         let start = all.ceil_char_boundary(all.len().saturating_sub(self.output_limit));
         let truncated = start > 0 || all.starts_with("[This is the end of ");
-        Ok(json!({ "output": all[start..], "truncated": truncated, "exitStatus": status }))
+        Ok(json!(TerminalOutputResponse::new(&all[start..], truncated).exit_status(status)))
     }
 
     /// Fetches the output so far. An agent that may not use `process` gets the output only at the
@@ -69,23 +70,23 @@ impl Terminal {
     }
 
     /// Its output, and its exit status.
-    fn conclusion(&self, ending: &Option<Result<ToolResult>>) -> (String, Value) {
+    fn conclusion(&self, ending: &Option<Result<ToolResult>>) -> (String, ExitStatus) {
         let Some(Ok(result)) = ending else {
-            return (self.seen.borrow().clone(), json!({ "signal": "SIGKILL" }));
+            return (self.seen.borrow().clone(), ExitStatus::new().signal("SIGKILL"));
         };
         let text = result.text();
         if !result.is_error {
             let output = if text == "(no output)" { String::new() } else { text };
-            return (output, json!({ "exitCode": 0 }));
+            return (output, ExitStatus::new().exit_code(0));
         }
         let (output, verdict) = without_last_line(&text);
         match failure_status(verdict) {
             Some(status) => (output.into(), status),
             // A limit or a hook stopped it, and the agent should read why.
             None if verdict.starts_with("The command was killed") => {
-                (text, json!({ "signal": "SIGKILL" }))
+                (text, ExitStatus::new().signal("SIGKILL"))
             }
-            None => (text, json!({ "exitCode": 1 })),
+            None => (text, ExitStatus::new().exit_code(1)),
         }
     }
 }
@@ -95,13 +96,14 @@ fn without_last_line(text: &str) -> (&str, &str) {
     text.rsplit_once("\n\n").unwrap_or(("", text))
 }
 
-fn failure_status(verdict: &str) -> Option<Value> {
+fn failure_status(verdict: &str) -> Option<ExitStatus> {
     let (kind, number) = verdict.strip_prefix("The command failed with ")?.split_once(": ")?;
-    let number: usize = number.split([' ', '.']).next()?.parse().ok()?;
-    let name = |signal: usize| Some(format!("SIG{}", SIGNALS.get(signal.checked_sub(1)?)?));
-    Some(match (kind, number.checked_sub(SIGNAL_BASE).and_then(name)) {
-        ("signal", _) => json!({ "signal": name(number).unwrap_or(number.to_string()) }),
-        (_, Some(signal)) => json!({ "exitCode": number, "signal": signal }),
-        (_, None) => json!({ "exitCode": number }),
+    let number: u32 = number.split([' ', '.']).next()?.parse().ok()?;
+    let name = |signal: u32| Some(format!("SIG{}", SIGNALS.get(signal.checked_sub(1)? as usize)?));
+    Some(match kind {
+        "signal" => ExitStatus::new().signal(name(number).unwrap_or(number.to_string())),
+        _ => ExitStatus::new()
+            .exit_code(number)
+            .signal(number.checked_sub(SIGNAL_BASE).and_then(name)),
     })
 }

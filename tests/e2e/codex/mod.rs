@@ -31,7 +31,7 @@ pub fn on_codex() -> World {
         .with_settings("codex", json!({ "retries": 0 }))
 }
 
-fn with_policy(world: World, policy: Value) -> World {
+pub fn with_policy(world: World, policy: Value) -> World {
     world.with_settings("codex", json!({ "appServer": policy }))
 }
 
@@ -61,7 +61,7 @@ pub fn uses(name: &str, arguments: Value) -> Reply {
     Reply::Whole(vec![function(name, arguments)])
 }
 
-fn shell(command: &str) -> Reply {
+pub fn shell(command: &str) -> Reply {
     uses("exec_command", json!({ "cmd": command }))
 }
 
@@ -69,7 +69,7 @@ fn custom(name: &str, input: &str) -> Reply {
     Reply::Whole(vec![item(json!({ "type": "custom_tool_call", "name": name, "input": input }))])
 }
 
-fn patch(body: &str) -> Reply {
+pub fn patch(body: &str) -> Reply {
     custom("apply_patch", &format!("*** Begin Patch\n{body}\n*** End Patch"))
 }
 

@@ -11,7 +11,7 @@ use axum::http::{HeaderMap, Uri};
 use axum::response::Response;
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -34,6 +34,7 @@ struct Script {
     rule: Option<Rule>,
     requests: Vec<(HeaderMap, Value)>,
     bodies: Vec<Bytes>,
+    listing: Option<Value>,
 }
 
 impl Model {
@@ -62,6 +63,12 @@ impl Model {
     /// Sets the replies to the next requests.
     pub fn will(&self, replies: impl IntoIterator<Item = Reply>) {
         self.script.lock().replies = replies.into_iter().collect();
+    }
+
+    /// Answers `GET /v1/models` with these, apart from the script.
+    pub fn lists(&self, ids: &[&str]) {
+        let rows = Value::from_iter(ids.iter().map(|id| json!({ "id": id, "object": "model" })));
+        self.script.lock().listing = Some(json!({ "object": "list", "data": rows }));
     }
 
     /// Works out each reply from its request.
@@ -116,6 +123,9 @@ async fn answer(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
+    if let ("/v1/models", Some(listing)) = (uri.path(), &script.lock().listing) {
+        return Response::new(listing.to_string().into());
+    }
     let reply = {
         let mut script = script.lock();
         let bytes = body.clone();

@@ -8,9 +8,12 @@ mod undo;
 
 use headstall_config::{QueueMode, is_near_miss};
 use headstall_types::{Error, Result};
+use schemars::JsonSchema;
+use serde::Serialize;
 
 pub use self::provided::ParsedCommand;
 use self::provided::provider_of;
+use crate::services::Services;
 use crate::turn::CommandContext;
 use crate::{File, Status};
 
@@ -24,6 +27,15 @@ pub struct CommandHelp {
     pub arguments: &'static str,
     /// What it does.
     pub purpose: &'static str,
+}
+
+/// A command of the host's or of a plugin's.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[doc(hidden)]
+pub struct KnownCommand {
+    pub name: String,
+    pub arguments: String,
+    pub purpose: String,
 }
 
 /// A message to the host, and not to the model.
@@ -142,7 +154,7 @@ impl Command {
             _ => {
                 return Err(Error::invalid_input(format!(
                     "write `{}`, to {}; to say {name} to the model, start with two slashes",
-                    known.usage(),
+                    usage(known.name, known.arguments),
                     known.purpose,
                 )));
             }
@@ -155,12 +167,9 @@ impl Command {
         let session = session::Session { services, key, request, channel };
         let answer = match self {
             Self::Help => {
-                let own =
-                    Self::ALL.iter().filter(|known| provider_of(services, known.name).is_none());
-                let own = own.map(|known| (known.usage(), known.purpose.to_owned()));
-                let lines = own
-                    .chain(provided::help(services))
-                    .map(|(usage, purpose)| format!("{usage:25} {purpose}"));
+                let lines = KnownCommand::all(services).into_iter().map(|known| {
+                    format!("{:25} {}", usage(&known.name, &known.arguments), known.purpose)
+                });
                 Vec::from_iter(lines).join("\n")
             }
             Self::Status => Status::of(services, &key.owner(), Some(key), request, channel.name())
@@ -190,10 +199,20 @@ impl Command {
     }
 }
 
-impl CommandHelp {
-    fn usage(&self) -> String {
-        format!("{} {}", self.name, self.arguments).trim_end().into()
+impl KnownCommand {
+    pub(crate) fn all(services: &Services) -> Vec<Self> {
+        let own = Command::ALL.iter().filter(|own| provider_of(services, own.name).is_none());
+        let own = own.map(|own| Self {
+            name: own.name.into(),
+            arguments: own.arguments.into(),
+            purpose: own.purpose.into(),
+        });
+        own.chain(provided::list(services)).collect()
     }
+}
+
+fn usage(name: &str, arguments: &str) -> String {
+    format!("{name} {arguments}").trim_end().into()
 }
 
 fn find(name: &str) -> Option<&'static CommandHelp> {

@@ -11,7 +11,7 @@ use headstall_store::Phase;
 use headstall_types::ids::SessionKey;
 use headstall_types::{Error, Result, text};
 
-use super::{Command, find};
+use super::{Command, KnownCommand, find};
 use crate::services::Services;
 use crate::session::history::History;
 use crate::session::plugin_access;
@@ -151,11 +151,13 @@ pub(super) fn provider_of<'a>(services: &'a Services, word: &str) -> Option<&'a 
         .min_by_key(|plugin| (plugin.origin != Origin::Bundled, plugin.origin == Origin::Tenant))
 }
 
-/// The usage and purpose of each command that plugins provide.
-pub fn help(services: &Services) -> impl Iterator<Item = (String, String)> {
+/// The commands that plugins provide.
+pub fn list(services: &Services) -> impl Iterator<Item = KnownCommand> {
     let commands = services.plugins.enabled().flat_map(|plugin| &plugin.manifest().commands);
     let phrase = |words: &str| text::one_line(&text::clip(words, 200));
-    commands.map(move |(name, own)| {
-        (phrase(&format!("/{name} {}", own.arguments)), phrase(&own.purpose))
+    commands.map(move |(name, own)| KnownCommand {
+        name: format!("/{name}"),
+        arguments: phrase(&own.arguments),
+        purpose: phrase(&own.purpose),
     })
 }

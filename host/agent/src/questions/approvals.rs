@@ -23,9 +23,10 @@ impl Asker {
         &self,
         call: &ToolCall,
         reasons: &[String],
+        takes_reason: bool,
         provider: &str,
         folder: &Path,
-    ) -> Result<Response<bool>> {
+    ) -> Result<Response<Answer>> {
         let (access, events) = (&self.access, &self.events);
         crate::tools::refuse_huge_arguments(&call.arguments).map_err(Error::invalid_request)?;
         let mut input: Value = serde_json::from_str(&call.arguments).map_err(Error::internal)?;
@@ -41,7 +42,8 @@ impl Asker {
             true => Ok(Answer::AllowOnce),
             false => {
                 let (call, reasons) = (call.clone(), reasons.to_vec());
-                let topic = Topic::Approval { call, reasons, always_ms: millis(memory) };
+                let topic =
+                    Topic::Approval { call, reasons, always_ms: millis(memory), takes_reason };
                 self.ask(topic, self.limits.approval_timeout_ms).await?
             }
         };
@@ -49,13 +51,15 @@ impl Asker {
             remembered.insert(fingerprint, Timestamp::now() + memory);
             self.storage.set_note(&access.key, REMEMBERED, &remembered).await?;
         }
-        let (answer, missing) = (heard.as_ref().ok(), heard.as_ref().err());
+        // The audit log holds nothing that a user has said.
+        let answer = heard.as_ref().ok().map(|one| if one.allows() { one } else { &Answer::Deny });
+        let missing = heard.as_ref().err();
         access.audit(
             "approval",
             json!({ "tool": call.name, "call": call.id, "answer": answer, "missing": missing }),
         );
-        let heard = heard.map(|answer| matches!(answer, Answer::AllowOnce | Answer::AllowAlways));
-        events.send(Event::Approval { call_id: call.id.clone(), approved: heard == Ok(true) });
+        let approved = heard.as_ref().is_ok_and(Answer::allows);
+        events.send(Event::Approval { call_id: call.id.clone(), approved });
         Ok(heard)
     }
 }

@@ -54,6 +54,10 @@ pub enum Topic {
         /// How long [`Answer::AllowAlways`] would last.
         #[serde(default)]
         always_ms: u64,
+        /// Whether the model would get the reason of [`Answer::DenyBecause`]. It does not when a
+        /// harness's program asks by its own policy.
+        #[serde(skip)]
+        takes_reason: bool,
     },
     /// Whether a command or an MCP server may reach a host that the config does not grant.
     #[non_exhaustive]
@@ -105,6 +109,14 @@ pub enum Answer {
     Values(Vec<String>),
     /// The host may be reached for the rest of the session.
     AllowSession,
+    /// The call may not run, and the model is told this.
+    DenyBecause(String),
+}
+
+impl Answer {
+    pub(crate) fn allows(&self) -> bool {
+        matches!(self, Self::AllowOnce | Self::AllowAlways | Self::AllowSession)
+    }
 }
 
 /// By question id, the channels that take secret answers to this process's turns without storing
@@ -165,7 +177,10 @@ impl Topic {
             (Self::Approval { .. }, Answer::Values(_) | Answer::AllowSession) => {
                 "allow-once, allow-always or deny".into()
             }
-            (Self::Network { .. }, Answer::Values(_)) => {
+            (Self::Approval { .. }, Answer::DenyBecause(why)) if why.len() > MAX_ANSWER_BYTES => {
+                format!("a reason of {} KiB at most", MAX_ANSWER_BYTES >> 10)
+            }
+            (Self::Network { .. }, Answer::Values(_) | Answer::DenyBecause(_)) => {
                 "allow-once, allow-session, allow-always or deny".into()
             }
             (Self::Approval { .. } | Self::Network { .. }, _) | (_, Answer::Deny) => return Ok(()),

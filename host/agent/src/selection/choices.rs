@@ -20,7 +20,7 @@ pub struct AgentChoices {
 
 #[derive(Serialize, JsonSchema)]
 pub struct ModelChoice {
-    id: String,
+    pub id: String,
     /// The thinking levels that it has, the lowest first.
     thinking: Vec<Thinking>,
 }

@@ -40,17 +40,29 @@ impl Sessions<'_> {
 
     /// The most recently used session of the folder in which a new session for `request` would work.
     pub async fn latest_for(&self, request: &TurnRequest) -> Result<Option<SessionId>> {
+        self.recent_for(request, 1).await?.pop().map(|session| session.id.parse()).transpose()
+    }
+
+    /// Up to `limit` of that folder's sessions, the most recently used first.
+    #[doc(hidden)]
+    pub async fn recent_for(
+        &self,
+        request: &TurnRequest,
+        limit: usize,
+    ) -> Result<Vec<SessionSummary>> {
         let services = self.0.services().await?;
         let folder =
             request.expected_workspace(&services, &self.0.key(&SessionId::random())).await?;
+        let mut found = Vec::new();
         for session in self.list().await? {
             let key = session.key(&self.0.id)?;
             match &folder {
+                _ if found.len() == limit => break,
                 Some(folder) if !services.workspaces.is_in(&key, folder).await? => {}
-                _ => return Ok(Some(key.session)),
+                _ => found.push(session),
             }
         }
-        Ok(None)
+        Ok(found)
     }
 
     /// One session as it stands, even during a turn.

@@ -29,9 +29,9 @@ pub struct Arguments {
 pub struct Replacement {
     /// Text that appears exactly once in the file.
     #[schemars(length(min = 1))]
-    old_text: String,
+    pub(super) old_text: String,
     /// What to put in its place.
-    new_text: String,
+    pub(super) new_text: String,
 }
 
 impl Tool for Edit {

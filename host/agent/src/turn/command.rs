@@ -71,9 +71,12 @@ impl CommandContext<'_> {
             [format!("`{id}` would send this session's conversation and logs to {hosts}")];
         let (TurnSetup { access, tasks, .. }, view) = (&turn.setup, &turn.view);
         let send = async {
-            match tasks.unless_stopped(view.tool_calls.ask_approval(&call, &reasons)).await? {
-                Ok(true) => harness.send_feedback(access, view.clone(), note).await,
-                Ok(false) => Ok("No feedback was sent.".into()),
+            match tasks.unless_stopped(view.tool_calls.ask_approval(&call, &reasons, false)).await?
+            {
+                Ok(answer) if answer.allows() => {
+                    harness.send_feedback(access, view.clone(), note).await
+                }
+                Ok(_) => Ok("No feedback was sent.".into()),
                 Err(missing) => {
                     Ok(format!("No feedback was sent: that needs approval, and {missing}."))
                 }

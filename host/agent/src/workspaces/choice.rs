@@ -15,7 +15,7 @@ const NOTE: &str = "workspace";
 /// The folder that a session last worked in. These are `OsString`s, as paths need not be UTF-8.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct StoredWorkspace {
-    folder: OsString,
+    pub folder: OsString,
     /// The workspace that the config gave the session's agent at that time.
     configured: Option<OsString>,
 }

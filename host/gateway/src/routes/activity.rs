@@ -4,7 +4,7 @@ use axum::Json;
 use axum::http::HeaderMap;
 use axum::response::{Response, sse};
 use futures_util::StreamExt;
-use headstall_agent::{AgentChoices, Command, Conversation, Update};
+use headstall_agent::{AgentChoices, Conversation, KnownCommand, Update};
 use headstall_types::quota::Memory;
 use headstall_types::{Scope, SessionId};
 use schemars::JsonSchema;
@@ -36,13 +36,6 @@ struct Choices {
     /// The default one first.
     agents: Vec<AgentChoices>,
     commands: Vec<KnownCommand>,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct KnownCommand {
-    name: &'static str,
-    arguments: &'static str,
-    purpose: &'static str,
 }
 
 pub fn add(api: &mut Api) {
@@ -98,17 +91,13 @@ async fn conversation(
 
 async fn choices(caller: Caller) -> Handled<Json<Choices>> {
     let mut agents = caller.tenant.choices().await?;
-    let commands = Command::ALL.iter().filter(|_| !caller.credential.is_end_users);
+    let mut commands = caller.tenant.commands().await?;
     if caller.credential.is_end_users {
+        commands.clear();
         let usual = agents.first().map(|agent| agent.id.clone());
         let listed = &caller.credential.grant.agents;
         agents.retain(|agent| usual.as_ref() == Some(&agent.id) || listed.contains(&agent.id));
         agents.iter_mut().for_each(|agent| (agent.model, agent.models) = Default::default());
     }
-    let commands = commands.map(|known| KnownCommand {
-        name: known.name,
-        arguments: known.arguments,
-        purpose: known.purpose,
-    });
-    Ok(Json(Choices { agents, commands: commands.collect() }))
+    Ok(Json(Choices { agents, commands }))
 }

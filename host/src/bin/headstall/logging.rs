@@ -14,11 +14,13 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt;
 use tracing_subscriber::prelude::*;
 
+use crate::chat::LogWriter;
+
 const ENDPOINTS: [&str; 2] = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"];
 
 /// Starts a log of plain lines, for a person to read.
 pub fn start() {
-    let lines = fmt::layer().with_writer(std::io::stderr).without_time().with_target(false);
+    let lines = fmt::layer().with_writer(|| LogWriter).without_time().with_target(false);
     tracing_subscriber::registry().with(lines).with(filter(chosen_level(LevelFilter::WARN))).init();
 }
 

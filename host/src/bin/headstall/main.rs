@@ -1,5 +1,7 @@
 //! The `headstall` command: a thin user of the library.
 
+mod acp;
+mod calls;
 mod chat;
 mod demo;
 mod doctor;
@@ -9,6 +11,7 @@ mod init;
 mod keyboard;
 mod logging;
 mod login;
+mod manual;
 mod mcp;
 mod models;
 mod options;
@@ -71,6 +74,8 @@ enum Command {
     Run(Turn),
     /// Talk with an agent in the terminal
     Chat(Turn),
+    /// Serve the Agent Client Protocol on stdio, for an editor
+    Acp(Options),
     /// Say which runtime a turn would get, and why; starts nothing
     Explain(Turn),
     /// Show a session's model, runtime, tokens and cost [default: the session used last]
@@ -129,6 +134,9 @@ enum Command {
     Schema,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    /// Write the man pages and the credits that a package holds
+    #[command(hide = true)]
+    Manual { folder: PathBuf },
 }
 
 #[derive(Args, Default)]
@@ -180,6 +188,7 @@ async fn execute(setup: Setup, command: Command) -> Result<u8> {
     match command {
         Command::Run(turn) => return Ok(run::run(&setup, turn.prompt, turn.options).await),
         Command::Chat(turn) => return chat::run(&setup, turn.prompt, turn.options).await,
+        Command::Acp(options) => return acp::run(setup, options).await,
         Command::Explain(mut turn) => return explain::explain(&setup, &mut turn.options).await,
         Command::Status(mut options) => explain::status(&setup, &mut options).await?,
         Command::Models(options) => models::run(&setup.tenant().await?, options).await?,
@@ -196,6 +205,7 @@ async fn execute(setup: Setup, command: Command) -> Result<u8> {
             clap_complete::generate(shell, &mut Cli::command(), "headstall", &mut script);
             print(String::from_utf8_lossy(&script).trim_end())?;
         }
+        Command::Manual { folder } => manual::write(Cli::command(), &folder)?,
         Command::Demo => demo::run().await?,
         Command::Sessions(command) => sessions::run(&setup.tenant().await?, command).await?,
         Command::Questions(command) => questions::run(&setup.tenant().await?, command).await?,

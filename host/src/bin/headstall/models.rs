@@ -48,6 +48,33 @@ pub async fn run(tenant: &Tenant, Options { filter, ready, json }: Options) -> R
     Ok(())
 }
 
+/// A model to choose from.
+pub struct Offer {
+    pub id: String,
+    pub is_ready: bool,
+    /// Absent for one that only the config names.
+    pub listed: Option<ListedModel>,
+}
+
+/// Those that the config names, then those that are ready, then the rest.
+pub async fn offered(tenant: &Tenant) -> Result<Vec<Offer>> {
+    let listed = tenant.models().await?.models.into_iter();
+    let mut offers = Vec::from_iter(listed.map(|model| Offer {
+        id: model.id.clone(),
+        is_ready: model.ready,
+        listed: Some(model),
+    }));
+    let named = tenant.choices().await?.into_iter().flat_map(|agent| agent.models);
+    let named = Vec::from_iter(named.map(|model| model.id));
+    for id in &named {
+        if offers.iter().all(|offer| offer.id != *id) {
+            offers.push(Offer { id: id.clone(), is_ready: true, listed: None });
+        }
+    }
+    offers.sort_by_key(|offer| (!named.contains(&offer.id), !offer.is_ready));
+    Ok(offers)
+}
+
 fn row(model: ListedModel) -> [String; 11] {
     fn cell(value: Option<impl ToString>) -> String {
         value.map_or("?".into(), |value| value.to_string())

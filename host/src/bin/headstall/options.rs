@@ -6,14 +6,16 @@ use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueHint};
-use headstall::{Error, ErrorCode, Image, Result, SessionId, TurnRequest};
+use headstall::{
+    Command, Error, ErrorCode, Image, Outcome, Result, SessionId, TurnRequest, TurnResult,
+};
 
 use crate::output::note;
 
 /// Stops an endless pipe. The host limits a prompt to `limits.promptMib`, which is far lower.
 const MAX_STDIN_BYTES: usize = 256 << 20;
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 pub struct Options {
     /// Go on with this session, or start one with this id
     #[arg(long, value_name = "ID")]
@@ -32,7 +34,7 @@ pub struct Options {
     pub runtime: Option<String>,
     /// Work in this folder [default: the session's own, else the agent's, else the current folder]
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
-    workspace: Option<PathBuf>,
+    pub workspace: Option<PathBuf>,
     /// Try a built plugin without installing it: its file or its folder; may be repeated
     #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
     pub plugin: Vec<PathBuf>,
@@ -62,6 +64,17 @@ impl Options {
         request = self.model.iter().fold(request, TurnRequest::model);
         request = self.runtime.iter().fold(request, TurnRequest::runtime);
         self.workspace.iter().fold(request, TurnRequest::workspace)
+    }
+
+    /// Clears `--model` once the message `text` has chosen a model, which the flag would override.
+    pub fn follow(&mut self, text: &str, result: &TurnResult) {
+        use Command::{Model, New};
+        if let Ok(Some(Model { model: Some(_), .. } | New { model: Some(_), .. })) =
+            Command::parse(text)
+            && matches!(result.outcome, Outcome::Completed { .. })
+        {
+            self.model = None;
+        }
     }
 }
 
@@ -94,7 +107,7 @@ pub fn read_text(source: impl Read, what: &str) -> Result<String> {
     Ok(text.trim_end().to_owned())
 }
 
-fn read_image(file: &Path) -> Result<Image> {
+pub fn read_image(file: &Path) -> Result<Image> {
     let unusable = |cause: &dyn Display| {
         Error::new(ErrorCode::InvalidInput, format!("cannot attach {}: {cause}", file.display()))
     };

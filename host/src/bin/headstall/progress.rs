@@ -31,14 +31,14 @@ pub struct Progress {
 
 /// The warnings that a turn starts with. A chat does not repeat those of the turn before.
 #[derive(Default)]
-struct Opening {
+pub struct Opening {
     previous: Vec<String>,
     current: Vec<String>,
     is_over: bool,
 }
 
 impl Opening {
-    fn repeats(&mut self, event: &Event) -> bool {
+    pub fn repeats(&mut self, event: &Event) -> bool {
         match event {
             Event::Started { .. } => {
                 *self = Self { previous: std::mem::take(&mut self.current), ..Self::default() };
@@ -192,7 +192,7 @@ fn start_line(session: &SessionId, runtime: &str, model: &str) -> String {
     format!("session {session}: {runtime} on {model}")
 }
 
-fn ends_in_words(whole: &str, end: &str) -> bool {
+pub fn ends_in_words(whole: &str, end: &str) -> bool {
     let letters = |text: &str| text.split_whitespace().collect::<String>();
     letters(whole).ends_with(&letters(end))
 }

@@ -3,6 +3,7 @@
 use clap::Subcommand;
 use headstall::{Answer, Error, ErrorCode, Field, Question, Result, Tenant, Topic};
 
+use crate::calls::{describe_always, describe_host};
 use crate::keyboard::Keyboard;
 use crate::output::{note, one_line, print, print_json};
 
@@ -60,7 +61,10 @@ pub async fn ask(question: &Question) -> Option<Answer> {
                     "Allow it? [y/N] once, for this [s]ession, or [a]lways, which adds it to {key}"
                 )
             }
-            _ => "Run this? [y/N], or [a]lways this very call".into(),
+            Topic::Approval { always_ms, .. } => {
+                format!("Run this? [y/N], or [a]lways: {}", describe_always(*always_ms))
+            }
+            _ => return None,
         };
         note(format_args!("{call}\n? {choices}"));
         return Some(
@@ -79,7 +83,7 @@ pub async fn ask(question: &Question) -> Option<Answer> {
     Some(Answer::Values(values))
 }
 
-fn decision(word: &str) -> Option<Answer> {
+pub fn decision(word: &str) -> Option<Answer> {
     match word.trim().to_lowercase().as_str() {
         "y" | "yes" | "once" | "allow" | "allow-once" => Some(Answer::AllowOnce),
         "s" | "session" | "allow-session" => Some(Answer::AllowSession),
@@ -91,8 +95,7 @@ fn decision(word: &str) -> Option<Answer> {
 
 fn describe_approval(topic: &Topic) -> Option<String> {
     if let Topic::Network { host, server, .. } = topic {
-        let who = server.as_ref().map_or("A command".into(), |name| format!("MCP server `{name}`"));
-        return Some(format!("? {who} wants to reach {host}."));
+        return Some(format!("? {}", describe_host(host, server.as_deref())));
     }
     let Topic::Approval { call, reasons, .. } = topic else { return None };
     let reasons: String =

@@ -54,7 +54,12 @@ impl Setup {
     /// The tenant, with the plugins of `--plugin`. A harness among them runs the turn, unless
     /// another is named. This also finds the session of `--continue`.
     pub async fn tenant_for(&self, options: &mut Options) -> Result<Tenant> {
-        let builder = options.plugin.iter().fold(self.builder()?, HostBuilder::plugin_at);
+        self.tenant_with(self.load_config()?, options).await
+    }
+
+    pub async fn tenant_with(&self, config: Config, options: &mut Options) -> Result<Tenant> {
+        let builder =
+            options.plugin.iter().fold(self.builder_with(config)?, HostBuilder::plugin_at);
         let tenant = self.tenant_of(builder).await?;
         if !options.plugin.is_empty() {
             for plugin in

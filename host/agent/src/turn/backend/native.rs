@@ -136,11 +136,11 @@ impl NativeServices for NativeCalls {
             let reason = self.attributed(&reason);
             let consent = match self
                 .tasks
-                .unless_stopped(self.tool_calls.ask_approval(&call, &[reason]))
+                .unless_stopped(self.tool_calls.ask_approval(&call, &[reason], false))
                 .await?
             {
-                Ok(true) => Consent::Given,
-                Ok(false) => Consent::Refused,
+                Ok(answer) if answer.allows() => Consent::Given,
+                Ok(_) => Consent::Refused,
                 Err(_) => Consent::Unanswered,
             };
             if let Some(native) = self.open.lock().get_mut(&call.id) {
@@ -262,6 +262,8 @@ impl NativeCalls {
         if let Some(caveat) = caveat.filter(|_| !native.reasons.is_empty()) {
             native.reasons.push(self.attributed(&caveat));
         }
+        let parts = Vec::from_iter([&native.call].into_iter().chain(&native.effects));
+        self.tool_calls.show_changes(&native.call.id, &parts).await;
         self.tool_calls.require_approval(&native.call, &native.reasons).await?;
         native.consent = (!native.reasons.is_empty()).then_some(Consent::Given);
         native.started = Some(Instant::now());

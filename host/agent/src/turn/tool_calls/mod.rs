@@ -34,7 +34,7 @@ use crate::questions::Response;
 use crate::session::history::{Draft, Transcript};
 use crate::tools::{Output, ProcessTool, Registered, live_output, refuse_huge_arguments};
 use crate::undo::Recorder;
-use crate::{Event, ToolContext, ToolError};
+use crate::{Answer, Event, ToolContext, ToolError};
 
 pub struct ToolCalls {
     tools: Arc<ToolContext>,
@@ -258,6 +258,7 @@ impl ToolCalls {
                 true => self.gate_process_input(call, &mut reasons).await?,
                 false => None,
             };
+            self.show_changes(&call.id, &[call]).await;
             self.require_approval(call, &reasons).await?;
             self.tools.tools.load(&[&call.name]).await?;
             let slots = if tool.runs_alone { self.slot_count } else { 1 };
@@ -271,31 +272,52 @@ impl ToolCalls {
         admitted.await.map_err(|refusal| self.tools.for_the_model(refusal).to_string())
     }
 
+    /// Shows a channel that wants it what `parts` of the call `id` would do to files.
+    pub async fn show_changes(&self, id: &str, parts: &[&ToolCall]) {
+        let EventSink { channel, trajectory, .. } = &*self.events;
+        if !channel.shows_changes() {
+            return;
+        }
+        let mut changes = self.tools.preview(parts).await;
+        for text in changes.iter_mut().flat_map(|one| one.old.iter_mut().chain([&mut one.new])) {
+            self.redactor.redact(text);
+            trajectory.masker.mask(text);
+        }
+        if !changes.is_empty() {
+            channel.show_changes(id, changes);
+        }
+    }
+
     pub async fn require_approval(&self, call: &ToolCall, reasons: &[String]) -> Result<()> {
         if reasons.is_empty() {
             return Ok(());
         }
-        let refusal = match self.ask_approval(call, reasons).await? {
-            Ok(true) => return Ok(()),
-            Ok(false) => "the user denied it",
-            Err(missing) => missing,
+        let (refusal, remark) = match self.ask_approval(call, reasons, true).await? {
+            Ok(answer) if answer.allows() => return Ok(()),
+            Ok(Answer::DenyBecause(why)) => {
+                ("the user denied it", format!("\nThe user says: {why}"))
+            }
+            Ok(_) => ("the user denied it", String::new()),
+            Err(missing) => (missing, String::new()),
         };
         let why = reasons.join("; ");
-        let message = format!("Denied: the call needs approval, and {refusal} ({why}).");
+        let message = format!("Denied: the call needs approval, and {refusal} ({why}).{remark}");
         Err(Error::new(ErrorCode::Blocked, message))
     }
 
+    /// `takes_reason` says whether the model would hear why the user refuses.
     pub async fn ask_approval(
         &self,
         call: &ToolCall,
         reasons: &[String],
-    ) -> Result<Response<bool>> {
+        takes_reason: bool,
+    ) -> Result<Response<Answer>> {
         let provider = self.meter.current_model().id.split('/').next().unwrap_or_default();
-        let heard =
-            self.tools.asker.approve(call, reasons, provider, self.tools.workspace()).await?;
-        match heard {
-            Ok(true) => {}
-            Ok(false) => self.note_cause(call, CallCause::Denied),
+        let folder = self.tools.workspace();
+        let heard = self.tools.asker.approve(call, reasons, takes_reason, provider, folder).await?;
+        match &heard {
+            Ok(answer) if answer.allows() => {}
+            Ok(_) => self.note_cause(call, CallCause::Denied),
             Err(_) => self.note_cause(call, CallCause::Unanswered),
         }
         Ok(heard)

@@ -1,151 +1,145 @@
-//! `headstall chat`.
+//! `headstall chat`: what its two forms share.
 
-mod editor;
+mod plain;
+mod terminal;
 
 use std::io::{self, IsTerminal};
-use std::sync::Arc;
 
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
 use headstall::{
-    CancellationToken, Command, Home, Image, Outcome, Result, SessionId, Tenant, TurnRequest,
-    TurnResult,
+    CancellationToken, Command, Error, ErrorCode, Image, KnownCommand, Result, SessionId,
+    SessionSummary, Tenant, TurnRequest, TurnResult,
 };
 
-use self::editor::Editor;
-use crate::keyboard::Keyboard;
+pub use self::terminal::LogWriter;
 use crate::options::{Options, Prompt};
 use crate::output::note;
-use crate::progress::Progress;
-use crate::{FAILED, INTERRUPTED, Setup, signals};
+use crate::{INTERRUPTED, Setup, signals};
 
-/// These commands exist only in a chat, so the host does not know them.
-const EXITS: [&str; 2] = ["/exit", "/quit"];
-
-const KEYS: &str = "Ctrl-C stops a turn, Alt-Enter adds a line, and Ctrl-D or /exit leaves.";
+/// How many sessions `/resume` offers.
+const RECENT_SESSIONS: usize = 200;
 
 struct Chat {
     tenant: Tenant,
     options: Options,
+    session: SessionId,
     /// The images to send with the first message.
     images: Vec<Image>,
-    progress: Arc<Progress>,
+    /// The host's and plugins'.
+    commands: Vec<KnownCommand>,
     terminated: CancellationToken,
     last_turn: Option<String>,
-    has_failed: bool,
-    is_over: bool,
+}
+
+/// A command that exists only in a chat, so the host does not know it.
+enum OwnCommand {
+    Exit,
+    Resume(Option<String>),
 }
 
 /// Returns the exit status.
 pub async fn run(setup: &Setup, prompt: Prompt, mut options: Options) -> Result<u8> {
     let tenant = setup.tenant_for(&mut options).await?;
-    let session = options.session.get_or_insert_with(SessionId::random).clone();
     let mut chat = Chat {
-        tenant,
+        session: options.session.get_or_insert_with(SessionId::random).clone(),
         images: prompt.images()?,
-        progress: Arc::new(Progress::new("chat", &options)),
+        commands: tenant.commands().await?,
         terminated: signals::end_of(signals::TERMINATE)?,
         last_turn: None,
-        has_failed: false,
-        is_over: false,
+        tenant,
         options,
     };
-    chat.greet(&session).await;
-
-    let editor = Editor::open(Home::from_env()?.path().join("chat-history"))?;
-    let mut first = prompt.text();
-    while !(chat.is_over || chat.terminated.is_cancelled()) {
-        let line = match first.take() {
-            Some(text) => Some(text),
-            None => chat.terminated.run_until_cancelled(editor.read()).await.unwrap_or(Ok(None))?,
-        };
-        match line.filter(|line| !is_exit(line)) {
-            Some(line) => chat.send(line).await?,
-            None => break,
-        }
+    let can_draw = io::stdin().is_terminal()
+        && io::stdout().is_terminal()
+        && std::env::var_os("TERM").is_none_or(|kind| kind != "dumb");
+    let status = match can_draw && !chat.options.json {
+        true => terminal::run(&mut chat, prompt.text()).await.map(|()| 0)?,
+        false => plain::run(&mut chat, prompt.text()).await?,
+    };
+    if chat.tenant.sessions().exists(&chat.session).await == Ok(true) {
+        note(format_args!("To go on later, pass --session {}, or --continue", chat.session));
     }
-    drop(editor);
-    if chat.tenant.sessions().get(&session).await.is_ok() {
-        note(format_args!("To go on later, pass --session {session}, or --continue"));
-    }
-    // Only a script needs the failing status, since a person has seen the failure.
-    Ok(match (chat.terminated.is_cancelled(), chat.has_failed && !io::stdin().is_terminal()) {
-        (true, _) => INTERRUPTED,
-        (false, true) => FAILED,
-        (false, false) => 0,
-    })
+    Ok(if chat.terminated.is_cancelled() { INTERRUPTED } else { status })
 }
 
 impl Chat {
-    /// A selection that cannot run is only a warning, since `/model` or `/new` may fix it.
-    async fn greet(&self, session: &SessionId) {
-        match self.tenant.explain(&self.options.request("")).await {
-            Ok(choice) => self.progress.announce(session, &choice.runtime, &choice.model),
-            Err(error) => note(format_args!("warning: {error}")),
-        }
-        if io::stdin().is_terminal() {
-            note(format_args!("/help lists the commands. {KEYS}"));
+    fn request(&mut self, text: &str, stop: &CancellationToken) -> TurnRequest {
+        let request = self.options.request(text).interrupted_by(stop.clone());
+        match self.is_command(text) {
+            true => request,
+            false => self.images.drain(..).fold(request, TurnRequest::image),
         }
     }
 
-    /// Runs `line`, and all that is typed before its turn is over.
-    async fn send(&mut self, line: String) -> Result<()> {
-        let stop = self.terminated.child_token();
-        let mut ctrl_c = signals::listen(signals::CTRL_C)?;
-        let mut in_flight = FuturesUnordered::from_iter([self.submit(line, &stop)]);
-        let mut is_listening = io::stdin().is_terminal();
-        while !in_flight.is_empty() {
-            tokio::select! {
-                Some((command, result)) = in_flight.next() => self.conclude(command, result)?,
-                _ = ctrl_c.next() => stop.cancel(),
-                typed = Keyboard::unprompted(), if is_listening && !stop.is_cancelled() => {
-                    match typed.filter(|line| !is_exit(line)) {
-                        Some(line) if line.trim().is_empty() => {}
-                        Some(line) => in_flight.push(self.submit(line.trim_end().into(), &stop)),
-                        None => (is_listening, self.is_over) = (false, true),
-                    }
-                }
+    fn is_command(&self, text: &str) -> bool {
+        self.hosts_command(text).is_some() || Command::parse(text) != Ok(None)
+    }
+
+    fn hosts_command(&self, text: &str) -> Option<&KnownCommand> {
+        let word = text.split_whitespace().next()?;
+        self.commands.iter().find(|known| known.name.eq_ignore_ascii_case(word))
+    }
+
+    fn own_command(&self, text: &str) -> Option<OwnCommand> {
+        let mut words = text.split_whitespace();
+        match &*words.next()?.to_lowercase() {
+            "/exit" | "/quit" => Some(OwnCommand::Exit),
+            // A plugin may have had this name first.
+            "/resume" if self.hosts_command(text).is_none() => {
+                Some(OwnCommand::Resume(words.next().map(String::from)))
             }
+            _ => None,
         }
-        Ok(())
     }
 
-    fn submit(
-        &mut self,
-        line: String,
-        stop: &CancellationToken,
-    ) -> impl Future<Output = (Option<Command>, TurnResult)> + use<> {
-        let command = Command::parse(&line);
-        let mut request = self.options.request(line).interrupted_by(stop.clone());
-        if command == Ok(None) {
-            request = self.images.drain(..).fold(request, TurnRequest::image);
-        }
-        let (tenant, progress) = (self.tenant.clone(), self.progress.clone());
-        async move { (command.ok().flatten(), tenant.run(request, progress).await) }
+    /// Takes note of how the message `text` has ended. Returns false if the result has been seen
+    /// already, since messages that shared a turn share its result.
+    fn conclude(&mut self, text: &str, result: &TurnResult) -> bool {
+        self.options.follow(text, result);
+        let Some(turn) = &result.turn_id else { return true };
+        self.last_turn.replace(turn.clone()).as_ref() != Some(turn)
     }
 
-    fn conclude(&mut self, command: Option<Command>, result: TurnResult) -> Result<()> {
-        self.has_failed |= matches!(result.outcome, Outcome::Failed { .. });
-        // Messages that shared a turn share its result.
-        let is_repeat = result.turn_id.is_some() && result.turn_id == self.last_turn;
-        if !is_repeat {
-            self.progress.finish(&result)?;
+    /// The other sessions of this folder that have had a message, the latest first.
+    async fn recent_sessions(&self) -> Result<Vec<SessionSummary>> {
+        let request = self.options.request("");
+        let mut recent = self.tenant.sessions().recent_for(&request, RECENT_SESSIONS).await?;
+        recent.retain(|session| session.id != self.session.as_str());
+        match recent.is_empty() {
+            true => {
+                Err(Error::new(ErrorCode::SessionNotFound, "this folder has had no other session"))
+            }
+            false => Ok(recent),
         }
-        self.last_turn = result.turn_id.or(self.last_turn.take());
-        match (command, result.outcome) {
-            (Some(Command::Help), _) => note(KEYS),
-            // Clear `--model`, which would override what the user has just chosen.
-            (
-                Some(Command::Model { model: Some(_), .. } | Command::New { model: Some(_), .. }),
-                Outcome::Completed { .. },
-            ) => self.options.model = None,
-            _ => {}
-        }
+    }
+
+    async fn resume(&mut self, id: &str) -> Result<()> {
+        let id: SessionId = id.parse()?;
+        self.tenant.sessions().summary(&id).await?;
+        // The flag is for a new session, and this one has its runtime.
+        self.options.runtime = None;
+        (self.options.session, self.session) = (Some(id.clone()), id);
         Ok(())
     }
 }
 
-fn is_exit(line: &str) -> bool {
-    let first = line.split_whitespace().next().unwrap_or_default();
-    EXITS.iter().any(|exit| exit.eq_ignore_ascii_case(first))
+impl OwnCommand {
+    fn all() -> [KnownCommand; 2] {
+        let known = |name: &str, arguments: &str, purpose: &str| KnownCommand {
+            name: name.into(),
+            arguments: arguments.into(),
+            purpose: purpose.into(),
+        };
+        [
+            known("/resume", "[SESSION]", "go on with an earlier session"),
+            known("/exit", "", "leave"),
+        ]
+    }
+
+    /// In the form of the host's `/help`.
+    fn help() -> String {
+        let line = |own: KnownCommand| {
+            format!("{:25} {}", format!("{} {}", own.name, own.arguments), own.purpose)
+        };
+        Self::all().map(line).join("\n")
+    }
 }
