@@ -281,10 +281,7 @@ fn a_terminal_gives_its_output_while_it_runs() {
     let watch = json!(["watch", "listening"]);
     let outcomes =
         perform(&world, json!([start, watch, kill, ["terminal/wait_for_exit", {}], output]));
-    assert_eq!(
-        outcomes[1],
-        json!({ "output": "listening\n", "truncated": false })
-    );
+    assert_eq!(outcomes[1], json!({ "output": "listening\n", "truncated": false }));
     assert_eq!(outcomes[4]["output"], "listening\n");
     wait_until(|| world.processes() == 0);
 

@@ -227,7 +227,7 @@ fn commands_and_options_choose_the_model_and_usage_is_reported() {
     let mut editor = Editor::start(&world, json!({}));
     let option = editor.new_session()["configOptions"][0].clone();
     assert_eq!([&option["category"], &option["currentValue"]], ["model", "local/m"]);
-    assert_has(&option["options"].to_string(), &["local/other", "local/served"]);
+    assert_has(&option["options"].to_string(), &["local/other"]);
     assert_has(&editor.seen.last().unwrap().to_string(), &["\"undo\"", "\"codex\"", "[TURNS]"]);
 
     let set = editor

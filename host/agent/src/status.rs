@@ -8,6 +8,7 @@ use headstall_types::message::Repair;
 use headstall_types::{Dollars, Entry, Message, Result, Usage};
 use serde::Serialize;
 
+use crate::commands::totals_of;
 use crate::programs::Payer;
 use crate::runtimes::Contract;
 use crate::services::Services;
@@ -53,7 +54,7 @@ pub struct Status {
     pub unjailed_because: Option<String>,
     /// How the user is talking to the agent.
     pub channel: String,
-    /// The tokens of all its turns, and their cost.
+    /// The tokens of its turns that have ended, and the cost so far.
     pub usage: Usage,
     /// The size of its context at the last reply or compaction, if that is known.
     pub context_tokens: Option<u64>,
@@ -113,6 +114,13 @@ impl Status {
         let is_unused =
             stored.as_ref().is_none_or(|session| session.phase == Phase::New) && entries.is_empty();
         let context_tokens = context_tokens(&entries).unwrap_or(is_unused.then_some(0));
+        let mut usage = stored.as_ref().map(|session| session.usage).unwrap_or_default();
+        if let Some((key, session)) = key.zip(stored.filter(|one| one.phase == Phase::InTurn)) {
+            // A session's own figure grows only when a turn ends.
+            let totals = totals_of(services, key, &session).await?;
+            let so_far = totals.iter().map(|total| total.cost).sum::<Option<f64>>();
+            usage.cost = so_far.filter(|cost| *cost > usage.cost.unwrap_or(0.0)).or(usage.cost);
+        }
         let unjailed_because = services.jail.bwrap(&workspace).await.err();
         Ok(Self {
             session: key.map(|key| key.session.to_string()),
@@ -130,7 +138,7 @@ impl Status {
             jailed: unjailed_because.is_none(),
             unjailed_because,
             channel: channel.into(),
-            usage: stored.map(|session| session.usage).unwrap_or_default(),
+            usage,
             context_tokens,
             context_window: model.context_window,
             notices: selection.notices,

@@ -137,3 +137,23 @@ fn a_question_takes_an_option_any_text_or_a_secret() {
     assert_has(&answers, &["Answer: hay", "Answer: 3 scoops", "hunter-2"]);
     assert!(!world.has_stored("hunter"));
 }
+
+#[test]
+fn codexs_patch_is_a_diff_unless_it_deletes_a_file() {
+    let world = asking_about(codex::on_codex(), "apply_patch");
+    world.write("feed.txt", "water\nhay\n");
+    let update = codex::patch("*** Update File: feed.txt\n@@\n-hay\n+oats");
+    world.model.will([update, codex::patch("*** Delete File: feed.txt"), say("Done.")]);
+    let mut chat = Chat::start(&world, &["go"]);
+    assert_has(
+        &chat.see("Run this?"),
+        &["? apply_patch feed.txt", "1   water\n  2 - hay\n  2 + oats"],
+    );
+    chat.send("y");
+    chat.see_that("a question", |shown| {
+        shown.contains("Delete File: feed.txt") && shown.contains("Run this?")
+    });
+    chat.send("n");
+    chat.idle_after("Done.");
+    assert_eq!(world.read("feed.txt").unwrap(), "water\noats\n");
+}

@@ -126,13 +126,16 @@ fn the_status_line_has_the_runtime_the_model_the_context_and_the_cost() {
     let model = json!({ "id": "m", "contextWindow": 50_000, "cost": cost });
     let world = World::new().with_provider(json!({ "models": [model] }));
     let usage = json!({ "prompt_tokens": 10_000, "completion_tokens": 100 });
-    let choice = json!({ "delta": { "content": "Hello." }, "finish_reason": "stop" });
+    let function = json!({ "name": "exec", "arguments": r#"{"command":"sleep 600"}"# });
+    let calls = json!([{ "index": 0, "id": "a", "function": function }]);
+    let choice = json!({ "delta": { "tool_calls": calls }, "finish_reason": "tool_calls" });
     world.model.will([Reply::events([json!({ "choices": [choice], "usage": usage })])]);
     let mut chat = Chat::start(&world, &[]);
     chat.see("context 0% of 50k");
     chat.send("go");
     let shown = chat.see("context 20% of 50k · $101.00");
     assert!(shown.lines().last().unwrap().starts_with("pi · local/m  "), "{shown}");
+    assert_has(&shown, &["Working"]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `/cost`: what a session has spent, and on which models.
 
-use headstall_store::{Grouping, Span, Total};
+use headstall_store::{Grouping, SessionSummary, Span, Total};
 use headstall_types::ids::SessionKey;
 use headstall_types::{Dollars, Result};
 use jiff::Timestamp;
@@ -11,10 +11,7 @@ pub async fn report(services: &Services, key: &SessionKey) -> Result<String> {
     let Some(session) = services.storage.summary(key).await? else {
         return Ok("This session has cost nothing yet.".into());
     };
-    // Earlier rows are those of a session that had this id before `/new`.
-    let (tenant, user) = (Some(key.tenant.clone()), Some(key.user.clone()));
-    let span = Span { tenant, user, from: session.created, until: Timestamp::MAX };
-    let totals = services.storage.totals(&span, Some(&key.session), Grouping::default()).await?;
+    let totals = totals_of(services, key, &session).await?;
     let known: f64 = totals.iter().filter_map(|total| total.cost).sum();
     let is_partial =
         totals.iter().any(|total| total.cost.is_none() && total.input + total.output > 0);
@@ -28,6 +25,17 @@ pub async fn report(services: &Services, key: &SessionKey) -> Result<String> {
         _ => "This session's cost is not known.".into(),
     };
     Ok(Vec::from_iter([headline].into_iter().chain(totals.iter().map(describe))).join("\n"))
+}
+
+pub async fn totals_of(
+    services: &Services,
+    key: &SessionKey,
+    session: &SessionSummary,
+) -> Result<Vec<Total>> {
+    // Earlier rows are those of a session that had this id before `/new`.
+    let (tenant, user) = (Some(key.tenant.clone()), Some(key.user.clone()));
+    let span = Span { tenant, user, from: session.created, until: Timestamp::MAX };
+    services.storage.totals(&span, Some(&key.session), Grouping::default()).await
 }
 
 fn describe(total: &Total) -> String {

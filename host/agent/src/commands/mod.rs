@@ -11,6 +11,7 @@ use headstall_types::{Error, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub use self::cost::totals_of;
 pub use self::provided::ParsedCommand;
 use self::provided::provider_of;
 use crate::services::Services;

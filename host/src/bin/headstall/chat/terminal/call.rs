@@ -5,7 +5,7 @@ use headstall::{CallCause, Event, FileChange, HookDecision, ToolCall};
 use super::diff;
 use super::highlight::Highlighter;
 use super::text::{
-    ACCENT, BAD, BOLD, DIM, GOOD, Line, PLAIN, WARNING, clip, indent, line, paragraph, span,
+    ACCENT, BAD, BOLD, DIM, GOOD, Line, PLAIN, Span, WARNING, clip, indent, line, paragraph, span,
 };
 use crate::calls::{Action, Summary, describe_decision, rewritten_arguments};
 
@@ -115,8 +115,12 @@ impl Call {
         Summary::of(&self.call, !self.changes.is_empty() || FileChange::of(&self.call).is_some())
     }
 
-    fn heading(&self, mark: super::text::Span, width: usize) -> Vec<Line> {
-        let Summary { action, subject, rest, .. } = self.summary();
+    fn heading(&self, mark: Span, width: usize) -> Vec<Line> {
+        let Summary { action, mut subject, patch, rest } = self.summary();
+        if patch.is_some() {
+            subject = Vec::from_iter(self.changes.iter().map(|one| one.path.to_string_lossy()))
+                .join(", ");
+        }
         let mut highlighter = Highlighter::new(if action == Action::Execute { "sh" } else { "" });
         let mut lines =
             Vec::from_iter(subject.trim_end().split('\n').map(|text| highlighter.line(text)));
@@ -131,12 +135,14 @@ impl Call {
 
     fn diffs(&self, width: usize) -> Vec<Line> {
         let room = width.saturating_sub(MARGIN.len());
-        // A patch also holds its moves and deletions, which its files' changes do not show.
+        let changes = self.known_changes();
+        // A move or a deletion comes as a file that is emptied, which the patch itself says better.
+        let says_all = |change: &FileChange| change.is_whole && !change.new.is_empty();
         let lines = match self.summary().patch {
-            Some(patch) => diff::of_patch(&patch).collect(),
-            None => Vec::from_iter(
-                self.known_changes().iter().flat_map(|one| diff::of_change(one, room)),
-            ),
+            Some(patch) if changes.is_empty() || !changes.iter().all(says_all) => {
+                diff::of_patch(&patch).collect()
+            }
+            _ => Vec::from_iter(changes.iter().flat_map(|one| diff::of_change(one, room))),
         };
         in_margin(lines, width)
     }

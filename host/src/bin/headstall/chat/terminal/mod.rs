@@ -141,6 +141,9 @@ impl<'a> App<'a> {
         self.transcript.add([Line::from_iter([span("Headstall", BOLD), span(version, DIM)])]);
         warning.iter().for_each(|warning| self.transcript.notice(warning, WARNING));
         self.show_session().await;
+        if let Some(folder) = self.status.as_ref().and_then(|status| status.workspace.clone()) {
+            self.transcript.notice(&format!("The workspace is {folder}"), DIM);
+        }
     }
 
     fn is_busy(&self) -> bool {
@@ -154,7 +157,7 @@ impl<'a> App<'a> {
                     Event::Started { prompts, .. } | Event::Steered { prompts, .. } => {
                         self.mark_taken(prompts.len())
                     }
-                    Event::ToolResult { .. } | Event::Compaction(_) => self.refresh_status(),
+                    Event::ToolCall(_) | Event::Compaction(_) => self.refresh_status(),
                     _ => {}
                 }
                 self.transcript.show(event);
