@@ -81,10 +81,39 @@ fn a_draft_is_no_answer_and_outlasts_the_question() {
     chat.press("y");
     chat.see("› y\n");
     world.write("go", "");
+    chat.see("Tab shows the question");
+    chat.press("es");
+    assert_lacks(&chat.see("› yes\n"), "Run this?");
+    chat.press("\t");
     chat.see("Run this?");
     chat.send("");
-    assert_has(&chat.idle_after("Done."), &["› y\n"]);
+    assert_has(&chat.idle_after("Done."), &["› yes\n"]);
     assert_eq!(world.read("note"), None);
+}
+
+#[test]
+fn the_changes_so_far_can_be_read_before_an_answer() {
+    let world = asking_about(World::new(), "exec");
+    world.model.will([writing(), call("exec", json!({ "command": "touch ran" })), say("Done.")]);
+    let mut chat = Chat::start(&world, &["go"]);
+    chat.see("Run this?");
+    chat.send("/diff");
+    assert_has(&chat.see("+oats"), &["Run this?"]);
+    chat.send("y");
+    chat.idle_after("Done.");
+    assert_eq!(world.read("ran").unwrap(), "");
+}
+
+#[test]
+fn a_low_window_shows_the_command_with_the_choices() {
+    let world = asking_about(World::new(), "exec");
+    world.model.will([call("exec", json!({ "command": "touch ran" }))]);
+    let mut chat = Chat::start(&world, &[]);
+    chat.resize(8, 60);
+    chat.see(&format!("files\n{}\npi", "─".repeat(60)));
+    chat.send("go");
+    chat.see("→ n  No");
+    assert_has(&chat.screen().contents(), &["? exec touch ran", "Run this?", "y  Yes"]);
 }
 
 #[test]
@@ -109,7 +138,11 @@ fn a_host_can_be_allowed_for_the_session() {
     let mut chat = Chat::start(&world, &["go"]);
     assert_has(
         &chat.see("Allow it?"),
-        &["wants to reach barn.test.", "adds it to tools.exec.hosts"],
+        &[
+            "exec curl -s http://barn.test/",
+            "wants to reach barn.test.",
+            "adds it to tools.exec.hosts",
+        ],
     );
     chat.send("s");
     assert_eq!(chat.idle_after("Done.").matches("\n  oats\n").count(), 2);

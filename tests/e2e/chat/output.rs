@@ -69,7 +69,10 @@ fn codexs_commands_and_patches_show_too() {
     let patch = codex::patch("*** Update File: feed.txt\n@@\n-hay\n+oats");
     world.model.will([codex::shell("echo $((6 * 7))"), patch, say("Done.")]);
     let shown = Chat::start(&world, &["go"]).idle_after("Done.");
-    assert_has(&shown, &["✓ exec echo $((6 * 7))", "  42", "-hay\n", "+oats\n", "codex · openai/"]);
+    assert_has(
+        &shown,
+        &["✓ exec echo $((6 * 7))", "  42", "1 - hay\n  1 + oats\n", "codex · openai/"],
+    );
 }
 
 #[test]
@@ -201,4 +204,16 @@ fn no_text_can_steer_the_terminal() {
     for sequence in ["\x1b]", "\x07", "\u{9b}", "\u{202e}", "\x1b[2J"] {
         assert_lacks(&written, sequence);
     }
+}
+
+#[test]
+fn a_table_that_cannot_fit_becomes_a_list() {
+    let world = World::new();
+    let table = "| Horse | Breakfast | Luncheon | Supper |\n|-|-|-|-|\n| Clover | porridge | carrots | linseed |";
+    world.model.will([say(table)]);
+    let mut chat = Chat::start(&world, &[]);
+    chat.resize(24, 24);
+    chat.see("›  Type a message, / for\n─");
+    chat.send("go");
+    chat.see("Horse: Clover\nBreakfast: porridge\nLuncheon: carrots\nSupper: linseed");
 }

@@ -50,7 +50,7 @@ fn the_model_and_its_thinking_are_picked_from_the_catalog() {
     chat.send("");
     chat.idle_after("pi · anthropic/claude-sonnet-4-6 ");
     chat.send("/think");
-    chat.see("Thinking");
+    chat.see("→ off");
     chat.send("high");
     chat.idle_after("· thinking high");
     chat.send("go");
@@ -74,4 +74,12 @@ fn a_chat_outlives_a_failure() {
     chat.idle_after("Hello.");
     chat.send("/status");
     chat.idle_after("channel    chat");
+}
+
+#[test]
+fn with_no_command_the_flags_are_the_chats() {
+    let world = World::new();
+    world.play([say("Earlier.")]).answer();
+    Chat::of(world.command(&["--continue"])).see("Earlier.");
+    world.headstall(&["--continue", "run", "go"]).assert_refused(2, &["unexpected argument"]);
 }

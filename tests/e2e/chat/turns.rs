@@ -32,6 +32,16 @@ fn escape_stops_the_turn_and_gives_back_a_message_that_it_had_not_taken() {
 }
 
 #[test]
+fn a_command_that_is_stopped_keeps_its_output_in_view() {
+    let world = World::new();
+    world.model.will([waiting("echo $((6 * 7)) bales", "")]);
+    let mut chat = Chat::start(&world, &["go"]);
+    chat.see("42 bales");
+    chat.press(ESCAPE);
+    assert_has(&chat.idle_after("Interrupted."), &["42 bales\n  The call was interrupted"]);
+}
+
+#[test]
 fn ctrl_c_stops_the_turn_or_the_line_and_never_the_chat() {
     let world = asking_about(World::new(), "write");
     world.model.will([stalled("Let me see"), writing(), say("Still here.")]);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use headstall::{Event, HookDecision, ToolCall};
+use headstall::{CallCause, Event, HookDecision, ToolCall};
 use serde_json::{Map, Value};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -89,6 +89,14 @@ pub fn rewritten_arguments(event: &Event) -> Option<&str> {
             Some(detail)
         }
         _ => None,
+    }
+}
+
+/// A call that was stopped has only a note for its result, so what it had printed stays in view.
+pub fn last_output(so_far: &str, result: String, cause: Option<CallCause>) -> String {
+    match cause {
+        Some(CallCause::Stopped) => format!("{}\n{result}", so_far.trim_end()).trim_start().into(),
+        _ => result,
     }
 }
 

@@ -30,6 +30,7 @@ mod signals;
 mod tenants;
 mod tokens;
 
+use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -59,7 +60,7 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
 struct Cli {
     #[command(flatten)]
     setup: Setup,
-    /// With none, in a terminal, it is `chat`
+    /// With none it is `chat`, which takes its flags too
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -154,7 +155,7 @@ fn main() -> anyhow::Result<ExitCode> {
     {
         return headstall::helper::run(rest).map(|()| ExitCode::SUCCESS);
     }
-    let Cli { setup, command } = Cli::parse();
+    let Cli { setup, command } = parse(&words);
     let chat = || std::io::stdin().is_terminal().then(|| Command::Chat(Turn::default()));
     let Some(command) = command.or_else(chat) else {
         note(Cli::command().render_help());
@@ -182,6 +183,16 @@ fn main() -> anyhow::Result<ExitCode> {
         tracing::warn!("the last traces are lost: {cause}");
     }
     Ok(status.into())
+}
+
+/// With no command, the flags are those of `chat`.
+fn parse(words: &[OsString]) -> Cli {
+    Cli::try_parse().unwrap_or_else(|error| {
+        let as_chat = ["headstall".into(), "chat".into()].into_iter().chain(words.iter().cloned());
+        // A word that is left over is a mistyped or misplaced command, and no prompt.
+        let has_no_prompt = |cli: &Cli| matches!(&cli.command, Some(Command::Chat(turn)) if turn.prompt.text().is_none());
+        Cli::try_parse_from(as_chat).ok().filter(has_no_prompt).unwrap_or_else(|| error.exit())
+    })
 }
 
 async fn execute(setup: Setup, command: Command) -> Result<u8> {

@@ -94,3 +94,9 @@ fn row(model: ListedModel) -> [String; 11] {
         model.other_cost_from.map(|tokens| format!("{tokens} tokens")).unwrap_or_default(),
     ]
 }
+
+/// What `/think` takes. It is empty for a model that has no levels.
+pub fn thinking_choices(status: &headstall::Status) -> Vec<String> {
+    let off = status.thinking_levels.first().map(|_| "off".into());
+    off.into_iter().chain(status.thinking_levels.iter().cloned()).collect()
+}

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use agent_client_protocol::v1::schema::{self as acp, ContentChunk, SessionUpdate, ToolCallStatus};
 use headstall::{
-    Answer, Channel, Content, Entry, Event, File, FileChange, Message, Question, ReplyPart,
-    ToolCall,
+    Answer, CallCause, Channel, Content, Entry, Event, File, FileChange, HookDecision, Message,
+    Question, ReplyPart, ToolCall,
 };
 use parking_lot::Mutex;
 
 use super::Editor;
 use super::calls::{Call, fenced};
-use crate::calls::{describe_decision, rewritten_arguments};
+use crate::calls::{describe_decision, last_output, rewritten_arguments};
 use crate::progress::{Opening, describe, ends_in_words};
 
 pub struct EditorChannel {
@@ -102,6 +102,7 @@ impl EditorChannel {
                         &result.call_id,
                         Content::describe(&result.content),
                         result.is_error,
+                        result.cause,
                     )
                 }
                 _ => {}
@@ -126,9 +127,20 @@ impl EditorChannel {
         self.calls.lock().push(call);
     }
 
-    pub(super) fn end_call(&self, id: &str, output: String, is_error: bool) {
+    pub(super) fn end_call(
+        &self,
+        id: &str,
+        result: String,
+        is_error: bool,
+        cause: Option<CallCause>,
+    ) {
         let status = if is_error { ToolCallStatus::Failed } else { ToolCallStatus::Completed };
         if let Some(call) = self.calls.lock().extract_if(.., |call| call.call.id == id).next() {
+            // A block's result only repeats the hook's decision.
+            let output = match cause == Some(CallCause::Blocked) && !call.decisions.is_empty() {
+                true => String::new(),
+                false => last_output(&call.output, result, cause),
+            };
             self.update(SessionUpdate::ToolCallUpdate(
                 Call { output, ..call }.update(status, &self.folder),
             ));
@@ -169,6 +181,8 @@ impl Channel for EditorChannel {
                 self.deliver(&files);
             }
             Event::ToolCall(call) => self.start_call(call),
+            // The request for permission gives the reason.
+            Event::Hook { call_id: Some(_), decision: HookDecision::Ask, .. } => {}
             Event::Hook { call_id: Some(ref id), .. } => self.change_call(id, |call| {
                 call.decisions.extend(describe_decision(&event));
                 if let Some(arguments) = rewritten_arguments(&event) {
@@ -182,8 +196,8 @@ impl Channel for EditorChannel {
             Event::ToolOutput { call_id, text, .. } => {
                 self.change_call(&call_id, |call| call.output = text)
             }
-            Event::ToolResult { call_id, text, is_error, .. } => {
-                self.end_call(&call_id, text, is_error)
+            Event::ToolResult { call_id, text, is_error, cause, .. } => {
+                self.end_call(&call_id, text, is_error, cause)
             }
             Event::Retry { .. } | Event::Fallback { .. } | Event::Revision { .. } => {
                 // The protocol cannot take text back.

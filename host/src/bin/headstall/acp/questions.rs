@@ -49,6 +49,7 @@ impl EditorChannel {
                 &asked.id,
                 String::new(),
                 answer.as_ref().is_none_or(|one| *one == Answer::Deny),
+                None,
             );
         }
         answer

@@ -118,9 +118,10 @@ impl Session {
         if !models.contains(&status.model) {
             models.insert(0, status.model.clone());
         }
+        let levels = models::thinking_choices(&status);
         let options = [
             ("model", "Model", Category::Model, status.model, models),
-            ("think", "Thinking", Category::ThoughtLevel, status.thinking, status.thinking_levels),
+            ("think", "Thinking", Category::ThoughtLevel, status.thinking, levels),
         ];
         let options = options.into_iter().filter(|(.., values)| !values.is_empty());
         let options = options.map(|(id, name, category, current, values)| {

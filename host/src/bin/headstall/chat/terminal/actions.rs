@@ -11,7 +11,7 @@ use super::messages::Message;
 use super::picker::{Item, Picker};
 use super::text::{DIM, PLAIN, WARNING, line};
 use super::{App, OwnCommand, catalogs, keys};
-use crate::models::{Offer, offered};
+use crate::models::{Offer, offered, thinking_choices};
 
 /// How much of an earlier session is shown.
 const REPLAYED_ENTRIES: usize = 100;
@@ -197,7 +197,7 @@ impl App<'_> {
     fn offer_levels(&mut self) -> bool {
         let status = self.status.as_ref().filter(|status| !status.thinking_levels.is_empty());
         self.picker = status.map(|status| {
-            let items = status.thinking_levels.iter().map(|level| Item::new(level, ""));
+            let items = thinking_choices(status).into_iter().map(|level| Item::new(level, ""));
             Picker::new("Thinking", Some("/think"), items.collect()).select(&status.thinking)
         });
         self.picker.is_some()

@@ -115,7 +115,7 @@ impl Call {
         Summary::of(&self.call, !self.changes.is_empty() || FileChange::of(&self.call).is_some())
     }
 
-    fn heading(&self, mark: Span, width: usize) -> Vec<Line> {
+    pub fn heading(&self, mark: Span, width: usize) -> Vec<Line> {
         let Summary { action, mut subject, patch, rest } = self.summary();
         if patch.is_some() {
             subject = Vec::from_iter(self.changes.iter().map(|one| one.path.to_string_lossy()))

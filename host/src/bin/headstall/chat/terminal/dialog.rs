@@ -47,6 +47,7 @@ impl Dialog {
                 )
             }
             Topic::Network { host, server, key, .. } => {
+                transcript.show_running_calls();
                 let text = describe_host(host, server.as_deref());
                 transcript.add(paragraph(
                     span("? ", WARNING.bold()),
@@ -74,6 +75,14 @@ impl Dialog {
     pub fn paste(&mut self, text: &str) {
         self.editor.insert(text);
         self.follow_text();
+    }
+
+    /// Never takes the answer to a field, which may well start with a slash.
+    pub fn take_text_if(&mut self, is_wanted: impl Fn(&str) -> bool) -> Option<String> {
+        let text =
+            Some(self.editor.text()).filter(|text| self.field().is_none() && is_wanted(text))?;
+        self.editor.set_text("");
+        Some(text)
     }
 
     /// Returns the answer once it is whole, and any message to send after it.
@@ -110,15 +119,16 @@ impl Dialog {
         })
     }
 
-    pub fn render(&self, width: usize) -> Vec<Line> {
+    pub fn render(&self, width: usize, height: usize) -> Vec<Line> {
         let title = match (self.field(), &self.topic) {
             (Some(_), _) => "Your answer?",
             (None, Topic::Network { .. }) => "Allow it?",
             (None, _) => "Run this?",
         };
         let heading = [span(title, BOLD), span("  Enter confirms, Esc stops the turn", DIM)];
-        let editor = self.editor.render(width, EDITOR_ROWS);
-        [vec![Line::from_iter(heading)], self.menu.render(width), editor].concat()
+        let editor = self.editor.render(width, EDITOR_ROWS.min(height / 4));
+        let menu = self.menu.render(width, height.saturating_sub(1 + editor.len()));
+        [vec![Line::from_iter(heading)], menu, editor].concat()
     }
 
     fn field(&self) -> Option<&Field> {

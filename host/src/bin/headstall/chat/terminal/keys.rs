@@ -3,7 +3,6 @@
 use std::io;
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
-use tokio::time::Instant;
 
 use super::App;
 use super::picker::{Item, Menu, Picker};
@@ -16,26 +15,23 @@ Esc, Ctrl-C               stop the turn
 Up, Ctrl-R                recall or search what you have sent
 Tab                       complete a /command or an @file
 Ctrl-O                    show the last folded output in full
+Ctrl-Z                    suspend
 Ctrl-D                    leave";
 
 impl App<'_> {
     pub(super) async fn on_input(&mut self, event: Event) -> io::Result<()> {
         match event {
             Event::Key(key) if key.kind != KeyEventKind::Release => {
-                (self.last_key, self.hint) = (Instant::now(), None);
+                self.hint = None;
                 self.on_key(key).await?;
             }
-            Event::Paste(text) => {
-                self.last_key = Instant::now();
-                match (&mut self.dialog, &mut self.picker) {
-                    (Some(dialog), _) => dialog.paste(&text),
-                    (None, Some(picker)) => picker.paste(&text),
-                    (None, None) => self
-                        .composer
-                        .paste(&text)
-                        .unwrap_or_else(|error| self.transcript.error(&error)),
+            Event::Paste(text) => match (&mut self.dialog, &mut self.picker) {
+                (Some(dialog), _) => dialog.paste(&text),
+                (None, Some(picker)) => picker.paste(&text),
+                (None, None) => {
+                    self.composer.paste(&text).unwrap_or_else(|error| self.transcript.error(&error))
                 }
-            }
+            },
             Event::Resize(..) => {
                 self.screen.resize();
                 self.transcript.width = self.screen.width;
@@ -61,13 +57,17 @@ impl App<'_> {
             _ => None,
         };
         let is_escape = key.code == KeyCode::Esc;
+        let is_completing = !self.composer.completions.items.is_empty();
         match control {
             Some('c') => self.interrupt(),
             Some('z') => self.screen.suspend()?,
             Some('l') => self.screen.resize(),
             Some('o') => self.transcript.unfold(),
             _ if self.dialog.is_some() && is_escape => self.stop.cancel(),
-            _ if self.dialog.is_some() => self.answer(key),
+            _ if self.dialog.is_some() => self.answer(key).await,
+            _ if self.question.is_some() && key.code == KeyCode::Tab && !is_completing => {
+                self.open_question()
+            }
             _ if self.picker.is_some() && is_escape => self.picker = None,
             _ if self.picker.is_some() => self.pick(key).await,
             Some('d') if self.composer.editor.is_empty() => self.is_leaving = true,
@@ -77,9 +77,7 @@ impl App<'_> {
                     items.map(|text| Item { label: one_line(text, 500), ..Item::new(text, "") });
                 self.picker = Some(Picker::new("Earlier messages", None, items.collect()));
             }
-            _ if is_escape && !self.composer.completions.items.is_empty() => {
-                self.composer.completions = Menu::default()
-            }
+            _ if is_escape && is_completing => self.composer.completions = Menu::default(),
             _ if is_escape && self.is_busy() => self.stop.cancel(),
             _ => self.write(key).await,
         }
@@ -111,7 +109,12 @@ impl App<'_> {
         }
     }
 
-    fn answer(&mut self, key: KeyEvent) {
+    async fn answer(&mut self, key: KeyEvent) {
+        // A command such as `/diff` helps to decide, so it leaves the question open.
+        let is_command = |text: &str| key.code == KeyCode::Enter && self.chat.is_command(text);
+        if let Some(text) = self.dialog.as_mut().and_then(|open| open.take_text_if(is_command)) {
+            return self.enter(text).await;
+        }
         let answer =
             self.dialog.as_mut().and_then(|dialog| dialog.press(key, &mut self.transcript));
         let Some(((answer, message), dialog)) =

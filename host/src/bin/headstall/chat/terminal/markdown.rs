@@ -233,7 +233,7 @@ impl Renderer {
         let widest = |column| table.iter().filter_map(|row| row.get(column)).map(Line::width).max();
         let wanted = Vec::from_iter((0..alignments.len()).map(|at| widest(at).unwrap_or(0)));
         let fits = |cap: &usize| wanted.iter().map(|width| width.min(cap)).sum::<usize>() <= room;
-        let cap = (NARROWEST_COLUMN..=room).rfind(fits).unwrap_or(NARROWEST_COLUMN);
+        let Some(cap) = (NARROWEST_COLUMN..=room).rfind(fits) else { return self.list_rows(table) };
         let widths = Vec::from_iter(wanted.iter().map(|width| cap.min(*width)));
         for (number, row) in table.into_iter().enumerate() {
             let cells = row.into_iter().zip(&widths).map(|(cell, width)| wrap(cell, *width));
@@ -252,6 +252,19 @@ impl Renderer {
             }
         }
         self.owes_gap = true;
+    }
+
+    /// For a table that is too wide: each cell on a line of its own, after its column's name.
+    fn list_rows(&mut self, table: Vec<Vec<Line>>) {
+        let Some((names, rows)) = table.split_first() else { return };
+        for row in rows {
+            for (name, cell) in names.iter().zip(row) {
+                let named =
+                    name.iter().cloned().chain([span(": ", DIM)]).chain(cell.iter().cloned());
+                wrap(named.collect(), self.room()).into_iter().for_each(|line| self.emit(line));
+            }
+            self.owes_gap = true;
+        }
     }
 }
 

@@ -47,8 +47,8 @@ use crate::signals;
 const FRAME: Duration = Duration::from_millis(16);
 const SPINNER_FRAME: Duration = Duration::from_millis(100);
 const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
-/// A question waits until the user has paused for this long, so that it takes no keys of a message.
-const TYPING_PAUSE: Duration = Duration::from_millis(800);
+/// In a lower window, a dialog or a picker gets the rows of the rules and the status line too.
+const ROOMY_HEIGHT: usize = 16;
 
 struct App<'a> {
     chat: &'a mut Chat,
@@ -58,7 +58,7 @@ struct App<'a> {
     composer: Composer,
     picker: Option<Picker>,
     dialog: Option<Dialog>,
-    /// A question that waits for a pause in the typing.
+    /// A question that waits until the user's draft is out of the way, so that it takes no keys of it.
     question: Option<(Question, oneshot::Sender<Answer>)>,
     /// What has been sent and has no result yet, the oldest first.
     submissions: Vec<Submission>,
@@ -66,7 +66,6 @@ struct App<'a> {
     /// Stops all of those.
     stop: CancellationToken,
     busy_since: Instant,
-    last_key: Instant,
     status: Option<Box<Status>>,
     /// Whether the status is being read, and if so, whether it must then be read again.
     refresh: Option<bool>,
@@ -118,7 +117,6 @@ impl<'a> App<'a> {
         Self {
             stop: chat.terminated.child_token(),
             busy_since: Instant::now(),
-            last_key: Instant::now(),
             submissions: Vec::new(),
             submitted: 0,
             picker: None,
@@ -182,42 +180,54 @@ impl<'a> App<'a> {
         // Another process may have answered, or the turn may have given up.
         self.dialog.take_if(|dialog| dialog.reply.is_closed());
         self.question.take_if(|(_, reply)| reply.is_closed());
-        let is_typing = self.last_key.elapsed() < TYPING_PAUSE
-            && (!self.composer.editor.is_empty() || self.picker.is_some());
-        if let Some((question, reply)) = self.question.take_if(|_| !is_typing) {
-            self.dialog = Some(Dialog::open(question, reply, &mut self.transcript));
+        if self.composer.editor.is_empty() && self.picker.is_none() {
+            self.open_question();
         }
         let finished = self.transcript.take_finished();
         self.screen.draw(finished, self.live())
+    }
+
+    fn open_question(&mut self) {
+        if let Some((question, reply)) = self.question.take() {
+            self.dialog = Some(Dialog::open(question, reply, &mut self.transcript));
+        }
     }
 
     fn live(&self) -> Vec<Line> {
         let (width, busy_for) = (self.screen.width, self.busy_since.elapsed());
         let step = busy_for.as_millis() / SPINNER_FRAME.as_millis() % SPINNER.len() as u128;
         let spinner = SPINNER[step as usize];
+        let height = self.screen.height;
+        let asking = match (&self.dialog, &self.picker) {
+            (Some(dialog), _) => Some(dialog.render(width, height)),
+            (None, picker) => picker.as_ref().map(|picker| picker.render(width, height)),
+        };
+        if height < ROOMY_HEIGHT
+            && let Some(lines) = asking
+        {
+            return lines;
+        }
         let mut lines =
             if self.dialog.is_some() { Vec::new() } else { self.transcript.live(spinner) };
         lines.push(Line::default());
         if self.is_busy() && self.dialog.is_none() {
-            lines.push(Line::from_iter([
-                span(format!("{spinner} {} {} s", self.activity(), busy_for.as_secs()), ACCENT),
-                span(" · Esc stops, and a message steers", DIM),
-            ]));
+            let keys = match self.question {
+                Some(_) => span(" · Tab shows the question, and keeps your draft", WARNING),
+                None => span(" · Esc stops, and a message steers", DIM),
+            };
+            let activity = format!("{spinner} {} {} s", self.activity(), busy_for.as_secs());
+            lines.push(Line::from_iter([span(activity, ACCENT), keys]));
         }
         let waiting = self.submissions.iter().filter(|one| !one.is_shown);
         lines.extend(waiting.map(|one| line(format!("↳ {}", one_line(&one.text, width)), DIM)));
 
         let rule = line("─".repeat(width), DIM);
         lines.push(rule.clone());
-        lines.extend(match (&self.dialog, &self.picker) {
-            (Some(dialog), _) => dialog.render(width),
-            (None, Some(picker)) => picker.render(width),
-            (None, None) => self.composer.editor.render(width, self.screen.height / 3),
-        });
+        lines.extend(asking.unwrap_or_else(|| self.composer.editor.render(width, height / 3)));
         lines.push(rule);
         let completions = &self.composer.completions;
         if self.dialog.is_none() && self.picker.is_none() && !completions.items.is_empty() {
-            lines.extend(completions.render(width));
+            lines.extend(completions.render(width, height / 2));
         } else {
             let status = || self.status.as_ref().map(|known| status::render(known, width));
             lines.push(

@@ -78,9 +78,12 @@ impl Menu {
         true
     }
 
-    pub fn render(&self, width: usize) -> Vec<Line> {
-        let first = (self.selected + 1).saturating_sub(SHOWN_ROWS);
-        let shown = Vec::from_iter(self.items.iter().enumerate().skip(first).take(SHOWN_ROWS));
+    pub fn render(&self, width: usize, height: usize) -> Vec<Line> {
+        let is_whole = self.items.len() <= SHOWN_ROWS.min(height);
+        // The place in the list takes a row too.
+        let count = height.saturating_sub((!is_whole).into()).clamp(1, SHOWN_ROWS);
+        let first = (self.selected + 1).saturating_sub(count);
+        let shown = Vec::from_iter(self.items.iter().enumerate().skip(first).take(count));
         let widest = shown.iter().map(|(_, item)| item.label.width()).max().unwrap_or(0);
         let has_details = shown.iter().any(|(_, item)| !item.detail.is_empty());
         let column = widest.min(if has_details { width * 3 / 5 } else { width });
@@ -93,7 +96,7 @@ impl Menu {
             [span(mark, style)].into_iter().chain(label).chain([detail]).collect()
         });
         let place = format!("  {} of {}", self.selected + 1, self.items.len());
-        rows.chain((self.items.len() > SHOWN_ROWS).then(|| line(place, DIM))).collect()
+        rows.chain((!is_whole).then(|| line(place, DIM))).collect()
     }
 }
 
@@ -126,9 +129,9 @@ impl Picker {
         self.menu = Menu::matching(&self.items, self.query.text().trim());
     }
 
-    pub fn render(&self, width: usize) -> Vec<Line> {
+    pub fn render(&self, width: usize, height: usize) -> Vec<Line> {
+        let menu = self.menu.render(width, height.saturating_sub(2));
         let heading = [span(self.title, BOLD), span("  Enter chooses, Esc cancels", DIM)];
-        [vec![Line::from_iter(heading)], self.query.render(width, 1), self.menu.render(width)]
-            .concat()
+        [vec![Line::from_iter(heading)], self.query.render(width, 1), menu].concat()
     }
 }

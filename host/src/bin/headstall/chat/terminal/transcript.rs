@@ -11,6 +11,7 @@ use super::call::{Call, Ending, decision};
 use super::stream::MarkdownStream;
 use super::text::{ACCENT, BAD, BOLD, DIM, Line, PLAIN, WARNING, line, paragraph, span};
 use super::{diff, markdown};
+use crate::calls::last_output;
 use crate::progress::{Opening, describe, ends_in_words};
 
 const REASONING_ROWS: usize = 3;
@@ -134,6 +135,14 @@ impl Transcript {
         self.add(lines);
     }
 
+    /// Shows each call that is running whole, since one of them may be what asks for a host.
+    pub fn show_running_calls(&mut self) {
+        let headings = self.calls.iter().flat_map(|call| call.heading(span("… ", DIM), self.width));
+        if let lines @ [_, ..] = &Vec::from_iter(headings)[..] {
+            self.add(lines.to_vec());
+        }
+    }
+
     pub fn end_turn(&mut self, result: &TurnResult) {
         self.end_reply();
         self.stop_calls();
@@ -255,7 +264,7 @@ impl Transcript {
         let Some(mut call) = self.calls.extract_if(.., |call| call.call.id == id).next() else {
             return;
         };
-        call.output = output;
+        call.output = last_output(&call.output, output, ending.cause);
         let (lines, has_more) = call.ended(ending, true, self.width);
         self.add(lines);
         if has_more {
