@@ -7,7 +7,6 @@
 use std::path::{Path, PathBuf};
 
 use super::PATH;
-use super::toolchains::Toolchains;
 use crate::workspace::{Trace, Workspace, paths_in};
 
 /// Each of these variables names an active environment, whose `bin` is on the `PATH`.
@@ -31,14 +30,13 @@ const MOVED_STORES: [(&str, &str); 5] = [
 /// The variables that commands get on top of the jail's. Mostly there are none. This blocks.
 pub fn variables(workspace: &Workspace) -> Vec<(String, String)> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut folders = Vec::from_iter(std::env::split_paths(&path).filter(|folder| folder != ""));
+    let folders = Vec::from_iter(std::env::split_paths(&path).filter(|folder| folder != ""));
     let is_projects = |folder: &PathBuf| folder.is_relative() || is_inside(workspace, folder);
     // A gateway's tenants do not get the operator's environment.
     if workspace.is_confined() || !folders.iter().any(is_projects) {
         return Vec::new();
     }
-    let shown = Toolchains::of_user(workspace).search_path;
-    folders.retain(|folder| is_projects(folder) || shown.contains(folder));
+    // A folder that the jail does not show is simply not found there.
     let folders = folders.into_iter().map(|folder| as_jailed(workspace, folder));
     let folders = Vec::from_iter(folders.filter_map(|it| it.into_os_string().into_string().ok()));
 

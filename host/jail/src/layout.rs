@@ -77,8 +77,11 @@ impl Request {
         let (workspace, mut mounts) = (&self.workspace, Mounts::system(self.temporary_bytes));
         // A gateway's tenants do not get the operator's toolchains or Git identity.
         let is_users = !workspace.is_confined();
-        let toolchains =
-            if is_users { Toolchains::of_user(workspace) } else { Toolchains::default() };
+        let toolchains = if is_users {
+            Toolchains::of_user(workspace, &self.read_only)
+        } else {
+            Toolchains::default()
+        };
         let (registration, mut protections) = self.guard.enter()?;
         // A job that cannot see the workspace must not see the repository around it either.
         if !self.sees_workspace {

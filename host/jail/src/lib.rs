@@ -159,6 +159,15 @@ impl Jail {
         }
     }
 
+    /// The folders of the user's `PATH` whose programs a command does not find. This blocks.
+    pub fn missing_from_path(&self, workspace: &Workspace) -> Vec<PathBuf> {
+        let shown = toolchains::Toolchains::of_user(workspace, &self.read_only).search_path;
+        let is_missing = |folder: &PathBuf| {
+            folder.is_dir() && !shown.contains(folder) && !workspace.can_change(&Trace::of(folder))
+        };
+        workspace::paths_in("PATH").into_iter().filter(is_missing).collect()
+    }
+
     pub async fn start(&self, mut job: Job<'_>) -> io::Result<Running> {
         let share =
             job.workspace.account.as_ref().map(|account| account.take(Resource::Processes, 1));

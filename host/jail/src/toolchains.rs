@@ -50,8 +50,8 @@ pub struct Toolchains {
 }
 
 impl Toolchains {
-    /// This blocks.
-    pub fn of_user(workspace: &Workspace) -> Self {
+    /// `read_only` are the paths that the config shows. This blocks.
+    pub fn of_user(workspace: &Workspace, read_only: &[PathBuf]) -> Self {
         let (private, mut found) = (PrivateFiles::of_user(), Self::default());
         let Some(home) = &private.home else { return found };
         let is_system = |real: &Path| SYSTEM.iter().any(|system| real.starts_with(system));
@@ -70,7 +70,11 @@ impl Toolchains {
             };
             if is_system(&real) {
                 found.folders.push(folder.clone());
-            } else if is_known_place(&folder) || is_known_place(&real) {
+            } else if is_known_place(&folder)
+                || is_known_place(&real)
+                || is_environments(&folder)
+                || read_only.iter().any(|shown| folder.starts_with(shown))
+            {
                 found.folders.push(folder.clone());
                 found.folders.extend(parts_beside(&real, home));
                 // pipx, uv and npm link their programs into a folder that is on the `PATH`.
@@ -109,6 +113,12 @@ impl Toolchains {
         found.folders.retain(|folder| folder.exists() && may_show(folder));
         found
     }
+}
+
+/// Whether `folder` has the programs of a virtual environment or of conda's, wherever that lies.
+fn is_environments(folder: &Path) -> bool {
+    folder.ends_with("bin")
+        && ["pyvenv.cfg", "conda-meta"].iter().any(|sign| folder.with_file_name(sign).exists())
 }
 
 /// The parts of the prefix above `folder` that its programs need.

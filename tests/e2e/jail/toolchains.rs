@@ -62,6 +62,25 @@ fn what_is_on_the_path_works_read_only_and_without_its_credentials() {
 }
 
 #[test]
+fn elsewhere_the_path_has_only_environments_and_what_the_config_shows() {
+    let elsewhere = tempfile::tempdir().unwrap();
+    let folders = ["venv", "listed", "other"].map(|name| elsewhere.path().join(name));
+    let world =
+        World::new().with(json!({ "tools": { "exec": { "readOnlyPaths": [folders[1]] } } }));
+    world.shell(&format!(
+        "cd {}; for name in venv listed other; do mkdir -p $name/bin; echo \"echo $name\" >$name/bin/$name; done
+         chmod +x */bin/*; touch venv/pyvenv.cfg",
+        elsewhere.path().display()
+    ));
+    let path = String::from_iter(folders.iter().map(|it| format!("{}/bin:", it.display())))
+        + &search_path();
+    let called = exec_with_path(&world, &path, "venv; listed; other 2>/dev/null || echo none");
+    assert_eq!(called.output(), "venv\nlisted\nnone\n");
+    let doctor = Running::start(world.command(&["doctor"]).env("PATH", path)).finish();
+    assert_has(&doctor.stdout, &[&format!("leaves out {}/bin", folders[2].display())]);
+}
+
+#[test]
 fn a_conda_environment_has_its_go_and_keeps_its_variables_to_itself() {
     let world = World::unprivileged();
     // conda-forge links `go` to an SDK in the prefix, and `go` looks for `pkg/tool` above itself.

@@ -119,7 +119,17 @@ impl Doctor<'_> {
         };
         match self.services.jail.bwrap(&workspace).await {
             Ok(bwrap) => {
-                self.report(Severity::Ok, Area::Jail, format!("{} works", bwrap.display()))
+                let mut text = format!("{} works", bwrap.display());
+                let missing = self.services.jail.missing_from_path(&workspace);
+                if !missing.is_empty() && !workspace.is_confined() {
+                    let names = Vec::from_iter(missing.iter().map(|path| path.to_string_lossy()));
+                    text += &format!(
+                        "; of your PATH it leaves out {}, unless you add that to \
+                         tools.exec.readOnlyPaths",
+                        names.join(", ")
+                    );
+                }
+                self.report(Severity::Ok, Area::Jail, text)
             }
             Err(why) => {
                 let effect = match self.services.config.sections.tools.exec.unjailed {
