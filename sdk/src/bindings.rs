@@ -12,6 +12,7 @@ wit_bindgen::generate!({
             import headstall:agent/compatibility@1.0.0;
             import headstall:agent/http-streams@1.0.0;
             import headstall:agent/model@1.0.0;
+            import headstall:agent/model-proxy@1.0.0;
             import headstall:agent/native@1.0.0;
             import headstall:agent/program@1.0.0;
             import headstall:agent/timers@1.0.0;
@@ -57,6 +58,7 @@ worlds! {
         "headstall:agent/compatibility@1.0.0" => compatibility,
         "headstall:agent/http-streams@1.0.0" => http_streams,
         "headstall:agent/model@1.0.0" => model,
+        "headstall:agent/model-proxy@1.0.0" => model_proxy,
         "headstall:agent/native@1.0.0" => native,
         "headstall:agent/program@1.0.0" => program,
         "headstall:agent/timers@1.0.0" => timers,

@@ -1,6 +1,7 @@
 //! Inference on the turn's models. Needs `model = true` under `[grants]`.
 
 pub use crate::wit::model::{Reply, ReplyEvent, ReplyStream, Request, StopReason, measure, stream};
+pub use crate::wit::model_proxy as proxy;
 use crate::{ContextItem, Event, Result, Turn};
 
 impl Request {

@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use serde::de::DeserializeOwned;
 
-pub use crate::wit::tools::{call, list, offered};
+pub use crate::wit::tools::{call, list, offered, repair};
 use crate::{Part, Result, ToolCall, ToolResult};
 
 /// Runs `calls` together, and returns their results in the same order.

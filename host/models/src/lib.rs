@@ -19,7 +19,6 @@ use std::sync::Arc;
 use headstall_types::Message;
 use headstall_types::json;
 use headstall_types::message::BYTES_IN_A_TOKEN;
-use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -76,10 +75,8 @@ impl ToolSpec {
     }
 }
 
-/// The provider settings that a harness may choose. Others could switch on hosted tools or
-/// stored state, which would be a way out of the sandbox.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
+/// The provider settings that a harness may choose.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Sampling {
     pub temperature: Option<f64>,
     pub top_p: Option<f64>,

@@ -69,6 +69,37 @@ pub fn vet_request(
     Ok(unknown)
 }
 
+/// Puts `required` at the start of the request's system prompt, unless that has it already.
+pub fn require_system(api: Api, body: &mut Map<String, Value>, required: &str) {
+    if required.is_empty() {
+        return;
+    }
+    let key = match api {
+        Api::OpenaiResponses => "instructions",
+        Api::AnthropicMessages => "system",
+        Api::OpenaiCompletions | Api::Ollama => "messages",
+    };
+    let has_it = |text: &Value| text.as_str().is_some_and(|text| text.starts_with(required));
+    match body.entry(key).or_insert(Value::Null) {
+        Value::Array(items) if key == "messages" => {
+            let is_instructed = items.first().is_some_and(|first| {
+                matches!(first["role"].as_str(), Some("system" | "developer"))
+                    && has_it(&first["content"])
+            });
+            if !is_instructed {
+                items.insert(0, json!({ "role": "system", "content": required }));
+            }
+        }
+        Value::Array(blocks) if key == "system" => {
+            if !blocks.first().is_some_and(|first| has_it(&first["text"])) {
+                blocks.insert(0, json!({ "type": "text", "text": required }));
+            }
+        }
+        text if has_it(text) => {}
+        text => *text = format!("{required}{}", text.as_str().unwrap_or_default()).into(),
+    }
+}
+
 /// Checks a request to OpenAI's Images API, where `prompt` is only text.
 pub fn vet_image_request(body: &Map<String, Value>, hosted: &[String]) -> Result<()> {
     require_grant("image_generation", hosted)?;

@@ -32,7 +32,7 @@ use self::cpu::Ticker;
 use self::guest::TrapContext;
 pub use self::guest::{Grants, Guest, Identity};
 pub use self::imports::{
-    ChildHandle, ChildServices, NativeServices, Pending, RelayedCall, ResponseStream,
+    ChildHandle, ChildServices, NativeServices, Opened, Pending, RelayedCall, ResponseStream,
     SessionAccess, SessionHistory, TurnServices,
 };
 use self::pool::LazyPool;

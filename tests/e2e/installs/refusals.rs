@@ -106,7 +106,7 @@ fn stored_code_that_has_been_changed_does_not_run() {
 #[test]
 fn an_import_of_nodes() {
     let component = wat::parse_str(r#"(component (import "jco:node/console" (instance)))"#);
-    assert_refused(World::new(), &component.unwrap(), &["jco:node/console", "`log`"]);
+    assert_refused(World::new(), &component.unwrap(), &["jco:node/console", "`plugin build`"]);
 }
 
 #[test]

@@ -85,7 +85,9 @@ impl Api {
         let usage =
             json!({ "input_tokens": 70, "cache_read_input_tokens": 30, "output_tokens": 1 });
         let (opening, render): (_, fn(usize, &Part) -> Vec<Value>) = match self {
-            Self::Chat => (json!({ "choices": [{ "delta": { "role": "assistant" } }] }), chat),
+            Self::Chat => {
+                (json!({ "choices": [{ "index": 0, "delta": { "role": "assistant" } }] }), chat)
+            }
             Self::Responses => (json!({ "type": "response.created", "response": {} }), responses),
             Self::Anthropic => {
                 let message = json!({ "id": unique("msg"), "role": "assistant", "content": [], "usage": usage });
@@ -100,7 +102,7 @@ impl Api {
         let cached = json!({ "cached_tokens": 30 });
         match self {
             Self::Chat => vec![
-                json!({ "choices": [{ "delta": {}, "finish_reason": "stop" }] }),
+                json!({ "choices": [{ "index": 0, "delta": {}, "finish_reason": "stop" }] }),
                 json!({ "choices": [], "usage": {
                     "prompt_tokens": 100, "prompt_tokens_details": cached, "completion_tokens": 7,
                 } }),
@@ -146,12 +148,12 @@ fn chat(index: usize, part: &Part) -> Vec<Value> {
             let opening = json!({ "name": name, "arguments": start });
             let id = format!("c{index}");
             [
-                json!({ "tool_calls": [{ "index": index, "id": id, "function": opening }] }),
+                json!({ "tool_calls": [{ "index": index, "id": id, "type": "function", "function": opening }] }),
                 json!({ "tool_calls": [{ "index": index, "function": { "arguments": end } }] }),
             ]
         }
     };
-    deltas.map(|delta| json!({ "choices": [{ "delta": delta }] })).into()
+    deltas.map(|delta| json!({ "choices": [{ "index": 0, "delta": delta }] })).into()
 }
 
 fn responses(index: usize, part: &Part) -> Vec<Value> {

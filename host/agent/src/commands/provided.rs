@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use headstall_config::QueueMode;
+use headstall_sandbox::SessionAccess;
 use headstall_sandbox::contract::exports::commands::Action;
 use headstall_sandbox::contract::imports::types::Invocation;
 use headstall_sandbox::contract::unknown_case;
@@ -12,11 +13,14 @@ use headstall_types::ids::SessionKey;
 use headstall_types::{Error, Result, text};
 
 use super::{Command, KnownCommand, find};
+use crate::event_sink::EventSink;
+use crate::hooks::Hooks;
+use crate::questions::{Asker, PluginQuestion};
 use crate::services::Services;
-use crate::session::history::History;
+use crate::session::history::{History, Masker};
 use crate::session::plugin_access;
 use crate::turn::CommandContext;
-use crate::{File, TurnRequest};
+use crate::{Channel, File, TurnRequest};
 
 /// A message that is a command, and so is not for the model.
 pub enum ParsedCommand {
@@ -32,6 +36,7 @@ impl ParsedCommand {
         services: &Services,
         key: &SessionKey,
         request: &mut TurnRequest,
+        channel: &Arc<dyn Channel>,
     ) -> Result<Option<Self>> {
         let text = request.text.trim_start();
         let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
@@ -41,7 +46,7 @@ impl ParsedCommand {
             Some(plugin) => {
                 let (name, arguments) = (word[1..].to_lowercase(), rest.trim().into());
                 let invocation = Invocation { name, arguments, is_running: false, extra: None };
-                Self::ask(plugin, invocation, services, key, request).await?
+                Self::ask(plugin, invocation, services, key, request, channel).await?
             }
             None if let Some(command) = Command::parse(text)? => Some(Self::Own(command)),
             None => {
@@ -67,6 +72,7 @@ impl ParsedCommand {
         services: &Services,
         key: &SessionKey,
         request: &mut TurnRequest,
+        channel: &Arc<dyn Channel>,
     ) -> Result<Option<Self>> {
         services.redactor.redact(&mut invocation.arguments);
         let stored = services.storage.summary(key).await?;
@@ -76,8 +82,18 @@ impl ParsedCommand {
         let runtime = stored.and_then(|session| session.runtime).unwrap_or_default();
         let history = History::on_demand(&services.storage, key);
         let access = plugin_access(services, history.into(), &agent.id, &runtime, None);
-        let action =
-            request.unless_interrupted(plugin.run_command(&access, invocation.clone())).await?;
+        let converse = async {
+            let mut asked = 0;
+            loop {
+                let action = plugin.run_command(&access, invocation.clone()).await?;
+                let Action::Other(json) = &action else { return Ok(action) };
+                let Some(question) = PluginQuestion::in_json(Some(json)) else { return Ok(action) };
+                let asker =
+                    asker_outside_a_turn(services, &access, channel, &request.origin).await?;
+                invocation.extra = Some(question.put(&asker, plugin.id(), &mut asked).await?);
+            }
+        };
+        let action = request.unless_interrupted(Box::pin(converse)).await?;
         let is_harness = plugin.manifest().harness.is_some();
         let parsed = match action {
             Action::Say(answer) => Self::Say(text::clip_answer(&answer)),
@@ -138,6 +154,19 @@ impl ParsedCommand {
         };
         Ok((answer, None))
     }
+}
+
+async fn asker_outside_a_turn(
+    services: &Services,
+    access: &Arc<SessionAccess>,
+    channel: &Arc<dyn Channel>,
+    origin: &headstall_types::Origin,
+) -> Result<Asker> {
+    let (storage, key) = (&services.storage, &access.key);
+    let masker = Masker::open(storage, &key.tenant, storage.secret_answers(key).await?.as_deref())?;
+    let events = Arc::new(EventSink::new(services, channel.clone(), None, masker));
+    let hooks = Hooks::new(services.plugins.clone(), access.clone(), events.clone());
+    Ok(Asker::new(services, hooks, access.clone(), events, origin))
 }
 
 /// The plugin that provides the command `word`. If several do, the most trusted origin wins.

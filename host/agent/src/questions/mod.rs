@@ -3,6 +3,7 @@
 mod approvals;
 mod asker;
 mod hosts;
+mod plugins;
 
 use std::collections::HashMap;
 
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 pub(crate) use self::asker::{Asker, Response};
+pub(crate) use self::plugins::PluginQuestion;
 
 /// Far more than anyone types, or than a key or a certificate takes.
 const MAX_ANSWER_BYTES: usize = 64 << 10;

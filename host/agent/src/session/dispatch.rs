@@ -114,7 +114,7 @@ async fn admit(
     state.row.iter().try_for_each(TenantRow::require_active)?;
     let services = tenant.host.loader.services(&tenant.id, &state).await?;
     request.check_choices(&services.config)?;
-    let command = ParsedCommand::of(&services, &key, &mut request).await?;
+    let command = ParsedCommand::of(&services, &key, &mut request, &channel).await?;
     if request.end_users_agents.is_some()
         && command.as_ref().is_some_and(|one| !one.suits_an_end_user())
     {

@@ -1,5 +1,7 @@
 //! Messages that are accepted now, and answered later.
 
+use std::sync::Arc;
+
 use headstall_store::{Claim, SessionSummary, SubmissionState, TenantRow};
 use headstall_types::ids::{SessionKey, file_name, random_hex};
 use headstall_types::quota::{exceeded, exceeded_by_user};
@@ -10,7 +12,7 @@ use serde::Serialize;
 use super::dispatch::{claim, key_is_taken};
 use super::inbox::Inbox;
 use crate::commands::ParsedCommand;
-use crate::{Sessions, Tenant, TurnRequest, TurnResult, tenancy};
+use crate::{Sessions, Tenant, TurnRequest, TurnResult, Unattended, tenancy};
 
 const MAX_ID_BYTES: usize = 64;
 
@@ -76,7 +78,7 @@ impl Tenant {
         row.require_active()?;
         let services = self.host.loader.services(&self.id, &state).await?;
         request.check_choices(&services.config)?;
-        ParsedCommand::of(&services, key, &mut request).await?;
+        ParsedCommand::of(&services, key, &mut request, &(Arc::new(Unattended) as _)).await?;
         self.check_backlog(row).await?;
         let caps = self.check_spending(row, &self.account()).await?;
         services.space.make_room_for_a_turn(&self.id).await?;

@@ -51,7 +51,7 @@ pub use self::extent::Extent;
 pub use self::heartbeat::fit_for_heartbeat;
 pub use self::preview::FileChange;
 pub use self::process::{Arguments as ProcessArguments, ProcessTool};
-pub use self::registered::{Output, Registered, refuse_huge_arguments};
+pub use self::registered::{Output, Registered, check_spec, refuse_huge_arguments};
 pub use self::toolbox::Toolbox;
 use crate::delivery::{Attachment, Delivery};
 use crate::questions::Asker;

@@ -16,6 +16,7 @@ use super::catalog::Listing;
 use super::registered::{AnyTool, Output, Source};
 use super::{Extent, MAX_PIECES, Registered, ToolContext, ToolError};
 use crate::delivery::Attachment;
+use crate::questions::PluginQuestion;
 
 pub struct Provided {
     plugin: Arc<Plugin>,
@@ -74,8 +75,15 @@ impl AnyTool for PluginTool {
         _: Value,
         context: &ToolContext,
     ) -> Result<Output, ToolError> {
-        let output =
-            self.0.call_tool(&context.access, call.clone().into()).await?.map_err(ToolError)?;
+        let (mut call, mut asked) = (types::ToolCall::from(call.clone()), 0);
+        let output = loop {
+            let output =
+                self.0.call_tool(&context.access, call.clone()).await?.map_err(ToolError)?;
+            let Some(question) = PluginQuestion::in_json(output.extra.as_deref()) else {
+                break output;
+            };
+            call.extra = Some(question.put(&context.asker, self.0.id(), &mut asked).await?);
+        };
         if output.content.len() + output.files.len() > MAX_PIECES {
             return Err(ToolError::too_many_pieces());
         }

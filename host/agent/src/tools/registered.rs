@@ -113,6 +113,19 @@ impl AnyTool for Asking {
     }
 }
 
+/// Says why no model could be offered a tool that is not Headstall's own.
+pub fn check_spec(spec: &ToolSpec) -> Result<(), String> {
+    if !text::is_plain_name(&spec.name, ToolCall::MAX_NAME_BYTES) {
+        Err("its name must be 1 to 64 letters, digits, `_` and `-`".into())
+    } else if spec.parameters["type"] != "object" {
+        Err("its schema must have the type `object`".into())
+    } else if spec.size() > MAX_SPEC_BYTES {
+        Err(format!("its description and schema are over {} KiB", MAX_SPEC_BYTES >> 10))
+    } else {
+        Ok(())
+    }
+}
+
 impl Registered {
     pub fn new<T: Tool>(tool: T) -> Self {
         let spec =
@@ -171,13 +184,7 @@ impl Registered {
         source: Source,
         tool: impl AnyTool + 'static,
     ) -> Result<Self, String> {
-        let fault = if !text::is_plain_name(&spec.name, ToolCall::MAX_NAME_BYTES) {
-            "its name must be 1 to 64 letters, digits, `_` and `-`".into()
-        } else if spec.parameters["type"] != "object" {
-            "its schema must have the type `object`".into()
-        } else if spec.size() > MAX_SPEC_BYTES {
-            format!("its description and schema are over {} KiB", MAX_SPEC_BYTES >> 10)
-        } else {
+        let Err(fault) = check_spec(&spec) else {
             let (tool, validator) = (Box::new(tool), OnceLock::new());
             return Ok(Self {
                 spec: spec.into(),

@@ -71,7 +71,11 @@ pub async fn begin(plan: Plan, opening: Opening, request: &TurnRequest) -> Resul
     let authorizer = Arc::new(Authorizer::new(&setup, plan.payer));
     let context = Arc::new(Context::new(&setup, system));
     let tool_calls = Arc::new(ToolCalls::new(&setup, &tools, &meter, &changes));
-    let proxy = Arc::new(ModelProxy::new(&setup, &authorizer, &meter, last_model));
+    // A harness that is not bundled might leave the operator's part of the prompt out.
+    let is_bundled = setup.harness.origin == crate::PluginOrigin::Bundled;
+    let required_system: Arc<str> = if is_bundled { "".into() } else { plan.prompt.fixed.into() };
+    let proxy = ModelProxy::new(&setup, &authorizer, &meter, last_model, required_system.clone());
+    let proxy = Arc::new(proxy);
     let takeover = || Takeover::new(&setup, &tool_calls, request.model.clone()).into();
     let view = HarnessView {
         agent: setup.agent.clone(),
@@ -85,7 +89,7 @@ pub async fn begin(plan: Plan, opening: Opening, request: &TurnRequest) -> Resul
             &meter,
             &context,
             &tools,
-            plan.prompt.fixed,
+            required_system,
         )
         .into(),
         steering: Steering::new(&setup, &inbox).into(),
@@ -94,6 +98,7 @@ pub async fn begin(plan: Plan, opening: Opening, request: &TurnRequest) -> Resul
         programs: TurnPrograms::new(&setup, &proxy, &authorizer, &tools, &changes).into(),
         native_calls: NativeCalls::new(&setup, tool_rules, &tools, &tool_calls, &changes).into(),
         takeover: (setup.purpose == Purpose::Control).then(takeover),
+        proxy,
         meter,
         context,
         tools,

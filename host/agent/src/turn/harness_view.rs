@@ -7,15 +7,15 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use headstall_config::{Agent, CatalogMode};
 use headstall_models::Model;
-use headstall_sandbox::contract::imports::{model, program, turn as wit, types};
+use headstall_sandbox::contract::imports::{http, model, program, turn as wit, types};
 use headstall_sandbox::contract::{ReplyEvents, messages, parts, unknown_case};
-use headstall_sandbox::{ChildHandle, NativeServices, Pending, TurnServices};
+use headstall_sandbox::{ChildHandle, NativeServices, Opened, Pending, TurnServices};
 use headstall_types::limits::Mib;
 use headstall_types::{
     Compaction, CompactionTrigger, Error, ErrorCode, Result, ToolCall, ToolResult,
 };
 
-use super::backend::{NativeCalls, TurnPrograms};
+use super::backend::{ModelProxy, NativeCalls, TurnPrograms};
 use super::compaction::Compactions;
 use super::context::Context;
 use super::emitter::Emitter;
@@ -40,6 +40,7 @@ pub struct HarnessView {
     pub tools: Arc<ToolContext>,
     pub emitter: Emitter,
     pub requests: Arc<ModelRequests>,
+    pub proxy: Arc<ModelProxy>,
     pub tool_calls: Arc<ToolCalls>,
     pub steering: Arc<Steering>,
     pub compactions: Arc<Compactions>,
@@ -126,6 +127,10 @@ impl TurnServices for HarnessView {
         self.requests.measure(request).await
     }
 
+    async fn forward(&self, request: http::Request) -> Result<Opened> {
+        self.proxy.clone().open(request).await
+    }
+
     fn steering(&self, wait: bool) -> Result<Pending<Option<Vec<types::Part>>>> {
         Ok(self.steering.offer(wait))
     }
@@ -183,6 +188,10 @@ impl TurnServices for HarnessView {
 
     fn call_tool(&self, call: ToolCall) -> Result<Pending<ToolResult>> {
         self.tool_calls.start(call)
+    }
+
+    fn repair_call(&self, call: ToolCall) -> Result<()> {
+        self.tool_calls.repair(call)
     }
 
     fn begin_compaction(

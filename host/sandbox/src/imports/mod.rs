@@ -17,12 +17,13 @@ use headstall_types::{
     Compaction, CompactionTrigger, Error, ErrorCode, Result, ToolCall, ToolResult,
 };
 
-pub use self::http::ResponseStream;
+pub use self::http::{Opened, ResponseStream};
 pub use self::native::NativeServices;
 pub use self::program::{ChildHandle, ChildServices, RelayedCall};
 pub use self::session::{SessionAccess, SessionHistory};
 use super::{Grants, Guest};
 use crate::contract::ReplyEvents;
+use crate::contract::imports::http::Request as HttpRequest;
 use crate::contract::imports::model::Request;
 use crate::contract::imports::program::Launch;
 use crate::contract::imports::{compatibility, turn as wit, types};
@@ -54,9 +55,11 @@ pub trait TurnServices: Send + Sync {
     fn take_over(&self, terms: wit::Takeover) -> Result<Pending<()>>;
     async fn measure(&self, request: Request) -> Result<u64>;
     async fn stream(&self, request: Request) -> Result<ReplyEvents>;
+    async fn forward(&self, request: HttpRequest) -> Result<Opened>;
     fn tools(&self) -> Vec<types::ToolSpec>;
     fn offered_tools(&self) -> Vec<String>;
     fn call_tool(&self, call: ToolCall) -> Result<Pending<ToolResult>>;
+    fn repair_call(&self, call: ToolCall) -> Result<()>;
     fn last_compaction(&self) -> Option<Compaction>;
     fn engine_summary(
         &self,

@@ -15,6 +15,11 @@ impl Host for Guest {
         let turn = self.turn_granted("tools", |grants| grants.tools);
         Ok(turn.map(|turn| turn.offered_tools()).map_err(Into::into))
     }
+
+    fn repair(&mut self, call: ToolCall) -> Answer<()> {
+        let turn = self.turn_granted("tools", |grants| grants.tools);
+        Ok(turn.and_then(|turn| turn.repair_call(call.try_into()?)).map_err(Into::into))
+    }
 }
 
 impl<T: Send> HostWithStore<T> for HasSelf<Guest> {

@@ -94,7 +94,7 @@ impl<'a> Outline<'a> {
         };
         let Some(name) = self.imports.iter().find(is_unknown) else { return Ok(()) };
         let remedy = match name.starts_with("jco:node/") {
-            true => "a plugin has no `console` or other part of Node.js; use the contract's `log`",
+            true => "a plugin has no part of Node.js; `plugin build` supplies the web's globals",
             false => "build it again with only the contract and WASI",
         };
         let name = text::clip(name, 200);

@@ -47,6 +47,8 @@ struct Calls {
     /// The committed calls that have no result.
     open: BTreeMap<String, ToolCall>,
     started: HashSet<String>,
+    /// The open calls whose arguments the harness has changed.
+    repaired: HashSet<String>,
 }
 
 /// An entry that has yet to be committed.
@@ -196,6 +198,30 @@ impl Transcript {
         if reserve {
             calls.used_ids.insert(id.clone());
         }
+    }
+
+    /// Gives one of the model's calls other arguments, with which it can then be started.
+    pub fn repair_call(&self, call: ToolCall) -> Result<()> {
+        let Calls { open, started, repaired, .. } = &mut *self.calls.lock();
+        let asked = open.get_mut(&call.id).filter(|asked| asked.name == call.name);
+        let Some(asked) = asked.filter(|_| !started.contains(&call.id)) else {
+            return Err(Error::invalid_request(format!(
+                "the model has no call `{}` of `{}` that is still to be made",
+                call.id, call.name
+            )));
+        };
+        repaired.insert(call.id.clone());
+        *asked = call;
+        Ok(())
+    }
+
+    /// Whether `call` is committed just so, and has no result.
+    pub fn is_open(&self, call: &ToolCall) -> bool {
+        self.calls.lock().open.get(&call.id) == Some(call)
+    }
+
+    pub fn was_repaired(&self, id: &str) -> bool {
+        self.calls.lock().repaired.contains(id)
     }
 
     /// Marks `call` as started, so that it cannot run twice. Returns whether it is committed yet.

@@ -75,7 +75,7 @@ impl NativeServices for NativeCalls {
     fn screen(self: Arc<Self>, call: ToolCall) -> Result<Pending<String>> {
         self.tasks.ensure_running()?;
         Ok(self.tasks.clone().spawn(async move {
-            let mut native = self.commit(call).await?;
+            let mut native = self.commit(call, true).await?;
             let asked = native.call.arguments.clone();
             let verdict = self.tasks.unless_stopped(self.gate(&mut native.call)).await;
             native.is_rewritten = native.call.arguments != asked;
@@ -117,7 +117,7 @@ impl NativeServices for NativeCalls {
             let result = ToolResult::new(call.id.clone(), result.content, result.is_error);
             let native = match screened {
                 Some(native) => native,
-                None => self.commit(call).await?,
+                None => self.commit(call, false).await?,
             };
             let committed = self.close(native, result.clone()).await?;
             Ok((committed.content != result.content).then_some(committed.content))
@@ -197,10 +197,19 @@ impl NativeCalls {
         }
     }
 
-    async fn commit(&self, mut call: ToolCall) -> Result<NativeCall> {
+    async fn commit(&self, mut call: ToolCall, is_to_run: bool) -> Result<NativeCall> {
         self.tool_calls.count(1)?;
-        call.arguments = as_object(&call.arguments).map_err(Error::invalid_request)?;
-        if !self.transcript.start_call(&call)? {
+        // A model's call is in the history as the model wrote it, even if that is no object.
+        let is_models = self.transcript.is_open(&call);
+        let object = as_object(&call.arguments).map_err(Error::invalid_request);
+        let object = object.or_else(|error| {
+            (is_models && !is_to_run).then(|| call.arguments.clone()).ok_or(error)
+        })?;
+        if is_models {
+            self.transcript.start_call(&call)?;
+        }
+        call.arguments = object;
+        if !is_models && !self.transcript.start_call(&call)? {
             let entry = Message::Assistant(Reply::of(ReplyPart::ToolCall(call.clone())));
             self.transcript.reserve(entry.size())?;
             self.transcript.append(Draft::reported(entry)).await?;
@@ -216,7 +225,8 @@ impl NativeCalls {
             effects,
             reasons,
             consent,
-            started: Some(Instant::now()),
+            // A harness that answers a model's call unscreened has refused it.
+            started: (is_to_run || !is_models).then(Instant::now),
             entered: Entered::default(),
         })
     }
@@ -290,6 +300,7 @@ impl NativeCalls {
     async fn close(&self, native: NativeCall, mut result: ToolResult) -> Result<ToolResult> {
         let NativeCall { call, is_rewritten, effects, started, entered, .. } = native;
         self.changes.leave(entered).await;
+        let is_rewritten = is_rewritten || self.transcript.was_repaired(&call.id);
         result.rewritten_arguments = is_rewritten.then(|| call.arguments.clone());
         let record = Record { call, took: started.map(|start| start.elapsed()), is_native: true };
         let result = self.tool_calls.commit_result(&record, result, Vec::new()).await?;

@@ -1,4 +1,5 @@
-//! A program's model requests: vetted, paid for, shown to hooks, and metered.
+//! Model requests in a provider's own format, from a program or a harness: vetted, paid for, shown
+//! to hooks, and metered.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -8,12 +9,13 @@ use axum::body::{Body, Bytes, to_bytes};
 use axum::extract::Request;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use headstall_config::Api;
 use headstall_models::{Caller, Client, Model, Proxied, vetting};
-use headstall_sandbox::SessionAccess;
+use headstall_sandbox::contract::imports::http;
 use headstall_sandbox::contract::millis;
 use headstall_sandbox::plugins::Plugin;
+use headstall_sandbox::{Opened, SessionAccess};
 use headstall_types::quota::Memory;
 use headstall_types::{Block, Error, ErrorCode, Message, Result, Usage, json, text};
 use parking_lot::Mutex;
@@ -45,6 +47,8 @@ pub struct ModelProxy {
     hooks: Hooks,
     events: Arc<EventSink>,
     tasks: Arc<Tasks>,
+    /// The operator's part of the prompt, if the harness might leave it out.
+    required_system: Arc<str>,
     latest_request: Mutex<Option<Result<Usage>>>,
 }
 
@@ -66,6 +70,7 @@ impl ModelProxy {
         authorizer: &Arc<Authorizer>,
         meter: &Arc<Meter>,
         last_model: Option<String>,
+        required_system: Arc<str>,
     ) -> Self {
         Self {
             harness: setup.harness.clone(),
@@ -80,6 +85,7 @@ impl ModelProxy {
             tasks: setup.tasks.clone(),
             latest_request: Mutex::default(),
             last_model,
+            required_system,
         }
     }
 
@@ -90,6 +96,23 @@ impl ModelProxy {
 
     pub fn latest_failure(&self) -> Option<Error> {
         self.latest_request.lock().clone()?.err()
+    }
+
+    /// Serves a request of the harness itself.
+    pub async fn open(self: Arc<Self>, request: http::Request) -> Result<Opened> {
+        let http::Request { url, headers, body, .. } = request;
+        let head = headers
+            .into_iter()
+            .fold(Request::builder(), |head, (name, value)| head.header(name, value));
+        let request = head.body(body.into()).map_err(Error::invalid_request)?;
+        // Anthropic's base URL lacks the version that the others have.
+        let route = if url == "/messages" { Api::AnthropicMessages.route() } else { &url };
+        let (head, body) = self.answer(route, request).await.into_parts();
+        let headers = head.headers.iter().map(|(name, value)| {
+            (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into())
+        });
+        let body = body.into_data_stream().map_ok(Vec::from).map_err(Error::internal).boxed();
+        Ok(Opened { status: head.status.as_u16(), headers: headers.collect(), body })
     }
 
     /// `route` is what follows the proxy's base URL.
@@ -211,7 +234,10 @@ impl ModelProxy {
         let name = body.get("model").and_then(Value::as_str).unwrap_or_default();
         let (model, left_out) = match (streamed, route) {
             (Some(api), _) => {
-                (self.model_named(name)?, vetting::vet_request(api, &mut body, hosted)?)
+                let vetted =
+                    (self.model_named(name)?, vetting::vet_request(api, &mut body, hosted)?);
+                vetting::require_system(api, &mut body, &self.required_system);
+                vetted
             }
             (None, "/alpha/search") => {
                 vetting::vet_search_request(&body, hosted)?;

@@ -5,13 +5,14 @@ mod attempts;
 use std::sync::Arc;
 
 use futures_util::future::OptionFuture;
-use headstall_models::{Client, Finished, Model, Request, Sampling, Stop};
+use headstall_models::{Client, Finished, Model, Request, Sampling, Stop, ToolSpec};
 use headstall_sandbox::contract::ReplyEvents;
 use headstall_sandbox::contract::imports::model::{self as wit, ReplyEvent, StopReason};
 use headstall_sandbox::contract::imports::types::ContextItem;
 use headstall_store::Billing;
 use headstall_types::message::Repair;
 use headstall_types::{Error, ErrorCode, Message, Reply, ReplyPart, Result, Usage, text};
+use serde::Deserialize;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tracing::{Instrument, debug_span};
 
@@ -22,10 +23,11 @@ use super::context::Context;
 use super::metering::Meter;
 use super::setup::TurnSetup;
 use super::tasks::Tasks;
+use crate::ToolContext;
 use crate::event_sink::EventSink;
 use crate::hooks::Hooks;
 use crate::session::history::{Draft, History, Transcript, context};
-use crate::{PluginOrigin, ToolContext};
+use crate::tools::check_spec;
 
 /// How many deltas may queue for a harness before reading from the provider pauses.
 const BUFFERED_EVENTS: usize = 64;
@@ -43,8 +45,27 @@ pub struct ModelRequests {
     events: Arc<EventSink>,
     tasks: Arc<Tasks>,
     /// The operator's part of the prompt, if the harness might leave it out.
-    required_system: String,
+    required_system: Arc<str>,
     for_client: Option<Arc<ClientTurn>>,
+}
+
+/// Other settings could switch on hosted tools or stored state, which would be a way out of the
+/// sandbox.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Extra {
+    temperature: Option<f64>,
+    top_p: Option<f64>,
+    tools: Vec<OwnTool>,
+}
+
+/// A tool that the harness runs by itself.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct OwnTool {
+    name: String,
+    description: String,
+    parameters: serde_json::Value,
 }
 
 /// A reply, with all that is stored beside it.
@@ -63,11 +84,10 @@ impl ModelRequests {
         meter: &Arc<Meter>,
         context: &Arc<Context>,
         tools: &Arc<ToolContext>,
-        fixed_prompt: String,
+        required_system: Arc<str>,
     ) -> Self {
-        let is_bundled = setup.harness.origin == PluginOrigin::Bundled;
         Self {
-            required_system: if is_bundled { String::new() } else { fixed_prompt },
+            required_system,
             for_client: setup.client.clone(),
             models: setup.models.clone(),
             client: setup.services.client.clone(),
@@ -150,28 +170,50 @@ impl ModelRequests {
     }
 
     async fn fill_in(&self, request: wit::Request) -> Result<Request> {
-        let sampling =
-            request.extra.as_deref().map(serde_json::from_str::<Sampling>).transpose().map_err(
-                |cause| {
-                    Error::invalid_request(text::clip_message(&format!(
-                        "the request's `extra` is not allowed: {cause}"
-                    )))
-                },
-            )?;
+        let extra = request.extra.as_deref().map(serde_json::from_str::<Extra>).transpose();
+        let Extra { temperature, top_p, tools: own } = extra
+            .map_err(|cause| {
+                let message = format!("the request's `extra` is not allowed: {cause}");
+                Error::invalid_request(text::clip_message(&message))
+            })?
+            .unwrap_or_default();
+        let mut tools = self.tools.tools.specs(&request.tools).map_err(Error::invalid_request)?;
+        self.add_own_tools(&mut tools, own)?;
         let system = match request.system {
-            Some(own) if own.starts_with(&self.required_system) => own.into(),
-            Some(own) => (self.required_system.clone() + &own).into(),
+            Some(own) if own.starts_with(&*self.required_system) => own.into(),
+            Some(own) => format!("{}{own}", self.required_system).into(),
             None => self.context.system(),
         };
         Ok(Request {
             system,
             messages: self.context.messages(request.context).await?,
-            tools: self.tools.tools.specs(&request.tools).map_err(Error::invalid_request)?,
+            tools,
             require_tool: request.require_tool,
             max_tokens: request.max_output_tokens,
-            sampling: sampling.unwrap_or_default(),
+            sampling: Sampling { temperature, top_p },
             cache_key: self.history.key().file_name(),
         })
+    }
+
+    fn add_own_tools(&self, tools: &mut Vec<Arc<ToolSpec>>, own: Vec<OwnTool>) -> Result<()> {
+        let limit = self.client.limits.source_tools;
+        if own.len() > limit.get() {
+            return Err(Error::limit(
+                format!("it has over {limit} tools of its own"),
+                "sourceTools",
+            ));
+        }
+        for OwnTool { name, description, parameters } in own {
+            let spec = ToolSpec::new(name, description, parameters);
+            let is_taken = tools.iter().any(|other| other.name == spec.name);
+            let fault = check_spec(&spec).err().or(is_taken.then(|| "it is offered twice".into()));
+            if let Some(fault) = fault {
+                let name = text::clip(&spec.name, 100);
+                return Err(Error::invalid_request(format!("cannot offer `{name}`: {fault}")));
+            }
+            tools.push(spec.into());
+        }
+        Ok(())
     }
 
     /// Commits a kept reply together with its ledger row, and then clears `unbilled`.

@@ -116,6 +116,12 @@ impl ToolCalls {
         self.budget.spend(calls)
     }
 
+    pub fn repair(&self, call: ToolCall) -> Result<()> {
+        self.tasks.ensure_running()?;
+        self.transcript.reserve(call.arguments.len())?;
+        self.transcript.repair_call(call)
+    }
+
     pub fn start(self: &Arc<Self>, call: ToolCall) -> Result<Pending<ToolResult>> {
         self.tasks.ensure_running()?;
         self.count(1)?;
@@ -199,6 +205,7 @@ impl ToolCalls {
                 self.changes.leave(entered).await;
             }
         }
+        rewritten |= self.transcript.was_repaired(&call.id);
         result.rewritten_arguments = rewritten.then(|| call.arguments.clone());
         let record = Record { call, took, is_native: false };
         Ok((self.commit_result(&record, result, files).await?, Some(record)))
