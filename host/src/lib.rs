@@ -82,7 +82,7 @@ pub use tokio_util::sync::CancellationToken;
 pub mod authoring {
     pub use headstall_agent::{Check, Verdict, scenarios_in};
     pub use headstall_authoring::{
-        Kind, Language, Signed, build, create, ensure_key, publish, sign,
+        Kind, Language, Signed, build, create, ensure_key, publish, sign, wrap,
     };
 }
 

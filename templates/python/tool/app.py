@@ -1,7 +1,5 @@
 """A tool for what models do badly: counting."""
 
-# Only what is imported when the plugin is built is in it, and `most_common` imports this late.
-import heapq  # noqa: F401
 import json
 from collections import Counter
 

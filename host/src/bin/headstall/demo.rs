@@ -75,7 +75,7 @@ pub async fn run() -> Result<()> {
     };
     print(format_args!(
         "{NOTES} is still there. For a real model, in a folder of your own:\n\n  \
-         OPENAI_API_KEY=… {program} run --model openai/gpt-5.5 --runtime pi \"What is in this folder?\""
+         ANTHROPIC_API_KEY=… {program} chat\n\nAnother provider's key works too, and `init` finds local servers."
     ))
 }
 

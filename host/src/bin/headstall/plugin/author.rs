@@ -20,6 +20,15 @@ pub fn new(folder: &Path, kind: Kind, language: Language) -> Result<()> {
     print(folder.display())
 }
 
+pub async fn wrap(file: &Path, name: Option<&Path>) -> Result<()> {
+    let folder = waiting("wrapping", authoring::wrap(file, name)).await?;
+    let path = folder.display();
+    note(format_args!(
+        "Next:\n  headstall plugin build {path}\n  headstall chat --plugin {path}\n  headstall plugin install {path}"
+    ));
+    print(path)
+}
+
 pub async fn test(setup: &Setup, folder: &Path, only: Option<String>) -> Result<u8> {
     let plugin = authoring::build(folder).await?;
     let mut scenarios = authoring::scenarios_in(folder)?;

@@ -1,6 +1,7 @@
 //! `headstall plugin`.
 
 mod author;
+mod dev;
 mod install;
 mod show;
 
@@ -21,8 +22,25 @@ pub enum Command {
         name: PathBuf,
         #[arg(long, default_value = "hook")]
         kind: Kind,
-        #[arg(long, default_value = "rust")]
-        lang: Language,
+        /// [default: rust, or js for a kind that has no other]
+        #[arg(long)]
+        lang: Option<Language>,
+    },
+    /// Make a plugin of a pi extension or of an OpenClaw plugin, whose source stays as it is
+    Wrap {
+        /// Its .ts or .js file
+        file: PathBuf,
+        /// The new folder, whose name becomes the plugin's id [default: named after the file]
+        #[arg(long, value_name = "DIR")]
+        name: Option<PathBuf>,
+    },
+    /// Build a plugin after each change, and run its scenarios or a turn, with its log in view
+    Dev {
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+        /// Run a turn on this prompt, in place of the scenarios
+        #[arg(long, value_name = "TEXT")]
+        prompt: Option<String>,
     },
     /// Build a plugin, and print the path of its file
     Build {
@@ -116,7 +134,11 @@ pub enum Command {
 pub async fn run(setup: &Setup, command: Command) -> Result<u8> {
     let tenant = async || Ok::<_, headstall::Error>(setup.host().await?.tenant(setup.tenant_id()));
     match command {
-        Command::New { name, kind, lang } => author::new(&name, kind, lang)?,
+        Command::New { name, kind, lang } => {
+            author::new(&name, kind, lang.unwrap_or(kind.usual_language()))?
+        }
+        Command::Wrap { file, name } => author::wrap(&file, name.as_deref()).await?,
+        Command::Dev { dir, prompt } => dev::run(setup, &dir, prompt).await?,
         Command::Build { dir } => print(headstall::authoring::build(&dir).await?.display())?,
         Command::Test { dir, only } => return author::test(setup, &dir, only).await,
         Command::Check { plugin, model, json } => {

@@ -1,5 +1,7 @@
 //! Runs each language's own compiler.
 
+pub mod javascript;
+
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -12,7 +14,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokio::process::Command;
 
-use super::scaffold::{Language, SUPPLIED, write};
+use crate::scaffold::{Language, SUPPLIED, write};
 
 const TARGET: &str = "wasm32-unknown-unknown";
 const WORLD: &str = "this-plugin";
@@ -24,7 +26,7 @@ pub async fn compile(folder: &Path, manifest: &Manifest) -> anyhow::Result<Vec<u
     let built = match script {
         _ if folder.join("Cargo.toml").exists() => rust(folder).await?,
         _ if folder.join("app.py").exists() => python(folder, manifest).await?,
-        Some(script) => javascript(folder, script, manifest).await?,
+        Some(script) => javascript::compile(folder, script, manifest).await?,
         None => bail!("it has no Cargo.toml, app.py, plugin.js or plugin.ts"),
     };
     Ok(fs::read(built)?)
@@ -67,6 +69,10 @@ async fn python(folder: &Path, manifest: &Manifest) -> anyhow::Result<PathBuf> {
             tool("componentize-py", folder, ".venv/bin", "run `pip install componentize-py`")?;
         command.args(["--quiet", "--wit-path", &format!("{SUPPLIED}/wit"), "--world", WORLD]);
         command.args(["--world-module", "contract"]);
+        // It looks for packages only in an environment that is active.
+        command.envs(
+            Some(folder.join(".venv")).filter(|own| own.is_dir()).map(|own| ("VIRTUAL_ENV", own)),
+        );
         anyhow::Ok(command)
     };
     let (types, output) = supply_world(Language::Python, folder, manifest)?;
@@ -74,47 +80,10 @@ async fn python(folder: &Path, manifest: &Manifest) -> anyhow::Result<PathBuf> {
         // componentize-py will not overwrite the previous bindings.
         let _ = fs::remove_dir_all(&types);
         run(componentize()?.arg("bindings").arg(types)).await?;
-        run(componentize()?.args(["componentize", "app", "--output"]).arg(&output)).await?;
-        stamp.save()?;
-    }
-    Ok(output)
-}
-
-async fn javascript(folder: &Path, script: &str, manifest: &Manifest) -> anyhow::Result<PathBuf> {
-    let jco = || {
-        tool(
-            "jco",
-            folder,
-            "node_modules/.bin",
-            &format!("run `npm install` in {}", folder.display()),
-        )
-    };
-    let (types, output) = supply_world(Language::Js, folder, manifest)?;
-    let (wit, bundling) = (format!("{SUPPLIED}/wit"), folder.join(SUPPLIED).join("bundle.mjs"));
-    write(&bundling, "export default { external: [/^(headstall|wasi):/] };\n")?;
-    if let Some(stamp) = Stamp::if_stale(&output, folder)? {
-        run(jco()?
-            .args(["guest-types", &wit, "--world-name", "plugin", "--quiet", "--out-dir"])
-            .arg(types))
-        .await?;
-        // QuickJS, since it has async exports, and is a tenth of the size of the default engine.
-        let mut componentize = jco()?;
-        componentize.args([
-            "componentize",
-            script,
-            "--backend",
-            "qjs",
-            "--wit",
-            &wit,
-            "--world-name",
-            WORLD,
-        ]);
-        run(componentize
-            .args(["--bundle", "--bundle-config"])
-            .arg(bundling)
-            .arg("--out")
-            .arg(&output))
-        .await?;
+        let mut command = componentize()?;
+        command.args(["componentize", "headstall_entry", "--python-path", "."]);
+        command.args(["--python-path", &format!("{SUPPLIED}/sdk"), "--output"]);
+        run(command.arg(&output)).await?;
         stamp.save()?;
     }
     Ok(output)
@@ -144,7 +113,7 @@ fn supply_world(
     Ok((supplied.join("types"), supplied.join("component.wasm")))
 }
 
-/// These compilers take seconds and their output is not reproducible, so an output is cached until
+/// componentize-py takes seconds and its output is not reproducible, so an output is cached until
 /// its inputs change.
 struct Stamp {
     file: PathBuf,
@@ -160,7 +129,7 @@ impl Stamp {
             Some(name)
                 if entry.path().parent().is_some_and(|parent| parent.ends_with(SUPPLIED)) =>
             {
-                name == "wit"
+                name == "wit" || name == "sdk"
             }
             name => name != Some("__pycache__"),
         };
@@ -185,11 +154,13 @@ impl Stamp {
     }
 }
 
-/// A compiler: the one that its variable names, such as `$CARGO`, else the plugin's own in
-/// `local`, else the one on `PATH`. It runs in `folder`, where rustup finds any toolchain file.
+/// A compiler: the one that its variable names, such as `$CARGO`, else the one in `local` of the
+/// plugin's folder or of one above it, else the one on `PATH`. It runs in `folder`, where rustup
+/// finds any toolchain file.
 fn tool(name: &str, folder: &Path, local: &str, remedy: &str) -> anyhow::Result<Command> {
     let chosen = std::env::var_os(name.to_uppercase().replace('-', "_")).map(PathBuf::from);
-    let own = Some(folder.join(local).join(name)).filter(|own| !local.is_empty() && own.exists());
+    let mut own = folder.ancestors().map(|above| above.join(local).join(name));
+    let own = own.find(|own| !local.is_empty() && own.exists());
     let program = which::which(chosen.or(own).unwrap_or(name.into())).ok();
     let mut command =
         Command::new(program.with_context(|| format!("{name} is not installed; {remedy}"))?);
