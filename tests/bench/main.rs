@@ -1,5 +1,6 @@
 //! The benchmark. `scripts/bench` runs it, and `docs/performance.md` has its method.
 
+mod adapters;
 mod codex;
 mod database;
 mod fairness;
@@ -23,7 +24,7 @@ use anyhow::{Result, bail};
 
 use crate::model::Model;
 
-const CASES: [&str; 13] = [
+const CASES: [&str; 14] = [
     "cold",
     "warm",
     "calls",
@@ -34,6 +35,7 @@ const CASES: [&str; 13] = [
     "flight",
     "rest",
     "codex",
+    "adapters",
     "growth",
     "fairness",
     "soak",
@@ -65,6 +67,7 @@ async fn main() -> Result<()> {
             "tenants" => scale::tenants(&model).await?,
             "flight" => scale::in_flight(&model).await?,
             "codex" => codex::overhead(&model).await?,
+            "adapters" => adapters::beside_node(&model).await?,
             "growth" => growth::at_ten_times_the_rows(&model).await?,
             "fairness" => fairness::beside_each_neighbour(&model).await?,
             "soak" => scale::soak(&model).await?,

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
+use tokio::process::Command;
 
 use crate::gateway::{Client, Gateway};
 use crate::model::{Model, exchange};
@@ -19,17 +20,8 @@ pub async fn cold(model: &Model) -> Result<()> {
         (Site::of_headstall(model, Value::Null)?, Site::new()?, exchange(1));
     let mut commands = [ours.headstall(&["run", &prompt]), peers::pi(&theirs, model)?];
     commands[1].args(["-p", &prompt]);
-    let mut figures = Vec::new();
-    for command in &commands {
-        let mut runs = Vec::new();
-        for _ in 0..=COLD_RUNS {
-            runs.push(run_once(command, &answer).await?);
-        }
-        // The first fills the caches of compiled code.
-        let (walls, peaks) = runs.into_iter().skip(1).unzip();
-        figures.push((median(walls), median(peaks)));
-    }
-    let ((wall, peak), (pi_wall, pi_peak)) = (figures[0], figures[1]);
+    let (wall, peak) = cold_runs(&commands[0], &answer).await?;
+    let (pi_wall, pi_peak) = cold_runs(&commands[1], &answer).await?;
     let measured = format!("{wall:.1} ms; pi {pi_wall:.0} ms ({:.0}×)", pi_wall / wall);
     report("Cold `run`, one call", measured, "35× faster than pi", 35.0 * wall <= pi_wall);
     report(
@@ -39,6 +31,17 @@ pub async fn cold(model: &Model) -> Result<()> {
         4.0 * peak <= pi_peak,
     );
     Ok(())
+}
+
+/// The median wall time in milliseconds, and the median peak of memory in MiB.
+pub async fn cold_runs(command: &Command, answer: &str) -> Result<(f64, f64)> {
+    let mut runs = Vec::new();
+    for _ in 0..=COLD_RUNS {
+        runs.push(run_once(command, answer).await?);
+    }
+    // The first fills the caches of compiled code.
+    let (walls, peaks) = runs.into_iter().skip(1).unzip();
+    Ok((median(walls), median(peaks)))
 }
 
 pub async fn warm(model: &Model) -> Result<()> {
@@ -136,7 +139,7 @@ pub async fn compacted(model: &Model) -> Result<()> {
     Ok(())
 }
 
-async fn second_turn(
+pub async fn second_turn(
     gateway: &Gateway,
     client: &Client,
     turns: usize,
