@@ -35,11 +35,9 @@ pub async fn beside_node(model: &Model) -> Result<()> {
         for calls in [1, MOST_CALLS] {
             on_node.push((calls, warm_on_node(&mut node(), calls).await?));
         }
-        let plugin = std::fs::read(site.path("work/mine/dist/mine.wasm"))?;
         let gateway = Gateway::of_headstall(site).await?;
         let client = gateway.add_tenant("alice").await?;
         gateway.set_quotas("alice", json!({ "guestCpuMsPerMinute": 1_000_000 })).await?;
-        client.call(reqwest::Method::POST, "/v1/plugins?yes=true", plugin).await?;
         for (calls, theirs) in on_node {
             let ours = second_turn(&gateway, &client, SESSIONS, calls).await?;
             let measured = format!("{ours:.1} ms; Node.js {theirs:.1} ms");
