@@ -61,12 +61,49 @@ export class Contract {
     );
     const signatures = [...after.matchAll(FUNCTION)].map(([, key, isAsync, rest]) => {
       const isRequired = !name.endsWith("-hooks") || hooks.map(camelCase).includes(camelCase(key));
-      return [
-        camelCase(key),
-        { isAsync: Boolean(isAsync), isRequired, error: /, (string|error)>$/.exec(rest)?.[1] },
-      ];
+      const result = rest.split("-> ")[1] ?? "_";
+      const [, value = result, error] = /^result<(.*), (string|error)>$/.exec(result) ?? [];
+      const gives = this.#shapeOf(value, name);
+      return [camelCase(key), { isAsync: Boolean(isAsync), isRequired, error, gives }];
     });
     return Object.fromEntries(signatures);
+  }
+
+  /**
+   * @param {string} type
+   * @param {string} owner The interface that names it.
+   * @returns {unknown} A `Shape` of the runtime's.
+   */
+  #shapeOf(type, owner) {
+    const [, wrapper, inner] = /^(list|option)<(.*)>$/.exec(type) ?? [];
+    if (wrapper) {
+      return { [wrapper]: this.#shapeOf(inner, owner) };
+    }
+    if (type === "json" || type.includes("<")) {
+      return type;
+    }
+    const text = (this.#interface(owner) ?? "").replace(/\/\/.*|%/g, "");
+    const find = (/** @type {string} */ pattern) => new RegExp(pattern).exec(text)?.slice(1) ?? [];
+    const [source] = find(`use (\\S+)\\.\\{(?:[^}]*[\\s,])?${type}[\\s,}]`);
+    const [alias] = find(`type ${type} = (.*);`);
+    if (source || alias) {
+      return this.#shapeOf(alias ?? type, source ?? owner);
+    }
+    const [kind, body] = find(`(record|variant|enum) ${type} \\{([^}]*)`);
+    if (!kind) {
+      return type;
+    }
+    // A comma between angle brackets parts no members.
+    const members = body.split(/,(?![^<]*>)/).filter((one) => one.trim());
+    const parts = members.map((one) => one.trim().split(/: |[()]/));
+    if (kind === "enum") {
+      return { enum: parts.map(([key]) => key) };
+    }
+    const entries = parts.map(([key, own = "_"]) => [
+      kind === "record" ? camelCase(key) : key,
+      this.#shapeOf(own, owner),
+    ]);
+    return { [kind]: Object.fromEntries(entries) };
   }
 }
 

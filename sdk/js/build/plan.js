@@ -11,6 +11,7 @@ const SURFACES = JSON.parse(readFileSync(join(SDK, "wrap/surface.json"), "utf8")
 /** A handler of a gate that has none of these words in its source only watches. */
 const REFUSALS = ["block", "cancel", "handled", "requireApproval", "revise"];
 const FILTERS = ["message_sending", "tool_result", "tool_result_persist"];
+const TOOL_EXTRAS = ["promptGuidelines", "promptSnippet", "terminate"];
 /** Headstall keeps its own tool of such a name, so any check in the extension's would be lost. */
 const REPLACEMENT =
   /^(?:(?:bash|edit|exec|find|grep|ls|read|write)$|create\w*Tools?(?:Definition)? of )/;
@@ -84,6 +85,12 @@ export function planFor(file) {
       ...unnamed.map(({ place }) => ({ name: "a command whose name is not written out", place })),
       ...survey.members.filter((one) => isAmong(cosmetic, one)).map(withOwner),
       ...lost,
+      ...survey.tools.flatMap(({ place }) =>
+        TOOL_EXTRAS.filter((word) => survey.words.has(word)).map((word) => ({
+          name: `a tool's \`${word}\``,
+          place,
+        })),
+      ),
     ]),
   };
 }
@@ -98,19 +105,25 @@ function read(file) {
 }
 
 /**
+ * The path of OpenClaw's manifest for the plugin, if it has one.
+ *
+ * @param {string} file
+ */
+export function manifestOf(file) {
+  return [".", ".."].map((up) => join(dirname(file), up, "openclaw.plugin.json")).find(existsSync);
+}
+
+/**
  * @param {string} file
  * @param {Survey} survey
  */
 function isForOpenClaw(file, survey) {
-  const hasManifest = [".", ".."].some((up) =>
-    existsSync(join(dirname(file), up, "openclaw.plugin.json")),
-  );
   const imports = (/** @type {RegExp} */ pattern) =>
     [...survey.modules].some((one) => pattern.test(one));
   const known = (/** @type {string} */ kind) =>
     survey.events.filter(({ name }) => name in SURFACES[kind].events).length;
   const looksSo = survey.words.has("register") || known("openclaw") > known("pi");
-  return hasManifest || imports(/^openclaw/) || (looksSo && !imports(/\/pi-/));
+  return manifestOf(file) || imports(/^openclaw/) || (looksSo && !imports(/\/pi-/));
 }
 
 /** @param {Use} use */

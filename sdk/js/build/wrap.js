@@ -3,7 +3,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { relative } from "node:path";
 import { Contract, camelCase } from "./contract.js";
-import { planFor } from "./plan.js";
+import { manifestOf, planFor } from "./plan.js";
 import { fail, order } from "./tools.js";
 
 const { file, id } = order;
@@ -47,7 +47,8 @@ const sections = [
 ];
 writeFileSync("plugin.toml", `${[...new Set(sections)].join("\n\n")}\n`);
 
-const path = relative(".", file).replace(/^(?!\.\.\/)/, "./");
+const pathOf = (/** @type {string} */ to) => relative(".", to).replace(/^(?!\.\.\/)/, "./");
+const [path, theirs] = [pathOf(file), manifestOf(file)];
 const wrapper = kind === "pi" ? "wrapPi" : "wrapOpenClaw";
 const exported = new Set([
   ...[...hooks].map((hook) => camelCase(new Contract(".headstall/wit").interfaceOf(hook))),
@@ -57,8 +58,9 @@ const exported = new Set([
 const lines = [
   `import { ${wrapper} } from "@headstall/sdk/wrap/${kind}";`,
   `import extension from ${JSON.stringify(path)};`,
+  ...(theirs ? [`import manifest from ${JSON.stringify(pathOf(theirs))};`] : []),
   "",
-  `export const { ${[...exported].join(", ")} } = ${wrapper}(extension);`,
+  `export const { ${[...exported].join(", ")} } = ${wrapper}(extension${theirs ? ", manifest" : ""});`,
 ];
 writeFileSync("plugin.js", `${lines.join("\n")}\n`);
 const manifest = JSON.parse(readFileSync("package.json", "utf8"));

@@ -3,12 +3,14 @@
 import { panicking } from "headstall:agent/log@1.0.0";
 import { call } from "./call.ts";
 import { describe, payloadOf } from "./errors.ts";
+import { requireShape, type Shape } from "./shapes.ts";
 
 export interface Signature {
   isAsync: boolean;
   isRequired: boolean;
   /** What its `result` fails with. */
   error?: "string" | "error";
+  gives: Shape;
 }
 
 /** This runs in the build, which a missing function therefore fails. */
@@ -18,7 +20,13 @@ export function exportInterface(name: string, own: any, signatures: Record<strin
       throw new Error(`plugin.toml needs \`${name}.${key}\`, which the plugin does not export`);
     }
     const run = (given: unknown[]) => ((call.hasStarted = true), own[key](...given));
-    return [key, signature.isAsync ? awaiting(run, signature) : atOnce(run, signature)];
+    const checked = (result: unknown) => (
+      requireShape(result, signature.gives, `${name}.${key}()`),
+      result
+    );
+    return signature.isAsync
+      ? [key, awaiting(async (given) => checked(await run(given)), signature)]
+      : [key, atOnce((given) => checked(run(given)), signature)];
   });
   return Object.fromEntries(entries);
 }

@@ -11,18 +11,39 @@ import { settings } from "../index.ts";
 import { Extension, requireServed, type Handler } from "./extension.ts";
 import surface from "./surface.json" with { type: "json" };
 
+/** `openclaw.plugin.json`. */
+interface Manifest {
+  id?: string;
+  configSchema?: object;
+}
+
+/** OpenClaw fills in the schema's defaults, and a guard may rest on one. */
+function withDefaults(given: any, schema: any = {}): any {
+  const value = given === undefined ? schema.default : given;
+  if (Array.isArray(value)) {
+    return value.map((item) => withDefaults(item, schema.items));
+  }
+  if (typeof value !== "object" || value === null) {
+    return value;
+  }
+  const filled = Object.entries(schema.properties ?? {})
+    .map(([key, own]) => [key, withDefaults(value[key], own)])
+    .filter(([, own]) => own !== undefined);
+  return { ...value, ...Object.fromEntries(filled) };
+}
+
 class OpenClawPlugin extends Extension {
   context: Record<string, unknown> = {};
 
   /** A plugin tests for the other members before it uses them, so they are absent. */
-  async setUp(entry: any, scope?: types.Scope): Promise<this> {
+  async setUp(entry: any, manifest: Manifest, scope?: types.Scope): Promise<this> {
     const { turn: runId } = JSON.parse(scope?.extra ?? "{}");
     const sessionKey = scope && `agent:${scope.agent}:${scope.session}`;
     this.context = { agentId: scope?.agent, sessionId: scope?.session, sessionKey, runId };
     const api = {
-      id: entry.id,
+      id: manifest.id ?? entry.id,
       logger: console,
-      pluginConfig: settings(),
+      pluginConfig: withDefaults(settings(), manifest.configSchema),
       on: (name: string, handler: Handler, { priority, matcher }: any = {}) => {
         requireServed(surface.openclaw, name);
         const fits = (event: any) =>
@@ -49,11 +70,11 @@ class OpenClawPlugin extends Extension {
 }
 
 /** The plugin's exports. The host calls only those that the manifest names. */
-export function wrapOpenClaw(entry: unknown) {
+export function wrapOpenClaw(entry: unknown, manifest: Manifest = {}) {
   const handle =
     <Given, Result>(work: (plugin: OpenClawPlugin, given: Given) => Promise<Result>) =>
     async (scope: types.Scope, given: Given) => {
-      const plugin = await new OpenClawPlugin().setUp(entry, scope);
+      const plugin = await new OpenClawPlugin().setUp(entry, manifest, scope);
       // In OpenClaw, one copy of a plugin serves all sessions.
       return plugin.serve("plugin", () => work(plugin, given));
     };
@@ -78,7 +99,7 @@ export function wrapOpenClaw(entry: unknown) {
       afterCompaction: tell("after_compaction"),
     },
     toolProvider: {
-      listTools: async () => (await new OpenClawPlugin().setUp(entry)).specs(),
+      listTools: async () => (await new OpenClawPlugin().setUp(entry, manifest)).specs(),
       callTool: handle((plugin, call: types.ToolCall) =>
         plugin.callTool(call, async () =>
           plugin.tools.get(call.name).execute(call.id, JSON.parse(call.arguments)),

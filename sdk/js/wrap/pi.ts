@@ -49,7 +49,9 @@ class PiExtension extends Extension {
         if (!this.isInCommand) {
           throw new Error("Headstall serves `pi.sendUserMessage` only in a command");
         }
-        this.message = textOf(partsOf(content));
+        this.message = partsOf(content)
+          .map((part) => textOf([part]))
+          .join("\n");
       },
       events: {
         on: (name: string, listener: any) => listeners.on(name, listener),

@@ -64,6 +64,7 @@ fn a_gate_may_be_async_and_gets_no_polyfill_that_it_does_not_use() {
     let gate = r#"export const toolHooks = { async beforeToolCall(_scope, call) {
         await new Promise((resolve) => setTimeout(resolve, 1));
         if (call.arguments.includes("fail")) throw new Error("no luck");
+        if (call.arguments.includes("odd")) return { tag: "block", val: {} };
         return call.arguments.includes("rm") ? { tag: "block", val: "later" } : { tag: "pass" };
     } };"#;
     new_script(&world, "hook", gate);
@@ -74,6 +75,7 @@ fn a_gate_may_be_async_and_gets_no_polyfill_that_it_does_not_use() {
     let world = world.with_plugin(&plugin);
     world.exec("rm a").assert_refused(&["later"]);
     world.exec("fail").assert_refused(&["no luck (plugin.ts:3)"]);
+    world.exec("odd").assert_refused(&["toolHooks.beforeToolCall().val must be a string"]);
     assert_eq!(world.exec("echo a").output(), "a\n");
 }
 

@@ -198,6 +198,7 @@ fn a_gate_of_openclaws_blocks_asks_and_rewrites() {
     let source = r#"import { definePluginEntry } from "openclaw/plugin-sdk/plugin-entry";
         const guard = (host) => host.on("before_tool_call", ({ params: { command } }) => ({
             [host.pluginConfig.word]: { block: true, blockReason: "prickly" },
+            [host.pluginConfig.barn.word]: { block: true, blockReason: host.id },
             ask: { requireApproval: { title: "Gate", description: "mind it" } },
             hay: { params: { command: "echo oats" } },
         })[command], { matcher: ["exec"] });
@@ -206,6 +207,10 @@ fn a_gate_of_openclaws_blocks_asks_and_rewrites() {
             api.on("message_sending", ({ content }) => ({ content: content.replace("hay", "bran") }));
         } });"#;
     world.write("guard.js", source);
+    let word = json!({ "word": { "default": "nettle" } });
+    let settings = json!({ "word": word["word"], "barn": { "default": {}, "properties": word } });
+    let manifest = json!({ "id": "barn-guard", "configSchema": { "properties": settings } });
+    world.write("openclaw.plugin.json", manifest.to_string());
     shell(&world, "headstall plugin wrap guard.js").succeeded();
     let plugin = built(&world, "guard");
     world.write(
@@ -217,6 +222,7 @@ fn a_gate_of_openclaws_blocks_asks_and_rewrites() {
 
     let world = world.with_plugin(&plugin).with_settings("guard", json!({ "word": "thistle" }));
     world.exec("thistle").assert_refused(&["prickly"]);
+    world.exec("nettle").assert_refused(&["barn-guard"]);
     world.exec("ask").assert_refused(&["needs approval", "Gate: mind it"]);
     assert_eq!(world.exec("hay").output(), "oats\n");
     assert_eq!(world.play([say("more hay")]).answer(), "more bran");
