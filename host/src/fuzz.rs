@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use headstall_agent::parsers::{FrontMatter, PluginSource, apply_edits};
+use headstall_agent::parsers::{FrontMatter, PluginSource, apply_edits, split_markdown};
 use headstall_agent::{Command, Period};
 use headstall_config::{Api, Config, File, Quirks, SchemaProfile, Source, StoredSecrets};
 use headstall_jail::workspace;
@@ -23,7 +23,7 @@ pub struct Target {
     pub seeds: &'static [&'static [u8]],
 }
 
-pub const TARGETS: [Target; 22] = [
+pub const TARGETS: [Target; 23] = [
     Target {
         name: "command",
         run: command,
@@ -63,6 +63,7 @@ pub const TARGETS: [Target; 22] = [
     },
     Target { name: "json-values", run: json_values, seeds: &[br#"{"a":[1,"\",",{}],"b":null}"#] },
     Target { name: "manifest", run: manifest, seeds: &[MANIFEST.as_bytes()] },
+    Target { name: "markdown", run: markdown, seeds: &[b"a\n\n```rust\nb\n```\n~~~~\nc"] },
     Target { name: "period", run: period, seeds: &[b"2026-01-31T12:00:00Z\x009999-12-31"] },
     Target { name: "proxy", run: proxy, seeds: &[b"http://a@B.test.:81/c?d", b"[::1]:443"] },
     Target {
@@ -179,6 +180,11 @@ fn json_values(bytes: &[u8]) {
     }
     let parsed = serde_json::from_slice(bytes).map_or(0, |value| count(&value));
     assert!(headstall_types::json::count_values(bytes) >= parsed);
+}
+
+fn markdown(data: &[u8]) {
+    let pieces = split_markdown(&String::from_utf8_lossy(data).repeat(8), 200);
+    assert!(pieces.iter().all(|piece| piece.encode_utf16().count() <= 200));
 }
 
 fn period(bytes: &[u8]) {

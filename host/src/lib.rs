@@ -52,12 +52,12 @@ pub use async_trait::async_trait;
 /// ```
 pub use headstall_agent::Tool;
 pub use headstall_agent::{
-    Answer, Area, Bearer, Candidate, CapAlert, Channel, Command, CommandHelp, Contract, Event,
-    Explanation, Field, File, Finding, Grant, HookDecision, Host, HostBuilder, Labels, Login,
-    McpLogin, Outcome, Period, PluginInfo, Plugins, Prompt, Proposal, Question, Questions, Records,
-    Runtime, RuntimeSource, SecretInfo, Session, Sessions, Settings, Severity, Spender, Stance,
-    Status, Tenant, TenantInfo, Tenants, ToolContext, ToolError, Topic, TurnRequest, TurnResult,
-    Unattended, helper, move_to_postgres, restore,
+    Answer, Area, Bearer, BotState, BotStatus, Candidate, CapAlert, Channel, Channels, Command,
+    CommandHelp, Contract, Event, Explanation, Field, File, Finding, Grant, HookDecision, Host,
+    HostBuilder, Labels, Login, McpLogin, Outcome, Period, Person, PluginInfo, Plugins, Prompt,
+    Proposal, Question, Questions, Records, Runtime, RuntimeSource, SecretInfo, Session, Sessions,
+    Settings, Severity, Spender, Stance, Status, Tenant, TenantInfo, Tenants, ToolContext,
+    ToolError, Topic, TurnRequest, TurnResult, Unattended, helper, move_to_postgres, restore,
 };
 #[doc(hidden)]
 pub use headstall_agent::{FileChange, KnownCommand, NewToken};
@@ -72,9 +72,9 @@ pub use headstall_store::{Audited, Charge, Grouping, SessionSummary, Total};
 #[doc(hidden)]
 pub use headstall_types::text::decode as decode_text;
 pub use headstall_types::{
-    Block, CallCause, CapPeriod, Caps, Compaction, CompactionTrigger, Content, Dollars, Entry,
-    Error, ErrorCode, Image, Message, Origin, Quotas, Reply, ReplyPart, Result, Scope, SessionId,
-    TenantId, ToolCall, ToolResult, Usage, UserId,
+    Block, CallCause, CapPeriod, Caps, Chat, Compaction, CompactionTrigger, Content, Dollars,
+    Entry, Error, ErrorCode, Image, Message, Origin, Quotas, Reply, ReplyPart, Result, Scope,
+    SessionId, TenantId, ToolCall, ToolResult, Usage, UserId,
 };
 pub use tokio_util::sync::CancellationToken;
 

@@ -74,6 +74,7 @@ worlds! {
     context_engine: "context-engine-plugin", "export_context_engine";
     tool_provider: "tool-plugin", "export_tool_provider";
     commands: "command-plugin", "export_commands";
+    connector: "connector-plugin", "export_connector";
     doctor: "doctor-plugin", "export_doctor";
     config_schema: "config-schema-plugin", "export_config_schema";
 }

@@ -25,10 +25,14 @@ pub mod code {
     pub const PROGRAM_FAILED: &str = "program_failed";
     /// No connection to the provider could be made.
     pub const PROVIDER_UNREACHABLE: &str = "provider_unreachable";
+    /// A chat platform will never take this.
+    pub const REJECTED: &str = "rejected";
     /// The runtime cannot run here.
     pub const RUNTIME_UNAVAILABLE: &str = "runtime_unavailable";
     /// The session could not be written.
     pub const STORAGE_FAILED: &str = "storage_failed";
+    /// A chat platform does not take the bot's token.
+    pub const UNAUTHORIZED: &str = "unauthorized";
     /// The runtime does not do this.
     pub const UNSUPPORTED: &str = "unsupported";
 }

@@ -15,6 +15,7 @@
 //! | [`Commands`] | adds a command, such as `/review` |
 //! | [`Controls`] | is a harness with commands that need its backend |
 //! | [`Feedback`] | is a harness that can send feedback to its backend's makers |
+//! | [`Connector`] | speaks a chat platform's protocol |
 //! | [`Config`] | has settings, whose schema is derived from their type |
 //! | [`Doctor`] | checks its own settings |
 //!
@@ -48,6 +49,7 @@ pub mod clock;
 mod commands;
 pub mod compatibility;
 mod config;
+pub mod connector;
 mod doctor;
 mod engine;
 mod error;
@@ -88,6 +90,7 @@ pub use caller::Caller;
 pub use commands::{Commands, Controls, Feedback};
 pub use compatibility::Compatibility;
 pub use config::{Config, config};
+pub use connector::Connector;
 pub use doctor::Doctor;
 pub use engine::ContextEngine;
 pub use error::{Result, code};
@@ -144,6 +147,7 @@ macro_rules! export {
     (@Commands $plugin:ident) => { $crate::export!(@commands::export_commands $plugin); };
     (@Controls $plugin:ident) => { $crate::export!(@controls::export_controls $plugin); };
     (@Feedback $plugin:ident) => { $crate::export!(@feedback::export_feedback $plugin); };
+    (@Connector $plugin:ident) => { $crate::export!(@connector::export_connector $plugin); };
     (@Config $plugin:ident) => { $crate::export!(@config_schema::export_config_schema $plugin); };
     (@Doctor $plugin:ident) => { $crate::export!(@doctor::export_doctor $plugin); };
     (@$world:ident::$macro:ident $plugin:ident) => {

@@ -8,6 +8,7 @@ mod acp;
 mod approvals;
 mod authoring;
 mod background;
+mod channels;
 mod chat;
 mod claude;
 mod cli;

@@ -148,6 +148,9 @@ impl Delivery {
             files.append(&mut self.output.lock().attached);
         }
         let (text, files) = self.pass(text, files).await?;
+        if let Some(chat) = &self.events.chat {
+            chat.say(&text, &files).await?;
+        }
         self.output.lock().messages.push(text.clone());
         self.events.send(Event::Message { text, files });
         Ok(())

@@ -5,10 +5,13 @@ use std::sync::Arc;
 
 use headstall_config::VisibleReplies;
 use headstall_sandbox::plugins::Hook;
+use headstall_types::Origin;
 use headstall_types::error::without_operators_advice;
+use headstall_types::ids::SessionKey;
 use parking_lot::Mutex;
 use serde_json::json;
 
+use crate::connectors::ChatTurn;
 use crate::services::Services;
 use crate::session::Unstored;
 use crate::session::history::{EventLog, Masker, Pieces, Trajectory};
@@ -20,6 +23,8 @@ pub const QUESTION_TOOL: &str = "ask_user";
 
 pub struct EventSink {
     pub channel: Arc<dyn Channel>,
+    /// Present if the turn is in a chat app. It is then the channel too.
+    pub chat: Option<Arc<ChatTurn>>,
     pub trajectory: Arc<Trajectory>,
     /// Keeps the model's text from the channel, since some of it may not be delivered.
     withholds_text: bool,
@@ -46,7 +51,26 @@ impl EventSink {
         let (trajectory, (held, unstored)) =
             (Trajectory::new(services, masker).into(), Default::default());
         let is_for_a_tenant = config.is_confined();
-        Self { channel, trajectory, withholds_text, event_log, is_for_a_tenant, held, unstored }
+        Self {
+            channel,
+            chat: None,
+            trajectory,
+            withholds_text,
+            event_log,
+            is_for_a_tenant,
+            held,
+            unstored,
+        }
+    }
+
+    /// Sends the events to the chat of `origin`, if it is one.
+    pub fn for_origin(mut self, services: &Services, key: &SessionKey, origin: &Origin) -> Self {
+        if let Some(chat) = ChatTurn::of(services, key, origin) {
+            self.withholds_text |=
+                services.config.sections.messages.visible_to(origin) == VisibleReplies::MessageTool;
+            (self.channel, self.chat) = (chat.clone(), Some(chat));
+        }
+        self
     }
 
     pub fn send(&self, event: Event) {

@@ -4,6 +4,7 @@
 
 mod backup;
 mod commands;
+mod connectors;
 mod delivery;
 mod doctor;
 mod event;
@@ -42,6 +43,9 @@ pub use headstall_store::{
 
 pub use self::backup::{move_to_postgres, restore};
 pub use self::commands::{Command, CommandHelp, KnownCommand};
+pub use self::connectors::{BotState, BotStatus, Channels, Person};
+#[doc(hidden)]
+pub use self::connectors::{BotWebhook, ConnectorInfo};
 pub use self::delivery::File;
 pub use self::doctor::{Area, Finding, Severity};
 pub use self::event::{Channel, Event, HookDecision, Prompt, Unattended};
@@ -73,6 +77,7 @@ pub use self::webhooks::{WebhookBody, Webhooks};
 /// This crate's parsers, for the fuzzer.
 #[doc(hidden)]
 pub mod parsers {
+    pub use crate::connectors::split::split as split_markdown;
     pub use crate::installs::source::Source as PluginSource;
     pub use crate::prompt::front_matter::FrontMatter;
     pub use crate::tools::edit::apply as apply_edits;

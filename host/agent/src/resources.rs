@@ -9,6 +9,7 @@ use headstall_sandbox::Sandbox;
 use headstall_store::Storage;
 use headstall_types::{Error, Result};
 
+use crate::connectors::Connectors;
 use crate::programs::Programs;
 use crate::questions::SecretAnswers;
 use crate::session::history::HistoryCache;
@@ -28,6 +29,7 @@ pub struct Resources {
     pub histories: Arc<HistoryCache>,
     pub space: Arc<Space>,
     pub signing_keys: SigningKeys,
+    pub connectors: Arc<Connectors>,
 }
 
 impl Resources {
@@ -54,6 +56,7 @@ impl Resources {
             processes: Processes::new(storage.clone(), limits.program_idle_ms.duration()).into(),
             secret_answers: Arc::default(),
             histories: Arc::default(),
+            connectors: Connectors::new().into(),
             space: Space::new(home.clone(), storage.clone()).into(),
             home,
             storage,

@@ -186,7 +186,11 @@ impl Tenant {
 
     async fn examine(&self, may_fix: bool) -> Vec<Finding> {
         match self.services().await {
-            Ok(services) => doctor::examine(&services, &self.id, may_fix).await,
+            Ok(services) => [
+                doctor::examine(&services, &self.id, may_fix).await,
+                self.channels().findings().await,
+            ]
+            .concat(),
             Err(error) => vec![error.into()],
         }
     }

@@ -35,6 +35,8 @@ pub enum Kind {
     Context,
     /// A harness for a remote HTTP agent service, in Rust.
     Remote,
+    /// A connector for a chat platform, in Rust.
+    Connector,
     /// A harness on Vercel's `ai`, in TypeScript.
     Ai,
     /// A harness on pi-agent-core, in TypeScript.

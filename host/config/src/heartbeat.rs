@@ -25,6 +25,13 @@ pub struct HeartbeatSection {
     model: Option<String>,
     /// Where it notifies the user. By default, the session with the agent's id.
     session: Option<SessionId>,
+    /// A channel, such as `telegram`, whose chat `to` is notified.
+    target: Option<String>,
+    /// The id of a person who has written to the bot, or of a group.
+    to: Option<serde_json::Value>,
+    /// Which of that channel's bots writes.
+    #[serde(rename = "accountId")]
+    account_id: Option<String>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -40,6 +47,17 @@ pub struct Heartbeat {
     pub prompt: Option<String>,
     pub model: Option<String>,
     pub session: Option<SessionId>,
+    pub target: Option<HeartbeatTarget>,
+}
+
+/// The chat that a heartbeat notifies.
+#[derive(Clone)]
+pub struct HeartbeatTarget {
+    pub channel: String,
+    pub account: Option<String>,
+    pub to: String,
+    /// Whether a tenant's own config names it.
+    pub is_tenants: bool,
 }
 
 impl TryFrom<String> for Interval {
@@ -71,6 +89,22 @@ impl Agent {
             prompt: sections().find_map(|section| section.prompt.clone()),
             model: sections().find_map(|section| section.model.clone()),
             session: sections().find_map(|section| section.session.clone()),
+            target: self.heartbeat_target(),
+        })
+    }
+
+    fn heartbeat_target(&self) -> Option<HeartbeatTarget> {
+        let (section, scope) = self.setting(|scope| {
+            scope.settings.heartbeat.as_ref().filter(|own| own.target.is_some())
+        })?;
+        let to =
+            section.to.as_ref().map(|to| to.as_str().map_or_else(|| to.to_string(), Into::into));
+        Some(HeartbeatTarget {
+            // OpenClaw also has these two, which name no channel.
+            channel: section.target.clone().filter(|name| name != "none" && name != "last")?,
+            account: section.account_id.clone(),
+            to: to?.trim().trim_start_matches('+').into(),
+            is_tenants: scope.path.is_tenants(),
         })
     }
 }

@@ -1,6 +1,7 @@
 //! The config file: JSON5, in OpenClaw's shape.
 
 mod agents;
+mod channels;
 mod compaction;
 mod compat;
 pub mod folders;
@@ -38,9 +39,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub use self::agents::{Agent, ModelEntry, Scope};
+pub use self::channels::{
+    Admission, BotConfig, BotId, ChatPolicy, DEFAULT_ACCOUNT, Route, Routing, Speaker,
+};
 pub use self::compaction::CompactionSection;
 pub use self::compat::{Compat, Quirks, SchemaProfile, ThinkingFormat};
-pub use self::heartbeat::Heartbeat;
+pub use self::heartbeat::{Heartbeat, HeartbeatTarget};
 pub use self::home::Home;
 pub use self::hosts::Grantee;
 pub use self::key_path::KeyPath;
@@ -97,10 +101,23 @@ pub struct Sections {
     pub mcp: mcp::McpSection,
     pub skills: skills::SkillsSection,
     pub messages: messages::MessagesSection,
+    /// The bots in chat apps, by platform. docs/channels.md has their keys.
+    #[schemars(schema_with = "any_value")]
+    pub channels: serde_json::Map<String, Value>,
+    /// Which agent answers in which chat.
+    #[schemars(schema_with = "any_value")]
+    pub bindings: Vec<Value>,
+    pub session: channels::SessionSection,
+    pub commands: channels::CommandsSection,
     pub env: variables::EnvSection,
     pub storage: tenants::StorageSection,
     pub tenants: tenants::TenantsSection,
     pub limits: Limits,
+}
+
+/// For a section whose keys are checked later.
+fn any_value(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({})
 }
 
 impl Default for Config {

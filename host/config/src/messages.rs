@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
+use headstall_types::Origin;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +12,14 @@ use serde::{Deserialize, Serialize};
 pub struct MessagesSection {
     pub queue: QueueSection,
     pub visible_replies: VisibleReplies,
+    pub group_chat: GroupChatSection,
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+pub struct GroupChatSection {
+    /// In place of `messages.visibleReplies`, in a chat app's groups.
+    pub visible_replies: Option<VisibleReplies>,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -60,6 +69,13 @@ pub enum VisibleReplies {
     Automatic,
     /// Only what the `message` tool sends.
     MessageTool,
+}
+
+impl MessagesSection {
+    pub fn visible_to(&self, origin: &Origin) -> VisibleReplies {
+        let is_group = origin.chat().is_some_and(|chat| !chat.is_direct);
+        self.group_chat.visible_replies.filter(|_| is_group).unwrap_or(self.visible_replies)
+    }
 }
 
 impl Default for QueueSection {

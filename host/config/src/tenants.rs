@@ -19,10 +19,14 @@ pub const MAX_TENANT_CONFIG_BYTES: usize = 256 << 10;
 
 /// The keys that a tenant may set, each with everything below it. Other keys could name a program,
 /// a path, a variable or a private address, or loosen what the operator has set.
-const ALLOWED: [&str; 20] = [
+const ALLOWED: [&str; 25] = [
     "agents.defaults.AGENT",
     "agents.entries.*.AGENT",
     "agents.list.*.AGENT",
+    "bindings",
+    "channels",
+    "commands.ownerAllowFrom",
+    "messages.groupChat.visibleReplies",
     "messages.queue.debounceMs",
     "messages.queue.mode",
     "messages.visibleReplies",
@@ -38,6 +42,7 @@ const ALLOWED: [&str; 20] = [
     "plugins.entries.*.hooks",
     "plugins.entries.*.secrets",
     "plugins.slots.contextEngine",
+    "session.dmScope",
     "tools.allow",
     "tools.deny",
 ];
@@ -158,6 +163,7 @@ impl Config {
             ..Self::from_source(source)?
         };
         own.check_providers(self)?;
+        own.check_tenants_bots()?;
         let (theirs, ours) = (&self.sections, &mut own.sections);
         ours.limits = theirs.limits.clone();
         ours.plugins.signed_only = theirs.plugins.signed_only;
@@ -174,6 +180,9 @@ impl Config {
         }
         if is_chosen("/messages/visibleReplies") {
             messages.visible_replies = chosen.visible_replies;
+        }
+        if is_chosen("/messages/groupChat/visibleReplies") {
+            messages.group_chat = chosen.group_chat.clone();
         }
         merged.sections.tools.exec.unjailed = Unjailed::Deny;
         merged.source = self.source.under(own.source.clone()).into();

@@ -81,7 +81,7 @@ impl Config {
         }
     }
 
-    /// The secrets of plugins and MCP servers. A variable or header counts as a secret if its name
+    /// The secrets of plugins, MCP servers and bots. A variable, header or setting counts as a secret if its name
     /// contains one of `SECRET_WORDS`.
     pub fn other_secrets(&self) -> impl Iterator<Item = String> {
         let is_secret =
@@ -93,7 +93,9 @@ impl Config {
             self.sections.plugins.entries.values().flat_map(|entry| entry.programs.values());
         let variables = servers.chain(programs.flat_map(|grant| &grant.env));
         let values = variables.filter(move |(name, _)| is_secret(name)).chain(plugins);
-        let values = values.filter_map(|(_, secret)| self.reveal(secret).ok());
+        let bots = self.settings_of_bots().into_iter().filter(move |(name, _)| is_secret(name));
+        let values = values.map(|(_, secret)| self.reveal(secret));
+        let values = values.chain(bots.map(|(_, secret)| self.reveal(&secret))).flatten();
         let per_tenant = self.secrets.iter().filter(|(name, _)| name.starts_with(PER_TENANT));
         values
             .map(|value| value.strip_prefix("Bearer ").unwrap_or(&value).into())

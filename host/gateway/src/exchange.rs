@@ -97,7 +97,7 @@ impl Caller {
     }
 }
 
-async fn read(body: Body, limit: usize, mut share: Option<&mut Share>) -> Result<Vec<u8>> {
+pub async fn read(body: Body, limit: usize, mut share: Option<&mut Share>) -> Result<Vec<u8>> {
     let too_large = || {
         Error::new(
             ErrorCode::LimitExceeded,

@@ -91,6 +91,7 @@ impl Gateway {
         let worker = Worker {
             host: host.clone(),
             tasks: turns.clone(),
+            draining: draining.clone(),
             interrupt: interrupting.clone(),
             on_turn: Arc::new(move |result, took| gateway.0.metrics.count_turn(result, took)),
         };

@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bstr::ByteSlice;
 use headstall_types::address::is_private_literal;
 use headstall_types::limits::Limits;
 use headstall_types::{Error, ErrorCode, Result, text};
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue, LOCATION};
-use reqwest::{Method, Response};
-use serde::Deserialize;
+use reqwest::header::{HeaderMap, HeaderName, LOCATION};
+use reqwest::{Method, RequestBuilder, Response};
 use url::{Position, Url};
 use wildmatch::WildMatch;
 
-use super::Clients;
 use super::body::{Body, Secrets};
+use super::{Clients, Refusals, SecretBinding};
 
 const MAX_REDIRECTS: usize = 5;
 
@@ -30,17 +30,6 @@ const RESERVED_HEADERS: [&str; 7] = [
     "transfer-encoding",
     "upgrade",
 ];
-
-/// A manifest's `[secrets.NAME]`.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct SecretBinding {
-    pub hosts: Vec<String>,
-    pub header: String,
-    /// Text to put before the secret, such as `Bearer `.
-    #[serde(default)]
-    pub prefix: String,
-}
 
 /// A request as a plugin wrote it. Nothing in it has been checked.
 pub struct Request {
@@ -67,6 +56,10 @@ pub struct Web {
     pub origins: BTreeMap<String, Url>,
     /// The secrets that the operator has configured, each with its value or why it is unavailable.
     pub secrets: Vec<(SecretBinding, Result<String>)>,
+    /// Like `origins`, but a tenant has chosen these, so they must be public.
+    pub public_origins: BTreeMap<String, Url>,
+    /// Present for a chat's bot.
+    pub refusals: Option<Arc<Refusals>>,
 }
 
 impl Web {
@@ -81,70 +74,94 @@ impl Web {
         .await
     }
 
+    /// Like [`Self::fetch`], for a body that the plugin does not get. So a redirect may lead to any
+    /// public host, and nothing is withheld. `None` if the body is over `limit` bytes.
+    pub async fn download(
+        &self,
+        request: Request,
+        limit: usize,
+        limits: &Limits,
+    ) -> Result<Option<Vec<u8>>> {
+        in_time(limits, async {
+            let response = self.follow(request, true).await?;
+            if !response.status().is_success() {
+                return Err(failed(format_args!("status {}", response.status().as_u16())));
+            }
+            super::read_at_most(response, limit).await.map_err(transport)
+        })
+        .await
+    }
+
     /// Sends the request, and returns the response's head with a separate stream for its body.
     pub async fn open(&self, request: Request, limits: &Limits) -> Result<(Fetched, Body)> {
+        Ok(self.split(in_time(limits, self.follow(request, false)).await?, limits))
+    }
+
+    async fn follow(&self, request: Request, may_leave_grant: bool) -> Result<Response> {
         let method = Method::from_bytes(request.method.as_bytes()).map_err(malformed)?;
         if matches!(method, Method::CONNECT | Method::TRACE) {
             return Err(malformed(format_args!("{method} is not allowed")));
         }
         let mut url = Url::parse(&request.url).map_err(malformed)?;
         let headers = headers(&request.headers)?;
-        let exchange = async {
-            for _ in 0..=MAX_REDIRECTS {
-                let response =
-                    self.send(&method, &url, headers.clone(), request.body.clone()).await?;
-                let location = response.headers().get(LOCATION).and_then(|to| to.to_str().ok());
-                match location
-                    .filter(|_| method == Method::GET && response.status().is_redirection())
-                {
-                    Some(location) => url = url.join(location).map_err(failed)?,
-                    None => return Ok(self.split(response, limits)),
-                }
+        for hop in 0..=MAX_REDIRECTS {
+            self.require_grant(&url, "https", may_leave_grant && hop > 0)?;
+            // Boxed, since a bot's long poll keeps this future, and needs little of it.
+            let body = request.body.clone();
+            let sending =
+                Box::pin(self.prepare(&method, url.clone(), headers.clone(), body)).await?;
+            let response = sending.send().await.map_err(transport)?;
+            self.refusals.iter().for_each(|refusals| refusals.count(response.status()));
+            let location = response.headers().get(LOCATION).and_then(|to| to.to_str().ok());
+            match location.filter(|_| method == Method::GET && response.status().is_redirection()) {
+                Some(location) => url = url.join(location).map_err(failed)?,
+                None => return Ok(response),
             }
-            Err(failed(format_args!("it was redirected over {MAX_REDIRECTS} times")))
-        };
-        in_time(limits, exchange).await
+        }
+        Err(failed(format_args!("it was redirected over {MAX_REDIRECTS} times")))
     }
 
-    async fn send(
+    pub(super) fn require_grant(&self, url: &Url, scheme: &str, any_host: bool) -> Result<()> {
+        if url.scheme() == scheme && (any_host || is_among(url, &self.hosts)) {
+            return Ok(());
+        }
+        let host = self.secrets().withhold(text::clip(host_of(url), 300).as_bytes());
+        let message = format!(
+            "plugin `{}` may only use {} to its hosts; add `hosts = [\"{}\"]` under [grants] in its \
+             plugin.toml, and build it again",
+            self.plugin,
+            scheme.to_uppercase(),
+            host.as_bstr()
+        );
+        Err(Error::new(ErrorCode::Denied, message))
+    }
+
+    async fn prepare(
         &self,
         method: &Method,
-        url: &Url,
+        mut url: Url,
         mut headers: HeaderMap,
-        body: Vec<u8>,
-    ) -> Result<Response> {
-        let host = &url[Position::BeforeUsername..Position::AfterPort];
-        let is_among = |globs: &[String]| {
-            !host.contains('@')
-                && globs.iter().any(|glob| WildMatch::new_case_insensitive(glob).matches(host))
-        };
-        if url.scheme() != "https" || !is_among(&self.hosts) {
-            let host = self.secrets().withhold(text::clip(host, 300).as_bytes());
-            let message = format!(
-                "plugin `{}` may only use HTTPS to its hosts; add `hosts = [\"{}\"]` under [grants] \
-                 in its plugin.toml, and build it again",
-                self.plugin,
-                host.as_bstr()
-            );
-            return Err(Error::new(ErrorCode::Denied, message));
+        mut body: Vec<u8>,
+    ) -> Result<RequestBuilder> {
+        self.refusals.iter().try_for_each(|refusals| refusals.check())?;
+        let mut bound = Vec::from_iter(self.secrets.iter().filter(|(one, _)| one.covers(&url)));
+        // A secret for some paths takes the place of one for all.
+        bound.sort_by_key(|(binding, _)| !binding.only_paths.is_empty());
+        for (binding, secret) in bound {
+            binding.add_to_request(&secret.clone()?, &mut url, &mut headers, &mut body)?;
         }
-        for (binding, secret) in self.secrets.iter().filter(|(binding, _)| is_among(&binding.hosts))
-        {
-            let value = format!("{}{}", binding.prefix, secret.clone()?);
-            let name = HeaderName::try_from(&binding.header).map_err(malformed)?;
-            headers.insert(name, HeaderValue::try_from(value).map_err(malformed)?);
-        }
-        let (client, url) = match self.origin_of(host) {
-            Some(origin) => (self.clients.unguarded(origin), self.moved(url.clone())),
-            None if is_private_literal(url) => {
+        let host = host_of(&url);
+        let (client, url) = match (self.public_origins.get(host), self.origin_of(host)) {
+            (Some(origin), _) => (self.clients.public_for(origin).await, at_origin(&url, origin)),
+            (None, Some(origin)) => (self.clients.unguarded(origin), at_origin(&url, origin)),
+            (None, None) if is_private_literal(&url) => {
                 let message =
                     format!("{host} is a private address, which only `origins` can allow");
                 return Err(Error::new(ErrorCode::Denied, message));
             }
-            None => (self.clients.public_for(url).await, url.clone()),
+            (None, None) => (self.clients.public_for(&url).await, url),
         };
-        let request = client.map_err(failed)?.request(method.clone(), url).headers(headers);
-        request.body(body).send().await.map_err(transport)
+        Ok(client.map_err(failed)?.request(method.clone(), url).headers(headers).body(body))
     }
 
     /// Rewrites `url` to the origin that the operator has configured for its host, if there is one.
@@ -170,10 +187,21 @@ impl Web {
         (head, Body::new(response, secrets, limits))
     }
 
-    fn secrets(&self) -> Secrets {
+    pub(super) fn secrets(&self) -> Secrets {
         let values = self.secrets.iter().flat_map(|(_, secret)| secret);
         Secrets(values.filter(|value| !value.is_empty()).cloned().collect())
     }
+}
+
+/// With its port, unless that is the usual one.
+pub(super) fn host_of(url: &Url) -> &str {
+    &url[Position::BeforeUsername..Position::AfterPort]
+}
+
+pub(super) fn is_among(url: &Url, globs: &[String]) -> bool {
+    let host = host_of(url);
+    !host.contains('@')
+        && globs.iter().any(|glob| WildMatch::new_case_insensitive(glob).matches(host))
 }
 
 /// Appends the path and the query of `url` to `origin`.
@@ -202,14 +230,16 @@ fn headers(given: &[(String, String)]) -> Result<HeaderMap> {
     Ok(headers)
 }
 
-fn malformed(cause: impl Display) -> Error {
+pub(super) fn malformed(cause: impl Display) -> Error {
     Error::invalid_request(format!("cannot send the request: {cause}"))
 }
 
+/// The error has a `retry_after` if the request has certainly not been sent.
 pub(super) fn transport(cause: reqwest::Error) -> Error {
-    failed(anyhow::Error::from(cause.without_url()))
+    let wait = cause.is_connect().then_some(Duration::ZERO);
+    failed(anyhow::Error::from(cause.without_url())).with_retry_after(wait)
 }
 
-fn failed(cause: impl Display) -> Error {
+pub(super) fn failed(cause: impl Display) -> Error {
     Error::new(ErrorCode::FetchFailed, format!("the request failed: {cause:#}"))
 }

@@ -1,13 +1,16 @@
 //! HTTP clients. None follows a redirect automatically, since that would forward a key.
 
+mod binding;
 mod body;
 mod dial;
 pub mod egress;
 mod fetch;
 pub mod oauth;
 mod proxy;
+mod refusals;
 mod resolver;
 pub mod server;
+mod socket;
 pub mod tls;
 mod tunnel;
 
@@ -22,12 +25,15 @@ use reqwest::{Certificate, Client, ClientBuilder, Response};
 use tokio::runtime::{self, Handle};
 use url::Url;
 
+pub use self::binding::SecretBinding;
 pub use self::body::Body;
 pub use self::dial::Stream;
-pub use self::fetch::{Fetched, Request, SecretBinding, Web};
+pub use self::fetch::{Fetched, Request, Web};
 pub use self::proxy::Lookup;
 use self::proxy::Proxy;
+pub use self::refusals::Refusals;
 pub use self::resolver::PrivateAddress;
+pub use self::socket::{Received, Socket};
 pub use self::tls::prepare_tls;
 pub use self::tunnel::Tunnels;
 

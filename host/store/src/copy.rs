@@ -8,7 +8,7 @@ use super::sql::{Batch, Statement, Value, sql};
 
 /// The tables that are copied whole, with the targets of foreign keys first. Tables that are not
 /// listed hold only work in progress, or sums that triggers make again.
-const TABLES: [&str; 18] = [
+const TABLES: [&str; 20] = [
     "sessions",
     "entries",
     "trajectory",
@@ -27,11 +27,18 @@ const TABLES: [&str; 18] = [
     "webhooks",
     "user_caps",
     "cap_alerts",
+    "bots",
+    "peers",
 ];
 
 /// The tables of unfinished work, each with a query for the rows to copy. No running process holds
 /// these rows in the copy, so the next process that serves it takes them over.
-const PENDING: [(&str, &str); 4] = [
+const PENDING: [(&str, &str); 6] = [
+    ("sendings", "SELECT * FROM sendings"),
+    (
+        "updates (tenant, bot, key, conversation, at, stage, holder, payload)",
+        "SELECT tenant, bot, key, conversation, at, stage, 0, payload FROM updates ORDER BY id",
+    ),
     ("receipts", "SELECT tenant, key, session, fingerprint, at, 1, stored, result FROM receipts"),
     (
         "inbox (tenant, session, at, holder, envelope, content)",

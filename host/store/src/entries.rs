@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use headstall_types::ids::SessionKey;
 use headstall_types::quota::Memory;
-use headstall_types::{Entry, Result};
+use headstall_types::{Entry, Origin, Result};
 
 use super::Storage;
 use super::sql::{Row, sql};
@@ -55,6 +55,14 @@ impl Storage {
     pub async fn last_entry_id(&self, key: &SessionKey) -> Result<u64> {
         let select = "SELECT coalesce(max(id), 0) FROM entries WHERE tenant = ?1 AND session = ?2";
         Ok(self.value(sql!(select, &key.tenant, key).quick()).await?.unwrap_or(0))
+    }
+
+    /// The origin of the session's last prompt.
+    pub async fn last_origin(&self, key: &SessionKey) -> Result<Origin> {
+        let select = r#"SELECT origin FROM entries WHERE tenant = ?1 AND session = ?2
+                        AND message LIKE '{"role":"user"%' ORDER BY id DESC LIMIT 1"#;
+        let found = self.rows(sql!(select, &key.tenant, key), Row::json::<Option<Origin>>).await?;
+        Ok(found.into_iter().flatten().next().unwrap_or_default())
     }
 
     /// The last `count` entries that have one of the two `roles`, the oldest first. Huge ones are

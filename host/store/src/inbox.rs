@@ -7,6 +7,7 @@ use headstall_types::{Content, Origin, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::chats::ChatItem;
 use super::sql::{Batch, Json, Row, Statement, sql};
 use super::{Notification, Storage, receipts, remarks, run_to_completion, sessions, submissions};
 
@@ -163,6 +164,7 @@ impl Storage {
         ending: String,
         remark: Option<String>,
         notification: Option<Notification>,
+        for_chat: Option<ChatItem>,
     ) -> Result<()> {
         let update = "UPDATE inbox SET ending = ?2, content = '[]'
                       WHERE id = ?1 AND taken_by IS NULL AND ending IS NULL RETURNING 1";
@@ -171,7 +173,8 @@ impl Storage {
         if let Some(remark) = remark {
             batch.statements.extend([sessions::touch(key), remarks::insertion(key, remark)]);
         }
-        let batch = batch.notifying(key, notification).waking_owner(key);
+        let batch =
+            batch.notifying(key, notification).sending(&key.tenant, for_chat).waking_owner(key);
         self.run(batch.waking(key.file_name())).await.map(drop)
     }
 }

@@ -33,7 +33,7 @@ const MAY_START: &str = "holder = 0
 #[derive(Clone, Copy, Debug, PartialEq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum JobKind {
-    /// Makes a job for each of the tenant's heartbeats.
+    /// Makes a job for each of the tenant's heartbeats and bots.
     Plan,
     /// Runs a heartbeat. The job's name is the agent's id.
     Heartbeat,
@@ -45,6 +45,12 @@ pub enum JobKind {
     /// Sends a conversation's deliveries to a webhook. The job's name is the webhook's id, a space
     /// and the conversation.
     Webhook,
+    /// Holds the connection of the bot that it is named after, for as long as its process runs.
+    Bot,
+    /// Deals with what has come in from the conversation that it is named after.
+    Update,
+    /// Sends what the outbox has for the conversation that it is named after.
+    Reply,
 }
 
 /// A job that this process holds. If it is dropped unfinished, it runs again.
@@ -56,7 +62,7 @@ pub struct Job {
     pub since: Timestamp,
     /// How often in a row it has failed.
     pub failures: i64,
-    storage: Storage,
+    pub(crate) storage: Storage,
     is_finished: bool,
 }
 
@@ -139,7 +145,8 @@ impl Storage {
         every: Duration,
     ) -> Result<()> {
         let upsert = "INSERT INTO jobs (tenant, kind, name, due, since)
-             SELECT id, 'heartbeat', ?2, ?3 + ?4, ?3 FROM tenants WHERE id = ?1
+             SELECT ?1, 'heartbeat', ?2, ?3 + ?4, ?3
+             WHERE ?1 = 'local' OR EXISTS (SELECT 1 FROM tenants WHERE id = ?1)
              ON CONFLICT (tenant, kind, name) DO UPDATE
              SET due = CASE WHEN jobs.since + ?4 < jobs.due THEN jobs.since + ?4 ELSE jobs.due END";
         let every = i64::try_from(every.as_micros()).unwrap_or(NEVER);
@@ -168,6 +175,19 @@ impl Job {
         self.storage.run(batch.until_done().waking(TOPIC.into())).await?;
         self.is_finished = true;
         Ok(())
+    }
+
+    /// Rolls its batch back unless this process still has the job.
+    pub(crate) fn fence(&self) -> Statement {
+        let update = "UPDATE jobs SET holder = holder WHERE (tenant, kind, name, holder) = (?1, ?2, ?3, ?4) RETURNING 1";
+        sql!(
+            update,
+            &self.tenant,
+            self.kind.to_string(),
+            &self.name,
+            self.storage.database.process()
+        )
+        .guard()
     }
 
     fn release(&self, also: &str, next: Option<Timestamp>) -> Statement {

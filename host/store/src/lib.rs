@@ -3,6 +3,7 @@
 mod activity;
 mod audit;
 mod caps;
+pub mod chats;
 mod copy;
 mod entries;
 mod events;
@@ -79,6 +80,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("004.sql"),
     include_str!("005.sql"),
     include_str!("006.sql"),
+    include_str!("007.sql"),
 ];
 
 /// Long queries of all tenants together. The other connections stay free for turns.

@@ -7,8 +7,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Storage;
+use super::chats::ChatItem;
 use super::jobs::{self, Job, JobKind};
-use super::sql::{Json, Row, Statement, sql};
+use super::sql::{Batch, Json, Row, Statement, sql};
 
 pub struct Outgoing<T> {
     pub id: i64,
@@ -22,11 +23,13 @@ impl Job {
         next: Option<Timestamp>,
         conversation: &str,
         payload: &impl Serialize,
+        for_chat: Option<ChatItem>,
     ) -> Result<()> {
         let insert = "INSERT INTO outbox (tenant, conversation, payload) VALUES (?1, ?2, ?3)";
         let insert = sql!(insert, &self.tenant, conversation, Json(payload));
         let deliver = jobs::schedule(&self.tenant, JobKind::Delivery, conversation);
-        self.finish_with(next, vec![insert, deliver]).await
+        let all = Batch::of([insert, deliver]).sending(&self.tenant, for_chat);
+        self.finish_with(next, all.statements).await
     }
 }
 

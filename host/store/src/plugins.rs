@@ -4,9 +4,9 @@ use headstall_types::ids::random_number;
 use headstall_types::plugin_store::{Installation, Release, tenants_own};
 use headstall_types::{Result, TenantId};
 
-use super::Storage;
 use super::sql::{Batch, Json, Row, Statement, sql};
 use super::steps::Rows;
+use super::{Storage, jobs, tenants};
 
 impl Storage {
     /// The tenant's plugins, ordered by id.
@@ -104,6 +104,7 @@ impl Storage {
             tenant,
             random_number(),
         );
-        self.run(Batch::of(changes.into_iter().chain([revision])).synced()).await
+        let batch = Batch::of(changes.into_iter().chain([revision])).synced();
+        self.run(batch.waking(tenants::topic(tenant)).waking(jobs::TOPIC.into())).await
     }
 }

@@ -47,8 +47,12 @@ pub const OF_A_USER: [Table; 3] = [
     table("user_caps", "end_user", "caps", "caps"),
     table("cap_alerts", "end_user", "kind", "occasion"),
 ];
-const OF_A_TENANT: [Table; 2] =
-    [table("components", "plugin", "digest", "code"), table("sessions", "id", "created", "agent")];
+const OF_A_TENANT: [Table; 4] = [
+    table("updates", "bot", "key", "payload"),
+    table("peers", "bot", "sender", "name"),
+    table("components", "plugin", "digest", "code"),
+    table("sessions", "id", "created", "agent"),
+];
 
 /// Every such table, each before those that it refers to.
 pub fn all_tables() -> impl Iterator<Item = &'static Table> {

@@ -4,6 +4,7 @@
 use headstall_types::ids::{Owner, SessionKey};
 use headstall_types::{Content, Result};
 
+use super::chats::finish_update;
 use super::jobs::{self, JobKind};
 use super::processes::NOBODY;
 use super::sql::{Row, Statement, sql};
@@ -17,6 +18,8 @@ pub struct Submission<'a> {
     pub receipt: Option<&'a str>,
     /// The session to make, if there is none yet.
     pub session: &'a SessionSummary,
+    /// The updates of a chat that it is made of, each with the platform's id for its message.
+    pub updates: &'a [(i64, String)],
 }
 
 pub enum SubmissionState {
@@ -34,11 +37,12 @@ impl Storage {
         message: Submission<'_>,
         cap: u32,
     ) -> Result<bool> {
-        let Submission { id, envelope, content, receipt, session } = message;
+        let Submission { id, envelope, content, receipt, session, updates } = message;
         let record = "INSERT INTO submissions VALUES (?1, ?2, ?3, ?4, 0, NULL)
                       ON CONFLICT (tenant, session, id) DO UPDATE SET is_taken = 0, result = NULL
                       RETURNING 1";
         let mut batch = inbox::insertion(key, NOBODY, envelope, content, cap, receipt);
+        batch.statements.extend(updates.iter().map(|(id, message)| finish_update(*id, message)));
         batch.statements.extend([
             sessions::insertion(key, session, None),
             jobs::schedule(&key.tenant, JobKind::Recovery, &key.stored_id()),

@@ -10,8 +10,18 @@ use super::sql::{Batch, Json, Row, Statement, sql};
 use super::{Storage, jobs, ledger};
 
 /// The tables in which a tenant has a few small rows. They are erased with those of `removal`.
-const SMALL_TABLES: [&str; 8] =
-    ["webhooks", "leases", "questions", "plugins", "secrets", "spending", "jobs", "revisions"];
+const SMALL_TABLES: [&str; 10] = [
+    "bots",
+    "sendings",
+    "webhooks",
+    "leases",
+    "questions",
+    "plugins",
+    "secrets",
+    "spending",
+    "jobs",
+    "revisions",
+];
 
 /// About what a row takes beside its payload: its other columns, and its entries in indexes.
 const ROW_BYTES: u64 = 100;

@@ -52,6 +52,17 @@ fn rust_harness() {
 }
 
 #[test]
+fn rust_connector() {
+    let world = installed("connector", "rust");
+    let scenario = world.read("rust-connector/tests/talk.toml").unwrap();
+    world.write("rust-connector/tests/talk.toml", scenario.replace(r#"key = "7""#, r#"key = "8""#));
+    let failed = shell(&world, "headstall plugin test rust-connector");
+    assert_has(&failed.stdout, &["step 2", r#"+updates[0].key = "7""#]);
+    let world = world.with(json!({ "channels": { "rust-connector": { "token": "a" } } }));
+    assert_eq!(world.ask(&["channels", "status"])[0]["state"], "not_running");
+}
+
+#[test]
 fn rust_context_engine_with_a_derived_schema() {
     let world = installed("context", "rust").with_settings("rust-context", json!({ "turn": 0 }));
     world.run("go").assert_failed(2, "invalid_config", &["'turn' was unexpected"]);

@@ -28,7 +28,10 @@ const RULES: [(&str, &str); 12] = [
         "settings",
         "GET /v1/tenant, GET /v1/config, PUT /v1/config, GET /v1/secrets, PUT /v1/secrets/{name},
          DELETE /v1/secrets/{name}, GET /v1/plugins, POST /v1/plugins, GET /v1/plugins/{id},
-         PATCH /v1/plugins/{id}, DELETE /v1/plugins/{id}, POST /v1/plugins/{id}/rollback",
+         PATCH /v1/plugins/{id}, DELETE /v1/plugins/{id}, POST /v1/plugins/{id}/rollback,
+         GET /v1/connectors, GET /v1/channels, PATCH /v1/channels/{channel}, DELETE /v1/channels/{channel},
+         GET /v1/channels/{channel}/people, POST /v1/channels/{channel}/people,
+         DELETE /v1/channels/{channel}/people/{sender}",
     ),
     ("tokens", "GET /v1/tokens, POST /v1/tokens, DELETE /v1/tokens/{id}"),
     ("users", "GET /v1/users, GET /v1/users/{id}, PATCH /v1/users/{id}, DELETE /v1/users/{id}, PATCH /v1/tenant"),
@@ -89,6 +92,8 @@ impl Owner {
         install_gate(&tenant, act("block", "a thistle"));
         tenant.upload("POST /v1/plugins?yes=true", gate("1.1.0")).ok();
         tenant.send("PUT /v1/secrets/THISTLE", json!({ "value": "thistle" })).ok();
+        let bot = json!({ "botToken": "1:thistle", "enabled": false });
+        tenant.send("PATCH /v1/channels/telegram", bot).ok();
         let token =
             tenant.send("POST /v1/tokens", json!({ "scopes": ["chat"], "name": "thistle" })).ok();
 
@@ -122,6 +127,8 @@ impl Owner {
             ("sessions", "s".into()),
             ("plugins", "own".into()),
             ("secrets", "THISTLE".into()),
+            ("channels", "telegram".into()),
+            ("people", "7".into()),
             ("users", "first".into()),
             ("tenants", "owner".into()),
         ];
@@ -138,7 +145,7 @@ impl Owner {
 
     fn all(&self) -> Vec<Value> {
         let paths = "sessions sessions/s?user=first workspace?user=first users/first plugins config \
-                     secrets approvals questions tokens webhooks";
+                     secrets approvals questions tokens webhooks channels";
         paths.split(' ').map(|path| self.tenant.get(&format!("/v1/{path}"))).collect()
     }
 }
@@ -162,6 +169,7 @@ fn body_for(route: &str) -> Value {
         "POST /v1/questions/{id}" => json!({ "values": ["yes"] }),
         "PATCH /v1/plugins/{id}" | "PATCH /v1/webhooks/{id}" => json!({ "enabled": false }),
         "PATCH /v1/users/{id}" => json!({ "caps": { "dollarsPerDay": 0 } }),
+        "POST /v1/channels/{channel}/people" => json!({ "code": "ABCDEFGH" }),
         "PUT /v1/secrets/{name}" => json!({ "value": "other" }),
         "POST /v1/responses" => {
             json!({ "model": "headstall", "conversation": "s", "input": "hello" })
@@ -245,8 +253,10 @@ fn another_users_or_tenants_id_answers_as_one_that_does_not_exist() {
         for stranger in &strangers {
             let theirs = stranger.send(&owner.fill(route), body_for(route));
             assert_lacks(&theirs.text, "thistle");
-            let makes_its_own =
-                route.ends_with("/messages") || route.starts_with("PUT") || rule == "users";
+            let makes_its_own = route.ends_with("/messages")
+                || route.starts_with("PUT")
+                || route.starts_with("PATCH /v1/channels")
+                || rule == "users";
             if route.contains('{') && !makes_its_own {
                 let absent = stranger.send(&filled(route, |_| UNUSED), body_for(route));
                 let code = |answer: &Answered| answer.json()["error"]["code"].clone();

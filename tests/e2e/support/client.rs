@@ -69,7 +69,8 @@ impl Client {
     fn request(&self, route: &str) -> RequestBuilder {
         let (method, path) = route.split_once(' ').unwrap();
         let request = self.http.request(method.parse().unwrap(), format!("{}{path}", self.url));
-        let request = request.bearer_auth(&self.token);
+        let request =
+            if self.token.is_empty() { request } else { request.bearer_auth(&self.token) };
         self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value))
     }
 

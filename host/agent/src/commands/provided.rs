@@ -126,6 +126,19 @@ impl ParsedCommand {
         provider_of(services, word).is_some() || Command::parse(text) != Ok(None)
     }
 
+    /// Whether anyone in a chat may use the command `text`. These change nothing, but for a stop of the
+    /// sender's own turn.
+    pub fn is_open_to_all(services: &Services, text: &str, is_direct: bool) -> bool {
+        use Command::*;
+        let word = text.split_whitespace().next().unwrap_or_default();
+        provider_of(services, word).is_none()
+            && match Command::parse(text) {
+                Ok(Some(Help | Status | Cost | ShowQueue | Diff { .. })) => true,
+                Ok(Some(Stop)) => is_direct,
+                _ => false,
+            }
+    }
+
     /// The others choose what a session costs, or show how the tenant is set up.
     pub fn suits_an_end_user(&self) -> bool {
         use Command::*;
@@ -164,7 +177,8 @@ async fn asker_outside_a_turn(
 ) -> Result<Asker> {
     let (storage, key) = (&services.storage, &access.key);
     let masker = Masker::open(storage, &key.tenant, storage.secret_answers(key).await?.as_deref())?;
-    let events = Arc::new(EventSink::new(services, channel.clone(), None, masker));
+    let events = EventSink::new(services, channel.clone(), None, masker);
+    let events = Arc::new(events.for_origin(services, key, origin));
     let hooks = Hooks::new(services.plugins.clone(), access.clone(), events.clone());
     Ok(Asker::new(services, hooks, access.clone(), events, origin))
 }

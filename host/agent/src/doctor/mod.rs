@@ -62,6 +62,8 @@ pub enum Area {
     Tools,
     /// The database and its sessions.
     Storage,
+    /// The bots in chat apps.
+    Channels,
 }
 
 /// For an error that keeps a host from being built.

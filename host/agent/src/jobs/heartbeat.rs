@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use headstall_config::{Config, Heartbeat};
-use headstall_store::Job;
-use headstall_types::ids::file_name;
+use headstall_store::{Job, TenantRow};
+use headstall_types::Chat;
+use headstall_types::ids::{SessionKey, file_name};
 use headstall_types::{Content, Entry, Error, ErrorCode, Message, Origin, Result, SessionId, text};
 use jiff::Timestamp;
 use serde_json::json;
@@ -14,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Worker;
 use super::outbox::Payload;
+use crate::connectors::say;
 use crate::services::Services;
 use crate::{Outcome, Tenant, TurnRequest, TurnResult, Unattended, prompt};
 
@@ -25,7 +27,7 @@ const CHECKLIST_BYTES: usize = 16 << 10;
 const RECENT_MESSAGES: usize = 12;
 const RECENT_MESSAGE_BYTES: usize = 1_000;
 
-/// The operator's config, with a digest of the part that decides who has which heartbeats.
+/// The operator's config, with a digest of the part that decides who has which heartbeats and bots.
 pub struct Settings {
     config: Arc<Config>,
     pub digest: String,
@@ -33,7 +35,8 @@ pub struct Settings {
 
 impl Settings {
     pub fn of(config: Arc<Config>) -> Arc<Self> {
-        let digest = file_name(&[&config.source.value()["agents"].to_string()]);
+        let bots = Vec::from_iter(config.bots().iter().map(ToString::to_string)).join(" ");
+        let digest = file_name(&[&config.source.value()["agents"].to_string(), &bots]);
         Arc::new(Self { config, digest })
     }
 
@@ -45,7 +48,7 @@ impl Settings {
 impl Worker {
     /// Schedules the tenant's heartbeats. A removed heartbeat's job deletes itself when next due.
     pub(super) async fn plan_heartbeats(&self, tenant: &Tenant, settings: &Settings) -> Result<()> {
-        for Heartbeat { agent, every, .. } in tenant.heartbeats(&settings.config).await? {
+        for Heartbeat { agent, every, .. } in tenant.heartbeats(settings).await? {
             self.storage().schedule_heartbeat(&tenant.id, &agent, every).await?;
         }
         Ok(())
@@ -57,7 +60,7 @@ impl Worker {
         mut job: Job,
         settings: &Settings,
     ) -> Result<()> {
-        let heartbeats = tenant.heartbeats(&settings.config).await?;
+        let heartbeats = tenant.heartbeats(settings).await?;
         let Some(heartbeat) = heartbeats.into_iter().find(|one| one.agent == job.name) else {
             return job.finish(None).await;
         };
@@ -69,17 +72,19 @@ impl Worker {
         let (next, start) = (Some(now + heartbeat.every), Instant::now());
         let error = match tenant.beat(&heartbeat, self.interrupt.clone()).await {
             Ok(None) => return job.finish(next).await,
-            Ok(Some(result)) => {
+            Ok(Some((result, audience, chat))) => {
                 (self.on_turn)(&result, start.elapsed());
                 match result.outcome.clone() {
                     Outcome::Completed { text } if !text.is_empty() => {
-                        let audience = result.session.to_string();
+                        let for_chat = chat.map(|chat| say(&chat, text.clone()));
                         let news = Payload::Notification {
                             agent: heartbeat.agent,
                             text,
                             result: result.into(),
                         };
-                        return job.finish_sending(next, &audience, &news).await;
+                        return job
+                            .finish_sending(next, &audience.stored_id(), &news, for_chat)
+                            .await;
                     }
                     Outcome::Interrupted if self.interrupt.is_cancelled() => Error::cancelled(),
                     Outcome::Completed { .. } | Outcome::Interrupted => {
@@ -104,36 +109,67 @@ impl Worker {
 }
 
 impl Tenant {
-    /// A tenant that is suspended or has no token gets no heartbeats: nobody could read them.
-    async fn heartbeats(&self, operators: &Config) -> Result<Vec<Heartbeat>> {
-        let of = |config: &Config| config.agents().filter_map(|agent| agent.heartbeat()).collect();
-        let state = self.host.storage().tenant_state(&self.id).await?;
-        if !state.row.is_some_and(|row| row.has_token && !row.suspended) {
+    /// A tenant that is suspended or has no token gets no heartbeats: nobody could read them. For the
+    /// same reason, the operator has only those that go to a chat.
+    async fn heartbeats(&self, settings: &Settings) -> Result<Vec<Heartbeat>> {
+        let Some(config) = self.config_for_jobs(settings, |row| row.has_token).await? else {
             return Ok(Vec::new());
-        }
-        let [None, _] = state.revisions else {
-            let text = self.host.storage().tenant_config(&self.id).await?;
-            // A tenant with an invalid config gets no heartbeats, as it could not run a turn.
-            return Ok(operators
-                .for_tenant(&text, Default::default())
-                .as_ref()
-                .map(of)
-                .unwrap_or_default());
         };
-        Ok(of(operators))
+        let all = config.agents().filter_map(|agent| agent.heartbeat());
+        let own = all.filter_map(|mut one| {
+            // The operator's own chat is not for what a tenant's agent has to say.
+            one.target.take_if(|target| target.is_tenants == self.id.is_local());
+            (one.target.is_some() || !self.id.is_local()).then_some(one)
+        });
+        Ok(own.collect())
     }
 
-    /// Runs one heartbeat. Returns its turn's result, or `None` if there was nothing to do.
+    pub(super) async fn bot_names(&self, settings: &Settings) -> Result<Vec<String>> {
+        let config = self.config_for_jobs(settings, |_| true).await?;
+        let own = config.filter(|config| self.id.is_local() || config.is_confined());
+        Ok(own.iter().flat_map(|config| config.bots()).map(|bot| bot.to_string()).collect())
+    }
+
+    /// `None` for a tenant that could not run a turn, or that does not pass `test`.
+    async fn config_for_jobs(
+        &self,
+        settings: &Settings,
+        test: fn(&TenantRow) -> bool,
+    ) -> Result<Option<Arc<Config>>> {
+        let (storage, operators) = (self.host.storage(), &settings.config);
+        if self.id.is_local() {
+            return Ok(Some(operators.clone()));
+        }
+        let state = storage.tenant_state(&self.id).await?;
+        Ok(match (state.row.filter(|row| test(row) && !row.suspended), state.revisions) {
+            (None, _) => None,
+            (Some(_), [None, _]) => Some(operators.clone()),
+            (Some(_), _) => {
+                let text = storage.tenant_config(&self.id).await?;
+                operators.for_tenant(&text, Default::default()).ok().map(Arc::new)
+            }
+        })
+    }
+
+    /// Runs one heartbeat. Returns its turn's result with the session and any chat that it is for, or
+    /// `None` if there was nothing to do.
     async fn beat(
         &self,
         heartbeat: &Heartbeat,
         interrupt: CancellationToken,
-    ) -> Result<Option<TurnResult>> {
-        let Heartbeat { agent, prompt, model, session, .. } = heartbeat;
+    ) -> Result<Option<(TurnResult, SessionKey, Option<Chat>)>> {
+        let Heartbeat { agent, prompt, model, session, target, .. } = heartbeat;
         let services = self.services().await?;
-        let audience = session.clone().map_or_else(|| agent.parse(), Ok)?;
+        let (key, chat) = match target {
+            Some(target) => self
+                .chat_of_heartbeat(&services.config, target)
+                .await
+                .map(|(key, chat)| (key, Some(chat)))?,
+            None => (self.key(&session.clone().map_or_else(|| agent.parse(), Ok)?), None),
+        };
+        let conversation = key.stored_id();
         // Skip while the last notification is undelivered, as the model would only repeat it.
-        let undelivered = services.storage.next_outgoing::<Payload>(&self.id, audience.as_str());
+        let undelivered = services.storage.next_outgoing::<Payload>(&self.id, &conversation);
         if undelivered.await?.is_some()
             || prompt.is_none() && self.has_empty_checklist(&services, agent).await?
         {
@@ -141,7 +177,6 @@ impl Tenant {
         }
         let scratch: SessionId = format!("heartbeat-{}", file_name(&[agent])).parse()?;
         self.discard(&scratch).await?;
-        let key = self.key(&audience);
         let like = services
             .storage
             .summary(&key)
@@ -161,12 +196,14 @@ impl Tenant {
             interrupt,
             ..TurnRequest::default()
         };
-        let result =
-            TurnResult { session: audience, ..self.run(request, Arc::new(Unattended)).await };
+        let result = TurnResult {
+            session: key.session.clone(),
+            ..self.run(request, Arc::new(Unattended)).await
+        };
         if let Err(error) = self.discard(&scratch).await {
             tracing::warn!("the next heartbeat will delete the session of this one: {error}");
         }
-        Ok(Some(result))
+        Ok(Some((result, key, chat)))
     }
 
     /// Whether the checklist is missing, or holds nothing but headings and empty items.

@@ -36,14 +36,22 @@ impl Worker {
         self.acquire(&tenant.services().await?, &key, &channel).await?.close_lost_turn().await?;
 
         let mut next = self.first_orphan(&key).await?;
-        while let Some((message, TurnOptions { agent, model, runtime, thinking, origin, .. })) =
-            next
+        while let Some((
+            message,
+            TurnOptions { agent, model, runtime, thinking, origin, workspace },
+        )) = next
         {
-            let request =
-                TurnRequest { runs_orphans: true, thinking, origin, ..TurnRequest::default() }
-                    .session(key.session.clone())
-                    .choosing(agent, model, runtime)
-                    .interrupted_by(self.interrupt.clone());
+            let workspace = (!workspace.is_empty()).then(|| workspace.into());
+            let request = TurnRequest {
+                runs_orphans: true,
+                thinking,
+                origin,
+                workspace,
+                ..TurnRequest::default()
+            }
+            .session(key.session.clone())
+            .choosing(agent, model, runtime)
+            .interrupted_by(self.interrupt.clone());
             let (start, result) = (Instant::now(), tenant.run(request, channel.clone()).await);
             (self.on_turn)(&result, start.elapsed());
             next = self.first_orphan(&key).await?;

@@ -33,6 +33,8 @@ const STARTING_AT_ONCE: usize = 16;
 const HEARTBEAT_START: Duration = Duration::from_secs(10);
 /// The same for other jobs. One that takes longer is waiting for its session or for a model.
 const OTHER_START: Duration = Duration::from_millis(250);
+/// A restart has all bots come due at once, and replies must not wait behind them for long.
+const BOT_START: Duration = Duration::from_millis(10);
 /// The backoff doubles from one second, so these retries take about a quarter of an hour.
 const MAX_FAILURES: i64 = 10;
 /// How long a job still waits at shutdown for an interrupted turn to release its session.
@@ -45,6 +47,8 @@ pub struct Worker {
     pub host: Host,
     /// The front end waits for these before it stops.
     pub tasks: TaskTracker,
+    /// Ends the jobs that would never end by themselves.
+    pub draining: CancellationToken,
     /// Interrupts the jobs that are running. Another process then runs them again.
     pub interrupt: CancellationToken,
     pub on_turn: OnTurn,
@@ -73,6 +77,7 @@ impl Worker {
                 };
                 if !planned.as_ref().is_some_and(is_current) {
                     self.storage().plan_heartbeats(&settings.digest).await?;
+                    self.plan(&self.tenant(TenantId::local()), &settings).await?;
                     planned = Some((settings.digest.clone(), Instant::now()));
                 }
                 self.storage().claim_job(&settings.digest).await
@@ -117,12 +122,17 @@ impl Worker {
     async fn start(self, job: Job, settings: Arc<Settings>, slot: OwnedSemaphorePermit) {
         let (kind, tenant) = (job.kind, job.tenant.clone());
         let free_slot = async {
-            sleep(if kind == JobKind::Heartbeat { HEARTBEAT_START } else { OTHER_START }).await;
+            sleep(match kind {
+                JobKind::Heartbeat => HEARTBEAT_START,
+                JobKind::Bot => BOT_START,
+                _ => OTHER_START,
+            })
+            .await;
             drop(slot);
             std::future::pending().await
         };
         let outcome = tokio::select! {
-            outcome = self.perform(job, &settings) => outcome,
+            outcome = self.run_job(job, &settings) => outcome,
             never = free_slot => never,
         };
         if let Err(error) = outcome {
@@ -131,33 +141,49 @@ impl Worker {
     }
 
     /// If this returns an error, the job has been dropped, and so it runs again.
-    async fn perform(&self, job: Job, settings: &Settings) -> Result<()> {
+    async fn run_job(&self, job: Job, settings: &Settings) -> Result<()> {
         let tenant = self.tenant(job.tenant.clone());
+        match job.kind {
+            JobKind::Bot => self.hold_bot(&tenant, job).await,
+            // Boxed, since a bot keeps this future for as long as it is connected.
+            _ => Box::pin(self.perform(tenant, job, settings)).await,
+        }
+    }
+
+    async fn perform(&self, tenant: Tenant, job: Job, settings: &Settings) -> Result<()> {
         let outcome = match job.kind {
             JobKind::Heartbeat => return self.beat(&tenant, job, settings).await,
-            JobKind::Plan => self.plan_heartbeats(&tenant, settings).await,
-            JobKind::Recovery => self.recover(&tenant, &job.name).await,
-            JobKind::Delivery => self.deliver(&tenant, &job.name).await,
-            JobKind::Webhook => {
-                let sent =
-                    self.interrupt.run_until_cancelled(tenant.send_webhooks(&job.name)).await;
-                match sent.unwrap_or_else(|| Err(Error::cancelled())) {
-                    Ok(next) => return job.finish(next).await,
-                    Err(error) => Err(error),
-                }
-            }
+            JobKind::Bot => Ok(None),
+            JobKind::Plan => self.plan(&tenant, settings).await.map(|()| None),
+            JobKind::Recovery => self.recover(&tenant, &job.name).await.map(|()| None),
+            JobKind::Delivery => self.deliver(&tenant, &job.name).await.map(|()| None),
+            JobKind::Update => self.take_updates(&tenant, &job.name).await,
+            JobKind::Reply => self.unless_interrupted(tenant.send_replies(&job)).await,
+            JobKind::Webhook => self.unless_interrupted(tenant.send_webhooks(&job.name)).await,
         };
         match outcome {
-            Ok(()) => job.finish(None).await,
+            Ok(next) => job.finish(next).await,
             Err(error) if self.interrupt.is_cancelled() => Err(error),
             Err(error) => self.back_off(job, error).await,
         }
     }
 
+    /// Schedules the tenant's heartbeats and bots. The job of one that is gone ends by itself.
+    async fn plan(&self, tenant: &Tenant, settings: &Settings) -> Result<()> {
+        self.plan_heartbeats(tenant, settings).await?;
+        self.storage().schedule_bots(&tenant.id, &tenant.bot_names(settings).await?).await
+    }
+
+    async fn unless_interrupted<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.interrupt.run_until_cancelled(work).await.ok_or_else(Error::cancelled)?
+    }
+
     async fn back_off(&self, mut job: Job, error: Error) -> Result<()> {
         tracing::warn!(tenant = %job.tenant, kind = %job.kind, "a job has failed: {error}");
-        // A webhook's job fails only by a fault here, such as a missing key, and must outlast that.
-        if job.failures < MAX_FAILURES || job.kind == JobKind::Webhook {
+        // These fail only by a fault here, such as a missing key, and must outlast that.
+        let never_gives_up =
+            matches!(job.kind, JobKind::Webhook | JobKind::Update | JobKind::Reply);
+        if job.failures < MAX_FAILURES || never_gives_up {
             let next = Timestamp::now() + Duration::from_secs(1 << job.failures.min(MAX_FAILURES));
             job.failures += 1;
             return job.finish(Some(next)).await;
@@ -190,11 +216,11 @@ impl Worker {
         }
     }
 
-    pub(super) fn storage(&self) -> &Storage {
+    pub(crate) fn storage(&self) -> &Storage {
         self.host.storage()
     }
 
     fn tenant(&self, id: TenantId) -> Tenant {
-        Tenant { must_exist: true, ..self.host.tenant(id) }
+        Tenant { must_exist: !id.is_local(), ..self.host.tenant(id) }
     }
 }

@@ -54,8 +54,6 @@ impl Expectation {
         if played.model_requests.len() < scripted {
             fields.insert("replies".into(), scripted.into());
         }
-        let [wanted, found] =
-            [&wanted, &seen_through(&wanted, &found)].map(|value| lines("", value).concat());
         let (mut notes, mut has_hook_failed) = (String::new(), false);
         for event in &played.events {
             if let Event::Notice { message } = event {
@@ -64,13 +62,8 @@ impl Expectation {
                 has_hook_failed |= message.starts_with("in ") && message.contains(", plugin `");
             }
         }
-        (wanted != found || has_hook_failed).then(|| {
-            let diff = TextDiff::from_lines(&wanted, &found);
-            format!(
-                "{}{notes}",
-                diff.unified_diff().context_radius(CONTEXT_LINES).header("expected", "actual")
-            )
-        })
+        let diff = difference(&wanted, &found).or(has_hook_failed.then(String::new));
+        diff.map(|diff| diff + &notes)
     }
 
     fn observe(&self, played: &TurnRecord, workspace: &Path) -> Value {
@@ -121,6 +114,16 @@ impl Expectation {
             "error": error,
         })
     }
+}
+
+/// A diff, unless `found` has all that is in `wanted`.
+pub fn difference(wanted: &Value, found: &Value) -> Option<String> {
+    let [wanted, found] =
+        [wanted, &seen_through(wanted, found)].map(|value| lines("", value).concat());
+    let diff = TextDiff::from_lines(&wanted, &found);
+    let mut diff = diff.unified_diff();
+    (wanted != found)
+        .then(|| diff.context_radius(CONTEXT_LINES).header("expected", "actual").to_string())
 }
 
 fn is_in(glob: &str, text: &str) -> bool {

@@ -3,6 +3,7 @@
 mod conformance;
 mod expectation;
 mod scenario;
+mod steps;
 mod test_host;
 mod web;
 

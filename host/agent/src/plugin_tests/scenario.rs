@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::expectation::Expectation;
+use super::steps;
 use super::test_host::{Setup, TestHost};
 use super::web::Exchange;
 use crate::Host;
@@ -29,7 +30,11 @@ struct Scenario {
     /// The files that the workspace starts with.
     #[serde(default)]
     files: BTreeMap<PathBuf, String>,
+    #[serde(default)]
     turn: Vec<Turn>,
+    /// A connector has these in place of turns.
+    #[serde(default)]
+    step: Vec<steps::Step>,
 }
 
 #[derive(Deserialize)]
@@ -92,9 +97,19 @@ impl Host {
     pub async fn test_plugin(&self, plugin: &Path, scenario: &Path) -> Result<Option<String>> {
         let named =
             |error: Error| error.map_message(|why| format!("{}: {why}", scenario.display()));
-        let Scenario { model, config, secrets, files, turn: turns } =
+        let Scenario { model, mut config, secrets, files, turn: turns, step: steps } =
             Scenario::read(scenario).map_err(named)?;
         let offer = Offer::unchecked(&built_file(plugin)?, &self.config())?;
+        if offer.package.manifest.connector.is_some() && !steps.is_empty() {
+            config.extend(secrets.into_iter().map(|(name, secret)| (name, secret.into())));
+            let responses = steps.iter().flat_map(|step| step.http.clone()).collect();
+            let setup = Setup { bot: Some(config), responses, ..Setup::default() };
+            let test_host = TestHost::new(self, &offer, setup).await.map_err(named)?;
+            return steps::play(&test_host, offer.id(), steps).await.map_err(named);
+        }
+        if !steps.is_empty() {
+            return Err(named(Error::invalid_input("only a connector has steps; write [[turn]]")));
+        }
         let setup = Setup {
             entry: Map::from_iter([
                 ("config".into(), config.into()),
@@ -138,11 +153,18 @@ impl Scenario {
         // Git on Windows may have changed the line endings, and multi-line strings would keep them.
         let scenario: Self =
             toml::from_str(&text.replace("\r\n", "\n")).map_err(Error::invalid_input)?;
-        if scenario.turn.iter().all(|turn| turn.expect.is_empty()) {
+        let Self { turn: turns, step: steps, .. } = &scenario;
+        if !turns.is_empty() && !steps.is_empty() {
+            return Err(Error::invalid_input("it has both turns and steps; make it two files"));
+        }
+        if turns.iter().all(|turn| turn.expect.is_empty())
+            && steps.iter().all(|step| step.expect.is_empty())
+        {
             return Err(Error::invalid_input("it expects nothing; add [turn.expect] to a turn"));
         }
-        let mut statuses =
-            scenario.turn.iter().flat_map(|turn| &turn.http).filter_map(|one| one.status);
+        let scripts =
+            turns.iter().map(|turn| &turn.http).chain(steps.iter().map(|step| &step.http));
+        let mut statuses = scripts.flatten().filter_map(|one| one.status);
         if let Some(status) = statuses.find(|status| !(200..600).contains(status)) {
             return Err(Error::invalid_input(format!("{status} is no status; use 200 to 599")));
         }

@@ -36,6 +36,8 @@ pub struct TestHost {
 pub struct Setup {
     /// For the plugin's entry in the config.
     pub entry: Map<String, Value>,
+    /// The settings of a bot, if the plugin is a connector.
+    pub bot: Option<Map<String, Value>>,
     pub responses: Vec<Exchange>,
     pub model: Option<String>,
     pub other_plugins: Vec<Vec<u8>>,
@@ -63,7 +65,7 @@ struct RecordingChannel {
 impl TestHost {
     /// Takes from `host` only its compiled code, its limits and where its programs are.
     pub async fn new(host: &Host, offer: &Offer, setup: Setup) -> Result<Self> {
-        let Setup { mut entry, responses, model, other_plugins, tools } = setup;
+        let Setup { mut entry, bot, responses, model, other_plugins, tools } = setup;
         let script =
             Arc::new(Mutex::new(Script { rule: Box::new(|_| None), requests: Vec::new() }));
         let followed = script.clone();
@@ -90,6 +92,7 @@ impl TestHost {
         let mut config = Config::parse(&json!({
             "models": { "providers": { "scripted": provider, "openai": provider, "anthropic": provider } },
             "plugins": { "entries": { "pi": { "config": { "retryDelayMs": 1 } }, manifest.id.clone(): entry } },
+            "channels": Map::from_iter(bot.map(|bot| (manifest.id.clone(), bot.into()))),
             "programs": Map::from_iter(programs),
             "tools": { "exec": { "unjailed": "deny" } },
         }).to_string())?;

@@ -55,7 +55,7 @@ impl Asker {
             limits: services.config.sections.limits.clone(),
             secret_answers: services.secret_answers.clone(),
             // A heartbeat's approvals are denied at once, in a session that is then deleted.
-            has_webhooks: services.has_webhooks && origin.is_user(),
+            has_webhooks: services.has_webhooks && *origin != Origin::Heartbeat,
             asking: Default::default(),
             waits: Mutex::default(),
             hooks,
@@ -97,13 +97,21 @@ impl Asker {
                 (*question, *options) = (passed, Vec::new());
             }
         }
-        let topic = Topic::Input { fields: fields.to_vec() };
-        Ok(self.ask(topic, self.limits.question_timeout_ms).await?.and_then(
-            |answer| match answer {
-                Answer::Values(values) => Ok(values),
-                _ => Err("the user would rather not say"),
-            },
-        ))
+        let chat = self.events.chat.as_ref();
+        if chat.is_some_and(|chat| chat.is_group()) && fields.iter().any(|field| field.secret) {
+            return Ok(Err("a secret is never asked for in a group"));
+        }
+        // A message in a chat answers one field.
+        let (at_once, mut all) = (if chat.is_some() { 1 } else { usize::MAX }, Vec::new());
+        for fields in fields.chunks(at_once) {
+            let topic = Topic::Input { fields: fields.to_vec() };
+            match self.ask(topic, self.limits.question_timeout_ms).await? {
+                Ok(Answer::Values(values)) => all.extend(values),
+                Ok(_) => return Ok(Err("the user would rather not say")),
+                Err(missing) => return Ok(Err(missing)),
+            }
+        }
+        Ok(Ok(all))
     }
 
     pub(super) async fn ask(&self, topic: Topic, timeout: Millis) -> Result<Response<Answer>> {
@@ -130,6 +138,9 @@ impl Asker {
         let posted =
             self.storage.post(&access.key, &id, json!(question).to_string(), notification).await?;
         events.send(Event::Question(question.clone()));
+        if let Some(chat) = &events.chat {
+            chat.put(&question).await?;
+        }
         let heard = tokio::select! {
             answer = events.channel.ask(&question) => answer.ok_or("there is nobody to ask"),
             Ok(answer) = private => Ok(answer),

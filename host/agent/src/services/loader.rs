@@ -8,7 +8,7 @@ use headstall_store::{SecretKind, Storage, TenantState};
 use headstall_types::pool::Pool;
 use headstall_types::{Result, TenantId};
 use parking_lot::RwLock;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, watch};
 use tokio::task::spawn_blocking;
 
 use super::Services;
@@ -19,8 +19,9 @@ pub struct Loader {
     resources: Arc<Resources>,
     storage: Storage,
     extensions: Extensions,
-    /// The operator's config, and how many times it has been replaced.
-    config: RwLock<(Arc<Config>, u64)>,
+    config: RwLock<Arc<Config>>,
+    /// How many times the operator's config has been replaced.
+    generation: watch::Sender<u64>,
     cache: Pool<CacheKey, Cached>,
 }
 
@@ -59,42 +60,63 @@ impl Loader {
         Self {
             storage: resources.storage.clone(),
             cache: Pool::new(config.sections.limits.program_idle_ms.duration()),
-            config: (config.into(), 0).into(),
+            config: RwLock::new(config.into()),
+            generation: watch::Sender::new(0),
             resources,
             extensions,
         }
     }
 
     pub fn config(&self) -> Arc<Config> {
-        self.config.read().0.clone()
+        self.config.read().clone()
     }
 
     pub fn replace_config(&self, config: Arc<Config>) {
-        let mut current = self.config.write();
-        *current = (config, current.1 + 1);
+        *self.config.write() = config;
+        self.generation.send_modify(|count| *count += 1);
+    }
+
+    pub fn generation(&self) -> u64 {
+        *self.generation.borrow()
+    }
+
+    pub fn watch_config(&self) -> watch::Receiver<u64> {
+        self.generation.subscribe()
     }
 
     /// The tenant's current services. A turn keeps the services that it began with.
     pub async fn services(&self, tenant: &TenantId, state: &TenantState) -> Result<Arc<Services>> {
-        let ([own, operators], is_confined) = (state.revisions, state.row.is_some());
-        let shared = async || {
-            let make = async {
-                self.make(self.shared_setup(self.config(), is_confined).await?, None).await
-            };
-            self.cached(CacheKey { is_confined, tenant: None }, [None, operators], make).await
-        };
-        if own.is_none() || tenant.is_local() {
-            return shared().await;
+        if state.revisions[0].is_none() || tenant.is_local() {
+            return self.shared(state).await;
         }
         let make = async {
-            let shared = shared().await?;
-            let (config, offers) = (shared.config.clone(), shared.offers.clone());
-            let setup = Setup { config, offers, has_webhooks: false };
-            let setup = self.own_setup(setup, tenant, None).await?;
-            self.make(setup, Some(shared)).await
+            self.make(self.current_setup(tenant, state).await?, Some(self.shared(state).await?))
+                .await
         };
-        self.cached(CacheKey { is_confined, tenant: Some(tenant.clone()) }, state.revisions, make)
-            .await
+        let key = CacheKey { is_confined: state.row.is_some(), tenant: Some(tenant.clone()) };
+        self.cached(key, state.revisions, make).await
+    }
+
+    /// What the tenant's current services are built from, without building them.
+    pub async fn current_setup(&self, tenant: &TenantId, state: &TenantState) -> Result<Setup> {
+        let shared = self.shared(state).await?;
+        let setup = Setup {
+            config: shared.config.clone(),
+            offers: shared.offers.clone(),
+            has_webhooks: false,
+        };
+        match state.revisions[0].is_none() || tenant.is_local() {
+            true => Ok(setup),
+            false => self.own_setup(setup, tenant, None).await,
+        }
+    }
+
+    /// The services of all tenants of this kind that have no set-up of their own.
+    async fn shared(&self, state: &TenantState) -> Result<Arc<Services>> {
+        let is_confined = state.row.is_some();
+        let make =
+            async { self.make(self.shared_setup(self.config(), is_confined).await?, None).await };
+        self.cached(CacheKey { is_confined, tenant: None }, [None, state.revisions[1]], make).await
     }
 
     /// The set-up that `tenant` has now, or would have with `config_text` as its own config.
@@ -176,7 +198,7 @@ impl Loader {
         revisions: [Option<i64>; 2],
         make: impl Future<Output = Result<Arc<Services>>>,
     ) -> Result<Arc<Services>> {
-        let revisions = (revisions, self.config.read().1);
+        let revisions = (revisions, self.generation());
         let cached = self.cache.get(&key).filter(|cached| cached.revisions == revisions);
         let cached = cached.unwrap_or_else(|| {
             self.cache.put(key, Cached { revisions, services: OnceCell::new() })

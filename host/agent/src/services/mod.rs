@@ -8,7 +8,7 @@ use headstall_config::{Config, Home};
 use headstall_jail::Jail;
 use headstall_models::{Catalog, Client};
 use headstall_sandbox::Sandbox;
-use headstall_sandbox::plugins::{Offer, Registry};
+use headstall_sandbox::plugins::{ConnectorSettings, Offer, Registry};
 use headstall_store::Storage;
 use headstall_types::ids::SessionKey;
 use headstall_types::quota::Account;
@@ -16,6 +16,7 @@ use headstall_types::secret::Redactor;
 use headstall_types::{Result, TenantId};
 
 pub use self::loader::{Extensions, Loader, Setup};
+use crate::connectors::Connectors;
 use crate::programs::{Payers, Programs};
 use crate::questions::SecretAnswers;
 use crate::resources::Resources;
@@ -51,6 +52,7 @@ pub struct Services {
     pub histories: Arc<HistoryCache>,
     pub space: Arc<Space>,
 
+    connectors: Arc<Connectors>,
     offers: Vec<Offer>,
     runtime_from_env: Option<Rule>,
 }
@@ -104,6 +106,7 @@ impl Services {
             secret_answers: resources.secret_answers.clone(),
             histories: resources.histories.clone(),
             space: resources.space.clone(),
+            connectors: resources.connectors.clone(),
             runtime_from_env: Rule::from_env(),
             config,
             plugins,
@@ -129,6 +132,12 @@ impl Services {
             storage: self.storage.clone(),
             key: key.clone(),
         }
+    }
+
+    pub fn connector(&self, channel: &str) -> Option<&ConnectorSettings> {
+        let offer =
+            self.connectors.among(&self.offers).ok()?.find(|offer| offer.id() == channel)?;
+        offer.package.manifest.connector.as_ref()
     }
 
     pub fn selector(&self) -> Selector<'_> {

@@ -12,6 +12,7 @@ use serde_json::json;
 
 use super::history::{History, Masker, Trajectory, Transcript};
 use super::{Remark, plugin_access};
+use crate::connectors::tell_of_restart;
 use crate::event_sink::EventSink;
 use crate::hooks::{Ended, Hooks};
 use crate::services::Services;
@@ -104,11 +105,14 @@ impl ActiveSession {
             ..TurnResult::unstarted(self.key().session.clone(), Outcome::Failed { error })
         };
         let is_followed = self.services.config.is_confined();
-        let for_followers = is_followed.then(|| json!(result).to_string());
+        let for_followers =
+            (is_followed || !result.messages.is_empty()).then(|| json!(result).to_string());
         let remark = is_followed.then(|| Remark::on_lost_turn(result.clone()));
         let notification = || notification_of_result(&self.key().owner(), &result);
         let notification = self.services.has_webhooks.then(notification);
-        self.lease.close_lost_turn(for_followers, remark, notification).await?;
+        let origin = self.services.storage.last_origin(self.key()).await?;
+        let for_chat = origin.chat().map(tell_of_restart);
+        self.lease.close_lost_turn(for_followers, remark, notification, for_chat).await?;
         let SessionKey { tenant, session: id, .. } = self.key();
         tracing::info!(%tenant, session = %id, "closed a turn whose process had died");
         let ended =

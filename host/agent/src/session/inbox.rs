@@ -17,7 +17,7 @@ use super::orphans::dismiss;
 use crate::hooks::Hooks;
 use crate::services::Services;
 use crate::session::history::Draft;
-use crate::{Channel, Event, Outcome, TurnResult};
+use crate::{Channel, Event, Outcome, TurnRequest, TurnResult};
 
 /// The delay before the first check for an interruption, so that a short turn never queries for
 /// one.
@@ -134,13 +134,15 @@ impl Inbox {
         &self,
         id: &str,
         content: &[Content],
-        receipt: Option<&str>,
+        request: &TurnRequest,
         session: &SessionSummary,
     ) -> Result<()> {
+        let channel = request.origin.chat().map_or("gateway", |chat| &chat.channel);
         let (mode, options) =
-            (self.modes.effective(&self.key, "gateway").await?, self.options.clone());
+            (self.modes.effective(&self.key, channel).await?, self.options.clone());
+        let (receipt, updates) = (request.receipt.as_deref(), &request.updates);
         let envelope = &Envelope::Message { mode, options, submission: Some(id.into()) };
-        let message = Submission { id, envelope, content, receipt, session };
+        let message = Submission { id, envelope, content, receipt, session, updates };
         self.storage
             .submit(&self.key, message, self.cap)
             .await?
@@ -272,8 +274,9 @@ impl Inbox {
     async fn is_interrupted(&self, turn: &str) -> Result<bool> {
         let (storage, key) = (&self.storage, &self.key);
         for Waiting { id, envelope, is_orphan, .. } in storage.waiting(key).await? {
-            let answer =
-                |ending: &str| storage.dismiss(key, (id, &envelope), ending.into(), None, None);
+            let answer = |ending: &str| {
+                storage.dismiss(key, (id, &envelope), ending.into(), None, None, None)
+            };
             match &envelope {
                 Envelope::StopTurn(other) if other != turn => answer(OTHER_TURN).await?,
                 Envelope::Stop | Envelope::StopTurn(_) => return answer("").await.map(|()| true),

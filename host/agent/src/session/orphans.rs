@@ -6,6 +6,7 @@ use headstall_types::{Error, Result};
 use serde_json::json;
 
 use super::{Remark, Unstored};
+use crate::connectors::reply_to;
 use crate::webhooks::notification_of_result;
 use crate::{Outcome, TurnResult};
 
@@ -21,7 +22,14 @@ pub async fn dismiss(
     let notification =
         message.1.submission().map(|_| notification_of_result(&key.owner(), &result));
     let remark = message.1.submission().and_then(|_| Remark::on(&result, Unstored::default()));
-    storage.dismiss(key, message, json!(result).to_string(), remark, notification).await
+    // Only the sender's own `/new` interrupts a message that waits.
+    let for_chat = match (message.1, &result.outcome) {
+        (Envelope::Message { options, submission: Some(_), .. }, Outcome::Failed { .. }) => {
+            reply_to(&options.origin, None, &result)
+        }
+        _ => None,
+    };
+    storage.dismiss(key, message, json!(result).to_string(), remark, notification, for_chat).await
 }
 
 /// Drops the messages that no process waits for, and counts them.

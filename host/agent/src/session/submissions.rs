@@ -67,22 +67,28 @@ impl Tenant {
     }
 
     /// Refuses now what the turn would refuse later, while the sender is still there to hear it.
-    async fn store(
+    pub(crate) async fn store(
         &self,
         key: &SessionKey,
         id: String,
         mut request: TurnRequest,
     ) -> Result<MessageState> {
         let state = self.tenant_state().await?;
-        let row = state.row.as_ref().ok_or_else(|| tenancy::not_found(&self.id))?;
-        row.require_active()?;
+        // The operator's own bots have no quotas.
+        let is_operators = self.id.is_local() && request.origin.chat().is_some();
+        let row = state.row.as_ref().ok_or_else(|| tenancy::not_found(&self.id));
+        let row = (!is_operators).then_some(row).transpose()?;
+        row.into_iter().try_for_each(TenantRow::require_active)?;
         let services = self.host.loader.services(&self.id, &state).await?;
         request.check_choices(&services.config)?;
         ParsedCommand::of(&services, key, &mut request, &(Arc::new(Unattended) as _)).await?;
-        self.check_backlog(row).await?;
-        let caps = self.check_spending(row, &self.account()).await?;
-        services.space.make_room_for_a_turn(&self.id).await?;
-        services.space.require_reserve(&services.config).await?;
+        let mut caps = None;
+        if let Some(row) = row {
+            self.check_backlog(row).await?;
+            caps = self.check_spending(row, &self.account()).await?;
+            services.space.make_room_for_a_turn(&self.id).await?;
+            services.space.require_reserve(&services.config).await?;
+        }
         let stored = services.storage.summary(key).await?;
         let selection = services.selector().select(request.selection(stored.as_ref())).await?;
         caps.iter().try_for_each(|caps| caps.require_price(&selection.models[0]))?;
@@ -91,8 +97,15 @@ impl Tenant {
         let content = request.take_input(&services)?;
         let inbox = Inbox::new(&services, key.clone(), request.options(&services, key).await);
         let session = SessionSummary::new(&key.session).with_agent(selection.agent.id.clone());
-        inbox.submit(&id, &content, request.receipt.as_deref(), &session).await?;
+        inbox.submit(&id, &content, &request, &session).await?;
         Ok(MessageState { id, session: key.session.clone(), state: Stage::Waiting, result: None })
+    }
+
+    pub(crate) async fn require_room_for_a_submission(&self) -> Result<()> {
+        match self.tenant_state().await?.row {
+            Some(row) => self.check_backlog(&row).await,
+            None => Ok(()),
+        }
     }
 
     async fn check_backlog(&self, row: &TenantRow) -> Result<()> {

@@ -147,7 +147,7 @@ fn tool_context(
     let (key, home) = (&access.key, &services.home);
     let visible = match setup.purpose {
         Purpose::Heartbeat => VisibleReplies::MessageTool,
-        _ => services.config.sections.messages.visible_replies,
+        _ => services.config.sections.messages.visible_to(&origin),
     };
     let asker =
         Arc::new(Asker::new(services, hooks.clone(), access.clone(), events.clone(), &origin));

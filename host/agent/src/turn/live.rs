@@ -90,6 +90,10 @@ impl Turn {
     pub async fn supervise<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let TurnSetup { tasks, transcript, .. } = &self.setup;
         self.start_publishing();
+        if let Some(chat) = self.setup.events.chat.clone() {
+            let stop = tasks.stop.clone();
+            tasks.start(async move { chat.show_progress(&stop).await });
+        }
         let interruption = async {
             tasks.interrupt.run_until_cancelled(self.inbox.interruption(&self.setup.id)).await;
             tasks.interrupt.cancel();
@@ -154,6 +158,7 @@ impl Turn {
             for_submissions: (!result.messages.is_empty()).then(|| last_step.to_string()),
             for_webhooks: has_webhooks
                 .then(|| notification_of_result(&access.key.owner(), &result)),
+            for_chat: events.chat.as_ref().and_then(|chat| chat.reply(&result)),
             remark: self.remark_on(&result),
             ..Ending::default()
         };

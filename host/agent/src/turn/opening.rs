@@ -154,7 +154,7 @@ impl Plan {
         if self.purpose == Purpose::Heartbeat {
             tools::fit_for_heartbeat(&mut tools);
         } else if self.purpose.has_model()
-            && config.sections.messages.visible_replies == VisibleReplies::MessageTool
+            && config.sections.messages.visible_to(&self.origin) == VisibleReplies::MessageTool
         {
             system += &format!("\n\nThe user sees only what you send with `{MESSAGE_TOOL}`.");
             if !tools.contains_key(MESSAGE_TOOL) {

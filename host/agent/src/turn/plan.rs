@@ -124,7 +124,8 @@ impl Plan {
         let event_log =
             services.config.is_confined().then(|| EventLog::new(session.lease().events_start()));
         let (channel, masker) = (session.channel().clone(), session.masker()?);
-        let events = Arc::new(EventSink::new(&services, channel, event_log, masker));
+        let events = EventSink::new(&services, channel, event_log, masker);
+        let events = Arc::new(events.for_origin(&services, key, &request.origin));
         let hooks = Hooks::new(services.plugins.clone(), access.clone(), events.clone());
         events.trajectory.record(json!({
             "type": "selection",

@@ -44,6 +44,8 @@ pub struct TurnRequest {
     /// Overrides the session's queue mode.
     pub(crate) queue_mode: Option<QueueMode>,
     pub(crate) origin: Origin,
+    /// The updates of a chat that it is made of, each with the platform's id for its message.
+    pub(crate) updates: Vec<(i64, String)>,
     /// The request has no message of its own. Its turn takes those that no process waits for.
     pub(crate) runs_orphans: bool,
     /// Nobody will send the session another message, so nothing is kept running for it.

@@ -2,6 +2,7 @@
 
 mod activity;
 mod admin;
+mod channels;
 mod files;
 mod health;
 mod messages;
@@ -47,6 +48,7 @@ pub fn of(gateway: Gateway, audience: Audience) -> Router {
         tokens::add,
         users::add,
         webhooks::add,
+        channels::add,
         records::add,
         openai::add,
         admin::add,
@@ -58,6 +60,10 @@ pub fn of(gateway: Gateway, audience: Audience) -> Router {
     let document = axum::body::Bytes::from(document.to_string());
     router
         .route("/openapi.json", get(([(CONTENT_TYPE, "application/json")], document)))
+        .route(
+            "/hooks/{tenant}/{channel}/{account}",
+            get(channels::handshake).post(channels::event),
+        )
         .route("/", get(console::page))
         .route("/console/{*name}", get(console::file))
         .route_layer(axum::middleware::map_request_with_state(audience, refuse_others_routes))

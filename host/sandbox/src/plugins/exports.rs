@@ -7,9 +7,9 @@ use headstall_types::{Error, ErrorCode, Result, text};
 use super::{Hook, Plugin};
 use crate::contract::TurnHandle;
 use crate::contract::exports::{
-    answer_hooks, commands, compaction_hooks, config_schema, context_engine, controls, doctor,
-    feedback, harness, lifecycle_hooks, model_hooks, prompt_hooks, result_hooks, tool_hooks,
-    tool_provider,
+    answer_hooks, commands, compaction_hooks, config_schema, connector, context_engine, controls,
+    doctor, feedback, harness, lifecycle_hooks, model_hooks, prompt_hooks, result_hooks,
+    tool_hooks, tool_provider,
 };
 use crate::contract::imports::types::{self, Part};
 use crate::{Call, SessionAccess, TurnServices};
@@ -114,6 +114,7 @@ impl Plugin {
         }
         load!(harness tool_provider context_engine doctor tool_hooks result_hooks prompt_hooks);
         load!(model_hooks answer_hooks lifecycle_hooks compaction_hooks commands controls feedback);
+        load!(connector);
         Ok(())
     }
 
@@ -218,6 +219,34 @@ impl Plugin {
         })
     }
 
+    pub async fn step(
+        &self,
+        memory: connector::Memory,
+        event: connector::Event,
+    ) -> Result<connector::Progress> {
+        let call = self.prepare(None, self.tool_deadline()).await?;
+        let progress = call_export!(self, call, connector, |export, store| {
+            export.call_step(store, &memory, &event).await
+        });
+        progress?.map_err(with_its_wait)
+    }
+
+    pub async fn send(&self, outgoing: connector::Outgoing) -> Result<Option<String>> {
+        let call = self.prepare(None, self.tool_deadline()).await?;
+        call_export!(self, call, connector, |export, store| export
+            .call_send(store, &outgoing)
+            .await)?
+        .map_err(with_its_wait)
+    }
+
+    pub async fn locate_file(&self, handle: String) -> Result<headstall_net::Request> {
+        let call = self.prepare(None, self.tool_deadline()).await?;
+        Ok(call_export!(self, call, connector, |export, store| export
+            .call_locate(store, &handle)
+            .await)??
+        .into())
+    }
+
     async fn prepare_question(&self) -> Result<Call> {
         self.prepare(None, self.hook_deadline(None)).await
     }
@@ -228,4 +257,10 @@ impl Plugin {
             Error::new(ErrorCode::PluginFailed, message)
         })
     }
+}
+
+/// A connector's error has a `retry_after` if nothing has happened.
+fn with_its_wait(error: types::Error) -> Error {
+    let wait = error.retry_after_ms.or(error.retryable.then_some(0));
+    Error::from(error).with_retry_after(wait.map(std::time::Duration::from_millis))
 }

@@ -51,6 +51,8 @@ pub fn identity(
         hosts: grants.hosts.clone(),
         origins: origins.collect::<Result<_>>()?,
         secrets: secrets.collect::<Result<_>>()?,
+        public_origins: Default::default(),
+        refusals: None,
     };
     let (limits, config) =
         (config.sections.limits.clone(), Value::Object(entry.config.clone()).to_string());

@@ -9,7 +9,7 @@ use serde_json::Value;
 use wildmatch::WildMatch;
 
 use super::hook::{CONVERSATION, REWRITE};
-use super::{Hook, HookSettings, LoginSettings, ProgramSettings, invalid};
+use super::{ConnectorSettings, Hook, HookSettings, LoginSettings, ProgramSettings, invalid};
 use crate::Grants;
 
 const MAX_ID_BYTES: usize = 64;
@@ -50,6 +50,8 @@ pub struct Manifest {
     pub tools: Option<Marker>,
     /// Present if it is a context engine.
     pub context_engine: Option<Marker>,
+    /// Present if it speaks a chat platform's protocol.
+    pub connector: Option<ConnectorSettings>,
     #[serde(default)]
     pub hooks: BTreeMap<Hook, HookSettings>,
     #[serde(default)]
@@ -125,8 +127,8 @@ impl Manifest {
             .try_for_each(|id| Self::check_id(id).map_err(|rule| format!("a provider {rule}")))?;
         if self.interfaces().next().is_none() {
             return Err(
-                "it declares nothing; add [harness], [tools], [context_engine], [commands.NAME], or a \
-                 hook such as [hooks.before_tool_call]"
+                "it declares nothing; add [harness], [tools], [context_engine], [connector], \
+                 [commands.NAME], or a hook such as [hooks.before_tool_call]"
                     .into(),
             );
         }
@@ -136,6 +138,10 @@ impl Manifest {
                 "a program's or a secret's name may hold letters, digits, `_` and `-`".into()
             );
         }
+        if let Some((name, _)) = self.secrets.iter().find(|(_, one)| one.places().is_empty()) {
+            return Err(format!("[secrets.{name}] needs a place to go, such as a `header`"));
+        }
+        self.connector.iter().try_for_each(ConnectorSettings::check)?;
         for name in self.commands.keys() {
             Self::check_id(name).map_err(|rule| format!("a command's name {rule}"))?;
             if HOSTS_COMMANDS.contains(&&**name) {
@@ -215,6 +221,7 @@ impl Manifest {
             (!self.commands.is_empty(), "commands"),
             (!self.feedback_hosts().is_empty(), "feedback"),
             (self.context_engine.is_some(), "context-engine"),
+            (self.connector.is_some(), "connector"),
         ];
         let kinds = kinds.into_iter().filter_map(|(is_declared, name)| is_declared.then_some(name));
         kinds.chain(self.hooks.keys().map(|hook| hook.interface()))

@@ -1,5 +1,6 @@
 //! Plugins: WebAssembly components that carry their manifest.
 
+mod connector;
 mod exports;
 mod folder;
 mod hook;
@@ -17,6 +18,9 @@ pub mod signature;
 
 use headstall_types::{Error, ErrorCode};
 
+pub use self::connector::{
+    BotSetup, ConnectorSettings, Handshake, LEAST_TEXT_LIMIT, WebhookRecipe,
+};
 pub use self::folder::built_file;
 pub use self::hook::{Hook, HookSettings};
 pub use self::manifest::Manifest;

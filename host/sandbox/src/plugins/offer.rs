@@ -20,6 +20,15 @@ const BUNDLED: [&[u8]; 5] = [
     include_bytes!("../../bundled/tool-policy.wasm"),
 ];
 
+/// These are no part of a tenant's plugins, so they cost nothing until a bot needs one.
+const CONNECTORS: [(&str, &[u8]); 5] = [
+    ("discord", include_bytes!("../../bundled/discord.wasm")),
+    ("matrix", include_bytes!("../../bundled/matrix.wasm")),
+    ("slack", include_bytes!("../../bundled/slack.wasm")),
+    ("telegram", include_bytes!("../../bundled/telegram.wasm")),
+    ("whatsapp", include_bytes!("../../bundled/whatsapp.wasm")),
+];
+
 /// Reports what a harness does, for `plugin check`.
 pub const PROBE: &[u8] = include_bytes!("../../bundled/probe.wasm");
 
@@ -64,6 +73,16 @@ impl Offer {
 
     pub fn bundled() -> Result<Vec<Self>> {
         BUNDLED.iter().map(|code| Ok(Self::new(Package::read(*code)?, Origin::Bundled))).collect()
+    }
+
+    pub fn bundled_connectors() -> Result<Vec<Self>> {
+        let offer =
+            |(_, code): (_, &'static [u8])| Ok(Self::new(Package::read(code)?, Origin::Bundled));
+        CONNECTORS.into_iter().map(offer).collect()
+    }
+
+    pub(super) fn is_a_bundled_connector(id: &str) -> bool {
+        CONNECTORS.iter().any(|(own, _)| *own == id)
     }
 
     /// The plugins in `plugins.load.paths`. This blocks.
@@ -137,6 +156,7 @@ impl Offer {
         // A bundled hook has nothing to do until it is configured.
         let is_wanted = self.origin != Origin::Bundled
             || self.package.manifest.harness.is_some()
+            || self.package.manifest.connector.is_some()
             || plugins.entries.contains_key(self.id());
         if is_wanted { plugins.switched_off(self.id()) } else { Some(Switch::Entry) }
     }

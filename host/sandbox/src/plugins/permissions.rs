@@ -6,7 +6,7 @@ use headstall_net::SecretBinding;
 use headstall_types::text;
 
 use super::manifest::{HarnessSettings, Manifest};
-use super::{Hook, HookSettings, LoginSettings, OwnHome, ProgramSettings};
+use super::{ConnectorSettings, Hook, HookSettings, LoginSettings, OwnHome, ProgramSettings};
 use crate::Grants;
 
 impl Manifest {
@@ -16,6 +16,7 @@ impl Manifest {
             harness,
             tools,
             context_engine,
+            connector,
             hooks,
             programs,
             commands,
@@ -35,6 +36,7 @@ impl Manifest {
         );
         let engine = "context: decides what the model reads of the past";
         lines.extend(context_engine.as_ref().map(|_| engine.into()));
+        lines.extend(connector.iter().flat_map(ConnectorSettings::permissions));
         lines.extend(commands.keys().map(|name| {
             format!("commands: answers /{name}, and can then send a message in your name")
         }));
@@ -140,8 +142,9 @@ fn of_grants(grants: &Grants) -> impl Iterator<Item = String> {
 }
 
 fn of_secret(name: &str, binding: &SecretBinding) -> Vec<String> {
-    let SecretBinding { hosts, header, prefix: _ } = binding;
+    let paths = binding.only_paths.join(" or ");
+    let place = binding.places().join(" or ");
     let line =
-        |host| format!("secrets: has your `{name}` sent to {host} as {header}, unseen by it");
-    hosts.iter().map(line).collect()
+        |host| format!("secrets: has your `{name}` sent to {host}{paths} as {place}, unseen by it");
+    binding.hosts.iter().map(line).collect()
 }

@@ -116,7 +116,10 @@ impl Offer {
             let secret = entry.and_then(|entry| entry.secrets.get(*name));
             secret.is_some_and(|secret| config.reveal(secret).is_ok())
         };
-        self.package.manifest.secrets.keys().filter(|name| !is_set(name)).cloned().collect()
+        // Each of a connector's bots has its own.
+        let manifest = &self.package.manifest;
+        let names = manifest.secrets.keys().filter(|_| manifest.connector.is_none());
+        names.filter(|name| !is_set(name)).cloned().collect()
     }
 
     fn signature_fault(&self, config: &Config) -> Option<Error> {

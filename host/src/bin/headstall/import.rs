@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
-use headstall::{Config, Error, ErrorCode, Home, Host, Imported, Result};
+use headstall::{BotState, Config, Error, ErrorCode, Home, Host, Imported, Result};
 
 use crate::Setup;
 use crate::output::{note, print, print_json};
@@ -33,7 +33,7 @@ pub async fn run(setup: &Setup, options: Options) -> Result<()> {
     let config = Config::load(file)?;
     // Build a host first, so that a config that cannot start never replaces a working one.
     Host::builder(home.clone()).config(config.clone()).build().await?;
-    let imported = config.copy_to(&target, options.force)?;
+    let mut imported = config.copy_to(&target, options.force)?;
 
     let copy = Config::load(&imported.file)?;
     let listed_below = copy.warning();
@@ -41,6 +41,15 @@ pub async fn run(setup: &Setup, options: Options) -> Result<()> {
     let warnings = host.tenant(headstall::TenantId::local()).warnings().await?;
     for warning in warnings.iter().filter(|warning| Some(*warning) != listed_below.as_ref()) {
         note(format_args!("warning: {warning}"));
+    }
+    for bot in host.tenant(headstall::TenantId::local()).channels().status().await? {
+        imported.ignored.extend(bot.ignored_keys);
+        if let (BotState::Stopped, Some(reason)) = (bot.state, bot.reason) {
+            note(format_args!(
+                "warning: the bot {}/{} will not run: {reason}",
+                bot.channel, bot.account
+            ));
+        }
     }
     if options.json {
         return print_json(&imported);

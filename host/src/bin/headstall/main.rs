@@ -2,6 +2,7 @@
 
 mod acp;
 mod calls;
+mod channels;
 mod chat;
 mod demo;
 mod doctor;
@@ -114,6 +115,12 @@ enum Command {
     Audit(records::Range),
     /// Run the gateway
     Serve(serve::Options),
+    /// See how the bots in chat apps are doing
+    #[command(subcommand)]
+    Channels(channels::Command),
+    /// Let people talk to a bot, and shut them out again
+    #[command(subcommand)]
+    Pairing(channels::Pairing),
     /// Look after the gateway's tenants
     #[command(subcommand)]
     Tenant(tenants::Command),
@@ -231,6 +238,8 @@ async fn execute(setup: Setup, command: Command) -> Result<u8> {
         Command::Audit(range) => {
             records::audit(setup.host().await?.tenants().records(setup.tenant), range).await?
         }
+        Command::Channels(command) => channels::run(&setup.tenant().await?, command).await?,
+        Command::Pairing(command) => channels::pair(&setup.tenant().await?, command).await?,
         Command::Serve(options) => serve::run(&setup, options).await?,
         Command::Tenant(command) => {
             tenants::run(&setup.host().await?, setup.user.clone(), command).await?

@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 
 pub use self::acquire::Snapshot;
 pub use self::held::Held;
+use super::chats::ChatItem;
 use super::feed::TopicId;
 use super::sql::{Batch, Json, Row, Statement, sql};
 use super::{
@@ -76,6 +77,7 @@ pub struct Ending {
     pub for_submissions: Option<String>,
     pub for_followers: Events,
     pub for_webhooks: Option<Notification>,
+    pub for_chat: Option<ChatItem>,
     /// What later readers of the session are to see of it beside the history.
     pub remark: Option<String>,
 }
@@ -180,8 +182,14 @@ impl Lease {
     ) -> Result<()> {
         let (tenant, session) = (&self.key.tenant, &self.key);
         let Usage { input, output, cache_read, cache_write, cost, .. } = spent;
-        let Ending { for_senders, for_submissions, for_followers: events, for_webhooks, remark } =
-            ending;
+        let Ending {
+            for_senders,
+            for_submissions,
+            for_followers: events,
+            for_webhooks,
+            for_chat,
+            remark,
+        } = ending;
         let changes = [
             sql!(
                 "UPDATE sessions SET updated = ?3, phase = replace(phase, 'in_turn', 'idle'),
@@ -228,6 +236,7 @@ impl Lease {
         ];
         let batch = Batch::of(added.into_iter().flatten().chain(changes))
             .notifying(session, for_webhooks)
+            .sending(tenant, for_chat)
             .waking(events::topic(session))
             .waking_owner(session);
         self.write(batch.quick().synced().waking(self.key.file_name())).await?;
@@ -243,6 +252,7 @@ impl Lease {
         result: Option<String>,
         remark: Option<String>,
         notification: Option<Notification>,
+        for_chat: Option<ChatItem>,
     ) -> Result<()> {
         let key = &self.key;
         let update =
@@ -253,7 +263,9 @@ impl Lease {
         // This id comes before those of any turn under this lease.
         let events = Events { last: self.events_start(), lines: Vec::from_iter(result) };
         let statements = [Some(update), settle, remark, events.insertion(key)];
-        let batch = Batch::of(statements.into_iter().flatten()).notifying(key, notification);
+        let batch = Batch::of(statements.into_iter().flatten())
+            .notifying(key, notification)
+            .sending(&key.tenant, for_chat);
         self.write(batch.synced().waking(events::topic(key)).waking_owner(key)).await
     }
 

@@ -16,6 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::account::{Account, Resource, Share, exceeded};
+pub use self::bucket::{Bucket, Rate};
 pub use self::cpu::CpuUsage;
 pub use self::memory::{Memory, TotalMemory};
 pub use self::stored::{Measuring, Stored};
