@@ -1,9 +1,11 @@
 // A tenant's pages, and the operator's.
 
 const assert = require("node:assert/strict");
+const { spawn } = require("node:child_process");
+const { once } = require("node:events");
 const { writeFileSync } = require("node:fs");
 const { join } = require("node:path");
-const { describe } = require("node:test");
+const { after, before, describe } = require("node:test");
 
 const { PHONE } = require("./browser.js");
 const { stubPlugin } = require("./plugin.js");
@@ -24,7 +26,16 @@ async function takeSecret(tab) {
 }
 
 describe("the pages", () => {
-  const scenario = scenarios();
+  let telegram;
+  before(async () => {
+    const child = spawn("node", [join(__dirname, "../counterparts/chats/telegram.js")]);
+    const { port } = JSON.parse(await once(child.stdout, "data"));
+    telegram = { child, url: `http://127.0.0.1:${port}` };
+  });
+  after(() => telegram.child.kill());
+  const scenario = scenarios(({ plugins }) => {
+    plugins.entries.telegram = { origins: { "*": telegram.url } };
+  });
 
   scenario(
     "the gravest grants are in view, and an install is confirmed",
@@ -221,6 +232,29 @@ describe("the pages", () => {
       await tab.audit("audit");
     },
   );
+
+  scenario("a tenant adds a bot, pairs someone and removes it", async ({ tab, page }) => {
+    const control = (name, given) =>
+      fetch(`${telegram.url}/control/${name}`, { method: "POST", body: JSON.stringify(given) });
+    await tab.follow("Settings");
+    await tab.follow("Channels");
+    await tab.press("Add a bot");
+    await page.getByLabel("Platform").selectOption("telegram");
+    await tab.fill("botToken", "42:the-token-of-the-bot");
+    await tab.audit("new-bot");
+    await tab.press("Add", tab.dialog);
+    await tab.see("connected");
+    await control("say", { from: "9", text: "Hello." });
+    await tab.see("waits, with the code");
+    await tab.audit("channels");
+    await tab.press("Approve 9");
+    await page.getByRole("cell", { name: "paired" }).waitFor();
+    await tab.press("Disable");
+    await tab.see("disabled");
+    await tab.press("Remove");
+    await tab.press("Remove", tab.dialog);
+    await tab.see("No bots yet");
+  });
 
   scenario(
     "the keyboard reaches every page, and so does a phone with large text",

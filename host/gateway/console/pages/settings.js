@@ -9,6 +9,7 @@ import { useLoad, whenLoaded } from "../ui/loading.js";
 import { Page, Section } from "../ui/page.js";
 import { explain, tell } from "../ui/toasts.js";
 import { html, useSignal } from "../vendor/page.js";
+import { Channels } from "./channels.js";
 import { Secrets } from "./secrets.js";
 import { Tokens } from "./tokens.js";
 import { Users } from "./users.js";
@@ -23,6 +24,7 @@ const UNSAVED = "unsaved config";
 const TABS = [
   { id: "config", name: "Config", scope: "settings", View: Config },
   { id: "secrets", name: "Secrets", scope: "settings", View: Secrets },
+  { id: "channels", name: "Channels", scope: "settings", View: Channels },
   { id: "tokens", name: "Tokens", scope: "tokens", View: Tokens },
   { id: "webhooks", name: "Webhooks", scope: "webhooks", View: Webhooks },
   { id: "users", name: "Users", scope: "users", View: Users },
