@@ -1,6 +1,7 @@
 //! The benchmark. `scripts/bench` runs it, and `docs/performance.md` has its method.
 
 mod adapters;
+mod bots;
 mod codex;
 mod database;
 mod fairness;
@@ -24,7 +25,7 @@ use anyhow::{Result, bail};
 
 use crate::model::Model;
 
-const CASES: [&str; 14] = [
+const CASES: [&str; 15] = [
     "cold",
     "warm",
     "calls",
@@ -34,6 +35,7 @@ const CASES: [&str; 14] = [
     "tenants",
     "flight",
     "rest",
+    "bots",
     "codex",
     "adapters",
     "growth",
@@ -63,6 +65,7 @@ async fn main() -> Result<()> {
             "compacted" => speed::compacted(&model).await?,
             "throughput" => throughput::on_both_databases(&model).await?,
             "rest" => rest::at_rest(&model).await?,
+            "bots" => bots::idle(&model).await?,
             "history" => speed::history(&model).await?,
             "tenants" => scale::tenants(&model).await?,
             "flight" => scale::in_flight(&model).await?,
