@@ -43,8 +43,10 @@ impl Connector for WhatsApp {
     }
 
     fn send(Outgoing { chat, body, reply_to, .. }: &Outgoing) -> Result<Option<String>> {
+        let is_number = chat.id.bytes().all(|one| one.is_ascii_digit());
+        let to = if is_number { "to" } else { "recipient" };
         let message =
-            |kind: &str, content: Value| json!({ "to": chat.id, "type": kind, kind: content });
+            |kind: &str, content: Value| json!({ to: chat.id, "type": kind, kind: content });
         let mut message = match (body, reply_to) {
             (Body::Text(markdown), _) => {
                 message("text", json!({ "body": ASTERISKS.render(markdown), "preview_url": false }))

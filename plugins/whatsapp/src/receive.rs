@@ -28,7 +28,9 @@ pub fn updates(batch: &Value, number: &str) -> Vec<Update> {
 }
 
 fn message(message: &Value, contacts: &Value) -> Option<Update> {
-    let (id, from) = (message["id"].some_text()?, message["from"].some_text()?);
+    // Someone who has a username may hide their number.
+    let from = message["from"].some_text().or(message["from_user_id"].some_text())?;
+    let id = message["id"].some_text()?;
     let kind = message["type"].as_str().filter(|_| message["group_id"].is_null())?;
     let own = &message[kind];
     let content = match (kind, FILES.iter().find(|(one, _)| *one == kind)) {
@@ -42,14 +44,18 @@ fn message(message: &Value, contacts: &Value) -> Option<Update> {
         ("reaction" | "sticker" | "system", _) => return None,
         _ => Content::Unreadable("I can read only text, images and files.".into()),
     };
-    let contact = contacts.items().iter().find(|contact| contact["wa_id"] == from);
+    let contact =
+        contacts.items().iter().find(|one| one["wa_id"] == from || one["user_id"] == from);
     let name = contact.map(|contact| contact["profile"]["name"].text()).unwrap_or_default();
     Some(Update::new(id, Chat::new(&from, true), Sender::new(from, name), content))
 }
 
 /// A send can succeed and fail later, as it does a day after the person's last message.
 fn failure(status: &Value) -> Option<Update> {
-    let (error, to) = (&status["errors"][0], status["recipient_id"].some_text()?);
+    let (error, to) = (
+        &status["errors"][0],
+        status["recipient_id"].some_text().or(status["recipient_user_id"].some_text())?,
+    );
     let reason = format!(
         "{} {} ({})",
         error["title"].text(),

@@ -133,7 +133,7 @@ function run(platform) {
     outgoing.on("close", () => left.abort());
     let response;
     try {
-      const body = method === "GET" ? undefined : await buffer(incoming);
+      const body = method === "GET" ? undefined : new Uint8Array(await buffer(incoming));
       response = await answer(
         new Request(`http://stand-in${incoming.url}`, {
           method,

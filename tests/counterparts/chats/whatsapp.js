@@ -40,25 +40,35 @@ async function push(content) {
 
 /** @param {Message} message */
 function receive(message) {
-  recent.add(message.from);
+  recent.add(message.from ?? message.from_user_id);
   return push({
-    contacts: [{ wa_id: message.from, profile: { name: "Clover" } }],
+    contacts: [{ wa_id: message.from, user_id: message.from_user_id, profile: { name: "Clover" } }],
     messages: [message],
   });
 }
 
-const headOf = (/** @type {string} */ from) => ({
-  from,
+/** An id such as `GB.1` is of someone who hides their number. @param {string} from */
+const headOf = (from) => ({
+  ...(from.includes(".") ? { from_user_id: from } : { from, from_user_id: `GB.${from}` }),
   id: `wamid.${nextId()}`,
   timestamp: "1700000000",
 });
 
 /** @param {any} given */
-async function onMessage({ messaging_product, to, type, status, typing_indicator, ...rest }) {
+async function onMessage({
+  messaging_product,
+  to: number,
+  recipient,
+  type,
+  status,
+  typing_indicator,
+  ...rest
+}) {
   demand(messaging_product === "whatsapp", "messaging_product is required", bad);
   if (status === "read")
     return ((record.typing += Number(typing_indicator?.type === "text")), { success: true });
-  const content = rest[type];
+  demand(!number?.includes("."), "`to` takes only a number", bad);
+  const [to, content] = [number ?? recipient, rest[type]];
   const text = type === "text" ? content.body : content.body?.text;
   /** @type {[string, string][]} */
   const buttons =

@@ -163,3 +163,12 @@ fn whatsapp_shakes_hands_and_records_what_fails_later() {
     wait_until(|| world.headstall(&["channels", "status"]).stdout.contains("131047"));
     assert_eq!(world.model.count(), 0);
 }
+
+#[test]
+fn whatsapp_answers_someone_who_hides_their_number() {
+    let platform = Platform::start(Kind::WhatsApp);
+    let world = platform.bot_in(echoing(), json!({ "allowFrom": ["GB.9"] }));
+    let _gateway = platform.connect(&world);
+    platform.write("GB.9", "hay");
+    assert_eq!(platform.hears("re: hay")["chat"], "GB.9");
+}
