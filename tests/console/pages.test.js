@@ -10,6 +10,7 @@ const { after, before, describe } = require("node:test");
 const { PHONE } = require("./browser.js");
 const { stubPlugin } = require("./plugin.js");
 const { HOSTILE, scenarios } = require("./scenarios.js");
+const { NODE_PATH } = require("./tools.js");
 
 const notes = (version, grants = "", more = "") =>
   stubPlugin(
@@ -28,7 +29,8 @@ async function takeSecret(tab) {
 describe("the pages", () => {
   let telegram;
   before(async () => {
-    const child = spawn("node", [join(__dirname, "../counterparts/chats/telegram.js")]);
+    const script = join(__dirname, "../counterparts/chats/telegram.js");
+    const child = spawn(process.execPath, [script], { env: { NODE_PATH } });
     const { port } = JSON.parse(await once(child.stdout, "data"));
     telegram = { child, url: `http://127.0.0.1:${port}` };
   });

@@ -9,6 +9,7 @@ const tools = process.env.HEADSTALL_TOOLS ?? join(homedir(), ".cache/headstall-d
 const requireTool = createRequire(resolve(tools, "npm/package.json"));
 
 exports.requireTool = requireTool;
+exports.NODE_PATH = resolve(tools, "npm/node_modules");
 exports.npmProgram = (name) => resolve(tools, "npm/node_modules/.bin", name);
 
 /** For an ES module. @param {string} name */

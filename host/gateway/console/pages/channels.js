@@ -132,7 +132,7 @@ function People({ bot }) {
     const buttons = html`${
         code &&
         html`<${Action} label="Approve ${sender}" work=${approve(false)}>Approve<//>
-          <${Action} label="Make ${sender} an owner" work=${approve(true)}>As an owner<//>`
+          <${Action} label="Approve ${sender} as an owner" work=${approve(true)}>As an owner<//>`
       } <${Action} tone="danger" label="Remove ${sender}" work=${remove}>Remove<//>`;
     return { key: sender, cells: [name, sender, standing, buttons] };
   };
