@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, ensure};
 use headstall_config::Config;
@@ -46,6 +46,8 @@ async fn try_build(folder: &Path, manifest: &Manifest) -> anyhow::Result<PathBuf
         let _ = fs::remove_file(signature::file_for(&file));
         replace_file(&file, &component, 0o644)?;
     }
+    // Its time tells whether the sources have changed since.
+    fs::File::open(&file)?.set_modified(SystemTime::now())?;
     Ok(file)
 }
 

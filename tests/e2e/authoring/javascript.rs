@@ -70,6 +70,13 @@ fn a_gate_may_be_async_and_gets_no_polyfill_that_it_does_not_use() {
     new_script(&world, "hook", gate);
     let plugin = built(&world, "mine");
     assert!(plugin.len() < 2 << 20, "{}", plugin.len());
+    let is_stale = || {
+        world.model.will([say("Yes.")]);
+        world.headstall(&["run", "--plugin", "mine", "go"]).stderr.contains("changed since")
+    };
+    assert!(!is_stale());
+    world.write("mine/plugin.ts", gate);
+    assert!(is_stale());
     let bundle = world.read("mine/.headstall/js/bundle.js").unwrap();
     assert!(bundle.contains("setInterval") && !bundle.contains("ReadableStream"));
     let world = world.with_plugin(&plugin);

@@ -1,12 +1,14 @@
 //! The folder that a plugin is written in.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use headstall_types::{Error, Result, text};
 
 use super::invalid;
 use super::manifest::{MAX_BYTES, Manifest};
+
+const SOURCES: [&str; 4] = ["app.py", "plugin.js", "plugin.toml", "plugin.ts"];
 
 impl Manifest {
     pub fn in_folder(folder: &Path) -> Result<Self> {
@@ -33,8 +35,18 @@ pub fn built_file(path: &Path) -> Result<PathBuf> {
     if !path.is_dir() {
         return Ok(path.into());
     }
-    Some(Manifest::in_folder(path)?.file_in(path)).filter(|file| file.exists()).ok_or_else(|| {
-        let folder = path.display();
-        invalid(format!("{folder} has not been built; if you trust its code, run `headstall plugin build {folder}`"))
-    })
+    let (file, folder) = (Manifest::in_folder(path)?.file_in(path), path.display());
+    let Ok(built) = file.metadata().and_then(|file| file.modified()) else {
+        return Err(invalid(format!(
+            "{folder} has not been built; if you trust its code, run `headstall plugin build {folder}`"
+        )));
+    };
+    let in_src = fs::read_dir(path.join("src")).into_iter().flatten().flatten();
+    let mut sources = in_src.map(|entry| entry.path()).chain(SOURCES.map(|name| path.join(name)));
+    if sources.any(|one| one.metadata().and_then(|one| one.modified()).is_ok_and(|at| at > built)) {
+        tracing::warn!(
+            "{folder} has changed since it was built; run `headstall plugin build {folder}`"
+        );
+    }
+    Ok(file)
 }
