@@ -1,7 +1,7 @@
 //! Holds a bot's connection: waits on its poll, its socket and its timer, and steps its connector.
 
 use std::future::pending;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -28,6 +28,9 @@ use crate::{Tenant, Worker};
 const LONGEST_POLL: Millis = Millis(std::num::NonZeroU32::new(120_000).unwrap());
 /// A server that answers at once with nothing, or a timer of zero, must not make a bot spin.
 const LEAST_PAUSE: Duration = Duration::from_millis(100);
+/// What follows a wait of this length is put off until the next tick.
+const LONG_WAIT: Duration = Duration::from_secs(10);
+const TICK_MS: u64 = 500;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 /// A connection that has lasted this long starts the backoff afresh.
@@ -49,6 +52,7 @@ struct Connection<'a> {
     bot: &'a Mutex<Arc<Bot>>,
     memory: Memory,
     poll: Option<BoxFuture<'static, Result<Fetched>>>,
+    polled_at: Instant,
     socket: Option<Box<Socket>>,
     timer: Option<Instant>,
     ready_since: Option<Instant>,
@@ -126,6 +130,13 @@ async fn report(job: &Job, state: BotState, error: Option<&Error>) -> Result<()>
     is_held.then_some(()).ok_or_else(taken_over)
 }
 
+/// Idle bots wake together, since a step on a core that has slept costs several times as much.
+fn next_tick(after: Instant) -> Instant {
+    static FIRST: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let past = after.duration_since(*FIRST).as_millis() as u64 % TICK_MS;
+    after + Duration::from_millis(TICK_MS - past)
+}
+
 pub fn taken_over() -> Error {
     Error::new(ErrorCode::Conflict, "another process has taken the job over")
 }
@@ -172,7 +183,16 @@ impl<'a> Connection<'a> {
         storage.resume_updates(&job.tenant, &job.name).await?;
         let saved = storage.bot(&job.tenant, &job.name).await?.unwrap_or_default().saved;
         let memory = Memory { state: String::new(), saved };
-        Ok(Self { job, bot, memory, poll: None, socket: None, timer: None, ready_since: None })
+        Ok(Self {
+            job,
+            bot,
+            memory,
+            poll: None,
+            polled_at: Instant::now(),
+            socket: None,
+            timer: None,
+            ready_since: None,
+        })
     }
 
     async fn run(&mut self) -> Result<std::convert::Infallible> {
@@ -232,7 +252,15 @@ impl<'a> Connection<'a> {
                 self.ready_since = Some(Instant::now());
                 report(self.job, BotState::Connected, None).await?;
             }
-            Action::Poll(request) => self.poll = Some(bot.clone().poll(request, is_idle).boxed()),
+            Action::Poll(request) => {
+                let now = Instant::now();
+                self.polled_at = match is_idle {
+                    true if now > self.polled_at + LONG_WAIT => next_tick(now),
+                    true => now + LEAST_PAUSE,
+                    false => now,
+                };
+                self.poll = Some(bot.clone().poll(request, self.polled_at).boxed());
+            }
             Action::Request(request) => bot.request(request).await,
             Action::Connect(url) => {
                 self.socket = None;
@@ -247,8 +275,9 @@ impl<'a> Connection<'a> {
                 }
             }
             Action::SetTimer(wait) => {
-                self.timer =
-                    Some(Instant::now() + LEAST_PAUSE.max(Duration::from_millis(wait.into())))
+                let wait = LEAST_PAUSE.max(Duration::from_millis(wait.into()));
+                let due = Instant::now() + wait;
+                self.timer = Some(if wait < LONG_WAIT { due } else { next_tick(due) });
             }
             Action::Other(_) => return Err(unknown_case("action")),
         }
@@ -280,10 +309,8 @@ impl Bot {
         }
     }
 
-    async fn poll(self: Arc<Self>, request: Request, was_idle: bool) -> Result<Fetched> {
-        if was_idle {
-            sleep(LEAST_PAUSE).await;
-        }
+    async fn poll(self: Arc<Self>, request: Request, at: Instant) -> Result<Fetched> {
+        sleep_until(at).await;
         let mut limits = self.plugin.limits().clone();
         limits.plugin_http_ms = LONGEST_POLL;
         self.plugin.identity().web.fetch(request.into(), &limits).await
