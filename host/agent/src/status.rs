@@ -159,19 +159,14 @@ fn context_tokens(entries: &[Entry]) -> Option<Option<u64>> {
     })
 }
 
-impl Display for Status {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { agent, model, thinking, runtime, rule, execution, channel, usage, .. } = self;
-        writeln!(out, "session    {}, agent {agent}", self.session.as_deref().unwrap_or("new"))?;
-        self.workspace.iter().try_for_each(|folder| writeln!(out, "workspace  {folder}"))?;
-        writeln!(out, "model      {model}, thinking {thinking}")?;
-        writeln!(out, "pays       {}", self.pays)?;
-        writeln!(out, "runtime    {runtime} ({rule})")?;
-        match &self.unjailed_because {
-            None => writeln!(out, "execution  {execution}; programs and commands are jailed")?,
-            Some(why) => writeln!(out, "execution  {execution}; not jailed, because {why}")?,
-        }
-        writeln!(out, "channel    {channel}")?;
+impl Status {
+    /// With nothing of how the host is set up.
+    pub(crate) fn brief(&self) -> String {
+        format!("model      {}\n{}", self.model, fmt::from_fn(|out| self.write_usage(out)))
+    }
+
+    fn write_usage(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let usage = &self.usage;
         let Usage { input, output, cache_read, .. } = usage;
         writeln!(out, "usage      {input} tokens in ({cache_read} from a cache), {output} out")?;
         match usage.cost {
@@ -190,6 +185,24 @@ impl Display for Status {
             }
             (None, _) => write!(out, "not known until a reply reports its tokens")?,
         }
+        Ok(())
+    }
+}
+
+impl Display for Status {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { agent, model, thinking, runtime, rule, execution, channel, .. } = self;
+        writeln!(out, "session    {}, agent {agent}", self.session.as_deref().unwrap_or("new"))?;
+        self.workspace.iter().try_for_each(|folder| writeln!(out, "workspace  {folder}"))?;
+        writeln!(out, "model      {model}, thinking {thinking}")?;
+        writeln!(out, "pays       {}", self.pays)?;
+        writeln!(out, "runtime    {runtime} ({rule})")?;
+        match &self.unjailed_because {
+            None => writeln!(out, "execution  {execution}; programs and commands are jailed")?,
+            Some(why) => writeln!(out, "execution  {execution}; not jailed, because {why}")?,
+        }
+        writeln!(out, "channel    {channel}")?;
+        self.write_usage(out)?;
         self.notices.iter().try_for_each(|notice| write!(out, "\nwarning    {notice}"))
     }
 }

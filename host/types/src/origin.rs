@@ -53,6 +53,14 @@ impl Chat {
 
 #[doc(hidden)]
 impl Origin {
+    /// In a chat, only an owner in private may.
+    pub fn may_see_the_set_up(&self) -> bool {
+        match self {
+            Self::Chat { chat, is_owner, .. } => *is_owner && chat.is_direct,
+            _ => true,
+        }
+    }
+
     pub fn of_chat(chat: Chat, sender: String, is_owner: bool) -> Self {
         Self::Chat { chat: chat.into(), sender, is_owner }
     }

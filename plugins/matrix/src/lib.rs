@@ -10,7 +10,7 @@ use headstall_sdk::connector::{
     Action, Body, Event, Outgoing, OutgoingFile, Step, refusal, try_again,
 };
 use headstall_sdk::http::{Request, Response};
-use headstall_sdk::{Connector, Result, code};
+use headstall_sdk::{Connector, Error, Result, code, random};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -38,13 +38,17 @@ impl Connector for Matrix {
             Event::Start => {
                 let user = own_id()?;
                 let since = step.saved.since.clone().filter(|_| step.saved.user == user);
+                // An invitation comes only once, and its room may have been listed since.
+                if since.is_some() {
+                    receive::accept_invitations(&call(all_invitations())?, &user)?;
+                }
                 step.state = Position { user, since };
                 0
             }
             Event::Response(response) => {
                 let sync = checked(&response)?;
-                receive::accept_invitations(&sync, &step.state.user)?;
-                step.updates = receive::updates(&sync, &step.state)?;
+                step.updates = receive::accept_invitations(&sync, &step.state.user)?;
+                step.updates.extend(receive::updates(&sync, &step.state)?);
                 let next = sync["next_batch"].some_text();
                 let next =
                     next.ok_or_else(|| chat::wrong_setting("`homeserver` is no Matrix server"))?;
@@ -57,18 +61,19 @@ impl Connector for Matrix {
             }
             _ => return Ok(()),
         };
-        let none = json!({ "types": [] });
-        let room = json!({ "ephemeral": none, "state": none, "timeline": { "limit": 50 } });
-        let filter = json!({ "presence": none, "account_data": none, "room": room }).to_string();
-        let since = step.state.since.iter().map(|since| format!("&since={}", encoded(since)));
-        let query =
-            format!("timeout={wait}&filter={}{}", encoded(&filter), String::from_iter(since));
-        step.actions.push(Action::Poll(Request::get(url(&format!("sync?{query}")))));
+        step.actions.push(Action::Poll(sync(step.state.since.as_deref(), wait, 50)));
         Ok(())
     }
 
     fn send(outgoing: &Outgoing) -> Result<Option<String>> {
         let room = format!("rooms/{}", encoded(&outgoing.chat.id));
+        if outgoing.chat.is_direct
+            && outgoing.body != Body::Typing
+            && !is_private(&outgoing.chat.id)?
+        {
+            let why = "a third person has been invited to this direct chat; start a new one";
+            return Err(Error::new(code::REJECTED, why));
+        }
         let mut content = match &outgoing.body {
             Body::Text(markdown) => json!({
                 "msgtype": "m.text",
@@ -109,6 +114,26 @@ impl Connector for Matrix {
 
 headstall_sdk::export!(Matrix: Connector);
 
+fn sync(since: Option<&str>, wait_ms: u32, events: u32) -> Request {
+    let none = json!({ "types": [] });
+    let room = json!({ "ephemeral": none, "state": none, "timeline": { "limit": events } });
+    let filter = json!({ "presence": none, "account_data": none, "room": room }).to_string();
+    let since = String::from_iter(since.map(|since| format!("&since={}", encoded(since))));
+    Request::get(url(&format!("sync?timeout={wait_ms}&filter={}{since}", encoded(&filter))))
+}
+
+/// A first sync never waits. The random time keeps Synapse from answering out of its cache.
+fn all_invitations() -> Request {
+    sync(None, random::next_u64() as u32 % POLL_MS, 1)
+}
+
+/// Whether no third person has ever been in `room`, or been invited. One who joins can read it all.
+fn is_private(room: &str) -> Result<bool> {
+    let members =
+        call_unless_refused(Request::get(url(&format!("rooms/{}/members", encoded(room)))))?;
+    Ok(members["chunk"].items().len() <= 2)
+}
+
 fn relation(Outgoing { chat, reply_to, replaces, .. }: &Outgoing) -> Value {
     let reply = |event: &String| json!({ "event_id": event });
     match (replaces, &chat.thread, reply_to.as_ref().filter(|_| !chat.is_direct)) {
@@ -138,7 +163,12 @@ fn upload(OutgoingFile { name, media_type, data }: &OutgoingFile) -> Result<Valu
 }
 
 fn own_id() -> Result<String> {
-    Ok(call(Request::get(url("account/whoami")))?["user_id"].text())
+    let response = Request::get(url("account/whoami")).send()?;
+    let hint = |error: Error| Error {
+        message: format!("{}; check `homeserver` and `accessToken`", error.message),
+        ..error
+    };
+    Ok(checked(&response).map_err(hint)?["user_id"].text())
 }
 
 fn put(path: &str, body: &Value) -> Result<Value> {

@@ -6,20 +6,20 @@ use headstall_sdk::http::Request;
 use headstall_sdk::{Result, code, log};
 use serde_json::{Value, json};
 
-use crate::{Position, call, call_unless_refused, url};
+use crate::{Position, call, call_unless_refused, is_private, url};
 
 /// A gap is filled with up to this many pages of a hundred events.
 const MOST_PAGES: usize = 20;
 const ENCRYPTED: &str =
     "I cannot read encrypted messages. Please invite me to a room without encryption.";
 
-pub fn accept_invitations(sync: &Value, user: &str) -> Result<()> {
-    let settings: Value = headstall_sdk::config()?;
+/// Returns an update for each that is left open, from which the host can tell why the bot is silent.
+pub fn accept_invitations(sync: &Value, user: &str) -> Result<Vec<Update>> {
+    let (settings, mut left): (Value, _) = (headstall_sdk::config()?, Vec::new());
     for (room, invitation) in rooms(sync, "invite") {
-        let is_direct = invitation["invite_state"]["events"]
-            .items()
-            .iter()
-            .any(|event| event["state_key"] == user && event["content"]["is_direct"] == true);
+        let events = invitation["invite_state"]["events"].items();
+        let Some(own) = events.iter().find(|event| event["state_key"] == user) else { continue };
+        let is_direct = own["content"]["is_direct"] == true;
         let listed = settings["groups"].items().iter().chain(settings["autoJoinAllowlist"].items());
         let is_listed = listed.into_iter().any(|one| one == room || one == "*");
         let is_wanted = match settings["autoJoin"].as_str() {
@@ -29,7 +29,9 @@ pub fn accept_invitations(sync: &Value, user: &str) -> Result<()> {
             _ => is_direct || is_listed,
         };
         if !is_wanted {
-            log::info(format_args!("not joining {room}; list it under `groups`"));
+            let sender = Sender::new(own["sender"].text(), "");
+            let content = Content::Unreadable("I have not joined this room.".into());
+            left.push(Update::new(room, Chat::new(room, false), sender, content));
             continue;
         }
         match call(Request::post(url(&format!("rooms/{}/join", encoded(room))), &json!({}))?) {
@@ -39,7 +41,7 @@ pub fn accept_invitations(sync: &Value, user: &str) -> Result<()> {
             Ok(_) => {}
         }
     }
-    Ok(())
+    Ok(left)
 }
 
 /// A first sync has only what was said before the bot was there.
@@ -57,7 +59,9 @@ pub fn updates(sync: &Value, Position { user, since }: &Position) -> Result<Vec<
         // This is asked each time, since a direct chat stops being one when a third person joins.
         let members = Request::get(url(&format!("rooms/{}/joined_members", encoded(room))));
         let members = call_unless_refused(members)?["joined"].take();
-        updates.extend(events.iter().filter_map(|event| update(room, &members, user, event)));
+        let is_direct = members.as_object().is_some_and(|all| all.len() <= 2) && is_private(room)?;
+        let chat = Chat::new(room, is_direct);
+        updates.extend(events.iter().filter_map(|event| update(&chat, &members, user, event)));
     }
     Ok(updates)
 }
@@ -88,10 +92,11 @@ fn new_events(room: &str, timeline: &Value, user: &str, since: &str) -> Result<V
     Ok(events)
 }
 
-fn update(room: &str, members: &Value, user: &str, event: &Value) -> Option<Update> {
+fn update(chat: &Chat, members: &Value, user: &str, event: &Value) -> Option<Update> {
     let (id, from) = (event["event_id"].some_text()?, event["sender"].some_text()?);
     let (content, relation) = (&event["content"], &event["content"]["m.relates_to"]);
-    let is_direct = members.as_object()?.keys().all(|member| *member == from || member == user);
+    // There are none if the bot has been put out of the room.
+    members.as_object()?;
     let thread = relation["event_id"].some_text().filter(|_| relation["rel_type"] == "m.thread");
     let name = members[&from]["display_name"].some_text().unwrap_or(from.clone());
     let sender = Sender { is_bot: content["msgtype"] == "m.notice", ..Sender::new(from, name) };
@@ -100,7 +105,7 @@ fn update(room: &str, members: &Value, user: &str, event: &Value) -> Option<Upda
         Some("m.room.encrypted") => Content::Unreadable(ENCRYPTED.into()),
         _ => Content::Message(message(&id, content, user, &members[user]["display_name"].text())?),
     };
-    Some(Update::new(id, Chat { thread, ..Chat::new(room, is_direct) }, sender, content))
+    Some(Update::new(id, Chat { thread, ..chat.clone() }, sender, content))
 }
 
 fn message(id: &str, content: &Value, user: &str, own_name: &str) -> Option<Incoming> {

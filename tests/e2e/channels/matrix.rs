@@ -221,3 +221,34 @@ fn groups_gaps_threads_encryption_and_the_limit_on_messages() {
     private.hears("cannot read encrypted");
     assert_eq!(status_when(&world, "connected")["undelivered"], 0);
 }
+
+#[test]
+fn a_room_is_joined_once_it_is_listed_and_a_third_person_ends_a_direct_chat() {
+    let synapse = Synapse::start();
+    let [bot, owner, guest] = ["barn", "clover", "bramble"].map(|name| synapse.register(name));
+    let people = json!({
+        "channels": { "matrix": { "allowFrom": ["@bramble:localhost"] } },
+        "commands": { "ownerAllowFrom": ["matrix:@clover:localhost"] },
+    });
+    let world = synapse.bot_in(asking_about_commands(World::new()), &bot.token).with(people);
+    let _gateway = world.serve();
+    status_when(&world, "connected");
+    let status_has = |world: &World, text: &str| {
+        wait_until(|| world.headstall(&["channels", "status"]).stdout.contains(text));
+    };
+    let group = Member::in_new_room(owner.clone(), json!({ "invite": [BOT] }));
+    status_has(&world, "is not listed");
+    let id = group.room.rsplit('/').next().unwrap();
+    let world = world.with(json!({ "channels": { "matrix": { "groups": { id: {} } } } }));
+    wait_until(|| bot.get(&format!("{API}/joined_rooms")).to_string().contains(id));
+
+    let direct = json!({ "is_direct": true, "invite": [BOT] });
+    let [owner, guest] = [owner, guest].map(|one| Member::in_new_room(one, direct.clone()));
+    owner.write("!help");
+    assert_has(&owner.hears("!status").to_string(), &["!undo", "!approve"]);
+    owner.patiently("POST", "invite", json!({ "user_id": "@bramble:localhost" }));
+    world.model.will([exec("touch confidential")]);
+    guest.write("go");
+    status_has(&world, "a third person has been invited");
+    assert_lacks(&json!(owner.heard()).to_string(), "confidential");
+}

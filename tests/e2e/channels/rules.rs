@@ -80,7 +80,12 @@ fn only_an_owner_approves_or_changes_things_and_an_approval_is_settled_once() {
     platform.write(GUEST, "/model local/dearer");
     platform.hears("Only an owner of this bot can use");
     platform.write(GUEST, "/status");
-    assert_lacks(&platform.hears("local/m").to_string(), "dearer");
+    let status = platform.hears("local/m").to_string();
+    assert!(!status.contains("dearer") && !status.contains("workspace"), "{status}");
+    platform.write(GUEST, "/help");
+    assert_lacks(&platform.hears("/cost").to_string(), "/undo");
+    platform.write(OWNER, "/status");
+    assert_has(&platform.hears("execution").to_string(), &["channel    telegram"]);
 
     world.model.will([
         exec("echo \u{202e}first"),

@@ -173,9 +173,14 @@ impl Command {
                 });
                 Vec::from_iter(lines).join("\n")
             }
-            Self::Status => Status::of(services, &key.owner(), Some(key), request, channel.name())
-                .await?
-                .to_string(),
+            Self::Status => {
+                let name = request.origin.chat().map_or(channel.name(), |chat| &chat.channel);
+                let status = Status::of(services, &key.owner(), Some(key), request, name).await?;
+                match request.origin.may_see_the_set_up() {
+                    true => status.to_string(),
+                    false => status.brief(),
+                }
+            }
             Self::Cost => cost::report(services, key).await?,
             Self::Model { model: None } => session.list_models().await?,
             Self::Model { model: Some(model) } => session.choose_model(&model).await?,

@@ -170,6 +170,12 @@ impl Bot {
         standing == Some(Standing::Owner) || self.routing.is_owner(&self.id.channel, sender)
     }
 
+    /// `text`, with a slash in place of the platform's own start of a command.
+    pub(super) fn slashed(&self, text: &str) -> String {
+        let rest = self.connector().command_prefix.and_then(|prefix| text.strip_prefix(prefix));
+        rest.map_or(text.into(), |rest| format!("/{rest}"))
+    }
+
     /// For one message's files together.
     pub(super) fn media_limit(&self) -> usize {
         let bytes = self.policy.media_max_mb.unwrap_or(USUAL_MEDIA_MB) * f64::from(1 << 20);
@@ -213,10 +219,11 @@ fn add_setting(
         let origin =
             Url::parse(&as_text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let origin = origin.filter(|url| !config.is_confined() || address::may_be_public(url));
-        setup.origins.insert(
-            host.clone(),
-            origin.ok_or("this must be an https:// address on the internet")?,
-        );
+        let rule = match config.is_confined() {
+            true => "this must be an https:// address on the internet",
+            false => "this must start with https:// or http://",
+        };
+        setup.origins.insert(host.clone(), origin.ok_or(rule)?);
     }
     let is_secret = manifest.is_secret_setting(key);
     setup.secrets.extend(is_secret.then(|| (key.into(), as_text)));

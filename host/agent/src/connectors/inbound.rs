@@ -12,7 +12,7 @@ use super::intake::{ChatMessage, Received, Said};
 use super::items::{describe_failure, reply_to_command};
 use super::{Bot, say};
 use crate::commands::ParsedCommand;
-use crate::{Tenant, TurnRequest, Unattended, Worker};
+use crate::{Command, Tenant, TurnRequest, Unattended, Worker};
 
 /// Later messages wait this long for a command, so that `/new` comes before them.
 const COMMAND_WAIT: Duration = Duration::from_secs(3);
@@ -125,11 +125,12 @@ impl Pass<'_> {
             Said::Message(message) => message,
         };
         let services = from.tenant.services().await?;
-        let slashed =
-            bot.connector().command_prefix.and_then(|prefix| message.text.strip_prefix(prefix));
-        let slashed = slashed.map_or(message.text.clone(), |rest| format!("/{rest}"));
+        let slashed = bot.slashed(&message.text);
         if let Some(reply) = bot.approve_by_text(&from, &slashed).await? {
             return Ok(Some(reply));
+        }
+        if Command::parse(&slashed) == Ok(Some(Command::Help)) {
+            return Ok(Some(bot.help(&services, &from)));
         }
         if ParsedCommand::is_one(&services, &slashed) {
             return match is_owner

@@ -65,10 +65,19 @@ impl Bot {
             };
             let is_for_others =
                 !speaker.chat.is_direct && matches!(&said, Said::Message(one) if !one.is_mention);
-            match self.policy.admit(&speaker) {
+            let admission = self.policy.admit(&speaker);
+            let is_command =
+                matches!(&said, Said::Message(one) if self.slashed(&one.text).starts_with('/'));
+            if admission == Admission::OnMention && is_for_others && is_command {
+                ignored = Some(format!(
+                    "from {}, since a command in a group needs a mention",
+                    speaker.id
+                ));
+            }
+            match admission {
                 Admission::OnlyOwners(_) if self.is_owner(&speaker.id, None) => {}
                 Admission::OnlyOwners(why) | Admission::Refused(why) => {
-                    ignored = (!is_for_others)
+                    ignored = (!is_for_others || is_command)
                         .then(|| format!("from {}, since {why}", speaker.id))
                         .or(ignored);
                     continue;

@@ -103,11 +103,11 @@ pub fn update_among(submissions: &[String]) -> Option<i64> {
     submissions.last()?.strip_prefix(SUBMISSION_PREFIX)?.parse().ok()
 }
 
-/// Only an owner in private is told about the set-up.
 pub fn describe_failure(error: &Error, origin: &Origin) -> String {
-    let is_private = matches!(origin, Origin::Chat { chat, is_owner: true, .. } if chat.is_direct);
     match error.code() {
-        _ if is_private => format!("That has failed: {}", text::clip_message(&error.to_string())),
+        _ if origin.may_see_the_set_up() => {
+            format!("That has failed: {}", text::clip_message(&error.to_string()))
+        }
         ErrorCode::Blocked => "I may not answer that.".into(),
         code => format!("I could not answer that ({code}). Please try again later."),
     }

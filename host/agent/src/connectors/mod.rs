@@ -8,6 +8,7 @@ mod answers;
 mod bot;
 mod connection;
 mod heartbeat;
+mod help;
 mod inbound;
 mod intake;
 mod items;

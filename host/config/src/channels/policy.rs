@@ -12,8 +12,16 @@ use crate::is_near_miss;
 const RESTRICTING: [&str; 7] =
     ["agentId", "direct", "dms", "groupPolicy", "skills", "tools", "toolsBySender"];
 /// A slip in one of these could let someone in.
-const GUARDING: [&str; 7] =
-    ["allowFrom", "dmPolicy", "enabled", "groupAllowFrom", "groupPolicy", "roles", "users"];
+const GUARDING: [&str; 8] = [
+    "allowFrom",
+    "dmPolicy",
+    "enabled",
+    "groupAllowFrom",
+    "groupPolicy",
+    "requireMention",
+    "roles",
+    "users",
+];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
