@@ -14,7 +14,8 @@ fn the_demo_runs_one_call_and_blocks_another_with_no_set_up() {
         &demo.stdout,
         &["is scripted", "< read: Oil the bridle", "! exec: Blocked by tool-policy"],
     );
-    assert_has(demo.stdout.lines().last().unwrap(), &["headstall run --model openai/"]);
+    let next_step = demo.stdout.split_once("For a real model").unwrap().1;
+    assert_has(next_step, &["ANTHROPIC_API_KEY=… headstall chat", "`init`"]);
     assert!(!world.home().exists());
 }
 

@@ -80,10 +80,10 @@ fn an_endless_or_bottomless_config_is_refused() {
 #[test]
 fn sections_that_are_not_implemented_draw_one_warning() {
     let turn =
-        World::new().with(json!({ "channels": { "irc": {} }, "cron": {} })).play([say("hi")]);
+        World::new().with(json!({ "browser": { "enabled": true }, "ui": {} })).play([say("hi")]);
     assert_eq!(turn.answer(), "hi");
     assert_eq!(turn.stderr.matches("warning:").count(), 1, "{}", turn.stderr);
-    assert_has(&turn.stderr, &["channels, cron"]);
+    assert_has(&turn.stderr, &["browser, ui"]);
 }
 
 #[test]
