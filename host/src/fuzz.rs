@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
+use headstall_agent::cron::ScheduleInput;
 use headstall_agent::parsers::{FrontMatter, PluginSource, apply_edits, split_markdown};
 use headstall_agent::{Command, Period};
 use headstall_config::{Api, Config, File, Quirks, SchemaProfile, Source, StoredSecrets};
@@ -23,7 +24,7 @@ pub struct Target {
     pub seeds: &'static [&'static [u8]],
 }
 
-pub const TARGETS: [Target; 23] = [
+pub const TARGETS: [Target; 24] = [
     Target {
         name: "command",
         run: command,
@@ -72,6 +73,11 @@ pub const TARGETS: [Target; 23] = [
         seeds: &[b"sk-a-key-of-some-twenty-letters\0say sk-a-key-of-some-twenty-letters"],
     },
     Target { name: "request", run: request, seeds: &[REQUEST.as_bytes()] },
+    Target {
+        name: "schedule",
+        run: schedule,
+        seeds: &[b"*/5 9-17 L * 1#2\0Europe/Berlin", b"2027-03-28T02:30\0UTC", b"in 20m"],
+    },
     Target { name: "session-id", run: session_id, seeds: &[b"a user\x1fs1", b" s1"] },
     Target { name: "schema", run: schema, seeds: &[SCHEMA.as_bytes()] },
     Target {
@@ -191,6 +197,19 @@ fn period(bytes: &[u8]) {
     let text = text(bytes);
     let mut ends = text.split('\0');
     let _ = Period::parse(ends.next(), ends.next());
+}
+
+/// A schedule that is accepted moves on.
+fn schedule(bytes: &[u8]) {
+    let (text, now) = (text(bytes), "2027-01-01T00:00:00Z".parse().unwrap_or_default());
+    let (when, tz) = text.split_once('\0').map_or((&*text, None), |(when, tz)| (when, Some(tz)));
+    for key in ["at", "expr"] {
+        let input: ScheduleInput =
+            serde_json::from_value(json!({ key: when, "tz": tz })).unwrap_or_default();
+        if let Ok(schedule) = input.resolve(now, std::time::Duration::from_secs(1)) {
+            assert!(schedule.next(now).is_ok_and(|next| next.is_none_or(|next| next > now)));
+        }
+    }
 }
 
 /// A stored id is read as one session of one user, which is stored under an id that reads the same.

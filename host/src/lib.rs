@@ -60,7 +60,9 @@ pub use headstall_agent::{
     ToolError, Topic, TurnRequest, TurnResult, Unattended, helper, move_to_postgres, restore,
 };
 #[doc(hidden)]
-pub use headstall_agent::{FileChange, KnownCommand, NewToken};
+pub use headstall_agent::{
+    FileChange, KnownCommand, NewToken, WebhookEvent, cron, describe_child, describe_tree,
+};
 pub use headstall_config::{Config, ConfigLine, Home, Imported, QueueMode, Rates};
 #[doc(hidden)]
 pub use headstall_config::{McpServer, McpTransport};
@@ -68,13 +70,13 @@ pub use headstall_models::{ListedModel, ModelList};
 pub use headstall_net::prepare_tls;
 #[doc(hidden)]
 pub use headstall_net::tls::displaced_roots;
-pub use headstall_store::{Audited, Charge, Grouping, SessionSummary, Total};
+pub use headstall_store::{Audited, Charge, Child, ChildStatus, Grouping, SessionSummary, Total};
 #[doc(hidden)]
 pub use headstall_types::text::decode as decode_text;
 pub use headstall_types::{
     Block, CallCause, CapPeriod, Caps, Chat, Compaction, CompactionTrigger, Content, Dollars,
-    Entry, Error, ErrorCode, Image, Message, Origin, Quotas, Reply, ReplyPart, Result, Scope,
-    SessionId, TenantId, ToolCall, ToolResult, Usage, UserId,
+    Entry, Error, ErrorCode, Image, Message, Origin, Quotas, Reply, ReplyPart, Result, Rights,
+    Scope, SessionId, TenantId, ToolCall, ToolResult, Usage, UserId,
 };
 pub use tokio_util::sync::CancellationToken;
 

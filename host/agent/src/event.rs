@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Answer, CapAlert, File, FileChange, Question};
+use crate::{Answer, CapAlert, Child, File, FileChange, Question};
 
 /// Receives a turn's progress and its questions.
 #[async_trait]
@@ -122,6 +122,11 @@ pub enum Event {
     /// A heartbeat has told the user this. Only a session's followers get it.
     #[non_exhaustive]
     Heartbeat { text: String },
+    /// The scheduled job with this id has told the user this. Only a session's followers get it.
+    #[non_exhaustive]
+    Cron { job: String, text: String },
+    /// A child has started, made progress or ended. Only a sender who waits for it gets this.
+    Child(Box<Child>),
     /// A hook has sent the answer back to the model. Discard the text of that answer.
     #[non_exhaustive]
     Revision { instruction: String },

@@ -5,6 +5,9 @@
 mod backup;
 mod commands;
 mod connectors;
+#[doc(hidden)]
+pub mod cron;
+mod delegation;
 mod delivery;
 mod doctor;
 mod event;
@@ -37,8 +40,8 @@ mod workspaces;
 pub use headstall_config::MAX_TENANT_CONFIG_BYTES;
 pub use headstall_sandbox::plugins::Origin as PluginOrigin;
 pub use headstall_store::{
-    Audited, Charge, Delivery, DeliveryStatus, Grouping, Metadata, SessionFilter, SessionSummary,
-    Spent, TokenInfo, Total, Webhook, WebhookEvent,
+    Audited, Charge, Child, ChildStatus, Delivery, DeliveryStatus, Grouping, Metadata,
+    SessionFilter, SessionSummary, Spent, TokenInfo, Total, Webhook, WebhookEvent,
 };
 
 pub use self::backup::{move_to_postgres, restore};
@@ -46,6 +49,8 @@ pub use self::commands::{Command, CommandHelp, KnownCommand};
 pub use self::connectors::{BotState, BotStatus, Channels, Person};
 #[doc(hidden)]
 pub use self::connectors::{BotWebhook, ConnectorInfo};
+#[doc(hidden)]
+pub use self::delegation::{describe_child, describe_tree};
 pub use self::delivery::File;
 pub use self::doctor::{Area, Finding, Severity};
 pub use self::event::{Channel, Event, HookDecision, Prompt, Unattended};

@@ -8,8 +8,10 @@ use headstall_net::Clients;
 use headstall_sandbox::Sandbox;
 use headstall_store::Storage;
 use headstall_types::{Error, Result};
+use parking_lot::Mutex;
 
 use crate::connectors::Connectors;
+use crate::jobs::Background;
 use crate::programs::Programs;
 use crate::questions::SecretAnswers;
 use crate::session::history::HistoryCache;
@@ -30,6 +32,8 @@ pub struct Resources {
     pub space: Arc<Space>,
     pub signing_keys: SigningKeys,
     pub connectors: Arc<Connectors>,
+    /// Present once a worker has started.
+    pub background: Mutex<Option<Background>>,
 }
 
 impl Resources {
@@ -56,6 +60,7 @@ impl Resources {
             processes: Processes::new(storage.clone(), limits.program_idle_ms.duration()).into(),
             secret_answers: Arc::default(),
             histories: Arc::default(),
+            background: Mutex::default(),
             connectors: Connectors::new().into(),
             space: Space::new(home.clone(), storage.clone()).into(),
             home,

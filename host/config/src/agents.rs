@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::delegation::SubagentsSection;
 use super::heartbeat::HeartbeatSection;
 use super::openclaw::runtime::{AgentRuntime, EmbeddedHarness, RuntimeKind};
 use super::openclaw::sandbox::SandboxSection;
@@ -51,6 +52,7 @@ pub struct AgentSection {
     /// Which backend a harness with several should use, such as an ACP agent.
     pub agent_id: Option<String>,
     pub heartbeat: Option<HeartbeatSection>,
+    pub subagents: SubagentsSection,
     pub thinking_default: Option<Thinking>,
     pub compaction: Option<CompactionSection>,
     pub tools: ToolsSection,
@@ -137,6 +139,14 @@ impl Agent {
             let AgentSection { agent_id, runtime, .. } = &scope.settings;
             agent_id.as_deref().or(runtime.as_ref().and_then(RuntimeKind::agent)).map(normalise)
         })
+    }
+
+    /// The same agent, with `backend` as its `agentId`.
+    pub fn on_backend(&self, backend: String) -> Self {
+        let mut scopes = self.scopes.clone();
+        let settings = AgentSection { agent_id: Some(backend), ..scopes[0].settings.clone() };
+        scopes[0] = Scope { path: scopes[0].path.clone(), settings }.into();
+        Self { id: self.id.clone(), scopes }
     }
 
     pub fn primary_model(&self) -> Option<(KeyPath, &str)> {

@@ -4,6 +4,7 @@ mod agents;
 mod channels;
 mod compaction;
 mod compat;
+mod delegation;
 pub mod folders;
 mod heartbeat;
 pub mod home;
@@ -44,6 +45,7 @@ pub use self::channels::{
 };
 pub use self::compaction::CompactionSection;
 pub use self::compat::{Compat, Quirks, SchemaProfile, ThinkingFormat};
+pub use self::delegation::{Subagents, Visibility};
 pub use self::heartbeat::{Heartbeat, HeartbeatTarget};
 pub use self::home::Home;
 pub use self::hosts::Grantee;
@@ -109,6 +111,8 @@ pub struct Sections {
     pub bindings: Vec<Value>,
     pub session: channels::SessionSection,
     pub commands: channels::CommandsSection,
+    pub cron: delegation::CronSection,
+    pub acp: delegation::AcpSection,
     pub env: variables::EnvSection,
     pub storage: tenants::StorageSection,
     pub tenants: tenants::TenantsSection,

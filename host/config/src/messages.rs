@@ -73,6 +73,10 @@ pub enum VisibleReplies {
 
 impl MessagesSection {
     pub fn visible_to(&self, origin: &Origin) -> VisibleReplies {
+        // The answer of a job or of a child is all that it delivers.
+        if origin.rights().is_some() {
+            return VisibleReplies::Automatic;
+        }
         let is_group = origin.chat().is_some_and(|chat| !chat.is_direct);
         self.group_chat.visible_replies.filter(|_| is_group).unwrap_or(self.visible_replies)
     }

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
+use super::delegation::{AgentToAgentSection, SessionToolsSection, SubagentToolsSection};
 use super::hosts::{HostPattern, Origins};
 use super::{Agent, Config, KeyPath, is_near_miss};
 use crate::openclaw::exec_policy::{ExecAsk, ExecHost, ExecMode, ExecPolicy, ExecSecurity};
@@ -15,16 +16,43 @@ use crate::openclaw::sandbox::SandboxToolsSection;
 
 /// OpenClaw's groups, with those of their tools that exist here.
 static GROUPS: [(&str, &[&str]); 12] = [
-    ("agents", &["ask_user"]),
-    ("automation", &["heartbeat_respond"]),
+    ("agents", &["agents_list", "ask_user"]),
+    ("automation", &["cron", "heartbeat_respond"]),
     ("fs", &["read", "write", "edit", "apply_patch", "grep", "find", "ls"]),
     ("media", &[]),
     ("memory", &[]),
     ("messaging", &["message"]),
     ("nodes", &[]),
-    ("openclaw", &["ask_user", "heartbeat_respond", "message"]),
+    (
+        "openclaw",
+        &[
+            "agents_list",
+            "ask_user",
+            "cron",
+            "heartbeat_respond",
+            "message",
+            "session_status",
+            "sessions_history",
+            "sessions_list",
+            "sessions_send",
+            "sessions_spawn",
+            "sessions_yield",
+            "subagents",
+        ],
+    ),
     ("runtime", &["exec", "process"]),
-    ("sessions", &[]),
+    (
+        "sessions",
+        &[
+            "session_status",
+            "sessions_history",
+            "sessions_list",
+            "sessions_send",
+            "sessions_spawn",
+            "sessions_yield",
+            "subagents",
+        ],
+    ),
     ("ui", &[]),
     ("web", &[]),
 ];
@@ -44,6 +72,9 @@ pub struct ToolsSection {
     tool_search: Option<ToolSearch>,
     pub exec: ExecSection,
     pub sandbox: SandboxToolsSection,
+    pub sessions: SessionToolsSection,
+    pub subagents: SubagentToolsSection,
+    pub agent_to_agent: AgentToAgentSection,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -141,6 +172,7 @@ impl Config {
         let profile = levels.clone().find_map(|level| level.profile).unwrap_or(Profile::Full);
         (profile.has(tool) || levels.clone().any(|level| names(&level.also_allow, tool)))
             && self.sandbox_allows(agent, tool)
+            && !self.withholds(agent, tool)
             && !(matches!(tool, "exec" | "process") && self.exec_policy(agent) == ExecPolicy::Deny)
             && levels.all(|level| {
                 level.allow.as_ref().is_none_or(|allow| implying(tool).any(|one| names(allow, one)))
@@ -204,7 +236,7 @@ impl Profile {
         let groups: &[_] = match self {
             Self::Full => return true,
             Self::Minimal => return false,
-            Self::Coding => &["agents", "fs", "runtime"],
+            Self::Coding => &["agents", "automation", "fs", "runtime", "sessions"],
             Self::Messaging => &["agents", "messaging"],
         };
         ToolPattern::Added.matches(tool)
@@ -264,8 +296,11 @@ pub fn implying(tool: &str) -> impl Iterator<Item = &str> {
     ["write", "edit"].into_iter().filter(move |_| tool == "apply_patch").chain([tool])
 }
 
-/// `bash` is pi's name for `exec`, which OpenClaw also takes.
+/// OpenClaw also takes `bash`, which is pi's name for `exec`, and `automations` for `cron`.
 pub fn tool_glob(glob: &str) -> WildMatch {
-    let glob = glob.trim();
-    WildMatch::new_case_insensitive(if glob.eq_ignore_ascii_case("bash") { "exec" } else { glob })
+    WildMatch::new_case_insensitive(match &*glob.trim().to_lowercase() {
+        "bash" => "exec",
+        "automations" => "cron",
+        glob => glob,
+    })
 }

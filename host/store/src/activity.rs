@@ -40,7 +40,9 @@ impl Storage {
         );
         let read = |row: &mut Row| {
             let session = split_stored(&row.take::<String>()?).1.to_owned();
-            let Envelope::Message { submission, .. } = row.json()? else { return Ok(None) };
+            let Envelope::Message { submission, child: None, .. } = row.json()? else {
+                return Ok(None);
+            };
             Ok(Some(Queued {
                 session,
                 submission,

@@ -8,7 +8,7 @@ use super::sql::{Batch, Statement, Value, sql};
 
 /// The tables that are copied whole, with the targets of foreign keys first. Tables that are not
 /// listed hold only work in progress, or sums that triggers make again.
-const TABLES: [&str; 20] = [
+const TABLES: [&str; 24] = [
     "sessions",
     "entries",
     "trajectory",
@@ -29,6 +29,10 @@ const TABLES: [&str; 20] = [
     "cap_alerts",
     "bots",
     "peers",
+    "children",
+    "cron_jobs",
+    "cron_runs",
+    "nodes",
 ];
 
 /// The tables of unfinished work, each with a query for the rows to copy. No running process holds

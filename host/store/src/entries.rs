@@ -5,6 +5,7 @@ use std::ops::Range;
 use headstall_types::ids::SessionKey;
 use headstall_types::quota::Memory;
 use headstall_types::{Entry, Origin, Result};
+use jiff::Timestamp;
 
 use super::Storage;
 use super::sql::{Row, sql};
@@ -63,6 +64,13 @@ impl Storage {
                         AND message LIKE '{"role":"user"%' ORDER BY id DESC LIMIT 1"#;
         let found = self.rows(sql!(select, &key.tenant, key), Row::json::<Option<Origin>>).await?;
         Ok(found.into_iter().flatten().next().unwrap_or_default())
+    }
+
+    /// Whether a model or a harness has made a call in the session since `time`.
+    pub async fn has_calls_since(&self, key: &SessionKey, time: Timestamp) -> Result<bool> {
+        let select = r#"SELECT 1 FROM entries WHERE tenant = ?1 AND session = ?2
+                        AND CASE WHEN at >= ?3 THEN message LIKE '%"type":"tool_call"%' END LIMIT 1"#;
+        self.run(sql!(select, &key.tenant, key, time)).await
     }
 
     /// The last `count` entries that have one of the two `roles`, the oldest first. Huge ones are

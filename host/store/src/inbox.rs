@@ -22,6 +22,9 @@ pub enum Envelope {
         /// Its id, if it was accepted to be answered later.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         submission: Option<String>,
+        /// The id of the child whose report it is. While a process holds it, the child still runs.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        child: Option<String>,
     },
     /// Asks the running turn to stop.
     Stop,
@@ -49,8 +52,12 @@ impl TurnOptions {
     /// Whether a turn with these options satisfies everything that another sender chose (`theirs`).
     pub fn satisfy(&self, theirs: &Self) -> bool {
         let Self { agent, model, runtime, thinking, workspace, origin } = theirs;
+        // A report chooses nothing. Its options only serve if no other turn takes it.
+        if let Origin::Report { to, .. } = origin {
+            return **to == *self.origin.acting();
+        }
         let chosen = [(agent, &self.agent), (model, &self.model), (runtime, &self.runtime)];
-        (workspace, origin) == (&self.workspace, &self.origin)
+        (workspace, origin) == (&self.workspace, self.origin.acting())
             && (thinking.is_none() || *thinking == self.thinking)
             && chosen.iter().all(|(theirs, ours)| theirs.is_none() || theirs == ours)
     }
@@ -143,6 +150,7 @@ impl Storage {
                 (false, true, _) | (_, true, Envelope::Stop | Envelope::StopTurn(_)) => {
                     self.run_detached(delete(message.id))
                 }
+                (true, false, Envelope::Message { child: Some(_), .. }) => {}
                 (true, ..) => waiting.push(Waiting { is_orphan, ..message }),
                 (false, false, _) => {}
             }
@@ -180,6 +188,10 @@ impl Storage {
 }
 
 impl Envelope {
+    pub fn origin(&self) -> Option<&Origin> {
+        if let Self::Message { options, .. } = self { Some(&options.origin) } else { None }
+    }
+
     pub fn submission(&self) -> Option<&str> {
         match self {
             Self::Message { submission, .. } => submission.as_deref(),
@@ -240,6 +252,6 @@ pub(super) fn insertion(
     Batch::of(acknowledge.into_iter().chain([insert.guard()]))
 }
 
-fn delete(id: i64) -> Statement {
+pub(super) fn delete(id: i64) -> Statement {
     sql!("DELETE FROM inbox WHERE id = ?1", id)
 }

@@ -9,13 +9,14 @@ use strum::{Display, EnumString, VariantNames};
 use tokio::runtime::Handle;
 
 use super::feed::Watch;
+use super::processes::NOBODY;
 use super::sql::{Batch, Row, Statement, sql};
 use super::{Storage, run_to_completion};
 
 pub(crate) const TOPIC: &str = "jobs";
 
 /// The due time of a running job, unless it has been scheduled again meanwhile.
-const NEVER: i64 = i64::MAX;
+pub(crate) const NEVER: i64 = i64::MAX;
 /// The delay before a job that was dropped unfinished may run again.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
@@ -51,6 +52,11 @@ pub enum JobKind {
     Update,
     /// Sends what the outbox has for the conversation that it is named after.
     Reply,
+    /// Runs the scheduled job whose id is its name.
+    Cron,
+    /// Held while a child of one of the operator's sessions runs, so that its parent is woken after a
+    /// crash. The job's name is the child's id, a space and the parent's stored id.
+    Child,
 }
 
 /// A job that this process holds. If it is dropped unfinished, it runs again.
@@ -107,20 +113,62 @@ impl Storage {
         );
         let update =
             sql!(update, settings, &tenant, kind.to_string(), &name, self.database.process(), now);
+        // Another process may have been quicker.
+        Ok(self
+            .claim_by(update, tenant, kind, name)
+            .await?
+            .map_or(NextJob::DueAt(now), NextJob::Claimed))
+    }
+
+    /// Takes this job whether or not it is due, unless a running process has it.
+    pub async fn claim_now(
+        &self,
+        tenant: &TenantId,
+        kind: JobKind,
+        name: &str,
+    ) -> Result<Option<Job>> {
+        let select = "SELECT holder FROM jobs WHERE (tenant, kind, name) = (?1, ?2, ?3)";
+        let holder =
+            self.value(sql!(select, tenant, kind.to_string(), name)).await?.unwrap_or(NOBODY);
+        if self.is_running(holder).await? {
+            return Ok(None);
+        }
+        let upsert = format!(
+            "INSERT INTO jobs (tenant, kind, name, due, since, holder) VALUES (?1, ?2, ?3, {NEVER}, ?4, ?5)
+             ON CONFLICT (tenant, kind, name) DO UPDATE SET holder = ?5, due = {NEVER} WHERE jobs.holder = ?6
+             RETURNING since, failures"
+        );
+        let upsert = sql!(
+            upsert,
+            tenant,
+            kind.to_string(),
+            name,
+            Timestamp::now(),
+            self.database.process(),
+            holder
+        );
+        self.claim_by(upsert, tenant.clone(), kind, name.into()).await
+    }
+
+    /// `claim` gives the job's `since` and `failures` if it has worked.
+    async fn claim_by(
+        &self,
+        claim: Statement,
+        tenant: TenantId,
+        kind: JobKind,
+        name: String,
+    ) -> Result<Option<Job>> {
         let storage = self.clone();
         run_to_completion(async move {
-            let claimed = storage.rows(update, |row| Ok((row.take()?, row.take()?))).await?.pop();
-            // Another process may have been quicker.
-            Ok(claimed.map_or(NextJob::DueAt(now), |(since, failures)| {
-                NextJob::Claimed(Job {
-                    tenant,
-                    kind,
-                    name,
-                    since,
-                    failures,
-                    storage,
-                    is_finished: false,
-                })
+            let claimed = storage.rows(claim, |row| Ok((row.take()?, row.take()?))).await?.pop();
+            Ok(claimed.map(|(since, failures)| Job {
+                tenant,
+                kind,
+                name,
+                since,
+                failures,
+                storage,
+                is_finished: false,
             }))
         })
         .await
@@ -218,10 +266,20 @@ impl Drop for Job {
 
 /// The statement that schedules a job to run as soon as possible.
 pub(crate) fn schedule(tenant: &TenantId, kind: JobKind, name: &str) -> Statement {
+    schedule_at(tenant, kind, name, Timestamp::now())
+}
+
+/// The statement that schedules a job to run at `due`, unless it is to run sooner.
+pub(crate) fn schedule_at(
+    tenant: &TenantId,
+    kind: JobKind,
+    name: &str,
+    due: Timestamp,
+) -> Statement {
     let insert = format!(
         "INSERT INTO jobs (tenant, kind, name, due, since) VALUES (?1, ?2, ?3, ?4, ?4) {OR_SOONER}"
     );
-    sql!(insert, tenant, kind.to_string(), name, Timestamp::now())
+    sql!(insert, tenant, kind.to_string(), name, due)
 }
 
 /// The statement that schedules heartbeat planning for one gateway tenant, or for all of them.

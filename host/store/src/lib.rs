@@ -4,7 +4,9 @@ mod activity;
 mod audit;
 mod caps;
 pub mod chats;
+mod children;
 mod copy;
+mod cron;
 mod entries;
 mod events;
 mod feed;
@@ -48,6 +50,8 @@ use tokio::sync::Semaphore;
 pub use self::activity::Queued;
 pub use self::audit::Audited;
 pub use self::caps::Spent;
+pub use self::children::{Child, ChildStatus, ReportSlot};
+pub use self::cron::{CronChange, CronWrite, Revised};
 pub use self::events::Events;
 use self::feed::Feed;
 pub use self::feed::Watch;
@@ -81,6 +85,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("005.sql"),
     include_str!("006.sql"),
     include_str!("007.sql"),
+    include_str!("008.sql"),
 ];
 
 /// Long queries of all tenants together. The other connections stay free for turns.

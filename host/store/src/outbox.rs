@@ -25,10 +25,8 @@ impl Job {
         payload: &impl Serialize,
         for_chat: Option<ChatItem>,
     ) -> Result<()> {
-        let insert = "INSERT INTO outbox (tenant, conversation, payload) VALUES (?1, ?2, ?3)";
-        let insert = sql!(insert, &self.tenant, conversation, Json(payload));
-        let deliver = jobs::schedule(&self.tenant, JobKind::Delivery, conversation);
-        let all = Batch::of([insert, deliver]).sending(&self.tenant, for_chat);
+        let all = Batch::of(insertion(&self.tenant, conversation, payload))
+            .sending(&self.tenant, for_chat);
         self.finish_with(next, all.statements).await
     }
 }
@@ -63,4 +61,17 @@ impl Storage {
 /// delivered already.
 pub(crate) fn delivered(id: i64) -> Statement {
     sql!("DELETE FROM outbox WHERE id = ?1 RETURNING 1", id).guard()
+}
+
+/// The statements that add `payload` to the outbox of a session, and schedule its delivery.
+pub(crate) fn insertion(
+    tenant: &TenantId,
+    conversation: &str,
+    payload: &impl Serialize,
+) -> [Statement; 2] {
+    let insert = "INSERT INTO outbox (tenant, conversation, payload) VALUES (?1, ?2, ?3)";
+    [
+        sql!(insert, tenant, conversation, Json(payload)),
+        jobs::schedule(tenant, JobKind::Delivery, conversation),
+    ]
 }

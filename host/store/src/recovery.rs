@@ -5,7 +5,7 @@ use headstall_types::ids::SessionKey;
 use jiff::Timestamp;
 
 use super::Storage;
-use super::jobs::{OR_SOONER, TOPIC};
+use super::jobs::{self, JobKind, OR_SOONER, TOPIC};
 use super::sql::{Batch, Row, Statement, sql};
 
 impl Storage {
@@ -20,6 +20,12 @@ impl Storage {
             }
         }
         Ok(dead)
+    }
+
+    /// Has a job run the messages of this session that no process waits for.
+    pub async fn schedule_recovery(&self, key: &SessionKey) -> Result<()> {
+        let insert = jobs::schedule(&key.tenant, JobKind::Recovery, &key.stored_id());
+        self.run(Batch::from(insert).waking(TOPIC.into())).await.map(drop)
     }
 
     /// Frees everything that a dead process held, and schedules a recovery job for each affected

@@ -28,7 +28,8 @@ const fn table(
 }
 
 /// What a session takes along to a new id.
-pub const HISTORY: [Table; 4] = [
+pub const HISTORY: [Table; 5] = [
+    table("children", "session", "id", "info"),
     table("entries", "session", "id", "message"),
     table("trajectory", "session", "turn", "steps"),
     table("events", "session", "last", "lines"),
@@ -42,7 +43,9 @@ pub const MESSAGES: [Table; 4] = [
     table("outbox", "conversation", "id", "payload"),
 ];
 /// What a user has beside their sessions.
-pub const OF_A_USER: [Table; 3] = [
+pub const OF_A_USER: [Table; 5] = [
+    table("cron_jobs", "end_user", "id", "job"),
+    table("cron_runs", "end_user", "job, started", "run"),
     table("tokens", "end_user", "id", "info"),
     table("user_caps", "end_user", "caps", "caps"),
     table("cap_alerts", "end_user", "kind", "occasion"),

@@ -27,6 +27,12 @@ pub struct SessionSummary {
     /// What its client keeps with it. No model or plugin sees this.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub metadata: Metadata,
+    /// The session whose agent has spawned it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
+    /// The scheduled job that has made it for a run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
     /// The agent of its last turn.
     pub agent: String,
     /// The harness that runs its turns. Absent until a turn has chosen one.
@@ -128,6 +134,8 @@ impl SessionSummary {
             user: None,
             title: None,
             metadata: Metadata::new(),
+            parent: None,
+            job: None,
             agent: String::new(),
             runtime: None,
             model: None,
@@ -144,7 +152,7 @@ impl SessionSummary {
 
 /// The columns that [`summary`] reads.
 pub(crate) const SUMMARY: &str =
-    "id, title, metadata, agent, runtime, model, chosen_model, chosen_thinking, model_locked, input, output,
+    "id, title, metadata, parent, job, agent, runtime, model, chosen_model, chosen_thinking, model_locked, input, output,
     cache_read, cache_write, cost, unpriced, created, updated, phase";
 
 /// A session is hidden while it is being deleted, and while it receives another's history.
@@ -289,14 +297,14 @@ impl SessionFilter {
 /// The statement that makes a session with no turns, and gives a row unless it exists.
 pub(crate) fn insertion(
     key: &SessionKey,
-    SessionSummary { agent, chosen_model, chosen_thinking, title, metadata, .. }: &SessionSummary,
+    SessionSummary { agent, chosen_model, chosen_thinking, title, metadata, parent, job, .. }: &SessionSummary,
     moves_to: Option<&str>,
 ) -> Statement {
     sql!(
-        "INSERT INTO sessions (tenant, id, end_user, agent, chosen_model, title, metadata, created, updated, moves_to, phase, chosen_thinking)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?8, ?9, 'new', ?10) ON CONFLICT DO NOTHING RETURNING 1",
+        "INSERT INTO sessions (tenant, id, end_user, agent, chosen_model, title, metadata, created, updated, moves_to, phase, chosen_thinking, parent, job)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?8, ?9, 'new', ?10, ?11, ?12) ON CONFLICT DO NOTHING RETURNING 1",
         &key.tenant, key, key.stored_user(), agent, chosen_model.clone(), title.clone(), Json(metadata),
-        Timestamp::now(), moves_to.map(String::from), chosen_thinking.clone(),
+        Timestamp::now(), moves_to.map(String::from), chosen_thinking.clone(), parent.clone(), job.clone(),
     )
 }
 
@@ -313,6 +321,8 @@ pub(crate) fn summary(row: &mut Row) -> anyhow::Result<SessionSummary> {
         user: user.map(str::parse).transpose()?,
         title: row.take()?,
         metadata: row.json()?,
+        parent: row.take()?,
+        job: row.take()?,
         agent: row.take()?,
         runtime: row.take()?,
         model: row.take()?,

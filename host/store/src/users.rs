@@ -24,7 +24,7 @@ impl Storage {
         self.run(sql!(select, &owner.tenant, owner.stored_user())).await
     }
 
-    /// Deletes a user's tokens and caps.
+    /// Deletes a user's tokens, caps and scheduled jobs.
     pub async fn forget_user(&self, owner @ Owner { tenant, .. }: &Owner) -> Result<()> {
         for table in &OF_A_USER {
             self.delete_in_steps(tenant, table.of_owner(tenant, owner.stored_user())).await?;

@@ -56,6 +56,12 @@ pub enum WebhookEvent {
     #[serde(rename = "cap.reached")]
     #[strum(serialize = "cap.reached")]
     CapReached,
+    #[serde(rename = "cron.completed")]
+    #[strum(serialize = "cron.completed")]
+    CronCompleted,
+    #[serde(rename = "cron.failed")]
+    #[strum(serialize = "cron.failed")]
+    CronFailed,
 }
 
 impl WebhookEvent {
@@ -79,6 +85,8 @@ pub struct Notification {
     pub event: WebhookEvent,
     /// JSON.
     pub body: String,
+    /// The id of the one webhook that gets it, whichever events that wants.
+    pub only: Option<String>,
 }
 
 /// One event for one webhook.
@@ -129,11 +137,12 @@ pub struct PendingDelivery {
 impl Notification {
     pub(crate) fn add_to(self, mut batch: Batch, tenant: &TenantId, conversation: &str) -> Batch {
         let (event, now) = (self.event.to_string(), Timestamp::now());
-        let wanting =
-            r#"FROM webhooks WHERE tenant = ?1 AND enabled = 1 AND events LIKE '%"' || ?4 || '"%'"#;
+        let only = self.only.unwrap_or_default();
+        let wanting = r#"FROM webhooks WHERE tenant = ?1 AND enabled = 1
+                         AND (id = ?5 OR ?5 = '' AND events LIKE '%"' || ?4 || '"%')"#;
         let insert = format!(
             "INSERT INTO outbox (tenant, conversation, webhook, since, event, message, payload)
-             SELECT tenant, ?2, id, ?3, ?4, ?5, ?6 {wanting}"
+             SELECT tenant, ?2, id, ?3, ?4, ?6, ?7 {wanting}"
         );
         let schedule = format!(
             "INSERT INTO jobs (tenant, kind, name, due, since)
@@ -141,8 +150,8 @@ impl Notification {
         );
         let id = message_id(now) + &random_hex();
         batch.statements.extend([
-            sql!(insert, tenant, conversation, now, &event, id, self.body),
-            sql!(schedule, tenant, conversation, now, event),
+            sql!(insert, tenant, conversation, now, &event, &only, id, self.body),
+            sql!(schedule, tenant, conversation, now, event, only),
         ]);
         batch.waking(jobs::TOPIC.into())
     }

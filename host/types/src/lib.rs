@@ -26,6 +26,6 @@ pub use self::message::{
     Block, CallCause, Compaction, CompactionTrigger, Content, Dollars, Entry, Image, Message,
     Reply, ReplyPart, ToolCall, ToolResult, Usage,
 };
-pub use self::origin::{Chat, Origin};
+pub use self::origin::{Chat, Origin, Rights};
 pub use self::quota::Quotas;
 pub use self::scope::Scope;

@@ -42,13 +42,16 @@ pub enum Scope {
     Users,
     /// Webhooks and their deliveries.
     Webhooks,
+    /// Scheduled jobs and their runs.
+    Cron,
 }
 
 #[doc(hidden)]
 impl Scope {
     pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
     /// The routes of the others concern the whole tenant.
-    pub const FOR_A_USER: [Self; 4] = [Self::Chat, Self::Approvals, Self::Files, Self::Usage];
+    pub const FOR_A_USER: [Self; 5] =
+        [Self::Chat, Self::Approvals, Self::Files, Self::Usage, Self::Cron];
 
     pub fn suits_a_user(self) -> bool {
         Self::FOR_A_USER.contains(&self)

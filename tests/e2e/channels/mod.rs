@@ -42,7 +42,7 @@ struct Platform {
 impl Platform {
     fn start(kind: Kind) -> Self {
         let script = format!("chats/{}.js", kind.channel());
-        let service = Service::start(&script, &[], &checkout());
+        let service = Service::start(&script, &[], checkout());
         let platform = Self {
             kind,
             control: Client::new(&service.url("/control"), ""),

@@ -2,7 +2,7 @@
 
 use headstall_store::{Grouping, SessionSummary, Span, Total};
 use headstall_types::ids::SessionKey;
-use headstall_types::{Dollars, Result};
+use headstall_types::{Dollars, Result, Usage};
 use jiff::Timestamp;
 
 use crate::services::Services;
@@ -24,7 +24,17 @@ pub async fn report(services: &Services, key: &SessionKey) -> Result<String> {
         _ if known > 0.0 => format!("This session has cost at least {}.", Dollars(known)),
         _ => "This session's cost is not known.".into(),
     };
-    Ok(Vec::from_iter([headline].into_iter().chain(totals.iter().map(describe))).join("\n"))
+    let mut theirs = Usage::default();
+    services.storage.descendants(key).await?.iter().for_each(|child| theirs += child.usage);
+    let children = (theirs.input > 0).then(|| {
+        let cost = theirs.cost.map(|cost| format!(", for {}", Dollars(cost))).unwrap_or_default();
+        format!(
+            "Its children have used {} tokens more{cost}; /subagents lists them.",
+            theirs.input + theirs.output
+        )
+    });
+    Ok(Vec::from_iter([headline].into_iter().chain(totals.iter().map(describe)).chain(children))
+        .join("\n"))
 }
 
 pub async fn totals_of(

@@ -14,6 +14,7 @@ use serde::Serialize;
 pub use self::cost::totals_of;
 pub use self::provided::ParsedCommand;
 use self::provided::provider_of;
+use crate::delegation::describe_tree;
 use crate::services::Services;
 use crate::turn::CommandContext;
 use crate::{File, Status};
@@ -73,6 +74,8 @@ pub enum Command {
     /// `/undo`, which reverts the latest turns' changes to files.
     #[non_exhaustive]
     Undo { turns: u32 },
+    /// `/subagents`, which shows the session's children.
+    Subagents,
     /// `/stop`.
     Stop,
     /// `/diagnostics`, perhaps with a note on what went wrong.
@@ -97,7 +100,8 @@ impl Command {
         help("/diff", "[TURNS]", "show the changes to files of the last turn, or of several"),
         help("/undo", "[TURNS]", "take those changes back"),
         help("/queue", "[MODE|default]", "show or choose: steer, followup, collect or interrupt"),
-        help("/stop", "", "stop the running turn"),
+        help("/subagents", "", "show this session's children, with their progress and cost"),
+        help("/stop", "", "stop the running turn, and the session's children"),
         help("/diagnostics", "[NOTE]", "write a report for a bug, with no secrets in it"),
         help("/help", "", "show this"),
     ];
@@ -137,6 +141,7 @@ impl Command {
             ("/help", [], 0) => Self::Help,
             ("/status", [], 0) => Self::Status,
             ("/cost", [], 0) => Self::Cost,
+            ("/subagents", [], 0) => Self::Subagents,
             ("/stop", [], 0) => Self::Stop,
             ("/diff", [], 0..=1) if let Some(turns) = turns => Self::Diff { turns },
             ("/undo", [], 0..=1) if let Some(turns) = turns => Self::Undo { turns },
@@ -194,10 +199,18 @@ impl Command {
                 services.queue_modes.choose(key, mode).await?;
                 session.describe_queue().await?
             }
+            Self::Subagents => describe_tree(services.storage.descendants(key).await?),
             Self::Stop => {
+                let children = services.storage.stop_children(key, None).await?;
                 let was_running =
                     request.unless_interrupted(services.storage.stop_turn(key, None)).await?;
-                if was_running { "Stopped the turn." } else { "No turn is running." }.into()
+                match (was_running, children) {
+                    (false, 0) => "No turn is running.",
+                    (true, 0) => "Stopped the turn.",
+                    (false, _) => "Stopped the session's children.",
+                    (true, _) => "Stopped the turn and the session's children.",
+                }
+                .into()
             }
             Self::Diagnostics { note } => return diagnostics::report(context, note).await,
         };

@@ -143,9 +143,8 @@ impl ParsedCommand {
     pub fn suits_an_end_user(&self) -> bool {
         use Command::*;
         match self {
-            Self::Own(Help | Stop | Compact { .. } | ShowQueue | Queue { .. }) | Self::Say(_) => {
-                true
-            }
+            Self::Own(Help | Stop | Subagents | Compact { .. } | ShowQueue | Queue { .. })
+            | Self::Say(_) => true,
             Self::Own(New { model: None, .. } | Diff { .. } | Undo { .. }) => true,
             Self::Own(_) | Self::Control(..) | Self::Feedback(..) => false,
         }

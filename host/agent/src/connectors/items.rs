@@ -59,7 +59,17 @@ pub enum Part<'a> {
 }
 
 pub fn say(chat: &Chat, text: String) -> ChatItem {
-    ChatItem::new(chat, &Item::Say(Saying { text, ..Saying::default() }))
+    say_with_files(chat, text, Vec::new(), None)
+}
+
+/// The `files` are those of `user`.
+pub fn say_with_files(
+    chat: &Chat,
+    text: String,
+    files: Vec<File>,
+    user: Option<UserId>,
+) -> ChatItem {
+    ChatItem::new(chat, &Item::Say(Saying { text, files, user, ..Saying::default() }))
 }
 
 /// What to tell the chat of `origin`, if it is one, about a turn or a message that has ended.

@@ -7,7 +7,6 @@
 mod answers;
 mod bot;
 mod connection;
-mod heartbeat;
 mod help;
 mod inbound;
 mod intake;
@@ -18,6 +17,7 @@ mod pairing;
 mod prompt;
 pub mod split;
 mod status;
+mod targets;
 mod turn;
 mod webhook;
 
@@ -34,7 +34,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 pub use self::bot::Bot;
-pub use self::items::{reply_to, say, tell_of_restart};
+pub use self::items::{reply_to, say, say_with_files, tell_of_restart};
 pub use self::manage::{Channels, ConnectorInfo};
 pub use self::pairing::Person;
 pub use self::status::{BotState, BotStatus};

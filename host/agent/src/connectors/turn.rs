@@ -69,7 +69,7 @@ impl ChatTurn {
                 .and_then(|own| own.preview_ms)
                 .filter(|_| has_previews)
                 .map(|one| pace * every(one)),
-            origin: origin.clone(),
+            origin: origin.acting().clone(),
             key: key.clone(),
             storage: services.storage.clone(),
             state: Mutex::default(),

@@ -79,6 +79,7 @@ impl Worker {
                         let for_chat = chat.map(|chat| say(&chat, text.clone()));
                         let news = Payload::Notification {
                             agent: heartbeat.agent,
+                            job: None,
                             text,
                             result: result.into(),
                         };
@@ -162,7 +163,7 @@ impl Tenant {
         let services = self.services().await?;
         let (key, chat) = match target {
             Some(target) => self
-                .chat_of_heartbeat(&services.config, target)
+                .find_chat(&services.config, target)
                 .await
                 .map(|(key, chat)| (key, Some(chat)))?,
             None => (self.key(&session.clone().map_or_else(|| agent.parse(), Ok)?), None),
@@ -220,7 +221,8 @@ impl Tenant {
             .is_none_or(|(text, is_cut)| !is_cut && text.lines().map(str::trim).all(is_blank)))
     }
 
-    async fn discard(&self, scratch: &SessionId) -> Result<()> {
+    /// Deletes a session, if there is one.
+    pub(crate) async fn discard(&self, scratch: &SessionId) -> Result<()> {
         match self.sessions().delete(scratch).await {
             Err(error) if *error.code() == ErrorCode::SessionNotFound => Ok(()),
             deleted => deleted,

@@ -6,4 +6,6 @@ mod outbox;
 mod recovery;
 mod worker;
 
-pub use self::worker::Worker;
+pub use self::outbox::Payload;
+pub use self::recovery::may_pass;
+pub use self::worker::{Background, Worker};

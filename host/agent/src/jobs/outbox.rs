@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use headstall_store::{Ending, Outgoing, SessionSummary, WebhookEvent};
 use headstall_types::ids::SessionKey;
-use headstall_types::{Message, Origin, Reply, ReplyPart, Result};
+use headstall_types::{Message, Origin, Reply, ReplyPart, Result, Rights, text};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Worker;
-use crate::session::history::context::HEARTBEAT;
+use crate::session::history::context::{HEARTBEAT, SCHEDULED_JOB};
 use crate::session::history::{Draft, EventLog};
+use crate::session::{Remark, Unstored};
 use crate::webhooks::notification;
 use crate::{Channel, Event, Tenant, TurnResult, Unattended};
 
@@ -18,8 +19,15 @@ use crate::{Channel, Event, Tenant, TurnResult, Unattended};
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Payload {
-    /// A heartbeat's notification. The row's conversation is the id of the session that gets it.
-    Notification { agent: String, text: String, result: Box<TurnResult> },
+    /// What a heartbeat or a scheduled job says. The row's conversation is the id of the session that
+    /// gets it.
+    Notification {
+        agent: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        job: Option<String>,
+        text: String,
+        result: Box<TurnResult>,
+    },
 }
 
 impl Worker {
@@ -38,7 +46,7 @@ impl Worker {
         key: &SessionKey,
         Outgoing { id, payload }: Outgoing<Payload>,
     ) -> Result<()> {
-        let Payload::Notification { agent, text, result } = payload;
+        let Payload::Notification { agent, job, text, result } = payload;
         let (services, nobody) =
             (tenant.services().await?, Arc::new(Unattended) as Arc<dyn Channel>);
         let mut session = self.acquire(&services, key, &nobody).await?;
@@ -47,19 +55,37 @@ impl Worker {
             session.lease().configure(SessionSummary::new(&key.session).with_agent(agent)).await?;
         }
         let event_log = EventLog::new(session.lease().events_start());
-        for event in [json!(Event::Heartbeat { text: text.clone() }), json!(result)] {
+        let (event, origin, mark) = match job.clone() {
+            Some(job) => (
+                Event::Cron { job: job.clone(), text: text.clone() },
+                Origin::of_job(job, Rights::default()),
+                SCHEDULED_JOB,
+            ),
+            None => (Event::Heartbeat { text: text.clone() }, Origin::Heartbeat, HEARTBEAT),
+        };
+        for event in [json!(event), json!(result)] {
             event_log.add(event.to_string(), false, drop);
         }
         let transcript = session.open_transcript().await?;
-        let mark =
-            Draft { origin: Origin::Heartbeat, ..Message::user(vec![HEARTBEAT.into()]).into() };
+        let mark = Draft { origin, ..Message::user(vec![mark.into()]).into() };
+        let text = if text.is_empty() {
+            text::list(result.files.iter().map(|file| &file.name))
+        } else {
+            text
+        };
         let news = Message::Assistant(Reply::of(ReplyPart::Text { text }));
         transcript.append_all(vec![mark, Draft { outgoing: Some(id), ..news.into() }]).await?;
-        let step = json!({ "type": "heartbeat", "usage": result.usage });
+        let step = json!({ "type": if job.is_some() { "cron" } else { "heartbeat" }, "usage": result.usage });
         let tell = || notification(&key.owner(), WebhookEvent::HeartbeatNotified, &result);
-        let (for_followers, for_webhooks) = (event_log.take(), services.has_webhooks.then(tell));
+        let remark = Remark::on(&result, Unstored::default());
+        let (for_followers, for_webhooks) =
+            (event_log.take(), (services.has_webhooks && job.is_none()).then(tell));
         transcript
-            .close(result.usage, step, Ending { for_followers, for_webhooks, ..Ending::default() })
+            .close(
+                result.usage,
+                step,
+                Ending { for_followers, for_webhooks, remark, ..Ending::default() },
+            )
             .await
     }
 }

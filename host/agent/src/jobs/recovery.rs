@@ -36,22 +36,9 @@ impl Worker {
         self.acquire(&tenant.services().await?, &key, &channel).await?.close_lost_turn().await?;
 
         let mut next = self.first_orphan(&key).await?;
-        while let Some((
-            message,
-            TurnOptions { agent, model, runtime, thinking, origin, workspace },
-        )) = next
-        {
-            let workspace = (!workspace.is_empty()).then(|| workspace.into());
-            let request = TurnRequest {
-                runs_orphans: true,
-                thinking,
-                origin,
-                workspace,
-                ..TurnRequest::default()
-            }
-            .session(key.session.clone())
-            .choosing(agent, model, runtime)
-            .interrupted_by(self.interrupt.clone());
+        while let Some((message, options)) = next {
+            let request = TurnRequest::for_orphans(key.session.clone(), options)
+                .interrupted_by(self.interrupt.clone());
             let (start, result) = (Instant::now(), tenant.run(request, channel.clone()).await);
             (self.on_turn)(&result, start.elapsed());
             next = self.first_orphan(&key).await?;
@@ -78,6 +65,12 @@ impl Worker {
         Ok(())
     }
 
+    /// `name` is that of the job of a child whose process has died.
+    pub(super) async fn wake_parent(&self, tenant: &Tenant, name: &str) -> Result<()> {
+        let (_, parent) = name.split_once(' ').unwrap_or_default();
+        self.storage().schedule_recovery(&SessionKey::from_stored(&tenant.id, parent)?).await
+    }
+
     async fn first_orphan(&self, key: &SessionKey) -> Result<Option<(Waiting, TurnOptions)>> {
         let waiting = self.storage().waiting(key).await?.into_iter();
         Ok(waiting.filter(|message| message.is_orphan).find_map(|message| {
@@ -90,7 +83,7 @@ impl Worker {
 }
 
 /// Whether a turn that was refused with `error` could start within a minute or so.
-fn may_pass(error: &Error) -> bool {
+pub fn may_pass(error: &Error) -> bool {
     use ErrorCode::*;
     match error.code() {
         QuotaExceeded => error.retry_after().is_none_or(|wait| wait <= Duration::from_secs(60)),

@@ -54,6 +54,22 @@ pub struct Worker {
     pub on_turn: OnTurn,
 }
 
+/// What work needs that outlasts its request, in a process that has a worker.
+#[derive(Clone)]
+pub struct Background {
+    pub tasks: TaskTracker,
+    pub interrupt: CancellationToken,
+    /// When the worker started.
+    pub since: Timestamp,
+    draining: CancellationToken,
+}
+
+impl Background {
+    pub fn of(host: &Host) -> Option<Self> {
+        host.resources.background.lock().clone().filter(|own| !own.draining.is_cancelled())
+    }
+}
+
 /// Called with the result and the duration of each turn that a job has run.
 type OnTurn = Arc<dyn Fn(&TurnResult, Duration) + Send + Sync>;
 
@@ -61,6 +77,9 @@ type OnTurn = Arc<dyn Fn(&TurnResult, Duration) + Send + Sync>;
 impl Worker {
     /// Never returns.
     pub async fn run(&self) {
+        let Self { tasks, interrupt, draining, .. } = self.clone();
+        *self.host.resources.background.lock() =
+            Some(Background { tasks, interrupt, since: Timestamp::now(), draining });
         tokio::join!(self.claim_jobs(), self.take_over_from_dead_processes());
     }
 
@@ -150,7 +169,7 @@ impl Worker {
         }
     }
 
-    async fn perform(&self, tenant: Tenant, job: Job, settings: &Settings) -> Result<()> {
+    async fn perform(&self, tenant: Tenant, mut job: Job, settings: &Settings) -> Result<()> {
         let outcome = match job.kind {
             JobKind::Heartbeat => return self.beat(&tenant, job, settings).await,
             JobKind::Bot => Ok(None),
@@ -160,9 +179,17 @@ impl Worker {
             JobKind::Update => self.take_updates(&tenant, &job.name).await,
             JobKind::Reply => self.unless_interrupted(tenant.send_replies(&job)).await,
             JobKind::Webhook => self.unless_interrupted(tenant.send_webhooks(&job.name)).await,
+            JobKind::Cron => tenant.run_cron(&job, &self.interrupt).await.map(|(next, turn)| {
+                turn.inspect(|(result, took)| (self.on_turn)(result, *took));
+                next
+            }),
+            JobKind::Child => self.wake_parent(&tenant, &job.name).await.map(|()| None),
         };
         match outcome {
-            Ok(next) => job.finish(next).await,
+            Ok(next) => {
+                job.failures = 0;
+                job.finish(next).await
+            }
             Err(error) if self.interrupt.is_cancelled() => Err(error),
             Err(error) => self.back_off(job, error).await,
         }
@@ -182,7 +209,7 @@ impl Worker {
         tracing::warn!(tenant = %job.tenant, kind = %job.kind, "a job has failed: {error}");
         // These fail only by a fault here, such as a missing key, and must outlast that.
         let never_gives_up =
-            matches!(job.kind, JobKind::Webhook | JobKind::Update | JobKind::Reply);
+            matches!(job.kind, JobKind::Webhook | JobKind::Update | JobKind::Reply | JobKind::Cron);
         if job.failures < MAX_FAILURES || never_gives_up {
             let next = Timestamp::now() + Duration::from_secs(1 << job.failures.min(MAX_FAILURES));
             job.failures += 1;

@@ -25,6 +25,18 @@ pub struct Prompt {
     pub warnings: Vec<String>,
 }
 
+/// Which profile files and skills a prompt has. Each case adds to the one before.
+#[derive(Clone, Copy, PartialEq)]
+pub enum PromptFiles {
+    None,
+    /// Those in the agent's `sharedFolder`.
+    Operators,
+    /// The project's instructions, and skills.
+    Instructions,
+    /// The files on who the agent and its user are, and its memory.
+    All,
+}
+
 /// Builds the prompt, and blocks. The text has no timestamp, so that it stays in a provider's cache
 /// until a file changes.
 ///
@@ -34,7 +46,7 @@ pub fn prepare(
     agent: &Agent,
     config: &Config,
     home: &Home,
-    with_files: bool,
+    files: PromptFiles,
 ) -> Result<Prompt> {
     let fixed = shared::instructions(agent);
     let role = if fixed.is_empty() { "You are an assistant who works" } else { "You work" };
@@ -50,7 +62,7 @@ pub fn prepare(
          work around the block: say so. Be brief.\n"
     );
     let mut prompt = Prompt { text, fixed, warnings: Vec::new() };
-    if !with_files {
+    if files == PromptFiles::None {
         return Ok(prompt);
     }
     // The folders above a tenant's workspace belong to the operator.
@@ -58,8 +70,13 @@ pub fn prepare(
     let sources = skills::Sources { workspace, repository: repository.as_ref(), config, home };
     let mut listed = shared::add(&mut prompt, &sources, agent)?;
     let limit = config.sections.limits.profile_file_kib;
-    profile::add(&mut prompt, workspace, repository.as_ref(), limit);
-    skills::add(&mut prompt, &sources, agent, &mut listed);
+    if files != PromptFiles::Operators {
+        profile::add_instructions(&mut prompt, workspace, repository.as_ref(), limit);
+        if files == PromptFiles::All {
+            profile::add_others(&mut prompt, workspace, "".as_ref(), limit);
+        }
+        skills::add(&mut prompt, &sources, agent, &mut listed);
+    }
     workspace.read_only = listed.outside.into();
     Ok(prompt)
 }

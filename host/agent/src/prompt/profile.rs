@@ -21,7 +21,7 @@ const OTHERS: [&[&str]; 6] = [
     &["MEMORY.md", "memory.md"],
 ];
 
-pub fn add(
+pub fn add_instructions(
     prompt: &mut Prompt,
     workspace: &Workspace,
     repository: Option<&Repository>,
@@ -32,15 +32,16 @@ pub fn add(
             add_first(prompt, root, &root.path().join(folder), INSTRUCTIONS, limit);
         }
     }
-    add_all(prompt, workspace, "".as_ref(), limit);
+    add_first(prompt, workspace, "".as_ref(), INSTRUCTIONS, limit);
 }
 
 pub fn add_shared(prompt: &mut Prompt, folder: &Workspace, limit: Kib) {
-    add_all(prompt, folder, folder.path(), limit);
+    add_first(prompt, folder, folder.path(), INSTRUCTIONS, limit);
+    add_others(prompt, folder, folder.path(), limit);
 }
 
-fn add_all(prompt: &mut Prompt, root: &Workspace, folder: &Path, limit: Kib) {
-    for group in [INSTRUCTIONS].into_iter().chain(OTHERS) {
+pub fn add_others(prompt: &mut Prompt, root: &Workspace, folder: &Path, limit: Kib) {
+    for group in OTHERS {
         add_first(prompt, root, folder, group, limit);
     }
 }

@@ -7,7 +7,7 @@ use headstall_sandbox::SessionAccess;
 use headstall_store::{Storage, WebhookEvent};
 use headstall_types::ids::{SessionKey, random_hex};
 use headstall_types::limits::{Limits, Millis};
-use headstall_types::{Error, Origin, Result};
+use headstall_types::{Error, Origin, Result, SessionId};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -15,6 +15,7 @@ use tokio::sync::oneshot;
 
 use super::{Answer, Field, Question, SecretAnswers, Topic};
 use crate::Event;
+use crate::connectors::ChatTurn;
 use crate::event_sink::EventSink;
 use crate::hooks::Hooks;
 use crate::services::Services;
@@ -31,6 +32,10 @@ pub struct Asker {
     pub(super) limits: Limits,
     secret_answers: Arc<SecretAnswers>,
     has_webhooks: bool,
+    /// The chat of the person for whom the turn works, whether or not that gets its answer.
+    chat: Option<Arc<ChatTurn>>,
+    /// The session in which that person talks, if the turn has another.
+    home: Option<SessionId>,
     asking: tokio::sync::Mutex<()>,
     /// The total time of finished waits, and the start of the current wait.
     waits: Mutex<(Duration, Option<Instant>)>,
@@ -56,6 +61,14 @@ impl Asker {
             secret_answers: services.secret_answers.clone(),
             // A heartbeat's approvals are denied at once, in a session that is then deleted.
             has_webhooks: services.has_webhooks && *origin != Origin::Heartbeat,
+            chat: events
+                .chat
+                .clone()
+                .or_else(|| ChatTurn::of(services, &access.key, origin.person())),
+            home: origin
+                .rights()
+                .and_then(|rights| rights.home.clone())
+                .filter(|home| *home != access.key.session),
             asking: Default::default(),
             waits: Mutex::default(),
             hooks,
@@ -97,7 +110,7 @@ impl Asker {
                 (*question, *options) = (passed, Vec::new());
             }
         }
-        let chat = self.events.chat.as_ref();
+        let chat = self.chat.as_ref();
         if chat.is_some_and(|chat| chat.is_group()) && fields.iter().any(|field| field.secret) {
             return Ok(Err("a secret is never asked for in a group"));
         }
@@ -119,8 +132,16 @@ impl Asker {
         let Self { access, events, .. } = self;
         let (id, expires) = (random_hex(), Timestamp::now() + timeout.duration());
         let SessionKey { user, session, .. } = access.key.clone();
-        let mut question = Question { id: id.clone(), session, user, expires, topic };
+        let (session, asker) =
+            self.home.clone().map_or((session.clone(), None), |home| (home, Some(session)));
+        let mut question = Question { id: id.clone(), session, asker, user, expires, topic };
         if let Topic::Approval { call, reasons, .. } = &mut question.topic {
+            reasons.extend(
+                question
+                    .asker
+                    .iter()
+                    .map(|asker| format!("the agent of session {asker} wants this")),
+            );
             let texts = reasons.iter_mut().chain([&mut call.arguments]);
             texts.for_each(|text| events.trajectory.masker.mask(text));
         }
@@ -138,7 +159,7 @@ impl Asker {
         let posted =
             self.storage.post(&access.key, &id, json!(question).to_string(), notification).await?;
         events.send(Event::Question(question.clone()));
-        if let Some(chat) = &events.chat {
+        if let Some(chat) = &self.chat {
             chat.put(&question).await?;
         }
         let heard = tokio::select! {

@@ -28,8 +28,11 @@ const MAX_ANSWER_BYTES: usize = 64 << 10;
 pub struct Question {
     /// Unique to it.
     pub id: String,
-    /// The turn's session.
+    /// The session in which the user talks. That is the turn's own, unless there is an `asker`.
     pub session: SessionId,
+    /// The session of the child or the scheduled job that asks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asker: Option<SessionId>,
     /// The end user whose session that is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user: Option<UserId>,

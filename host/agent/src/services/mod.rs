@@ -145,6 +145,15 @@ impl Services {
         Selector { config, plugins, models, from_env: runtime_from_env.as_ref() }
     }
 
+    /// The backend that a child's parent has chosen for it, in place of its agent's `agentId`.
+    pub async fn backend(&self, key: &SessionKey) -> Result<Option<String>> {
+        self.storage.get_note(key, "backend").await
+    }
+
+    pub async fn set_backend(&self, key: &SessionKey, backend: String) -> Result<()> {
+        self.storage.set_note(key, "backend", &backend).await
+    }
+
     /// Ends all that this process keeps running for a session between its turns.
     pub async fn release(&self, key: &SessionKey) {
         self.histories.forget(key);

@@ -125,6 +125,7 @@ impl ActiveSession {
     /// history.
     pub async fn end(&mut self, cause: EndCause) -> Result<()> {
         self.close_lost_turn().await?;
+        self.services.storage.stop_children(self.key(), None).await?;
         if let Some(session) = self.summary().filter(|session| session.phase != Phase::New) {
             self.hooks(session).session_end(cause).await;
         }

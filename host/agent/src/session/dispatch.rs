@@ -10,6 +10,7 @@ use headstall_types::{Error, ErrorCode, Result};
 use serde_json::json;
 
 use crate::commands::ParsedCommand;
+use crate::delegation::Family;
 use crate::services::Services;
 use crate::turn::CommandContext;
 use crate::{Channel, Outcome, Tenant, TurnRequest, TurnResult, turn};
@@ -42,12 +43,14 @@ async fn once(
     request: TurnRequest,
     channel: Arc<dyn Channel>,
 ) -> Result<TurnResult> {
-    let Some(name) = &request.receipt else { return admitted(tenant, key, request, channel).await };
+    let Some(name) = &request.receipt else {
+        return with_children(tenant, key, request, channel).await;
+    };
     let fingerprint = request.fingerprint();
     match request.unless_interrupted(Box::pin(claim(tenant, &key, name, &fingerprint))).await? {
         // A message that is refused frees its key.
         Claim::Own(receipt) => {
-            let result = admitted(tenant, key, request, channel).await?;
+            let result = with_children(tenant, key, request, channel).await?;
             Box::pin(receipt.settle(json!(result).to_string())).await.map(|()| result)
         }
         Claim::Ended(json) => serde_json::from_str(&json).map_err(Error::internal),
@@ -79,6 +82,35 @@ pub fn key_is_taken() -> Error {
         ErrorCode::Conflict,
         "this idempotency key was used for another message; use a new one",
     )
+}
+
+/// Runs the message, and then the turns on its children's reports unless a job is going to.
+async fn with_children(
+    tenant: &Tenant,
+    key: SessionKey,
+    mut request: TurnRequest,
+    channel: Arc<dyn Channel>,
+) -> Result<TurnResult> {
+    let family = request.family.take().unwrap_or_else(|| Family::new(tenant, &request, &channel));
+    request.family = Some(family.clone());
+    let (interrupt, is_only_turn, has_light_context) =
+        (request.interrupt.clone(), request.is_only_turn, request.has_light_context);
+    let result = admitted(tenant, key.clone(), request, channel.clone()).await?;
+    if !family.is_awaited() {
+        return Ok(result);
+    }
+    let run = |options| {
+        let request = TurnRequest::for_orphans(key.session.clone(), options)
+            .interrupted_by(interrupt.clone());
+        let request = TurnRequest {
+            family: Some(family.clone()),
+            is_only_turn,
+            has_light_context,
+            ..request
+        };
+        admitted(tenant, key.clone(), request, channel.clone())
+    };
+    Ok(Box::pin(family.await_children(&key, result, &interrupt, run)).await)
 }
 
 async fn admitted(

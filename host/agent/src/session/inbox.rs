@@ -99,7 +99,12 @@ impl Inbox {
         }
         let mode = mode.unwrap_or(self.modes.effective(key, channel.name()).await?);
         let cap = self.cap;
-        let envelope = Envelope::Message { mode, options: self.options.clone(), submission: None };
+        let envelope = Envelope::Message {
+            mode,
+            options: self.options.clone(),
+            submission: None,
+            child: None,
+        };
         let ticket = storage.enqueue(key, &envelope, content, cap, receipt).await?;
         let ticket = ticket.ok_or_else(|| self.full())?;
         channel.send(Event::Waiting { session: key.session.clone() });
@@ -141,7 +146,8 @@ impl Inbox {
         let (mode, options) =
             (self.modes.effective(&self.key, channel).await?, self.options.clone());
         let (receipt, updates) = (request.receipt.as_deref(), &request.updates);
-        let envelope = &Envelope::Message { mode, options, submission: Some(id.into()) };
+        let envelope =
+            &Envelope::Message { mode, options, submission: Some(id.into()), child: None };
         let message = Submission { id, envelope, content, receipt, session, updates };
         self.storage
             .submit(&self.key, message, self.cap)
@@ -239,7 +245,8 @@ impl Inbox {
             let Some((envelope, content)) = storage.message(id).await? else { continue };
             match hooks.before_agent_run(&content).await {
                 Ok(()) => {
-                    let (ticket, origin) = (Some(id), self.options.origin.clone());
+                    let (ticket, origin) =
+                        (Some(id), envelope.origin().unwrap_or(&self.options.origin).clone());
                     let submission = envelope.submission().map(String::from);
                     admitted.push(Draft {
                         ticket,

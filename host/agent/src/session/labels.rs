@@ -87,9 +87,22 @@ impl Sessions<'_> {
         through: Option<u64>,
         labels: Labels,
     ) -> Result<SessionSummary> {
+        let mut session = labels.put_on(self.summary(source).await?)?;
+        (session.id, session.parent, session.job) = (copy.to_string(), None, None);
+        self.copy(source, session, through).await?;
+        self.summary(copy).await
+    }
+
+    /// Makes `session`, with the history and the workspace of `source`.
+    pub(crate) async fn copy(
+        &self,
+        source: &SessionId,
+        session: SessionSummary,
+        through: Option<u64>,
+    ) -> Result<()> {
+        let copy = &session.id.parse()?;
         let (storage, from, to) = (self.storage(), self.0.key(source), self.0.key(copy));
-        let (session, last) =
-            (labels.put_on(self.summary(source).await?)?, storage.last_entry_id(&from).await?);
+        let last = storage.last_entry_id(&from).await?;
         if through.is_some_and(|through| through > last) {
             return Err(Error::invalid_input(format!(
                 "the last entry of session `{source}` is {last}"
@@ -105,8 +118,7 @@ impl Sessions<'_> {
             lease.copy_from(&from, through.unwrap_or(last), &session).await?;
             workspaces.keep(&to, workspaces.kept(&from).await?.as_ref()).await
         };
-        tokio::spawn(copying).await??;
-        self.summary(copy).await
+        tokio::spawn(copying).await?
     }
 }
 

@@ -2,7 +2,7 @@
 //! for, so one call reads a bounded part of the sessions and says where to go on.
 
 use headstall_store::{SessionFilter, SessionSummary};
-use headstall_types::{Content, Error, Message, Result};
+use headstall_types::{Content, Error, Message, Result, text};
 use jiff::Timestamp;
 use unicode_normalization::UnicodeNormalization;
 
@@ -56,6 +56,26 @@ impl Sessions<'_> {
             }
         }
         Ok((found, None))
+    }
+
+    /// Like [`Self::search`], in the first of `sessions` that one call may read.
+    pub(crate) async fn search_among(
+        &self,
+        sessions: Vec<SessionSummary>,
+        query: &str,
+    ) -> Result<Vec<SessionSummary>> {
+        let (query, mut found, mut bytes) =
+            (fold(&text::clip(query, MAX_QUERY_BYTES)), Vec::new(), 0);
+        for session in sessions {
+            if bytes < BYTES_AT_ONCE
+                && self
+                    .has_all(&session, Vec::from_iter(query.split_whitespace()), &mut bytes)
+                    .await?
+            {
+                found.push(session);
+            }
+        }
+        Ok(found)
     }
 
     async fn has_all(

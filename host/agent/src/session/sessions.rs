@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use futures_util::{Stream, TryStreamExt, stream};
 use headstall_config::home::remove_folder;
 use headstall_sandbox::contract::exports::lifecycle_hooks::EndCause;
 use headstall_store::{Lease, SessionSummary, Storage};
+use headstall_types::ids::SessionKey;
 use headstall_types::quota::Memory;
 use headstall_types::{Entry, Error, ErrorCode, Result, SessionId, text};
 use schemars::JsonSchema;
@@ -58,6 +60,7 @@ impl Sessions<'_> {
             let key = session.key(&self.0.id)?;
             match &folder {
                 _ if found.len() == limit => break,
+                _ if session.parent.is_some() || session.job.is_some() => {}
                 Some(folder) if !services.workspaces.is_in(&key, folder).await? => {}
                 _ => found.push(session),
             }
@@ -126,10 +129,11 @@ impl Sessions<'_> {
         Ok(pages.try_flatten())
     }
 
-    /// Stops its turn, in whichever process, and says whether there was one.
+    /// Stops its turn and its children, in whichever process, and says whether there were any.
     pub async fn interrupt(&self, id: &SessionId) -> Result<bool> {
         self.summary(id).await?;
-        self.storage().stop_turn(&self.0.key(id), None).await
+        let children = self.storage().stop_children(&self.0.key(id), None).await?;
+        Ok(self.storage().stop_turn(&self.0.key(id), None).await? || children > 0)
     }
 
     /// Like [`Self::interrupt`], but leaves any turn alone that does not have the id `turn`.
@@ -150,7 +154,7 @@ impl Sessions<'_> {
         })
     }
 
-    /// Deletes a session, with its state and the files that it delivered.
+    /// Deletes a session, with its state, the files that it delivered and the sessions that it spawned.
     pub async fn delete(&self, id: &SessionId) -> Result<()> {
         self.0.host.resources.space.prepare_to_delete().await?;
         let lease = self.storage().try_lease(&self.0.key(id)).await?.ok_or_else(|| {
@@ -163,7 +167,11 @@ impl Sessions<'_> {
     }
 
     /// Like [`Self::delete`], but first stops its turn, and drops the messages that wait for it.
-    pub(crate) async fn stop_and_delete(&self, id: &SessionId) -> Result<()> {
+    pub(crate) fn stop_and_delete<'a>(&'a self, id: &'a SessionId) -> BoxFuture<'a, Result<()>> {
+        Box::pin(self.delete_once_stopped(id))
+    }
+
+    async fn delete_once_stopped(&self, id: &SessionId) -> Result<()> {
         let (storage, key) = (self.storage(), self.0.key(id));
         self.0.host.resources.space.prepare_to_delete().await?;
         let mut watch = storage.watch(&key);
@@ -182,6 +190,13 @@ impl Sessions<'_> {
         let (host, key) = (&self.0.host, self.0.key(id));
         let mut session = ActiveSession::new(self.0.services().await?, lease, Arc::new(Unattended));
         session.end(EndCause::Deleted).await?;
+        for child in self.storage().spawned_sessions(&key).await? {
+            let child = SessionKey::from_stored(&key.tenant, &child)?.session;
+            match self.stop_and_delete(&child).await {
+                Err(error) if *error.code() == ErrorCode::SessionNotFound => {}
+                deleted => deleted?,
+            }
+        }
         let stored = self.summary(id).await;
         session.lease().delete().await?;
         for folder in host.home().folders_of(&key) {
@@ -196,7 +211,7 @@ impl Sessions<'_> {
         self.storage().summary(&self.0.key(id)).await?.ok_or_else(|| not_found(id))
     }
 
-    pub(super) fn storage(&self) -> &Storage {
+    pub(crate) fn storage(&self) -> &Storage {
         self.0.host.storage()
     }
 }

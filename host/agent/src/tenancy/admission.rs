@@ -29,7 +29,7 @@ impl Tenant {
         request: &mut TurnRequest,
     ) -> Result<(Share, Option<UserShare>)> {
         let account = self.updated_account(row)?;
-        let places = match request.runs_orphans {
+        let places = match request.is_background() {
             true => (request.unless_interrupted(account.take_background_turn()).await?, None),
             false => {
                 let users =

@@ -29,7 +29,7 @@ impl Tool for AskUser {
         context: &ToolContext,
     ) -> Result<Vec<Content>, ToolError> {
         let heard = context.asker.input(&mut given.questions).await;
-        let text = match heard.map_err(|error| context.for_the_model(error))? {
+        let text = match context.told(heard)? {
             Ok(answers) => {
                 let pairs = given.questions.iter().zip(answers);
                 Vec::from_iter(

@@ -12,9 +12,12 @@ use headstall_types::{Error, Result, ToolCall, text};
 use indexmap::IndexMap;
 
 use super::SessionRules;
+use super::cron::CronTool;
 use super::process::ProcessTool;
 use super::provided::Provided;
-use super::{Registered, ask_user, edit, exec, find, grep, ls, mcp, message, read, search, write};
+use super::{
+    Registered, ask_user, edit, exec, find, grep, ls, mcp, message, read, search, sessions, write,
+};
 use crate::Tool;
 
 /// More would bury the rest of a turn's output.
@@ -42,9 +45,11 @@ impl Catalog {
         extra: &[Arc<Registered>],
     ) -> Result<Self> {
         let mut own = Tools::new();
+        let later = [Registered::new(CronTool)].into_iter().chain(sessions::all());
         for tool in built_in(config, servers.jail.clone())
-            .map(Arc::new)
             .into_iter()
+            .chain(later.map(Registered::giving_way))
+            .map(Arc::new)
             .chain(extra.iter().cloned())
         {
             let name = tool.spec.name.clone();

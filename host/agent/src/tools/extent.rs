@@ -6,8 +6,10 @@ use headstall_types::ToolCall;
 use serde_json::Value;
 
 /// The host's and the backends' tools that change no file.
-const READ_ONLY: [&str; 12] = [
+const READ_ONLY: [&str; 21] = [
+    "agents_list",
     "ask_user",
+    "cron",
     "find",
     "grep",
     "heartbeat_respond",
@@ -15,6 +17,13 @@ const READ_ONLY: [&str; 12] = [
     "message",
     "read",
     "request_permissions",
+    "session_status",
+    "sessions_history",
+    "sessions_list",
+    "sessions_send",
+    "sessions_spawn",
+    "sessions_yield",
+    "subagents",
     "tool_search",
     "update_plan",
     "web_fetch",

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::catalog::Tools;
+use super::cron::CronTool;
 use super::{Registered, Tool, ToolContext, ToolError};
 use crate::event_sink::{MESSAGE_TOOL, QUESTION_TOOL};
 
@@ -21,7 +22,10 @@ struct Arguments {
 }
 
 pub fn fit_for_heartbeat(tools: &mut Tools) {
-    tools.retain(|name, _| ![MESSAGE_TOOL, QUESTION_TOOL].contains(&name.as_str()));
+    tools.retain(|name, tool| {
+        ![MESSAGE_TOOL, QUESTION_TOOL].contains(&name.as_str()) && !tool.is::<CronTool>()
+    });
+    super::withhold_delegation(tools);
     tools.insert(Respond::NAME.into(), Registered::new(Respond).always_shown("Headstall").into());
 }
 

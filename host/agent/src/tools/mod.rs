@@ -4,6 +4,7 @@ mod ask_user;
 mod background;
 mod catalog;
 mod client;
+mod cron;
 pub mod edit;
 mod egress;
 mod exec;
@@ -14,6 +15,7 @@ mod find;
 mod grep;
 mod heartbeat;
 mod hints;
+mod inherited;
 mod listing;
 pub mod live_output;
 mod loopback;
@@ -28,6 +30,7 @@ mod read;
 mod registered;
 mod repair;
 mod search;
+mod sessions;
 mod tail;
 mod toolbox;
 mod write;
@@ -49,10 +52,13 @@ pub use self::client::add_client_tools;
 pub use self::egress::{Egress, SessionRules};
 pub use self::extent::Extent;
 pub use self::heartbeat::fit_for_heartbeat;
+pub use self::inherited::{Inherited, withhold_delegation};
 pub use self::preview::FileChange;
 pub use self::process::{Arguments as ProcessArguments, ProcessTool};
 pub use self::registered::{Output, Registered, check_spec, refuse_huge_arguments};
+pub use self::sessions::Spawn;
 pub use self::toolbox::Toolbox;
+use crate::delegation::Caller;
 use crate::delivery::{Attachment, Delivery};
 use crate::questions::Asker;
 use crate::tenancy::Space;
@@ -117,6 +123,7 @@ impl<E: std::error::Error> From<E> for ToolError {
 pub struct ToolContext {
     pub(crate) access: Arc<SessionAccess>,
     pub(crate) origin: Origin,
+    pub(crate) caller: Option<Caller>,
     pub(crate) workspace: Arc<Workspace>,
     pub(crate) space: Arc<Space>,
     pub(crate) exec_state: PathBuf,
@@ -153,6 +160,20 @@ impl ToolContext {
         self.workspace.path()
     }
 
+    pub(crate) fn caller(&self) -> Result<&Caller, ToolError> {
+        self.caller.as_ref().ok_or_else(|| ToolError::new("This turn can start no other."))
+    }
+
+    /// The folder that another turn must choose to work here too. A gateway's tenant has no choice.
+    pub(crate) fn chosen_workspace(&self) -> Option<PathBuf> {
+        self.access.account.is_none().then(|| self.workspace().into())
+    }
+
+    /// `outcome`, with an error as the model may read it.
+    pub(crate) fn told<T>(&self, outcome: Result<T, Error>) -> Result<T, ToolError> {
+        Ok(outcome.map_err(|error| self.for_the_model(error))?)
+    }
+
     /// The file at `path` in the workspace.
     pub(crate) async fn attachment(
         &self,
@@ -169,8 +190,7 @@ impl ToolContext {
 
     /// Fails unless the tenant has room for `bytes` more, measured afresh if the estimate says no.
     async fn require_room(&self, bytes: usize) -> Result<(), ToolError> {
-        let room = self.space.require_room(self.tenant(), bytes).await;
-        Ok(room.map_err(|error| self.for_the_model(error))?)
+        self.told(self.space.require_room(self.tenant(), bytes).await)
     }
 
     /// A result is shown to the user, so a tenant's must not have the operator's details.

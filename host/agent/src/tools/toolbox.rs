@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use headstall_config::CatalogMode;
 use headstall_models::ToolSpec;
@@ -12,6 +13,7 @@ use indexmap::IndexSet;
 use parking_lot::Mutex;
 
 use super::catalog::Tools;
+use super::sessions::FOLLOW_UP_TOOLS;
 use super::{Catalog, Registered};
 
 const LOADED: &str = "loaded-tools";
@@ -23,6 +25,7 @@ pub struct Toolbox {
     /// The searchable tools that are shown, the least recently used first.
     loaded: Mutex<IndexSet<String>>,
     capacity: usize,
+    shows_follow_up_tools: AtomicBool,
     storage: Storage,
     key: SessionKey,
 }
@@ -42,6 +45,7 @@ impl Toolbox {
             search: None,
             loaded: Mutex::default(),
             capacity,
+            shows_follow_up_tools: false.into(),
             storage: storage.clone(),
             key: key.clone(),
         };
@@ -60,11 +64,19 @@ impl Toolbox {
         self.all().filter(|tool| is_searchable(tool))
     }
 
+    /// Shows the tools for dealing with other sessions from now on.
+    pub fn show_follow_up_tools(&self) {
+        self.shows_follow_up_tools.store(true, Ordering::Relaxed);
+    }
+
     /// The names of the tools to offer in the next request.
     pub fn offered(&self) -> Vec<String> {
         let loaded = self.loaded.lock();
         let is_hidden = |tool: &Registered| {
             self.search.is_some() && is_searchable(tool) && !loaded.contains(&tool.spec.name)
+                || tool.gives_way
+                    && FOLLOW_UP_TOOLS.contains(&&*tool.spec.name)
+                    && !self.shows_follow_up_tools.load(Ordering::Relaxed)
         };
         let shown = self.all().filter(|tool| !is_hidden(tool)).chain(&self.search);
         shown.map(|tool| tool.spec.name.clone()).collect()

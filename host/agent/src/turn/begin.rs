@@ -26,6 +26,7 @@ use super::steering::Steering;
 use super::takeover::Takeover;
 use super::tasks::Tasks;
 use super::tool_calls::ToolCalls;
+use crate::delegation::Caller;
 use crate::delivery::Delivery;
 use crate::questions::Asker;
 use crate::session::history::Draft;
@@ -38,10 +39,12 @@ use crate::{Event, Prompt, ToolContext};
 pub async fn begin(plan: Plan, opening: Opening, request: &TurnRequest) -> Result<Turn> {
     let Plan { services, session, selection, history, events, .. } = plan;
     let last_model = session.summary().and_then(|session| session.model.clone());
+    let chosen_model = request.model.clone().or_else(|| session.summary()?.chosen_model.clone());
     let limits = &services.config.sections.limits;
     let tasks = Tasks::new(request.interrupt.clone(), limits, plan.access.account.clone());
     let mut setup = TurnSetup {
         id: plan.id,
+        family: request.family.clone(),
         caps: request.caps.clone(),
         client: plan.client,
         purpose: plan.purpose,
@@ -63,7 +66,18 @@ pub async fn begin(plan: Plan, opening: Opening, request: &TurnRequest) -> Resul
     }
     warnings.into_iter().for_each(|warning| setup.events.warn(warning));
 
-    let tools = Arc::new(tool_context(&setup, tools, plan.workspace, plan.origin));
+    let caller = setup.family.clone().map(|family| Caller {
+        family,
+        services: setup.services.clone(),
+        agent: setup.agent.clone(),
+        runtime: setup.harness.id().into(),
+        model: chosen_model,
+        thinking: request.thinking,
+        rules: tool_rules.clone(),
+        events: setup.events.clone(),
+        interrupt: request.interrupt.clone(),
+    });
+    let tools = Arc::new(tool_context(&setup, tools, plan.workspace, plan.origin, caller));
     let (key, workspace) = (setup.access.key.clone(), tools.workspace.clone());
     let changes = Arc::new(Recorder::new(setup.services.clone(), key, workspace, &input));
     let inbox = Arc::new(plan.inbox);
@@ -142,6 +156,7 @@ fn tool_context(
     tools: Toolbox,
     workspace: Workspace,
     origin: Origin,
+    caller: Option<Caller>,
 ) -> ToolContext {
     let TurnSetup { services, access, hooks, events, tasks, .. } = setup;
     let (key, home) = (&access.key, &services.home);
@@ -161,6 +176,7 @@ fn tool_context(
         delivery: Delivery::new(services, key, hooks.clone(), events.clone(), visible),
         egress: Egress::new(services.rules(key), home.clone(), asker.clone(), events.clone(), stop),
         origin,
+        caller,
         tools,
         asker,
     }

@@ -127,6 +127,12 @@ impl Turn {
         let HarnessView { meter, context, tools, .. } = &*self.view;
         events.finish_reply(answer.is_ok());
         let outcome = Outcome::of(self.deliver(answer).await, &tasks.interrupt);
+        if outcome == Outcome::Interrupted
+            && !self.setup.family.as_ref().is_some_and(|family| family.is_shutting_down())
+            && let Err(error) = services.storage.stop_children(&access.key, None).await
+        {
+            tracing::warn!("cannot stop a session's children: {error}");
+        }
         let ended = Ended { outcome: &outcome, usage: meter.usage(), took: start.elapsed() };
         if let Some(engine) = &context.engine {
             engine.after_turn(&ended).await;
@@ -152,7 +158,9 @@ impl Turn {
         if let Some(event_log) = &events.event_log {
             event_log.add(last_step.to_string(), false, |id| result.event_id = Some(id));
         }
-        let has_webhooks = services.has_webhooks && self.setup.purpose == Purpose::Conversation;
+        let has_webhooks = services.has_webhooks
+            && self.setup.purpose == Purpose::Conversation
+            && tools.origin.rights().is_none();
         let ending = Ending {
             for_senders,
             for_submissions: (!result.messages.is_empty()).then(|| last_step.to_string()),

@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::client::ClientTurn;
 use super::setup::TurnSetup;
+use crate::delegation::Family;
 use crate::event_sink::EventSink;
 use crate::tenancy::SpendingCaps;
 use crate::{Event, Spender};
@@ -24,7 +25,8 @@ pub struct Meter {
     access: Arc<SessionAccess>,
     models: Arc<[Model]>,
     may_ask_models: bool,
-    requests: Budget,
+    requests: Arc<Budget>,
+    family: Option<Arc<Family>>,
     parallel_requests: Count,
     slots: Arc<Semaphore>,
     /// The index in `models` of the model used last, and the total usage of all requests.
@@ -43,12 +45,17 @@ impl Meter {
         let (requests, parallel) =
             (setup.limits().turn_model_requests, setup.limits().parallel_model_requests);
         let overflow = format!("the turn made {requests} model requests and wanted more");
+        let budget = || Arc::new(Budget::new(requests.get(), overflow, "turnModelRequests"));
         Self {
             storage: setup.services.storage.clone(),
             access: setup.access.clone(),
             models: setup.models.clone(),
             may_ask_models: setup.purpose.has_model(),
-            requests: Budget::new(requests.get(), overflow, "turnModelRequests"),
+            requests: match &setup.family {
+                Some(family) => family.model_requests.get_or_init(budget).clone(),
+                None => budget(),
+            },
+            family: setup.family.clone(),
             parallel_requests: parallel,
             slots: Semaphore::new(parallel.get()).into(),
             spent: Mutex::default(),
@@ -156,6 +163,7 @@ impl Meter {
         error: Option<&Error>,
     ) -> Billing {
         self.spent.lock().1 += bill.reported;
+        self.family.iter().for_each(|family| *family.spent.lock() += bill.reported);
         // A reply on terms that have no listed price still counts against a cap, at the usual one.
         if self.caps.is_some() {
             bill.billed = Bill::of_report(bill.billed, model).billed;

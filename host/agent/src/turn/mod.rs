@@ -37,6 +37,7 @@ use self::begin::begin;
 pub use self::client::{ClientOptions, ClientTool};
 pub use self::command::CommandContext;
 use self::live::Turn;
+pub use self::opening::ToolRules;
 use self::plan::Plan;
 pub use self::request::{Outcome, TurnRequest, TurnResult};
 use crate::Channel;
@@ -90,9 +91,9 @@ async fn start(
         Admission::Turn(lease, position) => (lease, position),
         Admission::Answered(result) => return Ok(Start::Answered(result)),
     };
-    let permit = match position.ticket {
-        Some(_) => request.unless_interrupted(services.sandbox.wait_for_room()).await?,
-        None => services.sandbox.reserve_turn()?,
+    let permit = match position.ticket.is_some() || request.origin.job().is_some() {
+        true => request.unless_interrupted(services.sandbox.wait_for_room()).await?,
+        false => services.sandbox.reserve_turn()?,
     };
     let session = ActiveSession::new(services.clone(), *lease, channel);
     let plan =

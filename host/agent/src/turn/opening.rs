@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use headstall_config::{Agent, Config, VisibleReplies, implying};
-use headstall_types::{Content, Error, ErrorCode, Message, Result, ToolResult, text};
+use headstall_config::{Agent, Config, Visibility, VisibleReplies, implying};
+use headstall_types::{
+    Content, Entry, Error, ErrorCode, Message, Origin, Result, ToolResult, text,
+};
 
 use super::ClientOptions;
 use super::plan::{Plan, Purpose};
@@ -12,7 +14,7 @@ use crate::hooks::PromptChanges;
 use crate::session::history::Draft;
 use crate::session::history::context::open_calls;
 use crate::session::inbox::QueuePosition;
-use crate::tools::{self, ProcessTool, Toolbox};
+use crate::tools::{self, Inherited, ProcessTool, Spawn, Tool, Toolbox};
 
 /// What a turn starts with, after the hooks have run.
 pub struct Opening {
@@ -21,7 +23,7 @@ pub struct Opening {
     pub input: Vec<Content>,
     pub system: String,
     pub tools: Toolbox,
-    pub tool_rules: ToolRules,
+    pub tool_rules: Arc<ToolRules>,
     pub warnings: Vec<String>,
 }
 
@@ -30,16 +32,20 @@ pub struct ToolRules {
     config: Arc<Config>,
     agent: Arc<Agent>,
     changes: PromptChanges,
+    inherited: Inherited,
 }
 
 impl ToolRules {
     pub fn restricts(&self) -> bool {
-        self.config.restricts_tools(&self.agent) || self.changes.narrows_tools()
+        self.config.restricts_tools(&self.agent)
+            || self.changes.narrows_tools()
+            || self.inherited.restricts()
     }
 
     pub fn allow(&self, tool: &str) -> bool {
         self.config.allows_tool(&self.agent, tool)
             && implying(tool).any(|one| self.changes.allows(one))
+            && self.inherited.allows(tool)
     }
 }
 
@@ -119,6 +125,8 @@ impl Plan {
             true => services.tools.gather(&services.rules(key), agent, workspace).await,
             false => Default::default(),
         };
+        let inherited = Inherited::of(&self.origin, config, agent);
+        inherited.narrow(&mut tools);
         warnings.iter_mut().for_each(|warning| services.redactor.redact(warning));
         if config.is_confined()
             && tools.contains_key("exec")
@@ -164,7 +172,11 @@ impl Plan {
                 ));
             }
         }
+        if self.origin.is_agent() {
+            system += "\n\nYou work for another agent, and cannot reach the user. Your last message is your report to it.";
+        }
         if let Some(client) = &self.client {
+            tools::withhold_delegation(&mut tools);
             tools::add_client_tools(&mut tools, &client.options.tools, config, agent)?;
             let mut instructions = client.instructions();
             services.redactor.redact(&mut instructions);
@@ -173,6 +185,9 @@ impl Plan {
         let capacity =
             config.allows_tool_search(agent).then(|| config.sections.limits.direct_tools.get());
         let tools = Toolbox::new(tools, &services.tools, capacity, &services.storage, key).await?;
+        if self.has_other_sessions() {
+            tools.show_follow_up_tools();
+        }
         system.extend(tools.hint().map(|hint| format!("\n\n{hint}")));
         system.insert_str(0, &prompt.fixed);
         if !prompts.is_empty() {
@@ -183,9 +198,25 @@ impl Plan {
             prompts,
             system,
             tools,
-            tool_rules: ToolRules { config: config.clone(), agent: agent.clone(), changes },
+            tool_rules: ToolRules {
+                config: config.clone(),
+                agent: agent.clone(),
+                changes,
+                inherited,
+            }
+            .into(),
             warnings,
         })
+    }
+
+    /// Whether the turn may have more sessions or agents to deal with than its own.
+    fn has_other_sessions(&self) -> bool {
+        let (config, agent) = (&self.services.config, &self.selection.agent);
+        let spawns = |entry: &Entry| entry.message.calls().any(|call| call.name == Spawn::NAME);
+        matches!(self.origin, Origin::Report { .. })
+            || config.session_visibility(agent) > Visibility::Tree
+            || config.agents().any(|other| other.id != agent.id && agent.may_spawn(&other.id))
+            || self.history.read(|entries| entries.iter().any(spawns))
     }
 }
 

@@ -15,12 +15,13 @@ use super::client::ClientTurn;
 use crate::event_sink::EventSink;
 use crate::hooks::Hooks;
 use crate::programs::Payer;
-use crate::prompt::{self, Prompt};
+use crate::prompt::{self, Prompt, PromptFiles};
 use crate::selection::Selection;
 use crate::services::Services;
 use crate::session::history::{EventLog, History};
 use crate::session::inbox::Inbox;
 use crate::session::{ActiveSession, plugin_access};
+use crate::tools::Inherited;
 use crate::workspaces::{StoredWorkspace, WorkspaceChoice};
 
 /// What a turn is for.
@@ -82,6 +83,21 @@ impl Plan {
             None => (Purpose::Conversation, selector.select(wanted).await?),
         };
         selection.harness.require_programs(&services.config)?;
+        if request.origin.is_agent()
+            && let Some(backend) = services.backend(key).await?
+        {
+            selection.agent = selection.agent.on_backend(backend).into();
+        }
+        let files = match purpose {
+            Purpose::Conversation if request.has_light_context => PromptFiles::Operators,
+            Purpose::Conversation
+                if request.origin.is_agent() && stored.is_some_and(|own| own.parent.is_some()) =>
+            {
+                PromptFiles::Instructions
+            }
+            Purpose::Conversation => PromptFiles::All,
+            _ => PromptFiles::None,
+        };
         for model in &mut selection.models {
             model.thinking = request.thinking.unwrap_or(model.thinking);
         }
@@ -109,8 +125,7 @@ impl Plan {
         let prepared = tokio::task::spawn_blocking(move || {
             let Services { config, home, workspaces, .. } = &*shared;
             let mut workspace = workspaces.open_blocking(&owner, &agent_there, folder)?;
-            let with_files = purpose == Purpose::Conversation;
-            let prompt = prompt::prepare(&mut workspace, &agent_there, config, home, with_files)?;
+            let prompt = prompt::prepare(&mut workspace, &agent_there, config, home, files)?;
             Ok::<_, Error>((prompt, workspace))
         });
         let (mut prompt, workspace) = prepared.await??;
@@ -135,7 +150,8 @@ impl Plan {
             "rule": selector.describe(&selection.reason),
         }));
         let is_guarded = hooks.has(Hook::BeforeToolCall, None)
-            || services.config.restricts_tools(&selection.agent);
+            || services.config.restricts_tools(&selection.agent)
+            || Inherited::of(&request.origin, &services.config, &selection.agent).restricts();
         if is_guarded && selection.harness.has_programs() {
             selection
                 .harness

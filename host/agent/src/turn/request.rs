@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::ClientOptions;
 use crate::File;
+use crate::delegation::Family;
 use crate::delivery::Attachment;
 use crate::selection::SelectionRequest;
 use crate::services::Services;
@@ -55,6 +56,9 @@ pub struct TurnRequest {
     /// Present if an end user sent it with a token of their own: the agents that they may name,
     /// beside the default one.
     pub(crate) end_users_agents: Option<Vec<String>>,
+    /// The prompt leaves the workspace's profile files and skills out.
+    pub(crate) has_light_context: bool,
+    pub(crate) family: Option<Arc<Family>>,
     pub(crate) client: Option<Arc<ClientOptions>>,
     /// Set when the request is admitted.
     pub(crate) caps: Option<Arc<SpendingCaps>>,
@@ -113,6 +117,28 @@ impl TurnRequest {
     /// Interrupts the turn when `token` is cancelled.
     pub fn interrupted_by(self, token: CancellationToken) -> Self {
         Self { interrupt: token, ..self }
+    }
+
+    /// A turn for the waiting messages that these `options` satisfy.
+    pub(crate) fn for_orphans(session: SessionId, options: TurnOptions) -> Self {
+        let TurnOptions { agent, model, runtime, thinking, origin, workspace } = options;
+        let workspace = (!workspace.is_empty()).then(|| workspace.into());
+        Self {
+            runs_orphans: true,
+            agent,
+            model,
+            runtime,
+            thinking,
+            origin,
+            workspace,
+            ..Self::default()
+        }
+        .session(session)
+    }
+
+    /// Whether no person waits for it, so that it waits for room and is not refused.
+    pub(crate) fn is_background(&self) -> bool {
+        self.runs_orphans || self.origin.job().is_some()
     }
 
     /// A hash of the request, to detect an idempotency key that is reused for another message.
@@ -334,6 +360,13 @@ impl Outcome {
 }
 
 impl TurnResult {
+    /// The result of the `next` turn for the same message, with the usage and the files of both.
+    pub(crate) fn followed_by(mut self, mut next: Self) -> Self {
+        next.usage += self.usage;
+        next.files.splice(..0, take(&mut self.files));
+        next
+    }
+
     /// The result of a command, or of a turn that never reached its harness.
     pub fn unstarted(session: SessionId, outcome: Outcome) -> Self {
         Self {

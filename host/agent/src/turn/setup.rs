@@ -11,6 +11,7 @@ use headstall_types::limits::Limits;
 use super::client::ClientTurn;
 use super::plan::Purpose;
 use super::tasks::Tasks;
+use crate::delegation::Family;
 use crate::event_sink::EventSink;
 use crate::hooks::Hooks;
 use crate::services::Services;
@@ -31,6 +32,7 @@ pub struct TurnSetup {
     pub history: Arc<History>,
     pub transcript: Arc<Transcript>,
     pub tasks: Arc<Tasks>,
+    pub family: Option<Arc<Family>>,
     pub caps: Option<Arc<SpendingCaps>>,
     /// Present if a client of OpenAI's API has asked for more than an answer.
     pub client: Option<Arc<ClientTurn>>,

@@ -42,7 +42,7 @@ pub struct Webhooks<'a>(&'a Tenant);
 pub fn notification(owner: &Owner, event: WebhookEvent, data: &impl Serialize) -> Notification {
     let Owner { tenant, user } = owner.clone();
     let body = WebhookBody { r#type: event, timestamp: Timestamp::now(), tenant, user, data };
-    Notification { event, body: json!(body).to_string() }
+    Notification { event, body: json!(body).to_string(), only: None }
 }
 
 pub fn notification_of_result(owner: &Owner, result: &TurnResult) -> Notification {

@@ -9,7 +9,6 @@ const RESTRICTING: &[&str] = &["allow", "approvals", "deny", "rule", "rules", "s
 
 /// Keys under `tools` about tools that do not exist here, or about limits that always hold here.
 const IRRELEVANT_TOOLS_KEYS: &[&str] = &[
-    "agentToAgent",
     "codeMode",
     "elevated",
     "fs",
@@ -18,9 +17,7 @@ const IRRELEVANT_TOOLS_KEYS: &[&str] = &[
     "loopDetection",
     "media",
     "message",
-    "sessions",
     "sessions_spawn",
-    "subagents",
     "swarm",
     "updatePlan",
     "web",
@@ -57,9 +54,10 @@ pub fn remedy(path: &[&str], value: &Value) -> Option<&'static str> {
         ["tools", "exec", "applyPatch"] => value["enabled"] == false,
         ["tools", "sandbox", ..] => true,
         ["tools", "toolSearch", _] => false,
+        ["tools", "subagents", "model"] | ["tools", "subagents", "tools", "alsoAllow"] => false,
         ["tools", "exec", key] => !IRRELEVANT_EXEC_KEYS.contains(key),
         ["tools", key] => !IRRELEVANT_TOOLS_KEYS.contains(key),
-        ["contextPruning" | "subagents"] => false,
+        ["contextPruning"] => false,
         // `unmet` has already checked the whole `sandbox` section.
         ["sandbox", _] if is_nested => false,
         _ if is_nested => within.iter().copied().any(is_restricting) || holds_restriction(value),

@@ -4,7 +4,7 @@ use axum::Json;
 use axum::http::HeaderMap;
 use axum::response::{Response, sse};
 use futures_util::StreamExt;
-use headstall_agent::{AgentChoices, Conversation, KnownCommand, Update};
+use headstall_agent::{AgentChoices, Child, Conversation, KnownCommand, Update};
 use headstall_types::quota::Memory;
 use headstall_types::{Scope, SessionId};
 use schemars::JsonSchema;
@@ -47,6 +47,8 @@ pub fn add(api: &mut Api) {
     api.add(chat, "GET /v1/sessions/{id}/conversation", conversation, summary)
         .query::<Part>()
         .gives::<Conversation>();
+    let summary = "Lists the session's children, each followed by its own";
+    api.add(chat, "GET /v1/sessions/{id}/children", children, summary).gives::<Vec<Child>>();
     api.add(
         chat,
         "GET /v1/choices",
@@ -87,6 +89,10 @@ async fn conversation(
     let part = part.map_err(with_hint(&caller))?;
     let share = room_for(&caller, size_of_entries(&part.messages))?;
     Ok(long_json(share, async move { to_json(&part) }).await?)
+}
+
+async fn children(caller: Caller, Id(id): Id<SessionId>) -> Handled<Json<Vec<Child>>> {
+    Ok(Json(caller.tenant.sessions().children(&id).await.map_err(with_hint(&caller))?))
 }
 
 async fn choices(caller: Caller) -> Handled<Json<Choices>> {

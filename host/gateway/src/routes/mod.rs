@@ -3,6 +3,7 @@
 mod activity;
 mod admin;
 mod channels;
+mod cron;
 mod files;
 mod health;
 mod messages;
@@ -49,6 +50,7 @@ pub fn of(gateway: Gateway, audience: Audience) -> Router {
         users::add,
         webhooks::add,
         channels::add,
+        cron::add,
         records::add,
         openai::add,
         admin::add,

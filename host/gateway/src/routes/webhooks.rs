@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::Response;
+use headstall_agent::cron::CronRun;
 use headstall_agent::{
     CapAlert, Delivery, DeliveryStatus, Question, TurnResult, Webhook, WebhookBody, WebhookEvent,
 };
@@ -100,6 +101,7 @@ pub fn add(api: &mut Api) {
                 api.add_webhook::<WebhookBody<TurnResult>>(event)
             }
             QuestionAsked | ApprovalRequested => api.add_webhook::<WebhookBody<Question>>(event),
+            CronCompleted | CronFailed => api.add_webhook::<WebhookBody<CronRun>>(event),
             CapWarning | CapReached => api.add_webhook::<WebhookBody<CapAlert>>(event),
         }
     }

@@ -4,6 +4,7 @@ mod acp;
 mod calls;
 mod channels;
 mod chat;
+mod cron;
 mod demo;
 mod doctor;
 mod explain;
@@ -115,6 +116,8 @@ enum Command {
     Audit(records::Range),
     /// Run the gateway
     Serve(serve::Options),
+    /// Schedule work for the gateway, and see how it went
+    Cron(Box<cron::Arguments>),
     /// See how the bots in chat apps are doing
     #[command(subcommand)]
     Channels(channels::Command),
@@ -238,6 +241,7 @@ async fn execute(setup: Setup, command: Command) -> Result<u8> {
         Command::Audit(range) => {
             records::audit(setup.host().await?.tenants().records(setup.tenant), range).await?
         }
+        Command::Cron(arguments) => return cron::run(&setup.tenant().await?, *arguments).await,
         Command::Channels(command) => channels::run(&setup.tenant().await?, command).await?,
         Command::Pairing(command) => channels::pair(&setup.tenant().await?, command).await?,
         Command::Serve(options) => serve::run(&setup, options).await?,

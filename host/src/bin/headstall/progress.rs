@@ -1,11 +1,12 @@
 //! Shows a turn as it goes: to a person, or as JSON lines.
 
+use std::collections::HashSet;
 use std::io::{self, IsTerminal, Write};
 
 use async_trait::async_trait;
 use headstall::{
-    Answer, CapAlert, Channel, Dollars, Event, File, HookDecision, Outcome, Question, Result,
-    SessionId, TurnResult,
+    Answer, CapAlert, Channel, Child, ChildStatus, Dollars, Event, File, HookDecision, Outcome,
+    Question, Result, SessionId, TurnResult, describe_child,
 };
 use parking_lot::Mutex;
 
@@ -27,6 +28,8 @@ pub struct Progress {
     streamed: Mutex<String>,
     /// What the `message` tool has sent in this turn, which the result may repeat.
     sent: Mutex<(String, Vec<File>)>,
+    /// The ids of the children whose start has been shown.
+    children: Mutex<HashSet<String>>,
 }
 
 /// The warnings that a turn starts with. A chat does not repeat those of the turn before.
@@ -77,6 +80,7 @@ impl Progress {
             opening: Mutex::default(),
             streamed: Mutex::default(),
             sent: Mutex::default(),
+            children: Mutex::default(),
         }
     }
 
@@ -147,7 +151,20 @@ impl Channel for Progress {
                 }
             }
             (_, Event::Started { session, runtime, model, .. }) => {
+                end_line(&mut self.streamed.lock());
                 self.announce(session, runtime, model);
+            }
+            (_, Event::Child(child)) if child.status == ChildStatus::Running => {
+                // Each line stays, so only a child's start gets one.
+                if self.children.lock().insert(child.id.clone()) {
+                    end_line(&mut self.streamed.lock());
+                    note(format_args!(
+                        "{}started {} on {}",
+                        indent(child),
+                        child.label,
+                        child.runtime
+                    ));
+                }
             }
             // A chat has announced the turn already, and this may come in the middle of the answer.
             (_, Event::Joined { .. }) if !self.announced.lock().is_empty() => {}
@@ -157,7 +174,8 @@ impl Channel for Progress {
                 end_line(&mut streamed);
                 // Keep the streamed text after an event that does not discard it, or the answer
                 // would print twice.
-                if !matches!(event, Event::Notice { .. } | Event::Waiting { .. }) {
+                if !matches!(event, Event::Notice { .. } | Event::Waiting { .. } | Event::Child(_))
+                {
                     streamed.clear();
                 }
                 note(line);
@@ -186,6 +204,11 @@ fn end_line(streamed: &mut String) {
 
 fn print_file(file: &File) -> Result<()> {
     print(format_args!("file: {}", file.path.display()))
+}
+
+/// What puts a child's line below its parent's.
+fn indent(child: &Child) -> String {
+    format!("{}└ ", "  ".repeat(child.depth.saturating_sub(1) as usize))
 }
 
 fn start_line(session: &SessionId, runtime: &str, model: &str) -> String {
@@ -242,6 +265,7 @@ pub fn describe(event: &Event) -> Option<String> {
                 Dollars(*cap)
             )
         }
+        Event::Child(child) => format!("{}{}", indent(child), describe_child(child)),
         Event::Notice { message, .. } => format!("warning: {}", whole(message)),
         _ => return None,
     })

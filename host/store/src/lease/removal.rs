@@ -14,7 +14,7 @@ use crate::steps::Step;
 const KEPT: &str =
     "agent, runtime, model, chosen_model, model_locked, created, updated, phase, turns,
     input, output, cache_read, cache_write, cost, unpriced, first_needed, event_block,
-    end_user, title, metadata, secret_answers, chosen_thinking";
+    end_user, title, metadata, secret_answers, chosen_thinking, parent, job";
 
 impl Lease {
     /// Deletes the state that the host and plugins keep for the session. Its history stays.

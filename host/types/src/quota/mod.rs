@@ -69,6 +69,10 @@ quotas! {
     plugins: 50,
     /// Messages that were accepted with 202, and have no result yet.
     waiting_messages: 1_000,
+    /// Scheduled jobs.
+    cron_jobs: 1_000,
+    /// One user's part of `cronJobs`.
+    user_cron_jobs: 25,
     /// One user's part of `concurrentTurns`, and of `waitingMessages`.
     user_concurrent_turns: 8,
     /// The part of `openRequests` for the tokens of one user.

@@ -12,11 +12,13 @@ use headstall_types::{
 /// The placeholder user message before a heartbeat's notification, since some providers require
 /// roles to alternate.
 pub const HEARTBEAT: &str = "[Heartbeat]";
+/// The same, before the answer of a scheduled job that has run in another session.
+pub const SCHEDULED_JOB: &str = "[Scheduled job]";
 
 /// Starts the message that tells the model what `/undo` has done.
 pub const UNDO: &str = "[The user ran /undo]";
 
-/// What heartbeats and `/undo` have added to `entries` since a model last spoke.
+/// What heartbeats, jobs and `/undo` have added to `entries` since a model last spoke.
 pub fn latest_notifications(entries: &[Entry]) -> Vec<Arc<Message>> {
     let is_a_models = |pair: &[Entry]| {
         matches!(*pair[1].message, Message::Assistant(_)) && !is_notification(pair)
@@ -35,7 +37,7 @@ fn is_undo_note(message: &Message) -> bool {
 /// A user can type the heartbeat marker too, so check the reply. A reply in a turn either names its
 /// model or was reported by a harness, and only a notification does neither.
 fn is_notification(pair: &[Entry]) -> bool {
-    matches!(&*pair[0].message, Message::User { content, .. } if content[..] == [HEARTBEAT.into()])
+    matches!(&*pair[0].message, Message::User { content, .. } if [HEARTBEAT, SCHEDULED_JOB].iter().any(|mark| content[..] == [(*mark).into()]))
         && matches!(*pair[1].message, Message::Assistant(Reply { model: None, .. }))
         && !pair[1].reported
 }

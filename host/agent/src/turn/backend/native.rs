@@ -26,7 +26,7 @@ use crate::{Event, Field, ToolContext};
 
 pub struct NativeCalls {
     harness: Arc<Plugin>,
-    rules: ToolRules,
+    rules: Arc<ToolRules>,
     tools: Arc<ToolContext>,
     tool_calls: Arc<ToolCalls>,
     changes: Arc<Recorder>,
@@ -178,7 +178,7 @@ impl NativeServices for NativeCalls {
 impl NativeCalls {
     pub fn new(
         setup: &TurnSetup,
-        rules: ToolRules,
+        rules: Arc<ToolRules>,
         tools: &Arc<ToolContext>,
         tool_calls: &Arc<ToolCalls>,
         changes: &Arc<Recorder>,

@@ -3,7 +3,8 @@
 use std::mem::take;
 
 use headstall::{
-    Content, Entry, Event, File, FileChange, Message, Outcome, ReplyPart, ToolCall, TurnResult,
+    Child, ChildStatus, Content, Entry, Event, File, FileChange, Message, Outcome, ReplyPart,
+    ToolCall, TurnResult, describe_tree,
 };
 use ratatui_core::style::Style;
 
@@ -30,6 +31,10 @@ pub struct Transcript {
     delivered: Vec<File>,
     reasoning: String,
     calls: Vec<Call>,
+    /// The children that are running.
+    children: Vec<Child>,
+    /// The lines on children that have ended, which follow the current reply.
+    reports: Vec<Line>,
     folded: Vec<Folded>,
     opening: Opening,
 }
@@ -57,6 +62,13 @@ impl Transcript {
         for call in &self.calls {
             lines.push(Line::default());
             lines.extend(call.running(spinner, self.width));
+        }
+        if !self.children.is_empty() {
+            lines.push(Line::default());
+            let tree = describe_tree(self.children.clone());
+            lines.extend(tree.lines().flat_map(|row| {
+                paragraph(span(format!("{spinner} "), ACCENT), row, DIM, self.width)
+            }));
         }
         lines
     }
@@ -111,6 +123,27 @@ impl Transcript {
                 let void = if was_said { "\nThe answer above does not count." } else { "" };
                 self.notice(&(describe(&event).unwrap_or_default() + void), WARNING);
             }
+            Event::Child(ref child) => {
+                self.children.retain(|other| other.id != child.id);
+                if child.status == ChildStatus::Running {
+                    self.children.push((**child).clone());
+                    self.children.sort_by_key(|child| child.started);
+                } else {
+                    let style = if child.status == ChildStatus::Ok { DIM } else { WARNING };
+                    self.reports.extend(paragraph(
+                        span("", PLAIN),
+                        &describe(&event).unwrap_or_default(),
+                        style,
+                        self.width,
+                    ));
+                    // The line must not cut a reply that is streaming in two.
+                    if self.reply.is_unused() {
+                        self.end_reply();
+                    }
+                }
+            }
+            // A turn on a child's report follows the last with no result in between.
+            Event::Started { .. } => self.end_reply(),
             Event::Compaction(_) => self.notice(&describe(&event).unwrap_or_default(), DIM),
             Event::Notice { .. } | Event::CapWarning(_) => {
                 self.notice(&describe(&event).unwrap_or_default(), WARNING)
@@ -248,6 +281,10 @@ impl Transcript {
     fn end_reply(&mut self) {
         self.end_reasoning();
         self.finished.extend(take(&mut self.reply).finish(self.width));
+        if !self.reports.is_empty() {
+            self.finished.push(Line::default());
+            self.finished.append(&mut self.reports);
+        }
     }
 
     fn call(&mut self, id: &str) -> Option<&mut Call> {
