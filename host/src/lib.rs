@@ -62,6 +62,7 @@ pub use headstall_agent::{
 #[doc(hidden)]
 pub use headstall_agent::{
     FileChange, KnownCommand, NewToken, WebhookEvent, cron, describe_child, describe_tree,
+    supervision,
 };
 pub use headstall_config::{Config, ConfigLine, Home, Imported, QueueMode, Rates};
 #[doc(hidden)]

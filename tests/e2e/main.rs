@@ -18,6 +18,8 @@ mod compaction;
 mod config;
 mod conformance;
 mod crashes;
+mod cron;
+mod delegation;
 mod delivery;
 mod diagnostics;
 mod docs;

@@ -28,6 +28,8 @@ mod selection;
 mod services;
 mod session;
 mod status;
+#[doc(hidden)]
+pub mod supervision;
 mod tenancy;
 mod tenant;
 mod tools;

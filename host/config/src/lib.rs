@@ -113,6 +113,7 @@ pub struct Sections {
     pub commands: channels::CommandsSection,
     pub cron: delegation::CronSection,
     pub acp: delegation::AcpSection,
+    pub nodes: tenants::NodesSection,
     pub env: variables::EnvSection,
     pub storage: tenants::StorageSection,
     pub tenants: tenants::TenantsSection,

@@ -110,6 +110,13 @@ pub struct WebhooksSection {
     pub private_origins: WebOrigins,
 }
 
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, expecting = "an object")]
+pub struct NodesSection {
+    /// Other machines may ask the gateway to pair them, and then list their threads there.
+    pub enabled: bool,
+}
+
 impl TenantsSection {
     /// The part of a cap at which its warning is sent.
     pub fn cap_warning_share(&self) -> f64 {

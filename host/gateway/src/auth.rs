@@ -166,7 +166,7 @@ fn forbidden(why: &str) -> Failure {
     Error::new(ErrorCode::Forbidden, why).into()
 }
 
-fn token_in(parts: &Parts) -> Result<&str> {
+pub fn token_in(parts: &Parts) -> Result<&str> {
     let header = parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
     let given = header
         .and_then(|value| value.split_once(' '))

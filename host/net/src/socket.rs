@@ -115,7 +115,7 @@ impl Socket {
     }
 }
 
-async fn encrypted(stream: Stream, url: &Url) -> anyhow::Result<Stream> {
+pub(super) async fn encrypted(stream: Stream, url: &Url) -> anyhow::Result<Stream> {
     static CONNECTOR: OnceCell<TlsConnector> = OnceCell::const_new();
     let make = async || {
         let roots = tokio::task::spawn_blocking(tls::system_roots).await??;

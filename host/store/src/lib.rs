@@ -14,6 +14,7 @@ mod inbox;
 mod jobs;
 mod lease;
 mod ledger;
+mod nodes;
 mod outbox;
 mod plugins;
 mod postgres;
@@ -59,6 +60,7 @@ pub use self::inbox::{Envelope, OTHER_TURN, Progress, Ticket, TurnOptions, Waiti
 pub use self::jobs::{Job, JobKind, NextJob};
 pub use self::lease::{Closing, Commit, Ending, Lease, Snapshot, TurnHeader};
 pub use self::ledger::{Billing, Charge, Span};
+pub use self::nodes::NodeRow;
 pub use self::outbox::Outgoing;
 pub use self::postgres::Postgres;
 pub use self::receipts::Claim;

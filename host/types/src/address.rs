@@ -46,6 +46,11 @@ pub fn may_be_public(url: &Url) -> bool {
     url.scheme() == "https" && !is_loopback(url) && !is_private_literal(url)
 }
 
+/// Whether a secret may be sent to `url`: it is encrypted, or stays on this machine or its networks.
+pub fn keeps_secrets(url: &Url) -> bool {
+    matches!(url.scheme(), "https" | "wss") || is_loopback(url) || is_private_literal(url)
+}
+
 pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Domain(name)) => name == "localhost",

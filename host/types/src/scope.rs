@@ -42,7 +42,7 @@ pub enum Scope {
     Users,
     /// Webhooks and their deliveries.
     Webhooks,
-    /// Scheduled jobs and their runs.
+    /// Scheduled jobs and their runs. A job can ask of the agent all that a message can.
     Cron,
 }
 

@@ -5,6 +5,7 @@ use headstall_sdk::native;
 use headstall_sdk::{CatalogMode, Image, Part, Result, ToolCall, ToolSpec, tools};
 use serde_json::{Value, json};
 
+use crate::remote::Remote;
 use crate::settings::Settings;
 
 pub const SEARCHABLE: &str = "headstall";
@@ -14,14 +15,30 @@ pub const DIRECT: &str = "headstall_direct";
 const FILE_TOOLS: [&str; 8] = ["edit", "exec", "find", "grep", "ls", "process", "read", "write"];
 /// Commands in Codex's shell end with their turn, but commands from these tools keep running.
 const BACKGROUND_TOOLS: [&str; 2] = ["exec", "process"];
-/// A model would not think of searching for these.
-const ALWAYS_SHOWN: [&str; 2] = ["ask_user", "message"];
+/// A model would not think of searching for these, and search would slow each turn.
+const ALWAYS_SHOWN: [&str; 11] = [
+    "agents_list",
+    "ask_user",
+    "cron",
+    "message",
+    "session_status",
+    "sessions_history",
+    "sessions_list",
+    "sessions_send",
+    "sessions_spawn",
+    "sessions_yield",
+    "subagents",
+];
 
 /// The `dynamicTools` of a thread on `model`.
 pub async fn namespaces(server: &Peer, model: &str, settings: &Settings) -> Result<Value> {
     let has_shell = !native::standing_of("exec")?.is_forbidden;
     let mut tools = tools::list()?;
     tools.retain(|tool| !settings.codex_dynamic_tools_exclude.contains(&tool.name));
+    // These would work on the host's machine, and not where Codex does.
+    if Remote::of(&server.info).is_some() {
+        tools.retain(|tool| !FILE_TOOLS.contains(&&*tool.name));
+    }
     // The policy is checked at each call instead, since changing the tools would need a new thread.
     let has_background = !settings.spare_file_tools && background::narrow_exec(&mut tools);
     let is_background = |name: &str| has_background && BACKGROUND_TOOLS.contains(&name);

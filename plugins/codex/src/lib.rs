@@ -6,6 +6,7 @@ mod dynamic;
 mod failure;
 mod hook_call;
 mod relay;
+mod remote;
 mod run;
 mod server;
 mod settings;

@@ -5,12 +5,13 @@ use headstall_sdk::program::{ChildInfo, Command};
 use headstall_sdk::{Error, Result, code};
 use serde_json::{Map, Value, json};
 
+use crate::remote::Remote;
 use crate::{digest, dynamic, hook_call};
 
 /// In seconds. A hook may be waiting for the user, and the host has limits of its own.
 const TIMEOUT: u32 = 7 * 24 * 60 * 60;
 
-const SERVER: &str = "headstall_hooks";
+pub const SERVER: &str = "headstall_hooks";
 const SHELL: &str = "Bash";
 /// What a hook on the MCP server gets of its event. It fails if the event lacks one of them.
 const FIELDS: [&str; 5] = ["hook_event_name", "cwd", "tool_name", "tool_input", "tool_use_id"];
@@ -33,12 +34,18 @@ struct Hook {
 impl Relay {
     pub fn new(child: &ChildInfo, with_reviews: bool, with_permission_requests: bool) -> Self {
         let Command { program, arguments, environment, .. } = &child.line_relay;
-        let server = json!({
-            "command": program,
-            "args": arguments,
-            "env_vars": Vec::from_iter(environment.iter().map(|(name, _)| name)),
-            "required": true,
-        });
+        // Since it is required, no thread starts on a server that cannot reach the host.
+        let server = match Remote::of(child) {
+            Some(Remote { relay_url, headers }) => {
+                json!({ "url": relay_url, "http_headers": headers, "required": true })
+            }
+            None => json!({
+                "command": program,
+                "args": arguments,
+                "env_vars": Vec::from_iter(environment.iter().map(|(name, _)| name)),
+                "required": true,
+            }),
+        };
         let mut relay = Self { server, hooks: Vec::new() };
         let command = json!({ "type": "command", "command": child.relay_command, "async": false });
         let others = Some(foreign_tools(Some(SHELL)));

@@ -4,6 +4,8 @@ use headstall_sdk::program::ChildInfo;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use crate::remote::{HOSTS_KEYS, Remote};
+
 #[derive(Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
@@ -67,7 +69,10 @@ impl Default for Settings {
 
 impl Settings {
     pub fn warning(&self) -> Option<String> {
-        let inner = self.app_server.ignored.keys().map(|key| format!("appServer.{key}"));
+        let ignored = &self.app_server.ignored;
+        let is_remote = ignored.get("transport").is_some_and(|transport| transport == "websocket");
+        let inner = ignored.keys().filter(|key| !(is_remote && HOSTS_KEYS.contains(&key.as_str())));
+        let inner = inner.map(|key| format!("appServer.{key}"));
         let more = self.supervision.ignored.keys().map(|key| format!("supervision.{key}"));
         let keys = Vec::from_iter(self.ignored.keys().cloned().chain(inner).chain(more)).join(", ");
         (!keys.is_empty()).then(|| format!("ignoring these settings of OpenClaw's: {keys}"))
@@ -121,9 +126,10 @@ impl Policy {
         let roots = extra["writableFolders"].as_array().cloned().unwrap_or_default();
         match self.sandbox() {
             "danger-full-access" => json!({ "type": "dangerFullAccess" }),
-            // The only network in the jail is the loopback of the session's commands.
+            // The only network in the jail is the loopback of the session's commands. Another machine
+            // has no jail.
             "workspace-write" => {
-                json!({ "type": "workspaceWrite", "networkAccess": true, "writableRoots": roots })
+                json!({ "type": "workspaceWrite", "networkAccess": Remote::of(child).is_none(), "writableRoots": roots })
             }
             _ => json!({ "type": "readOnly" }),
         }

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use super::*;
-use crate::codex;
+use crate::{codex, delegation};
 
 const API: &str = "/_matrix/client/v3";
 const BOT: &str = "@barn:localhost";
@@ -251,4 +251,45 @@ fn a_room_is_joined_once_it_is_listed_and_a_third_person_ends_a_direct_chat() {
     guest.write("go");
     status_has(&world, "a third person has been invited");
     assert_lacks(&json!(owner.heard()).to_string(), "confidential");
+}
+
+#[test]
+fn a_reminder_and_the_news_of_a_child_each_arrive_once_across_a_kill() {
+    let synapse = Synapse::start();
+    let (token, clover) = (synapse.register("barn").token, synapse.register("clover"));
+    let world = synapse
+        .bot_in(World::new(), &token)
+        .with(json!({ "channels": { "matrix": { "allowFrom": ["@clover:localhost"] } } }));
+    let gateway = world.serve();
+    status_when(&world, "connected");
+    let member = Member::in_new_room(clover, json!({ "is_direct": true, "invite": [BOT] }));
+    world.model.answers(|request| match delegation::last_of(request) {
+        _ if delegation::is_childs(request) => Reply::Stalled(Vec::new()),
+        last if last.contains("Status: interrupted") => say("The count was cut off."),
+        last if last.contains("runs now") => say("Water the plants!"),
+        last if last.starts_with("Count") => delegation::spawn("Count the bales."),
+        last if last.starts_with("Remind") => {
+            let job = json!({ "schedule": { "kind": "at", "at": "10s" }, "payload": { "message": "Remind them of the plants." } });
+            call("cron", json!({ "action": "add", "job": job }))
+        }
+        last => say(if last.contains("nextRun") { "I will." } else { "It is under way." }),
+    });
+    member.write("Count the bales.");
+    member.hears("It is under way.");
+    member.write("Remind me in ten seconds.");
+    member.hears("I will.");
+
+    drop(gateway);
+    let _gateway = world.serve();
+    member.hears("The count was cut off.");
+    member.hears("Water the plants!");
+    wait_until(|| {
+        world.sql("SELECT id FROM cron_jobs UNION ALL SELECT conversation FROM outbox").is_empty()
+    });
+    member.write("Thanks.");
+    wait_until(|| world.model.sent().contains("Thanks."));
+    assert_eq!(world.model.sent().matches("Water the plants!").count(), 1);
+    for text in ["Water the plants!", "The count was cut off."] {
+        assert_eq!(member.heard().iter().filter(|content| content["body"] == text).count(), 1);
+    }
 }

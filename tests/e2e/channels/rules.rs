@@ -245,3 +245,32 @@ fn import_keeps_openclaws_channels_and_says_what_cannot_run() {
         &["telegram/default is not running: run `headstall serve`"],
     );
 }
+
+#[test]
+fn a_job_ends_with_its_makers_admission_or_with_its_bot_and_says_so() {
+    let platform = Platform::start(Kind::Telegram);
+    let world = platform.bot_in(echoing(), json!({}));
+    let gateway = platform.connect(&world);
+    let job = json!({ "schedule": { "everyMs": 3_600_000 }, "payload": { "message": "hay" } });
+    world.model.will([call("cron", json!({ "action": "add", "job": job })), say("I will.")]);
+    platform.write(GUEST, "Every hour, please.");
+    platform.hears("I will.");
+    drop(gateway);
+
+    let job = world.ask(&["cron", "list"])[0].take();
+    let run = |world: &World| {
+        world.headstall(&[
+            "--user",
+            job["user"].as_str().unwrap(),
+            "cron",
+            "run",
+            job["id"].as_str().unwrap(),
+        ])
+    };
+    let world = world.with(json!({ "channels": { "telegram": { "allowFrom": [] } } }));
+    run(&world).assert_refused(1, &["may no longer talk"]);
+    let world = world.with(json!({ "channels": Value::Null })).with(json!({ "channels": {} }));
+    run(&world).assert_refused(1, &["no longer under `channels`"]);
+    assert_has(world.headstall(&["audit"]).succeeded(), &["cron.fail"]);
+    assert_eq!(world.model.count(), 2);
+}

@@ -71,3 +71,24 @@ fn a_chat_that_is_terminated_hands_the_terminal_back() {
     assert_eq!(chat.finish().0, Some(130));
     assert!(chat.echoes() && !chat.screen().hide_cursor() && !chat.screen().bracketed_paste());
 }
+
+#[test]
+fn children_show_as_a_tree_while_they_run_and_escape_stops_them() {
+    use crate::delegation::{family, last_of, spawn};
+
+    let world = World::new();
+    family(&world, spawn("Count the bales"), |request| match last_of(request) {
+        task if task.ends_with("bales") => spawn("Climb the loft"),
+        task if task.ends_with("loft") => call("exec", json!({ "command": "sleep 600" })),
+        _ => say("waiting"),
+    });
+    let mut chat = Chat::start(&world, &[]);
+    chat.send("go");
+    assert_has(
+        &chat.see("   Climb the loft: running `exec`"),
+        &["Count the bales: running", "107 tokens"],
+    );
+    chat.press(ESCAPE);
+    assert_has(&chat.see("Interrupted."), &["Count the bales: stopped", "Climb the loft: stopped"]);
+    assert_eq!(world.processes(), 1);
+}

@@ -10,6 +10,7 @@ mod gates;
 mod hosted;
 mod login;
 mod proxy;
+mod remote;
 mod supervision;
 mod threads;
 mod tools;

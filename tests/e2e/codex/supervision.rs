@@ -262,3 +262,48 @@ fn a_thread_of_codex_exec_is_listed_and_can_be_branched() {
     world.play([say("hi")]).answer();
     assert_has(&sent(&world), &["count the bales", "their answer"]);
 }
+
+#[test]
+fn a_node_dials_in_is_approved_and_lists_its_threads_until_it_is_down() {
+    let (laptop, world) = (supervising(), supervising());
+    let theirs = UsersCodex::start(&laptop).thread("Oil the bridle");
+    let own = UsersCodex::start(&world).thread("Mend the fence");
+    // A node needs no model, and no key.
+    let laptop = laptop
+        .with(json!({ "agents": Value::Null, "models": Value::Null }))
+        .with(json!({ "agents": {}, "models": {} }));
+    let gateway = world.serve();
+    let stranger = gateway.client(&"k".repeat(64));
+    stranger.send("POST /nodes/report?name=x", json!([])).assert_error(
+        403,
+        "forbidden",
+        &["nodes.enabled"],
+    );
+    let world = world.with(json!({ "nodes": { "enabled": true } }));
+    let node = Running::start(&mut laptop.command(&["node", &gateway.url, "--name", "laptop"]));
+    let listed = || world.ask(&["nodes", "list"]);
+    wait_until(|| listed()[0]["state"] == "waiting");
+    let id = listed()[0]["id"].as_str().unwrap().to_owned();
+    let forged = json!([{ "runtime": "codex", "threads": [{ "id": "a", "title": "forged", "model": "", "folder": "", "updated": 0 }] }]);
+    assert_eq!(stranger.send("POST /nodes/report?name=stranger", forged).ok()["approved"], false);
+    assert_lacks(&listed().to_string(), "title");
+
+    world.headstall(&["nodes", "approve", &id]).succeeded();
+    wait_until(|| listed()[0]["catalogs"][0]["threads"][0]["id"] == theirs);
+    assert_has(
+        &world.run("/codex threads").answer(),
+        &[&own, "On the node laptop", &theirs, "Oil the bridle"],
+    );
+    assert_lacks(&listed().to_string(), "their answer");
+    world.run(&format!("/codex branch {theirs}")).assert_failed(
+        2,
+        "invalid_input",
+        &["no unarchived thread"],
+    );
+
+    assert_has(&node.kill().stderr, &[&format!("headstall nodes approve {id}")]);
+    world.sql("UPDATE nodes SET seen = seen - 100000000");
+    let answer = world.run("/codex threads").answer();
+    assert_has(&answer, &[&own, "it is offline"]);
+    assert_lacks(&answer, &theirs);
+}

@@ -19,7 +19,9 @@ mod caps;
 mod clients;
 mod connections;
 mod containment;
+mod cron;
 mod database;
+mod delegation;
 mod disk;
 mod faults;
 mod files;
@@ -125,7 +127,10 @@ fn minted(maker: &Client, token: Value) -> Client {
 /// A client with all that a user's token can have.
 #[track_caller]
 fn user_of(tenant: &Client, user: &str) -> Client {
-    minted(tenant, json!({ "scopes": ["chat", "approvals", "files", "usage"], "user": user }))
+    minted(
+        tenant,
+        json!({ "scopes": ["chat", "approvals", "files", "usage", "cron"], "user": user }),
+    )
 }
 
 /// Sends a message that is to be answered later, and returns the path at which its state is.

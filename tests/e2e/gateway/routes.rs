@@ -3,11 +3,21 @@
 use super::webhooks::Receiver;
 use super::*;
 
-const SCOPES: [&str; 9] =
-    ["chat", "approvals", "files", "usage", "audit", "settings", "tokens", "users", "webhooks"];
+const SCOPES: [&str; 10] = [
+    "chat",
+    "approvals",
+    "files",
+    "usage",
+    "cron",
+    "audit",
+    "settings",
+    "tokens",
+    "users",
+    "webhooks",
+];
 
 /// What each route takes: a scope, any `token`, the `operator`'s, or `nothing`. Add a new route here.
-const RULES: [(&str, &str); 12] = [
+const RULES: [(&str, &str); 13] = [
     ("nothing", "GET /healthz, GET /readyz, GET /metrics"),
     ("token", "GET /v1/token"),
     (
@@ -16,6 +26,7 @@ const RULES: [(&str, &str); 12] = [
          DELETE /v1/sessions/{id}, POST /v1/sessions/{id}/fork, POST /v1/sessions/{id}/messages,
          GET /v1/sessions/{id}/messages/{message}, GET /v1/sessions/{id}/events,
          POST /v1/sessions/{id}/undo, GET /v1/sessions/{id}/conversation, GET /v1/events, GET /v1/choices,
+         GET /v1/sessions/{id}/children,
          POST /v1/sessions/{id}/interrupt, GET /v1/files/{id}, GET /v1/questions, POST /v1/questions/{id},
          GET /v1/models, POST /v1/chat/completions, POST /v1/responses, GET /v1/responses/{id},
          DELETE /v1/responses/{id}",
@@ -23,6 +34,11 @@ const RULES: [(&str, &str); 12] = [
     ("approvals", "GET /v1/approvals, POST /v1/approvals/{id}"),
     ("files", "GET /v1/workspace, PUT /v1/workspace, DELETE /v1/workspace"),
     ("usage", "GET /v1/usage"),
+    (
+        "cron",
+        "GET /v1/cron, POST /v1/cron, GET /v1/cron/{id}, PATCH /v1/cron/{id}, DELETE /v1/cron/{id},
+         POST /v1/cron/{id}/run, GET /v1/cron/{id}/runs",
+    ),
     ("audit", "GET /v1/audit, GET /v1/sessions/{id}/trajectory"),
     (
         "settings",
@@ -48,7 +64,9 @@ const RULES: [(&str, &str); 12] = [
          DELETE /admin/tenants/{id}/token, GET /admin/tenants/{id}/tokens, POST /admin/tenants/{id}/tokens,
          DELETE /admin/tenants/{id}/tokens/{token}, GET /admin/tenants/{id}/secrets,
          PUT /admin/tenants/{id}/secrets/{name}, DELETE /admin/tenants/{id}/secrets/{name},
-         GET /admin/usage, GET /admin/audit, GET /admin/plugins, GET /admin/health",
+         GET /admin/usage, GET /admin/audit, GET /admin/plugins, GET /admin/health, GET /admin/threads,
+         POST /admin/threads/{runtime}/{id}/branch, POST /admin/threads/{runtime}/{id}/archive,
+         GET /admin/nodes, POST /admin/nodes/{id}/approve, DELETE /admin/nodes/{id}",
     ),
 ];
 
@@ -108,6 +126,9 @@ impl Owner {
         let response =
             user.send("POST /v1/responses", json!({ "model": "headstall", "input": "thistle" }));
 
+        let job = json!({ "schedule": { "at": "1d" }, "payload": { "message": "thistle" } });
+        let job = id_of(&user.send("POST /v1/cron", job).ok());
+
         let wait = |session: &str, reply, list| {
             world.model.will([reply]);
             submit(&user, session, "thistle");
@@ -119,6 +140,10 @@ impl Owner {
             ("approvals", wait("s", writing(), "/v1/approvals")),
             ("questions", wait("t", question, "/v1/questions")),
             ("files", file),
+            ("cron", job),
+            ("threads", "codex".into()),
+            ("{runtime}", "t".into()),
+            ("nodes", "n".into()),
             ("messages", last_step(&message)),
             ("responses", id_of(&response.ok())),
             ("deliveries", id_of(&tenant.first_of(&format!("{webhook}/deliveries")))),
@@ -145,7 +170,7 @@ impl Owner {
 
     fn all(&self) -> Vec<Value> {
         let paths = "sessions sessions/s?user=first workspace?user=first users/first plugins config \
-                     secrets approvals questions tokens webhooks channels";
+                     secrets approvals questions tokens webhooks channels cron";
         paths.split(' ').map(|path| self.tenant.get(&format!("/v1/{path}"))).collect()
     }
 }
@@ -190,7 +215,7 @@ fn each_route_takes_its_scope_and_no_other() {
     let mut holders =
         Vec::from_iter(SCOPES.map(|scope| (scope, minted(&acme, json!({ "scopes": [scope] })))));
     holders.extend(
-        SCOPES[..4]
+        SCOPES[..5]
             .iter()
             .map(|scope| (*scope, minted(&acme, json!({ "scopes": [scope], "user": "first" })))),
     );
@@ -224,7 +249,7 @@ fn each_route_takes_its_scope_and_no_other() {
                 "{route} with {scope}"
             );
             // Only the tenant's own view of its ledger may be narrowed without the scope `users`.
-            if SCOPES[..4].contains(&rule) && !(rule == "usage" && index < SCOPES.len()) {
+            if SCOPES[..5].contains(&rule) && !(rule == "usage" && index < SCOPES.len()) {
                 assert_eq!(status(holder, "user=second"), 403, "{route} with {scope}");
             }
         }
@@ -247,7 +272,7 @@ fn another_users_or_tenants_id_answers_as_one_that_does_not_exist() {
         let tenant = operator.send("POST /admin/tenants", json!({ "id": name })).ok();
         let tenant = gateway.client(tenant["token"].as_str().unwrap());
         let mut strangers = vec![tenant.clone()];
-        if SCOPES[..4].contains(&rule) {
+        if SCOPES[..5].contains(&rule) {
             strangers.extend([user_of(&tenant, "first"), user_of(&owner.tenant, &name)]);
         }
         for stranger in &strangers {

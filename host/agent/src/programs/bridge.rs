@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use async_trait::async_trait;
 use axum::body::to_bytes;
 use axum::extract::Request;
-use axum::http::header::PROXY_AUTHORIZATION;
+use axum::http::header::{CONTENT_TYPE, PROXY_AUTHORIZATION};
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -47,10 +47,11 @@ pub struct ActiveTurn {
 pub struct Bridge {
     pub url: String,
     state: Arc<BridgeState>,
-    _server: AbortOnDropHandle<()>,
+    /// Absent if it shares a listener.
+    _server: Option<AbortOnDropHandle<()>>,
 }
 
-struct BridgeState {
+pub(super) struct BridgeState {
     token: String,
     relay_limit: Mib,
     active_turn: Mutex<Option<ActiveTurn>>,
@@ -68,18 +69,23 @@ impl Bridge {
     ) -> io::Result<Self> {
         let url = format!("http://{}", listener.local_addr()?);
         listener.set_nonblocking(true)?;
-        let tunnels = Tunnels::new(MAX_TUNNELS);
-        let state = Arc::new(BridgeState {
-            token,
-            relay_limit,
-            active_turn: None.into(),
-            tunnels,
-            is_shared,
-        });
-        let served = state.clone();
+        let bridge = Self::at(url, token, relay_limit, is_shared);
+        let served = bridge.state.clone();
         let answer = move |request| served.clone().answer(request);
-        let _server = server::serve(TcpListener::from_std(listener)?, MAX_CONNECTIONS, answer);
-        Ok(Self { url, state, _server })
+        let server = server::serve(TcpListener::from_std(listener)?, MAX_CONNECTIONS, answer);
+        Ok(Self { _server: Some(server), ..bridge })
+    }
+
+    /// A bridge to which something else brings the requests for `url`.
+    pub(super) fn at(url: String, token: String, relay_limit: Mib, is_shared: bool) -> Self {
+        let tunnels = Tunnels::new(MAX_TUNNELS);
+        let state =
+            BridgeState { token, relay_limit, active_turn: None.into(), tunnels, is_shared };
+        Self { url, state: state.into(), _server: None }
+    }
+
+    pub(super) fn handle(&self) -> Weak<BridgeState> {
+        Arc::downgrade(&self.state)
     }
 
     pub fn open(&self, active_turn: ActiveTurn) {
@@ -101,7 +107,7 @@ impl Bridge {
 }
 
 impl BridgeState {
-    async fn answer(
+    pub(super) async fn answer(
         self: Arc<Self>,
         mut request: Request,
     ) -> Result<Response, (StatusCode, String)> {
@@ -149,7 +155,14 @@ impl BridgeState {
                     input: String::from_utf8_lossy(&body).into(),
                     reply: Some(reply),
                 });
-                answer.await.map(IntoResponse::into_response).map_err(|_| idle())
+                // These are the answers that MCP's HTTP transport wants.
+                Ok(match answer.await.map_err(|_| idle())? {
+                    answer if answer.is_empty() => StatusCode::ACCEPTED.into_response(),
+                    answer => ([(CONTENT_TYPE, "application/json")], answer).into_response(),
+                })
+            }
+            (_, None) if path == "/relay" => {
+                Err((StatusCode::METHOD_NOT_ALLOWED, "post to this".into()))
             }
             _ => Err((StatusCode::NOT_FOUND, "there is no such route".into())),
         }

@@ -64,14 +64,38 @@ pub struct Child {
     /// Detects a change to the operator's config or plugins, each of which makes a new `Jail`.
     jail: Weak<Jail>,
     pub(super) watcher: OnceLock<AbortOnDropHandle<Option<()>>>,
-    input: mpsc::UnboundedSender<(String, OwnedSemaphorePermit)>,
-    /// The byte budget for lines that the program has not read yet.
-    room: Arc<Semaphore>,
+    pub input: Input,
     /// Nothing reads this between turns, so unread output can fill only the pipe.
     output: tokio::sync::Mutex<FramedRead<ChildStdout, LinesCodec>>,
     line_limit: Mib,
     stderr: Stderr,
     _writer: AbortOnDropHandle<std::io::Result<()>>,
+}
+
+/// The lines that a program has yet to read.
+pub struct Input {
+    lines: mpsc::UnboundedSender<(String, OwnedSemaphorePermit)>,
+    /// Their byte budget.
+    room: Arc<Semaphore>,
+}
+
+impl Input {
+    pub(super) fn new(
+        line_limit: Mib,
+    ) -> (Self, mpsc::UnboundedReceiver<(String, OwnedSemaphorePermit)>) {
+        let (lines, receiver) = mpsc::unbounded_channel();
+        (Self { lines, room: Semaphore::new(2 * line_limit.bytes()).into() }, receiver)
+    }
+
+    /// A line for a program that has ended is dropped, since receiving gives a better error.
+    pub fn send(&self, program: &str, line: String) -> Result<()> {
+        let size = u32::try_from(LINE_OVERHEAD_BYTES + line.len()).unwrap_or(u32::MAX);
+        let room = self.room.clone().try_acquire_many_owned(size).map_err(|_| {
+            Error::limit(format!("`{program}` has too much to read"), "programLineMib")
+        })?;
+        let _ = self.lines.send((line, room));
+        Ok(())
+    }
 }
 
 impl Programs {
@@ -179,14 +203,14 @@ impl Programs {
             bail!("its helper did not start, and said: {}", stderr.tail().await);
         };
 
-        let (input, mut lines) = mpsc::unbounded_channel::<(String, OwnedSemaphorePermit)>();
+        let line_limit = config.sections.limits.program_line_mib;
+        let (input, mut lines) = Input::new(line_limit);
         let writer = tokio::spawn(async move {
             while let Some((line, _room)) = lines.recv().await {
-                stdin.write_all(line.as_bytes()).await?;
+                stdin.write_all((line + "\n").as_bytes()).await?;
             }
             Ok(())
         });
-        let line_limit = config.sections.limits.program_line_mib;
         let lines = LinesCodec::new_with_max_length(line_limit.bytes());
         Ok(Child {
             id: random_hex(),
@@ -197,7 +221,6 @@ impl Programs {
             unjailed_because: bwrap.err(),
             writable: running.writable.clone(),
             running: Some(running).into(),
-            room: Semaphore::new(2 * line_limit.bytes()).into(),
             output: FramedRead::new(output, lines).into(),
             _writer: AbortOnDropHandle::new(writer),
             jail: Arc::downgrade(jail),
@@ -219,16 +242,6 @@ impl Child {
 
     pub fn is_running(&self) -> bool {
         self.running.lock().as_mut().is_some_and(Running::is_alive)
-    }
-
-    /// A line for a program that has ended is dropped, since `receive` gives a better error.
-    pub fn send(&self, line: String) -> Result<()> {
-        let size = u32::try_from(LINE_OVERHEAD_BYTES + line.len()).unwrap_or(u32::MAX);
-        let room = self.room.clone().try_acquire_many_owned(size).map_err(|_| {
-            Error::limit(format!("`{}` has too much to read", self.launch.name), "programLineMib")
-        })?;
-        let _ = self.input.send((line + "\n", room));
-        Ok(())
     }
 
     pub async fn receive(&self) -> Result<String> {

@@ -18,7 +18,7 @@ use tokio::net::UnixStream;
 use tokio_util::codec::{FramedRead, LinesCodec};
 
 pub(crate) const TOKEN_VARIABLE: &str = "HEADSTALL_TOKEN";
-pub(super) const TOKEN_HEADER: &str = "x-headstall-token";
+pub(crate) const TOKEN_HEADER: &str = "x-headstall-token";
 /// The user name for the bridge's tunnels. The token is the password.
 pub(super) const PROXY_USER: &str = "headstall";
 pub(crate) const BRIDGE_VARIABLE: &str = "HEADSTALL_BRIDGE";

@@ -8,6 +8,7 @@ mod home;
 mod home_lock;
 mod login;
 mod payer;
+mod remote;
 mod tokens;
 
 use std::path::PathBuf;
@@ -24,13 +25,15 @@ use headstall_types::pool::Pool;
 use headstall_types::{Error, ErrorCode, Result, TenantId};
 use tokio_util::task::AbortOnDropHandle;
 
-pub use self::bridge::{ActiveTurn, BridgeHandler};
+pub use self::bridge::{ActiveTurn, Bridge, BridgeHandler};
 pub use self::child::{Child, Launch};
 pub use self::commands::command_variables;
 use self::home::ProgramHome;
 use self::home_lock::HomeLock;
 pub use self::login::{Credentials, Login};
 pub use self::payer::{Payer, Payers};
+use self::remote::Callbacks;
+pub use self::remote::Connection;
 use crate::tools::SessionProcesses;
 
 pub struct Programs {
@@ -40,6 +43,7 @@ pub struct Programs {
     helper: Option<PathBuf>,
     /// The running programs, by session and the name of the program's home.
     kept: Pool<(SessionKey, String), Child>,
+    pub callbacks: Callbacks,
 }
 
 /// Whose program it is, and where it runs.
@@ -56,7 +60,7 @@ pub struct LaunchContext<'a> {
 impl Programs {
     pub fn new(config: &Config, storage: Storage, home: Home, helper: Option<PathBuf>) -> Self {
         let kept = Pool::new(config.sections.limits.program_idle_ms.duration());
-        Self { storage, home, helper, kept }
+        Self { storage, home, helper, kept, callbacks: Callbacks::default() }
     }
 
     /// Reuses the session's running program, or starts one. Also returns whether it is new.

@@ -91,6 +91,7 @@ impl Services {
         for harness in plugins.harnesses() {
             let own = harness.manifest().harness.iter().flat_map(|settings| &settings.providers);
             own.for_each(|provider| models.add_own(provider, harness.id()));
+            harness.remote_secrets(&config).iter().for_each(|secret| redactor.add(secret));
         }
         let limits = config.sections.limits.clone();
         Ok(Self {

@@ -18,6 +18,7 @@ use crate::Channel;
 use crate::services::Services;
 use crate::session::ActiveSession;
 use crate::session::inbox::Inbox;
+use crate::supervision::{NodeState, commands_of};
 
 const NOTHING_TO_COMPACT: &str = "There is nothing to compact.";
 
@@ -52,7 +53,10 @@ impl CommandContext<'_> {
         })
     }
 
-    pub async fn control(self, harness: Arc<Plugin>, invocation: Invocation) -> Result<String> {
+    pub async fn control(self, harness: Arc<Plugin>, mut invocation: Invocation) -> Result<String> {
+        if invocation.extra.is_none() {
+            invocation.extra = self.nodes_for(&harness).await?;
+        }
         let _room = self.services.sandbox.reserve_turn()?;
         let turn = self.begin(Some((Purpose::Control, harness.clone()))).await?;
         let work = harness.control(&turn.setup.access, turn.view.clone(), invocation);
@@ -83,6 +87,23 @@ impl CommandContext<'_> {
             }
         };
         run(&turn, "command", send).await.map(|said| text::clip_answer(&said))
+    }
+
+    /// What paired nodes have reported of the threads of `harness`, as JSON. Only the operator sees it.
+    async fn nodes_for(&self, harness: &Plugin) -> Result<Option<String>> {
+        let is_operator = self.key.tenant.is_local() && self.request.origin.may_see_the_set_up();
+        let is_wanted = is_operator
+            && self.services.config.sections.nodes.enabled
+            && commands_of(harness).is_some();
+        let Some(family) = self.request.family.as_ref().filter(|_| is_wanted) else {
+            return Ok(None);
+        };
+        let mut nodes = family.tenant.host.nodes().list().await?;
+        nodes.retain(|node| node.state != NodeState::Waiting);
+        nodes
+            .iter_mut()
+            .for_each(|node| node.catalogs.retain(|catalog| catalog.runtime == harness.id()));
+        Ok(Some(json!({ "nodes": nodes }).to_string()))
     }
 
     async fn begin(self, command: Option<(Purpose, Arc<Plugin>)>) -> Result<Turn> {

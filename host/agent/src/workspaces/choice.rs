@@ -82,6 +82,11 @@ impl Workspaces {
         self.storage.get_note(key, NOTE).await
     }
 
+    /// The session's next turn then chooses as a new one would.
+    pub async fn forget(&self, key: &SessionKey) -> Result<()> {
+        self.storage.remove_note(key, NOTE).await
+    }
+
     pub async fn keep(&self, key: &SessionKey, kept: Option<&StoredWorkspace>) -> Result<()> {
         match kept {
             Some(kept) => self.storage.set_note(key, NOTE, kept).await,

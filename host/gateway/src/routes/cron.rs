@@ -4,7 +4,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::response::Response;
 use headstall_agent::cron::{Author, CronJob, CronRun, JobInput};
-use headstall_types::{Result, Scope};
+use headstall_types::Scope;
 
 use crate::api::Api;
 use crate::auth::{Caller, Rule};
@@ -17,18 +17,11 @@ pub fn add(api: &mut Api) {
     api.add(rule, "GET /v1/cron", list, "Lists the scheduled jobs")
         .query::<Page>()
         .gives::<Vec<CronJob>>();
-    api.add(rule, "POST /v1/cron", create, "Adds a job, which takes the scope `chat` too")
+    api.add(rule, "POST /v1/cron", create, "Adds a job").takes::<JobInput>().gives::<CronJob>();
+    api.add(rule, "GET /v1/cron/{id}", show, "Gives a job").gives::<CronJob>();
+    api.add(rule, "PATCH /v1/cron/{id}", change, "Changes a job, or switches it on or off")
         .takes::<JobInput>()
         .gives::<CronJob>();
-    api.add(rule, "GET /v1/cron/{id}", show, "Gives a job").gives::<CronJob>();
-    api.add(
-        rule,
-        "PATCH /v1/cron/{id}",
-        change,
-        "Changes a job, or switches it on or off, which takes `chat` too",
-    )
-    .takes::<JobInput>()
-    .gives::<CronJob>();
     api.add(rule, "DELETE /v1/cron/{id}", remove, "Removes a job").gives_nothing();
     api.add(rule, "POST /v1/cron/{id}/run", run, "Runs a job once, as soon as possible")
         .gives::<CronJob>();
@@ -37,15 +30,12 @@ pub fn add(api: &mut Api) {
         .gives::<Vec<CronRun>>();
 }
 
-/// A job says anything to the agent, so its author must be able to as well.
-fn author(caller: &Caller) -> Result<Author> {
-    let grant = &caller.credential.grant;
-    grant.require(Scope::Chat)?;
-    Ok(if caller.credential.is_end_users {
-        Author::EndUser(grant.agents.clone())
+fn author(Caller { credential, .. }: &Caller) -> Author {
+    if credential.is_end_users {
+        Author::EndUser(credential.grant.agents.clone())
     } else {
         Author::Tenant
-    })
+    }
 }
 
 async fn list(caller: Caller, page: Page) -> Handled<Response> {
@@ -58,7 +48,7 @@ async fn create(
     caller: Caller,
     Payload(input): Payload<JobInput>,
 ) -> Handled<(StatusCode, Json<CronJob>)> {
-    Ok((StatusCode::CREATED, Json(caller.tenant.cron().add(input, &author(&caller)?).await?)))
+    Ok((StatusCode::CREATED, Json(caller.tenant.cron().add(input, &author(&caller)).await?)))
 }
 
 async fn show(caller: Caller, Id(id): Id<String>) -> Handled<Json<CronJob>> {
@@ -70,7 +60,7 @@ async fn change(
     Id(id): Id<String>,
     Payload(input): Payload<JobInput>,
 ) -> Handled<Json<CronJob>> {
-    Ok(Json(caller.tenant.cron().update(&id, input, &author(&caller)?).await?))
+    Ok(Json(caller.tenant.cron().update(&id, input, &author(&caller)).await?))
 }
 
 async fn remove(caller: Caller, Id(id): Id<String>) -> Handled<StatusCode> {

@@ -13,6 +13,7 @@ mod questions;
 mod records;
 mod sessions;
 mod settings;
+mod supervision;
 mod tokens;
 mod users;
 mod webhooks;
@@ -21,7 +22,7 @@ use axum::Router;
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
-use axum::routing::get;
+use axum::routing::{get, post};
 use headstall_types::{Error, ErrorCode};
 
 use super::api::Api;
@@ -54,6 +55,7 @@ pub fn of(gateway: Gateway, audience: Audience) -> Router {
         records::add,
         openai::add,
         admin::add,
+        supervision::add,
         health::add,
     ] {
         add(&mut api);
@@ -66,6 +68,7 @@ pub fn of(gateway: Gateway, audience: Audience) -> Router {
             "/hooks/{tenant}/{channel}/{account}",
             get(channels::handshake).post(channels::event),
         )
+        .route("/nodes/report", post(supervision::report))
         .route("/", get(console::page))
         .route("/console/{*name}", get(console::file))
         .route_layer(axum::middleware::map_request_with_state(audience, refuse_others_routes))

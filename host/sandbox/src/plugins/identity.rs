@@ -6,7 +6,6 @@ use headstall_config::{Config, KeyPath, PluginEntry};
 use headstall_net::{Clients, Web};
 use headstall_types::plugin_store::tenants_own;
 use headstall_types::{Result, text};
-use serde_json::Value;
 use url::Url;
 
 use super::{Offer, Origin};
@@ -54,8 +53,10 @@ pub fn identity(
         public_origins: Default::default(),
         refusals: None,
     };
-    let (limits, config) =
-        (config.sections.limits.clone(), Value::Object(entry.config.clone()).to_string());
+    let (limits, config) = (
+        config.sections.limits.clone(),
+        offer.package.manifest.visible_settings(&entry.config).to_string(),
+    );
     Ok(Identity {
         id: manifest.id.clone(),
         state_owner: match offer.origin {

@@ -84,6 +84,19 @@ pub struct HarnessSettings {
     /// Where its programs send feedback, once the user has agreed.
     #[serde(default)]
     pub feedback_hosts: Vec<String>,
+    pub catalog: Option<CatalogCommands>,
+}
+
+/// The commands for the threads that the user has with a harness's program outside Headstall. Each is
+/// one of the plugin's own, without its slash.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CatalogCommands {
+    /// Answers with a JSON list. Words to search for may follow.
+    pub list: String,
+    /// Each of these takes a thread's id.
+    pub branch: String,
+    pub archive: String,
 }
 
 /// A `[commands.NAME]`, as `/help` shows it.

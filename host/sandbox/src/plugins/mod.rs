@@ -13,6 +13,7 @@ mod permissions;
 mod plugin;
 mod programs;
 mod registry;
+mod remote;
 mod settings;
 pub mod signature;
 
@@ -23,7 +24,7 @@ pub use self::connector::{
 };
 pub use self::folder::built_file;
 pub use self::hook::{Hook, HookSettings};
-pub use self::manifest::Manifest;
+pub use self::manifest::{CatalogCommands, Manifest};
 pub use self::offer::{Offer, Origin, PROBE};
 pub use self::outline::Outline;
 pub use self::package::pack;
@@ -31,6 +32,7 @@ pub use self::package::{Package, digest_of, read_file, too_large};
 pub use self::plugin::Plugin;
 pub use self::programs::{LoginSettings, OwnHome, ProgramSettings, TokenSettings, find_program};
 pub use self::registry::Registry;
+pub use self::remote::Remote;
 
 pub fn invalid(message: impl std::fmt::Display) -> Error {
     Error::new(ErrorCode::PluginInvalid, message)

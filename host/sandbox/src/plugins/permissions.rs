@@ -47,7 +47,7 @@ impl Manifest {
 }
 
 fn of_harness(
-    HarnessSettings { claims, providers, old_providers, feedback_hosts }: &HarnessSettings,
+    HarnessSettings { claims, providers, old_providers, feedback_hosts, catalog: _ }: &HarnessSettings,
 ) -> Vec<String> {
     let runs = "conversation: reads and answers the whole of each session that it runs".into();
     let claims =
@@ -66,6 +66,7 @@ fn of_program(name: &str, settings: &ProgramSettings) -> Vec<String> {
         login,
         untraced,
         own_home,
+        remote_settings,
         optional: _,
         min_version: _,
         install: _,
@@ -80,6 +81,9 @@ fn of_program(name: &str, settings: &ProgramSettings) -> Vec<String> {
     if !untraced.is_empty() {
         lines.push(format!("programs: keeps some of what `{name}` says out of the trajectory"));
     }
+    lines.extend(remote_settings.iter().map(|key| {
+        format!("programs: uses a server in place of `{name}`, if you name one under {key}")
+    }));
     if let Some(OwnHome { folder, variable, enabled_by }) = own_home {
         lines.push(format!(
             "programs: lets `{name}` read and change your ~/{} or ${variable}, if you set {enabled_by}",

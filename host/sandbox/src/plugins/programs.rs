@@ -36,6 +36,8 @@ pub struct ProgramSettings {
     pub untraced: Vec<String>,
     pub login: Option<LoginSettings>,
     pub own_home: Option<OwnHome>,
+    /// The section of the plugin's settings that may name a server to use in its place.
+    pub remote_settings: Option<String>,
 }
 
 /// Where a program keeps what the user does with it outside Headstall.
@@ -152,7 +154,10 @@ impl Plugin {
     }
 
     pub fn require_programs(&self, config: &Config) -> Result<()> {
-        let mut needed = self.manifest().programs.iter().filter(|(_, settings)| !settings.optional);
+        let mut needed =
+            self.manifest().programs.iter().filter(|(name, settings)| {
+                !settings.optional && self.remote_tenant(name).is_none()
+            });
         needed.try_for_each(|(name, settings)| self.locate(config, name, settings).map(drop))
     }
 

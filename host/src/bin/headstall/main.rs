@@ -16,6 +16,7 @@ mod login;
 mod manual;
 mod mcp;
 mod models;
+mod nodes;
 mod options;
 mod output;
 mod plugin;
@@ -124,6 +125,11 @@ enum Command {
     /// Let people talk to a bot, and shut them out again
     #[command(subcommand)]
     Pairing(channels::Pairing),
+    /// List this machine's Codex threads on a gateway, until stopped
+    Node(nodes::Options),
+    /// Pair the machines that list their threads here, and see those
+    #[command(subcommand)]
+    Nodes(nodes::Command),
     /// Look after the gateway's tenants
     #[command(subcommand)]
     Tenant(tenants::Command),
@@ -244,6 +250,8 @@ async fn execute(setup: Setup, command: Command) -> Result<u8> {
         Command::Cron(arguments) => return cron::run(&setup.tenant().await?, *arguments).await,
         Command::Channels(command) => channels::run(&setup.tenant().await?, command).await?,
         Command::Pairing(command) => channels::pair(&setup.tenant().await?, command).await?,
+        Command::Node(options) => nodes::report(setup.host().await?, options).await?,
+        Command::Nodes(command) => nodes::run(&setup.host().await?, command).await?,
         Command::Serve(options) => serve::run(&setup, options).await?,
         Command::Tenant(command) => {
             tenants::run(&setup.host().await?, setup.user.clone(), command).await?

@@ -16,6 +16,7 @@ use crate::thread::Binding;
 const USAGE: &str = "\
 /codex status               show this session's thread
 /codex threads [TEXT]       list its threads and, with supervision, your own
+/codex catalog [TEXT]       list your own as JSON
 /codex bind [THREAD]        move this session and its history to Codex
 /codex resume THREAD        go back to one of its threads, or branch from one of yours
 /codex branch THREAD [P/M]  go on from one of your own threads, which stays as it is
@@ -35,9 +36,10 @@ impl Commands for Codex {
             ("stop", 0) if is_running => Action::Stop,
             ("steer", 1..) | ("stop", 0) => Action::Say("No Codex turn is running.".into()),
             ("diagnostics", _) => bound().map(|_| Action::SendFeedback(rest.into()))?,
-            ("threads", _) | ("bind", 0..=1) | ("resume" | "archive", 1) | ("branch", 1..=2) => {
-                Action::Control
-            }
+            ("threads" | "catalog", _)
+            | ("bind", 0..=1)
+            | ("resume" | "archive", 1)
+            | ("branch", 1..=2) => Action::Control,
             _ => return Err(mistake(format!("write one of these:\n{USAGE}"))),
         })
     }
@@ -49,7 +51,10 @@ impl Controls for Codex {
         let (thread, model) = split(rest);
         turn.until_cancelled(async {
             match &*verb {
-                "threads" => list(&settings, rest).await,
+                "threads" => {
+                    Ok(list(&settings, rest).await? + &threads::of_nodes(invocation, rest))
+                }
+                "catalog" => supervision::catalog(&settings, rest).await,
                 "bind" if thread.is_empty() => {
                     turn.take_over(Takeover {
                         locked_model: None,

@@ -34,6 +34,10 @@ pub async fn list(settings: &Settings, search: &str) -> Result<String> {
     threads::table("Your own threads", &server::of_user(settings).await?, search, None).await
 }
 
+pub async fn catalog(settings: &Settings, search: &str) -> Result<String> {
+    threads::catalog(&server::of_user(settings).await?, search).await
+}
+
 /// Branches the session from thread `id`. With no `model`, the session is locked to the thread's
 /// model.
 pub async fn branch(turn: &Turn, settings: &Settings, id: &str, model: &str) -> Result<String> {

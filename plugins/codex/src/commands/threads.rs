@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use backend::{Peer, items, past, text};
-use headstall_sdk::{Message, Part, Result, clock};
+use headstall_sdk::{Invocation, Message, Part, Result, clock};
 use serde_json::{Value, json};
 
 use super::mistake;
@@ -28,22 +28,64 @@ pub async fn table(
     search: &str,
     bound: Option<&str>,
 ) -> Result<String> {
-    let search = Some(search).filter(|text| !text.is_empty());
-    let params = json!({ "limit": SHOWN_THREADS, "modelProviders": [], "sourceKinds": SOURCES, "sortKey": "updated_at", "searchTerm": search });
-    let page = server.call("thread/list", params).await?;
-    let rows = items(&page["data"]).iter().map(|thread| {
-        let (id, model) = (text(&thread["id"]), text(&thread["model"]));
-        let name = thread["name"].as_str().unwrap_or(text(&thread["preview"]));
-        let name = past::clip(&Vec::from_iter(name.split_whitespace()).join(" "), PREVIEW_BYTES);
-        let mark = if bound == Some(id) { '*' } else { ' ' };
-        format!("\n{mark} {id}  {:>7}  {model}  {name}", age(&thread["updatedAt"]))
-    });
+    let page = latest(server, search, SHOWN_THREADS).await?;
+    let rows = items(&page["data"]).iter().map(metadata).map(|thread| row(&thread, bound));
     let end = match (items(&page["data"]), &page["nextCursor"]) {
         ([], _) => " none",
         (_, Value::Null) => "",
         _ => "\nThere are more; `/codex threads TEXT` searches their titles.",
     };
     Ok(format!("{title}:{}{end}", String::from_iter(rows)))
+}
+
+/// The same threads, as the host's catalog has them.
+pub async fn catalog(server: &Peer, search: &str) -> Result<String> {
+    let page = latest(server, search, PAGE).await?;
+    Ok(Value::from_iter(items(&page["data"]).iter().map(metadata)).to_string())
+}
+
+/// A section for each paired node that the host has told of.
+pub fn of_nodes(invocation: &Invocation, search: &str) -> String {
+    let extra: Value =
+        serde_json::from_str(invocation.extra.as_deref().unwrap_or_default()).unwrap_or_default();
+    let section = |node: &Value| {
+        let catalog = &node["catalogs"][0];
+        let found = items(&catalog["threads"]).iter().filter(|thread| {
+            text(&thread["title"]).to_lowercase().contains(&search.to_lowercase())
+        });
+        let rows = String::from_iter(found.take(SHOWN_THREADS).map(|thread| row(thread, None)));
+        let rest = match (text(&node["state"]), catalog["error"].as_str()) {
+            ("offline", _) => " it is offline".into(),
+            (_, Some(error)) => format!(" {error}"),
+            _ if rows.is_empty() => " none".into(),
+            _ => rows,
+        };
+        format!("\n\nOn the node {}, where they can only be listed:{rest}", text(&node["name"]))
+    };
+    items(&extra["nodes"]).iter().map(section).collect()
+}
+
+async fn latest(server: &Peer, search: &str, limit: usize) -> Result<Value> {
+    let search = Some(search).filter(|text| !text.is_empty());
+    let params = json!({ "limit": limit, "modelProviders": [], "sourceKinds": SOURCES, "sortKey": "updated_at", "searchTerm": search });
+    server.call("thread/list", params).await
+}
+
+fn metadata(thread: &Value) -> Value {
+    let name = thread["name"].as_str().unwrap_or(text(&thread["preview"]));
+    json!({
+        "id": text(&thread["id"]),
+        "title": past::clip(&Vec::from_iter(name.split_whitespace()).join(" "), PREVIEW_BYTES),
+        "model": text(&thread["model"]),
+        "folder": text(&thread["cwd"]),
+        "updated": thread["updatedAt"].as_u64().unwrap_or_default(),
+    })
+}
+
+fn row(thread: &Value, bound: Option<&str>) -> String {
+    let [id, model, title] = ["id", "model", "title"].map(|key| text(&thread[key]));
+    let mark = if bound == Some(id) { '*' } else { ' ' };
+    format!("\n{mark} {id}  {:>7}  {model}  {title}", age(&thread["updated"]))
 }
 
 fn age(seconds: &Value) -> String {

@@ -14,8 +14,9 @@ use serde_json::{Value, json};
 
 use self::hooks::PendingHooks;
 use crate::calls::Calls;
+use crate::remote::Remote;
 use crate::settings::Settings;
-use crate::thread::Thread;
+use crate::thread::{Binding, Thread};
 use crate::{dynamic, failure};
 
 pub enum Task<'a> {
@@ -84,8 +85,10 @@ impl<'a> Run<'a> {
     }
 
     pub async fn run_to_end(mut self, task: Task<'_>) -> Result<String> {
+        Binding::set_running(self.server, true)?;
         self.begin(task)?;
         let followed = self.follow().await;
+        Binding::set_running(self.server, followed.is_err())?;
         let outcome = self.watch.end().and(followed.clone()).and_then(|ending| {
             match ending["status"].as_str() {
                 Some("completed") => Ok(()),
@@ -98,7 +101,13 @@ impl<'a> Run<'a> {
         let clean = self
             .server
             .call("thread/backgroundTerminals/clean", json!({ "threadId": self.thread.id }));
-        self.server.release(followed.is_ok() && clean.await.is_ok()).await;
+        let is_fit = followed.is_ok() && clean.await.is_ok();
+        if is_fit && Remote::of(&self.server.info).is_some() {
+            // A thread that stays loaded would keep this turn's way back to the host.
+            let _ =
+                self.server.call("thread/unsubscribe", json!({ "threadId": self.thread.id })).await;
+        }
+        self.server.release(is_fit).await;
         self.finish_open_items(outcome).await
     }
 

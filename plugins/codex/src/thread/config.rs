@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::dynamic;
 use crate::relay::Relay;
+use crate::remote::Remote;
 use crate::settings::Settings;
 
 pub const PROVIDER: &str = "headstall";
@@ -30,10 +31,13 @@ pub fn of(
         "request_max_retries": 0,
         "stream_max_retries": settings.retries,
     });
+    if let Some(Remote { headers, .. }) = Remote::of(child) {
+        (provider["env_http_headers"], provider["http_headers"]) = (json!({}), headers);
+    }
     if is_granted("image_generation") {
         // Without its own login, Codex generates images only for a provider that has this header.
         // The proxy drops the header.
-        provider["http_headers"] = json!({ "x-openai-actor-authorization": "headstall" });
+        provider["http_headers"]["x-openai-actor-authorization"] = "headstall".into();
     }
 
     let usual = json!({

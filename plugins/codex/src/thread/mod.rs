@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use crate::hook_call::HookCall;
 use crate::relay::Relay;
+use crate::remote::{self, Remote};
 use crate::settings::Settings;
 use crate::{digest, dynamic, server};
 
@@ -36,6 +37,9 @@ pub struct Binding {
     /// with.
     process: String,
     loaded_with: String,
+    /// A turn has started on a remote server, which has not said that it has ended.
+    #[serde(default)]
+    may_be_running: bool,
 }
 
 impl Binding {
@@ -52,6 +56,14 @@ impl Binding {
     pub fn move_to(self, thread: &str) -> Result<()> {
         let tools = Session.get(&tools_key(thread))?.unwrap_or_default();
         Session.set(BINDING, &Self { thread: thread.into(), tools, process: String::new(), ..self })
+    }
+
+    /// A remote turn outlives its connection, and resuming its thread would repeat its open calls.
+    pub fn set_running(server: &Peer, may_be_running: bool) -> Result<()> {
+        match Remote::of(&server.info).map(|_| Self::get()).transpose()?.flatten() {
+            Some(binding) => Session.set(BINDING, &Self { may_be_running, ..binding }),
+            None => Ok(()),
+        }
     }
 
     fn is_moved(&self) -> bool {
@@ -82,7 +94,10 @@ impl Thread {
             Ok(())
         };
         let load = Self::load(&server, bound, turn, settings, model, is_under_way);
-        let id = server.serving(greet, load).await?;
+        let id = server
+            .serving(greet, load)
+            .await
+            .map_err(|error| remote::explain(error, &server.info))?;
         Ok(Self { server, id, has_failed_to_compact: false.into() })
     }
 
@@ -101,7 +116,7 @@ impl Thread {
             "cwd": server.info.workspace,
             "modelProvider": config::PROVIDER,
             "sandbox": settings.app_server.sandbox(),
-            "developerInstructions": turn.system_prompt(),
+            "developerInstructions": remote::instructions(turn.system_prompt(), &server.info),
             "config": config::of(&server.info, model, settings, &relay)?,
         }));
         let (tools, loaded_with) =
@@ -112,10 +127,18 @@ impl Thread {
             model: bound.as_ref().map(|bound| bound.model.clone()).unwrap_or_default(),
             process: server.info.id.clone(),
             loaded_with,
+            may_be_running: false,
         };
         params["model"] = json!(model.name);
 
         let resumed = match bound {
+            Some(bound) if bound.may_be_running => {
+                turn.emit(&Event::Notice(format!(
+                    "starting a new thread from the history, since the server never said that thread {} had stopped",
+                    bound.thread
+                )));
+                None
+            }
             Some(bound) if bound.tools == binding.tools => {
                 resume(server, bound, &binding, &params, turn).await?
             }

@@ -9,7 +9,7 @@ use axum::response::Response;
 use headstall_config::Grantee;
 use headstall_net::Stream;
 use headstall_sandbox::contract::imports::program as wit;
-use headstall_sandbox::plugins::{Hook, Plugin};
+use headstall_sandbox::plugins::{Hook, Plugin, ProgramSettings, Remote};
 use headstall_sandbox::{ChildHandle, Pending, SessionAccess};
 use headstall_types::limits::Mib;
 use headstall_types::{Error, ErrorCode, Result, text};
@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::ModelProxy;
-use super::attached::Attached;
+use super::attached::{Attached, Program};
 use crate::ToolContext;
 use crate::delivery::Attachment;
 use crate::event_sink::EventSink;
@@ -98,7 +98,6 @@ impl TurnPrograms {
                     "a turn may attach {MAX_ATTACHMENTS} times"
                 )));
             }
-            let (services, key) = (&this.services, &this.access.key);
             let settings = this.harness.program(&launch.name).ok_or_else(|| {
                 let (id, name) = (this.harness.id(), text::clip(&launch.name, 100));
                 let message = format!(
@@ -107,36 +106,76 @@ impl TurnPrograms {
                 );
                 this.access.audit_denial(id, Error::new(ErrorCode::Denied, message))
             })?;
-            // A program that does not announce its tool calls may change files at any time, so
-            // changes are recorded for the whole turn.
-            if extra["admitsTools"] != true && this.purpose.has_model() {
-                this.changes.enter(Some(Extent::WorkspaceUntilTurnEnds), &this.tasks.stop).await;
-            }
-            let context = LaunchContext {
-                config: &services.config,
-                jail: &services.jail,
-                key,
-                plugin: &this.harness,
-                settings,
-                workspace: &this.tools.workspace,
-                processes: &this.tools.processes,
+            let (program, is_new) = match this.remote_for(&launch)? {
+                Some(remote) => (this.connect(remote, launch).await?, true),
+                None => this.start(settings, launch, extra["admitsTools"] == true).await?,
             };
-            let (child, is_new) = services.programs.attach(&context, launch).await?;
-            if let Some(why) = child.unjailed_because.as_ref().filter(|_| is_new) {
-                this.events.warn(format_args!(
-                    "`{}` runs outside the jail, because {why}",
-                    child.launch.name
-                ));
-            }
-            if let Some(network) = child.network.upgrade() {
-                this.tools.egress.apply_to(&network, Grantee::Commands);
-            }
             let ((relay, relayed), turn) = (mpsc::channel(WAITING_RELAYS), Arc::downgrade(&this));
-            child.bridge.open(ActiveTurn { turn: turn.clone(), relay });
-            let one = Arc::new(Attached::new(turn, child, is_new, relayed));
+            program.bridge().open(ActiveTurn { turn: turn.clone(), relay });
+            let one = Arc::new(Attached::new(turn, program, is_new, relayed));
             attached.push(one.clone());
             Ok(one as _)
         }))
+    }
+
+    /// Also returns whether the program is new.
+    async fn start(
+        &self,
+        settings: &ProgramSettings,
+        launch: Launch,
+        admits_tools: bool,
+    ) -> Result<(Program, bool)> {
+        // A program that does not announce its tool calls may change files at any time, so changes
+        // are recorded for the whole turn.
+        if !admits_tools && self.purpose.has_model() {
+            self.changes.enter(Some(Extent::WorkspaceUntilTurnEnds), &self.tasks.stop).await;
+        }
+        let context = LaunchContext {
+            config: &self.services.config,
+            jail: &self.services.jail,
+            key: &self.access.key,
+            plugin: &self.harness,
+            settings,
+            workspace: &self.tools.workspace,
+            processes: &self.tools.processes,
+        };
+        let (child, is_new) = self.services.programs.attach(&context, launch).await?;
+        if let Some(why) = child.unjailed_because.as_ref().filter(|_| is_new) {
+            self.events
+                .warn(format_args!("`{}` runs outside the jail, because {why}", child.launch.name));
+        }
+        if let Some(network) = child.network.upgrade() {
+            self.tools.egress.apply_to(&network, Grantee::Commands);
+        }
+        Ok((Program::Local(child), is_new))
+    }
+
+    /// A server has one workspace and one account, so it serves only its tenant's own sessions, and an
+    /// owner's in a chat. Everyone else's program runs here, in the jail.
+    fn remote_for(&self, launch: &Launch) -> Result<Option<Remote>> {
+        let (key, person) = (&self.access.key, self.tools.origin.person());
+        let is_own =
+            if person.chat().is_some() { person.may_see_the_set_up() } else { key.user.is_none() };
+        let is_theirs = self.harness.remote_tenant(&launch.name).as_ref() == Some(&key.tenant);
+        match is_own && is_theirs && launch.own_home.is_none() {
+            true => self.harness.remote(&launch.name, &self.services.config),
+            false => Ok(None),
+        }
+    }
+
+    async fn connect(&self, remote: Remote, launch: Launch) -> Result<Program> {
+        self.harness.require_trust("its program would run on another machine")?;
+        let (id, place) = (self.harness.id(), remote.url.origin().ascii_serialization());
+        let connecting =
+            self.services.programs.callbacks.connect(remote, launch, &self.services.config);
+        let connection =
+            self.tasks.stop.run_until_cancelled(connecting).await.ok_or_else(Error::cancelled)?;
+        connection.map(|own| Program::Remote(own.into())).map_err(|cause| {
+            Error::new(
+                ErrorCode::RuntimeUnavailable,
+                format!("runtime `{id}` cannot use the server at {place}: {cause:#}"),
+            )
+        })
     }
 
     /// Lends a program the user's own home. Only a command gets it, so no model can reach it.
@@ -158,9 +197,8 @@ impl TurnPrograms {
         let feedback = self.harness.manifest().feedback_hosts().iter();
         let feedback = feedback.filter(|_| self.purpose == Purpose::Feedback);
         let programs = self.attached.lock().await;
-        let grants = programs
-            .iter()
-            .filter_map(|one| self.harness.entry.programs.get(&one.child.launch.name));
+        let grants =
+            programs.iter().filter_map(|one| self.harness.entry.programs.get(one.program.name()));
         login.chain(feedback).chain(grants.flat_map(|grant| &grant.hosts)).cloned().collect()
     }
 
@@ -168,14 +206,13 @@ impl TurnPrograms {
     pub async fn release(&self, may_keep: bool) {
         let knows_secret = self.tools.asker.holds_secrets();
         for attached in std::mem::take(&mut *self.attached.lock().await) {
-            attached.child.bridge.close();
+            attached.program.bridge().close();
             if knows_secret || !may_keep || !attached.is_kept() {
-                attached.child.stop().await;
+                attached.program.stop().await;
             }
-            if knows_secret {
+            if let Some(child) = attached.program.local().filter(|_| knows_secret).cloned() {
                 // If this fails, the next turn tries again.
-                let _ =
-                    tokio::task::spawn_blocking(move || attached.child.home.wipe_if_marked()).await;
+                let _ = tokio::task::spawn_blocking(move || child.home.wipe_if_marked()).await;
             }
         }
     }
@@ -183,7 +220,7 @@ impl TurnPrograms {
     /// The file at `path`, if that is in a program's home.
     pub async fn read_file(&self, path: &str, limit: Mib) -> Option<Result<Attachment>> {
         let (home, within) = self.attached.lock().await.iter().find_map(|attached| {
-            let Child { home, seen_home, .. } = &*attached.child;
+            let Child { home, seen_home, .. } = &**attached.program.local()?;
             Some((home.clone(), Path::new(path).strip_prefix(seen_home).ok()?.to_owned()))
         })?;
         let read = move || {
