@@ -71,10 +71,11 @@ exports.startModel = async () => {
   const replies = [];
   /** @type {string[]} */
   const requests = [];
-  let calls = 0;
+  let [calls, rule] = [0, undefined];
   const server = createServer(async (request, response) => {
-    requests.push(await text(request));
-    const pieces = replies.shift() ?? [NO_REPLY];
+    const body = await text(request);
+    requests.push(body);
+    const pieces = replies.shift() ?? rule?.(body) ?? [NO_REPLY];
     if (pieces[0].status) return response.writeHead(pieces[0].status).end(pieces[0].body);
     response.writeHead(200, { "content-type": "text/event-stream" });
     const send = (chunk) => response.write(`data: ${JSON.stringify(chunk)}\n\n`);
@@ -93,6 +94,8 @@ exports.startModel = async () => {
     requests,
     /** Sets the next replies. One pauses at a promise until that is resolved. @param {Piece[][]} next */
     script: (...next) => void replies.splice(0, Infinity, ...next),
+    /** Works out each reply from its request, once the script has run out. */
+    answer: (next) => void (rule = next),
     stop: () => server.close().closeAllConnections(),
   };
 };

@@ -268,7 +268,7 @@ describe("the pages", () => {
         }
         await page.keyboard.press("Enter");
       };
-      const names = ["Files", "Usage", "Plugins", "Audit log", "Settings"];
+      const names = ["Files", "Schedule", "Usage", "Plugins", "Audit log", "Settings"];
       const hasFocus = (name) =>
         page.waitForFunction(
           (name) => document.querySelector("h1:focus")?.textContent === name,

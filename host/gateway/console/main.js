@@ -8,7 +8,9 @@ import { SessionList } from "./chat/sessions.js";
 import { sentence } from "./format.js";
 import { Health } from "./operator/health.js";
 import { Tenants } from "./operator/tenants.js";
+import { Threads } from "./operator/threads.js";
 import { Audit } from "./pages/audit.js";
+import { Cron } from "./pages/cron.js";
 import { Files } from "./pages/files.js";
 import { Plugins } from "./pages/plugins.js";
 import { SETTINGS_SCOPES, Settings } from "./pages/settings.js";
@@ -29,6 +31,7 @@ import { html, render, useEffect, useLayoutEffect } from "./vendor/page.js";
 const TENANTS_PAGES = [
   { id: "chat", name: "Chat", View: Chat, scopes: ["chat"] },
   { id: "files", name: "Files", icon: "folder", View: Files, scopes: ["files"] },
+  { id: "cron", name: "Schedule", icon: "clock", View: Cron, scopes: ["cron"] },
   { id: "usage", name: "Usage", icon: "chart", View: Usage, scopes: ["usage"] },
   { id: "plugins", name: "Plugins", icon: "plug", View: Plugins, scopes: ["settings"] },
   { id: "audit", name: "Audit log", icon: "list", View: Audit, scopes: ["audit"] },
@@ -41,6 +44,7 @@ const OPERATORS_PAGES = [
   { id: "usage", name: "Spend", icon: "chart", View: Usage },
   { id: "plugins", name: "Plugins", icon: "plug", View: Plugins },
   { id: "audit", name: "Audit log", icon: "list", View: Audit },
+  { id: "threads", name: "Threads", icon: "branch", View: Threads },
   { id: "health", name: "Health", icon: "health", View: Health },
 ];
 

@@ -26,6 +26,8 @@
  * @typedef {object} Session
  * @property {string} id
  * @property {string} [title]
+ * @property {string} [parent]
+ * @property {string} [job]
  * @property {string} agent
  * @property {string | null} runtime
  * @property {string | null} model

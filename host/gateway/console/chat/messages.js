@@ -17,7 +17,9 @@ import { draftOf, randomId, restore } from "./drafts.js";
 
 const ATTACHED = /\n?\[Attached file: (.+)\]/g;
 /** The host writes these in the user's place. */
-const HOSTS_NOTE = /^\[(Heartbeat|The user ran \/undo)\] ?/;
+const HOSTS_NOTE = /^\[(Heartbeat|Scheduled job|The user ran \/undo)\] ?/;
+const REPORT =
+  /^\[(Report on ".*?", from session .*? Status: \w+)(?:.*?\]\n<report>\n(.*)\n<\/report>)?/s;
 export const UNDONE = "[The user ran /undo]";
 const REVISION = "Your answer was held back. Revise it";
 export const REVISED = "A plugin sent this answer back to be revised.";
@@ -52,6 +54,13 @@ export function Prompt({ content, isQueued }) {
   const note = text.match(HOSTS_NOTE);
   if (text.startsWith(REVISION)) return html`<${Note} text=${REVISED} />`;
   if (note) return html`<${Note} text=${text.replace(HOSTS_NOTE, "") || note[1]} />`;
+  const [, heading, report] = text.match(REPORT) ?? [];
+  if (heading && !report) return html`<${Note} text=${heading} />`;
+  if (heading)
+    return html`<details class="aside">
+      <summary>${heading}</summary>
+      <${Markdown} text=${report} />
+    </details>`;
   const files = may("files") ? Array.from(text.matchAll(ATTACHED), ([, file]) => file) : [];
   const words = (files.length ? text.replace(ATTACHED, "") : text).trim();
   return (

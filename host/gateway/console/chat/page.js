@@ -15,6 +15,7 @@ import { Header } from "../ui/page.js";
 import { report } from "../ui/toasts.js";
 import { html, useEffect, useLayoutEffect, useMemo, useRef, useSignal } from "../vendor/page.js";
 import { Card } from "./cards.js";
+import { Children } from "./children.js";
 import { Composer, attach } from "./composer.js";
 import { conversationOf } from "./conversation.js";
 import { draftOf, edit } from "./drafts.js";
@@ -70,6 +71,7 @@ export function Chat() {
     <div class="chat" ...${useDrop((files) => attach(id, files))}>
       <section class="talk" aria-label="Conversation">
         ${conversation ? html`<${Thread} key=${id} conversation=${conversation} follows=${follows} />` : html`<${Welcome} />`}
+        ${conversation && html`<${Children} key=${`children ${id}`} id=${id} />`}
         <${Composer}
           conversation=${conversation}
           choices=${choices}
@@ -199,7 +201,7 @@ async function remove({ id }) {
     !(await confirmLoss(
       "Delete",
       "this session",
-      "Its history and the files that it delivered go for good.",
+      "Its history, its children and the files that it delivered go for good.",
       work,
     ))
   )

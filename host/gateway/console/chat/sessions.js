@@ -32,7 +32,7 @@ export function SessionList() {
       ${
         query.value
           ? html`<${Fetched} key=${query.value} query=${query.value} />`
-          : html`${recent?.map(row)}
+          : html`${recent?.filter(isListed).map(row)}
             ${recent?.length === 0 && html`<p class="quiet">Your sessions will be listed here.</p>`}
             ${
               showsAll.value
@@ -54,6 +54,9 @@ function Fetched({ query, without = [] }) {
   ]);
 }
 
+/** A child is shown in its parent, and a job's run on the page of jobs. @param {Session} session */
+const isListed = ({ id, parent, job }) => !(parent || job) || id === route.value.item;
+
 /** @param {Session} session */
 const row = (session) => html`<${Row} key=${session.id} session=${session} />`;
 
@@ -62,7 +65,7 @@ function Row({ session: { id, title, updated, is_running } }) {
   const isOpen = route.value.page === "chat" && route.value.item === id;
   const [state, tone] = questions.value.some(({ session }) => session === id)
     ? ["needs you", "warn"]
-    : is_running
+    : is_running || sessions.value?.some((other) => other.parent === id && other.is_running)
       ? ["working", "busy"]
       : unread.value.includes(id)
         ? ["new", "good"]

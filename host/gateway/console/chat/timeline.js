@@ -24,6 +24,7 @@ const ERRANDS = new Map([
   ["compacted", "/compact"],
   ["command", "Command"],
   ["heartbeat", "Heartbeat"],
+  ["cron", "Scheduled job"],
 ]);
 
 /** Steps of other types are left out. @type {Record<string, (step: Step, turn: Step[]) => Row | false>} */

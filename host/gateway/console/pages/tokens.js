@@ -17,6 +17,7 @@ const SCOPES = [
   ["approvals", "allows or denies calls"],
   ["files", "reads and changes the workspace"],
   ["usage", "reads what was spent"],
+  ["cron", "schedules work for the agent"],
   ["audit", "reads the audit log and timelines"],
   ["settings", "changes the config, secrets and plugins"],
   ["webhooks", "changes webhooks"],

@@ -23,6 +23,8 @@ const EVENTS = [
   ["approval.requested", "a call waits for approval"],
   ["question.asked", "the agent has a question"],
   ["heartbeat.notified", "a heartbeat has news"],
+  ["cron.completed", "a scheduled job has an answer for webhooks"],
+  ["cron.failed", "a scheduled job keeps failing"],
   ["cap.warning", "spending is near a cap"],
   ["cap.reached", "spending has reached a cap"],
 ];
