@@ -3,6 +3,7 @@
 mod adapters;
 mod bots;
 mod codex;
+mod cron;
 mod database;
 mod fairness;
 mod floor;
@@ -25,7 +26,7 @@ use anyhow::{Result, bail};
 
 use crate::model::Model;
 
-const CASES: [&str; 15] = [
+const CASES: [&str; 16] = [
     "cold",
     "warm",
     "calls",
@@ -36,6 +37,7 @@ const CASES: [&str; 15] = [
     "flight",
     "rest",
     "bots",
+    "cron",
     "codex",
     "adapters",
     "growth",
@@ -66,6 +68,7 @@ async fn main() -> Result<()> {
             "throughput" => throughput::on_both_databases(&model).await?,
             "rest" => rest::at_rest(&model).await?,
             "bots" => bots::idle(&model).await?,
+            "cron" => cron::due_together(&model).await?,
             "history" => speed::history(&model).await?,
             "tenants" => scale::tenants(&model).await?,
             "flight" => scale::in_flight(&model).await?,

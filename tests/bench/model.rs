@@ -36,6 +36,7 @@ pub struct Model {
 
 #[derive(Default)]
 struct Seen {
+    requests: AtomicUsize,
     calls: AtomicUsize,
     held: AtomicUsize,
     /// The latest request that opened a session.
@@ -61,6 +62,10 @@ impl Model {
     pub fn provider(&self) -> Value {
         let row = json!({ "id": "m", "name": "m", "contextWindow": 1_000_000, "maxTokens": 4_096 });
         json!({ "baseUrl": self.url, "apiKey": "x", "api": "openai-completions", "models": [row] })
+    }
+
+    pub fn requests(&self) -> usize {
+        self.seen.requests.load(Ordering::Relaxed)
     }
 
     /// How many replies it has begun to hold.
@@ -90,6 +95,7 @@ impl Reply {
 }
 
 async fn answer(State(seen): State<Arc<Seen>>, Json(request): Json<Value>) -> impl IntoResponse {
+    seen.requests.fetch_add(1, Ordering::Relaxed);
     let is_chat = request["messages"].is_array();
     let items = request[if is_chat { "messages" } else { "input" }]
         .as_array()
