@@ -32,14 +32,14 @@ fn a_sound_set_up_passes_in_every_area_with_no_request() {
 fn each_problem_comes_with_its_fix() {
     let agents = json!([{ "id": "a", "model": "openai/x" }, { "id": "b", "agentRuntime": { "id": "gone" } }]);
     let world = World::new()
-        .with(json!({ "agents": { "list": agents }, "cron": {} }))
+        .with(json!({ "agents": { "list": agents }, "browser": {} }))
         .with(json!({ "programs": { "bwrap": { "command": "/nonexistent/bwrap" } } }))
         .with_rules(json!([{ "tool": "exec", "match": "(", "action": "deny" }]));
     assert_eq!(world.headstall(&["doctor"]).status, Some(1));
     let errors =
         ["export OPENAI_API_KEY", "b: there is no runtime `gone`; choose", "tool-policy: "];
     assert_has(&findings(&world, &[], "error"), &errors);
-    assert_has(&findings(&world, &[], "warning"), &["cron", "outside the jail", "bubblewrap"]);
+    assert_has(&findings(&world, &[], "warning"), &["browser", "outside the jail", "bubblewrap"]);
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn coming_from_openclaw(files: &[(&str, &str)]) -> (World, PathBuf) {
 #[test]
 fn the_copy_stands_alone_and_means_the_same() {
     let root = "{\n  // Mine.\n  agents: { $include: 'parts/agents.json' },\n  \
-                models: { providers: { barn: { baseUrl: 'URL' } } },\n  channels: { irc: {} },\n}";
+                models: { providers: { barn: { baseUrl: 'URL' } } },\n  browser: { headless: true },\n}";
     let (world, folder) = coming_from_openclaw(&[
         ("openclaw.json", root),
         ("parts/agents.json", "{ defaults: { $include: 'more.json', workspace: './desk' } }"),
@@ -32,9 +32,9 @@ fn the_copy_stands_alone_and_means_the_same() {
     assert_eq!((imported.status, &*imported.stderr), (Some(0), ""));
     let (kept, ignored) = imported.stdout.split_once("Ignored").unwrap();
     assert_has(kept, &["agents.defaults.model", "models.providers.barn.baseUrl"]);
-    assert_has(ignored, &["channels"]);
+    assert_has(ignored, &["browser"]);
     assert_eq!(fs::read(folder.join("openclaw.json")).unwrap(), original);
-    assert_has(&fs::read_to_string(world.config_file()).unwrap(), &["// Mine.", "irc"]);
+    assert_has(&fs::read_to_string(world.config_file()).unwrap(), &["// Mine.", "headless"]);
 
     fs::remove_dir_all(folder.join("parts")).unwrap();
     assert_eq!(world.play([say("hi")]).result()["model"], "barn/m");

@@ -51,7 +51,7 @@ pub enum Origin {
         /// How many messages between agents have led to this one.
         hops: u32,
         /// The origin of the turn that gave the task. This turn goes on for it.
-        #[schemars(with = "Map<String, Value>")]
+        #[schemars(with = "Value")]
         to: Box<Origin>,
     },
 }

@@ -33,20 +33,13 @@ impl Server {
         );
         let mut bwrap = world.program("bwrap");
         let path = format!("{}:{}", tools().join("bubblewrap/bin").display(), full_search_path());
-        bwrap.args([
-            "--dev-bind",
-            "/",
-            "/",
-            "--proc",
-            "/proc",
-            "--unshare-net",
-            "--unshare-pid",
-            "--die-with-parent",
-            "bash",
-            "-c",
-            &script,
-            "-",
-        ]);
+        bwrap.args(["--dev-bind", "/", "/", "--proc", "/proc", "--unshare-net", "--unshare-pid"]);
+        // Codex's sandbox leaves a `.git` in `/tmp` when it is killed, which other tests would find.
+        bwrap.args(["--tmpfs", "/tmp"]);
+        for kept in [&folder, checkout(), &tools()] {
+            bwrap.arg("--bind").args([kept, kept]);
+        }
+        bwrap.args(["--die-with-parent", "bash", "-c", &script, "-"]);
         bwrap
             .arg(checkout().join("tests/counterparts/relay.js"))
             .arg(native_codex())

@@ -79,13 +79,14 @@ fn in_code_mode_a_direct_tool_stays_out_of_scripts() {
 
 #[test]
 fn file_tools_are_offered_only_in_place_of_the_shell() {
-    let world = on_codex();
+    // More tools would overflow a trajectory's line.
+    let world = on_codex().with(json!({ "tools": { "deny": ["cron", "group:sessions", "agents_list", "pdf"] } }));
     world.play([say("hi")]).answer();
     let started = rpcs(&world, "thread/start");
     let offered = column(started[0]["dynamicTools"][0]["tools"].as_array().unwrap(), "name");
     assert_eq!(offered, json!(["exec", "message", "ask_user", "process"]));
 
-    // That many tools overflow a trajectory's line. This model cannot search, so it is shown all.
+    // This model cannot search, so it is shown all.
     let world = on_codex().with(json!({ "tools": { "deny": ["exec"] } }));
     let world = world.with_defaults(json!({ "model": "openai/gpt-5.2" }));
     world.play([say("hi")]).answer();
