@@ -4,7 +4,9 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use headstall_agent::cron::ScheduleInput;
-use headstall_agent::parsers::{FrontMatter, PluginSource, apply_edits, split_markdown};
+use headstall_agent::parsers::{
+    FrontMatter, Keywords, PluginSource, apply_edits, page_numbers, split_markdown,
+};
 use headstall_agent::{Command, Period};
 use headstall_config::{Api, Config, File, Quirks, SchemaProfile, Source, StoredSecrets};
 use headstall_jail::workspace;
@@ -24,7 +26,7 @@ pub struct Target {
     pub seeds: &'static [&'static [u8]],
 }
 
-pub const TARGETS: [Target; 24] = [
+pub const TARGETS: [Target; 26] = [
     Target {
         name: "command",
         run: command,
@@ -72,6 +74,12 @@ pub const TARGETS: [Target; 24] = [
         run: redaction,
         seeds: &[b"sk-a-key-of-some-twenty-letters\0say sk-a-key-of-some-twenty-letters"],
     },
+    Target {
+        name: "keywords",
+        run: keywords,
+        seeds: &["Straße 蹄鉄 ม้า 2027-03\0memory/a.md".as_bytes()],
+    },
+    Target { name: "pages", run: pages, seeds: &[b"1-3, 7,9-"] },
     Target { name: "request", run: request, seeds: &[REQUEST.as_bytes()] },
     Target {
         name: "schedule",
@@ -197,6 +205,19 @@ fn period(bytes: &[u8]) {
     let text = text(bytes);
     let mut ends = text.split('\0');
     let _ = Period::parse(ends.next(), ends.next());
+}
+
+/// A query is followed by a note.
+fn keywords(bytes: &[u8]) {
+    let text = text(bytes);
+    let (query, note) = text.split_once('\0').unwrap_or((&text, &text));
+    assert!(Keywords::of(query).rank([("", note)].into_iter()).len() <= 1);
+}
+
+fn pages(bytes: &[u8]) {
+    if let Ok(numbers) = page_numbers(&text(bytes), 20) {
+        assert!((1..=20).contains(&numbers.len()) && numbers.is_sorted() && numbers[0] > 0);
+    }
 }
 
 /// A schedule that is accepted moves on.

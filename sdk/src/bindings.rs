@@ -75,6 +75,7 @@ worlds! {
     tool_provider: "tool-plugin", "export_tool_provider";
     commands: "command-plugin", "export_commands";
     connector: "connector-plugin", "export_connector";
+    media: "media-plugin", "export_media";
     doctor: "doctor-plugin", "export_doctor";
     config_schema: "config-schema-plugin", "export_config_schema";
 }

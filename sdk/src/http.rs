@@ -8,7 +8,19 @@ use serde::de::DeserializeOwned;
 use crate::host::http::fetch;
 pub use crate::wit::http::{Request, Response};
 pub use crate::wit::http_streams::ResponseStream;
-use crate::{Error, Result, wit};
+use crate::{Error, Result, random, wit};
+
+/// A file in a form.
+pub struct FormFile<'a> {
+    /// The form's name for it.
+    pub field: &'a str,
+    /// The file's own name.
+    pub name: &'a str,
+    /// Such as `image/png`.
+    pub media_type: &'a str,
+    /// Its content.
+    pub data: &'a [u8],
+}
 
 impl Request {
     /// A GET.
@@ -27,6 +39,25 @@ impl Request {
         let post =
             Self { method: "POST".into(), body: serde_json::to_vec(body)?, ..Self::get(url) };
         Ok(post.header("content-type", "application/json"))
+    }
+
+    /// A POST of a form with text `fields` and `files`.
+    pub fn form(url: impl Into<String>, fields: &[(&str, String)], files: &[FormFile]) -> Self {
+        let boundary = format!("{:016x}{:016x}", random::next_u64(), random::next_u64());
+        let opening =
+            |name| format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"");
+        let fields =
+            fields.iter().map(|(name, value)| format!("{}\r\n\r\n{value}\r\n", opening(*name)));
+        let mut body = String::from_iter(fields).into_bytes();
+        for FormFile { field, name, media_type, data } in files {
+            let [name, media_type] =
+                [name, media_type].map(|text| text.replace(['"', '\\', '\r', '\n'], "_"));
+            let head = format!("; filename=\"{name}\"\r\nContent-Type: {media_type}\r\n\r\n");
+            body.extend([opening(field).as_bytes(), head.as_bytes(), data, b"\r\n"].concat());
+        }
+        body.extend(format!("--{boundary}--\r\n").bytes());
+        Self { method: "POST".into(), body, ..Self::get(url) }
+            .header("content-type", &format!("multipart/form-data; boundary={boundary}"))
     }
 
     /// Adds a header.

@@ -16,6 +16,7 @@
 //! | [`Controls`] | is a harness with commands that need its backend |
 //! | [`Feedback`] | is a harness that can send feedback to its backend's makers |
 //! | [`Connector`] | speaks a chat platform's protocol |
+//! | [`Media`] | makes or reads media, searches the web or embeds text |
 //! | [`Config`] | has settings, whose schema is derived from their type |
 //! | [`Doctor`] | checks its own settings |
 //!
@@ -58,6 +59,7 @@ pub mod history;
 mod hooks;
 pub mod http;
 pub mod log;
+pub mod media;
 pub mod model;
 pub mod native;
 pub mod program;
@@ -98,6 +100,7 @@ pub use harness::Harness;
 pub use hooks::{
     AnswerHooks, CompactionHooks, LifecycleHooks, ModelHooks, PromptHooks, ResultHooks, ToolHooks,
 };
+pub use media::Media;
 pub use tool::Tool;
 #[doc(hidden)]
 pub use tool::{AnyTool, Toolset};
@@ -148,6 +151,7 @@ macro_rules! export {
     (@Controls $plugin:ident) => { $crate::export!(@controls::export_controls $plugin); };
     (@Feedback $plugin:ident) => { $crate::export!(@feedback::export_feedback $plugin); };
     (@Connector $plugin:ident) => { $crate::export!(@connector::export_connector $plugin); };
+    (@Media $plugin:ident) => { $crate::export!(@media::export_media $plugin); };
     (@Config $plugin:ident) => { $crate::export!(@config_schema::export_config_schema $plugin); };
     (@Doctor $plugin:ident) => { $crate::export!(@doctor::export_doctor $plugin); };
     (@$world:ident::$macro:ident $plugin:ident) => {

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use crate::Event;
 use crate::event_sink::{EventSink, MESSAGE_TOOL};
 use crate::hooks::Hooks;
-use crate::services::Services;
+use crate::media::Media;
 
 /// Below the limit that file systems have for a name.
 const MAX_NAME_BYTES: usize = 200;
@@ -58,6 +58,9 @@ pub struct Delivery {
     visible: VisibleReplies,
     folder: PathBuf,
     file_bytes: Budget,
+    media: Arc<Media>,
+    /// Whether answers are spoken too.
+    speaks: bool,
     output: Mutex<Output>,
 }
 
@@ -67,11 +70,21 @@ struct Output {
     attached: Vec<Attachment>,
     messages: Vec<String>,
     files: Vec<File>,
+    /// The model has called `tts`, so its answer is not spoken as well.
+    has_spoken: bool,
 }
 
 impl Attachment {
     pub fn new(name: &str, data: Vec<u8>) -> Self {
         Self { name: Self::safe_name(name), data }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn data(&self) -> &[u8] {
+        &self.data
     }
 
     pub fn safe_name(name: &str) -> String {
@@ -115,12 +128,14 @@ impl File {
 
 impl Delivery {
     pub fn new(
-        services: &Services,
+        media: &Arc<Media>,
         key: &SessionKey,
         hooks: Hooks,
         events: Arc<EventSink>,
         visible: VisibleReplies,
+        speaks: bool,
     ) -> Self {
+        let (services, media) = (&media.services, media.clone());
         let limit = services.config.sections.limits.turn_files_mib;
         let file_bytes = Budget::new(
             limit.bytes(),
@@ -128,7 +143,17 @@ impl Delivery {
             "turnFilesMib",
         );
         let (account, folder) = (services.account(&key.tenant), services.home.files(key));
-        Self { hooks, events, account, visible, folder, file_bytes, output: Mutex::default() }
+        Self {
+            hooks,
+            events,
+            account,
+            visible,
+            folder,
+            file_bytes,
+            media,
+            speaks,
+            output: Mutex::default(),
+        }
     }
 
     /// Delivers `file` with the answer, or with the next message if answers are not delivered.
@@ -154,6 +179,20 @@ impl Delivery {
         self.output.lock().messages.push(text.clone());
         self.events.send(Event::Message { text, files });
         Ok(())
+    }
+
+    /// Delivers `text` as speech, with the answer. The hooks see its words, as they would a message's.
+    pub async fn speak(&self, text: String) -> Result<()> {
+        let text = self.pass_ahead(text, "speech".into()).await?;
+        let files = self.media.speak(&text, self.events.chat.is_some()).await?;
+        self.output.lock().has_spoken = true;
+        files.into_iter().try_for_each(|file| self.attach(file))
+    }
+
+    /// Passes the hooks now with a message whose `file` has yet to be made. Returns its text.
+    pub async fn pass_ahead(&self, mut text: String, file: String) -> Result<String> {
+        self.events.trajectory.masker.mask(&mut text);
+        self.hooks.message_sending(&mut text, vec![file]).await.map(|()| text)
     }
 
     /// Marks the turn as answered, without saying anything.
@@ -196,29 +235,48 @@ impl Delivery {
         self.output.lock().files.clone()
     }
 
-    async fn pass(&self, mut text: String, files: Vec<Attachment>) -> Result<(String, Vec<File>)> {
+    async fn pass(
+        &self,
+        mut text: String,
+        mut files: Vec<Attachment>,
+    ) -> Result<(String, Vec<File>)> {
         self.events.trajectory.masker.mask(&mut text);
         let names = files.iter().map(|file| file.name.clone()).collect();
         self.hooks.message_sending(&mut text, names).await?;
-        if let Some(account) = self.account.as_ref().filter(|_| !files.is_empty()) {
-            account.stored.check(files.iter().map(|file| file.data.len()).sum())?;
-        }
-        let mut saved = Vec::new();
-        for file in files {
-            let folder = self.folder.clone();
-            let outcome = tokio::task::spawn_blocking(move || file.save_in(&folder)).await?;
-            saved.push(outcome.map_err(|cause| {
-                let message = format!("cannot save a file in {}: {cause}", self.folder.display());
-                Error::new(ErrorCode::StorageFailed, message)
-            })?);
-        }
-        if let Some(account) = &self.account {
-            for file in &mut saved {
-                account.stored.add_files(file.size);
-                file.path.clear();
+        if self.speaks && !text.is_empty() && !self.output.lock().has_spoken {
+            match Box::pin(self.media.speak(&text, self.events.chat.is_some())).await {
+                Ok(speech) => files.extend(speech),
+                Err(error) => self.events.warn(format_args!("the answer is not spoken: {error}")),
             }
         }
+        let saved = save_all(files, &self.folder, self.account.as_ref()).await?;
         self.output.lock().files.extend(saved.clone());
         Ok((text, saved))
     }
+}
+
+/// Saves a session's delivered files in its `folder`, within a tenant's quota.
+pub async fn save_all(
+    files: Vec<Attachment>,
+    folder: &Path,
+    account: Option<&Arc<Account>>,
+) -> Result<Vec<File>> {
+    if let Some(account) = account.filter(|_| !files.is_empty()) {
+        account.stored.check(files.iter().map(|file| file.data.len()).sum())?;
+    }
+    let mut saved = Vec::new();
+    for file in files {
+        let own = folder.to_owned();
+        let outcome = tokio::task::spawn_blocking(move || file.save_in(&own)).await?;
+        let mut file = outcome.map_err(|cause| {
+            let message = format!("cannot save a file in {}: {cause}", folder.display());
+            Error::new(ErrorCode::StorageFailed, message)
+        })?;
+        if let Some(account) = account {
+            account.stored.add_files(file.size);
+            file.path.clear();
+        }
+        saved.push(file);
+    }
+    Ok(saved)
 }

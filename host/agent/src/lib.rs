@@ -17,6 +17,7 @@ mod hooks;
 mod host;
 mod installs;
 mod jobs;
+mod media;
 mod plugin_tests;
 mod programs;
 mod prompt;
@@ -88,4 +89,5 @@ pub mod parsers {
     pub use crate::installs::source::Source as PluginSource;
     pub use crate::prompt::front_matter::FrontMatter;
     pub use crate::tools::edit::apply as apply_edits;
+    pub use crate::tools::{Keywords, page_numbers};
 }

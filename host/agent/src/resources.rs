@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use crate::connectors::Connectors;
 use crate::jobs::Background;
+use crate::media::BundledProviders;
 use crate::programs::Programs;
 use crate::questions::SecretAnswers;
 use crate::session::history::HistoryCache;
@@ -32,6 +33,7 @@ pub struct Resources {
     pub space: Arc<Space>,
     pub signing_keys: SigningKeys,
     pub connectors: Arc<Connectors>,
+    pub providers: Arc<BundledProviders>,
     /// Present once a worker has started.
     pub background: Mutex<Option<Background>>,
 }
@@ -60,6 +62,7 @@ impl Resources {
             processes: Processes::new(storage.clone(), limits.program_idle_ms.duration()).into(),
             secret_answers: Arc::default(),
             histories: Arc::default(),
+            providers: Arc::default(),
             background: Mutex::default(),
             connectors: Connectors::new().into(),
             space: Space::new(home.clone(), storage.clone()).into(),

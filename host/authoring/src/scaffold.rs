@@ -37,6 +37,8 @@ pub enum Kind {
     Remote,
     /// A connector for a chat platform, in Rust.
     Connector,
+    /// A provider of media, searches or embeddings, in Rust.
+    Media,
     /// A harness on Vercel's `ai`, in TypeScript.
     Ai,
     /// A harness on pi-agent-core, in TypeScript.

@@ -1,5 +1,6 @@
 //! The `agents` section, and the settings that one agent ends up with.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -11,6 +12,8 @@ use serde::Deserialize;
 
 use super::delegation::SubagentsSection;
 use super::heartbeat::HeartbeatSection;
+use super::media::{MediaModels, TtsSection};
+use super::memory::{MemorySearch, MemorySection};
 use super::openclaw::runtime::{AgentRuntime, EmbeddedHarness, RuntimeKind};
 use super::openclaw::sandbox::SandboxSection;
 use super::tools::ToolsSection;
@@ -53,6 +56,20 @@ pub struct AgentSection {
     pub agent_id: Option<String>,
     pub heartbeat: Option<HeartbeatSection>,
     pub subagents: SubagentsSection,
+    /// Describes images to a model that cannot see.
+    pub image_model: Option<ModelChoice>,
+    /// Answers questions about PDFs, in place of the agent's own model.
+    pub pdf_model: Option<ModelChoice>,
+    /// By default 10.
+    pub pdf_max_mb: Option<f64>,
+    /// The pages that one call reads. By default 20.
+    pub pdf_max_pages: Option<NonZeroUsize>,
+    /// Naming one gives the agent the tool that makes such media.
+    pub media_models: MediaModels,
+    pub tts: TtsSection,
+    pub memory: MemorySection,
+    /// The older name of `memory.search`.
+    pub memory_search: MemorySearch,
     pub thinking_default: Option<Thinking>,
     pub compaction: Option<CompactionSection>,
     pub tools: ToolsSection,

@@ -175,7 +175,10 @@ impl Config {
         }
     }
 
-    fn tool_levels<'a>(&'a self, agent: &'a Agent) -> impl Iterator<Item = &'a ToolsSection> {
+    pub(super) fn tool_levels<'a>(
+        &'a self,
+        agent: &'a Agent,
+    ) -> impl Iterator<Item = &'a ToolsSection> {
         agent.scopes.iter().map(|scope| &scope.settings.tools).chain([&self.sections.tools])
     }
 }

@@ -16,14 +16,15 @@ const LOGINS: &str = "logins";
 const MCP_LOGINS: &str = "mcp-logins";
 const FILES: &str = "files";
 const UNDO: &str = "undo";
+const EMBEDDINGS: &str = "embeddings";
 const PACKAGE_CACHES: &str = "package-caches";
 const WORKSPACES: &str = "workspaces";
 const USERS: &str = "user-files";
 const SECRET_KEYS: &str = "secret.key";
 
 /// Everything on the volume except caches.
-pub const ON_THE_VOLUME: [&str; 7] =
-    [EXEC_STATE, PROGRAM_STATE, FILES, WORKSPACES, USERS, MCP_LOGINS, SECRET_KEYS];
+pub const ON_THE_VOLUME: [&str; 8] =
+    [EMBEDDINGS, EXEC_STATE, PROGRAM_STATE, FILES, WORKSPACES, USERS, MCP_LOGINS, SECRET_KEYS];
 
 /// Where the config, the sessions and compiled plugins live. No agent can reach it.
 #[derive(Clone, Debug)]
@@ -130,8 +131,8 @@ impl Home {
         self.of_owner(FILES, owner)
     }
 
-    pub fn folders_of_tenant(&self, tenant: &TenantId) -> [PathBuf; 7] {
-        [UNDO, EXEC_STATE, PROGRAM_STATE, PACKAGE_CACHES, FILES, WORKSPACES, USERS]
+    pub fn folders_of_tenant(&self, tenant: &TenantId) -> [PathBuf; 8] {
+        [UNDO, EMBEDDINGS, EXEC_STATE, PROGRAM_STATE, PACKAGE_CACHES, FILES, WORKSPACES, USERS]
             .map(|kind| self.of_tenant(kind, tenant))
     }
 
@@ -146,6 +147,11 @@ impl Home {
     /// The copies of one workspace's files, for `/undo`.
     pub fn undo_store(&self, tenant: &TenantId, workspace: &Path) -> PathBuf {
         self.of_tenant(UNDO, tenant).join(file_name(&[&workspace.to_string_lossy()]))
+    }
+
+    /// The embeddings of the notes that `owner` has in a workspace.
+    pub fn embeddings(&self, owner: &Owner, workspace: &Path) -> PathBuf {
+        self.of_owner(EMBEDDINGS, owner).join(file_name(&[&workspace.to_string_lossy()]))
     }
 
     /// A file that holds some disk space back, so that a full disk still lets data be deleted.
@@ -169,6 +175,7 @@ impl Home {
                 CODE_CACHE,
                 PACKAGE_CACHES,
                 UNDO,
+                EMBEDDINGS,
                 EXEC_STATE,
                 PROGRAM_STATE,
                 LOGINS,

@@ -66,9 +66,7 @@ impl Config {
     }
 
     pub fn origin_for(&self, grantee: &Grantee, host: &str) -> Option<&Url> {
-        let origins = self.origins_of(grantee)?;
-        let by_glob = || Some(origins.iter().find(|(glob, _)| matches(glob, host))?.1);
-        origins.get(host).or_else(by_glob).map(|Origin(url)| url)
+        origin_in(self.origins_of(grantee)?, host)
     }
 
     /// Adds `host` to the list in the config's file, and to this config. This blocks.
@@ -166,7 +164,7 @@ impl fmt::Display for Grantee {
 }
 
 impl HostPattern {
-    fn globs(&self) -> Vec<&str> {
+    pub(super) fn globs(&self) -> Vec<&str> {
         if self.0 == REGISTRIES_GROUP { REGISTRIES.into() } else { vec![&self.0] }
     }
 }
@@ -210,7 +208,12 @@ fn is_jails_own(glob: &str) -> bool {
 }
 
 /// `host` never ends in port 80 or 443, though `glob` may.
-fn matches(glob: &str, host: &str) -> bool {
+pub(super) fn origin_in<'a>(origins: &'a Origins, host: &str) -> Option<&'a Url> {
+    let by_glob = || Some(origins.iter().find(|(glob, _)| matches(glob, host))?.1);
+    origins.get(host).or_else(by_glob).map(|Origin(url)| url)
+}
+
+pub(super) fn matches(glob: &str, host: &str) -> bool {
     let bare = [":80", ":443", ":*"].iter().find_map(|port| glob.strip_suffix(port));
     bare.into_iter().chain([glob]).any(|glob| WildMatch::new_case_insensitive(glob).matches(host))
 }

@@ -12,6 +12,8 @@ mod hosts;
 mod key_path;
 mod keys;
 mod mcp;
+mod media;
+mod memory;
 mod messages;
 mod models;
 mod oidc;
@@ -24,6 +26,7 @@ mod source;
 mod tenants;
 mod tools;
 mod variables;
+mod web;
 mod web_origin;
 
 use std::collections::BTreeMap;
@@ -52,6 +55,7 @@ pub use self::hosts::Grantee;
 pub use self::key_path::KeyPath;
 pub use self::keys::is_near_miss;
 pub use self::mcp::{McpOAuth, McpServer, McpTransport};
+pub use self::media::{AutoSpeech, Candidate, MediaTask, PAGE_READER, PDF_READER};
 pub use self::messages::QueueMode;
 pub use self::messages::VisibleReplies;
 pub use self::models::{
@@ -69,6 +73,7 @@ pub use self::source::{Edit, File, Source, TENANTS_OWN};
 pub use self::tenants::{MAX_TENANT_CONFIG_BYTES, StoredSecrets};
 pub use self::tools::{CatalogMode, ToolPattern, Unjailed, implying, tool_glob};
 pub use self::variables::{PER_TENANT, Secret, Unresolved, is_variable_name};
+pub use self::web::SEARCH_SETTINGS;
 use crate::home::expand_tilde;
 
 /// A checked config. The default has no file, and only the built-in providers.
@@ -114,6 +119,8 @@ pub struct Sections {
     pub cron: delegation::CronSection,
     pub acp: delegation::AcpSection,
     pub nodes: tenants::NodesSection,
+    pub tts: media::TtsSection,
+    pub memory: memory::MemorySection,
     pub env: variables::EnvSection,
     pub storage: tenants::StorageSection,
     pub tenants: tenants::TenantsSection,

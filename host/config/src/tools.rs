@@ -10,6 +10,8 @@ use wildmatch::WildMatch;
 
 use super::delegation::{AgentToAgentSection, SessionToolsSection, SubagentToolsSection};
 use super::hosts::{HostPattern, Origins};
+use super::media::MediaSection;
+use super::web::WebSection;
 use super::{Agent, Config, KeyPath, is_near_miss};
 use crate::openclaw::exec_policy::{ExecAsk, ExecHost, ExecMode, ExecPolicy, ExecSecurity};
 use crate::openclaw::sandbox::SandboxToolsSection;
@@ -19,8 +21,8 @@ static GROUPS: [(&str, &[&str]); 12] = [
     ("agents", &["agents_list", "ask_user"]),
     ("automation", &["cron", "heartbeat_respond"]),
     ("fs", &["read", "write", "edit", "apply_patch", "grep", "find", "ls"]),
-    ("media", &[]),
-    ("memory", &[]),
+    ("media", &["image_generate", "music_generate", "pdf", "tts", "video_generate"]),
+    ("memory", &["memory_get", "memory_search"]),
     ("messaging", &["message"]),
     ("nodes", &[]),
     (
@@ -30,7 +32,12 @@ static GROUPS: [(&str, &[&str]); 12] = [
             "ask_user",
             "cron",
             "heartbeat_respond",
+            "image_generate",
+            "memory_get",
+            "memory_search",
             "message",
+            "music_generate",
+            "pdf",
             "session_status",
             "sessions_history",
             "sessions_list",
@@ -38,6 +45,10 @@ static GROUPS: [(&str, &[&str]); 12] = [
             "sessions_spawn",
             "sessions_yield",
             "subagents",
+            "tts",
+            "video_generate",
+            "web_fetch",
+            "web_search",
         ],
     ),
     ("runtime", &["exec", "process"]),
@@ -54,7 +65,7 @@ static GROUPS: [(&str, &[&str]); 12] = [
         ],
     ),
     ("ui", &[]),
-    ("web", &[]),
+    ("web", &["web_fetch", "web_search"]),
 ];
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -75,6 +86,8 @@ pub struct ToolsSection {
     pub sessions: SessionToolsSection,
     pub subagents: SubagentToolsSection,
     pub agent_to_agent: AgentToAgentSection,
+    pub media: MediaSection,
+    pub web: WebSection,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -157,10 +170,9 @@ pub(crate) fn names(patterns: &[ToolPattern], tool: &str) -> bool {
     patterns.iter().any(|one| one.matches(tool))
 }
 
-/// Denying `read` also denies `grep`. OpenClaw has no `grep`, so its configs would otherwise leave
-/// a way to read files.
+/// Denying `read` also denies `grep` and `pdf`, which would otherwise leave a way to read files.
 pub(crate) fn denies(patterns: &[ToolPattern], tool: &str) -> bool {
-    names(patterns, tool) || tool == "grep" && names(patterns, "read")
+    names(patterns, tool) || matches!(tool, "grep" | "pdf") && names(patterns, "read")
 }
 
 #[doc(hidden)]
@@ -236,7 +248,8 @@ impl Profile {
         let groups: &[_] = match self {
             Self::Full => return true,
             Self::Minimal => return false,
-            Self::Coding => &["agents", "automation", "fs", "runtime", "sessions"],
+            Self::Coding if tool.ends_with("_generate") => return true,
+            Self::Coding => &["agents", "automation", "fs", "memory", "runtime", "sessions", "web"],
             Self::Messaging => &["agents", "messaging"],
         };
         ToolPattern::Added.matches(tool)

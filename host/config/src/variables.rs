@@ -95,7 +95,8 @@ impl Config {
         let values = variables.filter(move |(name, _)| is_secret(name)).chain(plugins);
         let bots = self.settings_of_bots().into_iter().filter(move |(name, _)| is_secret(name));
         let values = values.map(|(_, secret)| self.reveal(secret));
-        let values = values.chain(bots.map(|(_, secret)| self.reveal(&secret))).flatten();
+        let owned = bots.map(|(_, secret)| secret).chain(self.media_keys());
+        let values = values.chain(owned.map(|secret| self.reveal(&secret))).flatten();
         let per_tenant = self.secrets.iter().filter(|(name, _)| name.starts_with(PER_TENANT));
         values
             .map(|value| value.strip_prefix("Bearer ").unwrap_or(&value).into())

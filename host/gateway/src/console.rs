@@ -13,7 +13,7 @@ static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/console");
 
 /// Only the console's own scripts may run, and only the sanitiser can turn text into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
-                      img-src 'self' data: blob:; base-uri 'none'; form-action 'none'; \
+                      img-src 'self' data: blob:; media-src blob:; base-uri 'none'; form-action 'none'; \
                       frame-ancestors 'none'; require-trusted-types-for 'script'; \
                       trusted-types dompurify worker";
 

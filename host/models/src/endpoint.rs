@@ -52,6 +52,32 @@ impl Endpoint {
         url.set_path(&format!("{base}{route}"));
         url
     }
+
+    /// Where OpenAI's forms for media and embeddings are.
+    pub fn base_for_media(&self) -> Url {
+        self.beside(if matches!(self.api, Api::Ollama | Api::AnthropicMessages) {
+            "/v1"
+        } else {
+            ""
+        })
+    }
+
+    /// The bearer token, and the other headers.
+    pub fn credentials(&self) -> (Option<String>, Vec<(String, String)>) {
+        let all = self
+            .headers
+            .iter()
+            .filter_map(|(name, value)| Some((name.to_string(), value.to_str().ok()?.to_owned())));
+        let mut headers = Vec::from_iter(all);
+        let is_bearer = |(name, value): &mut (String, String)| {
+            *name == AUTHORIZATION.as_str() && value.starts_with("Bearer ")
+        };
+        let token = headers
+            .extract_if(.., is_bearer)
+            .next()
+            .map(|(_, value)| value["Bearer ".len()..].into());
+        (token, headers)
+    }
 }
 
 /// One provider's config, from which a [`Route`] is built.

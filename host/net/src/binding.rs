@@ -10,7 +10,7 @@ use url::Url;
 use super::fetch::{is_among, malformed};
 
 /// A manifest's `[secrets.NAME]`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SecretBinding {
     pub hosts: Vec<String>,
@@ -31,6 +31,10 @@ pub struct SecretBinding {
 }
 
 impl SecretBinding {
+    pub fn in_header(hosts: Vec<String>, name: String) -> Self {
+        Self { hosts, header: Some(name), ..Self::default() }
+    }
+
     /// Its places, in words.
     pub fn places(&self) -> Vec<String> {
         let Self {

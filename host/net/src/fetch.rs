@@ -18,6 +18,7 @@ use super::body::{Body, Secrets};
 use super::{Clients, Refusals, SecretBinding};
 
 const MAX_REDIRECTS: usize = 5;
+const LEAST_SECRET_BYTES: usize = 12;
 
 /// Plugins may not set these headers. They choose the server or the framing, or could make a secret
 /// come back in a form that redaction misses.
@@ -90,6 +91,28 @@ impl Web {
             super::read_at_most(response, limit).await.map_err(transport)
         })
         .await
+    }
+
+    /// Like [`Self::fetch`], for a provider of media, whose responses are larger and slower.
+    pub async fn exchange(
+        &self,
+        request: Request,
+        limit: usize,
+        timeout: Duration,
+    ) -> Result<Fetched> {
+        let exchange = async {
+            let response = self.follow(request, false).await?;
+            // A local server's key may be one letter, and taking that out would break an image.
+            let mut secrets = self.secrets();
+            secrets.0.retain(|secret| secret.len() >= LEAST_SECRET_BYTES);
+            let head = head_of(&response, &secrets);
+            let body = super::read_at_most(response, limit).await.map_err(transport)?;
+            let body = body
+                .ok_or_else(|| failed(format_args!("its response is over {} MiB", limit >> 20)))?;
+            Ok(Fetched { body: secrets.withhold(&body), ..head })
+        };
+        let late = |_| failed(format_args!("it took over {} s", timeout.as_secs()));
+        tokio::time::timeout(timeout, exchange).await.map_err(late)?
     }
 
     /// Sends the request, and returns the response's head with a separate stream for its body.
@@ -179,18 +202,21 @@ impl Web {
     }
 
     fn split(&self, response: Response, limits: &Limits) -> (Fetched, Body) {
-        let (status, secrets) = (response.status().as_u16(), self.secrets());
-        let headers = response.headers().iter().map(|(name, value)| {
-            (name.to_string(), secrets.withhold(value.as_bytes()).as_bstr().to_string())
-        });
-        let head = Fetched { status, headers: headers.collect(), body: Vec::new() };
-        (head, Body::new(response, secrets, limits))
+        let secrets = self.secrets();
+        (head_of(&response, &secrets), Body::new(response, secrets, limits))
     }
 
     pub(super) fn secrets(&self) -> Secrets {
         let values = self.secrets.iter().flat_map(|(_, secret)| secret);
         Secrets(values.filter(|value| !value.is_empty()).cloned().collect())
     }
+}
+
+fn head_of(response: &Response, secrets: &Secrets) -> Fetched {
+    let headers = response.headers().iter().map(|(name, value)| {
+        (name.to_string(), secrets.withhold(value.as_bytes()).as_bstr().to_string())
+    });
+    Fetched { status: response.status().as_u16(), headers: headers.collect(), body: Vec::new() }
 }
 
 /// With its port, unless that is the usual one.

@@ -57,6 +57,8 @@ pub enum JobKind {
     /// Held while a child of one of the operator's sessions runs, so that its parent is woken after a
     /// crash. The job's name is the child's id, a space and the parent's stored id.
     Child,
+    /// Polls for media that a provider is making, and delivers it.
+    Generation,
 }
 
 /// A job that this process holds. If it is dropped unfinished, it runs again.

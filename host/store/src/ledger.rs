@@ -35,7 +35,7 @@ pub struct Charge {
     pub model: String,
     /// Whose key paid: `operator`, `tenant` or `login`; or `harness`, on its own word.
     pub payer: String,
-    /// `turn`, `compaction`, or `aside` for another request that is not kept in the history.
+    /// `turn`, `compaction`, `aside` for another request that is not kept in the history, or a provider's task, such as `image`.
     pub purpose: String,
     /// The code of its error, if it failed. `unfinished` if it is under way, or its process died.
     pub error: Option<String>,

@@ -10,6 +10,7 @@ mod cron;
 mod entries;
 mod events;
 mod feed;
+mod generations;
 mod inbox;
 mod jobs;
 mod lease;

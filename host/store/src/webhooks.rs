@@ -62,6 +62,9 @@ pub enum WebhookEvent {
     #[serde(rename = "cron.failed")]
     #[strum(serialize = "cron.failed")]
     CronFailed,
+    #[serde(rename = "generation.ended")]
+    #[strum(serialize = "generation.ended")]
+    GenerationEnded,
 }
 
 impl WebhookEvent {

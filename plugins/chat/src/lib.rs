@@ -3,8 +3,8 @@
 pub mod markup;
 
 use headstall_sdk::connector::OutgoingFile;
-use headstall_sdk::http::{Request, Response};
-use headstall_sdk::{Error, code, random};
+use headstall_sdk::http::{FormFile, Request, Response};
+use headstall_sdk::{Error, code};
 use serde_json::Value;
 
 /// Reads JSON loosely, so that one update of an unknown shape cannot hold up the others.
@@ -72,20 +72,13 @@ pub fn unsupported() -> Error {
     Error::new(code::REJECTED, "this connector cannot send that")
 }
 
-/// A POST of `fields`, and of `file` as the field `name`.
-pub fn upload(url: String, fields: &[(&str, String)], name: &str, file: &OutgoingFile) -> Request {
-    let boundary = format!("{:016x}{:016x}", random::next_u64(), random::next_u64());
-    let opening = |name| format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"");
-    let fields =
-        fields.iter().map(|(name, value)| format!("{}\r\n\r\n{value}\r\n", opening(*name)));
-    let file_name = file.name.replace(['"', '\\', '\r', '\n'], "_");
-    let head = format!(
-        "{}{}; filename=\"{file_name}\"\r\nContent-Type: {}\r\n\r\n",
-        String::from_iter(fields),
-        opening(name),
-        file.media_type
-    );
-    let body = [head.as_bytes(), &file.data, format!("\r\n--{boundary}--\r\n").as_bytes()].concat();
-    Request { body, ..with_method("POST", Request::get(url)) }
-        .header("content-type", &format!("multipart/form-data; boundary={boundary}"))
+/// A POST of `fields`, and of `file` as `field`.
+pub fn upload(url: String, fields: &[(&str, String)], field: &str, file: &OutgoingFile) -> Request {
+    let OutgoingFile { name, media_type, data } = file;
+    Request::form(url, fields, &[FormFile { field, name, media_type, data }])
+}
+
+/// Platforms show Opus in Ogg, and nothing else, as a voice note.
+pub fn is_voice_note(file: &OutgoingFile) -> bool {
+    file.media_type == "audio/ogg" && file.data.get(28..36) == Some(b"OpusHead")
 }

@@ -16,11 +16,16 @@ const FILE_TOOLS: [&str; 8] = ["edit", "exec", "find", "grep", "ls", "process", 
 /// Commands in Codex's shell end with their turn, but commands from these tools keep running.
 const BACKGROUND_TOOLS: [&str; 2] = ["exec", "process"];
 /// A model would not think of searching for these, and search would slow each turn.
-const ALWAYS_SHOWN: [&str; 11] = [
+const ALWAYS_SHOWN: [&str; 20] = [
     "agents_list",
     "ask_user",
     "cron",
+    "image_generate",
+    "memory_get",
+    "memory_search",
     "message",
+    "music_generate",
+    "pdf",
     "session_status",
     "sessions_history",
     "sessions_list",
@@ -28,6 +33,10 @@ const ALWAYS_SHOWN: [&str; 11] = [
     "sessions_spawn",
     "sessions_yield",
     "subagents",
+    "tts",
+    "video_generate",
+    "web_fetch",
+    "web_search",
 ];
 
 /// The `dynamicTools` of a thread on `model`.

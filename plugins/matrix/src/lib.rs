@@ -149,17 +149,19 @@ fn relation(Outgoing { chat, reply_to, replaces, .. }: &Outgoing) -> Value {
     }
 }
 
-fn upload(OutgoingFile { name, media_type, data }: &OutgoingFile) -> Result<Value> {
+fn upload(file: &OutgoingFile) -> Result<Value> {
+    let OutgoingFile { name, media_type, data } = file;
     let request = Request::get(format!("{SERVER}/media/v3/upload?filename={}", encoded(name)));
     let request = Request { body: data.clone(), ..with_method("POST", request) };
     let uploaded = call(request.header("content-type", media_type))?;
     let kind = ["image", "audio", "video"].into_iter().find(|kind| media_type.starts_with(kind));
-    Ok(json!({
+    Ok(chat::without_nulls(json!({
         "msgtype": format!("m.{}", kind.unwrap_or("file")),
+        "org.matrix.msc3245.voice": chat::is_voice_note(file).then(|| json!({})),
         "body": name,
         "url": uploaded["content_uri"],
         "info": { "mimetype": media_type, "size": data.len() },
-    }))
+    })))
 }
 
 fn own_id() -> Result<String> {

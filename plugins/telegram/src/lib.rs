@@ -142,8 +142,10 @@ fn send_file(fields: &Value, file: &OutgoingFile) -> Result<Value> {
     let as_text = |field: &Value| field.some_text().unwrap_or_else(|| field.to_string());
     let fields = Vec::from_iter(fields.map(|(name, field)| (&**name, as_text(field))));
     let upload = |method, name| checked(&chat::upload(url(method), &fields, name, file).send()?);
-    match PHOTOS.contains(&&*file.media_type).then(|| upload("sendPhoto", "photo")) {
-        // A photo may be too large or too narrow.
+    let photo = PHOTOS.contains(&&*file.media_type).then_some(("sendPhoto", "photo"));
+    let voice = chat::is_voice_note(file).then_some(("sendVoice", "voice"));
+    match photo.or(voice).map(|(method, name)| upload(method, name)) {
+        // A photo may be too large or too narrow, and a user may refuse voice notes.
         Some(Err(error)) if error.code == code::REJECTED => upload("sendDocument", "document"),
         Some(sent) => sent,
         None => upload("sendDocument", "document"),

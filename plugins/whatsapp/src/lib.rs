@@ -56,6 +56,9 @@ impl Connector for WhatsApp {
                 let id = upload(file)?;
                 match IMAGES.contains(&&*file.media_type) && file.data.len() <= MAX_IMAGE_BYTES {
                     true => message("image", json!({ "id": id })),
+                    false if chat::is_voice_note(file) => {
+                        message("audio", json!({ "id": id, "voice": true }))
+                    }
                     false => message("document", json!({ "id": id, "filename": file.name })),
                 }
             }

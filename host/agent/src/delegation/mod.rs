@@ -82,6 +82,11 @@ impl Family {
         })
     }
 
+    /// Whether a gateway will deliver what ends after the message has been answered.
+    pub fn outlasts_its_turn(&self) -> bool {
+        self.background.is_some()
+    }
+
     pub fn is_awaited(&self) -> bool {
         self.background.is_none() && !self.children.borrow().ids.is_empty()
     }

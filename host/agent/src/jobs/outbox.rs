@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Worker;
-use crate::session::history::context::{HEARTBEAT, SCHEDULED_JOB};
+use crate::session::history::context::{GENERATION, HEARTBEAT, SCHEDULED_JOB};
 use crate::session::history::{Draft, EventLog};
 use crate::session::{Remark, Unstored};
 use crate::webhooks::notification;
@@ -28,6 +28,8 @@ pub enum Payload {
         text: String,
         result: Box<TurnResult>,
     },
+    /// Media that was still being made when its turn ended.
+    Generated { agent: String, text: String, result: Box<TurnResult> },
 }
 
 impl Worker {
@@ -46,7 +48,9 @@ impl Worker {
         key: &SessionKey,
         Outgoing { id, payload }: Outgoing<Payload>,
     ) -> Result<()> {
-        let Payload::Notification { agent, job, text, result } = payload;
+        let (Payload::Notification { agent, text, result, .. }
+        | Payload::Generated { agent, text, result }) = &payload;
+        let (agent, text) = (agent.clone(), text.clone());
         let (services, nobody) =
             (tenant.services().await?, Arc::new(Unattended) as Arc<dyn Channel>);
         let mut session = self.acquire(&services, key, &nobody).await?;
@@ -55,31 +59,44 @@ impl Worker {
             session.lease().configure(SessionSummary::new(&key.session).with_agent(agent)).await?;
         }
         let event_log = EventLog::new(session.lease().events_start());
-        let (event, origin, mark) = match job.clone() {
-            Some(job) => (
+        let (event, origin, mark, kind) = match &payload {
+            Payload::Notification { job: Some(job), .. } => (
                 Event::Cron { job: job.clone(), text: text.clone() },
-                Origin::of_job(job, Rights::default()),
+                Origin::of_job(job.clone(), Rights::default()),
                 SCHEDULED_JOB,
+                "cron",
             ),
-            None => (Event::Heartbeat { text: text.clone() }, Origin::Heartbeat, HEARTBEAT),
+            Payload::Notification { .. } => {
+                (Event::Heartbeat { text: text.clone() }, Origin::Heartbeat, HEARTBEAT, "heartbeat")
+            }
+            Payload::Generated { .. } => {
+                let event = Event::Message { text: text.clone(), files: result.files.clone() };
+                (event, Origin::User, GENERATION, "generation")
+            }
         };
         for event in [json!(event), json!(result)] {
             event_log.add(event.to_string(), false, drop);
         }
         let transcript = session.open_transcript().await?;
-        let mark = Draft { origin, ..Message::user(vec![mark.into()]).into() };
+        let opening = Draft { origin, ..Message::user(vec![mark.into()]).into() };
         let text = if text.is_empty() {
             text::list(result.files.iter().map(|file| &file.name))
         } else {
             text
         };
         let news = Message::Assistant(Reply::of(ReplyPart::Text { text }));
-        transcript.append_all(vec![mark, Draft { outgoing: Some(id), ..news.into() }]).await?;
-        let step = json!({ "type": if job.is_some() { "cron" } else { "heartbeat" }, "usage": result.usage });
-        let tell = || notification(&key.owner(), WebhookEvent::HeartbeatNotified, &result);
-        let remark = Remark::on(&result, Unstored::default());
-        let (for_followers, for_webhooks) =
-            (event_log.take(), (services.has_webhooks && job.is_none()).then(tell));
+        transcript.append_all(vec![opening, Draft { outgoing: Some(id), ..news.into() }]).await?;
+        let step = json!({ "type": kind, "usage": result.usage });
+        let for_webhooks = match mark {
+            HEARTBEAT => Some(WebhookEvent::HeartbeatNotified),
+            GENERATION => Some(WebhookEvent::GenerationEnded),
+            _ => None,
+        };
+        let for_webhooks = for_webhooks
+            .filter(|_| services.has_webhooks)
+            .map(|event| notification(&key.owner(), event, result));
+        let remark = Remark::on(result, Unstored::default());
+        let for_followers = event_log.take();
         transcript
             .close(
                 result.usage,

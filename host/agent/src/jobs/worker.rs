@@ -172,6 +172,9 @@ impl Worker {
     async fn perform(&self, tenant: Tenant, mut job: Job, settings: &Settings) -> Result<()> {
         let outcome = match job.kind {
             JobKind::Heartbeat => return self.beat(&tenant, job, settings).await,
+            JobKind::Generation => {
+                return self.unless_interrupted(tenant.poll_generation(job)).await;
+            }
             JobKind::Bot => Ok(None),
             JobKind::Plan => self.plan(&tenant, settings).await.map(|()| None),
             JobKind::Recovery => self.recover(&tenant, &job.name).await.map(|()| None),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use headstall_config::{Config, Home};
+use headstall_config::{Config, Home, MediaTask};
 use headstall_models::scripted::{ScriptedModel, Step};
 use headstall_sandbox::plugins::{Offer, Origin};
 use headstall_types::{Error, Result, TenantId};
@@ -89,13 +89,17 @@ impl TestHost {
             .programs
             .keys()
             .map(|name| (name.clone(), json!({ "command": own.program(name) })));
-        let mut config = Config::parse(&json!({
+        let mut config = json!({
             "models": { "providers": { "scripted": provider, "openai": provider, "anthropic": provider } },
             "plugins": { "entries": { "pi": { "config": { "retryDelayMs": 1 } }, manifest.id.clone(): entry } },
             "channels": Map::from_iter(bot.map(|bot| (manifest.id.clone(), bot.into()))),
             "programs": Map::from_iter(programs),
             "tools": { "exec": { "unjailed": "deny" } },
-        }).to_string())?;
+        });
+        for task in manifest.media.iter().flat_map(|own| own.tasks.keys()) {
+            choose_provider(&mut config, *task, &manifest.id);
+        }
+        let mut config = Config::parse(&config.to_string())?;
         config.sections.limits = own.sections.limits.clone();
 
         let mut builder = Host::builder(Home::open(scratch.path().join("home"))?).config(config);
@@ -174,5 +178,21 @@ impl Channel for RecordingChannel {
     async fn ask(&self, question: &Question) -> Option<Answer> {
         (self.approves && matches!(question.topic, Topic::Approval { .. }))
             .then_some(Answer::AllowOnce)
+    }
+}
+
+/// Has the plugin `id` do the `task`, with its usual model.
+fn choose_provider(config: &mut Value, task: MediaTask, id: &str) {
+    match task {
+        MediaTask::Image | MediaTask::Video | MediaTask::Music => {
+            config["agents"]["defaults"]["mediaModels"][task.to_string()] = json!(id)
+        }
+        MediaTask::Speech => config["tts"]["provider"] = json!(id),
+        MediaTask::Transcription => {
+            config["tools"]["media"]["models"] = json!([{ "provider": id }])
+        }
+        MediaTask::Embedding => config["memory"]["search"]["provider"] = json!(id),
+        MediaTask::Search => config["tools"]["web"]["search"]["provider"] = json!(id),
+        MediaTask::Document => {}
     }
 }

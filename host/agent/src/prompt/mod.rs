@@ -16,11 +16,16 @@ use headstall_types::{Result, text};
 use self::repository::Repository;
 pub use self::shared::shared_folder;
 
+const MEMORY_POINTER: &str = "\nYour memory is in MEMORY.md and memory/. Look there with `memory_search` and \
+    `memory_get` before you answer about earlier work, people or preferences.\n";
+
 #[derive(Default)]
 pub struct Prompt {
     /// The operator's part, which comes first and which no plugin can change.
     pub fixed: String,
     pub text: String,
+    /// Whether there is a memory for the turn to search.
+    pub has_notes: bool,
     /// What was left out, and why.
     pub warnings: Vec<String>,
 }
@@ -33,7 +38,9 @@ pub enum PromptFiles {
     Operators,
     /// The project's instructions, and skills.
     Instructions,
-    /// The files on who the agent and its user are, and its memory.
+    /// The files on who the agent and its user are, and a pointer to its memory.
+    AllButMemory,
+    /// `MEMORY.md` itself.
     All,
 }
 
@@ -61,7 +68,7 @@ pub fn prepare(
          Use the tools to look before you answer or change anything. If a call is blocked, do not \
          work around the block: say so. Be brief.\n"
     );
-    let mut prompt = Prompt { text, fixed, warnings: Vec::new() };
+    let mut prompt = Prompt { text, fixed, ..Prompt::default() };
     if files == PromptFiles::None {
         return Ok(prompt);
     }
@@ -72,8 +79,14 @@ pub fn prepare(
     let limit = config.sections.limits.profile_file_kib;
     if files != PromptFiles::Operators {
         profile::add_instructions(&mut prompt, workspace, repository.as_ref(), limit);
-        if files == PromptFiles::All {
+        if files != PromptFiles::Instructions {
+            prompt.has_notes = crate::tools::has_notes(workspace);
             profile::add_others(&mut prompt, workspace, "".as_ref(), limit);
+        }
+        match files {
+            _ if !prompt.has_notes => {}
+            PromptFiles::All => profile::add_memory(&mut prompt, workspace, "".as_ref(), limit),
+            _ => prompt.text += MEMORY_POINTER,
         }
         skills::add(&mut prompt, &sources, agent, &mut listed);
     }

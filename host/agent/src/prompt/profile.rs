@@ -12,14 +12,8 @@ use super::{Prompt, read_start};
 const INSTRUCTIONS: &[&str] = &["AGENTS.override.md", "AGENTS.md", "CLAUDE.md"];
 
 /// OpenClaw's files. Of each group, the first that exists is used.
-const OTHERS: [&[&str]; 6] = [
-    &["SOUL.md"],
-    &["IDENTITY.md"],
-    &["USER.md"],
-    &["TOOLS.md"],
-    &["BOOTSTRAP.md"],
-    &["MEMORY.md", "memory.md"],
-];
+const OTHERS: [&[&str]; 5] =
+    [&["SOUL.md"], &["IDENTITY.md"], &["USER.md"], &["TOOLS.md"], &["BOOTSTRAP.md"]];
 
 pub fn add_instructions(
     prompt: &mut Prompt,
@@ -38,6 +32,11 @@ pub fn add_instructions(
 pub fn add_shared(prompt: &mut Prompt, folder: &Workspace, limit: Kib) {
     add_first(prompt, folder, folder.path(), INSTRUCTIONS, limit);
     add_others(prompt, folder, folder.path(), limit);
+    add_memory(prompt, folder, folder.path(), limit);
+}
+
+pub fn add_memory(prompt: &mut Prompt, root: &Workspace, folder: &Path, limit: Kib) {
+    add_first(prompt, root, folder, &["MEMORY.md", "memory.md"], limit);
 }
 
 pub fn add_others(prompt: &mut Prompt, root: &Workspace, folder: &Path, limit: Kib) {

@@ -17,6 +17,7 @@ use headstall_types::{Result, TenantId};
 
 pub use self::loader::{Extensions, Loader, Setup};
 use crate::connectors::Connectors;
+use crate::media::BundledProviders;
 use crate::programs::{Payers, Programs};
 use crate::questions::SecretAnswers;
 use crate::resources::Resources;
@@ -51,9 +52,10 @@ pub struct Services {
     pub secret_answers: Arc<SecretAnswers>,
     pub histories: Arc<HistoryCache>,
     pub space: Arc<Space>,
+    pub providers: Arc<BundledProviders>,
+    pub offers: Vec<Offer>,
 
     connectors: Arc<Connectors>,
-    offers: Vec<Offer>,
     runtime_from_env: Option<Rule>,
 }
 
@@ -108,6 +110,7 @@ impl Services {
             histories: resources.histories.clone(),
             space: resources.space.clone(),
             connectors: resources.connectors.clone(),
+            providers: resources.providers.clone(),
             runtime_from_env: Rule::from_env(),
             config,
             plugins,

@@ -93,7 +93,8 @@ impl Tenant {
         let selection = services.selector().select(request.selection(stored.as_ref())).await?;
         caps.iter().try_for_each(|caps| caps.require_price(&selection.models[0]))?;
 
-        request.save_files(&services, key).await?;
+        request.caps = caps;
+        request.take_in(&services, key).await?;
         let content = request.take_input(&services)?;
         let inbox = Inbox::new(&services, key.clone(), request.options(&services, key).await);
         let session = SessionSummary::new(&key.session).with_agent(selection.agent.id.clone());

@@ -16,7 +16,8 @@ use super::cron::CronTool;
 use super::process::ProcessTool;
 use super::provided::Provided;
 use super::{
-    Registered, ask_user, edit, exec, find, grep, ls, mcp, message, read, search, sessions, write,
+    Registered, ask_user, edit, exec, find, generate, grep, ls, mcp, memory, message, pdf, read,
+    search, sessions, web, write,
 };
 use crate::Tool;
 
@@ -45,7 +46,10 @@ impl Catalog {
         extra: &[Arc<Registered>],
     ) -> Result<Self> {
         let mut own = Tools::new();
-        let later = [Registered::new(CronTool)].into_iter().chain(sessions::all());
+        let later = [Registered::new(CronTool)]
+            .into_iter()
+            .chain(sessions::all())
+            .chain(provided_for(config));
         for tool in built_in(config, servers.jail.clone())
             .into_iter()
             .chain(later.map(Registered::giving_way))
@@ -107,7 +111,11 @@ impl Catalog {
         let provided = join_all(self.provided.iter().map(Provided::list));
         let (provided, served) = join(provided, self.servers.list(rules, workspace)).await;
         let (mut tools, mut warnings) = (Tools::new(), self.typo_warnings.clone());
-        let own = self.own.values().chain([&self.search]).cloned().map(Ok);
+        let own = self
+            .own
+            .values()
+            .filter(|tool| !tool.gives_way || rules.config.provides(agent, &tool.spec.name));
+        let own = own.chain([&self.search]).cloned().map(Ok);
         // A tenant's tool never takes the name of one of the operator's.
         let (tenants, operators): (Vec<_>, Vec<_>) =
             self.provided.iter().zip(provided).partition(|(source, _)| source.is_tenants());
@@ -161,6 +169,25 @@ fn typo_warnings_of(plugin: &Plugin, tools: &[&str]) -> Vec<String> {
             format!("plugin `{}` has a hook for `{typed}`; does it mean `{meant}`?", plugin.id())
         });
     typo_warnings.collect()
+}
+
+/// The tools that need something from the config, if any agent has that.
+fn provided_for(config: &Config) -> impl Iterator<Item = Registered> {
+    fn one<T: Tool>(config: &Config, tool: T) -> Option<Registered> {
+        config.agents().any(|agent| config.provides(agent, T::NAME)).then(|| Registered::new(tool))
+    }
+    let all = [
+        one(config, pdf::Pdf),
+        one(config, memory::MemorySearch),
+        one(config, memory::MemoryGet),
+        one(config, web::WebFetch),
+        one(config, web::WebSearch),
+        one(config, generate::ImageGenerate),
+        one(config, generate::VideoGenerate),
+        one(config, generate::MusicGenerate),
+        one(config, generate::Tts),
+    ];
+    all.into_iter().flatten()
 }
 
 fn built_in(config: &Config, jail: Arc<Jail>) -> [Registered; 10] {

@@ -5,16 +5,21 @@ use std::path::PathBuf;
 use headstall_types::ToolCall;
 use serde_json::Value;
 
-/// The host's and the backends' tools that change no file.
-const READ_ONLY: [&str; 21] = [
+/// The host's and the backends' tools that change no file. A generated image is kept, as an upload is.
+const READ_ONLY: [&str; 28] = [
     "agents_list",
     "ask_user",
     "cron",
     "find",
     "grep",
     "heartbeat_respond",
+    "image_generate",
     "ls",
+    "memory_get",
+    "memory_search",
     "message",
+    "music_generate",
+    "pdf",
     "read",
     "request_permissions",
     "session_status",
@@ -25,7 +30,9 @@ const READ_ONLY: [&str; 21] = [
     "sessions_yield",
     "subagents",
     "tool_search",
+    "tts",
     "update_plan",
+    "video_generate",
     "web_fetch",
     "web_search",
 ];

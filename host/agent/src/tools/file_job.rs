@@ -42,7 +42,7 @@ impl ToolContext {
         &self,
         work: impl FnOnce(&Workspace, &FileJob) -> Result<T, ToolError> + Send + 'static,
     ) -> Result<Vec<Content>, ToolError> {
-        self.run_file_job(false, work).await
+        Ok(vec![self.file_job(false, work).await?.into()])
     }
 
     /// For work that may take long. It must call [`FileJob::pace`] often.
@@ -50,14 +50,15 @@ impl ToolContext {
         &self,
         work: impl FnOnce(&Workspace, &FileJob) -> Result<T, ToolError> + Send + 'static,
     ) -> Result<Vec<Content>, ToolError> {
-        self.run_file_job(true, work).await
+        Ok(vec![self.file_job(true, work).await?.into()])
     }
 
-    async fn run_file_job<T: Into<Content> + Send + 'static>(
+    /// Like those two, for work whose outcome is not yet the result.
+    pub(super) async fn file_job<T: Send + 'static>(
         &self,
         is_long: bool,
         work: impl FnOnce(&Workspace, &FileJob) -> Result<T, ToolError> + Send + 'static,
-    ) -> Result<Vec<Content>, ToolError> {
+    ) -> Result<T, ToolError> {
         let (workspace, abandoned) = (self.workspace.clone(), CancellationToken::new());
         let (_guard, account) = (abandoned.clone().drop_guard(), workspace.account.clone());
         let mut permit = None;
@@ -82,11 +83,11 @@ impl ToolContext {
             outcome
         };
         if !has_own_thread {
-            return Ok(vec![tokio::task::spawn_blocking(run).await??.into()]);
+            return tokio::task::spawn_blocking(run).await?;
         }
         let (reply, outcome) = oneshot::channel();
         thread::Builder::new().name("headstall-files".into()).spawn(|| drop(reply.send(run())))?;
-        Ok(vec![outcome.await.map_err(|_| ToolError::new("The tool crashed."))??.into()])
+        outcome.await.map_err(|_| ToolError::new("The tool crashed."))?
     }
 }
 

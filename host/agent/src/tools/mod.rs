@@ -12,6 +12,7 @@ mod extent;
 mod file_job;
 mod files;
 mod find;
+mod generate;
 mod grep;
 mod heartbeat;
 mod hints;
@@ -21,8 +22,10 @@ pub mod live_output;
 mod loopback;
 mod ls;
 pub mod mcp;
+mod memory;
 mod message;
 mod near;
+mod pdf;
 mod preview;
 mod process;
 mod provided;
@@ -33,6 +36,7 @@ mod search;
 mod sessions;
 mod tail;
 mod toolbox;
+mod web;
 mod write;
 
 use std::fmt::Display;
@@ -53,6 +57,8 @@ pub use self::egress::{Egress, SessionRules};
 pub use self::extent::Extent;
 pub use self::heartbeat::fit_for_heartbeat;
 pub use self::inherited::{Inherited, withhold_delegation};
+pub use self::memory::{Keywords, MemoryGet, MemorySearch, has_notes};
+pub use self::pdf::page_numbers;
 pub use self::preview::FileChange;
 pub use self::process::{Arguments as ProcessArguments, ProcessTool};
 pub use self::registered::{Output, Registered, check_spec, refuse_huge_arguments};
@@ -60,7 +66,9 @@ pub use self::sessions::Spawn;
 pub use self::toolbox::Toolbox;
 use crate::delegation::Caller;
 use crate::delivery::{Attachment, Delivery};
+use crate::media::Media;
 use crate::questions::Asker;
+use crate::session::history::History;
 use crate::tenancy::Space;
 
 /// The most that a built-in tool shows the model at once, as in pi.
@@ -132,6 +140,8 @@ pub struct ToolContext {
     pub(crate) delivery: Delivery,
     pub(crate) asker: Arc<Asker>,
     pub(crate) egress: Arc<Egress>,
+    pub(crate) media: Arc<Media>,
+    pub(crate) history: Arc<History>,
 }
 
 impl ToolContext {

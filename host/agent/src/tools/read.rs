@@ -53,6 +53,9 @@ impl Tool for Read {
                 let refuse = |cause: &dyn std::fmt::Display| {
                     ToolError::new(format!("Cannot read {path}: {cause}."))
                 };
+                if bytes.starts_with(b"%PDF-") && !arguments.whole {
+                    return Err(refuse(&"it is a PDF, so use the `pdf` tool"));
+                }
                 let text = text::decode_lossy(&bytes);
                 // Every image has a zero byte in its header, unlike a text that happens to start
                 // with "GIF".
@@ -60,7 +63,7 @@ impl Tool for Read {
                     (false, _) if arguments.whole => {
                         whole(&bytes).map(Content::from).map_err(|cause| refuse(&cause))
                     }
-                    (false, _) => excerpt(&text, &arguments)
+                    (false, _) => excerpt(&text, ("offset", arguments.offset), arguments.limit)
                         .map(Content::from)
                         .map_err(|cause| refuse(&cause)),
                     (true, true) => {
@@ -86,16 +89,20 @@ fn whole(bytes: &[u8]) -> Result<String, String> {
     })
 }
 
-fn excerpt(text: &str, arguments: &Arguments) -> Result<String, String> {
-    let first = arguments.offset.map_or(1, NonZeroUsize::get);
-    let wanted =
-        arguments.limit.map_or(MAX_OUTPUT_LINES, |limit| limit.get().min(MAX_OUTPUT_LINES));
+/// The first line comes with the name of its argument.
+pub(super) fn excerpt(
+    text: &str,
+    (name, first): (&str, Option<NonZeroUsize>),
+    limit: Option<NonZeroUsize>,
+) -> Result<String, String> {
+    let first = first.map_or(1, NonZeroUsize::get);
+    let wanted = limit.map_or(MAX_OUTPUT_LINES, |limit| limit.get().min(MAX_OUTPUT_LINES));
     let total = text.lines().count();
     if total == 0 {
         return Ok("[The file is empty.]".into());
     }
     if first > total {
-        return Err(format!("offset {first} is past its end, since it has {total} lines"));
+        return Err(format!("{name} {first} is past its end, since it has {total} lines"));
     }
 
     let (mut shown, mut next) = (String::new(), first);
@@ -117,7 +124,7 @@ fn excerpt(text: &str, arguments: &Arguments) -> Result<String, String> {
     }
     if next <= total {
         shown +=
-            &format!("\n[Lines {first} to {} of {total}. Use offset={next} for more.]", next - 1);
+            &format!("\n[Lines {first} to {} of {total}. Use {name}={next} for more.]", next - 1);
     } else if !text.ends_with('\n') {
         shown.pop();
     }

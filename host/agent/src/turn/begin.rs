@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use headstall_config::VisibleReplies;
+use headstall_config::{AutoSpeech, VisibleReplies};
 use headstall_jail::workspace::Workspace;
 use headstall_sandbox::contract::exports::lifecycle_hooks::StartCause;
 use headstall_store::TurnHeader;
-use headstall_types::{Origin, Result};
+use headstall_types::{Content, Origin, Result};
 
 use super::TurnRequest;
 use super::authorization::Authorizer;
@@ -28,6 +28,7 @@ use super::tasks::Tasks;
 use super::tool_calls::ToolCalls;
 use crate::delegation::Caller;
 use crate::delivery::Delivery;
+use crate::media::{Media, has_voice_note};
 use crate::questions::Asker;
 use crate::session::history::Draft;
 use crate::session::title_of;
@@ -42,7 +43,14 @@ pub async fn begin(plan: Plan, opening: Opening, request: &TurnRequest) -> Resul
     let chosen_model = request.model.clone().or_else(|| session.summary()?.chosen_model.clone());
     let limits = &services.config.sections.limits;
     let tasks = Tasks::new(request.interrupt.clone(), limits, plan.access.account.clone());
+    let media = Media::new(
+        services.clone(),
+        selection.agent.clone(),
+        plan.access.key.clone(),
+        request.caps.clone(),
+    );
     let mut setup = TurnSetup {
+        media: media.into(),
         id: plan.id,
         family: request.family.clone(),
         caps: request.caps.clone(),
@@ -77,7 +85,7 @@ pub async fn begin(plan: Plan, opening: Opening, request: &TurnRequest) -> Resul
         events: setup.events.clone(),
         interrupt: request.interrupt.clone(),
     });
-    let tools = Arc::new(tool_context(&setup, tools, plan.workspace, plan.origin, caller));
+    let tools = Arc::new(tool_context(&setup, tools, plan.workspace, plan.origin, caller, &input));
     let (key, workspace) = (setup.access.key.clone(), tools.workspace.clone());
     let changes = Arc::new(Recorder::new(setup.services.clone(), key, workspace, &input));
     let inbox = Arc::new(plan.inbox);
@@ -157,8 +165,9 @@ fn tool_context(
     workspace: Workspace,
     origin: Origin,
     caller: Option<Caller>,
+    input: &[Content],
 ) -> ToolContext {
-    let TurnSetup { services, access, hooks, events, tasks, .. } = setup;
+    let TurnSetup { services, access, hooks, events, tasks, media, history, .. } = setup;
     let (key, home) = (&access.key, &services.home);
     let visible = match setup.purpose {
         Purpose::Heartbeat => VisibleReplies::MessageTool,
@@ -166,14 +175,28 @@ fn tool_context(
     };
     let asker =
         Arc::new(Asker::new(services, hooks.clone(), access.clone(), events.clone(), &origin));
+    let speaks = match services.config.auto_speech(&setup.agent) {
+        _ if origin.is_agent()
+            || setup.purpose != Purpose::Conversation
+            || setup.client.is_some() =>
+        {
+            false
+        }
+        AutoSpeech::Always => true,
+        AutoSpeech::Inbound => has_voice_note(input),
+        AutoSpeech::Off | AutoSpeech::Tagged => false,
+    };
+    let speaks = speaks && services.config.provides(&setup.agent, "tts");
     let stop = tasks.stop.clone();
     ToolContext {
+        media: media.clone(),
+        history: history.clone(),
         access: access.clone(),
         workspace: workspace.into(),
         space: services.space.clone(),
         exec_state: home.exec_state(key),
         processes: services.processes.of(key),
-        delivery: Delivery::new(services, key, hooks.clone(), events.clone(), visible),
+        delivery: Delivery::new(media, key, hooks.clone(), events.clone(), visible, speaks),
         egress: Egress::new(services.rules(key), home.clone(), asker.clone(), events.clone(), stop),
         origin,
         caller,

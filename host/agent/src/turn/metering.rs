@@ -17,6 +17,7 @@ use super::client::ClientTurn;
 use super::setup::TurnSetup;
 use crate::delegation::Family;
 use crate::event_sink::EventSink;
+use crate::media::Media;
 use crate::tenancy::SpendingCaps;
 use crate::{Event, Spender};
 
@@ -31,6 +32,7 @@ pub struct Meter {
     slots: Arc<Semaphore>,
     /// The index in `models` of the model used last, and the total usage of all requests.
     spent: Mutex<(usize, Usage)>,
+    media: Arc<Media>,
     is_compacting: AtomicBool,
     caps: Option<Arc<SpendingCaps>>,
     /// The caps that the turn's sender has been warned of.
@@ -59,6 +61,7 @@ impl Meter {
             parallel_requests: parallel,
             slots: Semaphore::new(parallel.get()).into(),
             spent: Mutex::default(),
+            media: setup.media.clone(),
             is_compacting: false.into(),
             caps: setup.caps.clone(),
             warned_of: Mutex::default(),
@@ -81,7 +84,9 @@ impl Meter {
     }
 
     pub fn usage(&self) -> Usage {
-        self.spent.lock().1
+        let mut usage = self.spent.lock().1;
+        usage += self.media.spent();
+        usage
     }
 
     /// While this is set, requests go into the ledger with the purpose `compaction`.

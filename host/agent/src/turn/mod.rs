@@ -77,7 +77,7 @@ async fn start(
     mut request: TurnRequest,
     channel: Arc<dyn Channel>,
 ) -> Result<Start> {
-    request.save_files(&services, &key).await?;
+    request.take_in(&services, &key).await?;
     let input = (!request.runs_orphans).then(|| request.take_input(&services)).transpose()?;
     let inbox = Inbox::new(&services, key.clone(), request.options(&services, &key).await);
     let admission = async {

@@ -14,7 +14,7 @@ use crate::hooks::PromptChanges;
 use crate::session::history::Draft;
 use crate::session::history::context::open_calls;
 use crate::session::inbox::QueuePosition;
-use crate::tools::{self, Inherited, ProcessTool, Spawn, Tool, Toolbox};
+use crate::tools::{self, Inherited, MemoryGet, MemorySearch, ProcessTool, Spawn, Tool, Toolbox};
 
 /// What a turn starts with, after the hooks have run.
 pub struct Opening {
@@ -127,6 +127,9 @@ impl Plan {
         };
         let inherited = Inherited::of(&self.origin, config, agent);
         inherited.narrow(&mut tools);
+        if !prompt.has_notes {
+            tools.retain(|_, tool| !(tool.is::<MemorySearch>() || tool.is::<MemoryGet>()));
+        }
         warnings.iter_mut().for_each(|warning| services.redactor.redact(warning));
         if config.is_confined()
             && tools.contains_key("exec")

@@ -121,6 +121,18 @@ impl Plan {
         let chosen = request.workspace.clone();
         let WorkspaceChoice { folder, notice, to_keep } =
             services.workspaces.choose(key, agent, chosen, !is_first_turn).await?;
+        let may_search_memory = ["memory_search", "memory_get"].into_iter().all(|tool| {
+            services.config.provides(agent, tool)
+                && services.config.allows_tool(agent, tool)
+                && request.origin.rights().is_none()
+        });
+        let points_to_memory = may_search_memory
+            && selection.harness.manifest().harness.as_ref().is_some_and(|own| own.searches_memory);
+        let files = if files == PromptFiles::All && points_to_memory {
+            PromptFiles::AllButMemory
+        } else {
+            files
+        };
         let (shared, owner, agent_there) = (services.clone(), key.owner(), agent.clone());
         let prepared = tokio::task::spawn_blocking(move || {
             let Services { config, home, workspaces, .. } = &*shared;

@@ -178,8 +178,23 @@ impl TurnRequest {
         }
     }
 
+    /// Puts recordings and images into words where that is needed, and saves the files.
+    pub(crate) async fn take_in(
+        &mut self,
+        services: &Arc<Services>,
+        key: &SessionKey,
+    ) -> Result<()> {
+        if self.files.is_empty() && self.images.is_empty() {
+            return Ok(());
+        }
+        let (interrupt, understood) =
+            (self.interrupt.clone(), Box::pin(self.understand(services, key)));
+        interrupt.run_until_cancelled(understood).await.ok_or_else(Error::cancelled)??;
+        self.save_files(services, key).await
+    }
+
     /// Saves the attached files in the workspace, and appends their paths to the text.
-    pub(crate) async fn save_files(&mut self, services: &Services, key: &SessionKey) -> Result<()> {
+    async fn save_files(&mut self, services: &Services, key: &SessionKey) -> Result<()> {
         if self.files.is_empty() {
             return Ok(());
         }

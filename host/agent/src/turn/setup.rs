@@ -20,6 +20,7 @@ use crate::tenancy::SpendingCaps;
 
 pub struct TurnSetup {
     pub id: String,
+    pub media: Arc<crate::media::Media>,
     pub purpose: Purpose,
     pub services: Arc<Services>,
     pub agent: Arc<Agent>,

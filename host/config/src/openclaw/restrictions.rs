@@ -15,12 +15,10 @@ const IRRELEVANT_TOOLS_KEYS: &[&str] = &[
     "github",
     "links",
     "loopDetection",
-    "media",
     "message",
     "sessions_spawn",
     "swarm",
     "updatePlan",
-    "web",
 ];
 
 /// Keys under `tools.exec` about background commands, display, other machines, or ways to get fewer
@@ -54,6 +52,8 @@ pub fn remedy(path: &[&str], value: &Value) -> Option<&'static str> {
         ["tools", "exec", "applyPatch"] => value["enabled"] == false,
         ["tools", "sandbox", ..] => true,
         ["tools", "toolSearch", _] => false,
+        // Those of their keys that restrict are read, or take the feature away.
+        ["tools", "media" | "web", _, ..] => false,
         ["tools", "subagents", "model"] | ["tools", "subagents", "tools", "alsoAllow"] => false,
         ["tools", "exec", key] => !IRRELEVANT_EXEC_KEYS.contains(key),
         ["tools", key] => !IRRELEVANT_TOOLS_KEYS.contains(key),

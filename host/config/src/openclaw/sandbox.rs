@@ -12,7 +12,8 @@ use crate::{Agent, Config};
 /// What OpenClaw gives a sandboxed agent by default, with the searches that `read` implies.
 const DEFAULT_TOOLS: [&str; 9] =
     ["apply_patch", "edit", "exec", "find", "grep", "ls", "process", "read", "write"];
-const WRITING_TOOLS: [&str; 5] = ["apply_patch", "edit", "exec", "process", "write"];
+const WRITING_TOOLS: [&str; 6] =
+    ["apply_patch", "edit", "exec", "image_generate", "process", "write"];
 
 /// Keys that only loosen a container, or that the jail satisfies whatever their value.
 const SATISFIED: [&str; 8] = [

@@ -97,7 +97,7 @@ pub fn add(api: &mut Api) {
     for event in WebhookEvent::ALL {
         use WebhookEvent::*;
         match event {
-            TurnCompleted | TurnFailed | TurnInterrupted | HeartbeatNotified => {
+            TurnCompleted | TurnFailed | TurnInterrupted | HeartbeatNotified | GenerationEnded => {
                 api.add_webhook::<WebhookBody<TurnResult>>(event)
             }
             QuestionAsked | ApprovalRequested => api.add_webhook::<WebhookBody<Question>>(event),

@@ -8,7 +8,7 @@ use super::Workspace;
 use crate::machine::DiskSpace;
 
 pub struct TenantFolders {
-    pub all: [PathBuf; 7],
+    pub all: [PathBuf; 8],
     pub volume: PathBuf,
     /// The config's `tenants.diskReserveMib`.
     pub reserve_mib: Option<u32>,

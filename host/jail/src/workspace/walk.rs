@@ -38,6 +38,7 @@ pub struct Walk<'a> {
     workspace: &'a Workspace,
     /// The rules of each folder from the root down.
     rules: Vec<Gitignore>,
+    obeys_rules: bool,
     cancel: &'a CancellationToken,
 }
 
@@ -47,7 +48,8 @@ impl<'a> Walk<'a> {
         cancel: &'a CancellationToken,
         mut visit: impl FnMut(Found) -> ControlFlow<()>,
     ) -> Result<(), PathError> {
-        let mut walk = Self { workspace: start.workspace, rules: Vec::new(), cancel };
+        let mut walk =
+            Self { workspace: start.workspace, rules: Vec::new(), obeys_rules: true, cancel };
         let folder = start.require_folder()?;
         let mut above: Vec<_> = start.path().ancestors().skip(1).collect();
         while let Some(path) = above.pop() {
@@ -55,6 +57,18 @@ impl<'a> Walk<'a> {
             walk.rules.push(walk.workspace.ignore_rules(place.require_folder()?, path));
         }
         let _ = walk.descend(folder, start.path(), &mut visit);
+        Ok(())
+    }
+
+    /// Like [`Self::run`], but no `.gitignore` leaves anything out.
+    pub fn run_through_ignored(
+        start: &Place<'a>,
+        cancel: &'a CancellationToken,
+        mut visit: impl FnMut(Found) -> ControlFlow<()>,
+    ) -> Result<(), PathError> {
+        let mut walk =
+            Self { workspace: start.workspace, rules: Vec::new(), obeys_rules: false, cancel };
+        let _ = walk.descend(start.require_folder()?, start.path(), &mut visit);
         Ok(())
     }
 
@@ -74,7 +88,7 @@ impl<'a> Walk<'a> {
             let is_private = self.workspace.refuse_private(&path).is_err();
             if name == Path::new(".git")
                 || is_private
-                || Self::is_ignored(&self.rules, &path, is_folder)
+                || self.obeys_rules && Self::is_ignored(&self.rules, &path, is_folder)
             {
                 continue;
             }

@@ -137,6 +137,11 @@ impl Catalog {
         Ok(provider.model(name, provider.route_of(name)))
     }
 
+    /// A model with no name, which tells only how `provider` is reached and who pays.
+    pub fn reach(&self, provider: &str) -> Option<Model> {
+        self.provider(provider).map(|own| own.model("", own.route.clone()))
+    }
+
     fn provider_ids(&self) -> BTreeSet<&str> {
         self.providers.keys().map(String::as_str).chain(BUILT_IN.iter().map(|own| own.id)).collect()
     }

@@ -8,7 +8,7 @@ use super::{Hook, Plugin};
 use crate::contract::TurnHandle;
 use crate::contract::exports::{
     answer_hooks, commands, compaction_hooks, config_schema, connector, context_engine, controls,
-    doctor, feedback, harness, lifecycle_hooks, model_hooks, prompt_hooks, result_hooks,
+    doctor, feedback, harness, lifecycle_hooks, media, model_hooks, prompt_hooks, result_hooks,
     tool_hooks, tool_provider,
 };
 use crate::contract::imports::types::{self, Part};
@@ -114,7 +114,7 @@ impl Plugin {
         }
         load!(harness tool_provider context_engine doctor tool_hooks result_hooks prompt_hooks);
         load!(model_hooks answer_hooks lifecycle_hooks compaction_hooks commands controls feedback);
-        load!(connector);
+        load!(connector media);
         Ok(())
     }
 
@@ -247,6 +247,24 @@ impl Plugin {
         .into())
     }
 
+    pub async fn start_media(&self, job: media::Job) -> Result<media::Next> {
+        let call = self.prepare(None, self.tool_deadline()).await?;
+        call_export!(self, call, media, |export, store| export.call_start(store, &job).await)?
+            .map_err(with_its_wait)
+    }
+
+    pub async fn read_media(
+        &self,
+        job: media::Job,
+        response: media::Response,
+    ) -> Result<media::Next> {
+        let call = self.prepare(None, self.tool_deadline()).await?;
+        let next = call_export!(self, call, media, |export, store| export
+            .call_read(store, &job, &response)
+            .await);
+        next?.map_err(with_its_wait)
+    }
+
     async fn prepare_question(&self) -> Result<Call> {
         self.prepare(None, self.hook_deadline(None)).await
     }
@@ -259,7 +277,7 @@ impl Plugin {
     }
 }
 
-/// A connector's error has a `retry_after` if nothing has happened.
+/// The error has a `retry_after` if the plugin has said that it may be tried again.
 fn with_its_wait(error: types::Error) -> Error {
     let wait = error.retry_after_ms.or(error.retryable.then_some(0));
     Error::from(error).with_retry_after(wait.map(std::time::Duration::from_millis))

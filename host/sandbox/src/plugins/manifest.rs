@@ -9,7 +9,9 @@ use serde_json::Value;
 use wildmatch::WildMatch;
 
 use super::hook::{CONVERSATION, REWRITE};
-use super::{ConnectorSettings, Hook, HookSettings, LoginSettings, ProgramSettings, invalid};
+use super::{
+    ConnectorSettings, Hook, HookSettings, LoginSettings, MediaSettings, ProgramSettings, invalid,
+};
 use crate::Grants;
 
 const MAX_ID_BYTES: usize = 64;
@@ -52,6 +54,8 @@ pub struct Manifest {
     pub context_engine: Option<Marker>,
     /// Present if it speaks a chat platform's protocol.
     pub connector: Option<ConnectorSettings>,
+    /// Present if it provides media, searches or embeddings.
+    pub media: Option<MediaSettings>,
     #[serde(default)]
     pub hooks: BTreeMap<Hook, HookSettings>,
     #[serde(default)]
@@ -85,6 +89,9 @@ pub struct HarnessSettings {
     #[serde(default)]
     pub feedback_hosts: Vec<String>,
     pub catalog: Option<CatalogCommands>,
+    /// Its prompt points to `MEMORY.md`, and does not hold it, if the agent has the tools for memory.
+    #[serde(default)]
+    pub searches_memory: bool,
 }
 
 /// The commands for the threads that the user has with a harness's program outside Headstall. Each is
@@ -140,7 +147,7 @@ impl Manifest {
             .try_for_each(|id| Self::check_id(id).map_err(|rule| format!("a provider {rule}")))?;
         if self.interfaces().next().is_none() {
             return Err(
-                "it declares nothing; add [harness], [tools], [context_engine], [connector], \
+                "it declares nothing; add [harness], [tools], [context_engine], [connector], [media], \
                  [commands.NAME], or a hook such as [hooks.before_tool_call]"
                     .into(),
             );
@@ -235,6 +242,7 @@ impl Manifest {
             (!self.feedback_hosts().is_empty(), "feedback"),
             (self.context_engine.is_some(), "context-engine"),
             (self.connector.is_some(), "connector"),
+            (self.media.is_some(), "media"),
         ];
         let kinds = kinds.into_iter().filter_map(|(is_declared, name)| is_declared.then_some(name));
         kinds.chain(self.hooks.keys().map(|hook| hook.interface()))

@@ -6,6 +6,7 @@ mod folder;
 mod hook;
 mod identity;
 mod manifest;
+mod media;
 mod offer;
 mod outline;
 mod package;
@@ -25,6 +26,7 @@ pub use self::connector::{
 pub use self::folder::built_file;
 pub use self::hook::{Hook, HookSettings};
 pub use self::manifest::{CatalogCommands, Manifest};
+pub use self::media::{MEDIA_KEY, MediaAccess, MediaSettings};
 pub use self::offer::{Offer, Origin, PROBE};
 pub use self::outline::Outline;
 pub use self::package::pack;

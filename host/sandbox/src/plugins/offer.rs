@@ -29,6 +29,16 @@ const CONNECTORS: [(&str, &[u8]); 5] = [
     ("whatsapp", include_bytes!("../../bundled/whatsapp.wasm")),
 ];
 
+/// Nor are these, until a task needs one.
+static PROVIDERS: [(&str, &[u8]); 6] = [
+    ("brave", include_bytes!("../../bundled/brave.wasm")),
+    ("document-extract", include_bytes!("../../bundled/document-extract.wasm")),
+    ("google", include_bytes!("../../bundled/google.wasm")),
+    ("openai", include_bytes!("../../bundled/openai.wasm")),
+    ("searxng", include_bytes!("../../bundled/searxng.wasm")),
+    ("web-readability", include_bytes!("../../bundled/web-readability.wasm")),
+];
+
 /// Reports what a harness does, for `plugin check`.
 pub const PROBE: &[u8] = include_bytes!("../../bundled/probe.wasm");
 
@@ -81,8 +91,14 @@ impl Offer {
         CONNECTORS.into_iter().map(offer).collect()
     }
 
-    pub(super) fn is_a_bundled_connector(id: &str) -> bool {
-        CONNECTORS.iter().any(|(own, _)| *own == id)
+    pub fn bundled_provider(id: &str) -> Result<Option<Self>> {
+        let code = PROVIDERS.iter().find(|(own, _)| *own == id);
+        code.map(|(_, code)| Ok(Self::new(Package::read(*code)?, Origin::Bundled))).transpose()
+    }
+
+    /// Whether `id` is a bundled plugin that is loaded only when it is needed.
+    pub(super) fn is_loaded_on_demand(id: &str) -> bool {
+        CONNECTORS.iter().chain(&PROVIDERS).any(|(own, _)| *own == id)
     }
 
     /// The plugins in `plugins.load.paths`. This blocks.
@@ -157,6 +173,7 @@ impl Offer {
         let is_wanted = self.origin != Origin::Bundled
             || self.package.manifest.harness.is_some()
             || self.package.manifest.connector.is_some()
+            || self.package.manifest.media.is_some()
             || plugins.entries.contains_key(self.id());
         if is_wanted { plugins.switched_off(self.id()) } else { Some(Switch::Entry) }
     }

@@ -17,12 +17,13 @@ impl Manifest {
             tools,
             context_engine,
             connector,
+            media,
             hooks,
             programs,
             commands,
             grants,
             secrets,
-            id: _,
+            id,
             version: _,
             description: _,
             config: _,
@@ -37,6 +38,7 @@ impl Manifest {
         let engine = "context: decides what the model reads of the past";
         lines.extend(context_engine.as_ref().map(|_| engine.into()));
         lines.extend(connector.iter().flat_map(ConnectorSettings::permissions));
+        lines.extend(media.iter().flat_map(|own| own.permissions(id)));
         lines.extend(commands.keys().map(|name| {
             format!("commands: answers /{name}, and can then send a message in your name")
         }));
@@ -47,7 +49,14 @@ impl Manifest {
 }
 
 fn of_harness(
-    HarnessSettings { claims, providers, old_providers, feedback_hosts, catalog: _ }: &HarnessSettings,
+    HarnessSettings {
+        claims,
+        providers,
+        old_providers,
+        feedback_hosts,
+        catalog: _,
+        searches_memory: _,
+    }: &HarnessSettings,
 ) -> Vec<String> {
     let runs = "conversation: reads and answers the whole of each session that it runs".into();
     let claims =

@@ -155,7 +155,7 @@ impl Registry {
                 .values()
                 .filter(|plugin| plugin.origin != Origin::Tenant || !config.is_confined());
             let mut known = governed.map(|plugin| plugin.id());
-            if known.clone().any(|known| known == id) || Offer::is_a_bundled_connector(id) {
+            if known.clone().any(|known| known == id) || Offer::is_loaded_on_demand(id) {
                 continue;
             }
             let error = |message: &str| config.error_at(&["plugins", "entries", id], message);

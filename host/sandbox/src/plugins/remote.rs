@@ -4,13 +4,13 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
-use headstall_config::{Config, Secret};
+use headstall_config::{Config, SEARCH_SETTINGS, Secret};
 use headstall_types::{Result, TenantId, address};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::{Manifest, Plugin};
+use super::{MEDIA_KEY, Manifest, Plugin};
 
 const SECRET_KEYS: [&str; 2] = ["authToken", "headers"];
 
@@ -46,6 +46,11 @@ impl Manifest {
             if let Some(Value::Object(section)) = settings.get_mut(key) {
                 section.retain(|name, _| !SECRET_KEYS.contains(&name.as_str()));
             }
+        }
+        if let Some(Value::Object(section)) =
+            settings.get_mut(SEARCH_SETTINGS).filter(|_| self.media.is_some())
+        {
+            section.remove(MEDIA_KEY);
         }
         settings.into()
     }

@@ -116,9 +116,11 @@ impl Offer {
             let secret = entry.and_then(|entry| entry.secrets.get(*name));
             secret.is_some_and(|secret| config.reveal(secret).is_ok())
         };
-        // Each of a connector's bots has its own.
+        // Each of a connector's bots has its own, and a provider's key may come from elsewhere.
         let manifest = &self.package.manifest;
-        let names = manifest.secrets.keys().filter(|_| manifest.connector.is_none());
+        let names = manifest.secrets.keys().filter(|name| {
+            manifest.connector.is_none() && !(manifest.media.is_some() && *name == super::MEDIA_KEY)
+        });
         names.filter(|name| !is_set(name)).cloned().collect()
     }
 

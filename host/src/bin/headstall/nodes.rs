@@ -72,7 +72,7 @@ pub async fn run(host: &Host, command: Command) -> Result<()> {
 
 fn show(Node { id, name, state, seen, catalogs }: &Node) -> Result<()> {
     let since =
-        (*state == NodeState::Offline).then(|| format!(" since {seen:.0}")).unwrap_or_default();
+        if *state == NodeState::Offline { format!(" since {seen:.0}") } else { String::new() };
     print(format_args!("{id}  {name}  {state}{since}"))?;
     catalogs.iter().try_for_each(|catalog| {
         print(format_args!("  {}", summary(catalog)))?;

@@ -56,6 +56,8 @@ pub struct Account {
     state: Mutex<State>,
     total_memory: Arc<TotalMemory>,
     heavy_job: Arc<tokio::sync::Mutex<()>>,
+    /// Held while one of its PDFs or web pages is read.
+    pub documents: tokio::sync::Mutex<()>,
     writing: tokio::sync::Mutex<()>,
     /// Turns that no client waits for take their places in the order that they asked.
     background_queue: tokio::sync::Mutex<()>,
@@ -91,7 +93,7 @@ impl Default for Account {
 
 impl Account {
     pub(super) fn new(total_memory: Arc<TotalMemory>) -> Self {
-        let (cpu, stored, database, state, heavy_job, writing) = Default::default();
+        let (cpu, stored, database, state, heavy_job, documents, writing) = Default::default();
         let (background_queue, turn_ended, users) = Default::default();
         let file_jobs = tokio::sync::Semaphore::new(FILE_JOBS_AT_ONCE).into();
         let searches = tokio::sync::Semaphore::new(crate::cpu::half_the_cores()).into();
@@ -104,6 +106,7 @@ impl Account {
             state,
             total_memory,
             heavy_job,
+            documents,
             writing,
             background_queue,
             turn_ended,

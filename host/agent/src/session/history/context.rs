@@ -14,6 +14,8 @@ use headstall_types::{
 pub const HEARTBEAT: &str = "[Heartbeat]";
 /// The same, before the answer of a scheduled job that has run in another session.
 pub const SCHEDULED_JOB: &str = "[Scheduled job]";
+/// The same, before media that was still being made when its turn ended.
+pub const GENERATION: &str = "[A generation has ended]";
 
 /// Starts the message that tells the model what `/undo` has done.
 pub const UNDO: &str = "[The user ran /undo]";
@@ -37,7 +39,7 @@ fn is_undo_note(message: &Message) -> bool {
 /// A user can type the heartbeat marker too, so check the reply. A reply in a turn either names its
 /// model or was reported by a harness, and only a notification does neither.
 fn is_notification(pair: &[Entry]) -> bool {
-    matches!(&*pair[0].message, Message::User { content, .. } if [HEARTBEAT, SCHEDULED_JOB].iter().any(|mark| content[..] == [(*mark).into()]))
+    matches!(&*pair[0].message, Message::User { content, .. } if [HEARTBEAT, SCHEDULED_JOB, GENERATION].iter().any(|mark| content[..] == [(*mark).into()]))
         && matches!(*pair[1].message, Message::Assistant(Reply { model: None, .. }))
         && !pair[1].reported
 }

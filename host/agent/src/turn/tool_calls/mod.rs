@@ -330,6 +330,19 @@ impl ToolCalls {
         Ok(heard)
     }
 
+    /// Adds words for a model that cannot see.
+    async fn describe_images(&self, result: &mut ToolResult) {
+        let media = &self.tools.media;
+        if self.meter.current_model().sees_images() || !media.can_describe() {
+            return;
+        }
+        let images = Vec::from_iter(result.content.iter().filter_map(Content::image).cloned());
+        let described = media.describe(&images, &Content::describe(&result.content)).await;
+        let words = described
+            .unwrap_or_else(|error| format!("[The images could not be described: {error}]"));
+        result.content.push(words.into());
+    }
+
     /// Returns the result as the hooks leave it.
     pub async fn commit_result(
         &self,
@@ -353,6 +366,9 @@ impl ToolCalls {
         let changes = async {
             if !self.hooks.on_tool_result(call, &mut result).await {
                 files.clear();
+            }
+            if !is_native && result.content.iter().any(|part| part.image().is_some()) {
+                Box::pin(self.describe_images(&mut result)).await;
             }
             self.hooks.tool_result_persist(call, &result).await
         };
