@@ -93,3 +93,9 @@ export function pictureType(name) {
   const ending = name.match(/\.(png|jpe?g|gif|webp|avif)$/i)?.[1].toLowerCase();
   return ending && `image/${ending.replace("jpg", "jpeg")}`;
 }
+
+/** The type of a sound or a video that browsers play. @param {string} name */
+export function playableType(name) {
+  const [, sound, video] = name.toLowerCase().match(/\.(?:(mp3|ogg|wav|flac)|(mp4|webm))$/) ?? [];
+  return sound ? `audio/${sound.replace("mp3", "mpeg")}` : video && `video/${video}`;
+}

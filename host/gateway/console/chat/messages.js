@@ -17,7 +17,7 @@ import { draftOf, randomId, restore } from "./drafts.js";
 
 const ATTACHED = /\n?\[Attached file: (.+)\]/g;
 /** The host writes these in the user's place. */
-const HOSTS_NOTE = /^\[(Heartbeat|Scheduled job|The user ran \/undo)\] ?/;
+const HOSTS_NOTE = /^\[(Heartbeat|Scheduled job|A generation has ended|The user ran \/undo)\] ?/;
 const REPORT =
   /^\[(Report on ".*?", from session .*? Status: \w+)(?:.*?\]\n<report>\n(.*)\n<\/report>)?/s;
 export const UNDONE = "[The user ran /undo]";

@@ -25,6 +25,7 @@ const ERRANDS = new Map([
   ["command", "Command"],
   ["heartbeat", "Heartbeat"],
   ["cron", "Scheduled job"],
+  ["generation", "Generated media"],
 ]);
 
 /** Steps of other types are left out. @type {Record<string, (step: Step, turn: Step[]) => Row | false>} */

@@ -25,6 +25,7 @@ const EVENTS = [
   ["heartbeat.notified", "a heartbeat has news"],
   ["cron.completed", "a scheduled job has an answer for webhooks"],
   ["cron.failed", "a scheduled job keeps failing"],
+  ["generation.ended", "a video or other media is ready, or has failed"],
   ["cap.warning", "spending is near a cap"],
   ["cap.reached", "spending has reached a cap"],
 ];

@@ -2,7 +2,7 @@
 
 /** @import { Children } from "../vendor/page.js" */
 /** @import { IconName } from "./icons.js" */
-import { download, objectUrl, pictureType } from "../api.js";
+import { download, objectUrl, pictureType, playableType } from "../api.js";
 import { size } from "../format.js";
 import { html, useEffect, useId, useRef, useSignal } from "../vendor/page.js";
 import { Icon } from "./icons.js";
@@ -171,11 +171,12 @@ export const Tile = ({ name, value, max, show }) =>
     </dd>
   </div>`;
 
-/** A file to download, which is also shown if it is a picture. @param {{ url: string, name: string, bytes?: number }} props */
+/** A file to download, which is also shown if it is a picture, a sound or a video. @param {{ url: string, name: string, bytes?: number }} props */
 export function Download({ url, name, bytes }) {
   const source = useSignal("");
+  // A file of unknown size may be far too large to load unasked.
+  const type = pictureType(name) ?? (bytes === undefined ? undefined : playableType(name));
   useEffect(() => {
-    const type = pictureType(name);
     // The button below says why, if the file cannot be had.
     if (type)
       objectUrl(url, type).then(
@@ -185,7 +186,12 @@ export function Download({ url, name, bytes }) {
     return () => URL.revokeObjectURL(source.value);
   }, [url]);
   return html`<div class="download">
-    ${source.value && html`<img src=${source.value} alt=${name} />`}
+    ${
+      source.value &&
+      (type?.startsWith("image/")
+        ? html`<img src=${source.value} alt=${name} />`
+        : html`<${type?.split("/")[0]} controls src=${source.value} aria-label=${name} />`)
+    }
     <${Action} icon="file" label="Download ${name}" work=${() => download(url, name)}>
       ${name} ${bytes !== undefined && html`<span class="quiet">${size(bytes)}</span>`}
     <//>
