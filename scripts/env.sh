@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # Installed tools stay outside the checkout, so that every clone shares them.
 export HEADSTALL_TOOLS=${HEADSTALL_TOOLS:-$HOME/.cache/headstall-dev}
-export PATH=$HEADSTALL_TOOLS/python/bin:$HEADSTALL_TOOLS/nodejs/bin:$HEADSTALL_TOOLS/debian/usr/bin:$PATH
+export PATH=$HEADSTALL_TOOLS/python/bin:$HEADSTALL_TOOLS/nodejs/bin:$HEADSTALL_TOOLS/debian/usr/bin:$PATH:$HEADSTALL_TOOLS/whisper/bin
 
 fail() {
     echo "error: $*" >&2

@@ -9,6 +9,7 @@ mod fairness;
 mod floor;
 mod gateway;
 mod growth;
+mod memory;
 mod model;
 mod neighbours;
 mod peers;
@@ -26,7 +27,7 @@ use anyhow::{Result, bail};
 
 use crate::model::Model;
 
-const CASES: [&str; 16] = [
+const CASES: [&str; 17] = [
     "cold",
     "warm",
     "calls",
@@ -38,6 +39,7 @@ const CASES: [&str; 16] = [
     "rest",
     "bots",
     "cron",
+    "memory",
     "codex",
     "adapters",
     "growth",
@@ -69,6 +71,7 @@ async fn main() -> Result<()> {
             "rest" => rest::at_rest(&model).await?,
             "bots" => bots::idle(&model).await?,
             "cron" => cron::due_together(&model).await?,
+            "memory" => memory::search(&model).await?,
             "history" => speed::history(&model).await?,
             "tenants" => scale::tenants(&model).await?,
             "flight" => scale::in_flight(&model).await?,

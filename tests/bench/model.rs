@@ -140,6 +140,7 @@ async fn answer(State(seen): State<Arc<Seen>>, Json(request): Json<Value>) -> im
                     Reply::Call("read".into(), format!(r#"{{"path":[{objects}0]}}"#))
                 }
                 "exec" => Reply::call(name, "command", act),
+                "memory_search" => Reply::call(name, "query", act),
                 "grep" => Reply::call(name, "pattern", act),
                 _ => Reply::call(name, "path", act),
             }

@@ -41,7 +41,11 @@ fn a_denial_names_the_manifest_line_that_allows_the_call() {
 fn a_harness_gets_only_inference_on_the_turns_models() {
     let world = World::new().on_test_harness();
     world.run("ask another model").assert_failed(1, "denied", &["only use local/m"]);
-    world.run("ask with hosted tools").assert_failed(1, "invalid_request", &["not allowed: unknown field `type`"]);
+    world.run("ask with hosted tools").assert_failed(
+        1,
+        "invalid_request",
+        &["not allowed: unknown field `type`"],
+    );
     assert!(world.model.requests().is_empty());
 }
 

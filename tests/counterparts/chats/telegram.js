@@ -128,6 +128,10 @@ const methods = {
   sendPhoto: async (given) => ({
     message_id: deliver({ ...placeOf(given), file: await fileOf(given.photo) }, tooFast),
   }),
+  async sendVoice(given) {
+    const message_id = deliver({ ...placeOf(given), file: await fileOf(given.voice) }, tooFast);
+    return (count("voice notes"), { message_id });
+  },
   getFile: ({ file_id }) => ({ file_id, file_path: `documents/${file_id}` }),
   answerCallbackQuery: () => Boolean(count("presses answered")),
 };

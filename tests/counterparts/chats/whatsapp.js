@@ -6,7 +6,7 @@ const { count, deliver, demand, fileOf, nextId, post, record, run } = require(".
 /** @typedef {import("whatsapp-api-js/types").ServerMessage} Message */
 
 const [NUMBER, TOKEN, APP_SECRET] = ["42", "the-token-of-the-bot", "the-secret-that-signs"];
-const MEDIA_TYPES = ["application/pdf", "image/jpeg", "image/png", "text/plain"];
+const MEDIA_TYPES = ["application/pdf", "audio/ogg", "image/jpeg", "image/png", "text/plain"];
 /** @type {Map<string, Blob>} */
 const media = new Map();
 /** Those who have written in the last day. */
@@ -92,6 +92,7 @@ async function onMessage({
       tooFast,
       id,
     );
+    if (type === "audio" && content.voice) count("voice notes");
   } else {
     const errors = [
       {

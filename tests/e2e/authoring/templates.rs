@@ -63,6 +63,15 @@ fn rust_connector() {
 }
 
 #[test]
+fn rust_media_provider() {
+    let world = installed("media", "rust")
+        .with_defaults(json!({ "mediaModels": { "image": "rust-media" } }));
+    world
+        .call("image_generate", json!({ "prompt": "A horse" }))
+        .assert_refused(&["RUST_MEDIA_API_KEY"]);
+}
+
+#[test]
 fn rust_context_engine_with_a_derived_schema() {
     let world = installed("context", "rust").with_settings("rust-context", json!({ "turn": 0 }));
     world.run("go").assert_failed(2, "invalid_config", &["'turn' was unexpected"]);

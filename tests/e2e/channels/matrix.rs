@@ -3,7 +3,8 @@
 use std::process::Stdio;
 
 use super::*;
-use crate::{codex, delegation};
+use crate::media::Services;
+use crate::{codex, delegation, media};
 
 const API: &str = "/_matrix/client/v3";
 const BOT: &str = "@barn:localhost";
@@ -170,6 +171,64 @@ fn a_stranger_pairs_talks_sends_a_file_and_approves_a_command_on_pi_and_on_codex
         assert_eq!(stranger.client.call(&format!("GET {place}")).text, "OATS");
         assert_lacks(&world.model.all_bodies(), "Who is there?");
         assert!(!world.has_stored(&token));
+    }
+}
+
+#[test]
+fn a_voice_note_by_piper_is_heard_by_whisper_and_answered_in_speech_on_pi_and_on_codex() {
+    let (synapse, models, port) = (Synapse::start(), tools().join("speech"), free_port());
+    let mut server = counterpart("whisper-server");
+    server.arg("--model").arg(models.join("whisper-tiny.bin")).args([
+        "--host",
+        "127.0.0.1",
+        "--port",
+        &port.to_string(),
+    ]);
+    server.args([
+        "--threads",
+        "1",
+        "--audio-ctx",
+        "512",
+        "--inference-path",
+        "/v1/audio/transcriptions",
+    ]);
+    let _whisper = Running::start(server.stdin(Stdio::null()));
+    wait_until(|| std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+    let token = synapse.register("barn").token;
+    for (name, world) in [("clover", World::new()), ("bramble", codex::on_codex())] {
+        let (world, piper) = Services::with_arguments(world, &["piper", models.to_str().unwrap()]);
+        let world = synapse.bot_in(world, &token).with(json!({
+            "models": { "providers": { "whisper": { "baseUrl": format!("http://127.0.0.1:{port}/v1") } } },
+            "tools": { "media": { "models": [{ "provider": "whisper" }] } },
+            "tts": { "provider": "images", "auto": "inbound" },
+            "channels": { "matrix": { "allowFrom": [format!("@{name}:localhost")] } },
+        }));
+        let _gateway = world.serve();
+        status_when(&world, "connected");
+        let member = Member::in_new_room(
+            synapse.register(name),
+            json!({ "is_direct": true, "invite": [BOT] }),
+        );
+        let words = json!({ "model": "m", "voice": "coral", "input": "Please remind me to water the plants on Friday." });
+        let note = Client::new(&piper.0.url(""), media::KEY)
+            .download("POST /openai/v1/audio/speech", words.to_string());
+        let uploaded = member
+            .client
+            .with_header("content-type", "audio/ogg")
+            .upload("POST /_matrix/media/v3/upload", note)
+            .ok();
+        world.model.will([say("I **will** remind you.")]);
+        let voice = "org.matrix.msc3245.voice";
+        member.send("m.room.message", json!({ "msgtype": "m.audio", "body": "Voice message", "url": uploaded["content_uri"], voice: {} }));
+
+        let answer = member.hears("speech.ogg");
+        assert_has(&world.model.last_body().to_lowercase(), &["water the plants"]);
+        assert_eq!((&answer["msgtype"], &answer[voice]), (&json!("m.audio"), &json!({})));
+        assert_eq!(piper.asked("speech")[1]["input"], "I will remind you.");
+        let place =
+            answer["url"].as_str().unwrap().replace("mxc://", "/_matrix/client/v1/media/download/");
+        let spoken = member.client.download(&format!("GET {place}"), []);
+        assert!(spoken.starts_with(b"OggS") && spoken.len() > 2_000);
     }
 }
 

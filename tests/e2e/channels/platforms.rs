@@ -105,6 +105,13 @@ fn files_go_both_ways(platform: &Platform) {
         .does("say", json!({ "from": GUEST, "text": "", "file": file("barn.png", noisy_png(8)) }));
     platform.hears("A picture.");
     assert_has(&world.model.last_body(), &["data:image/png;base64,"]);
+
+    let send = call("message", json!({ "files": ["note.ogg"] }));
+    world.model.will([exec("printf 'OggS%24sOpusHead' >note.ogg"), send, say("Spoken.")]);
+    platform.write(GUEST, "Say it");
+    platform.hears("Spoken.");
+    let has_voice_notes = matches!(platform.kind.channel(), "telegram" | "whatsapp");
+    assert_eq!(platform.count("voice notes"), u64::from(has_voice_notes));
 }
 
 fn a_send_waits_when_told_and_is_not_repeated_blindly(platform: &Platform) {

@@ -80,7 +80,8 @@ fn in_code_mode_a_direct_tool_stays_out_of_scripts() {
 #[test]
 fn file_tools_are_offered_only_in_place_of_the_shell() {
     // More tools would overflow a trajectory's line.
-    let world = on_codex().with(json!({ "tools": { "deny": ["cron", "group:sessions", "agents_list", "pdf"] } }));
+    let world = on_codex()
+        .with(json!({ "tools": { "deny": ["cron", "group:sessions", "agents_list", "pdf"] } }));
     world.play([say("hi")]).answer();
     let started = rpcs(&world, "thread/start");
     let offered = column(started[0]["dynamicTools"][0]["tools"].as_array().unwrap(), "name");

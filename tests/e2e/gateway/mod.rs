@@ -31,6 +31,7 @@ mod isolation;
 mod keys;
 mod kills;
 mod later;
+mod media;
 mod memory;
 mod openai;
 mod operations;

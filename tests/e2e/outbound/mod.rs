@@ -22,7 +22,7 @@ impl Service {
     pub fn start(script: &str, arguments: &[&str], folder: &Path) -> Self {
         let mut node = counterpart("node");
         node.arg(checkout().join("tests/counterparts").join(script)).args(arguments);
-        node.env("NODE_PATH", tools().join("npm/node_modules"));
+        node.env("NODE_PATH", tools().join("npm/node_modules")).env("PATH", full_search_path());
         let mut process = Running::start(node.current_dir(folder).stdin(Stdio::null()));
         Self { port: process.wait_for("listening")["port"].as_u64().unwrap(), _process: process }
     }

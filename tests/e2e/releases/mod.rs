@@ -11,7 +11,7 @@ use headstall::{Home, Host};
 
 use crate::support::*;
 
-const KINDS: [&str; 5] = ["context", "harness", "hook", "remote", "tool"];
+const KINDS: [&str; 7] = ["connector", "context", "harness", "hook", "media", "remote", "tool"];
 
 fn releases() -> Vec<PathBuf> {
     let folders = fs::read_dir(checkout().join("tests/fixtures")).unwrap();
@@ -52,7 +52,7 @@ fn the_configs_of_each_release_load() {
 
 /// With `FREEZE` set to a new folder, this leaves a release's fixtures there.
 #[test]
-#[ignore = "it builds five plugins afresh; run with --ignored"]
+#[ignore = "it builds a plugin of each kind afresh; run with --ignored"]
 fn what_this_version_would_freeze_passes_too() {
     let scratch = tempfile::tempdir().unwrap();
     let release =
@@ -76,10 +76,12 @@ fn assert_plugins_run(release: &Path) {
     let (world, plugins) = (World::new(), release.join("plugins"));
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let host = Host::builder(Home::open(world.home()).unwrap()).build().await.unwrap();
-        for kind in KINDS {
-            let [plugin, scenario] =
-                ["wasm", "toml"].map(|end| plugins.join(kind).with_extension(end));
-            assert_eq!(host.test_plugin(&plugin, &scenario).await.unwrap(), None, "{kind}");
+        let files = fs::read_dir(&plugins).unwrap().map(|file| file.unwrap().path());
+        let scenarios = Vec::from_iter(files.filter(|file| file.extension().unwrap() == "toml"));
+        assert!(scenarios.len() >= 5);
+        for scenario in scenarios {
+            let outcome = host.test_plugin(&scenario.with_extension("wasm"), &scenario).await;
+            assert_eq!(outcome.unwrap(), None, "{scenario:?}");
         }
     });
     // Installing links each of its imports, and checks the type of each of its exports.

@@ -1,12 +1,13 @@
 //! A release's home, with its backup and its dump from PostgreSQL.
 
 use super::*;
+use crate::media::Services;
 
 const HOOKS: &str = "after_compaction after_tool_call agent_end before_agent_finalize before_agent_run \
     before_compaction before_prompt_build before_tool_call llm_input llm_output message_sending \
     on_tool_result session_end session_start tool_result_persist";
-const ROUTES: &str =
-    "sessions sessions/s sessions/s/trajectory plugins/own config secrets usage audit";
+const ROUTES: &str = "sessions sessions/s sessions/s/trajectory sessions/s/children plugins/own config secrets usage audit \
+    cron tokens users webhooks";
 const TENANTS_KEY: &str = "sk-the-tenants-own";
 
 pub fn assert_opens(release: &Path) {
@@ -22,13 +23,18 @@ pub fn assert_opens(release: &Path) {
     for world in [&restored, &on_postgres] {
         world.headstall(&["restore", release.join("backup.tar").to_str().unwrap()]).succeeded();
     }
-    // The turn of the message that was waiting would change what is shown. `assert_goes_on` has it.
+    // What was under way would change what is shown. `assert_goes_on` has it.
+    let under_way = ["inbox"].into_iter().chain(recorded.get("job").map(|_| "sendings"));
     for world in [&in_place, &restored] {
         let database = rusqlite::Connection::open(world.home().join("headstall.db")).unwrap();
-        database.execute("DELETE FROM inbox", []).unwrap();
+        for table in under_way.clone() {
+            database.execute(&format!("DELETE FROM {table}"), []).unwrap();
+        }
     }
     for database in [&dumped, &empty] {
-        database.run("DELETE FROM public.inbox");
+        under_way
+            .clone()
+            .for_each(|table| drop(database.run(&format!("DELETE FROM public.{table}"))));
     }
     for world in [in_place, from_dump, restored, on_postgres] {
         let gateway = world.serve();
@@ -36,6 +42,11 @@ pub fn assert_opens(release: &Path) {
         assert_kept(&recorded["shown"], &shown(&world, &client), "");
         let file = client.call(&format!("GET /v1/files/{}", recorded["file"].as_str().unwrap()));
         assert_eq!(file.text, "oats");
+        if let Some(job) = recorded["job"].as_str() {
+            assert_eq!(client.get(&format!("/v1/cron/{job}/runs"))[0]["text"], "It is dry.");
+            let user = gateway.client(recorded["user"].as_str().unwrap());
+            assert_eq!(user.said_by("assistant"), ["Good day."]);
+        }
 
         let calls = [("probe", json!({ "act": "count" })), ("read", json!({ "path": "note" }))];
         world.model.will([Reply::Whole(calls.map(|(name, given)| Part::call(name, given)).into())]);
@@ -71,9 +82,11 @@ pub fn assert_opens(release: &Path) {
     }
 }
 
-/// The gateway was killed in a turn, with a message waiting.
+/// The gateway was killed in a turn, with a message waiting. From 0.2.0 on, a video was being made.
 pub fn assert_goes_on(release: &Path) {
-    let (world, recorded) = (stage(), read_json(release.join("shown.json")));
+    let ((world, _services), recorded) =
+        (Services::start(stage()), read_json(release.join("shown.json")));
+    world.write("../ready", "");
     copy(&release.join("home"), &world.home());
     // A key lasts a day.
     let database = rusqlite::Connection::open(world.home().join("headstall.db")).unwrap();
@@ -87,10 +100,14 @@ pub fn assert_goes_on(release: &Path) {
     world.model.will([say("Here I am.")]);
     client.message("cut", "Are you there?").ok();
     assert_has(&world.model.last_body(), &["Count the bales.", "And the sacks."]);
+    if recorded.get("job").is_some() {
+        wait_until(|| client.call("GET /v1/sessions/film/conversation").text.contains("video.mp4"));
+    }
 }
 
 pub fn freeze(release: &Path) {
-    let world = stage();
+    let (world, _services) =
+        Services::start(stage().with_defaults(json!({ "mediaModels": { "video": "images/wan" } })));
     world.write("dot.gif", GIF);
     fs::copy(release.join("plugins/tool.wasm"), world.workspace().join("tool.wasm")).unwrap();
     world.plugin(&["install", "tool.wasm", "--yes"]).succeeded();
@@ -125,6 +142,7 @@ pub fn freeze(release: &Path) {
     let file = client.message("s", "Write a note.").ok()["files"][0]["id"].clone();
     client.with_header("idempotency-key", "k").say("Thanks.");
     client.say("/compact");
+    let (job, user) = add_later_work(&world, &gateway, &client);
     world.model.will([Reply::Stalled(Vec::new())]);
     let _cut =
         [("Count the bales.", "started"), ("And the sacks.", "waiting")].map(|(text, event)| {
@@ -133,7 +151,7 @@ pub fn freeze(release: &Path) {
             wait_until(|| world.model.last_body().contains("Count the bales."));
             turn
         });
-    let recorded = json!({ "token": client.token, "file": file, "shown": shown(&world, &client) });
+    let recorded = json!({ "token": client.token, "file": file, "job": job, "user": user, "shown": shown(&world, &client) });
     fs::write(release.join("shown.json"), format!("{recorded:#}\n")).unwrap();
     drop(gateway);
 
@@ -147,6 +165,48 @@ pub fn freeze(release: &Path) {
     let database = Postgres::new();
     world.headstall(&["migrate", &database.url]).succeeded();
     fs::write(release.join("postgres.sql"), database.dump()).unwrap();
+}
+
+/// A job that has run, an end user, a child, a video under way and a webhook. Returns the job's id
+/// and the user's token.
+fn add_later_work(world: &World, gateway: &Gateway, client: &Client) -> (Value, Value) {
+    let rarely = json!({ "everyMs": 90 * 365 * 86_400_000_u64 });
+    let job = client
+        .send(
+            "POST /v1/cron",
+            json!({ "schedule": rarely, "payload": { "message": "Check the hay." } }),
+        )
+        .ok()["id"]
+        .take();
+    let route = format!("/v1/cron/{}", job.as_str().unwrap());
+    world.model.will([say("It is dry.")]);
+    client.call(&format!("POST {route}/run")).ok();
+    wait_until(|| client.get(&route)["lastRun"]["status"] == "ok");
+
+    let user = client.send("POST /v1/tokens", json!({ "scopes": ["chat"], "user": "first" })).ok()
+        ["token"]
+        .take();
+    world.model.will([say("Good day.")]);
+    gateway.client(user.as_str().unwrap()).say("Hello");
+
+    world.model.will([call("video_generate", json!({ "prompt": "A canter" })), say("Soon.")]);
+    client.message("film", "Film it.").ok();
+
+    let mut spawn = Some(call("sessions_spawn", json!({ "task": "Weigh it." })));
+    world.model.answers(move |_| spawn.take().unwrap_or_else(|| say("Two kilos.")));
+    client.say("Have it weighed.");
+    wait_until(|| client.said_by("user").concat().contains("[Report on"));
+    wait_until(|| world.sql("SELECT session FROM leases").is_empty());
+
+    let webhook =
+        client.send("POST /v1/webhooks", json!({ "url": "https://hooks.invalid/a" })).ok();
+    client
+        .send(
+            &format!("PATCH /v1/webhooks/{}", webhook["id"].as_str().unwrap()),
+            json!({ "enabled": false }),
+        )
+        .ok();
+    (job, user)
 }
 
 fn stage() -> World {

@@ -88,6 +88,13 @@ impl Client {
         Answered { status, headers, text }
     }
 
+    /// The body of the response, which need not be text.
+    pub fn download(&self, route: &str, body: impl Into<Vec<u8>>) -> Vec<u8> {
+        let response =
+            self.request(route).header("content-type", "application/json").body(body.into()).send();
+        response.unwrap().error_for_status().unwrap().bytes().unwrap().into()
+    }
+
     pub fn send(&self, route: &str, body: Value) -> Answered {
         self.upload(route, body.to_string())
     }

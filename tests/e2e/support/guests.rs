@@ -57,6 +57,7 @@ pub fn full_search_path() -> String {
     let folders = ["python/bin", "npm/node_modules/.bin", "debian/usr/bin", "postgresql/bin"];
     String::from_iter(folders.map(|folder| format!("{}:", tools().join(folder).display())))
         + &search_path()
+        + &format!(":{}", tools().join("whisper/bin").display())
 }
 
 /// A program that `scripts/setup` has seen to.
