@@ -80,6 +80,7 @@ fn a_wrong_job_is_refused_with_the_fix() {
         (&["--every", "1h", "--model", "nowhere/m"], "nowhere"),
         (&["--every", "1h", "--channel", "telegram", "--to", "7"], "no such bot"),
         (&["--every", "1h", "--webhook", "http://127.0.0.1:9/"], "privateOrigins"),
+        (&["--every", "1h", "--tools", "raed"], "did you mean `read`"),
         (&["--every", "1h", "--announce"], "--to"),
         (&[], "--every"),
     ] {
@@ -88,6 +89,21 @@ fn a_wrong_job_is_refused_with_the_fix() {
             .assert_refused(2, &[says]);
     }
     assert_eq!(world.ask(&["cron", "list"]), json!([]));
+    world
+        .headstall(&["--tenant", "nobody", "cron", "add", "--message", "hi", "--every", "1h"])
+        .assert_refused(1, &["no tenant `nobody`"]);
+}
+
+#[test]
+fn an_edit_keeps_the_zone_or_the_expression_that_it_leaves_out() {
+    let world = World::new();
+    let id = &add(&world, &["--cron", "30 9 * * *", "--tz", "Asia/Tokyo"]);
+    let edit = |flag, value| world.headstall(&["cron", "edit", id, flag, value]);
+    assert_has(
+        edit("--cron", "0 8 * * *").succeeded(),
+        &["0 8 * * * (Asia/Tokyo)", "08:00:00 JST"],
+    );
+    assert_has(edit("--tz", "Europe/Oslo").succeeded(), &["0 8 * * * (Europe/Oslo)"]);
 }
 
 #[test]

@@ -89,6 +89,24 @@ fn a_run_waits_for_its_child_and_answers_with_what_it_has_heard() {
 }
 
 #[test]
+fn a_pipe_and_a_job_get_the_answer_to_every_report_and_a_childs_blocked_call_shows() {
+    let rules = json!([{ "tool": "ls", "action": "deny", "reason": "hands off" }]);
+    let world = World::new().with_rules(rules);
+    let (task, mut slow) =
+        (|task| json!({ "task": task, "runTimeoutSeconds": 5 }), once(call("ls", json!({}))));
+    let two = ["look", "stall"].map(|name| Part::call("sessions_spawn", task(name)));
+    family(&world, Reply::Whole(two.into()), move |request| {
+        if last_of(request).contains("stall") { stalled(request) } else { slow(request) }
+    });
+    let job = world.ask(&["cron", "add", "--at", "1d", "--message", "go"])["id"].take();
+    let piped = world.headstall(&["run", "go"]);
+    assert_has(&piped.stderr, &["blocked `ls` in look: hands off"]);
+    for ran in [piped, world.headstall(&["cron", "run", job.as_str().unwrap()])] {
+        assert_has(ran.succeeded(), &["Report on \"look\"", "Report on \"stall\""]);
+    }
+}
+
+#[test]
 fn a_child_has_neither_the_tools_nor_the_folder_that_only_its_own_agent_has() {
     let agents = json!([
         { "id": "main", "tools": { "deny": ["write"], "exec": { "mode": "ask" } }, "subagents": { "allowAgents": ["free"] } },

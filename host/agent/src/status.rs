@@ -9,7 +9,7 @@ use headstall_types::{Dollars, Entry, Message, Result, Usage};
 use serde::Serialize;
 
 use crate::commands::totals_of;
-use crate::programs::Payer;
+use crate::programs::{Payer, server_for};
 use crate::runtimes::Contract;
 use crate::services::Services;
 use crate::session::history::context;
@@ -93,7 +93,12 @@ impl Status {
             Ok(Payer::Key) if model.endpoint()?.has_key => "key",
             _ => "nothing",
         };
-        let obstacles = [harness.require_programs(&services.config).err(), payer.err()];
+        let server = harness.manifest().programs.keys().find_map(|name| {
+            server_for(harness, name, (owner, &request.origin), &services.config).transpose()
+        });
+        let (server, fault) =
+            server.transpose().map_or_else(|error| (None, Some(error)), |found| (found, None));
+        let obstacles = [harness.require_programs(&services.config).err(), payer.err(), fault];
         selection.notices.extend(obstacles.iter().flatten().map(ToString::to_string));
         let repairs = context::repairs_for(&entries, &model.id).unwrap_or_default();
         if !repairs.is_empty() {
@@ -121,15 +126,20 @@ impl Status {
             let so_far = totals.iter().map(|total| total.cost).sum::<Option<f64>>();
             usage.cost = so_far.filter(|cost| *cost > usage.cost.unwrap_or(0.0)).or(usage.cost);
         }
-        let unjailed_because = services.jail.bwrap(&workspace).await.err();
+        let unjailed_because = match &server {
+            Some(server) => Some(format!("its commands run on the server at {}", server.place())),
+            None => services.jail.bwrap(&workspace).await.err(),
+        };
         Ok(Self {
             session: key.map(|key| key.session.to_string()),
             agent: selection.agent.id.clone(),
             model: model.id.clone(),
             thinking: model.level().unwrap_or_default().to_string(),
             thinking_levels: model.levels().map(|level| level.to_string()).collect(),
-            workspace: (!services.config.is_confined())
-                .then(|| workspace.path().to_string_lossy().into()),
+            workspace: (!services.config.is_confined()).then(|| {
+                let there = server.and_then(|server| server.workspace);
+                there.unwrap_or_else(|| workspace.path().to_string_lossy().into())
+            }),
             pays: pays.into(),
             runtime: harness.id().into(),
             source: selection.reason.source(),

@@ -95,8 +95,10 @@ impl Gateway {
             interrupt: interrupting.clone(),
             on_turn: Arc::new(move |result, took| gateway.0.metrics.count_turn(result, took)),
         };
+        // Another thread may take a request as soon as a listener is polled.
+        let jobs = worker.run();
         let drain = async {
-            stop.run_until_cancelled(worker.run()).await;
+            stop.run_until_cancelled(jobs).await;
             draining.cancel();
             turns.close();
             tracing::info!(turns = turns.len(), "draining");

@@ -1,10 +1,14 @@
 //! Fetches a page that a model has named. Each address on the way must be allowed, and public.
 
+use std::io::Read;
 use std::time::Duration;
 
+use flate2::read::MultiGzDecoder;
 use headstall_types::{Error, ErrorCode, Result, text};
 use reqwest::Response;
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HOST, LOCATION, USER_AGENT};
+use reqwest::header::{
+    ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, HOST, LOCATION, USER_AGENT,
+};
 use url::Url;
 
 use super::fetch::{at_origin, failed, host_of};
@@ -89,6 +93,7 @@ impl PageRequest<'_> {
             self.user_agent.iter().fold(request, |request, name| request.header(USER_AGENT, *name));
         request
             .header(ACCEPT, WANTED)
+            .header(ACCEPT_ENCODING, "gzip")
             .send()
             .await
             .map_err(|cause| explain(cause.without_url().into()))
@@ -103,7 +108,25 @@ impl PageRequest<'_> {
         {
             body.extend(chunk);
         }
-        let is_cut = body.len() > limit;
+        let mut is_cut = body.len() > limit;
+        let encoding = response.headers().get(CONTENT_ENCODING);
+        match encoding.map(|name| name.as_bytes().to_ascii_lowercase()).as_deref() {
+            None | Some(b"" | b"identity") => {}
+            Some(b"gzip" | b"x-gzip") => {
+                let packed = std::mem::take(&mut body);
+                let mut unpacked = MultiGzDecoder::new(&packed[..]).take(limit as u64 + 1);
+                // A stream that was cut ends in an error, after the part that came.
+                unpacked
+                    .read_to_end(&mut body)
+                    .err()
+                    .filter(|_| !is_cut)
+                    .map_or(Ok(()), |cause| {
+                        Err(failed(format_args!("its gzip is broken: {cause}")))
+                    })?;
+                is_cut |= body.len() > limit;
+            }
+            Some(_) => return Err(failed("it is compressed, and not with gzip")),
+        }
         body.truncate(limit);
         Ok(Page { url, status: response.status().as_u16(), media_type, body, is_cut })
     }

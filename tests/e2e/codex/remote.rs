@@ -159,6 +159,16 @@ fn no_turn_runs_with_a_wrong_token_an_unknown_certificate_or_no_way_back() {
 }
 
 #[test]
+fn an_address_alone_runs_nothing_here_and_status_and_doctor_name_the_server() {
+    let url = format!("ws://127.0.0.1:{}", free_port());
+    let world = with_policy(on_codex(), json!({ "url": url, "remoteWorkspaceRoot": "/srv/barn" }));
+    world.run("go").assert_failed(1, "invalid_config", &["appServer.transport", "websocket"]);
+    let world = with_policy(world, json!({ "transport": "websocket" }));
+    assert_has(world.headstall(&["status"]).succeeded(), &["/srv/barn", "not jailed", &url]);
+    assert_has(&world.headstall(&["doctor"]).stdout, &[&format!("{url} cannot be used")]);
+}
+
+#[test]
 fn a_server_is_one_tenants_and_everyone_else_gets_the_jail() {
     let (world, server) = Server::start(on_codex());
     let world = with_policy(world, json!({ "tenant": "acme" }));

@@ -119,6 +119,24 @@ fn media_counts_against_a_cap_and_none_without_a_price_slips_past_one() {
 }
 
 #[test]
+fn a_first_messages_recording_is_in_its_cost_which_is_unknown_without_a_price() {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    for (prices, cost, report) in [
+        (json!({ "images": 2 }), json!(3.07), "has cost $3.07"),
+        (json!({}), Value::Null, "at least $1.07"),
+    ] {
+        let media = json!({ "models": [{ "provider": "images" }], "prices": prices });
+        let world = echoing(priced(World::new())).with(json!({ "tools": { "media": media } }));
+        let (world, _services) = Services::start(world);
+        let (_gateway, [acme]) = serve(&world, ["acme"]);
+        let attachments = json!([{ "name": "note", "data": BASE64_STANDARD.encode(VOICE_NOTE) }]);
+        let message = json!({ "text": "", "attachments": attachments });
+        assert_eq!(acme.send("POST /v1/sessions/s/messages", message).ok()["usage"]["cost"], cost);
+        assert_has(&acme.say("/cost"), &[report]);
+    }
+}
+
+#[test]
 fn a_tenants_provider_of_the_same_name_does_not_get_the_operators_key() {
     let (world, services) = Services::start(World::new());
     let own =
@@ -132,7 +150,7 @@ fn a_tenants_provider_of_the_same_name_does_not_get_the_operators_key() {
         acme.say("go");
         acme.said_by("tool").pop().unwrap()
     };
-    assert_has(&speak(), &["needs a key"]);
+    assert_has(&speak(), &["is not set up"]);
     let own = json!({ "models": { "providers": { "voice": { "baseUrl": "https://voice.invalid/v1" } } } });
     acme.upload("PUT /v1/config", own.to_string()).ok();
     assert_has(&speak(), &["voice/gpt-4o-mini-tts has failed"]);

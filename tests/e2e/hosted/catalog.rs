@@ -161,7 +161,14 @@ fn every_hosted_model_that_the_manual_or_a_message_names_is_in_the_catalog() {
     let named = mention.find_iter(&manual).map(|found| found.as_str());
     let named = Vec::from_iter(named.filter(|id| !id.starts_with('@')));
     assert!(named.len() > 5);
-    for id in named {
+    // The catalog has no media models. Those are named by their providers' plugins.
+    let makes_media = |id: &str| {
+        let (provider, model) = id.split_once('/').unwrap();
+        let manifest =
+            std::fs::read_to_string(checkout().join(format!("plugins/{provider}/plugin.toml")));
+        manifest.is_ok_and(|text| text.contains(&format!(" = \"{model}\"")))
+    };
+    for id in named.into_iter().filter(|id| !makes_media(id)) {
         assert!(models.iter().any(|model| model["id"] == id), "{id} is not in the catalog");
     }
 }

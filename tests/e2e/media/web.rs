@@ -54,6 +54,39 @@ fn an_article_is_its_main_text_in_markdown_and_is_marked_as_untrusted() {
 }
 
 #[test]
+fn nothing_of_the_main_part_is_lost_or_changes_its_meaning() {
+    let (world, _site) = with_site(World::new(), json!({}));
+    let long = "A horse needs hay, water and company, and it needs them every day. ".repeat(30);
+    for (page, kept) in [
+        (format!("<div class=post><p>{long}</div><div class=comment>Not oats.</div>"), "Not oats."),
+        (
+            format!("<p>{long}<ul><li><a href=/1>Barn burns</a><li><a href=/2>Hay up</a></ul>"),
+            "- [Hay up](",
+        ),
+        (
+            format!("<nav>Home</nav><main><p>{long}<aside>Never feed yew.</aside></main>"),
+            "Never feed yew.",
+        ),
+        ("<p>10<sup>6</sup> bales at <del>9</del> 7 euros".into(), "10^6 bales at ~~9~~ 7 euros"),
+        ("<table><tr><th>A<th>B<tr><td rowspan=2>x<td>1<tr><td>2</table>".into(), "| x | 2 |"),
+        ("<pre>if a:\n    b * c</pre>".into(), "```\nif a:\n    b * c\n```"),
+    ] {
+        world.write("page", page);
+        assert_has(fetch(&world, "page").output(), &[kept]);
+    }
+}
+
+#[test]
+fn gzip_is_unpacked_no_further_than_the_limit() {
+    let (world, _site) =
+        with_site(World::new(), json!({ "maxResponseBytes": 100_000, "maxChars": 200_000 }));
+    world.write("page", "trot ".repeat(2_000_000));
+    let packed = |name| fetch(&world, &format!("page?type=text/plain&encoding={name}"));
+    assert_has(packed("gzip").output(), &["trot trot", "maxResponseBytes"]);
+    packed("br").assert_refused(&["not with gzip"]);
+}
+
+#[test]
 fn pages_of_other_encodings_and_kinds() {
     let (world, _site) = with_site(
         super::pdf::with_pdfs(World::new()),
@@ -125,6 +158,10 @@ fn brave_and_searxng_give_the_same_list_and_say_what_they_lack() {
         } else {
             "SEARXNG_BASE_URL"
         }]);
+        assert_has(
+            &world.headstall(&["doctor"]).stdout,
+            &[&format!("search: the provider `{provider}` needs")],
+        );
         let settings = json!({ "baseUrl": services.0.url(&format!("/{provider}")), "apiKey": KEY });
         let world = world.with_settings(provider, json!({ "webSearch": settings }));
         let found = search(&world, "hay & oats=1").output().to_owned();

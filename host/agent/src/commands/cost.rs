@@ -53,7 +53,7 @@ fn describe(total: &Total) -> String {
     let cost = match total.cost {
         Some(cost) => Dollars(cost).to_string(),
         None if total.payer == "login" => "paid by a subscription".into(),
-        None => "no price is known; its row in the config can give a `cost`".into(),
+        None => "no price is known; its row in the config can give a `cost`, or tools.media.prices one for media".into(),
     };
     let noun = if *requests == 1 { "request" } else { "requests" };
     let estimated = match total.estimated {

@@ -51,6 +51,7 @@ pub struct DeliveryInput {
     pub channel: Option<String>,
     pub account_id: Option<String>,
     /// A chat, a session, or a webhook.
+    #[serde(alias = "session")]
     pub to: Option<String>,
     /// A failed delivery never fails a run.
     #[serde(rename = "bestEffort")]
@@ -130,6 +131,7 @@ impl Edit<'_> {
             shortest,
             is_forced: false,
             attempts: 0,
+            was_due: None,
         };
         self.apply(input, &mut stored).await?;
         if turn.is_none() {
@@ -178,6 +180,7 @@ impl Edit<'_> {
         job.name = names.into_iter().find_map(|text| title_of(&[text.into()])).unwrap_or_default();
 
         let (now, was_enabled) = (Timestamp::now(), job.enabled);
+        let schedule = schedule.map(|given| given.in_place_of(&job.schedule));
         let schedule = schedule.map(|given| given.resolve(now, stored.shortest)).transpose()?;
         let schedule = schedule.filter(|new| new.differs_from(&job.schedule));
         // An edit must not skip a run of a repeating job that is due already.
@@ -251,7 +254,11 @@ impl Edit<'_> {
             )));
         }
         for name in tools_allow.iter().flatten() {
-            ToolPattern::try_from(name.clone()).map_err(Error::invalid_input)?;
+            let pattern = ToolPattern::try_from(name.clone()).map_err(Error::invalid_input)?;
+            if let Some((typed, meant)) = pattern.likely_typo(&self.services.tools.own_names()) {
+                let why = format!("there is no tool `{typed}`; did you mean `{meant}`?");
+                return Err(Error::invalid_input(why));
+            }
         }
         let old = std::mem::take(&mut job.payload);
         job.payload = Payload {

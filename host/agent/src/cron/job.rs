@@ -136,6 +136,8 @@ pub struct StoredJob {
     pub is_forced: bool,
     /// How often the run that has not ended was started.
     pub attempts: u32,
+    /// When that run was due, if it is late.
+    pub was_due: Option<Timestamp>,
 }
 
 impl CronJob {

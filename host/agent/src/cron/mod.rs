@@ -14,6 +14,7 @@ use headstall_types::{Error, ErrorCode, Result, text};
 use jiff::Timestamp;
 use serde_json::json;
 
+pub(crate) use self::conclude::SILENCE;
 use self::input::Edit;
 pub use self::input::{Author, AuthorTurn, DeliveryInput, DeliveryMode, JobInput};
 pub use self::job::{CronJob, CronRun, Destination, Payload, RunStatus};
@@ -46,6 +47,10 @@ impl Cron<'_> {
         let stored = Edit { tenant, services: &services, author }.create(input).await?;
         services.space.require_room(&tenant.id, 0).await?;
         let overrides = tenant.tenant_state().await?.row.map(|row| row.quotas);
+        if overrides.is_none() && !tenant.id.is_local() {
+            // No gateway would run it.
+            return Err(crate::tenancy::not_found(&tenant.id));
+        }
         let quotas = services
             .config
             .sections
@@ -176,6 +181,6 @@ fn plain(id: &str) -> Result<&str> {
 pub(crate) fn not_found() -> Error {
     Error::new(
         ErrorCode::NotFound,
-        "there is no job with that id; one that runs once is gone when it has",
+        "there is no job with that id; list the jobs to see their ids. One that runs once is removed after its run",
     )
 }

@@ -28,6 +28,8 @@ const USUAL_TIMEOUT_SECONDS: u32 = 60 * 60;
 const PAUSED_FOR: Duration = Duration::from_secs(60);
 /// A run that finds no room, or is cut off, is tried this often, and for at least this long.
 const ATTEMPTS: (u32, Duration) = (3, Duration::from_secs(10 * 60));
+/// A run that starts later than this is told when it was due.
+const LATE: Duration = Duration::from_secs(60);
 const RETRY_PAUSE: Duration = Duration::from_secs(3);
 
 /// Keeps what the `message` tool sends, which is delivered when the run has ended.
@@ -120,6 +122,7 @@ impl Held<'_> {
                 return Ok((self.conclude(stored, &ended).await?, None));
             }
         } else if stored.is_forced || due.is_some() {
+            stored.was_due = due.filter(|due| *due + LATE < now);
             if due.is_some() {
                 // Runs that were missed are caught up by this one.
                 job.next_run = job.schedule.next(now + stored.shortest / 2)?;
@@ -201,7 +204,7 @@ impl Held<'_> {
         let mut turn = std::pin::pin!(self.tenant.run(request, channel.clone()));
         let mut result =
             match tokio::time::timeout(Duration::from_secs(seconds.into()), &mut turn).await {
-                Ok(result) => result,
+                Ok(result) => result.with_all_answers(),
                 Err(_) => {
                     stop.cancel();
                     let error = Error::new(
@@ -231,7 +234,7 @@ impl Held<'_> {
 
     async fn request(
         &self,
-        StoredJob { job, rights, workspace, .. }: &StoredJob,
+        StoredJob { job, rights, workspace, was_due, .. }: &StoredJob,
     ) -> Result<TurnRequest> {
         let (tenant, services) = (&self.tenant, self.tenant.services().await?);
         let (key, mut rights) = (tenant.key(&job.run_session()?), rights.clone());
@@ -249,10 +252,11 @@ impl Held<'_> {
         let has_own_workspace =
             !services.config.is_confined() && services.workspaces.kept(&key).await?.is_some();
         let text = format!(
-            "[The scheduled job {:?} runs now, at {:.0}. Your answer is delivered as it is, unless it is {}.]\n{}",
+            "[The scheduled job {:?} runs now, at {:.0}{}. Your answer is delivered as it is, unless it is {}.]\n{}",
             job.name,
             Timestamp::now(),
-            super::conclude::SILENCE,
+            was_due.map(|due| format!(", but was due at {due:.0}")).unwrap_or_default(),
+            super::SILENCE,
             job.payload.message.as_deref().unwrap_or_default()
         );
         Ok(TurnRequest {

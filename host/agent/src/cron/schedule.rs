@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
+use headstall_config::is_near_miss;
 use headstall_types::{Error, Result, text};
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
@@ -56,6 +57,15 @@ pub struct ScheduleInput {
 }
 
 impl ScheduleInput {
+    /// A new expression keeps the zone of the `old` one, and a new zone keeps its expression.
+    pub fn in_place_of(mut self, old: &Schedule) -> Self {
+        if let (Schedule::Cron { expr, tz }, None, None) = (old, &self.at, self.every_ms) {
+            self.expr.get_or_insert_with(|| expr.clone());
+            self.tz.get_or_insert_with(|| tz.clone());
+        }
+        self
+    }
+
     pub fn resolve(&self, now: Timestamp, shortest: Duration) -> Result<Schedule> {
         let Self { at, every_ms, expr, tz, .. } = self;
         if [at, expr, tz].into_iter().flatten().any(|text| text.len() > MAX_TEXT_BYTES) {
@@ -118,6 +128,12 @@ impl Schedule {
         }
     }
 
+    /// The zone by whose clocks it runs, or else this machine's.
+    pub fn zone(&self) -> TimeZone {
+        let named = if let Self::Cron { tz, .. } = self { zone_named(tz).ok() } else { None };
+        named.unwrap_or_else(TimeZone::system)
+    }
+
     pub fn repeats(&self) -> bool {
         !matches!(self, Self::At { .. })
     }
@@ -161,18 +177,26 @@ fn parse(expr: &str) -> Result<Cron> {
         .seconds(Seconds::Optional)
         .year(Year::Disallowed)
         .fixed_time_rule(FixedTimeRule::NoWildcard);
-    parser.build().parse(expr).map_err(|cause| {
+    parser.build().parse(expr).map_err(|_| {
         Error::invalid_input(format!(
-            "`{expr}` is no cron expression ({cause}); write five fields, such as `30 9 * * 1-5`"
+            "`{expr}` is no cron expression; write five fields, such as `30 9 * * 1-5`: the minute (0-59), \
+             the hour (0-23), the day (1-31), the month (1-12) and the weekday (0-7)"
         ))
     })
 }
 
 fn zone_named(name: &str) -> Result<TimeZone> {
     TimeZone::get(name.trim()).map_err(|_| {
-        Error::invalid_input(format!(
-            "there is no time zone `{name}`; name one such as Europe/Berlin"
-        ))
+        let is_meant = |zone: &String| {
+            [&**zone, zone.rsplit('/').next().unwrap_or(zone)]
+                .iter()
+                .any(|known| is_near_miss(name.trim(), known))
+        };
+        let meant = jiff::tz::db().available().map(|zone| zone.to_string()).find(is_meant);
+        let fix = meant.map_or("name one such as Europe/Berlin".into(), |zone| {
+            format!("did you mean {zone}?")
+        });
+        Error::invalid_input(format!("there is no time zone `{name}`; {fix}"))
     })
 }
 
@@ -195,7 +219,8 @@ fn time_of(text: &str, zone: Option<TimeZone>, now: Timestamp) -> Result<Timesta
             Err(Error::invalid_input(format!("{time:.0} has passed, since it is {now:.0} now")))
         }
         None => Err(Error::invalid_input(format!(
-            "`{text}` is no time; write one such as {now:.0}, or a delay such as 20m"
+            "`{text}` is no time; write one such as {:.0}, or a delay such as 20m",
+            now + SignedDuration::from_hours(24)
         ))),
     }
 }
@@ -288,6 +313,8 @@ mod tests {
             (json!({ "expr": "* * * * * *" }), "60 s apart"),
             (json!({ "expr": "daily" }), "five fields"),
             (json!({ "expr": "0 9 * * *", "tz": "Mars/Olympus" }), "no time zone"),
+            (json!({ "expr": "0 9 * * *", "tz": "Oslo" }), "mean Europe/Oslo"),
+            (json!({ "expr": "0 9 * * *", "tz": "America/New York" }), "mean America/New_York"),
             (json!({ "everyMs": 0 }), "apart"),
             (json!({ "everyMs": u64::MAX }), "no time"),
             (json!({ "everyMs": 60_000, "at": "1h" }), "one of"),

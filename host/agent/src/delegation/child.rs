@@ -16,7 +16,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Caller, Family, report};
 use crate::{
-    Answer, Channel, Event, Outcome, Question, ToolContext, Topic, TurnRequest, TurnResult,
+    Answer, Channel, Event, HookDecision, Outcome, Question, ToolContext, Topic, TurnRequest,
+    TurnResult,
 };
 
 /// A task and its report are a hop each, so this allows twenty rounds with no word from a person.
@@ -163,7 +164,7 @@ impl Running {
             tenant.run(request.interrupted_by(self.stop.clone()), self.own_family.channel.clone())
         );
         let (result, cause) = tokio::select! {
-            result = &mut run => (result, None),
+            result = &mut run => (result.with_all_answers(), None),
             () = self.follow() => self.stop_for(ChildStatus::Stopped, run).await,
             Some(()) = OptionFuture::from(timeout.map(tokio::time::sleep)) => self.stop_for(ChildStatus::Timeout, run).await,
         };
@@ -257,6 +258,18 @@ impl Channel for ChildChannel {
                 child.tool = Some(text::plain_name(&text::clip(&call.name, 64)));
                 child.calls += 1;
             }),
+            Event::Hook {
+                plugin, decision: HookDecision::Block, call_id: Some(_), detail, ..
+            } => {
+                let Child { label, tool, .. } = self.progress.borrow().clone();
+                let message = format!(
+                    "{plugin} has blocked `{}` in {label}: {detail}",
+                    tool.unwrap_or_default()
+                );
+                self.parent
+                    .iter()
+                    .for_each(|parent| parent.send(Event::Notice { message: message.clone() }));
+            }
             Event::Child(_) | Event::Question(_) => {
                 self.parent.iter().for_each(|parent| parent.send(event.clone()))
             }

@@ -1,6 +1,7 @@
 //! Finds what would make a turn fail or surprise its user, and fixes what it can.
 
 mod checks;
+mod media;
 mod pins;
 mod programs;
 mod rewrite;
@@ -92,6 +93,7 @@ pub async fn examine(services: &Services, tenant: &TenantId, may_fix: bool) -> V
     let runtimes_in_use = doctor.check_agents().await;
     doctor.check_programs(&runtimes_in_use).await;
     let tools = doctor.check_tools().await;
+    doctor.check_media();
     doctor.check_plugins(tools).await;
     doctor.check_storage().await;
     doctor.findings.sort_by_key(|finding| finding.area);

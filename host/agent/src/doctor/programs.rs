@@ -8,11 +8,12 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use headstall_jail::workspace::Workspace;
 use headstall_jail::{Install, Job};
-use headstall_sandbox::plugins::{ProgramSettings, find_program};
+use headstall_sandbox::plugins::{ProgramSettings, Remote, find_program};
 use semver::Version;
 use tokio::io::AsyncReadExt;
 
 use super::{Area, Doctor, Severity};
+use crate::programs::open_socket;
 
 /// A program that starts a JavaScript engine from a cold disk takes some seconds.
 const START_TIMEOUT: Duration = Duration::from_secs(15);
@@ -28,6 +29,11 @@ impl Doctor<'_> {
                 self.report(severity, Area::Programs, error);
             }
             for (name, settings) in &plugin.manifest().programs {
+                match plugin.remote(name, &services.config) {
+                    Ok(None) => {}
+                    Ok(Some(remote)) => self.check_server(&remote, severity).await,
+                    Err(error) => self.report(severity, Area::Programs, error),
+                }
                 let Ok(program) = find_program(&services.config, name) else {
                     if !is_in_use && !settings.optional {
                         let message = format!("`{name}` is not installed, and no agent needs it");
@@ -45,6 +51,14 @@ impl Doctor<'_> {
                 }
             }
         }
+    }
+
+    async fn check_server(&mut self, remote: &Remote, severity: Severity) {
+        let (severity, seen) = match open_socket(remote, &self.services.config).await {
+            Ok(_) => (Severity::Ok, "answers".into()),
+            Err(cause) => (severity, format!("cannot be used: {cause:#}")),
+        };
+        self.report(severity, Area::Programs, format!("the server at {} {seen}", remote.place()));
     }
 
     /// Runs the program only in the jail, since an agent may have been able to write to it.

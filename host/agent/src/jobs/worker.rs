@@ -75,12 +75,12 @@ type OnTurn = Arc<dyn Fn(&TurnResult, Duration) + Send + Sync>;
 
 #[doc(hidden)]
 impl Worker {
-    /// Never returns.
-    pub async fn run(&self) {
+    /// The future never ends. Turns leave work to it from this call on, even before it is polled.
+    pub fn run(&self) -> impl Future<Output = ((), ())> {
         let Self { tasks, interrupt, draining, .. } = self.clone();
         *self.host.resources.background.lock() =
             Some(Background { tasks, interrupt, since: Timestamp::now(), draining });
-        tokio::join!(self.claim_jobs(), self.take_over_from_dead_processes());
+        futures_util::future::join(self.claim_jobs(), self.take_over_from_dead_processes())
     }
 
     async fn claim_jobs(&self) {

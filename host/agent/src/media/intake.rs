@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use headstall_config::MediaTask;
 use headstall_sandbox::contract::exports::media::{File, Output, Recording, Task};
+use headstall_store::SessionSummary;
 use headstall_types::ids::SessionKey;
 use headstall_types::{Content, Error, Result, text};
 
@@ -35,12 +36,24 @@ impl TurnRequest {
             Media::new(services.clone(), selector.agent(wanted())?, key.clone(), self.caps.clone());
         let told = |error: Error| match self.origin.may_see_the_set_up() {
             true => text::clip_message(&error.to_string()),
-            false => error.code().to_string(),
+            false => {
+                tracing::warn!("cannot put an attachment into words: {error}");
+                error.code().to_string()
+            }
+        };
+        // A session's cost is what the ledger has had since it was made.
+        let make_session = async || {
+            let session = SessionSummary::new(&key.session).with_agent(media.agent.id.clone());
+            match stored {
+                Some(_) => Ok(()),
+                None => services.storage.create_session(key, &session).await.map(drop),
+            }
         };
         let mut words = Vec::new();
         if !media.candidates(MediaTask::Transcription).is_empty() {
             let recordings = self.files.iter().filter_map(|(name, data)| recording(name, data));
             for audio in Vec::from_iter(recordings.take(MOST_RECORDINGS)) {
+                make_session().await?;
                 words.push(match media.transcribe(audio).await {
                     Ok(said) if said.is_empty() => format!("{VOICE_NOTE} (no speech)"),
                     Ok(said) => format!("{VOICE_NOTE} {said}"),
@@ -54,10 +67,12 @@ impl TurnRequest {
             && media.can_describe()
             && !selector.select(wanted()).await?.models[0].sees_images()
         {
+            make_session().await?;
             words.push(media.describe(&self.images, &self.text).await.unwrap_or_else(|error| {
                 format!("[The images could not be described: {}]", told(error))
             }));
         }
+        self.spent = media.spent();
         let own = Some(std::mem::take(&mut self.text)).filter(|text| !text.is_empty());
         self.text = Vec::from_iter(own.into_iter().chain(words)).join("\n");
         Ok(())

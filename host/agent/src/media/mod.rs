@@ -27,8 +27,7 @@ use self::exchange::Step;
 pub use self::exchange::{Poll, recognised};
 pub use self::intake::has_voice_note;
 pub use self::later::Recipient;
-pub use self::provider::BundledProviders;
-use self::provider::Provider;
+pub use self::provider::{BundledProviders, Provider};
 use crate::delivery::Attachment;
 use crate::services::Services;
 use crate::tenancy::SpendingCaps;
@@ -70,6 +69,11 @@ impl Media {
             caps,
             spent: Mutex::default(),
         }
+    }
+
+    /// Counts what the turn's message has cost before the turn began.
+    pub fn having_spent(self, usage: Usage) -> Self {
+        Self { spent: usage.into(), ..self }
     }
 
     pub fn spent(&self) -> Usage {
@@ -114,7 +118,8 @@ impl Media {
         units: f64,
         task: Task,
     ) -> Result<Started> {
-        let provider = Provider::find(&self.services, self.account.clone(), candidate, kind)?;
+        let provider = Provider::find(&self.services, self.account.clone(), candidate, kind)
+            .map_err(|error| self.not_set_up(kind, error))?;
         let price = self.services.config.media_price(&provider.id);
         if self.caps.is_some() && price.is_none() {
             let message = format!(
@@ -123,13 +128,18 @@ impl Media {
             );
             return Err(Error::new(ErrorCode::InvalidConfig, message));
         }
-        let listed = Usage::default().with_cost(price.map(|price| price * units)).clamped();
+        let cost = price.map(|price| price * units).or((!provider.has_key).then_some(0.0));
+        // Only a request with tokens counts as one whose cost is unknown.
+        let least = u64::from(cost.is_none());
+        let listed = Usage::new(least, 0, 0, 0).with_cost(cost).clamped();
         let charge =
             self.open_charge(&provider.id, provider.is_tenants, &kind.to_string(), listed).await?;
         let step = provider.start(task).await;
         let usage = match &step {
             Ok(Step::Finished(Finished { input_tokens, output_tokens, .. })) => {
-                Usage::new(*input_tokens, *output_tokens, 0, 0).with_cost(listed.cost).clamped()
+                Usage::new(least.max(*input_tokens), *output_tokens, 0, 0)
+                    .with_cost(listed.cost)
+                    .clamped()
             }
             Ok(Step::Poll(_)) => listed,
             Err(_) => Usage::default().with_cost(Some(0.0)),
@@ -138,6 +148,17 @@ impl Media {
         Ok(match step? {
             Step::Finished(finished) => Started::Done(provider.collect(finished).await?),
             Step::Poll(poll) => Started::Polling(provider.into(), poll),
+        })
+    }
+
+    /// Only the operator can mend that, so a tenant is spared the names of keys and variables.
+    fn not_set_up(&self, kind: MediaTask, error: Error) -> Error {
+        if self.account.is_none() {
+            return error;
+        }
+        tracing::warn!("the provider of {kind} is not set up: {error}");
+        error.map_message(|_| {
+            format!("the provider of {kind} is not set up; the gateway's log says why")
         })
     }
 

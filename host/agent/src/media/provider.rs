@@ -28,6 +28,8 @@ pub struct Provider {
     pub(super) kind: MediaTask,
     pub(super) plugin: Plugin,
     pub(super) account: Option<Arc<Account>>,
+    /// A server that takes no key sends no bill.
+    pub(super) has_key: bool,
     /// Whether a tenant's own key pays.
     pub(super) is_tenants: bool,
     /// Whether its address and its replies are the operator's business, and the user is a tenant.
@@ -45,7 +47,7 @@ impl BundledProviders {
 }
 
 impl Provider {
-    pub(super) fn find(
+    pub fn find(
         services: &Services,
         account: Option<Arc<Account>>,
         candidate: &Candidate,
@@ -85,6 +87,7 @@ impl Provider {
             account.is_some() && !access.is_tenant_chosen && kind != MediaTask::Document;
         let is_tenants = access.is_tenant_chosen
             || candidate.api_key.is_none() && listed.is_some_and(|own| own.provider.is_tenants);
+        let has_key = settings.needs_key || access.key.is_some() || !access.headers.is_empty();
         let offer = Offer { account: account.clone(), ..offer.clone() };
         Ok(Self {
             id: if model.is_empty() { name.clone() } else { format!("{name}/{model}") },
@@ -99,6 +102,7 @@ impl Provider {
             model,
             kind,
             account,
+            has_key,
             is_tenants,
             is_private,
         })

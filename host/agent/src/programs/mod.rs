@@ -33,7 +33,7 @@ use self::home_lock::HomeLock;
 pub use self::login::{Credentials, Login};
 pub use self::payer::{Payer, Payers};
 use self::remote::Callbacks;
-pub use self::remote::Connection;
+pub use self::remote::{Connection, open_socket, server_for};
 use crate::tools::SessionProcesses;
 
 pub struct Programs {

@@ -11,8 +11,9 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use headstall_config::Config;
 use headstall_net::{RemoteSocket, own_address_towards, server};
-use headstall_sandbox::plugins::Remote;
-use headstall_types::ids::{random_bytes, random_hex};
+use headstall_sandbox::plugins::{Plugin, Remote};
+use headstall_types::Origin;
+use headstall_types::ids::{Owner, random_bytes, random_hex};
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
@@ -51,6 +52,31 @@ pub struct Connection {
     carrier: Mutex<Option<AbortOnDropHandle<anyhow::Error>>>,
 }
 
+/// The server that stands in for the `program` of `harness` in a turn of `owner`.
+///
+/// A server has one workspace and one account, so it serves only its tenant's own sessions, and an
+/// owner's in a chat. Everyone else's program runs here, in the jail.
+pub fn server_for(
+    harness: &Plugin,
+    program: &str,
+    (owner, origin): (&Owner, &Origin),
+    config: &Config,
+) -> headstall_types::Result<Option<Remote>> {
+    let person = origin.person();
+    let is_own =
+        if person.chat().is_some() { person.may_see_the_set_up() } else { owner.user.is_none() };
+    match is_own && harness.remote_tenant(program).as_ref() == Some(&owner.tenant) {
+        true => harness.remote(program, config),
+        false => Ok(None),
+    }
+}
+
+pub async fn open_socket(remote: &Remote, config: &Config) -> anyhow::Result<RemoteSocket> {
+    let limits = &config.sections.limits;
+    let opening = RemoteSocket::open(&remote.url, &remote.headers, limits.program_line_mib.bytes());
+    timeout(limits.model_connect_ms.duration(), opening).await?
+}
+
 impl Callbacks {
     pub async fn connect(
         &self,
@@ -59,9 +85,7 @@ impl Callbacks {
         config: &Config,
     ) -> anyhow::Result<Connection> {
         let limits = &config.sections.limits;
-        let opening =
-            RemoteSocket::open(&remote.url, &remote.headers, limits.program_line_mib.bytes());
-        let socket = timeout(limits.model_connect_ms.duration(), opening).await??;
+        let socket = open_socket(&remote, config).await?;
 
         let wanted = match remote.callback_listen {
             Some(address) => address,

@@ -78,9 +78,14 @@ impl Catalog {
         .with_plugins(config, plugins)
     }
 
+    /// Those of the tools that come from no plugin or server.
+    pub fn own_names(&self) -> Vec<&str> {
+        self.own.keys().map(String::as_str).collect()
+    }
+
     /// A catalog that shares everything with this one except the plugins' tools.
     pub fn with_plugins(&self, config: &Config, plugins: &Registry) -> Result<Self> {
-        let names = Vec::from_iter(self.own.keys().map(String::as_str));
+        let names = self.own_names();
         config.check_tool_names(&names)?;
         let typo_warnings =
             plugins.enabled().flat_map(|plugin| typo_warnings_of(plugin, &names)).collect();

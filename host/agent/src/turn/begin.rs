@@ -50,7 +50,7 @@ pub async fn begin(plan: Plan, opening: Opening, request: &TurnRequest) -> Resul
         request.caps.clone(),
     );
     let mut setup = TurnSetup {
-        media: media.into(),
+        media: media.having_spent(request.spent).into(),
         id: plan.id,
         family: request.family.clone(),
         caps: request.caps.clone(),

@@ -38,6 +38,13 @@ struct Settings {
     callback_url: Option<String>,
 }
 
+impl Remote {
+    /// Its address without the path, which may hold a secret.
+    pub fn place(&self) -> String {
+        self.url.origin().ascii_serialization()
+    }
+}
+
 impl Manifest {
     /// A plugin's `settings`, without those that only the host may read.
     pub(super) fn visible_settings(&self, settings: &Map<String, Value>) -> Value {
@@ -69,6 +76,10 @@ impl Plugin {
         let wrong = |setting: &str, why: &dyn std::fmt::Display| {
             config.error_at(&["plugins", "entries", self.id(), "config", key, setting], why)
         };
+        if section["transport"].is_null() {
+            let fix = "there is a `url`, so say where commands run: \"websocket\" for that server, or \"stdio\" for this machine";
+            return Err(wrong("transport", &fix));
+        }
         let own = Settings::deserialize(section).map_err(|cause| wrong("transport", &cause))?;
         let address_in = |setting, text: &str, schemes: [&str; 2]| {
             let url = Url::parse(&config.expand(text).map_err(|why| wrong(setting, &why))?).ok();
@@ -145,6 +156,7 @@ impl Plugin {
         let key = self.manifest().programs.get(name)?.remote_settings.as_deref()?;
         let section =
             self.entry.config.get(key).filter(|_| self.origin != super::Origin::Tenant)?;
-        (section["transport"] == "websocket").then_some((key, section))
+        let may_be_meant = section["transport"].is_null() && section["url"].is_string();
+        (may_be_meant || section["transport"] == "websocket").then_some((key, section))
     }
 }

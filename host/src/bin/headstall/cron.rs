@@ -70,7 +70,7 @@ struct Job {
     #[command(flatten)]
     when: When,
     /// The time zone of --cron [default: this machine's] or of --at
-    #[arg(long, value_name = "ZONE", requires = "When", conflicts_with = "every")]
+    #[arg(long, value_name = "ZONE", conflicts_with = "every")]
     tz: Option<String>,
     /// What the agent is told
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
@@ -123,7 +123,10 @@ pub async fn run(tenant: &Tenant, Arguments { command, json }: Arguments) -> Res
     let job = match command {
         Command::Add(job) => {
             let job = cron.add(job.input(tenant).await?, &Author::Tenant).await?;
-            note("It runs while `headstall serve` does. `headstall cron runs` shows its answers.");
+            let id = &job.id;
+            note(format_args!(
+                "It runs while `headstall serve` does. `headstall cron runs {id}` shows its answers."
+            ));
             job
         }
         Command::Edit { id, job } => {
@@ -131,14 +134,34 @@ pub async fn run(tenant: &Tenant, Arguments { command, json }: Arguments) -> Res
         }
         Command::Enable { id } => cron.update(&id, switch(true), &Author::Tenant).await?,
         Command::Disable { id } => cron.update(&id, switch(false), &Author::Tenant).await?,
-        Command::Remove { id } => return cron.remove(&id).await.map(|()| 0),
+        Command::Remove { id } => {
+            let job = cron.get(&id).await?;
+            cron.remove(&id).await?;
+            if job.running_since.is_some() {
+                let session = job.run_session()?;
+                note(format_args!(
+                    "Its current run goes on. `headstall run --session {session} /stop` ends it."
+                ));
+            }
+            return Ok(0);
+        }
         Command::List => {
             return show_jobs(&cron.list(true, "", usize::MAX).await?, json).map(|()| 0);
         }
         Command::Runs { id } => return show_runs(&cron.runs(&id).await?, json).map(|()| 0),
         Command::Run { id } => return run_here(tenant, &id, json).await,
     };
-    if json { print_json(&job) } else { show_jobs(&[job], false) }.map(|()| 0)
+    if json {
+        return print_json(&job).map(|()| 0);
+    }
+    show_jobs(std::slice::from_ref(&job), false)?;
+    // One time alone would not show a slip such as `* 9` for `0 9`.
+    let times = std::iter::successors(job.next_run, |last| job.schedule.next(*last).ok()?);
+    let later = Vec::from_iter(times.skip(1).take(2).map(|time| shown(time, job.schedule.zone())));
+    if !later.is_empty() {
+        note(format_args!("After that it runs at {}.", later.join(" and ")));
+    }
+    Ok(0)
 }
 
 async fn run_here(tenant: &Tenant, id: &str, json: bool) -> Result<u8> {
@@ -166,7 +189,8 @@ impl Job {
             .map(|every| parse_duration(&every))
             .transpose()?
             .map(|every| every.as_millis() as u64);
-        let has_schedule = at.is_some() || every_ms.is_some() || cron.is_some();
+        let has_schedule =
+            at.is_some() || every_ms.is_some() || cron.is_some() || self.tz.is_some();
         let delivery = |mode, to| DeliveryInput {
             mode,
             to,
@@ -233,7 +257,7 @@ fn show_jobs(jobs: &[CronJob], json: bool) -> Result<()> {
     let rows = jobs.iter().map(|job| {
         let next = match job.next_run {
             _ if job.running_since.is_some() => "running".into(),
-            Some(next) => local(next),
+            Some(next) => shown(next, job.schedule.zone()),
             None => "disabled".into(),
         };
         let last = job.last_run.as_ref().map(|run| run.status.to_string()).unwrap_or_default();
@@ -248,7 +272,7 @@ fn show_jobs(jobs: &[CronJob], json: bool) -> Result<()> {
 fn show_runs(runs: &[CronRun], json: bool) -> Result<()> {
     match runs {
         _ if json => print_json(&runs),
-        [] => print("It has not run yet."),
+        [] => print("No run of it has ended yet."),
         _ => print_table(runs.iter().map(
             |CronRun { started, ended, status, usage, text, error, .. }| {
                 let cost =
@@ -258,7 +282,7 @@ fn show_runs(runs: &[CronRun], json: bool) -> Result<()> {
                 let said =
                     text.clone().or(error.as_ref().map(ToString::to_string)).unwrap_or_default();
                 [
-                    local(*started),
+                    shown(*started, TimeZone::system()),
                     status.to_string(),
                     format!("{} s", ended.duration_since(*started).as_secs()),
                     cost,
@@ -269,6 +293,6 @@ fn show_runs(runs: &[CronRun], json: bool) -> Result<()> {
     }
 }
 
-fn local(time: Timestamp) -> String {
-    time.to_zoned_datetime(TimeZone::system()).strftime("%F %T %Z").to_string()
+fn shown(time: Timestamp, zone: TimeZone) -> String {
+    time.to_zoned_datetime(zone).strftime("%F %T %Z").to_string()
 }

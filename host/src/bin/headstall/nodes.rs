@@ -58,8 +58,12 @@ pub async fn report(host: Host, Options { gateway, name }: Options) -> Result<()
 
 pub async fn run(host: &Host, command: Command) -> Result<()> {
     match command {
-        Command::Approve { id } => host.nodes().approve(&id).await,
-        Command::Remove { id } => host.nodes().remove(&id).await,
+        Command::Approve { id } => host
+            .nodes()
+            .approve(&id)
+            .await
+            .map(|()| note("It is paired. Its threads show within 30 seconds.")),
+        Command::Remove { id } => host.nodes().remove(&id).await.map(|()| note("It is removed.")),
         Command::List { json } => match &host.nodes().list().await?[..] {
             nodes if json => print_json(&nodes),
             [] => print(

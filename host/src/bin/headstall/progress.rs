@@ -30,6 +30,28 @@ pub struct Progress {
     sent: Mutex<(String, Vec<File>)>,
     /// The ids of the children whose start has been shown.
     children: Mutex<HashSet<String>>,
+    /// How many questions are open, and the events that wait so as not to scroll them away.
+    held: Mutex<(usize, Vec<Event>)>,
+}
+
+/// Holds events back for as long as it lives.
+struct Asking<'a>(&'a Progress);
+
+impl<'a> Asking<'a> {
+    fn new(progress: &'a Progress) -> Self {
+        progress.held.lock().0 += 1;
+        Self(progress)
+    }
+}
+
+impl Drop for Asking<'_> {
+    fn drop(&mut self) {
+        let mut held = self.0.held.lock();
+        held.0 -= 1;
+        if held.0 == 0 {
+            held.1.drain(..).for_each(|event| self.0.show(event));
+        }
+    }
 }
 
 /// The warnings that a turn starts with. A chat does not repeat those of the turn before.
@@ -81,6 +103,7 @@ impl Progress {
             streamed: Mutex::default(),
             sent: Mutex::default(),
             children: Mutex::default(),
+            held: Mutex::default(),
         }
     }
 
@@ -94,7 +117,8 @@ impl Progress {
     pub fn finish(&self, result: &TurnResult) -> Result<()> {
         let (streamed, (sent, sent_files)) =
             (self.take_streamed(), std::mem::take(&mut *self.sent.lock()));
-        match &result.outcome {
+        let whole = (self.style == Style::AnswerOnly).then(|| result.clone().with_all_answers());
+        match &whole.as_ref().unwrap_or(result).outcome {
             Outcome::Failed { error } => note(format_args!("error: {error}")),
             Outcome::Interrupted => note("interrupted"),
             Outcome::Completed { text }
@@ -124,11 +148,8 @@ impl Progress {
         end_line(&mut streamed);
         std::mem::take(&mut streamed)
     }
-}
 
-#[async_trait]
-impl Channel for Progress {
-    fn send(&self, event: Event) {
+    fn show(&self, event: Event) {
         if self.style != Style::Json && self.opening.lock().repeats(&event) {
             return;
         }
@@ -159,10 +180,11 @@ impl Channel for Progress {
                 if self.children.lock().insert(child.id.clone()) {
                     end_line(&mut self.streamed.lock());
                     note(format_args!(
-                        "{}started {} on {}",
+                        "{}started {} on {}, as {}",
                         indent(child),
                         child.label,
-                        child.runtime
+                        child.runtime,
+                        child.session
                     ));
                 }
             }
@@ -182,13 +204,26 @@ impl Channel for Progress {
             }
         }
     }
+}
+
+#[async_trait]
+impl Channel for Progress {
+    fn send(&self, event: Event) {
+        match &mut *self.held.lock() {
+            (1.., waiting) if self.style != Style::Json => waiting.push(event),
+            _ => self.show(event),
+        }
+    }
 
     fn name(&self) -> &str {
         self.channel
     }
 
     async fn ask(&self, question: &Question) -> Option<Answer> {
-        match questions::ask(question).await {
+        let asking = Asking::new(self);
+        let answer = questions::ask(question).await;
+        drop(asking);
+        match answer {
             None if self.awaits_answers => std::future::pending().await,
             answer => answer,
         }

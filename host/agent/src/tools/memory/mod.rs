@@ -103,7 +103,7 @@ impl Tool for MemoryGet {
                 let place = workspace.resolve(&path).map_err(cannot("read", &path, workspace))?;
                 if !notes::is_a_note(place.path()) {
                     return Err(ToolError::new(
-                        "This reads only MEMORY.md, and text files in memory/.",
+                        "This reads only MEMORY.md, and text files whose path starts with memory/.",
                     ));
                 }
                 let bytes =

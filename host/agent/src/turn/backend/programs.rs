@@ -21,7 +21,7 @@ use super::attached::{Attached, Program};
 use crate::ToolContext;
 use crate::delivery::Attachment;
 use crate::event_sink::EventSink;
-use crate::programs::{ActiveTurn, BridgeHandler, Child, Launch, LaunchContext};
+use crate::programs::{ActiveTurn, BridgeHandler, Child, Launch, LaunchContext, server_for};
 use crate::services::Services;
 use crate::tools::Extent;
 use crate::turn::authorization::Authorizer;
@@ -150,22 +150,17 @@ impl TurnPrograms {
         Ok((Program::Local(child), is_new))
     }
 
-    /// A server has one workspace and one account, so it serves only its tenant's own sessions, and an
-    /// owner's in a chat. Everyone else's program runs here, in the jail.
     fn remote_for(&self, launch: &Launch) -> Result<Option<Remote>> {
-        let (key, person) = (&self.access.key, self.tools.origin.person());
-        let is_own =
-            if person.chat().is_some() { person.may_see_the_set_up() } else { key.user.is_none() };
-        let is_theirs = self.harness.remote_tenant(&launch.name).as_ref() == Some(&key.tenant);
-        match is_own && is_theirs && launch.own_home.is_none() {
-            true => self.harness.remote(&launch.name, &self.services.config),
-            false => Ok(None),
+        let sender = (&self.access.key.owner(), &self.tools.origin);
+        match launch.own_home {
+            None => server_for(&self.harness, &launch.name, sender, &self.services.config),
+            Some(_) => Ok(None),
         }
     }
 
     async fn connect(&self, remote: Remote, launch: Launch) -> Result<Program> {
         self.harness.require_trust("its program would run on another machine")?;
-        let (id, place) = (self.harness.id(), remote.url.origin().ascii_serialization());
+        let (id, place) = (self.harness.id(), remote.place());
         let connecting =
             self.services.programs.callbacks.connect(remote, launch, &self.services.config);
         let connection =
