@@ -77,7 +77,10 @@ pub fn assert_opens(release: &Path) {
             ])),
         );
 
-        assert_has(world.call("count_words", json!({ "text": "a b" })).output(), &["2 words"]);
+        // The folder that the session has kept was the freezing run's own.
+        world.model.will([call("count_words", json!({ "text": "a b" })), say("done")]);
+        let turn = Running::start(world.turn("go").args(["--workspace", "."])).finish();
+        assert_has(turn.calls()[0].output(), &["2 words"]);
         assert_has(&world.model.last_body(), &["What is this?", "data:image/gif"]);
     }
 }
@@ -158,7 +161,9 @@ pub fn freeze(release: &Path) {
     // It names this run's own folders and ports.
     fs::remove_file(world.config_file()).unwrap();
     world.headstall(&["backup", release.join("backup.tar").to_str().unwrap()]).succeeded();
-    fs::remove_file(world.home().join("cache")).unwrap();
+    for spare in ["cache", "ballast"] {
+        fs::remove_file(world.home().join(spare)).unwrap();
+    }
     fs::remove_dir_all(world.home().join("locks")).unwrap();
     copy(&world.home(), &release.join("home"));
 
