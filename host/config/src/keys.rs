@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use headstall_types::{Error, ErrorCode, Result, schema};
+use headstall_types::{Error, ErrorCode, Result};
 use serde_json::{Map, Value};
 
 use super::openclaw::restrictions;
@@ -12,7 +12,8 @@ use super::{Sections, Source};
 /// Reporting more mistakes than this would bury the first one.
 const MAX_REPORTED_MISTAKES: usize = 20;
 
-static SCHEMA: LazyLock<Value> = LazyLock::new(schema::of::<Sections>);
+/// It keeps its references, since spelling them out would slow every start.
+static SCHEMA: LazyLock<Value> = LazyLock::new(|| schemars::schema_for!(Sections).to_value());
 
 /// Dotted keys, without array indices.
 #[derive(Clone, Default)]
@@ -145,6 +146,11 @@ impl<'a> Walk<'a> {
 
 /// The forms that an optional or untagged value may take.
 fn alternatives(schema: &Value) -> Box<dyn Iterator<Item = &Value> + '_> {
+    if let Some(target) =
+        schema["$ref"].as_str().and_then(|to| SCHEMA.pointer(to.strip_prefix('#')?))
+    {
+        return alternatives(target);
+    }
     match schema["anyOf"].as_array() {
         Some(choices) => Box::new(choices.iter().flat_map(alternatives)),
         None => Box::new(std::iter::once(schema)),

@@ -7,7 +7,7 @@ use super::session::Session;
 use crate::session::history::{Masker, context};
 use crate::undo::{UndoHistory, Undone};
 
-const NO_CHANGES: &str = "This session has no recorded changes to files.";
+const NO_CHANGES: &str = "This session has no recorded changes to files. Those of its children, and those on another machine, are not recorded here.";
 
 impl Session<'_> {
     pub async fn diff(&self, turns: u32) -> Result<String> {

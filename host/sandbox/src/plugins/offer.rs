@@ -12,32 +12,29 @@ use serde::Serialize;
 use super::package::{Package, read_file};
 use super::signature::{self, Signer};
 
-const BUNDLED: [&[u8]; 5] = [
-    include_bytes!("../../bundled/acp.wasm"),
-    include_bytes!("../../bundled/claude-cli.wasm"),
-    include_bytes!("../../bundled/codex.wasm"),
-    include_bytes!("../../bundled/pi.wasm"),
-    include_bytes!("../../bundled/tool-policy.wasm"),
-];
+/// A plugin that is part of the binary.
+struct Bundled {
+    id: &'static str,
+    code: &'static [u8],
+    digest: &'static str,
+}
 
+macro_rules! bundled {
+    ($($id:literal),*) => {
+        [$(Bundled {
+            id: $id,
+            code: include_bytes!(concat!("../../bundled/", $id, ".wasm")),
+            digest: include_str!(concat!(env!("OUT_DIR"), "/", $id, ".digest")),
+        }),*]
+    };
+}
+
+static BUNDLED: [Bundled; 5] = bundled!["acp", "claude-cli", "codex", "pi", "tool-policy"];
 /// These are no part of a tenant's plugins, so they cost nothing until a bot needs one.
-const CONNECTORS: [(&str, &[u8]); 5] = [
-    ("discord", include_bytes!("../../bundled/discord.wasm")),
-    ("matrix", include_bytes!("../../bundled/matrix.wasm")),
-    ("slack", include_bytes!("../../bundled/slack.wasm")),
-    ("telegram", include_bytes!("../../bundled/telegram.wasm")),
-    ("whatsapp", include_bytes!("../../bundled/whatsapp.wasm")),
-];
-
+static CONNECTORS: [Bundled; 5] = bundled!["discord", "matrix", "slack", "telegram", "whatsapp"];
 /// Nor are these, until a task needs one.
-static PROVIDERS: [(&str, &[u8]); 6] = [
-    ("brave", include_bytes!("../../bundled/brave.wasm")),
-    ("document-extract", include_bytes!("../../bundled/document-extract.wasm")),
-    ("google", include_bytes!("../../bundled/google.wasm")),
-    ("openai", include_bytes!("../../bundled/openai.wasm")),
-    ("searxng", include_bytes!("../../bundled/searxng.wasm")),
-    ("web-readability", include_bytes!("../../bundled/web-readability.wasm")),
-];
+static PROVIDERS: [Bundled; 6] =
+    bundled!["brave", "document-extract", "google", "openai", "searxng", "web-readability"];
 
 /// Reports what a harness does, for `plugin check`.
 pub const PROBE: &[u8] = include_bytes!("../../bundled/probe.wasm");
@@ -81,24 +78,25 @@ impl Offer {
         Self { package: package.into(), origin, file: None, installation: None, account: None }
     }
 
+    fn of_bundled(plugin: &Bundled) -> Result<Self> {
+        Ok(Self::new(Package::read(plugin.code)?.with_digest(plugin.digest), Origin::Bundled))
+    }
+
     pub fn bundled() -> Result<Vec<Self>> {
-        BUNDLED.iter().map(|code| Ok(Self::new(Package::read(*code)?, Origin::Bundled))).collect()
+        BUNDLED.iter().map(Self::of_bundled).collect()
     }
 
     pub fn bundled_connectors() -> Result<Vec<Self>> {
-        let offer =
-            |(_, code): (_, &'static [u8])| Ok(Self::new(Package::read(code)?, Origin::Bundled));
-        CONNECTORS.into_iter().map(offer).collect()
+        CONNECTORS.iter().map(Self::of_bundled).collect()
     }
 
     pub fn bundled_provider(id: &str) -> Result<Option<Self>> {
-        let code = PROVIDERS.iter().find(|(own, _)| *own == id);
-        code.map(|(_, code)| Ok(Self::new(Package::read(*code)?, Origin::Bundled))).transpose()
+        PROVIDERS.iter().find(|plugin| plugin.id == id).map(Self::of_bundled).transpose()
     }
 
     /// Whether `id` is a bundled plugin that is loaded only when it is needed.
     pub(super) fn is_loaded_on_demand(id: &str) -> bool {
-        CONNECTORS.iter().chain(&PROVIDERS).any(|(own, _)| *own == id)
+        CONNECTORS.iter().chain(&PROVIDERS).any(|plugin| plugin.id == id)
     }
 
     /// The plugins in `plugins.load.paths`. This blocks.
@@ -176,5 +174,17 @@ impl Offer {
             || self.package.manifest.media.is_some()
             || plugins.entries.contains_key(self.id());
         if is_wanted { plugins.switched_off(self.id()) } else { Some(Switch::Entry) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bundled_plugin_has_its_own_digest() {
+        for plugin in BUNDLED.iter().chain(&CONNECTORS).chain(&PROVIDERS) {
+            assert_eq!(plugin.digest, crate::plugins::digest_of(plugin.code), "{}", plugin.id);
+        }
     }
 }

@@ -80,6 +80,10 @@ impl Package {
         Ok(Self { manifest, exports, digest: OnceLock::new(), place, code: OnceCell::new() })
     }
 
+    pub(super) fn with_digest(self, digest: &str) -> Self {
+        Self { digest: digest.to_owned().into(), ..self }
+    }
+
     pub fn stored(
         release: &Release,
         store: Arc<dyn PluginStore>,

@@ -6,7 +6,7 @@ use headstall_config::{Config, PluginEntry, Switch};
 use headstall_net::Clients;
 use headstall_types::plugin_store::tenants_own;
 use headstall_types::{Error, Result, text};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::identity::identity;
 use super::package::Package;
@@ -139,6 +139,10 @@ impl Offer {
 fn check_settings(package: &Package, settings: &Value, config: &Config) -> Result<()> {
     let id = package.manifest.id.as_str();
     let Some(schema) = &package.manifest.config else { return Ok(()) };
+    // Compiling a schema takes a noticeable part of a cold run.
+    if package.is_bundled() && *settings == json!({}) && schema.get("required").is_none() {
+        return Ok(());
+    }
     let validator = headstall_types::schema::validator(schema).map_err(|cause| {
         invalid(format!("plugin `{id}` has a wrong [config] schema in its plugin.toml: {cause}"))
     })?;

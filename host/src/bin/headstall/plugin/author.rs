@@ -13,8 +13,13 @@ const PASSWORD_VARIABLE: &str = "HEADSTALL_KEY_PASSWORD";
 pub fn new(folder: &Path, kind: Kind, language: Language) -> Result<()> {
     authoring::create(folder, kind, language)?;
     let prepare = if language == Language::Js { "  npm install\n" } else { "" };
+    // No turn uses these two until the config names them.
+    let then = match kind {
+        Kind::Connector | Kind::Media => "plugin install .",
+        _ => "run --plugin . \"Hello\"",
+    };
     note(format_args!(
-        "Next:\n  cd {}\n{prepare}  headstall plugin test\n  headstall run --plugin . \"Hello\"",
+        "Next:\n  cd {}\n{prepare}  headstall plugin test\n  headstall {then}",
         folder.display()
     ));
     print(folder.display())
