@@ -89,7 +89,7 @@ impl Loader {
         if state.revisions[0].is_none() || tenant.is_local() {
             return self.shared(state).await;
         }
-        let make = async {
+        let make = || async {
             self.make(self.current_setup(tenant, state).await?, Some(self.shared(state).await?))
                 .await
         };
@@ -114,8 +114,9 @@ impl Loader {
     /// The services of all tenants of this kind that have no set-up of their own.
     async fn shared(&self, state: &TenantState) -> Result<Arc<Services>> {
         let is_confined = state.row.is_some();
-        let make =
-            async { self.make(self.shared_setup(self.config(), is_confined).await?, None).await };
+        let make = || async {
+            self.make(self.shared_setup(self.config(), is_confined).await?, None).await
+        };
         self.cached(CacheKey { is_confined, tenant: None }, [None, state.revisions[1]], make).await
     }
 
@@ -192,17 +193,19 @@ impl Loader {
         Ok(Setup { config: config.into(), offers, has_webhooks })
     }
 
-    async fn cached(
+    /// `make` is called and boxed only on a miss. Its future is large, and would otherwise be part
+    /// of every caller's.
+    async fn cached<F: Future<Output = Result<Arc<Services>>>>(
         &self,
         key: CacheKey,
         revisions: [Option<i64>; 2],
-        make: impl Future<Output = Result<Arc<Services>>>,
+        make: impl FnOnce() -> F,
     ) -> Result<Arc<Services>> {
         let revisions = (revisions, self.generation());
         let cached = self.cache.get(&key).filter(|cached| cached.revisions == revisions);
         let cached = cached.unwrap_or_else(|| {
             self.cache.put(key, Cached { revisions, services: OnceCell::new() })
         });
-        cached.services.get_or_try_init(|| Box::pin(make)).await.cloned()
+        cached.services.get_or_try_init(|| Box::pin(make())).await.cloned()
     }
 }

@@ -67,12 +67,13 @@ impl Tasks {
     }
 
     /// Runs `hooks` once the previous event's are done. `None` if the turn has stopped them.
-    pub async fn run_hooks<T>(&self, hooks: impl Future<Output = T>) -> Option<T> {
-        let in_turn = async {
+    pub fn run_hooks<T>(&self, hooks: impl Future<Output = T>) -> impl Future<Output = Option<T>> {
+        // Each layer below would otherwise hold a copy of it.
+        let hooks = Box::pin(hooks);
+        self.unless_hooks_stopped(async move {
             let _slot = self.hook_slot.acquire().await;
             hooks.await
-        };
-        self.unless_hooks_stopped(in_turn).await
+        })
     }
 
     pub async fn unless_hooks_stopped<T>(&self, hooks: impl Future<Output = T>) -> Option<T> {
