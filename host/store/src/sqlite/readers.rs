@@ -14,8 +14,11 @@ use super::open_existing;
 
 /// Well above the number of reports that may run at once.
 const MAX_THREADS: usize = 16;
-/// Each holds two file descriptors, and a cache of up to 2 MiB.
+/// Each holds two file descriptors.
 const MAX_IDLE: usize = 4;
+/// Any write empties a reader's cache, so a larger one gains little. And the allocator keeps what a
+/// scan has filled, in each thread that has run one.
+const CACHE_KIB: i64 = 128;
 
 pub struct Readers {
     file: PathBuf,
@@ -34,7 +37,7 @@ impl Readers {
         read: impl FnOnce(&Connection) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         let kept = self.idle.lock().pop();
-        let connection = kept.map_or_else(|| open_existing(&self.file), Ok)?;
+        let connection = kept.map_or_else(|| self.open(), Ok)?;
         let outcome = read(&connection);
         let mut idle = self.idle.lock();
         if idle.len() < MAX_IDLE {
@@ -51,5 +54,11 @@ impl Readers {
         let thread = self.threads.clone().acquire_owned().await?;
         at_usual_priority(async { spawn_blocking(move || (self.with(read), thread).0).await? })
             .await
+    }
+
+    fn open(&self) -> anyhow::Result<Connection> {
+        let connection = open_existing(&self.file)?;
+        connection.pragma_update(None, "cache_size", -CACHE_KIB)?;
+        Ok(connection)
     }
 }
