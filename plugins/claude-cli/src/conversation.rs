@@ -238,7 +238,7 @@ fn check_version(version: &str) -> Result<()> {
     }
     let oldest = OLDEST.map(|part| part.to_string()).join(".");
     let message = format!(
-        "Claude Code is {version:.40}, and {oldest} or later is needed; run `npm install -g @anthropic-ai/claude-code`"
+        "Claude Code is {version:.40}, and {oldest} or later is needed; run `npm install -g @anthropic-ai/claude-code --allow-scripts=@anthropic-ai/claude-code`"
     );
     Err(Error::new(code::RUNTIME_UNAVAILABLE, message))
 }
