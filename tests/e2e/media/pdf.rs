@@ -109,6 +109,8 @@ fn long_locked_scanned_and_broken_ones() {
     let world = blind(world).with_defaults(json!({ "imageModel": "eyes/m" }));
     world.site.answers(|_| say("Half of it is black."));
     assert_has(read(&world, "scan.pdf", Some("1")).output(), &["Half of it is black."]);
+    let world = world.with_defaults(json!({ "pdfModel": "eyez/m" }));
+    assert_has(&world.headstall(&["doctor"]).stdout, &["pdfModel: ", "eyez"]);
     let world = world.with_defaults(json!({ "pdfModel": "eyes/m" }));
     let asked =
         world.call("pdf", json!({ "pdfs": ["long.pdf"], "prompt": "What does a stall cost?" }));

@@ -24,10 +24,14 @@ impl Doctor<'_> {
                     self.report(severity, Area::Tools, format!("{task}: {seen}"));
                 }
             }
-            for name in config.image_models(agent) {
-                let chosen = services.selector().resolve(agent, &Reference::typed(name));
-                if let Err(error) = chosen.and_then(|chosen| chosen.model.endpoint().map(drop)) {
-                    self.report(Severity::Warning, Area::Tools, format!("imageModel: {error}"));
+            let readers =
+                [("imageModel", config.image_models(agent)), ("pdfModel", agent.pdf_models())];
+            for (key, names) in readers {
+                for name in names {
+                    let chosen = services.selector().resolve(agent, &Reference::typed(name));
+                    if let Err(error) = chosen.and_then(|own| own.model.endpoint().map(drop)) {
+                        self.report(Severity::Warning, Area::Tools, format!("{key}: {error}"));
+                    }
                 }
             }
         }
