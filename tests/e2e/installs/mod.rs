@@ -76,6 +76,19 @@ fn an_installed_plugin_runs_until_it_is_disabled_or_removed() {
 }
 
 #[test]
+fn the_bundled_connectors_and_providers_are_listed_with_what_they_may_do() {
+    let world = World::new();
+    let listed = world.ask(&["plugin", "list"]);
+    for id in ["telegram", "matrix", "openai", "web-readability"] {
+        let plugin = world.ask(&["plugin", "inspect", id]);
+        assert!(listed.as_array().unwrap().contains(&plugin), "{id}");
+        assert_eq!((&plugin["enabled"], &plugin["problem"]), (&json!(true), &Value::Null));
+        world.plugin(&["remove", id]).assert_refused(1, &["bundled"]);
+    }
+    assert_has(&world.plugin(&["inspect", "telegram"]).succeeded(), &["api.telegram.org"]);
+}
+
+#[test]
 fn a_bundled_plugin_can_be_disabled_and_not_removed() {
     let world = World::new();
     let is_on = || world.ask(&["plugin", "inspect", "codex"])["enabled"] == true;

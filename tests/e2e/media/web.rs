@@ -177,6 +177,8 @@ fn brave_and_searxng_give_the_same_list_and_say_what_they_lack() {
             search(&world, "nothing").assert_refused(&["CAPTCHA"]);
             search(&world, "as HTML only").assert_refused(&["settings.yml"]);
         }
+        world.plugin(&["disable", provider]).succeeded();
+        search(&world, "hay").assert_refused(&[&format!("`{provider}` is off")]);
     }
 }
 

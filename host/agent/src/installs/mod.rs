@@ -102,7 +102,7 @@ impl PluginInfo {
 impl Plugins<'_> {
     /// All plugins, including disabled ones. Those given to the host's builder come last.
     pub async fn list(&self) -> Result<Vec<PluginInfo>> {
-        let Setup { config, offers, .. } = self.setup().await?;
+        let Setup { config, offers, .. } = self.listed().await?;
         Ok(offers.iter().map(|offer| PluginInfo::of(offer, &config)).collect())
     }
 
@@ -113,7 +113,7 @@ impl Plugins<'_> {
 
     /// The plugin with this id.
     pub async fn get(&self, id: &str) -> Result<PluginInfo> {
-        let Setup { config, offers, .. } = self.setup().await?;
+        let Setup { config, offers, .. } = self.listed().await?;
         Ok(PluginInfo::of(find(&offers, id)?, &config))
     }
 
@@ -193,7 +193,7 @@ impl Plugins<'_> {
     /// Enables or disables a plugin. For one that is not installed, such as a bundled one, this
     /// edits the config file.
     pub async fn set_enabled(&self, id: &str, enabled: bool) -> Result<()> {
-        let Setup { config, offers, .. } = self.setup().await?;
+        let Setup { config, offers, .. } = self.listed().await?;
         let offer = find(&offers, id)?;
         let switch = offer.governed_by(&config).sections.plugins.switched_off(offer.id());
         let is_for_the_config =
@@ -246,6 +246,15 @@ impl Plugins<'_> {
             }
             setup => setup,
         }
+    }
+
+    /// The set-up, with the bundled connectors and providers that no other plugin replaces.
+    async fn listed(&self) -> Result<Setup> {
+        let (mut setup, mut more) = (self.setup().await?, Offer::loaded_on_demand()?);
+        more.retain(|offer| named(&setup.offers, offer.id()).is_none());
+        let end = setup.offers.partition_point(|offer| offer.origin == Origin::Bundled);
+        setup.offers.splice(end..end, more);
+        Ok(setup)
     }
 
     async fn change(
@@ -308,7 +317,7 @@ impl Plugins<'_> {
         let mut own = self.host.storage().installations(self.tenant).await?.into_iter();
         match own.find(|own| own.id.eq_ignore_ascii_case(id.trim())) {
             Some(own) => Ok(own),
-            None => Err(not_own(find(&self.setup().await?.offers, id)?, self.tenant)),
+            None => Err(not_own(find(&self.listed().await?.offers, id)?, self.tenant)),
         }
     }
 }

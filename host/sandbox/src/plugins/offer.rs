@@ -94,6 +94,11 @@ impl Offer {
         PROVIDERS.iter().find(|plugin| plugin.id == id).map(Self::of_bundled).transpose()
     }
 
+    /// The bundled connectors and providers.
+    pub fn loaded_on_demand() -> Result<Vec<Self>> {
+        CONNECTORS.iter().chain(&PROVIDERS).map(Self::of_bundled).collect()
+    }
+
     /// Whether `id` is a bundled plugin that is loaded only when it is needed.
     pub(super) fn is_loaded_on_demand(id: &str) -> bool {
         CONNECTORS.iter().chain(&PROVIDERS).any(|plugin| plugin.id == id)
