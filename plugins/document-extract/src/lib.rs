@@ -1,5 +1,6 @@
 //! Reads PDFs. It runs in the sandbox, since anyone can send one.
 
+mod line;
 mod text;
 
 use hayro::hayro_interpret::InterpreterSettings;

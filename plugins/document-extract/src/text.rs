@@ -12,12 +12,10 @@ use hayro::hayro_syntax::page::Page;
 use hayro::kurbo::{Affine, BezPath, Point, Rect};
 use unicode_normalization::UnicodeNormalization;
 
+use crate::line::{self, Placed};
+
 /// A glyph's own coordinates have this many units to the font's size.
 const EM: f64 = 1_000.0;
-/// Kerning stays below this, and a narrow space above it.
-const WORD_GAP: f64 = 0.15 * EM;
-/// As between the cells of a table.
-const WIDE_GAP: f64 = 2.0 * EM;
 /// More than a subscript is lowered.
 const LINE_GAP: f64 = 0.6 * EM;
 const PARAGRAPH_GAP: f64 = 1.8 * EM;
@@ -30,9 +28,13 @@ const MAX_TEXT_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 pub struct Content {
+    /// The lines that have ended.
     text: String,
-    /// Leads from the page to the coordinates of the last glyph, and gives that glyph's width.
-    last: Option<(Affine, f64)>,
+    line: Vec<Placed>,
+    /// These lead from the page to the coordinates of the line's first glyph, and of its last.
+    to_first: Affine,
+    to_last: Affine,
+    bytes: usize,
     /// The glyphs for which the font names no letter.
     unknown: usize,
     has_image: bool,
@@ -45,6 +47,7 @@ pub fn of<'a>(page: &'a Page<'a>) -> Content {
     let everywhere = Rect::new(-1e6, -1e6, 1e6, 1e6);
     let mut context = Context::new(Affine::IDENTITY, everywhere, &cache, page.xref(), settings);
     interpret_page(page, &mut context, &mut content);
+    content.end_line("");
     content
 }
 
@@ -58,19 +61,31 @@ impl Content {
         Vec::from_iter(self.text.lines().map(str::trim_end)).join("\n").trim().nfc().collect()
     }
 
-    /// What stands between the last glyph and one at `origin`. `None` if it is drawn over that one.
-    fn gap_before(&self, origin: Point, letters: &str) -> Option<&'static str> {
-        let Some((to_last, width)) = self.last else { return Some("") };
-        let Point { x, y } = to_last * origin;
-        Some(match (x - width, y.abs()) {
-            // Bold is sometimes made by drawing a letter twice.
-            _ if x.hypot(y) < 0.05 * EM && self.text.ends_with(letters) => return None,
-            (_, down) if down > PARAGRAPH_GAP => "\n\n",
-            (_, down) if down > LINE_GAP => "\n",
-            (gap, _) if gap.abs() > WIDE_GAP => "\t",
-            (gap, _) if gap > WORD_GAP && !self.text.ends_with(' ') && letters != " " => " ",
-            _ => "",
-        })
+    fn end_line(&mut self, gap: &str) {
+        self.text.extend([&line::text(&self.line), gap]);
+        self.line.clear();
+    }
+
+    /// `place` leads from the glyph's own coordinates to the page.
+    fn add(&mut self, letters: String, place: Affine, width: f64) {
+        if let Some(last) = self.line.last() {
+            let Point { x, y } = self.to_last * place * Point::ZERO;
+            match y.abs() {
+                // Bold is sometimes made by drawing a letter twice.
+                _ if x.hypot(y) < 0.05 * EM && last.letters == letters => return,
+                down if down > PARAGRAPH_GAP => self.end_line("\n\n"),
+                down if down > LINE_GAP => self.end_line("\n"),
+                _ => {}
+            }
+        }
+        self.to_last = place.inverse();
+        if self.line.is_empty() {
+            self.to_first = self.to_last;
+        }
+        let along = |x| (self.to_first * place * Point::new(x, 0.0)).x;
+        let (start, end, font_size) = (along(0.0), along(width), along(EM) - along(0.0));
+        self.bytes += letters.len().max(1);
+        self.line.push(Placed { letters, start, end, font_size });
     }
 }
 
@@ -78,9 +93,9 @@ impl Device<'_> for Content {
     fn draw_glyph_run(&mut self, run: &GlyphRun<'_, '_>, props: DrawProps<'_>, _: &DrawMode) {
         for glyph in run.glyphs() {
             let letters = match glyph.as_unicode() {
-                _ if self.text.len() > MAX_TEXT_BYTES => return,
-                // These are ligatures, such as the one for "fi".
-                Some(BfString::Char(one @ '\u{fb00}'..='\u{fb06}')) => {
+                _ if self.bytes > MAX_TEXT_BYTES => return,
+                // These are ligatures, such as the one for "fi", and the shapes of Arabic letters.
+                Some(BfString::Char(one @ ('\u{fb00}'..='\u{fdff}' | '\u{fe70}'..='\u{fefc}'))) => {
                     [one].into_iter().nfkc().collect()
                 }
                 Some(BfString::Char(one)) => one.into(),
@@ -90,14 +105,15 @@ impl Device<'_> for Content {
                     continue;
                 }
             };
-            let place = props.transform * glyph.transform();
-            let Some(gap) = self.gap_before(place * Point::ZERO, &letters) else { continue };
-            self.text.extend([gap, &letters]);
             let width = match &**glyph {
                 Glyph::Outline(outline) => outline.advance_width(),
                 Glyph::Type3(drawn) => drawn.advance_width(),
             };
-            self.last = Some((place.inverse(), width.map_or(EM / 2.0, f64::from)));
+            self.add(
+                letters,
+                props.transform * glyph.transform(),
+                width.map_or(EM / 2.0, f64::from),
+            );
         }
     }
 

@@ -21,21 +21,9 @@ fn read(world: &World, name: &str, pages: Option<&str>) -> Called {
     world.call("pdf", json!({ "pdf": name, "pages": pages.unwrap_or("1-") }))
 }
 
-#[test]
-fn a_printed_page_keeps_its_words_columns_and_rows() {
-    let world = World::new();
-    let column =
-        |side: &str| format!("<p>{}</p>", format!("The {side} stall is swept at five. ").repeat(6));
-    world.write(
-        "page.html",
-        format!(
-            "<meta charset=utf-8><h1>Office affinity</h1><p>Größe, déjà vu, сено, AVATAR.</p>
-         <div style='columns:2;text-align:justify'>{}{}</div>
-         <table cellpadding=30><tr><td>Oats<td>12.50<tr><td>Hay<td>3.00</table>",
-            column("left"),
-            column("right"),
-        ),
-    );
+/// The text of the PDF that Chromium makes of `html`.
+fn printed(world: &World, html: String) -> String {
+    world.write("page.html", html);
     let mut chromium = counterpart("chromium");
     chromium.args([
         "--headless",
@@ -49,7 +37,37 @@ fn a_printed_page_keeps_its_words_columns_and_rows() {
         .args(rustix::process::geteuid().is_root().then_some("--no-sandbox"))
         .args(["--print-to-pdf=page.pdf", "page.html"]);
     assert!(chromium.current_dir(world.workspace()).output().unwrap().status.success());
-    let text = read(&world, "page.pdf", None).output().to_owned();
+    read(world, "page.pdf", None).output().to_owned()
+}
+
+#[test]
+fn hebrew_and_arabic_come_in_the_order_in_which_they_are_read() {
+    let lines = [
+        ("rtl", "הסוס אוכל 12.5 קילו (בערך) של Timothy hay ביום."),
+        ("rtl", "الحصان لا يأكل إلا 250 غراما من الشعير."),
+        ("rtl", "הַסּוּס אוֹכֵל"),
+        ("ltr", "The word סוס קטן means a small horse."),
+    ];
+    let html = lines.map(|(direction, line)| format!("<p dir={direction}>{line}")).concat();
+    let text = printed(&World::new(), format!("<meta charset=utf-8>{html}"));
+    assert_has(&text, &lines.map(|(_, line)| line));
+}
+
+#[test]
+fn a_printed_page_keeps_its_words_columns_and_rows() {
+    let world = World::new();
+    let column =
+        |side: &str| format!("<p>{}</p>", format!("The {side} stall is swept at five. ").repeat(6));
+    let text = printed(
+        &world,
+        format!(
+            "<meta charset=utf-8><h1>Office affinity</h1><p>Größe, déjà vu, сено, AVATAR.</p>
+         <div style='columns:2;text-align:justify'>{}{}</div>
+         <table cellpadding=30><tr><td>Oats<td>12.50<tr><td>Hay<td>3.00</table>",
+            column("left"),
+            column("right"),
+        ),
+    );
     assert_has(
         &text,
         &[
