@@ -11,6 +11,14 @@ const { HOSTILE, askUser, exec, scenarios, write } = require("./scenarios.js");
 
 const PICTURE = readFileSync(join(__dirname, "../../docs/console.png"));
 
+/** One second, as a WAV file of 8-bit mono at 8 kHz. */
+function silence() {
+  const format = "10000000 0100 0100 401f0000 401f0000 0100 0800";
+  const hex = (digits) => Buffer.from(digits.replaceAll(" ", ""), "hex");
+  const parts = ["RIFF", hex("641f0000"), "WAVEfmt ", hex(format), "data", hex("401f0000")];
+  return Buffer.concat([...parts.map((part) => Buffer.from(part)), Buffer.alloc(8000, 128)]);
+}
+
 describe("the chat", () => {
   const scenario = scenarios();
 
@@ -217,6 +225,34 @@ describe("the chat", () => {
       assert.equal(await tab.download("Download sales.csv"), "a,b\n");
     },
   );
+
+  scenario("plays a sound and a video that a reply has", async ({ tab, model, page, api }) => {
+    const record = (type) =>
+      page.evaluate(async (type) => {
+        const canvas = document.createElement("canvas");
+        const paint = setInterval(() => canvas.getContext("2d").fillRect(0, 0, 9, 9), 20);
+        const recorder = new MediaRecorder(canvas.captureStream(), { mimeType: type });
+        const recorded = new Promise((resolve) => {
+          recorder.ondataavailable = ({ data }) => data.size > 200 && resolve(data);
+        });
+        recorder.start(300);
+        const bytes = new Uint8Array(await (await recorded).arrayBuffer());
+        clearInterval(paint);
+        recorder.stop();
+        return bytes.toBase64();
+      }, type);
+    await api("PUT", "/v1/workspace?path=clip.webm", Buffer.from(await record("video/webm"), "base64"));
+    await api("PUT", "/v1/workspace?path=note.wav", silence());
+    model.script([{ tool: "message", input: { files: ["note.wav", "clip.webm"] } }], ["Both."]);
+    await tab.say("Play them.");
+    await tab.hear("Both.");
+    for (const player of ["audio", "video"]) {
+      const play = (one) => Object.assign(one, { muted: true }).play();
+      await page.locator(`${player}[controls]`).evaluate(play);
+    }
+    assert.equal(await page.locator("audio").evaluate((one) => one.duration), 1);
+    assert.equal(await page.locator("video").evaluate((one) => one.videoWidth), 300);
+  });
 
   scenario(
     "uses the model and the thinking level that were chosen",
