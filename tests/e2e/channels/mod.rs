@@ -6,6 +6,7 @@ mod matrix;
 mod platforms;
 mod protocols;
 mod rules;
+pub mod stored;
 mod tenants;
 
 use base64::Engine;

@@ -1,6 +1,7 @@
 //! A release's home, with its backup and its dump from PostgreSQL.
 
 use super::*;
+use crate::channels;
 use crate::media::Services;
 
 const HOOKS: &str = "after_compaction after_tool_call agent_end before_agent_finalize before_agent_run \
@@ -85,7 +86,8 @@ pub fn assert_opens(release: &Path) {
     }
 }
 
-/// The gateway was killed in a turn, with a message waiting. From 0.2.0 on, a video was being made.
+/// The gateway was killed in a turn, with a message waiting. From 0.2.0 on, a video was being made,
+/// and a bot had a chat.
 pub fn assert_goes_on(release: &Path) {
     let ((world, _services), recorded) =
         (Services::start(stage()), read_json(release.join("shown.json")));
@@ -105,6 +107,12 @@ pub fn assert_goes_on(release: &Path) {
     assert_has(&world.model.last_body(), &["Count the bales.", "And the sacks."]);
     if recorded.get("job").is_some() {
         wait_until(|| client.call("GET /v1/sessions/film/conversation").text.contains("video.mp4"));
+        channels::stored::assert_goes_on(|world| {
+            world.headstall(&["restore", release.join("bot.tar").to_str().unwrap()]).succeeded();
+            // An update is known for a repeat only for a while.
+            let database = rusqlite::Connection::open(world.home().join("headstall.db")).unwrap();
+            database.execute("UPDATE updates SET at = unixepoch() * 1000000", []).unwrap();
+        });
     }
 }
 
@@ -158,9 +166,7 @@ pub fn freeze(release: &Path) {
     fs::write(release.join("shown.json"), format!("{recorded:#}\n")).unwrap();
     drop(gateway);
 
-    // It names this run's own folders and ports.
-    fs::remove_file(world.config_file()).unwrap();
-    world.headstall(&["backup", release.join("backup.tar").to_str().unwrap()]).succeeded();
+    back_up(&world, &release.join("backup.tar"));
     for spare in ["cache", "ballast"] {
         fs::remove_file(world.home().join(spare)).unwrap();
     }
@@ -170,6 +176,14 @@ pub fn freeze(release: &Path) {
     let database = Postgres::new();
     world.headstall(&["migrate", &database.url]).succeeded();
     fs::write(release.join("postgres.sql"), database.dump()).unwrap();
+
+    back_up(&channels::stored::make(), &release.join("bot.tar"));
+}
+
+fn back_up(world: &World, file: &Path) {
+    // It names this run's own folders and ports.
+    fs::remove_file(world.config_file()).unwrap();
+    world.headstall(&["backup", file.to_str().unwrap()]).succeeded();
 }
 
 /// A job that has run, an end user, a child, a video under way and a webhook. Returns the job's id
