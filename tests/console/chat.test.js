@@ -241,7 +241,11 @@ describe("the chat", () => {
         recorder.stop();
         return bytes.toBase64();
       }, type);
-    await api("PUT", "/v1/workspace?path=clip.webm", Buffer.from(await record("video/webm"), "base64"));
+    await api(
+      "PUT",
+      "/v1/workspace?path=clip.webm",
+      Buffer.from(await record("video/webm"), "base64"),
+    );
     await api("PUT", "/v1/workspace?path=note.wav", silence());
     model.script([{ tool: "message", input: { files: ["note.wav", "clip.webm"] } }], ["Both."]);
     await tab.say("Play them.");
