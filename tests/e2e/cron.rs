@@ -79,6 +79,7 @@ fn a_wrong_job_is_refused_with_the_fix() {
         (&["--cron", "0 9 * *"], "five fields"),
         (&["--every", "1h", "--model", "nowhere/m"], "nowhere"),
         (&["--every", "1h", "--channel", "telegram", "--to", "7"], "no such bot"),
+        (&["--every", "1h", "--to", "7"], "no session `7`"),
         (&["--every", "1h", "--webhook", "http://127.0.0.1:9/"], "privateOrigins"),
         (&["--every", "1h", "--tools", "raed"], "did you mean `read`"),
         (&["--every", "1h", "--announce"], "--to"),

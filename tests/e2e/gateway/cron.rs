@@ -15,6 +15,11 @@ fn add(client: &Client, schedule: Value, delivery: Value) -> String {
     format!("/v1/cron/{}", id_of(&client.send("POST /v1/cron", job).ok()))
 }
 
+fn to_a_new_session(client: &Client) -> Value {
+    client.send("POST /v1/sessions", json!({ "id": "s" })).ok();
+    json!({ "to": "s" })
+}
+
 fn hourly() -> Value {
     json!({ "kind": "every", "everyMs": 3_600_000 })
 }
@@ -37,7 +42,7 @@ fn make_overdue(world: &World) {
 fn a_missed_run_is_caught_up_once_and_no_edit_or_list_skips_it(world: World) {
     world.model.answers(|_| say("It is dry."));
     let (gateway, [acme]) = serve(&world, ["acme"]);
-    let job = add(&acme, hourly(), json!({ "to": "s" }));
+    let job = add(&acme, hourly(), to_a_new_session(&acme));
     drop(gateway);
     make_overdue(&world);
     let id = job.rsplit('/').next().unwrap();
@@ -70,10 +75,11 @@ fn a_missed_run_is_caught_up_once_and_no_edit_or_list_skips_it(world: World) {
 
 fn a_run_that_a_kill_cuts_off_starts_again_unless_it_has_called_a_tool(world: World) {
     let token = world.add_tenant("acme");
+    let delivery = to_a_new_session(&world.serve().client(&token));
     let kill_during = |replies: Vec<Reply>| {
         let (gateway, before) = (world.serve(), world.model.count() + replies.len());
         world.model.will(replies);
-        let job = add(&gateway.client(&token), json!({ "at": "0s" }), json!({ "to": "s" }));
+        let job = add(&gateway.client(&token), json!({ "at": "0s" }), delivery.clone());
         wait_until(|| world.model.count() == before);
         job
     };
@@ -97,7 +103,7 @@ fn failures_back_off_alert_and_at_last_disable_the_job(world: World) {
     let (world, receiver) = Receiver::start(world);
     let (_gateway, [acme]) = serve(&world, ["acme"]);
     receiver.subscribe(&acme, json!(["cron.failed"]));
-    let job = add(&acme, json!({ "everyMs": 120_000 }), json!({ "to": "s" }));
+    let job = add(&acme, json!({ "everyMs": 120_000 }), to_a_new_session(&acme));
     for count in 1..=10 {
         acme.call(&format!("POST {job}/run")).ok();
         assert_eq!(runs(&acme, &job, count)[0]["status"], "error");

@@ -295,6 +295,17 @@ impl Edit<'_> {
         Ok(Some(named))
     }
 
+    /// Answers would otherwise pile up unseen under a mistyped name, or under a chat's id.
+    async fn existing_session(&self, name: &str) -> Result<SessionId> {
+        match name.parse() {
+            Ok(id) if self.tenant.sessions().exists(&id).await? => Ok(id),
+            _ => Err(Error::invalid_input(format!(
+                "there is no session `{}` to deliver to; for a chat, give its `channel` too",
+                text::clip(name, 100)
+            ))),
+        }
+    }
+
     async fn destination(
         &self,
         DeliveryInput { mode, channel, account_id, to, .. }: DeliveryInput,
@@ -328,7 +339,9 @@ impl Edit<'_> {
                         "say where to announce: a `channel` with its `to`, or a session as `to`",
                     )
                 })?;
-                let Some(channel) = channel else { return Ok(in_session(to.parse()?, None)) };
+                let Some(channel) = channel else {
+                    return Ok(in_session(self.existing_session(&to).await?, None));
+                };
                 if self.tenant.user.is_some() {
                     return Err(forbidden(
                         "a user's job cannot write to a chat; have the agent in that chat make it",
