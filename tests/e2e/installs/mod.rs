@@ -85,7 +85,7 @@ fn the_bundled_connectors_and_providers_are_listed_with_what_they_may_do() {
         assert_eq!((&plugin["enabled"], &plugin["problem"]), (&json!(true), &Value::Null));
         world.plugin(&["remove", id]).assert_refused(1, &["bundled"]);
     }
-    assert_has(&world.plugin(&["inspect", "telegram"]).succeeded(), &["api.telegram.org"]);
+    assert_has(world.plugin(&["inspect", "telegram"]).succeeded(), &["api.telegram.org"]);
 }
 
 #[test]
