@@ -90,9 +90,14 @@ fn a_wrong_job_is_refused_with_the_fix() {
             .assert_refused(2, &[says]);
     }
     assert_eq!(world.ask(&["cron", "list"]), json!([]));
-    world
-        .headstall(&["--tenant", "nobody", "cron", "add", "--message", "hi", "--every", "1h"])
-        .assert_refused(1, &["no tenant `nobody`"]);
+    let add = ["add", "--message", "hi", "--every", "1h"];
+    let cron =
+        |tenant, rest: &[&str]| world.headstall(&[&["--tenant", tenant, "cron"], rest].concat());
+    for command in [&add[..], &["list"], &["runs", "a"]] {
+        cron("nobody", command).assert_refused(1, &["no tenant `nobody`"]);
+    }
+    world.add_tenant("acme");
+    assert_has(&cron("acme", &add).stderr, &["`headstall --tenant acme cron runs "]);
 }
 
 #[test]

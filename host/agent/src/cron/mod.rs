@@ -9,7 +9,7 @@ mod schedule;
 
 use std::time::Duration;
 
-use headstall_store::{CronChange, CronWrite, Revised, Storage};
+use headstall_store::{CronChange, CronWrite, Revised, Storage, TenantRow};
 use headstall_types::{Error, ErrorCode, Result, text};
 use jiff::Timestamp;
 use serde_json::json;
@@ -46,11 +46,7 @@ impl Cron<'_> {
         }
         let stored = Edit { tenant, services: &services, author }.create(input).await?;
         services.space.require_room(&tenant.id, 0).await?;
-        let overrides = tenant.tenant_state().await?.row.map(|row| row.quotas);
-        if overrides.is_none() && !tenant.id.is_local() {
-            // No gateway would run it.
-            return Err(crate::tenancy::not_found(&tenant.id));
-        }
+        let overrides = self.tenant_row().await?.map(|row| row.quotas);
         let quotas = services
             .config
             .sections
@@ -72,6 +68,18 @@ impl Cron<'_> {
         }
         self.audit("cron.add", &stored.job.id).await;
         Ok(stored.job)
+    }
+
+    /// Fails for a tenant that has not been added, since no gateway would run its jobs.
+    pub async fn require_tenant(&self) -> Result<()> {
+        self.tenant_row().await.map(drop)
+    }
+
+    async fn tenant_row(&self) -> Result<Option<TenantRow>> {
+        match self.0.tenant_state().await?.row {
+            None if !self.0.id.is_local() => Err(crate::tenancy::not_found(&self.0.id)),
+            row => Ok(row),
+        }
     }
 
     /// Up to `limit` whose ids sort behind `after`.

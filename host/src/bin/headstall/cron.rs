@@ -120,12 +120,14 @@ struct Job {
 pub async fn run(tenant: &Tenant, Arguments { command, json }: Arguments) -> Result<u8> {
     let (cron, switch) =
         (tenant.cron(), |on| JobInput { enabled: Some(on), ..JobInput::default() });
+    cron.require_tenant().await?;
+    let program = invocation(tenant);
     let job = match command {
         Command::Add(job) => {
             let job = cron.add(job.input(tenant).await?, &Author::Tenant).await?;
             let id = &job.id;
             note(format_args!(
-                "It runs while `headstall serve` does. `headstall cron runs {id}` shows its answers."
+                "It runs while `headstall serve` does. `{program} cron runs {id}` shows its answers."
             ));
             job
         }
@@ -140,7 +142,7 @@ pub async fn run(tenant: &Tenant, Arguments { command, json }: Arguments) -> Res
             if job.running_since.is_some() {
                 let session = job.run_session()?;
                 note(format_args!(
-                    "Its current run goes on. `headstall run --session {session} /stop` ends it."
+                    "Its current run goes on. `{program} run --session {session} /stop` ends it."
                 ));
             }
             return Ok(0);
@@ -162,6 +164,13 @@ pub async fn run(tenant: &Tenant, Arguments { command, json }: Arguments) -> Res
         note(format_args!("After that it runs at {}.", later.join(" and ")));
     }
     Ok(0)
+}
+
+/// The start of a command that acts for the same tenant and user.
+fn invocation(tenant: &Tenant) -> String {
+    let name = (!tenant.id().is_local()).then(|| format!(" --tenant {}", tenant.id()));
+    let user = tenant.user().map(|user| format!(" --user {}", shell_words::quote(user.as_str())));
+    format!("headstall{}{}", name.unwrap_or_default(), user.unwrap_or_default())
 }
 
 async fn run_here(tenant: &Tenant, id: &str, json: bool) -> Result<u8> {
