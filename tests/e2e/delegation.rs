@@ -107,6 +107,20 @@ fn a_pipe_and_a_job_get_the_answer_to_every_report_and_a_childs_blocked_call_sho
 }
 
 #[test]
+fn a_job_that_only_waits_for_its_child_delivers_nothing_of_that() {
+    let world = World::new();
+    world.model.answers(|request| match last_of(request) {
+        _ if is_childs(request) => stalled(request),
+        last if last.contains("[Report on") => say("It timed out."),
+        last if last.contains("only wait, answer NO_REPLY") => say("NO_REPLY"),
+        last if last.contains("accepted") => say("I will report back."),
+        _ => call("sessions_spawn", json!({ "task": "look", "runTimeoutSeconds": 5 })),
+    });
+    let job = world.ask(&["cron", "add", "--at", "1d", "--message", "go"])["id"].take();
+    assert_eq!(world.ask(&["cron", "run", job.as_str().unwrap()])["text"], "It timed out.");
+}
+
+#[test]
 fn a_child_has_neither_the_tools_nor_the_folder_that_only_its_own_agent_has() {
     let agents = json!([
         { "id": "main", "tools": { "deny": ["write"], "exec": { "mode": "ask" } }, "subagents": { "allowAgents": ["free"] } },

@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::json_result;
+use crate::cron::SILENCE;
 use crate::delegation::{Caller, Task};
 use crate::selection::{Selection, SelectionRequest};
 use crate::session::title_of;
@@ -79,7 +80,7 @@ struct Assignee {
 
 impl Tool for Spawn {
     const NAME: &str = "sessions_spawn";
-    const DESCRIPTION: &str = "Start a child agent on a task, in this workspace. It returns at once, and the child's report comes later as a message.";
+    const DESCRIPTION: &str = "Start a child agent on a task, in this workspace but without memory tools. It returns at once, and the child's report comes later as a message.";
     // The limits count the children that earlier calls have started.
     const RUNS_ALONE: bool = true;
     type Arguments = Arguments;
@@ -95,13 +96,19 @@ impl Tool for Spawn {
         let Child { id, session, runtime, model, .. } =
             context.told(spawn(given, context.caller()?, context).await)?;
         context.tools.show_follow_up_tools();
+        let mut note =
+            "Do not poll. Go on with other work or end your turn: the report wakes you.".to_owned();
+        // All of a job's or a child's answers are delivered together, when the last report is in.
+        if context.origin.job().is_some() || context.origin.is_agent() {
+            note += &format!(" If you only wait, answer {SILENCE}.");
+        }
         json_result(json!({
             "status": "accepted",
             "runId": id,
             "childSessionKey": session,
             "runtime": runtime,
             "model": model,
-            "note": "Do not poll. Go on with other work or end your turn: the report wakes you.",
+            "note": note,
         }))
     }
 }
