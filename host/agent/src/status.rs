@@ -2,13 +2,14 @@
 
 use std::fmt::{self, Display};
 
+use futures_util::future::OptionFuture;
 use headstall_store::Phase;
 use headstall_types::ids::{Owner, SessionKey};
 use headstall_types::message::Repair;
 use headstall_types::{Dollars, Entry, Message, Result, Usage};
 use serde::Serialize;
 
-use crate::commands::totals_of;
+use crate::commands::{totals_of, usage_of_children};
 use crate::programs::{Payer, server_for};
 use crate::runtimes::Contract;
 use crate::services::Services;
@@ -56,6 +57,9 @@ pub struct Status {
     pub channel: String,
     /// The tokens of its turns that have ended, and the cost so far.
     pub usage: Usage,
+    /// What its children have cost besides, in dollars.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub children_cost: Option<f64>,
     /// The size of its context at the last reply or compaction, if that is known.
     pub context_tokens: Option<u64>,
     /// The model's window, if it is known.
@@ -126,6 +130,8 @@ impl Status {
             let so_far = totals.iter().map(|total| total.cost).sum::<Option<f64>>();
             usage.cost = so_far.filter(|cost| *cost > usage.cost.unwrap_or(0.0)).or(usage.cost);
         }
+        let children = OptionFuture::from(key.map(|key| usage_of_children(services, key)));
+        let children_cost = children.await.transpose()?.and_then(|usage| usage.cost);
         let unjailed_because = match &server {
             Some(server) => Some(format!("its commands run on the server at {}", server.place())),
             None => services.jail.bwrap(&workspace).await.err(),
@@ -149,6 +155,7 @@ impl Status {
             unjailed_because,
             channel: channel.into(),
             usage,
+            children_cost: children_cost.filter(|cost| *cost > 0.0),
             context_tokens,
             context_window: model.context_window,
             notices: selection.notices,
@@ -183,6 +190,9 @@ impl Status {
             Some(cost) => writeln!(out, "cost       {}", Dollars(cost))?,
             None if usage.is_unpriced() => writeln!(out, "cost       not known; `/cost` says why")?,
             None => {}
+        }
+        if let Some(cost) = self.children_cost {
+            writeln!(out, "children   {} more", Dollars(cost))?;
         }
         write!(out, "context    ")?;
         match (self.context_tokens, self.context_window) {

@@ -36,6 +36,9 @@ fn a_childs_approval_is_the_parents_and_its_report_starts_a_turn(world: World) {
     wait_until(|| user.said_by("assistant").last().unwrap().starts_with("heard"));
     assert_eq!(reports(&user).len(), 1);
     assert_eq!(user.get("/v1/sessions/s/children")[0]["usage"]["cost"], 2.14);
+    let status =
+        world.headstall(&["--tenant", "acme", "--user", "first", "status", "--session", "s"]);
+    assert_has(status.succeeded(), &["children   $2.14 more"]);
     assert_eq!(user.call("GET /v1/workspace?path=note").text, "oats");
     assert_eq!(user.billed("user").as_array().unwrap().len(), world.model.count());
     assert_has(&acme.message("s", "/subagents").text, &["no children"]);
