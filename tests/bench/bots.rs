@@ -19,6 +19,8 @@ const BOTS: usize = 2 * TENANTS * ACCOUNTS;
 /// Two of Telegram's polls.
 const WATCHED_FOR: Duration = Duration::from_secs(100);
 const CONNECTED_WITHIN: Duration = Duration::from_secs(300);
+/// Polls that began together end together.
+const POLLS_RENEWED_WITHIN: Duration = Duration::from_secs(5);
 
 pub async fn idle(model: &Model) -> Result<()> {
     let elsewhere = Site::new()?;
@@ -40,20 +42,16 @@ pub async fn idle(model: &Model) -> Result<()> {
         let tenant = gateway.add_tenant(&format!("t{index}")).await?;
         tenant.call(Method::PUT, "/v1/config", json!({ "channels": channels }).to_string()).await?;
     }
-    let (start, platform) = (Instant::now(), Client::new(url, ""));
-    let open = async || platform.send("/open", json!({})).await?.as_u64().context("no count");
-    // A few are always between two polls.
-    let nearly_all = (BOTS - BOTS / 100) as u64;
-    while open().await? < nearly_all {
-        ensure!(start.elapsed() < CONNECTED_WITHIN, "only {} bots have connected", open().await?);
-        tokio::time::sleep(Duration::from_secs(1)).await;
-    }
+    let platform = Client::new(url, "");
+    wait_until_connected(&platform, CONNECTED_WITHIN).await?;
 
     let clocks = gateway.process.clocks();
     tokio::time::sleep(WATCHED_FOR).await;
     let share = 100.0 * gateway.process.cpu_since(&clocks) / millis(WATCHED_FOR);
     let memory = gateway.process.memory();
-    ensure!(open().await? >= nearly_all, "bots have lost their connections");
+    wait_until_connected(&platform, POLLS_RENEWED_WITHIN).await?;
+    let dropped = count(&platform, "/dropped").await?;
+    ensure!(dropped == 0, "{dropped} connections were dropped");
     report(
         "10,000 idle bots",
         format!("{share:.1}% of a core, {memory} MiB"),
@@ -61,4 +59,21 @@ pub async fn idle(model: &Model) -> Result<()> {
         share <= 10.0 && memory <= 512,
     );
     Ok(())
+}
+
+async fn wait_until_connected(platform: &Client, limit: Duration) -> Result<()> {
+    let start = Instant::now();
+    loop {
+        let open = count(platform, "/open").await?;
+        // A few are always between two polls.
+        if open >= (BOTS - BOTS / 100) as u64 {
+            return Ok(());
+        }
+        ensure!(start.elapsed() < limit, "only {open} bots are connected");
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+async fn count(platform: &Client, path: &str) -> Result<u64> {
+    platform.send(path, json!({})).await?.as_u64().context("no count")
 }

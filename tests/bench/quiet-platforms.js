@@ -5,19 +5,24 @@ const { WebSocketServer } = require("ws");
 
 const POLL_MS = 50_000;
 const HEARTBEAT_MS = 41_250;
-const open = { polls: 0, sockets: 0 };
+const count = { open: 0, dropped: 0 };
+
+function closed(wasAnswered) {
+  count.open--;
+  if (!wasAnswered) count.dropped++;
+}
 
 const server = createServer(async (request, response) => {
   const answer = (body) => response.end(JSON.stringify(body));
   const body = JSON.parse((await request.toArray()).join("") || "{}");
   const name = request.url.split("/").at(-1);
-  if (name === "open") return answer(open.polls + open.sockets);
+  if (name in count) return answer(count[name]);
   if (name === "@me") return answer({ id: "1" });
   if (name === "bot") return answer({ url: "wss://gateway.discord.gg" });
   if (name !== "getUpdates") return answer({ ok: true, result: { id: 1, username: "quiet_bot" } });
   if (!body.timeout) return answer({ ok: true, result: [] });
-  open.polls++;
-  response.on("close", () => open.polls--);
+  count.open++;
+  response.on("close", () => closed(response.writableEnded));
   setTimeout(answer, POLL_MS, { ok: true, result: [] });
 });
 
@@ -26,8 +31,8 @@ new WebSocketServer({ server }).on("connection", (socket) => {
   send({ op: 10, d: { heartbeat_interval: HEARTBEAT_MS } });
   socket.on("message", (text) => {
     if (JSON.parse(text).op === 1) return send({ op: 11 });
-    open.sockets++;
-    socket.on("close", () => open.sockets--);
+    count.open++;
+    socket.on("close", () => closed(false));
     const d = { session_id: "s", resume_gateway_url: "wss://gateway.discord.gg" };
     send({ op: 0, t: "READY", s: 1, d });
   });
