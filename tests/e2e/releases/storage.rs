@@ -25,17 +25,19 @@ pub fn assert_opens(release: &Path) {
         world.headstall(&["restore", release.join("backup.tar").to_str().unwrap()]).succeeded();
     }
     // What was under way would change what is shown. `assert_goes_on` has it.
-    let under_way = ["inbox"].into_iter().chain(recorded.get("job").map(|_| "sendings"));
+    let mut changes = vec!["DELETE FROM inbox"];
+    if recorded.get("job").is_some() {
+        // An end user's token lasts an hour.
+        let prolong = r#"UPDATE tokens SET expires = 3 * expires, info = replace(info, '"expires":"20', '"expires":"21')"#;
+        changes.extend([prolong, "DELETE FROM sendings"]);
+    }
+    let changes = changes.join(";");
     for world in [&in_place, &restored] {
         let database = rusqlite::Connection::open(world.home().join("headstall.db")).unwrap();
-        for table in under_way.clone() {
-            database.execute(&format!("DELETE FROM {table}"), []).unwrap();
-        }
+        database.execute_batch(&changes).unwrap();
     }
     for database in [&dumped, &empty] {
-        under_way
-            .clone()
-            .for_each(|table| drop(database.run(&format!("DELETE FROM public.{table}"))));
+        database.run(&format!("SET search_path = public; {changes}"));
     }
     for world in [in_place, from_dump, restored, on_postgres] {
         let gateway = world.serve();
