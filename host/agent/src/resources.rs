@@ -6,13 +6,13 @@ use std::sync::Arc;
 use headstall_config::{Config, Home};
 use headstall_net::Clients;
 use headstall_sandbox::Sandbox;
+use headstall_sandbox::plugins::OnDemand;
 use headstall_store::Storage;
 use headstall_types::{Error, Result};
 use parking_lot::Mutex;
 
 use crate::connectors::Connectors;
 use crate::jobs::Background;
-use crate::media::BundledProviders;
 use crate::programs::Programs;
 use crate::questions::SecretAnswers;
 use crate::session::history::HistoryCache;
@@ -32,8 +32,8 @@ pub struct Resources {
     pub histories: Arc<HistoryCache>,
     pub space: Arc<Space>,
     pub signing_keys: SigningKeys,
-    pub connectors: Arc<Connectors>,
-    pub providers: Arc<BundledProviders>,
+    pub connectors: Connectors,
+    pub on_demand: Arc<OnDemand>,
     /// Present once a worker has started.
     pub background: Mutex<Option<Background>>,
 }
@@ -62,9 +62,9 @@ impl Resources {
             processes: Processes::new(storage.clone(), limits.program_idle_ms.duration()).into(),
             secret_answers: Arc::default(),
             histories: Arc::default(),
-            providers: Arc::default(),
+            on_demand: Arc::default(),
             background: Mutex::default(),
-            connectors: Connectors::new().into(),
+            connectors: Connectors::new(),
             space: Space::new(home.clone(), storage.clone()).into(),
             home,
             storage,

@@ -101,7 +101,7 @@ impl Bot {
             return Err(Error::new(ErrorCode::Cancelled, "it is disabled in the config"));
         }
         let wrong = |why: String| config.own().error_at(&path, why);
-        let mut connectors = resources.connectors.among(offers)?;
+        let mut connectors = resources.on_demand.connectors_after(offers)?;
         let offer = connectors.find(|offer| offer.id() == id.channel).ok_or_else(|| {
             wrong(format!(
                 "there is no connector for `{}`; install one, or remove this",

@@ -40,7 +40,8 @@ impl Tenant {
 impl Channels<'_> {
     pub async fn connectors(&self) -> Result<Vec<ConnectorInfo>> {
         let setup = self.0.setup_for_bots().await?;
-        let mut offers = Vec::from_iter(self.0.host.resources.connectors.among(&setup.offers)?);
+        let mut offers =
+            Vec::from_iter(self.0.host.resources.on_demand.connectors_after(&setup.offers)?);
         offers.sort_by_key(|offer| offer.id());
         offers.dedup_by_key(|offer| offer.id());
         offers.retain(|offer| offer.switched_off(&setup.config).is_none());
@@ -70,8 +71,13 @@ impl Channels<'_> {
             Some(Err(fault)) if *fault.code() != ErrorCode::Cancelled => return Err(fault),
             Some(_) => {}
         }
-        let connector =
-            self.0.host.resources.connectors.among(&trial.offers)?.find(|one| one.id() == channel);
+        let connector = self
+            .0
+            .host
+            .resources
+            .on_demand
+            .connectors_after(&trial.offers)?
+            .find(|one| one.id() == channel);
         let is_secret =
             |key: &str| connector.is_some_and(|one| one.package.manifest.is_secret_setting(key));
         for (key, value) in keys.iter_mut().filter(|(key, _)| is_secret(key)) {

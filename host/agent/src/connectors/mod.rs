@@ -22,14 +22,13 @@ mod turn;
 mod webhook;
 
 use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use headstall_config::BotId;
 use headstall_net::Refusals;
-use headstall_sandbox::plugins::Offer;
+use headstall_types::TenantId;
 use headstall_types::pool::Pool;
-use headstall_types::{Result, TenantId};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
@@ -48,7 +47,6 @@ const CALLS_AT_ONCE: usize = 8;
 
 /// What all of a host's bots share.
 pub struct Connectors {
-    bundled: OnceLock<Result<Vec<Offer>>>,
     loaded: Pool<(TenantId, BotId), bot::Loaded>,
     allowances: Mutex<HashMap<(TenantId, String), Arc<Allowance>>>,
 }
@@ -62,14 +60,7 @@ struct Allowance {
 
 impl Connectors {
     pub fn new() -> Self {
-        Self { bundled: OnceLock::new(), loaded: Pool::new(KEPT_FOR), allowances: Mutex::default() }
-    }
-
-    /// The connectors among `offers`, and then the bundled ones. The first with an id is its channel's.
-    pub fn among<'a>(&'a self, offers: &'a [Offer]) -> Result<impl Iterator<Item = &'a Offer>> {
-        let bundled =
-            self.bundled.get_or_init(Offer::bundled_connectors).as_ref().map_err(Clone::clone)?;
-        Ok(offers.iter().chain(bundled).filter(|offer| offer.package.manifest.connector.is_some()))
+        Self { loaded: Pool::new(KEPT_FOR), allowances: Mutex::default() }
     }
 
     fn allowance(&self, tenant: &TenantId, channel: &str) -> Arc<Allowance> {

@@ -250,10 +250,10 @@ impl Plugins<'_> {
 
     /// The set-up, with the bundled connectors and providers that no other plugin replaces.
     async fn listed(&self) -> Result<Setup> {
-        let (mut setup, mut more) = (self.setup().await?, Offer::loaded_on_demand()?);
+        let (mut setup, mut more) = (self.setup().await?, self.host.resources.on_demand.all()?);
         more.retain(|offer| named(&setup.offers, offer.id()).is_none());
         let end = setup.offers.partition_point(|offer| offer.origin == Origin::Bundled);
-        setup.offers.splice(end..end, more);
+        setup.offers.splice(end..end, more.into_iter().cloned());
         Ok(setup)
     }
 

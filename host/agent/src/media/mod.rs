@@ -27,7 +27,7 @@ use self::exchange::Step;
 pub use self::exchange::{Poll, recognised};
 pub use self::intake::has_voice_note;
 pub use self::later::Recipient;
-pub use self::provider::{BundledProviders, Provider};
+pub use self::provider::Provider;
 use crate::delivery::Attachment;
 use crate::services::Services;
 use crate::tenancy::SpendingCaps;

@@ -1,6 +1,5 @@
 //! From a provider's name in the config to its plugin, its address and its key.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use headstall_config::{Candidate, Config, MediaTask, Secret};
@@ -8,17 +7,12 @@ use headstall_models::Model;
 use headstall_sandbox::plugins::{MEDIA_KEY, MediaAccess, MediaSettings, Offer, Origin, Plugin};
 use headstall_types::quota::Account;
 use headstall_types::{Error, ErrorCode, Result};
-use parking_lot::Mutex;
 use url::Url;
 
 use crate::services::Services;
 
 /// The plugin for any provider that has none of its own.
 const COMMON_FORMS: &str = "openai";
-
-/// Each is read when it is first needed, so that it costs nothing until then.
-#[derive(Default)]
-pub struct BundledProviders(Mutex<HashMap<String, Offer>>);
 
 pub struct Provider {
     /// `provider/model`, or the provider alone.
@@ -34,16 +28,6 @@ pub struct Provider {
     pub(super) is_tenants: bool,
     /// Whether its address and its replies are the operator's business, and the user is a tenant.
     pub(super) is_private: bool,
-}
-
-impl BundledProviders {
-    fn get(&self, id: &str) -> Result<Option<Offer>> {
-        let mut read = self.0.lock();
-        if !read.contains_key(id) {
-            read.extend(Offer::bundled_provider(id)?.map(|offer| (id.into(), offer)));
-        }
-        Ok(read.get(id).cloned())
-    }
 }
 
 impl Provider {
@@ -82,7 +66,7 @@ impl Provider {
         let model = candidate.model.clone().unwrap_or(usual.clone());
 
         let listed = listed.filter(|_| settings.provider_path.is_some());
-        let access = access_to(config, candidate, &offer, settings, listed.as_ref())?;
+        let access = access_to(config, candidate, offer, settings, listed.as_ref())?;
         let is_private =
             account.is_some() && !access.is_tenant_chosen && kind != MediaTask::Document;
         let is_tenants = access.is_tenant_chosen
@@ -110,11 +94,11 @@ impl Provider {
 }
 
 /// The operator's plugin of that id takes the place of a bundled one. A tenant's would get the operator's keys.
-fn offer_of(services: &Services, id: &str) -> Result<Option<Offer>> {
+fn offer_of<'a>(services: &'a Services, id: &str) -> Result<Option<&'a Offer>> {
     let installed = services.offers.iter().find(|offer| {
         offer.id() == id && offer.origin != Origin::Tenant && offer.package.manifest.media.is_some()
     });
-    installed.map_or_else(|| services.providers.get(id), |offer| Ok(Some(offer.clone())))
+    installed.map_or_else(|| services.on_demand.provider(id), |offer| Ok(Some(offer)))
 }
 
 /// `listed` is the provider of that name under `models.providers`, or the built-in one.

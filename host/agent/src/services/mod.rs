@@ -8,7 +8,7 @@ use headstall_config::{Config, Home};
 use headstall_jail::Jail;
 use headstall_models::{Catalog, Client};
 use headstall_sandbox::Sandbox;
-use headstall_sandbox::plugins::{ConnectorSettings, Offer, Registry};
+use headstall_sandbox::plugins::{ConnectorSettings, Offer, OnDemand, Registry};
 use headstall_store::Storage;
 use headstall_types::ids::SessionKey;
 use headstall_types::quota::Account;
@@ -16,8 +16,6 @@ use headstall_types::secret::Redactor;
 use headstall_types::{Result, TenantId};
 
 pub use self::loader::{Extensions, Loader, Setup};
-use crate::connectors::Connectors;
-use crate::media::BundledProviders;
 use crate::programs::{Payers, Programs};
 use crate::questions::SecretAnswers;
 use crate::resources::Resources;
@@ -52,10 +50,9 @@ pub struct Services {
     pub secret_answers: Arc<SecretAnswers>,
     pub histories: Arc<HistoryCache>,
     pub space: Arc<Space>,
-    pub providers: Arc<BundledProviders>,
+    pub on_demand: Arc<OnDemand>,
     pub offers: Vec<Offer>,
 
-    connectors: Arc<Connectors>,
     runtime_from_env: Option<Rule>,
 }
 
@@ -109,8 +106,7 @@ impl Services {
             secret_answers: resources.secret_answers.clone(),
             histories: resources.histories.clone(),
             space: resources.space.clone(),
-            connectors: resources.connectors.clone(),
-            providers: resources.providers.clone(),
+            on_demand: resources.on_demand.clone(),
             runtime_from_env: Rule::from_env(),
             config,
             plugins,
@@ -139,8 +135,11 @@ impl Services {
     }
 
     pub fn connector(&self, channel: &str) -> Option<&ConnectorSettings> {
-        let offer =
-            self.connectors.among(&self.offers).ok()?.find(|offer| offer.id() == channel)?;
+        let offer = self
+            .on_demand
+            .connectors_after(&self.offers)
+            .ok()?
+            .find(|offer| offer.id() == channel)?;
         offer.package.manifest.connector.as_ref()
     }
 

@@ -1,5 +1,6 @@
 //! Plugins: WebAssembly components that carry their manifest.
 
+mod bundled;
 mod connector;
 mod exports;
 mod folder;
@@ -20,6 +21,7 @@ pub mod signature;
 
 use headstall_types::{Error, ErrorCode};
 
+pub use self::bundled::{OnDemand, PROBE};
 pub use self::connector::{
     BotSetup, ConnectorSettings, Handshake, LEAST_TEXT_LIMIT, WebhookRecipe,
 };
@@ -27,7 +29,7 @@ pub use self::folder::built_file;
 pub use self::hook::{Hook, HookSettings};
 pub use self::manifest::{CatalogCommands, Manifest};
 pub use self::media::{MEDIA_KEY, MediaAccess, MediaSettings};
-pub use self::offer::{Offer, Origin, PROBE};
+pub use self::offer::{Offer, Origin};
 pub use self::outline::Outline;
 pub use self::package::pack;
 pub use self::package::{Package, digest_of, read_file, too_large};

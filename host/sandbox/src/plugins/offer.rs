@@ -12,33 +12,6 @@ use serde::Serialize;
 use super::package::{Package, read_file};
 use super::signature::{self, Signer};
 
-/// A plugin that is part of the binary.
-struct Bundled {
-    id: &'static str,
-    code: &'static [u8],
-    digest: &'static str,
-}
-
-macro_rules! bundled {
-    ($($id:literal),*) => {
-        [$(Bundled {
-            id: $id,
-            code: include_bytes!(concat!("../../bundled/", $id, ".wasm")),
-            digest: include_str!(concat!(env!("OUT_DIR"), "/", $id, ".digest")),
-        }),*]
-    };
-}
-
-static BUNDLED: [Bundled; 5] = bundled!["acp", "claude-cli", "codex", "pi", "tool-policy"];
-/// These are no part of a tenant's plugins, so they cost nothing until a bot needs one.
-static CONNECTORS: [Bundled; 5] = bundled!["discord", "matrix", "slack", "telegram", "whatsapp"];
-/// Nor are these, until a task needs one.
-static PROVIDERS: [Bundled; 6] =
-    bundled!["brave", "document-extract", "google", "openai", "searxng", "web-readability"];
-
-/// Reports what a harness does, for `plugin check`.
-pub const PROBE: &[u8] = include_bytes!("../../bundled/probe.wasm");
-
 /// How a plugin came to a host.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, schemars::JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -76,32 +49,6 @@ pub struct Offer {
 impl Offer {
     pub fn new(package: Package, origin: Origin) -> Self {
         Self { package: package.into(), origin, file: None, installation: None, account: None }
-    }
-
-    fn of_bundled(plugin: &Bundled) -> Result<Self> {
-        Ok(Self::new(Package::read(plugin.code)?.with_digest(plugin.digest), Origin::Bundled))
-    }
-
-    pub fn bundled() -> Result<Vec<Self>> {
-        BUNDLED.iter().map(Self::of_bundled).collect()
-    }
-
-    pub fn bundled_connectors() -> Result<Vec<Self>> {
-        CONNECTORS.iter().map(Self::of_bundled).collect()
-    }
-
-    pub fn bundled_provider(id: &str) -> Result<Option<Self>> {
-        PROVIDERS.iter().find(|plugin| plugin.id == id).map(Self::of_bundled).transpose()
-    }
-
-    /// The bundled connectors and providers.
-    pub fn loaded_on_demand() -> Result<Vec<Self>> {
-        CONNECTORS.iter().chain(&PROVIDERS).map(Self::of_bundled).collect()
-    }
-
-    /// Whether `id` is a bundled plugin that is loaded only when it is needed.
-    pub(super) fn is_loaded_on_demand(id: &str) -> bool {
-        CONNECTORS.iter().chain(&PROVIDERS).any(|plugin| plugin.id == id)
     }
 
     /// The plugins in `plugins.load.paths`. This blocks.
@@ -179,17 +126,5 @@ impl Offer {
             || self.package.manifest.media.is_some()
             || plugins.entries.contains_key(self.id());
         if is_wanted { plugins.switched_off(self.id()) } else { Some(Switch::Entry) }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_bundled_plugin_has_its_own_digest() {
-        for plugin in BUNDLED.iter().chain(&CONNECTORS).chain(&PROVIDERS) {
-            assert_eq!(plugin.digest, crate::plugins::digest_of(plugin.code), "{}", plugin.id);
-        }
     }
 }

@@ -9,7 +9,7 @@ use headstall_config::{Config, is_near_miss};
 use headstall_net::Clients;
 use headstall_types::{Error, Result, text};
 
-use super::{Offer, Origin, Plugin};
+use super::{Offer, OnDemand, Origin, Plugin};
 use crate::Sandbox;
 
 #[derive(Default)]
@@ -155,7 +155,7 @@ impl Registry {
                 .values()
                 .filter(|plugin| plugin.origin != Origin::Tenant || !config.is_confined());
             let mut known = governed.map(|plugin| plugin.id());
-            if known.clone().any(|known| known == id) || Offer::is_loaded_on_demand(id) {
+            if known.clone().any(|known| known == id) || OnDemand::has(id) {
                 continue;
             }
             let error = |message: &str| config.error_at(&["plugins", "entries", id], message);
