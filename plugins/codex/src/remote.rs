@@ -1,9 +1,10 @@
 //! What differs when the app-server is on another machine.
 
+use backend::Peer;
 use headstall_sdk::program::ChildInfo;
-use headstall_sdk::{Error, code};
+use headstall_sdk::{Error, Result, code};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::relay;
 
@@ -25,6 +26,24 @@ impl Remote {
         let mut extra: Value = serde_json::from_str(child.extra.as_deref()?).ok()?;
         serde_json::from_value(extra.get_mut("remote")?.take()).ok()
     }
+}
+
+/// Codex starts a thread in a folder that is not there, and then fails each command.
+pub async fn require_workspace(server: &Peer) -> Result<()> {
+    if Remote::of(&server.info).is_none() {
+        return Ok(());
+    }
+    let folder = &server.info.workspace;
+    let why = match server.try_call("fs/getMetadata", json!({ "path": folder })).await? {
+        Ok(found) if found["isDirectory"] == true => return Ok(()),
+        Ok(_) => "it is no folder".into(),
+        Err(why) => why,
+    };
+    let message = format!(
+        "the Codex server cannot work in {folder}: {why}. Set appServer.remoteWorkspaceRoot to the \
+         absolute path of a folder there"
+    );
+    Err(Error::new(code::INVALID_CONFIG, message))
 }
 
 /// The host's prompt describes the host's workspace.

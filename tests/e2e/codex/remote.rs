@@ -169,6 +169,15 @@ fn an_address_alone_runs_nothing_here_and_status_and_doctor_name_the_server() {
 }
 
 #[test]
+fn a_folder_that_the_server_lacks_is_named() {
+    let (world, server) = Server::start(on_codex());
+    let world = with_policy(world, json!({ "remoteWorkspaceRoot": "/srv/mistyped" }));
+    let turn = server.turn(&world, [shell("pwd"), say("done")]).finish();
+    turn.assert_failed(1, "invalid_config", &["remoteWorkspaceRoot", "/srv/mistyped"]);
+    assert_eq!(world.model.count(), 0);
+}
+
+#[test]
 fn a_server_is_one_tenants_and_everyone_else_gets_the_jail() {
     let (world, server) = Server::start(on_codex());
     let world = with_policy(world, json!({ "tenant": "acme" }));

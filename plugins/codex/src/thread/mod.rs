@@ -88,6 +88,7 @@ impl Thread {
         }
         let server =
             server::of_session(settings, bound.as_ref().map(|bound| &*bound.process)).await?;
+        remote::require_workspace(&server).await?;
         // Codex greets the hooks' MCP server while it loads a thread.
         let greet = async |call| {
             HookCall::read(call);
