@@ -9,7 +9,7 @@ use headstall_types::message::Repair;
 use headstall_types::{Dollars, Entry, Message, Result, Usage};
 use serde::Serialize;
 
-use crate::commands::{totals_of, usage_of_children};
+use crate::commands::totals_of;
 use crate::programs::{Payer, server_for};
 use crate::runtimes::Contract;
 use crate::services::Services;
@@ -130,7 +130,8 @@ impl Status {
             let so_far = totals.iter().map(|total| total.cost).sum::<Option<f64>>();
             usage.cost = so_far.filter(|cost| *cost > usage.cost.unwrap_or(0.0)).or(usage.cost);
         }
-        let children = OptionFuture::from(key.map(|key| usage_of_children(services, key)));
+        let children =
+            OptionFuture::from(key.map(|key| services.storage.usage_of_descendants(key)));
         let children_cost = children.await.transpose()?.and_then(|usage| usage.cost);
         let unjailed_because = match &server {
             Some(server) => Some(format!("its commands run on the server at {}", server.place())),
@@ -215,7 +216,11 @@ impl Display for Status {
         writeln!(out, "session    {}, agent {agent}", self.session.as_deref().unwrap_or("new"))?;
         self.workspace.iter().try_for_each(|folder| writeln!(out, "workspace  {folder}"))?;
         writeln!(out, "model      {model}, thinking {thinking}")?;
-        writeln!(out, "pays       {}", self.pays)?;
+        match &*self.pays {
+            // A server that takes no key may still have a price in the config.
+            "nothing" => writeln!(out, "pays       no key or login")?,
+            payer => writeln!(out, "pays       {payer}")?,
+        }
         writeln!(out, "runtime    {runtime} ({rule})")?;
         match &self.unjailed_because {
             None => writeln!(out, "execution  {execution}; programs and commands are jailed")?,

@@ -18,6 +18,14 @@ use super::{Envelope, Storage, inbox};
 
 /// Far more than may run at once.
 const MOST_LISTED: usize = 200;
+/// The children of the session `?2`, with theirs and so on. A session that has only been sent a
+/// message has a tree of its own.
+const DESCENDANTS: &str = "children WHERE tenant = ?1 AND session IN (
+    WITH RECURSIVE tree (member) AS (
+        SELECT CAST(?2 AS TEXT) UNION SELECT child FROM tree
+        JOIN children ON children.tenant = ?1 AND children.session = member
+        JOIN sessions ON sessions.tenant = ?1 AND sessions.id = child AND parent IS NOT NULL)
+    SELECT member FROM tree)";
 
 /// A task that an agent has given to another session.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -247,14 +255,8 @@ impl Storage {
     /// The session's children, with theirs and so on: all that run, and the latest others. The oldest
     /// come first.
     pub async fn descendants(&self, key: &SessionKey) -> Result<Vec<Child>> {
-        // A session that has only been sent a message has a tree of its own.
         let select = format!(
-            "SELECT holder, status, info FROM children WHERE tenant = ?1 AND session IN (
-                 WITH RECURSIVE tree (member) AS (
-                     SELECT CAST(?2 AS TEXT) UNION SELECT child FROM tree
-                     JOIN children ON children.tenant = ?1 AND children.session = member
-                     JOIN sessions ON sessions.tenant = ?1 AND sessions.id = child AND parent IS NOT NULL)
-                 SELECT member FROM tree)
+            "SELECT holder, status, info FROM {DESCENDANTS}
              ORDER BY status <> 'running', started DESC LIMIT {MOST_LISTED}"
         );
         let read = |row: &mut Row| {
@@ -271,6 +273,16 @@ impl Storage {
         }
         children.sort_by_key(|child| child.started);
         Ok(children)
+    }
+
+    /// What all of them have used, including those that are too old to be listed.
+    pub async fn usage_of_descendants(&self, key: &SessionKey) -> Result<Usage> {
+        let select = sql!(format!("SELECT info FROM {DESCENDANTS}"), &key.tenant, key);
+        let mut sum = Usage::default();
+        for usage in self.rows(select, |row| Ok(row.json::<Child>()?.usage)).await? {
+            sum += usage;
+        }
+        Ok(sum)
     }
 
     /// The stored ids of the sessions that this one has spawned.

@@ -37,8 +37,15 @@ fn a_childs_approval_is_the_parents_and_its_report_starts_a_turn(world: World) {
     assert_eq!(reports(&user).len(), 1);
     assert_eq!(user.get("/v1/sessions/s/children")[0]["usage"]["cost"], 2.14);
     let status =
-        world.headstall(&["--tenant", "acme", "--user", "first", "status", "--session", "s"]);
-    assert_has(status.succeeded(), &["children   $2.14 more"]);
+        || world.headstall(&["--tenant", "acme", "--user", "first", "status", "--session", "s"]);
+    assert_has(status().succeeded(), &["children   $2.14 more"]);
+    // These are more than are listed.
+    world.sql(
+        "WITH RECURSIVE copies (n) AS (SELECT 1 UNION SELECT n + 1 FROM copies WHERE n < 299)
+         INSERT INTO children SELECT tenant, session, id || n, child, started, holder, status, info
+         FROM children, copies",
+    );
+    assert_has(status().succeeded(), &["children   $642.00 more"]);
     assert_eq!(user.call("GET /v1/workspace?path=note").text, "oats");
     assert_eq!(user.billed("user").as_array().unwrap().len(), world.model.count());
     assert_has(&acme.message("s", "/subagents").text, &["no children"]);

@@ -2,7 +2,7 @@
 
 use headstall_store::{Grouping, SessionSummary, Span, Total};
 use headstall_types::ids::SessionKey;
-use headstall_types::{Dollars, Result, Usage};
+use headstall_types::{Dollars, Result};
 use jiff::Timestamp;
 
 use crate::services::Services;
@@ -24,7 +24,7 @@ pub async fn report(services: &Services, key: &SessionKey) -> Result<String> {
         _ if known > 0.0 => format!("This session has cost at least {}.", Dollars(known)),
         _ => "This session's cost is not known.".into(),
     };
-    let theirs = usage_of_children(services, key).await?;
+    let theirs = services.storage.usage_of_descendants(key).await?;
     let children = (theirs.input > 0).then(|| {
         let cost = theirs.cost.map(|cost| format!(", for {}", Dollars(cost))).unwrap_or_default();
         format!(
@@ -45,12 +45,6 @@ pub async fn totals_of(
     let (tenant, user) = (Some(key.tenant.clone()), Some(key.user.clone()));
     let span = Span { tenant, user, from: session.created, until: Timestamp::MAX };
     services.storage.totals(&span, Some(&key.session), Grouping::default()).await
-}
-
-pub async fn usage_of_children(services: &Services, key: &SessionKey) -> Result<Usage> {
-    let mut sum = Usage::default();
-    services.storage.descendants(key).await?.iter().for_each(|child| sum += child.usage);
-    Ok(sum)
 }
 
 fn describe(total: &Total) -> String {

@@ -11,7 +11,7 @@ use headstall_types::{Error, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use self::cost::{totals_of, usage_of_children};
+pub use self::cost::totals_of;
 pub use self::provided::ParsedCommand;
 use self::provided::provider_of;
 use crate::delegation::describe_tree;
