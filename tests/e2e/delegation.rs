@@ -107,7 +107,7 @@ fn a_pipe_and_a_job_get_the_answer_to_every_report_and_a_childs_blocked_call_sho
 }
 
 #[test]
-fn a_job_that_only_waits_for_its_child_delivers_nothing_of_that() {
+fn a_job_or_a_pipe_that_only_waits_for_its_child_gets_nothing_of_that() {
     let world = World::new();
     world.model.answers(|request| match last_of(request) {
         _ if is_childs(request) => stalled(request),
@@ -118,6 +118,7 @@ fn a_job_that_only_waits_for_its_child_delivers_nothing_of_that() {
     });
     let job = world.ask(&["cron", "add", "--at", "1d", "--message", "go"])["id"].take();
     assert_eq!(world.ask(&["cron", "run", job.as_str().unwrap()])["text"], "It timed out.");
+    assert_eq!(world.headstall(&["run", "go"]).succeeded().trim(), "It timed out.");
 }
 
 #[test]

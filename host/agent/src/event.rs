@@ -35,6 +35,13 @@ pub trait Channel: Send + Sync {
         None
     }
 
+    /// Whether its reader sees only the result. That then has every answer that children's reports
+    /// have led to, and not only the last.
+    #[doc(hidden)]
+    fn shows_only_the_result(&self) -> bool {
+        false
+    }
+
     /// Whether to read files for [`Self::show_changes`].
     #[doc(hidden)]
     fn shows_changes(&self) -> bool {

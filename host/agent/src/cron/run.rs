@@ -204,7 +204,7 @@ impl Held<'_> {
         let mut turn = std::pin::pin!(self.tenant.run(request, channel.clone()));
         let mut result =
             match tokio::time::timeout(Duration::from_secs(seconds.into()), &mut turn).await {
-                Ok(result) => result.with_all_answers(),
+                Ok(result) => result,
                 Err(_) => {
                     stop.cancel();
                     let error = Error::new(
@@ -309,6 +309,10 @@ impl Channel for RunChannel {
 
     fn name(&self) -> &str {
         "cron"
+    }
+
+    fn shows_only_the_result(&self) -> bool {
+        true
     }
 
     async fn ask(&self, question: &Question) -> Option<Answer> {

@@ -164,7 +164,7 @@ impl Running {
             tenant.run(request.interrupted_by(self.stop.clone()), self.own_family.channel.clone())
         );
         let (result, cause) = tokio::select! {
-            result = &mut run => (result.with_all_answers(), None),
+            result = &mut run => (result, None),
             () = self.follow() => self.stop_for(ChildStatus::Stopped, run).await,
             Some(()) = OptionFuture::from(timeout.map(tokio::time::sleep)) => self.stop_for(ChildStatus::Timeout, run).await,
         };
@@ -279,6 +279,10 @@ impl Channel for ChildChannel {
 
     fn name(&self) -> &str {
         self.parent.as_ref().map_or("gateway", |parent| parent.name())
+    }
+
+    fn shows_only_the_result(&self) -> bool {
+        true
     }
 
     async fn ask(&self, question: &Question) -> Option<Answer> {

@@ -10,6 +10,7 @@ mod tree;
 
 use std::collections::HashSet;
 use std::fmt;
+use std::mem::take;
 use std::sync::{Arc, OnceLock};
 
 use headstall_config::Agent;
@@ -24,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::child::Task;
 pub use self::tree::{describe_child, describe_tree};
+use crate::cron::SILENCE;
 use crate::event_sink::EventSink;
 use crate::jobs::Background;
 use crate::services::Services;
@@ -91,6 +93,11 @@ impl Family {
         self.background.is_none() && !self.children.borrow().ids.is_empty()
     }
 
+    /// Whether all of its answers are delivered together, when the last report is in.
+    pub fn gathers_answers(&self) -> bool {
+        self.background.is_none() && self.channel.shows_only_the_result()
+    }
+
     /// Whether a turn is interrupted only because its gateway is stopping.
     pub fn is_shutting_down(&self) -> bool {
         self.background.as_ref().is_some_and(|gateway| gateway.interrupt.is_cancelled())
@@ -106,8 +113,8 @@ impl Family {
         run: impl Fn(TurnOptions) -> F,
     ) -> TurnResult {
         let (storage, mut children) = (self.tenant.host.storage(), self.children.subscribe());
-        let mut inbox = storage.watch(key);
-        while matches!(result.outcome, Outcome::Completed { .. }) {
+        let (mut inbox, mut earlier) = (storage.watch(key), Vec::new());
+        while let Outcome::Completed { text } = &mut result.outcome {
             let is_running = children.borrow_and_update().running > 0;
             let next = match self.next_report(key).await {
                 Ok(Some(options)) => run(options).await.map(Some),
@@ -115,7 +122,10 @@ impl Family {
                 other => other.map(|_| None),
             };
             match next {
-                Ok(Some(next)) => result = result.followed_by(next),
+                Ok(Some(next)) => {
+                    earlier.push(take(text));
+                    result = result.followed_by(next);
+                }
                 Err(error) if *error.code() != ErrorCode::SessionBusy => {
                     result.outcome = Outcome::of(Err(error), interrupt)
                 }
@@ -130,6 +140,14 @@ impl Family {
         interrupt.cancel();
         let _ = children.wait_for(|children| children.running == 0).await;
         result.usage += self.children.borrow().spent;
+        if let Outcome::Completed { text } = &mut result.outcome
+            && self.gathers_answers()
+            && !earlier.is_empty()
+        {
+            earlier.push(take(text));
+            earlier.retain(|answer| !["", SILENCE].contains(&answer.trim()));
+            *text = earlier.join("\n\n");
+        }
         result
     }
 

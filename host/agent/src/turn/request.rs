@@ -19,7 +19,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::ClientOptions;
 use crate::File;
-use crate::cron::SILENCE;
 use crate::delegation::Family;
 use crate::delivery::Attachment;
 use crate::selection::SelectionRequest;
@@ -335,9 +334,6 @@ pub struct TurnResult {
     /// Its id among the session's events, if followers get it too.
     #[serde(skip)]
     pub(crate) event_id: Option<i64>,
-    /// What was answered before the last of its children's reports.
-    #[serde(skip)]
-    pub(crate) earlier_answers: Vec<String>,
 }
 
 /// The derived schema leaves a struct's tag out.
@@ -385,24 +381,7 @@ impl TurnResult {
     pub(crate) fn followed_by(mut self, mut next: Self) -> Self {
         next.usage += self.usage;
         next.files.splice(..0, take(&mut self.files));
-        next.earlier_answers = self.earlier_answers;
-        if let Outcome::Completed { text } = self.outcome {
-            next.earlier_answers.push(text);
-        }
         next
-    }
-
-    /// With every answer that its children's reports have led to, for a reader who has seen none of them.
-    #[doc(hidden)]
-    pub fn with_all_answers(mut self) -> Self {
-        if let Outcome::Completed { text } = &mut self.outcome
-            && !self.earlier_answers.is_empty()
-        {
-            let all = take(&mut self.earlier_answers).into_iter().chain([take(text)]);
-            let said = all.filter(|answer| !["", SILENCE].contains(&answer.trim()));
-            *text = Vec::from_iter(said).join("\n\n");
-        }
-        self
     }
 
     /// The result of a command, or of a turn that never reached its harness.
@@ -419,7 +398,6 @@ impl TurnResult {
             client_calls: Vec::new(),
             is_cut_short: false,
             event_id: None,
-            earlier_answers: Vec::new(),
         }
     }
 }

@@ -117,8 +117,7 @@ impl Progress {
     pub fn finish(&self, result: &TurnResult) -> Result<()> {
         let (streamed, (sent, sent_files)) =
             (self.take_streamed(), std::mem::take(&mut *self.sent.lock()));
-        let whole = (self.style == Style::AnswerOnly).then(|| result.clone().with_all_answers());
-        match &whole.as_ref().unwrap_or(result).outcome {
+        match &result.outcome {
             Outcome::Failed { error } => note(format_args!("error: {error}")),
             Outcome::Interrupted => note("interrupted"),
             Outcome::Completed { text }
@@ -217,6 +216,10 @@ impl Channel for Progress {
 
     fn name(&self) -> &str {
         self.channel
+    }
+
+    fn shows_only_the_result(&self) -> bool {
+        self.style == Style::AnswerOnly
     }
 
     async fn ask(&self, question: &Question) -> Option<Answer> {

@@ -98,8 +98,7 @@ impl Tool for Spawn {
         context.tools.show_follow_up_tools();
         let mut note =
             "Do not poll. Go on with other work or end your turn: the report wakes you.".to_owned();
-        // All of a job's or a child's answers are delivered together, when the last report is in.
-        if context.origin.job().is_some() || context.origin.is_agent() {
+        if context.caller()?.family.gathers_answers() {
             note += &format!(" If you only wait, answer {SILENCE}.");
         }
         json_result(json!({
