@@ -62,11 +62,15 @@ fn tenants_see_nothing_of_each_other() {
     let other = |arguments: &[&str]| world.headstall(&[&["--tenant", "other"], arguments].concat());
     assert_eq!(other(&["sessions", "list", "--json"]).json(), [json!([])]);
     assert_eq!(other(&["sessions", "delete", "s"]).status, Some(1));
+    for command in [&["sessions", "list"][..], &["usage"]] {
+        assert_has(&other(command).stderr, &["`other` has no sessions", "tenant list"]);
+    }
 
     world.model.will([call("exec", json!({ "command": "cat ~/note" })), say("done")]);
     other(&["run", "--json", "--session", "s", "go"]).calls()[0].assert_refused(&["No such file"]);
     assert_lacks(&world.model.last_request().to_string(), "mine");
     assert_eq!(world.history().len(), 4);
+    assert_eq!(other(&["sessions", "list"]).stderr, "");
 }
 
 #[test]

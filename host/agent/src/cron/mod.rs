@@ -37,6 +37,7 @@ impl Tenant {
 
 impl Cron<'_> {
     pub async fn add(&self, input: JobInput, author: &Author) -> Result<CronJob> {
+        let overrides = self.tenant_row().await?.map(|row| row.quotas);
         let (tenant, services) = (self.0, self.0.services().await?);
         if !services.config.sections.cron.is_enabled() {
             return Err(Error::new(
@@ -46,7 +47,6 @@ impl Cron<'_> {
         }
         let stored = Edit { tenant, services: &services, author }.create(input).await?;
         services.space.require_room(&tenant.id, 0).await?;
-        let overrides = self.tenant_row().await?.map(|row| row.quotas);
         let quotas = services
             .config
             .sections
@@ -71,10 +71,6 @@ impl Cron<'_> {
     }
 
     /// Fails for a tenant that has not been added, since no gateway would run its jobs.
-    pub async fn require_tenant(&self) -> Result<()> {
-        self.tenant_row().await.map(drop)
-    }
-
     async fn tenant_row(&self) -> Result<Option<TenantRow>> {
         match self.0.tenant_state().await?.row {
             None if !self.0.id.is_local() => Err(crate::tenancy::not_found(&self.0.id)),
@@ -84,6 +80,7 @@ impl Cron<'_> {
 
     /// Up to `limit` whose ids sort behind `after`.
     pub async fn list(&self, with_users: bool, after: &str, limit: usize) -> Result<Vec<CronJob>> {
+        self.tenant_row().await?;
         let all: Vec<StoredJob> =
             self.storage().cron_jobs(&self.0.owner(), with_users, after, limit).await?;
         Ok(all.into_iter().map(|stored| stored.job).collect())
@@ -154,6 +151,7 @@ impl Cron<'_> {
     }
 
     async fn stored(&self, id: &str) -> Result<Revised<StoredJob>> {
+        self.tenant_row().await?;
         let found: Option<Revised<StoredJob>> =
             self.storage().cron_job(&self.0.id, plain(id)?).await?;
         found.filter(|stored| stored.job.job.user == self.0.user).ok_or_else(not_found)

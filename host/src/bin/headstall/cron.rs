@@ -120,7 +120,6 @@ struct Job {
 pub async fn run(tenant: &Tenant, Arguments { command, json }: Arguments) -> Result<u8> {
     let (cron, switch) =
         (tenant.cron(), |on| JobInput { enabled: Some(on), ..JobInput::default() });
-    cron.require_tenant().await?;
     let program = invocation(tenant);
     let job = match command {
         Command::Add(job) => {

@@ -44,7 +44,7 @@ impl Setup {
 
     /// For the commands that must work even when the plugins cannot load with the config.
     pub async fn host(&self) -> Result<Host> {
-        self.builder()?.open().await
+        self.open(self.builder()?).await
     }
 
     pub async fn tenant(&self) -> Result<Tenant> {
@@ -78,8 +78,22 @@ impl Setup {
         Ok(tenant)
     }
 
+    /// Any name is a tenant, so a mistyped one would only seem to have nothing.
+    async fn open(&self, builder: HostBuilder) -> Result<Host> {
+        let (host, id) = (builder.open().await?, self.tenant_id());
+        if !id.is_local()
+            && host.tenants().get(&id).await.is_err_and(|why| *why.code() == ErrorCode::NotFound)
+            && host.tenant(id.clone()).sessions().list().await?.is_empty()
+        {
+            note(format_args!(
+                "note: `{id}` has no sessions, and `headstall tenant list` lacks it"
+            ));
+        }
+        Ok(host)
+    }
+
     async fn tenant_of(&self, builder: HostBuilder) -> Result<Tenant> {
-        let tenant = builder.open().await?.tenant(self.tenant_id());
+        let tenant = self.open(builder).await?.tenant(self.tenant_id());
         let tenant = self.user.iter().cloned().fold(tenant, Tenant::for_user);
         tenant
             .warnings()
