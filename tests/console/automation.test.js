@@ -45,6 +45,7 @@ describe("automation", () => {
       await tab.see("every 1.5 hours");
       await tab.follow("its session");
       await tab.hear("Feed at nine.");
+      await tab.see('Scheduled job "Say when to feed."');
       assert.equal(await tab.sessions.getByRole("link").count(), 1);
       await tab.follow("Schedule");
       await tab.press("Remove");

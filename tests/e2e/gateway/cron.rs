@@ -63,6 +63,7 @@ fn a_missed_run_is_caught_up_once_and_no_edit_or_list_skips_it(world: World) {
             > jiff::Timestamp::now()
     );
     assert_eq!((world.model.count(), acme.said_by("assistant").len()), (1, 1));
+    assert_eq!(acme.said_by("user"), [r#"[Scheduled job] "Hay""#]);
     assert_has(&world.model.sent(), &["was due at 2020-01-01"]);
 
     drop(replicas);

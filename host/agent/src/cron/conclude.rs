@@ -191,8 +191,14 @@ impl Held<'_> {
                 outcome: Outcome::Completed { text: text.into() },
                 ..result.clone()
             };
-            let (agent, job, text) = (job.agent_id.clone(), Some(job.id.clone()), text.into());
-            (id, json!(Payload::Notification { agent, job, text, result: result.into() }))
+            let news = Payload::Notification {
+                agent: job.agent_id.clone(),
+                job: Some(job.id.clone()),
+                name: Some(job.name.clone()),
+                text: text.into(),
+                result: result.into(),
+            };
+            (id, json!(news))
         });
     }
 }

@@ -80,6 +80,7 @@ impl Worker {
                         let news = Payload::Notification {
                             agent: heartbeat.agent,
                             job: None,
+                            name: None,
                             text,
                             result: result.into(),
                         };

@@ -25,6 +25,9 @@ pub enum Payload {
         agent: String,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         job: Option<String>,
+        /// The job's name, without which the model and the reader would not know what is answered.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        name: Option<String>,
         text: String,
         result: Box<TurnResult>,
     },
@@ -78,7 +81,11 @@ impl Worker {
             event_log.add(event.to_string(), false, drop);
         }
         let transcript = session.open_transcript().await?;
-        let opening = Draft { origin, ..Message::user(vec![mark.into()]).into() };
+        let heading = match &payload {
+            Payload::Notification { name: Some(name), .. } => format!("{mark} {name:?}"),
+            _ => mark.into(),
+        };
+        let opening = Draft { origin, ..Message::user(vec![heading.into()]).into() };
         let text = if text.is_empty() {
             text::list(result.files.iter().map(|file| &file.name))
         } else {

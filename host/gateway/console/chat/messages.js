@@ -53,7 +53,10 @@ export function Prompt({ content, isQueued }) {
   const text = textOf(content);
   const note = text.match(HOSTS_NOTE);
   if (text.startsWith(REVISION)) return html`<${Note} text=${REVISED} />`;
-  if (note) return html`<${Note} text=${text.replace(HOSTS_NOTE, "") || note[1]} />`;
+  if (note) {
+    const rest = text.replace(HOSTS_NOTE, "");
+    return html`<${Note} text=${text.startsWith(UNDONE) ? rest : `${note[1]} ${rest}`.trim()} />`;
+  }
   const [, heading, report] = text.match(REPORT) ?? [];
   if (heading && !report) return html`<${Note} text=${heading} />`;
   if (heading)

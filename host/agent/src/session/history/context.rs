@@ -12,7 +12,7 @@ use headstall_types::{
 /// The placeholder user message before a heartbeat's notification, since some providers require
 /// roles to alternate.
 pub const HEARTBEAT: &str = "[Heartbeat]";
-/// The same, before the answer of a scheduled job that has run in another session.
+/// The same, with the name of a scheduled job that has run in another session, before its answer.
 pub const SCHEDULED_JOB: &str = "[Scheduled job]";
 /// The same, before media that was still being made when its turn ended.
 pub const GENERATION: &str = "[A generation has ended]";
@@ -27,19 +27,19 @@ pub fn latest_notifications(entries: &[Entry]) -> Vec<Arc<Message>> {
     };
     let since = entries.windows(2).rposition(is_a_models).map_or(0, |at| at + 2);
     let pairs = entries[since..].windows(2).filter(|pair| is_notification(pair));
-    let undone = entries[since..].iter().filter(|entry| is_undo_note(&entry.message));
+    let undone = entries[since..].iter().filter(|entry| is_marked(&entry.message, UNDO));
     pairs.flatten().chain(undone).map(|entry| entry.message.clone()).collect()
 }
 
-fn is_undo_note(message: &Message) -> bool {
+fn is_marked(message: &Message, mark: &str) -> bool {
     let Message::User { content, .. } = message else { return false };
-    content.first().and_then(Content::text).is_some_and(|text| text.starts_with(UNDO))
+    content.first().and_then(Content::text).is_some_and(|text| text.starts_with(mark))
 }
 
 /// A user can type the heartbeat marker too, so check the reply. A reply in a turn either names its
 /// model or was reported by a harness, and only a notification does neither.
 fn is_notification(pair: &[Entry]) -> bool {
-    matches!(&*pair[0].message, Message::User { content, .. } if [HEARTBEAT, SCHEDULED_JOB, GENERATION].iter().any(|mark| content[..] == [(*mark).into()]))
+    [HEARTBEAT, SCHEDULED_JOB, GENERATION].iter().any(|mark| is_marked(&pair[0].message, mark))
         && matches!(*pair[1].message, Message::Assistant(Reply { model: None, .. }))
         && !pair[1].reported
 }
