@@ -25,6 +25,8 @@ const LEAST_TEXT_BYTES: usize = 200;
 const MANY_PATHS: usize = 50;
 /// Far more than fits on a page.
 const MAX_TEXT_BYTES: usize = 256 << 10;
+/// Each glyph is charged for a gap, which is not known until its line has ended.
+const LONGEST_GAP: usize = "\n\n".len();
 
 #[derive(Default)]
 pub struct Content {
@@ -84,7 +86,7 @@ impl Content {
         }
         let along = |x| (self.to_first * place * Point::new(x, 0.0)).x;
         let (start, end, font_size) = (along(0.0), along(width), along(EM) - along(0.0));
-        self.bytes += letters.len().max(1);
+        self.bytes += letters.len() + LONGEST_GAP;
         self.line.push(Placed { letters, start, end, font_size });
     }
 }
