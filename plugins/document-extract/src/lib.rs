@@ -26,6 +26,10 @@ impl Media for Reader {
         let Task::Document(Document { file, pages: wanted, password, .. }) = job.task else {
             return Err(unsupported());
         };
+        if is_cut_short(&file.data) {
+            let why = "it is damaged, since its end is missing; get the whole file";
+            return Err(Error::new(code::INVALID_INPUT, why));
+        }
         let pdf =
             Pdf::new_with_password(file.data, &password.unwrap_or_default()).map_err(unreadable)?;
         let (all, mut pages, mut pictures) = (pdf.pages(), Vec::new(), 0);
@@ -48,6 +52,14 @@ impl Media for Reader {
 }
 
 headstall_sdk::export!(Reader: Media);
+
+/// The parser would make do with the objects that are left, and give wrong letters for a lost font.
+fn is_cut_short(file: &[u8]) -> bool {
+    let last = |word: &str| file.windows(word.len()).rposition(|bytes| bytes == word.as_bytes());
+    last("endobj").is_some_and(|object| {
+        !["%%EOF", "startxref", "trailer"].into_iter().any(|ending| last(ending) > Some(object))
+    })
+}
 
 fn unreadable(cause: LoadPdfError) -> Error {
     let why = match cause {

@@ -88,6 +88,20 @@ fn a_printed_page_keeps_its_words_columns_and_rows() {
 }
 
 #[test]
+fn one_that_is_cut_short_is_refused_and_one_with_more_behind_its_end_is_read() {
+    let world = World::new();
+    let text = printed(&world, "<h1>Prices</h1><p>Oats cost 12 €.".into());
+    assert_has(&text, &["Oats cost 12 €."]);
+    let whole = std::fs::read(world.workspace().join("page.pdf")).unwrap();
+    for percent in [30, 60, 94] {
+        world.write("page.pdf", &whole[..whole.len() * percent / 100]);
+        read(&world, "page.pdf", None).assert_refused(&["its end is missing"]);
+    }
+    world.write("page.pdf", [whole, vec![0; 4_096]].concat());
+    assert_has(read(&world, "page.pdf", None).output(), &["Oats cost 12 €."]);
+}
+
+#[test]
 fn long_locked_scanned_and_broken_ones() {
     let world = with_pdfs(World::new());
     let start = read(&world, "long.pdf", None).output().to_owned();
