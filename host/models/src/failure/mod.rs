@@ -142,7 +142,9 @@ pub fn explain(error: Error, model: &Model, sent_images: bool) -> Error {
 
 /// Tells the operator what [`explain`] keeps from a tenant. Call it once for each failed request.
 pub fn log(error: &Error, model: &Model) {
-    if model.provider.is_private && *error.code() != ErrorCode::Cancelled {
+    // An empty reply is in order once a turn has sent a message, or has yielded.
+    let may_be_harmless = matches!(error.code(), ErrorCode::Cancelled | ErrorCode::EmptyReply);
+    if model.provider.is_private && !may_be_harmless {
         tracing::warn!(code = %error.code(), "{}", explain_in_full(error.clone(), model, false));
     }
 }
