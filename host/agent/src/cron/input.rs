@@ -300,7 +300,8 @@ impl Edit<'_> {
         match name.parse() {
             Ok(id) if self.tenant.sessions().exists(&id).await? => Ok(id),
             _ => Err(Error::invalid_input(format!(
-                "there is no session `{}` to deliver to; for a chat, give its `channel` too",
+                "there is no session `{}` to deliver to; send it a first message to make it, or for a \
+                 chat give its `channel` too",
                 text::clip(name, 100)
             ))),
         }

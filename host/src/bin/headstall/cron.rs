@@ -147,7 +147,13 @@ pub async fn run(tenant: &Tenant, Arguments { command, json }: Arguments) -> Res
             return Ok(0);
         }
         Command::List => {
-            return show_jobs(&cron.list(true, "", usize::MAX).await?, json).map(|()| 0);
+            let jobs = cron.list(true, "", usize::MAX).await?;
+            if jobs.is_empty() && !json {
+                let id = tenant.id();
+                note(format_args!("The tenant `{id}` has no job. `{program} cron add` makes one."));
+                return Ok(0);
+            }
+            return show_jobs(&jobs, json).map(|()| 0);
         }
         Command::Runs { id } => return show_runs(&cron.runs(&id).await?, json).map(|()| 0),
         Command::Run { id } => return run_here(tenant, &id, json).await,
@@ -257,10 +263,6 @@ async fn webhook_for(tenant: &Tenant, url: String) -> Result<String> {
 fn show_jobs(jobs: &[CronJob], json: bool) -> Result<()> {
     if json {
         return print_json(&jobs);
-    }
-    if jobs.is_empty() {
-        note("There is no job. `headstall cron add` makes one.");
-        return Ok(());
     }
     let rows = jobs.iter().map(|job| {
         let next = match job.next_run {
