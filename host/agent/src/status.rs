@@ -7,6 +7,7 @@ use headstall_store::Phase;
 use headstall_types::ids::{Owner, SessionKey};
 use headstall_types::message::Repair;
 use headstall_types::{Dollars, Entry, Message, Result, Usage};
+use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::commands::totals_of;
@@ -130,8 +131,9 @@ impl Status {
             let so_far = totals.iter().map(|total| total.cost).sum::<Option<f64>>();
             usage.cost = so_far.filter(|cost| *cost > usage.cost.unwrap_or(0.0)).or(usage.cost);
         }
-        let children =
-            OptionFuture::from(key.map(|key| services.storage.usage_of_descendants(key)));
+        let children = OptionFuture::from(
+            key.map(|key| services.storage.usage_of_descendants(key, Timestamp::UNIX_EPOCH)),
+        );
         let children_cost = children.await.transpose()?.and_then(|usage| usage.cost);
         let unjailed_because = match &server {
             Some(server) => Some(format!("its commands run on the server at {}", server.place())),

@@ -247,6 +247,15 @@ impl Storage {
             .map(|_| count)
     }
 
+    /// Whether the process that ran the child with this `id` has died.
+    pub async fn has_lost_its_process(&self, parent: &SessionKey, id: &str) -> Result<bool> {
+        let select = "SELECT holder FROM children WHERE tenant = ?1 AND id = ?2";
+        match self.value(sql!(select, &parent.tenant, id)).await? {
+            Some(holder) => Ok(!self.is_running(holder).await?),
+            None => Ok(true),
+        }
+    }
+
     /// Watches for the session's children being stopped.
     pub fn watch_children(&self, parent: &SessionKey) -> Watch {
         self.feed.watch(&topic(parent))
@@ -275,9 +284,10 @@ impl Storage {
         Ok(children)
     }
 
-    /// What all of them have used, including those that are too old to be listed.
-    pub async fn usage_of_descendants(&self, key: &SessionKey) -> Result<Usage> {
-        let select = sql!(format!("SELECT info FROM {DESCENDANTS}"), &key.tenant, key);
+    /// What those that have started `since` then have used, including those that are too old to be listed.
+    pub async fn usage_of_descendants(&self, key: &SessionKey, since: Timestamp) -> Result<Usage> {
+        let select = format!("SELECT info FROM {DESCENDANTS} AND started >= ?3");
+        let select = sql!(select, &key.tenant, key, since);
         let mut sum = Usage::default();
         for usage in self.rows(select, |row| Ok(row.json::<Child>()?.usage)).await? {
             sum += usage;

@@ -2,10 +2,12 @@
 
 use super::webhooks::Receiver;
 use super::*;
+use crate::delegation::{family, last_of, spawn};
 
 on_both! {
     a_missed_run_is_caught_up_once_and_no_edit_or_list_skips_it,
     a_run_that_a_kill_cuts_off_starts_again_unless_it_has_called_a_tool,
+    a_run_that_is_killed_while_its_child_works_has_its_cost_and_takes_no_further_turn,
     failures_back_off_alert_and_at_last_disable_the_job,
 }
 
@@ -98,6 +100,30 @@ fn a_run_that_a_kill_cuts_off_starts_again_unless_it_has_called_a_tool(world: Wo
     wait_until(|| acme.call("GET /v1/sessions/s").text.contains("is now disabled"));
     assert_eq!(acme.said_by("assistant")[0], "Feed them.");
     assert_eq!((acme.said_by("assistant").len(), world.model.count()), (2, 4));
+}
+
+fn a_run_that_is_killed_while_its_child_works_has_its_cost_and_takes_no_further_turn(world: World) {
+    let world = priced(world);
+    let (gateway, [acme]) = serve(&world, ["acme"]);
+    family(&world, spawn("note it"), |request| match last_of(request) {
+        task if task.contains("note it") => writing(),
+        _ => stalled(),
+    });
+    let job = add(&acme, hourly(), Value::Null);
+    acme.send(&format!("PATCH {job}"), json!({ "payload": { "message": "go" } })).ok();
+    acme.call(&format!("POST {job}/run")).ok();
+    let session = format!("/v1/sessions/cron-{}", job.rsplit('/').next().unwrap());
+    wait_until(|| world.model.count() == 4 && world.sql("SELECT session FROM leases").len() == 1);
+    wait_until(|| acme.get(&format!("{session}/children"))[0]["usage"]["cost"] == 1.07);
+    drop(gateway);
+
+    let gateway = world.serve();
+    let run = runs(&gateway.client(&acme.token), &job, 1).remove(0);
+    assert_eq!((&run["status"], &run["usage"]["cost"]), (&json!("interrupted"), &json!(3.21)));
+    wait_until(|| {
+        world.sql("SELECT session FROM inbox UNION SELECT session FROM leases").is_empty()
+    });
+    assert_eq!(world.model.count(), 4);
 }
 
 fn failures_back_off_alert_and_at_last_disable_the_job(world: World) {

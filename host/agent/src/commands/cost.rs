@@ -24,7 +24,7 @@ pub async fn report(services: &Services, key: &SessionKey) -> Result<String> {
         _ if known > 0.0 => format!("This session has cost at least {}.", Dollars(known)),
         _ => "This session's cost is not known.".into(),
     };
-    let theirs = services.storage.usage_of_descendants(key).await?;
+    let theirs = services.storage.usage_of_descendants(key, Timestamp::UNIX_EPOCH).await?;
     let children = (theirs.input > 0).then(|| {
         let cost = theirs.cost.map(|cost| format!(", for {}", Dollars(cost))).unwrap_or_default();
         format!(

@@ -8,8 +8,10 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use headstall_config::{QueueMode, ToolPattern};
-use headstall_store::{CronChange, CronWrite, Job, JobKind, Revised, SessionSummary};
-use headstall_types::{Error, ErrorCode, Origin, Result};
+use headstall_store::{
+    CronChange, CronWrite, Grouping, Job, JobKind, Revised, SessionSummary, Span,
+};
+use headstall_types::{Error, ErrorCode, Origin, Result, SessionId, Usage};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -116,8 +118,9 @@ impl Held<'_> {
             {
                 let error =
                     Error::new(ErrorCode::Cancelled, "Headstall was stopped during the run");
-                let result =
+                let mut result =
                     TurnResult::unstarted(stored.job.run_session()?, Outcome::Failed { error });
+                result.usage = self.usage_since(started, &result.session).await?;
                 let ended = Ended { status: RunStatus::Interrupted, result, may_retry: false };
                 return Ok((self.conclude(stored, &ended).await?, None));
             }
@@ -181,6 +184,19 @@ impl Held<'_> {
             .storage()
             .has_calls_since(&key, job.running_since.unwrap_or_default())
             .await
+    }
+
+    /// A run that was cut off has no result, so this asks the ledger and the run's children.
+    async fn usage_since(&self, from: Timestamp, session: &SessionId) -> Result<Usage> {
+        let (storage, key) = (self.tenant.host.storage(), self.tenant.key(session));
+        let (tenant, user) = (Some(key.tenant.clone()), Some(key.user.clone()));
+        let span = Span { tenant, user, from, until: Timestamp::MAX };
+        let mut usage = storage.usage_of_descendants(&key, from).await?;
+        for own in storage.totals(&span, Some(session), Grouping::default()).await? {
+            usage += Usage::new(own.input, own.output, own.cache_read, own.cache_write)
+                .with_cost(own.cost);
+        }
+        Ok(usage)
     }
 
     async fn take_turn(&self, stored: &StoredJob) -> Result<(RunStatus, TurnResult)> {

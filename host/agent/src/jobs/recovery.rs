@@ -34,6 +34,7 @@ impl Worker {
         let tenant = Tenant { user: key.user.clone(), ..tenant.clone() };
         let channel: Arc<dyn Channel> = Arc::new(FollowersOnly);
         self.acquire(&tenant.services().await?, &key, &channel).await?.close_lost_turn().await?;
+        self.dismiss_unawaited_reports(&key).await?;
 
         let mut next = self.first_orphan(&key).await?;
         while let Some((message, options)) = next {
@@ -60,6 +61,21 @@ impl Worker {
                         "other messages come before it",
                     ));
                 }
+            }
+        }
+        Ok(())
+    }
+
+    /// A job's run, or a child, that waited for children has died with them. A turn on their reports
+    /// would have no time limit, and its answer would reach nobody.
+    async fn dismiss_unawaited_reports(&self, key: &SessionKey) -> Result<()> {
+        let storage = self.storage();
+        for Waiting { id, envelope, .. } in storage.waiting(key).await? {
+            if let Envelope::Message { child: Some(child), options, .. } = &envelope
+                && options.origin.rights().is_some()
+                && storage.has_lost_its_process(key, child).await?
+            {
+                dismiss(storage, key, (id, &envelope), Outcome::Interrupted).await?;
             }
         }
         Ok(())
