@@ -25,10 +25,11 @@ const { metafile } = require(join(packages, "esbuild")).buildSync({
 const folders = Object.keys(metafile.inputs).flatMap(
   (path) => path.match(/(?<=node_modules\/)(?:.*node_modules\/)?(?:@[^/]+\/)?[^/]+/) ?? [],
 );
-const notices = [...new Set(folders)].sort().map((folder) => {
+const notices = folders.map((folder) => {
   const { name, version } = require(join(packages, folder, "package.json"));
   const file = readdirSync(join(packages, folder)).find((one) => /^licen[sc]e/i.test(one));
   if (!file) throw new Error(`${name} has no licence file`);
   return `=== ${name} ${version}\n\n${readFileSync(join(packages, folder, file), "utf8").trim()}\n`;
 });
-writeFileSync(join(outdir, "LICENSES.txt"), notices.join("\n"));
+// Sorted by name and not by folder, since npm nests packages differently from one install to the next.
+writeFileSync(join(outdir, "LICENSES.txt"), [...new Set(notices)].sort().join("\n"));
