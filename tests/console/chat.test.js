@@ -310,6 +310,25 @@ describe("the chat", () => {
     },
   );
 
+  scenario("keeps what is typed right after a link out of the last session", async (world) => {
+    const { tab, model, page } = world;
+    model.script(["Oats."]);
+    await tab.say("Feed");
+    await tab.hear("Oats.");
+    // A busy browser handles waiting keys before its other tasks, so no task runs in between.
+    await page.getByRole("link", { name: "New session" }).evaluate(async (link) => {
+      link.click();
+      await Promise.resolve();
+      document.querySelector("textarea").focus();
+      document.execCommand("insertText", false, "Water");
+    });
+    await tab.see("What should the agent do?");
+    assert.equal(await tab.message.inputValue(), "Water");
+    await tab.follow("Feed");
+    await tab.hear("Oats.");
+    assert.equal(await tab.message.inputValue(), "");
+  });
+
   scenario("answers commands, with the file of /diagnostics", async ({ tab, model }) => {
     for (const turn of [1, 2]) {
       model.script([`Answer ${turn}.`]);

@@ -43,5 +43,5 @@ export const hasExpired = () => !token() && sessionStorage.getItem(OWNER) !== nu
 function forgetAll() {
   sessionStorage.clear();
   history.replaceState(null, "", location.pathname);
-  dispatchEvent(new Event("hashchange"));
+  dispatchEvent(new Event("popstate"));
 }

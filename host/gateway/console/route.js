@@ -13,7 +13,8 @@ function read() {
 }
 
 export const route = signal(read());
-addEventListener("hashchange", () => (route.value = read()));
+// `hashchange` comes later than a click, so keys typed in between would go to the last session.
+addEventListener("popstate", () => (route.value = read()));
 
 /** @param {string} page */
 export const linkTo = (page, item = "") => `#/${page}${item && "/"}${encodeURIComponent(item)}`;
