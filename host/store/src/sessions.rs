@@ -168,6 +168,19 @@ impl Storage {
         Ok(self.rows(sql!(select, &key.tenant, key).quick(), summary).await?.pop())
     }
 
+    /// The session and the id of its last entry, as of one moment.
+    pub async fn summary_and_last_entry(
+        &self,
+        key: &SessionKey,
+    ) -> Result<Option<(SessionSummary, u64)>> {
+        let select = format!(
+            "SELECT {SUMMARY}, (SELECT coalesce(max(id), 0) FROM entries WHERE tenant = ?1 AND session = ?2)
+             FROM sessions WHERE tenant = ?1 AND id = ?2 AND {IS_VISIBLE}"
+        );
+        let read = |row: &mut Row| Ok((summary(row)?, row.take()?));
+        Ok(self.rows(sql!(select, &key.tenant, key).quick(), read).await?.pop())
+    }
+
     /// Up to `limit` sessions, the most recently used first. `after` is the time of use and the id
     /// of the previous page's last.
     pub async fn list(

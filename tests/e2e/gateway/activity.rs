@@ -5,6 +5,7 @@ use super::*;
 on_both! {
     the_stream_goes_on_where_it_stopped,
     a_stop_and_an_undo_hold_for_their_own_turn,
+    a_conversation_that_is_not_running_has_no_part_of_a_turn,
 }
 
 fn the_stream_goes_on_where_it_stopped(world: World) {
@@ -72,6 +73,22 @@ fn a_stop_and_an_undo_hold_for_their_own_turn(world: World) {
     undo().ok();
     undo().assert_error(409, "conflict", &["nothing was undone"]);
     assert_eq!(acme.call("GET /v1/workspace?path=note").text, "oats");
+}
+
+fn a_conversation_that_is_not_running_has_no_part_of_a_turn(world: World) {
+    const TURNS: usize = 60;
+    let world = world.with(json!({ "tenants": { "quotas": { "requestsPerMinute": 1_000_000 } } }));
+    let (_gateway, [acme]) = serve(&world, ["acme"]);
+    world.model.will([(); TURNS].map(|()| say("ok")));
+    acme.say("go");
+    std::thread::scope(|threads| {
+        let turns = threads.spawn(|| (1..TURNS).for_each(|_| drop(acme.say("go"))));
+        while !turns.is_finished() {
+            let end = acme.get("/v1/sessions/s/conversation?last=1");
+            let is_whole = end["messages"][0]["role"] == "assistant";
+            assert!(is_whole || end["session"]["is_running"] == true, "{end}");
+        }
+    });
 }
 
 #[test]

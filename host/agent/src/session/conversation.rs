@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::Remark;
 use super::history::Masker;
+use super::sessions::not_found;
 use crate::Sessions;
 
 /// Entries in the order written, with what was said of them.
@@ -53,9 +54,10 @@ impl Sessions<'_> {
         memory: &mut Memory,
     ) -> Result<Conversation> {
         let (storage, key) = (self.storage(), self.0.key(id));
-        // In this order, a session that is not running is whole, and no message is there twice.
-        let summary = self.summary(id).await?;
-        let last_entry = storage.last_entry_id(&key).await?;
+        // One read, so that a session that is not running has only whole turns.
+        let found = storage.summary_and_last_entry(&key).await?;
+        let (summary, last_entry) = found.ok_or_else(|| not_found(id))?;
+        // The queue is read later, so that no message is both in it and in the history.
         let session = self.states(vec![summary]).await?.remove(0);
         let end = before.min(last_entry + 1);
         let start = after.saturating_add(1).max(end.saturating_sub(limit)).min(end.max(1));

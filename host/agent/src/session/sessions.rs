@@ -216,7 +216,7 @@ impl Sessions<'_> {
     }
 }
 
-fn not_found(id: &SessionId) -> Error {
+pub(super) fn not_found(id: &SessionId) -> Error {
     Error::new(
         ErrorCode::SessionNotFound,
         format!("there is no session `{id}`; see `headstall sessions list`"),
